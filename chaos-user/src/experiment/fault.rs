@@ -1,0 +1,142 @@
+//! One fault of a plan: what it does, when it is armed, and what trips it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    #[serde(flatten)]
+    pub kind: Kind,
+    /// Counted from the baseline's end.
+    #[serde(with = "humantime_serde")]
+    pub at: Duration,
+    /// The file's `for`. `at + lasts` is within the plan's duration.
+    #[serde(rename = "for", with = "humantime_serde")]
+    pub lasts: Duration,
+    #[serde(with = "humantime_serde")]
+    pub every: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub hold: Option<Duration>,
+    pub times: Option<u32>,
+    pub skip: u32,
+    /// From 0 to 1.
+    pub probability: f64,
+    pub connections: Connections,
+    #[serde(flatten)]
+    pub trigger: Trigger,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Kind {
+    Reset,
+    Close,
+    Refuse,
+    Blackhole {
+        direction: Direction,
+    },
+    Stall,
+    Orphan,
+    Vanish,
+    Latency {
+        #[serde(with = "humantime_serde")]
+        delay: Duration,
+        #[serde(with = "humantime_serde")]
+        jitter: Duration,
+    },
+    Bandwidth {
+        bytes_per_second: u64,
+    },
+    Loss {
+        percent: f64,
+        direction: Direction,
+    },
+    Error {
+        sqlstate: String,
+        message: String,
+    },
+    Corrupt,
+}
+
+impl Kind {
+    /// As the file spells it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Reset => "reset",
+            Self::Close => "close",
+            Self::Refuse => "refuse",
+            Self::Blackhole { .. } => "blackhole",
+            Self::Stall => "stall",
+            Self::Orphan => "orphan",
+            Self::Vanish => "vanish",
+            Self::Latency { .. } => "latency",
+            Self::Bandwidth { .. } => "bandwidth",
+            Self::Loss { .. } => "loss",
+            Self::Error { .. } => "error",
+            Self::Corrupt => "corrupt",
+        }
+    }
+
+    /// Whether a hit connection is gone for good. The other kinds last for a time, then lift.
+    pub fn ends_connections(&self) -> bool {
+        matches!(
+            self,
+            Self::Reset | Self::Close | Self::Orphan | Self::Vanish | Self::Error { .. }
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Direction {
+    #[default]
+    Both,
+    Request,
+    Reply,
+}
+
+/// Which connections a fault takes, by whether they were open when it was armed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Connections {
+    #[default]
+    All,
+    Existing,
+    New,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trigger {
+    pub when: When,
+    pub matcher: Option<Matcher>,
+    pub min_rows: Option<u64>,
+    /// Lets so many bytes of the reply through first.
+    pub after_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum When {
+    #[default]
+    Now,
+    Request,
+    Connect,
+    Cancel,
+    Idle,
+    BeforeStatement,
+    InFlight,
+    AfterStatement,
+    InTransaction,
+    BeforeCommit,
+    AfterCommit,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Matcher {
+    /// A substring, blind to case and to runs of white space.
+    Sql(String),
+    /// A whole statement, literals aside.
+    Statement(String),
+}

@@ -1,0 +1,187 @@
+//! What a run will do, once the file and the flags are checked and merged.
+//!
+//! The history's first line holds the plan, so its serialised form is a stored format.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Dsn, Fault};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub name: String,
+    pub hypothesis: Option<String>,
+    /// How long faults may run.
+    #[serde(with = "humantime_serde")]
+    pub duration: Duration,
+    #[serde(with = "humantime_serde")]
+    pub baseline: Duration,
+    #[serde(with = "humantime_serde")]
+    pub settle: Duration,
+    pub seed: u64,
+    /// Where the file's commands run, and what its paths were relative to.
+    pub folder: PathBuf,
+    pub postgres: Postgres,
+    pub target: Target,
+    pub faults: Vec<Fault>,
+    pub health: Option<Health>,
+    pub abort: Option<Abort>,
+    /// The user's own step of the rollback.
+    pub rollback: Option<Argv>,
+    pub queue: Option<Queue>,
+    pub expect: Expect,
+    pub allow: Allow,
+}
+
+/// A program and its arguments. Never empty, and never given to a shell.
+pub type Argv = Vec<String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Postgres {
+    pub server: Server,
+    pub setup: Option<Setup>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Server {
+    /// pgchaos starts one on a free port.
+    Disposable,
+    /// The agents reach it on `port`. Without a `dsn`, the checks that need SQL are skipped.
+    Existing { port: u16, dsn: Option<Dsn> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Setup {
+    /// The text itself, read when the plan was made.
+    Sql(String),
+    Command(Argv),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub selector: Selector,
+    pub share: Amount,
+}
+
+/// Lists are never empty. Names and paths may be globs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Selector {
+    Cgroup(Vec<String>),
+    Pid(Vec<u32>),
+    Process(Vec<String>),
+    Unit(Vec<String>),
+    Container(Vec<String>),
+    Command(Started),
+}
+
+/// Agents that pgchaos starts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Started {
+    pub argv: Argv,
+    /// The file's folder, or the current one for a command given after `--`.
+    pub folder: PathBuf,
+    pub count: u32,
+    pub restart: bool,
+}
+
+/// A number of agents, as a count or as a part of them all.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Amount {
+    Percent(f64),
+    Count(u32),
+}
+
+/// The user's own test of the whole swarm, in place of watching each agent's traffic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    pub probe: Probe,
+    #[serde(with = "humantime_serde")]
+    pub interval: Duration,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Probe {
+    /// Healthy when it exits 0.
+    Command(Argv),
+    /// Healthy when a GET answers 2xx.
+    Http(String),
+    /// Healthy when it gives a row whose first value is not false, 0 or null.
+    Sql(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Abort {
+    pub condition: Condition,
+    #[serde(with = "humantime_serde")]
+    pub window: Duration,
+}
+
+/// For example `healthy_agents < 50%`, which is also what `Display` gives.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Condition {
+    pub counted: Counted,
+    pub comparison: Comparison,
+    pub limit: Amount,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Counted {
+    HealthyAgents,
+    UnhealthyAgents,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Comparison {
+    #[serde(rename = "<")]
+    Below,
+    #[serde(rename = "<=")]
+    AtMost,
+    #[serde(rename = ">")]
+    Above,
+    #[serde(rename = ">=")]
+    AtLeast,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Queue {
+    pub tasks: Option<String>,
+    pub executions: Option<String>,
+    pub delivery: Delivery,
+    #[serde(with = "humantime_serde")]
+    pub lease: Option<Duration>,
+    pub expire_leases: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Delivery {
+    #[default]
+    ExactlyOnce,
+    AtLeastOnce,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Expect {
+    #[serde(with = "humantime_serde")]
+    pub recover_within: Option<Duration>,
+    pub no_rows: Vec<String>,
+}
+
+/// The limits on the blast radius that the user lifted, each with a flag of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allow {
+    pub root_cgroup: bool,
+    pub pid_1: bool,
+    pub ssh_port: bool,
+    pub long_duration: bool,
+}

@@ -1,0 +1,27 @@
+//! The pgchaos program. Its interface is the command line; this library only holds [`main`].
+//!
+//! Each module is a stage, and imports only the stages above it in this list.
+
+mod experiment;
+
+mod history;
+
+mod target;
+
+mod faults;
+
+mod kernel;
+
+mod sandbox;
+
+mod observe;
+
+mod checks;
+
+mod report;
+
+mod run;
+
+mod cli;
+
+pub use cli::main;
