@@ -5,7 +5,7 @@ mod fault;
 mod plan;
 mod refusal;
 
-pub use dsn::Dsn;
+pub use dsn::{DEFAULT_PORT, Dsn};
 pub use fault::*;
 pub use plan::*;
 pub use refusal::Refusal;
