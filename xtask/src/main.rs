@@ -1,18 +1,67 @@
 //! The project's chores, run as `cargo xtask TASK`.
 
+mod build_and_run;
 mod ebpf;
+mod lint;
 mod paths;
 mod process;
+mod product;
+mod root;
 mod setup;
+mod test;
+mod vm;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-fn main() -> anyhow::Result<ExitCode> {
-    let args: Vec<String> = std::env::args().skip(1).collect();
-    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["build-ebpf"] => ebpf::build()?,
-        ["build-ebpf", "--check"] => ebpf::check()?,
-        _ => anyhow::bail!("usage: cargo xtask build-ebpf [--check]"),
+use anyhow::Result;
+
+const USAGE: &str = "\
+usage: cargo xtask TASK
+
+  build-and-run [ARGS…]   build pgchaos and run it with ARGS, or else its demo
+  test [FILTER]           run the unit and end-to-end tests
+  lint                    run rustfmt and clippy
+  build-ebpf [--check]    compile the eBPF object, or compare it with the committed one
+  vm [--kernel 6.1|6.12] [--systemd] [--timeout SECONDS] [FILTER | -- COMMAND…]
+                          run the guest tests, or a command, on Debian's kernels in QEMU
+
+Each task installs what it lacks. See docs/development.md.";
+
+/// These two are pgchaos's own, so that a failed build is never taken for a verdict.
+const BAD_INPUT: u8 = 2;
+const HOST_FAILED: u8 = 5;
+
+fn main() -> ExitCode {
+    let mut args = std::env::args_os().skip(1);
+    let task = args.next().unwrap_or_default();
+    dispatch(&task.to_string_lossy(), &args.collect::<Vec<_>>()).unwrap_or_else(|error| {
+        eprintln!("xtask: {error:#}");
+        HOST_FAILED.into()
+    })
+}
+
+fn dispatch(task: &str, args: &[OsString]) -> Result<ExitCode> {
+    match (task, args) {
+        ("build-and-run", _) => return build_and_run::run(args),
+        ("help" | "--help" | "-h", _) => println!("{USAGE}"),
+        (_, [flag]) if flag == "--help" || flag == "-h" => println!("{USAGE}"),
+        ("test", _) => return test::run(args),
+        ("lint", []) => lint::run()?,
+        ("build-ebpf", []) => ebpf::build()?,
+        ("build-ebpf", [flag]) if flag == "--check" => ebpf::check()?,
+        ("vm", _) => match vm::Options::parse(args) {
+            Ok(options) => return vm::run(&options),
+            Err(error) => return Ok(misuse(&error.to_string())),
+        },
+        (test::RUNNER_TASK, _) => return test::start_binary(args),
+        (root::RESTORE_TASK, _) => return root::restore_environment(args),
+        _ => return Ok(misuse("no such task or flag")),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn misuse(cause: &str) -> ExitCode {
+    eprintln!("xtask: {cause}\n\n{USAGE}");
+    BAD_INPUT.into()
 }

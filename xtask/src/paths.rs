@@ -62,6 +62,15 @@ pub fn cache() -> Result<PathBuf> {
     Ok(folder)
 }
 
+/// The folders that cargo unpacks downloaded crates into, one for each registry.
+pub fn registry_sources() -> Vec<PathBuf> {
+    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
+    let cargo_home = cargo_home.or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let entries = cargo_home.and_then(|home| fs::read_dir(home.join("registry/src")).ok());
+    let entries = entries.into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).collect()
+}
+
 /// PATH with `folder` in front.
 pub fn search_path_with(folder: &Path) -> Result<std::ffi::OsString> {
     let rest = env::var_os("PATH").unwrap_or_default();

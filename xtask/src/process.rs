@@ -1,8 +1,8 @@
 //! Running other programs.
 
-use std::os::unix::fs::MetadataExt;
-use std::process::{Command, Stdio};
-use std::{env, fs, io};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode, Stdio};
+use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 
@@ -41,29 +41,23 @@ fn describe(command: &Command) -> String {
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(paths::workspace());
-    // `cargo run` describes xtask in these. Build scripts that watch them would run again each
-    // time a plain cargo alternates with ours.
-    for (name, _) in env::vars_os() {
-        let text = name.to_string_lossy();
-        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
-            cargo.env_remove(&name);
-        }
-    }
+    forget_own_package(&mut cargo);
     cargo
 }
 
-pub fn is_root() -> bool {
-    fs::metadata("/proc/self").is_ok_and(|process| process.uid() == 0)
+/// `cargo run` describes xtask in variables. Build scripts that watch them would run again each
+/// time a plain cargo alternates with ours.
+pub fn forget_own_package(command: &mut Command) {
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
 }
 
-/// `program`, through sudo unless this is root already.
-pub fn as_root(program: &str) -> Result<Command> {
-    if is_root() {
-        return Ok(Command::new(program));
-    }
-    let sudo = which::which("sudo")
-        .context("this step needs root and there is no sudo; install it, or run this as root")?;
-    let mut command = Command::new(sudo);
-    command.arg("--").arg(program);
-    Ok(command)
+/// Becomes `command`, so that its signals and exit status need no relaying.
+pub fn replace_with(command: &mut Command) -> Result<ExitCode> {
+    let error = command.exec();
+    Err(error).with_context(|| format!("could not start {}", command.get_program().display()))
 }

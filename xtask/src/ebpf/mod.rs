@@ -1,6 +1,6 @@
 //! `cargo xtask build-ebpf`: compiles the programs into the committed object.
 
-#[path = "../../../chaos-ebpf/source_digest.rs"]
+// A link to the file that chaos-ebpf's build script uses.
 mod source_digest;
 mod toolchain;
 
@@ -27,6 +27,14 @@ pub fn build() -> Result<()> {
     Ok(())
 }
 
+pub fn build_if_stale() -> Result<()> {
+    if source_digest::is_current(&crate_dir())? {
+        return Ok(());
+    }
+    eprintln!("xtask: the eBPF sources changed; compiling the object again");
+    build()
+}
+
 pub fn check() -> Result<()> {
     ensure!(
         source_digest::is_current(&crate_dir())?,
@@ -46,7 +54,7 @@ pub fn check() -> Result<()> {
 pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
     let linker = toolchain::linker()?;
     let sysroot = toolchain::sysroot_with_sources()?;
-    let rustflags = [
+    let mut rustflags = [
         "--cfg=bpf_target_arch=\"x86_64\"",
         // Version 3 has the atomic instructions that return the old value.
         "-Ctarget-cpu=v3",
@@ -54,7 +62,16 @@ pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
         // Cargo trims and hashes the paths of `core` relative to the sysroot, so naming the one
         // that holds the sources keeps its location out of the object.
         &format!("--sysroot={}", sysroot.display()),
-    ];
+    ]
+    .map(String::from)
+    .to_vec();
+    // Trimming leaves the registry's name in, which differs for whoever uses a mirror.
+    for registry in paths::registry_sources() {
+        rustflags.push(format!(
+            "--remap-path-prefix={}=/crates",
+            registry.display()
+        ));
+    }
     let mut cargo = cargo();
     cargo
         .arg(subcommand)

@@ -34,3 +34,23 @@ pub fn llvm_bin() -> Option<PathBuf> {
         (version.starts_with("22.") && has_headers).then(|| bin.into())
     })
 }
+
+/// Whether a server can be started. The clients alone, which many hosts have, are not enough.
+pub fn has_postgres_server() -> bool {
+    let subfolders = |parent| std::fs::read_dir(parent).into_iter().flatten().flatten();
+    let debian = subfolders("/usr/lib/postgresql");
+    let red_hat = subfolders("/usr")
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with("pgsql-"));
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&search_path)
+        .chain(debian.chain(red_hat).map(|entry| entry.path().join("bin")))
+        .any(|bin| bin.join("initdb").exists() && bin.join("postgres").exists())
+}
+
+/// A busybox that runs where there are no libraries: in an initramfs or an empty container.
+pub fn static_busybox() -> Option<PathBuf> {
+    let busybox = program("busybox")?;
+    // ldd fails on a program that is not linked dynamically.
+    let ldd = Command::new("ldd").arg(&busybox).output().ok()?;
+    (!ldd.status.success()).then_some(busybox)
+}

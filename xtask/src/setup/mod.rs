@@ -6,8 +6,9 @@ mod packages;
 
 use anyhow::{Result, bail};
 
-pub use locate::{llvm_bin, program};
+pub use locate::{llvm_bin, program, static_busybox};
 use packages::Manager;
+pub use packages::refresh_apt_lists;
 
 use crate::paths;
 

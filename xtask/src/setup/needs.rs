@@ -26,3 +26,125 @@ pub const BUILD_EBPF: &[Need] = &[
         },
     },
 ];
+
+pub const BUILD: &[Need] = &[C_COMPILER];
+
+pub const DISPOSABLE_SERVER: &[Need] = &[POSTGRES];
+
+pub const TEST: &[Need] = &[
+    POSTGRES,
+    IPROUTE2,
+    NFTABLES,
+    BUSYBOX,
+    Need {
+        what: "Podman",
+        why: "to test container targets",
+        probe: Probe::Program("podman"),
+        source: everywhere(&["podman"]),
+    },
+    Need {
+        what: "runc",
+        why: "to start the tests' containers",
+        probe: Probe::Program("runc"),
+        source: everywhere(&["runc"]),
+    },
+    Need {
+        what: "sudo",
+        why: "to test that started commands run as the invoking user",
+        probe: Probe::Program("sudo"),
+        source: everywhere(&["sudo"]),
+    },
+    Need {
+        what: "nsenter",
+        why: "to start programs in the tests' network namespaces",
+        probe: Probe::Program("nsenter"),
+        source: everywhere(&["util-linux"]),
+    },
+];
+
+/// A guest runs the host's programs, so what it needs is installed on the host.
+pub const GUEST: &[Need] = &[
+    BUSYBOX,
+    IPROUTE2,
+    Need {
+        what: "apt",
+        why: "to download Debian's kernels, which takes a Debian 12 host or container",
+        probe: Probe::Program("apt-get"),
+        source: Source::System {
+            apt: &[],
+            dnf: &[],
+            pacman: &[],
+        },
+    },
+    Need {
+        what: "kmod",
+        why: "to index and load the guests' kernel modules",
+        probe: Probe::Program("depmod"),
+        source: everywhere(&["kmod"]),
+    },
+];
+
+pub const GUEST_WITH_SYSTEMD: &[Need] = &[
+    Need {
+        what: "systemd",
+        why: "to be a guest's PID 1",
+        probe: Probe::Program("systemctl"),
+        source: everywhere(&["systemd"]),
+    },
+    Need {
+        what: "D-Bus",
+        why: "for systemd-run to reach a guest's systemd",
+        probe: Probe::Program("dbus-daemon"),
+        source: everywhere(&["dbus"]),
+    },
+];
+
+pub const GUEST_TESTS: &[Need] = &[POSTGRES, NFTABLES];
+
+const POSTGRES: Need = Need {
+    what: "the Postgres server",
+    why: "to start a disposable database",
+    probe: Probe::Custom(locate::has_postgres_server),
+    source: Source::System {
+        apt: &["postgresql"],
+        dnf: &["postgresql-server"],
+        pacman: &["postgresql"],
+    },
+};
+
+const IPROUTE2: Need = Need {
+    what: "iproute2",
+    why: "to set up network namespaces and their interfaces",
+    probe: Probe::Program("ip"),
+    source: Source::System {
+        apt: &["iproute2"],
+        dnf: &["iproute"],
+        pacman: &["iproute2"],
+    },
+};
+
+const NFTABLES: Need = Need {
+    what: "nftables",
+    why: "to put NAT between a test's agent and its server",
+    probe: Probe::Program("nft"),
+    source: everywhere(&["nftables"]),
+};
+
+const BUSYBOX: Need = Need {
+    what: "a static busybox",
+    why: "to fill a container's image or a guest's initramfs",
+    probe: Probe::Custom(|| locate::static_busybox().is_some()),
+    source: Source::System {
+        apt: &["busybox-static"],
+        dnf: &["busybox"],
+        pacman: &["busybox"],
+    },
+};
+
+const fn everywhere(packages: &'static [&'static str]) -> Source {
+    Source::System {
+        apt: packages,
+        dnf: packages,
+        pacman: packages,
+    }
+}

@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::{Source, program};
-use crate::process::{Run, as_root};
+use crate::process::Run;
+use crate::root;
 
 #[derive(Clone, Copy)]
 pub enum Manager {
@@ -41,7 +42,7 @@ impl Manager {
             Self::Dnf => ("dnf", &["install", "--assumeyes"]),
             Self::Pacman => ("pacman", &["--sync", "--needed", "--noconfirm"]),
         };
-        as_root(program)?.args(args).args(packages).run()
+        root::command(program)?.args(args).args(packages).run()
     }
 }
 
@@ -51,12 +52,15 @@ const APT_INSTALL: &[&str] = &[
     "install",
     "-qq",
     "--no-install-recommends",
+    "--no-remove",
     "--option=DPkg::Lock::Timeout=300",
 ];
 
 /// Only warns: one unreachable third-party repository fails the update but not what follows.
 pub fn refresh_apt_lists() {
-    if let Err(error) = as_root("apt-get").and_then(|mut apt| apt.args(["update", "-qq"]).run()) {
+    if let Err(error) =
+        root::command("apt-get").and_then(|mut apt| apt.args(["update", "-qq"]).run())
+    {
         eprintln!("xtask: {error:#}; going on with the package lists at hand");
     }
 }

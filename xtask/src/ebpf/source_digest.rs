@@ -1,0 +1,1 @@
+../../../chaos-ebpf/source_digest.rs

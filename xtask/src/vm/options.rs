@@ -1,0 +1,94 @@
+//! The command line of `cargo xtask vm`.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::kernel::{SERIES, Series};
+
+pub struct Options {
+    pub kernels: Vec<&'static Series>,
+    pub systemd: bool,
+    pub time_limit: Duration,
+    pub work: Work,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Work {
+    Tests { filter: Option<OsString> },
+    Command(Vec<OsString>),
+}
+
+impl Options {
+    pub fn parse(args: &[OsString]) -> Result<Self> {
+        let mut options = Self {
+            kernels: SERIES.iter().collect(),
+            systemd: false,
+            time_limit: Duration::from_secs(300),
+            work: Work::Tests { filter: None },
+        };
+        let mut args = args.iter();
+        while let Some(arg) = args.next() {
+            let text = arg.to_string_lossy();
+            let (flag, attached) = match text.split_once('=') {
+                Some((flag, value)) => (flag, Some(value)),
+                None => (&*text, None),
+            };
+            let mut value = || {
+                (attached.or_else(|| args.next()?.to_str()))
+                    .with_context(|| format!("{flag} needs a value"))
+            };
+            match flag {
+                "--kernel" => options.kernels = vec![Series::named(value()?)?],
+                "--systemd" => options.systemd = true,
+                "--timeout" => {
+                    let seconds = value()?.parse().context("--timeout takes whole seconds")?;
+                    options.time_limit = Duration::from_secs(seconds);
+                }
+                _ if flag != "--" && flag.starts_with('-') => bail!("vm has no flag {flag}"),
+                _ if options.work != (Work::Tests { filter: None }) => {
+                    bail!("vm takes one filter or one command")
+                }
+                "--" => {
+                    let command: Vec<_> = args.by_ref().cloned().collect();
+                    ensure!(!command.is_empty(), "a command must follow `--`");
+                    options.work = Work::Command(command);
+                }
+                _ => {
+                    options.work = Work::Tests {
+                        filter: Some(arg.clone()),
+                    }
+                }
+            }
+        }
+        Ok(options)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<Options> {
+        Options::parse(&line.split(' ').map(OsString::from).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn flags_after_the_dashes_belong_to_the_command() {
+        let options = parse("--kernel=6.12 -- ls --systemd").unwrap();
+        assert_eq!(options.kernels[0].name, "6.12");
+        assert!(!options.systemd);
+        assert_eq!(
+            options.work,
+            Work::Command(vec!["ls".into(), "--systemd".into()])
+        );
+    }
+
+    #[test]
+    fn mistakes_are_refused() {
+        for line in ["--kernel 5.4", "--kernel", "--", "a b", "a -- ls", "--kvm"] {
+            assert!(parse(line).is_err(), "{line}");
+        }
+    }
+}
