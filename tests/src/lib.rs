@@ -1,1 +1,32 @@
-//! The end-to-end harness.
+//! The end-to-end harness: real servers, cgroups, namespaces and agents, each a guard that cleans
+//! up on drop, around the `pgchaos` binary as a user runs it.
+//!
+//! It knows pgchaos only by its command line and its output, so a renamed flag or event fails a
+//! test. Whatever goes wrong is a panic.
+
+mod agent;
+mod cgroup;
+pub mod client;
+mod footprint;
+pub mod host;
+mod network;
+mod pgchaos;
+mod postgres;
+mod run;
+mod scene;
+pub mod script;
+mod spawn;
+mod wait;
+
+pub use agent::{Agent, Connection, Worker};
+pub use cgroup::Cgroup;
+pub use client::{Answer, Failure, REFUSED, RESET, TIMED_OUT};
+pub use footprint::Footprint;
+pub use network::{Namespace, Nat};
+pub use nix::sys::signal::Signal;
+pub use pgchaos::{Invocation, Pgchaos};
+pub use postgres::{Postgres, PostgresOptions};
+pub use run::{Ended, Run, seconds_between};
+pub use scene::Scene;
+pub use spawn::{Place, Process, output_of};
+pub use wait::{A_WHILE, eventually, patience};

@@ -1,5 +1,6 @@
 //! The project's chores, run as `cargo xtask TASK`.
 
+mod bench;
 mod build_and_run;
 mod ebpf;
 mod lint;
@@ -21,6 +22,7 @@ usage: cargo xtask TASK
 
   build-and-run [ARGS…]   build pgchaos and run it with ARGS, or else its demo
   test [FILTER]           run the unit and end-to-end tests
+  bench [NAME…]           run the quick benchmarks, or the named ones, on a release build
   lint                    run rustfmt and clippy
   build-ebpf [--check]    compile the eBPF object, or compare it with the committed one
   vm [--kernel 6.1|6.12] [--systemd] [--timeout SECONDS] [FILTER | -- COMMAND…]
@@ -47,6 +49,7 @@ fn dispatch(task: &str, args: &[OsString]) -> Result<ExitCode> {
         ("help" | "--help" | "-h", _) => println!("{USAGE}"),
         (_, [flag]) if flag == "--help" || flag == "-h" => println!("{USAGE}"),
         ("test", _) => return test::run(args),
+        ("bench", _) => return bench::run(args),
         ("lint", []) => lint::run()?,
         ("build-ebpf", []) => ebpf::build()?,
         ("build-ebpf", [flag]) if flag == "--check" => ebpf::check()?,

@@ -49,6 +49,12 @@ pub const TEST: &[Need] = &[
         source: everywhere(&["runc"]),
     },
     Need {
+        what: "OpenSSL's command",
+        why: "to make the certificates of the tests' servers",
+        probe: Probe::Program("openssl"),
+        source: everywhere(&["openssl"]),
+    },
+    Need {
         what: "sudo",
         why: "to test that started commands run as the invoking user",
         probe: Probe::Program("sudo"),
@@ -96,6 +102,16 @@ pub const GUEST_WITH_SYSTEMD: &[Need] = &[
         why: "for systemd-run to reach a guest's systemd",
         probe: Probe::Program("dbus-daemon"),
         source: everywhere(&["dbus"]),
+    },
+    Need {
+        what: "Podman and runc",
+        why: "to test container targets in a guest",
+        probe: Probe::Custom(|| {
+            locate::program("podman")
+                .and(locate::program("runc"))
+                .is_some()
+        }),
+        source: everywhere(&["podman", "runc"]),
     },
 ];
 

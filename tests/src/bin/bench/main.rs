@@ -1,0 +1,56 @@
+//! The benchmarks, run by `cargo xtask bench [NAME…]`. To add one, add a file and a line below.
+
+mod arming;
+mod demo;
+mod samples;
+
+use std::process::ExitCode;
+
+struct Benchmark {
+    name: &'static str,
+    /// Whether it runs when no name is given.
+    is_quick: bool,
+    /// Prints its figures. Gives a failure for a wrong result, never for a slow one.
+    run: fn() -> ExitCode,
+}
+
+const BENCHMARKS: &[Benchmark] = &[arming::BENCHMARK, demo::BENCHMARK];
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    let names: Vec<_> = BENCHMARKS.iter().map(|benchmark| benchmark.name).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!(
+            "there is no benchmark `{unknown}`; there are: {}",
+            names.join(", ")
+        );
+        return ExitCode::from(2);
+    }
+
+    print_host();
+    let mut outcome = ExitCode::SUCCESS;
+    for benchmark in BENCHMARKS {
+        let named = wanted.iter().any(|name| name == benchmark.name);
+        if named || wanted.is_empty() && benchmark.is_quick {
+            println!("\n{}", benchmark.name);
+            if (benchmark.run)() != ExitCode::SUCCESS {
+                outcome = ExitCode::FAILURE;
+            }
+        }
+    }
+    outcome
+}
+
+fn print_host() {
+    use procfs::Current;
+    let cpus = procfs::CpuInfo::current().unwrap();
+    println!(
+        "Linux {}, {} × {}, load {:.1}",
+        std::fs::read_to_string("/proc/sys/kernel/osrelease")
+            .unwrap()
+            .trim(),
+        cpus.num_cores(),
+        cpus.model_name(0).unwrap_or("unnamed CPU"),
+        procfs::LoadAverage::current().unwrap().one,
+    );
+}

@@ -1,0 +1,28 @@
+//! The process that the tests aim pgchaos at.
+
+mod obey;
+mod work;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Without a subcommand, obeys requests on stdin until that ends.
+#[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    mode: Option<Mode>,
+}
+
+#[derive(Subcommand)]
+enum Mode {
+    /// Queries the server that the PG* variables name, in a loop.
+    Work(work::Work),
+}
+
+fn main() -> ExitCode {
+    match Arguments::parse().mode {
+        Some(Mode::Work(work)) => work.run(),
+        None => obey::run(),
+    }
+}

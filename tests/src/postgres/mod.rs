@@ -1,0 +1,146 @@
+//! A real Postgres server for one test.
+
+mod cluster;
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use socket2::SockAddr;
+use tempfile::TempDir;
+
+use crate::client::{Client, Login};
+use crate::{Connection, Failure, Namespace, Place, Process, Signal, eventually, host, patience};
+
+#[derive(Default)]
+pub struct PostgresOptions<'a> {
+    /// The folder of `postgres` and `initdb`. By default, the system's.
+    pub binaries: Option<PathBuf>,
+    /// Accept TLS and nothing else, so that no driver falls back unnoticed.
+    pub tls: bool,
+    /// Listen on every address of this namespace, instead of the host's loopback.
+    pub namespace: Option<&'a Namespace>,
+}
+
+pub struct Postgres {
+    pub port: u16,
+    // Declared before the folder, so that it ends before its files go.
+    process: Process,
+    folder: TempDir,
+}
+
+impl Postgres {
+    pub fn start() -> Self {
+        Self::start_with(&PostgresOptions::default())
+    }
+
+    pub fn start_with(options: &PostgresOptions) -> Self {
+        host::require_root();
+        let binaries = options.binaries.clone();
+        let binaries = binaries.unwrap_or_else(Self::system_binaries);
+        let mut log = String::new();
+        // Another process can take the port before the server binds it.
+        for _ in 0..3 {
+            let mut server = Self::launch(&binaries, options);
+            eventually("Postgres starts", || {
+                server.process.has_ended() || server.client().is_ok()
+            });
+            if !server.process.has_ended() {
+                return server;
+            }
+            log = server.log();
+        }
+        panic!("Postgres did not start:\n{log}");
+    }
+
+    /// Debian keeps them off PATH, in a folder for each version.
+    pub fn system_binaries() -> PathBuf {
+        let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten();
+        let debian = versions.map(|version| version.unwrap().path().join("bin/initdb"));
+        let initdb = debian.filter(|initdb| initdb.exists()).max();
+        let initdb = initdb.unwrap_or_else(|| host::program("initdb"));
+        initdb.canonicalize().unwrap().parent().unwrap().into()
+    }
+
+    fn launch(binaries: &Path, options: &PostgresOptions) -> Self {
+        let folder = cluster::create(binaries, options.tls);
+        let port = Self::free_port();
+        let mut command = Command::new(binaries.join("postgres"));
+        command.current_dir(&folder).args(["-D", "data", "-k"]);
+        command.arg(folder.path()).args(["-p", &port.to_string()]);
+        command.stderr(File::create(folder.path().join("log")).unwrap());
+        match options.namespace {
+            Some(namespace) => command.args(["-h", "*"]).in_namespace(namespace),
+            None => command.args(["-h", "127.0.0.1,::1"]),
+        };
+        Self {
+            port,
+            process: Process::spawn(command.unprivileged(), Signal::SIGQUIT),
+            folder,
+        }
+    }
+
+    pub fn free_port() -> u16 {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        listener.local_addr().unwrap().port()
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address_on("127.0.0.1")
+    }
+
+    pub fn address_on(&self, ip: &str) -> SocketAddr {
+        SocketAddr::new(ip.parse().unwrap(), self.port)
+    }
+
+    pub fn dsn(&self) -> String {
+        format!("postgresql://postgres@{}/postgres", self.address())
+    }
+
+    /// The folder of the Unix socket.
+    pub fn socket_folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn log(&self) -> String {
+        let log = fs::read(self.folder.path().join("log")).unwrap();
+        String::from_utf8_lossy(&log).into_owned()
+    }
+
+    /// Over the Unix socket, which no fault touches and which crosses namespaces.
+    fn client(&self) -> Result<Client, Failure> {
+        let socket = self.folder.path().join(format!(".s.PGSQL.{}", self.port));
+        Client::connect(&SockAddr::unix(socket)?, &Login::default(), patience())
+    }
+
+    #[track_caller]
+    pub fn sql(&self, sql: &str) -> Vec<Vec<String>> {
+        self.client().unwrap().query(sql).expect(sql)
+    }
+
+    /// `source` is what follows FROM.
+    #[track_caller]
+    pub fn count(&self, source: &str) -> usize {
+        let rows = self.sql(&format!("select count(*) from {source}"));
+        rows[0][0].parse().unwrap()
+    }
+
+    pub fn has_backend(&self, connection: &Connection) -> bool {
+        let pid = connection.backend;
+        self.count(&format!("pg_stat_activity where pid = {pid}")) == 1
+    }
+
+    #[track_caller]
+    pub fn wait_for_end_of(&self, connection: &Connection) {
+        eventually("the backend ends", || !self.has_backend(connection));
+    }
+
+    /// Waits until exactly so many clients are connected over TCP.
+    #[track_caller]
+    pub fn wait_for_clients(&self, count: usize) {
+        eventually(&format!("{count} clients are connected"), || {
+            self.count("pg_stat_activity where client_addr is not null") == count
+        });
+    }
+}

@@ -1,0 +1,210 @@
+//! A running pgchaos, and what it left when it ended.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::Instant;
+
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::{Process, Signal, patience};
+
+pub struct Run {
+    // Declared first, so that a failed test's transcript includes the rollback.
+    process: Process,
+    lines: Receiver<String>,
+    transcript: Transcript,
+}
+
+impl Run {
+    pub(crate) fn start(command: &mut Command) -> Self {
+        let stderr = NamedTempFile::with_prefix("pgt-stderr-").unwrap();
+        command.stdout(Stdio::piped());
+        command.stderr(stderr.as_file().try_clone().unwrap());
+        let mut process = Process::spawn(command, Signal::SIGTERM);
+        let stdout = BufReader::new(process.child.stdout.take().unwrap());
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || {
+            let mut lines = stdout.lines().map_while(Result::ok);
+            lines.try_for_each(|line| sender.send(line))
+        });
+        let transcript = Transcript {
+            arguments: format!("{:?}", command.get_args().collect::<Vec<_>>()),
+            stdout: Vec::new(),
+            stderr,
+        };
+        Self {
+            process,
+            lines,
+            transcript,
+        }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.pid()
+    }
+
+    /// The first event of this name, whether it has come already or not.
+    #[track_caller]
+    pub fn wait_for(&mut self, name: &str) -> Value {
+        self.wait_for_many(name, 1).remove(0)
+    }
+
+    #[track_caller]
+    pub fn wait_for_many(&mut self, name: &str, count: usize) -> Vec<Value> {
+        self.wait_until(name, count, |_| true)
+    }
+
+    /// The first event of this name whose `field` has this value.
+    #[track_caller]
+    pub fn wait_for_with(&mut self, name: &str, field: &str, value: impl Into<Value>) -> Value {
+        let value = value.into();
+        let mut found = self.wait_until(name, 1, |event| event[field] == value);
+        found.remove(0)
+    }
+
+    #[track_caller]
+    fn wait_until(
+        &mut self,
+        name: &str,
+        count: usize,
+        fits: impl Fn(&Value) -> bool,
+    ) -> Vec<Value> {
+        let deadline = Instant::now() + patience();
+        let mut found = Vec::new();
+        let mut next = 0;
+        while found.len() < count {
+            if next == self.transcript.stdout.len() && !self.receive(deadline) {
+                panic!("pgchaos ended after {} of {count} `{name}`", found.len());
+            }
+            let event = parse(&self.transcript.stdout[next]);
+            if event["event"] == name && fits(&event) {
+                found.push(event);
+            }
+            next += 1;
+        }
+        found
+    }
+
+    /// False at the end of stdout.
+    #[track_caller]
+    fn receive(&mut self, deadline: Instant) -> bool {
+        let left = deadline.saturating_duration_since(Instant::now());
+        match self.lines.recv_timeout(left) {
+            Ok(line) => self.transcript.stdout.push(line),
+            Err(RecvTimeoutError::Disconnected) => return false,
+            Err(RecvTimeoutError::Timeout) => panic!("gave up waiting for pgchaos"),
+        }
+        true
+    }
+
+    #[track_caller]
+    pub fn armed(mut self) -> Self {
+        self.wait_for("armed");
+        self
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        self.process.signal(signal);
+    }
+
+    /// Ends the run as Ctrl-C does.
+    #[track_caller]
+    pub fn interrupt(mut self) -> Ended {
+        self.signal(Signal::SIGINT);
+        self.finish()
+    }
+
+    #[track_caller]
+    pub fn finish(mut self) -> Ended {
+        let deadline = Instant::now() + 2 * patience();
+        while self.receive(deadline) {}
+        Ended {
+            status: self.process.wait(),
+            transcript: self.transcript,
+        }
+    }
+}
+
+pub struct Ended {
+    pub status: ExitStatus,
+    transcript: Transcript,
+}
+
+impl Ended {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.status.code(), Some(code), "pgchaos's exit status");
+        self
+    }
+
+    /// Checks stderr, blind to case.
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        let said = self.stderr().to_lowercase().contains(&words.to_lowercase());
+        assert!(said, "pgchaos did not say {words:?}");
+        self
+    }
+
+    pub fn stdout(&self) -> String {
+        self.transcript.stdout.join("\n")
+    }
+
+    pub fn stderr(&self) -> String {
+        self.transcript.stderr()
+    }
+
+    #[track_caller]
+    pub fn events(&self) -> Vec<Value> {
+        let lines = self.transcript.stdout.iter();
+        lines.map(|line| parse(line)).collect()
+    }
+
+    #[track_caller]
+    pub fn all(&self, name: &str) -> Vec<Value> {
+        let mut events = self.events();
+        events.retain(|event| event["event"] == name);
+        events
+    }
+
+    #[track_caller]
+    pub fn first(&self, name: &str) -> Value {
+        let first = self.all(name).into_iter().next();
+        first.unwrap_or_else(|| panic!("there was no `{name}`"))
+    }
+}
+
+/// Shown when the test fails.
+struct Transcript {
+    arguments: String,
+    stdout: Vec<String>,
+    stderr: NamedTempFile,
+}
+
+impl Transcript {
+    fn stderr(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.stderr).unwrap_or_default()).into_owned()
+    }
+}
+
+impl Drop for Transcript {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let tail = self.stdout.len().saturating_sub(40);
+            let (stdout, stderr) = (self.stdout[tail..].join("\n"), self.stderr());
+            eprintln!("pgchaos {}\n{stdout}\n{stderr}", self.arguments);
+        }
+    }
+}
+
+#[track_caller]
+fn parse(line: &str) -> Value {
+    serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON on stdout: {line}"))
+}
+
+pub fn seconds_between(earlier: &Value, later: &Value) -> f64 {
+    later["at"].as_f64().unwrap() - earlier["at"].as_f64().unwrap()
+}

@@ -1,0 +1,4 @@
+//! Targets that need systemd or the resource controllers, in a guest that has both to itself.
+
+mod containers;
+mod units;

@@ -1,0 +1,17 @@
+//! `cargo xtask bench`. The benchmarks share the tests' harness, and live in `tests/src/bin/bench`.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::process::replace_with;
+use crate::setup::{self, needs};
+use crate::{product, root};
+
+pub fn run(names: &[OsString]) -> Result<ExitCode> {
+    setup::ensure(needs::DISPOSABLE_SERVER)?;
+    let built = product::build(&["--release", "--bin=bench", "--bin=test-agent"])?;
+    let mut bench = root::command_keeping_environment(built.path("bench")?)?;
+    replace_with(bench.args(names).env("PGCHAOS_BIN", built.path("pgchaos")?))
+}
