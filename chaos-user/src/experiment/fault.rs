@@ -27,6 +27,18 @@ pub struct Fault {
     pub trigger: Trigger,
 }
 
+impl Fault {
+    /// Whether a fault without a trigger takes connections as they come, so that `times` and `skip`
+    /// count those and not sweeps or pulses.
+    pub fn counts_connections(&self) -> bool {
+        let meets_each = match &self.kind {
+            Kind::Refuse => self.hold.is_none(),
+            kind => kind.ends_connections() && self.connections == Connections::New,
+        };
+        meets_each && self.every.is_none()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Kind {
@@ -96,6 +108,17 @@ pub enum Direction {
     Reply,
 }
 
+impl Direction {
+    /// As the file spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Both => "both",
+            Self::Request => "request",
+            Self::Reply => "reply",
+        }
+    }
+}
+
 /// Which connections a fault takes, by whether they were open when it was armed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -104,6 +127,17 @@ pub enum Connections {
     All,
     Existing,
     New,
+}
+
+impl Connections {
+    /// As the file spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::All => "all",
+            Self::Existing => "existing",
+            Self::New => "new",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -130,6 +164,39 @@ pub enum When {
     InTransaction,
     BeforeCommit,
     AfterCommit,
+}
+
+impl When {
+    pub const ALL: [Self; 11] = [
+        Self::Now,
+        Self::Request,
+        Self::Connect,
+        Self::Cancel,
+        Self::Idle,
+        Self::BeforeStatement,
+        Self::InFlight,
+        Self::AfterStatement,
+        Self::InTransaction,
+        Self::BeforeCommit,
+        Self::AfterCommit,
+    ];
+
+    /// As the file spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Now => "now",
+            Self::Request => "request",
+            Self::Connect => "connect",
+            Self::Cancel => "cancel",
+            Self::Idle => "idle",
+            Self::BeforeStatement => "before-statement",
+            Self::InFlight => "in-flight",
+            Self::AfterStatement => "after-statement",
+            Self::InTransaction => "in-transaction",
+            Self::BeforeCommit => "before-commit",
+            Self::AfterCommit => "after-commit",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,11 +1,28 @@
 //! From an experiment file and flags to a checked [`Plan`].
+//!
+//! `input` turns a file and flags into one tree whose values remember where they were written,
+//! `values` reads single values, and `read` builds the plan from the tree.
 
+mod catalogue;
+mod describe;
+mod draft;
 mod dsn;
 mod fault;
+mod input;
+mod overrides;
 mod plan;
+mod read;
 mod refusal;
+mod scrub;
+#[cfg(test)]
+mod tests;
+mod values;
 
+pub use catalogue::catalogue;
+pub use draft::Draft;
 pub use dsn::{DEFAULT_PORT, Dsn};
 pub use fault::*;
+pub use overrides::Overrides;
 pub use plan::*;
 pub use refusal::Refusal;
+pub use scrub::scrub;

@@ -53,6 +53,15 @@ pub enum Server {
     Existing { port: u16, dsn: Option<Dsn> },
 }
 
+impl Server {
+    pub fn dsn(&self) -> Option<&Dsn> {
+        match self {
+            Self::Disposable => None,
+            Self::Existing { dsn, .. } => dsn.as_ref(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Setup {
@@ -140,6 +149,16 @@ pub enum Counted {
     UnhealthyAgents,
 }
 
+impl Counted {
+    /// As the file spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::HealthyAgents => "healthy_agents",
+            Self::UnhealthyAgents => "unhealthy_agents",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Comparison {
     #[serde(rename = "<")]
@@ -150,6 +169,18 @@ pub enum Comparison {
     Above,
     #[serde(rename = ">=")]
     AtLeast,
+}
+
+impl Comparison {
+    /// As the file spells it.
+    pub fn sign(self) -> &'static str {
+        match self {
+            Self::Below => "<",
+            Self::AtMost => "<=",
+            Self::Above => ">",
+            Self::AtLeast => ">=",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -168,6 +199,16 @@ pub enum Delivery {
     #[default]
     ExactlyOnce,
     AtLeastOnce,
+}
+
+impl Delivery {
+    /// As the file spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ExactlyOnce => "exactly-once",
+            Self::AtLeastOnce => "at-least-once",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -115,6 +115,11 @@ impl Dsn {
         self.ports().map_or(DEFAULT_PORT, |ports| ports[0])
     }
 
+    pub fn has_several_ports(&self) -> bool {
+        let ports = self.ports().unwrap_or_default();
+        ports.iter().any(|&port| port != ports[0])
+    }
+
     /// Whether libpq would connect without TCP, which is also what it does when given no host.
     pub fn names_unix_socket(&self) -> bool {
         self.get("hostaddr").is_none()

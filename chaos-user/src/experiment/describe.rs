@@ -1,0 +1,248 @@
+//! A plan and its parts in words.
+
+use std::fmt::{self, Display, Formatter};
+use std::time::Duration;
+
+use super::input::quoted;
+use super::{Amount, Condition, Connections, Direction, Fault, Kind, Matcher};
+use super::{Plan, Probe, Selector, Server, Setup, When, scrub};
+
+impl Plan {
+    /// What a run would do, a line for each part, without passwords.
+    pub fn describe(&self) -> Vec<String> {
+        let plan = self.scrubbed();
+        let mut lines = Vec::new();
+        let mut add = |label: &str, text: String| lines.push(format!("{label:<11} {text}"));
+        add("experiment", plan.name.clone());
+        if let Some(hypothesis) = &plan.hypothesis {
+            add("hypothesis", one_line(hypothesis));
+        }
+        add("postgres", plan.postgres.server.to_string());
+        match &plan.postgres.setup {
+            Some(Setup::Sql(sql)) => add("setup", sql_excerpt(sql)),
+            Some(Setup::Command(argv)) => add("setup", command_line(argv)),
+            None => {}
+        }
+        let selector = &plan.target.selector;
+        match plan.target.share {
+            Amount::Percent(100.0) => add("target", selector.to_string()),
+            share => add("target", format!("{selector}; {share} of the agents hit")),
+        }
+        let [baseline, duration, settle] = [plan.baseline, plan.duration, plan.settle].map(span);
+        add(
+            "timing",
+            format!("baseline {baseline}, faults {duration}, settle up to {settle}"),
+        );
+        for fault in &plan.faults {
+            let (start, end) = (span(fault.at), span(fault.at + fault.lasts));
+            add("fault", format!("{fault}; armed from {start} to {end}"));
+        }
+        if let Some(health) = &plan.health {
+            let probe = match &health.probe {
+                Probe::Command(argv) => command_line(argv),
+                Probe::Http(url) => format!("GET {url}"),
+                Probe::Sql(sql) => sql_excerpt(sql),
+            };
+            let (interval, timeout) = (span(health.interval), span(health.timeout));
+            add(
+                "health",
+                format!("{probe}, every {interval}, within {timeout}"),
+            );
+        }
+        if let Some(abort) = &plan.abort {
+            add(
+                "abort",
+                format!("when {} for {}", abort.condition, span(abort.window)),
+            );
+        }
+        if let Some(argv) = &plan.rollback {
+            add("rollback", format!("automatic, and {}", command_line(argv)));
+        }
+        if let Some(queue) = &plan.queue {
+            let lease = queue
+                .lease
+                .map(|lease| format!(", leases of {}", span(lease)));
+            add(
+                "queue",
+                format!(
+                    "{} delivery{}",
+                    queue.delivery.name(),
+                    lease.unwrap_or_default()
+                ),
+            );
+        }
+        if let Some(limit) = plan.expect.recover_within {
+            add("expect", format!("recovery within {}", span(limit)));
+        }
+        for sql in &plan.expect.no_rows {
+            add("expect", format!("no rows from {}", sql_excerpt(sql)));
+        }
+        add("seed", plan.seed.to_string());
+        lines
+    }
+}
+
+/// A duration as the file would spell it: `1m30s`.
+pub(super) fn span(duration: Duration) -> String {
+    humantime::format_duration(duration)
+        .to_string()
+        .replace(' ', "")
+}
+
+fn one_line(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn sql_excerpt(sql: &str) -> String {
+    quoted(&one_line(sql))
+}
+
+fn command_line(argv: &[String]) -> String {
+    let words =
+        argv.iter().map(
+            |word| match word.contains(char::is_whitespace) || word.is_empty() {
+                true => format!("'{}'", one_line(word)),
+                false => one_line(word),
+            },
+        );
+    scrub(&words.collect::<Vec<_>>().join(" "), &[]).into_owned()
+}
+
+/// Rounded, so that a probability of 0.07 is not 7.000000000000001%.
+fn percentage(percent: f64) -> String {
+    format!("{}%", (percent * 1e6).round() / 1e6)
+}
+
+impl Display for Fault {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let trigger = &self.trigger;
+        write!(f, "{}", self.kind)?;
+        if trigger.when != When::Now {
+            write!(f, " {}", trigger.when)?;
+        }
+        if let Some(Matcher::Sql(sql) | Matcher::Statement(sql)) = &trigger.matcher {
+            write!(f, " of {}", sql_excerpt(sql))?;
+        }
+        let at_most = if trigger.when == When::Now {
+            ""
+        } else {
+            "at most "
+        };
+        let details = [
+            trigger.min_rows.map(|rows| format!("{rows} or more rows")),
+            trigger
+                .after_bytes
+                .map(|bytes| format!("after {bytes} bytes")),
+            (self.connections != Connections::All)
+                .then(|| format!("{} connections", self.connections.name())),
+            self.every
+                .map(|every| format!("{at_most}every {}", span(every))),
+            self.hold.map(|hold| format!("held {}", span(hold))),
+            (self.probability < 1.0)
+                .then(|| format!("{} chance", percentage(self.probability * 100.0))),
+            (self.skip > 0).then(|| format!("skipping {}", self.skip)),
+            self.times.map(|times| match times {
+                1 => "once".to_owned(),
+                _ => format!("{times} times"),
+            }),
+        ];
+        details
+            .iter()
+            .flatten()
+            .try_for_each(|detail| write!(f, ", {detail}"))
+    }
+}
+
+impl Display for Kind {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let only = |direction: &Direction| match direction {
+            Direction::Both => "",
+            Direction::Request => " of requests",
+            Direction::Reply => " of replies",
+        };
+        f.write_str(self.name())?;
+        match self {
+            Self::Blackhole { direction } => f.write_str(only(direction)),
+            Self::Loss { percent, direction } => write!(f, " {percent}%{}", only(direction)),
+            Self::Latency { delay, jitter } if jitter.is_zero() => write!(f, " {}", span(*delay)),
+            Self::Latency { delay, jitter } => {
+                write!(f, " {} (jitter {})", span(*delay), span(*jitter))
+            }
+            Self::Bandwidth { bytes_per_second } => match *bytes_per_second as f64 {
+                rate @ 1e6.. => write!(f, " {}MB/s", rate / 1e6),
+                rate @ 1e3.. => write!(f, " {}kB/s", rate / 1e3),
+                rate => write!(f, " {rate}B/s"),
+            },
+            Self::Error { sqlstate, .. } => write!(f, " {sqlstate}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Display for When {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl Display for Amount {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Percent(percent) => f.write_str(&percentage(*percent)),
+            Self::Count(count) => write!(f, "{count}"),
+        }
+    }
+}
+
+impl Display for Condition {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} {} {}",
+            self.counted.name(),
+            self.comparison.sign(),
+            self.limit
+        )
+    }
+}
+
+impl Display for Selector {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (key, names) = match self {
+            Self::Cgroup(paths) => ("cgroup", paths),
+            Self::Pid(pids) => ("pid", &pids.iter().map(u32::to_string).collect()),
+            Self::Process(names) => ("process", names),
+            Self::Unit(names) => ("unit", names),
+            Self::Container(names) => ("container", names),
+            Self::Command(started) => {
+                write!(f, "command {}", command_line(&started.argv))?;
+                if started.count > 1 {
+                    write!(f, ", {} agents", started.count)?;
+                }
+                return f.write_str(if started.restart {
+                    ", restarted on exit"
+                } else {
+                    ""
+                });
+            }
+        };
+        write!(f, "{key} {}", one_line(&names.join(", ")))
+    }
+}
+
+impl Display for Server {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Disposable => f.write_str("a disposable server"),
+            Self::Existing {
+                port,
+                dsn: Some(dsn),
+            } => write!(f, "{dsn}, faults on port {port}"),
+            Self::Existing { port, dsn: None } => write!(f, "port {port}, with no dsn to run SQL"),
+        }
+    }
+}

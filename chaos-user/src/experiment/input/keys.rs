@@ -1,0 +1,142 @@
+//! Which keys each table has, and what to say of one that it has not.
+
+use super::{Problem, nearest, one_of, quoted};
+
+/// The keys above the first table.
+pub const TOP: &str = "";
+pub const SELECTORS: [&str; 6] = ["cgroup", "pid", "process", "unit", "container", "command"];
+
+const TABLES: [(&str, &str); 10] = [
+    (
+        TOP,
+        "format name hypothesis duration baseline settle seed \
+         postgres target fault health abort rollback queue expect",
+    ),
+    ("postgres", "dsn port setup"),
+    (
+        "target",
+        "cgroup pid process unit container command count share restart",
+    ),
+    (
+        "fault",
+        "kind at for every hold times skip probability connections service when sql statement \
+         min_rows after_bytes direction delay jitter rate percent sqlstate message",
+    ),
+    ("health", "command http sql interval timeout"),
+    ("abort", "condition window"),
+    ("rollback", "command"),
+    ("queue", "tasks executions delivery lease expire_leases"),
+    ("expect", "recover_within no_rows"),
+    ("postgres.setup", "command"),
+];
+
+/// Spellings that the format reserves and this version lacks: where, which, and the way round.
+const RESERVED: [(&str, &str, &str); 6] = [
+    (TOP, "services", "faults act on the database's port only"),
+    (
+        "queue",
+        "preset",
+        "give the queries yourself, as `tasks` and `executions`",
+    ),
+    (
+        "fault",
+        "status",
+        "`error` speaks to Postgres clients only, with `sqlstate`",
+    ),
+    (
+        "fault",
+        "signal cpu limit run undo",
+        "its faults act on connections only",
+    ),
+    (
+        "kind",
+        "terminate restart exhaust",
+        "`error` with a `sqlstate` shows agents the same FATAL",
+    ),
+    (
+        "kind",
+        "kill freeze throttle memory command",
+        "its faults act on connections only",
+    ),
+];
+
+/// Words that people reach for, and the key that they mean.
+const SYNONYMS: [(&str, &str); 8] = [
+    ("type action", "kind"),
+    ("trigger", "when"),
+    ("description", "hypothesis"),
+    ("url database_url host user password dbname database", "dsn"),
+    ("interval period", "every"),
+    ("duration", "for"),
+    ("replicas agents workers", "count"),
+    ("cmd args", "command"),
+];
+
+pub fn of(table: &str) -> impl Iterator<Item = &'static str> + Clone {
+    let found = TABLES.iter().find(|(name, _)| *name == table);
+    found.map_or("", |(_, keys)| keys).split_whitespace()
+}
+
+pub fn is_key(word: &str) -> bool {
+    TABLES
+        .iter()
+        .any(|(table, _)| of(table).any(|key| key == word))
+}
+
+pub fn has_flag(key: &str) -> bool {
+    let others = ["dsn", "port", "seed", "duration", "baseline", "settle"];
+    let mut flags = of("fault").chain(of("target")).chain(others);
+    !["kind", "command"].contains(&key) && flags.any(|flag| flag == key)
+}
+
+pub fn header(table: &str) -> String {
+    match table {
+        TOP => "the top of the file".into(),
+        "fault" => "[[fault]]".into(),
+        _ => format!("[{table}]"),
+    }
+}
+
+/// `scope` is a table, or `kind` for the kinds of fault.
+pub fn reserved(scope: &str, word: &str) -> Option<Problem> {
+    let (.., way_round) = RESERVED
+        .iter()
+        .find(|(name, words, _)| *name == scope && words.split(' ').any(|one| one == word))?;
+    let what = if scope == "kind" { "the kind " } else { "" };
+    let cause = format!("this version of pgchaos does not have {what}`{word}`");
+    Some(Problem::new(cause).help(*way_round))
+}
+
+/// Why `key` is wrong in `table`, and the key of that table that was probably meant.
+pub fn unknown(table: &str, key: &str) -> (Problem, Option<&'static str>) {
+    if let Some(problem) = reserved(table, key) {
+        return (problem, None);
+    }
+    let preposition = if table == TOP { "at" } else { "in" };
+    let problem = Problem::new(format!(
+        "unknown key {} {preposition} {}",
+        quoted(key),
+        header(table)
+    ));
+    let synonym = SYNONYMS.iter().find_map(|(words, meant)| {
+        let fits = words.split(' ').any(|word| word == key) && of(table).any(|own| own == *meant);
+        fits.then_some(*meant)
+    });
+    let homes: Vec<_> = TABLES
+        .iter()
+        .filter(|(name, _)| !name.contains('.') && of(name).any(|own| own == key))
+        .map(|(name, _)| match *name {
+            TOP => "at the top of the file, above the first table".to_owned(),
+            name => format!("in {}", header(name)),
+        })
+        .collect();
+    let homes = homes.join(" or ");
+    let meant = synonym.or_else(|| nearest(key, of(table)).filter(|_| homes.is_empty()));
+    let help = match (meant, homes.is_empty()) {
+        (Some(meant), true) => format!("did you mean `{meant}`?"),
+        (Some(meant), false) => format!("did you mean `{meant}`? `{key}` belongs {homes}"),
+        (None, false) => format!("`{key}` belongs {homes}"),
+        (None, true) => format!("the keys here are {}", one_of(of(table))),
+    };
+    (problem.help(help), meant)
+}

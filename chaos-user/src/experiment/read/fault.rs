@@ -1,0 +1,107 @@
+//! `[[fault]]`: each key by itself. The rules across keys are in `rules`.
+
+use std::time::Duration;
+
+use super::{kind, rules};
+use crate::experiment::describe::span;
+use crate::experiment::input::{Node, Problem, Section};
+use crate::experiment::values::{self, choice, duration, integer, positive_duration, text};
+use crate::experiment::{Connections, Fault, Matcher, Trigger, When};
+
+/// What bounds a fault, and so what `for` defaults to.
+#[derive(Clone, Copy)]
+pub enum Timeline {
+    /// The experiment's duration.
+    Within(Duration),
+    /// No bound; by default the fault lasts so long.
+    OpenFor(Duration),
+    /// No bound; by default the fault lasts until then.
+    OpenUntil(Duration),
+}
+
+pub fn read(section: &Section, timeline: Timeline) -> Option<Fault> {
+    let kind = kind::read(section);
+    section.get("service", service);
+    let at = section.get("at", duration).unwrap_or_default();
+    let lasts = lasts(section, at, timeline);
+    let every = section.get("every", positive_duration);
+    let hold = section.get("hold", positive_duration);
+    let times = section.get("times", |node| integer(node, 1..=u32::MAX));
+    let skip = section.get("skip", |node| integer(node, 0..=u32::MAX));
+    let probability = section.get("probability", values::probability);
+    let connections = section.get("connections", connections);
+    let trigger = trigger(section);
+    let fault = Fault {
+        kind: kind?,
+        at,
+        lasts,
+        every,
+        hold,
+        times,
+        skip: skip.unwrap_or(0),
+        probability: probability.unwrap_or(1.0),
+        connections: connections.unwrap_or_default(),
+        trigger,
+    };
+    if section.is_sound() {
+        rules::check(section, &fault);
+    }
+    Some(fault)
+}
+
+fn lasts(section: &Section, at: Duration, timeline: Timeline) -> Duration {
+    let written = section.get("for", positive_duration);
+    let length = match timeline {
+        Timeline::Within(length) => length,
+        Timeline::OpenUntil(end) if at < end => return written.unwrap_or(end - at),
+        Timeline::OpenUntil(default) | Timeline::OpenFor(default) => {
+            return written.unwrap_or(default);
+        }
+    };
+    let rest = length.saturating_sub(at);
+    if rest.is_zero() {
+        let cause = format!("`at` is not within the duration of {}", span(length));
+        section.error(
+            "at",
+            Problem::new(cause).help("lower it, or raise `duration`"),
+        );
+    } else if written.is_some_and(|written| written > rest) {
+        let cause = format!("`for` runs past the duration, and is cut to {}", span(rest));
+        section.warn("for", Problem::new(cause));
+    }
+    written.map_or(rest, |written| written.min(rest))
+}
+
+fn service(node: &Node) -> Result<(), Problem> {
+    match values::word(node)?.as_str() {
+        "database" => Ok(()),
+        _ => Err(Problem::new(
+            "this version of pgchaos does not have services other than \"database\"",
+        )
+        .help("leave `service` out")),
+    }
+}
+
+fn connections(node: &Node) -> Result<Connections, Problem> {
+    let all = [Connections::All, Connections::Existing, Connections::New];
+    choice(node, "choice of connections", &all, |connections| {
+        connections.name()
+    })
+}
+
+fn trigger(section: &Section) -> Trigger {
+    let when = section.get("when", |node| {
+        choice(node, "trigger", &When::ALL, |when| when.name())
+    });
+    let help = "`sql` matches a part of a statement and `statement` all of it; keep one";
+    let matcher = match section.only_one_of(&["sql", "statement"], help) {
+        Some("sql") => section.get("sql", text).map(Matcher::Sql),
+        _ => section.get("statement", text).map(Matcher::Statement),
+    };
+    Trigger {
+        when: when.unwrap_or_default(),
+        matcher,
+        min_rows: section.get("min_rows", |node| integer(node, 0..=u32::MAX.into())),
+        after_bytes: section.get("after_bytes", values::bytes),
+    }
+}

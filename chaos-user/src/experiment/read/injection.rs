@@ -1,0 +1,50 @@
+//! The plan of `pgchaos inject`: one fault, nothing judged, and never a disposable server.
+
+use std::time::Duration;
+
+use super::fault::{self, Timeline};
+use super::{Context, LONGEST_WITHOUT_FLAG, limit_duration, postgres, seed, target};
+use crate::experiment::input::{Node, Notes, Section, keys};
+use crate::experiment::{Expect, Plan, Postgres};
+
+const DEFAULT_FOR: Duration = Duration::from_secs(60);
+
+/// `None` for a mistake that is in `notes`.
+pub fn injection(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> {
+    let top = Section::open(keys::TOP, Some(root), notes);
+    let seed = seed(&top);
+    let targets = top.table("target");
+    let has_command = targets.has("command");
+    let target = target::read(&targets, context);
+    let server = postgres::for_injection(&top.table("postgres"), has_command, context);
+
+    let section = top.table("fault");
+    let timeline = match has_command {
+        true => Timeline::OpenUntil(LONGEST_WITHOUT_FLAG),
+        false => Timeline::OpenFor(DEFAULT_FOR),
+    };
+    let fault = fault::read(&section, timeline)?;
+    let duration = fault.at + fault.lasts;
+    limit_duration(&section, "for", duration, context.allow);
+    Some(Plan {
+        name: format!("inject-{}", fault.kind.name()),
+        hypothesis: None,
+        duration,
+        baseline: Duration::ZERO,
+        settle: Duration::ZERO,
+        seed,
+        folder: context.folder.to_owned(),
+        postgres: Postgres {
+            server,
+            setup: None,
+        },
+        target: target?,
+        faults: vec![fault],
+        health: None,
+        abort: None,
+        rollback: None,
+        queue: None,
+        expect: Expect::default(),
+        allow: context.allow,
+    })
+}

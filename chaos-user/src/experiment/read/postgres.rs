@@ -1,0 +1,117 @@
+//! `[postgres]`: which server, on which port, and how it is prepared.
+
+use std::path::Path;
+
+use super::Context;
+use crate::experiment::input::{Node, Problem, Section, Value, file, quoted};
+use crate::experiment::values::{argv, integer, text};
+use crate::experiment::{DEFAULT_PORT, Dsn, Postgres, Selector, Server, Setup, Target};
+
+const SSH_PORT: u16 = 22;
+const LARGEST_SETUP_MIB: u64 = 16;
+pub const ADD_A_DSN: &str = "add `dsn` to [postgres], or pass --dsn";
+
+pub fn read(section: &Section, target: Option<&Target>, context: &Context) -> Postgres {
+    let (dsn, port) = dsn_and_port(section, context);
+    let starts_agents = target.map(|target| matches!(target.selector, Selector::Command(_)));
+    if let (Some(dsn), Some(true)) = (&dsn, starts_agents)
+        && dsn.names_unix_socket()
+    {
+        // With no host at all, some drivers choose TCP.
+        match dsn.get("host") {
+            Some(_) => section.error("dsn", unix_socket()),
+            None => section.warn("dsn", unix_socket()),
+        }
+    }
+    // While the target or this table is in doubt, so is the lack of a database: assume one.
+    let may_be_disposable = starts_agents != Some(false) && dsn.is_none() && port.is_none();
+    let server = match may_be_disposable || !section.is_sound() {
+        true => Server::Disposable,
+        false => existing(section, port, dsn, context),
+    };
+    let setup = setup(section, context.folder);
+    if let (Some(Setup::Sql(_)), Server::Existing { dsn: None, .. }) = (&setup, &server) {
+        let problem = Problem::new("`setup` has no database to run its SQL in");
+        section.error("setup", problem.help(ADD_A_DSN));
+    }
+    Postgres { server, setup }
+}
+
+pub fn for_injection(section: &Section, has_command: bool, context: &Context) -> Server {
+    let (dsn, mut port) = dsn_and_port(section, context);
+    match &dsn {
+        Some(dsn) if has_command && dsn.names_unix_socket() => section.warn("dsn", unix_socket()),
+        None if has_command && port.is_none() => port = inherited_port(section, context),
+        _ => {}
+    }
+    existing(section, port, dsn, context)
+}
+
+fn dsn_and_port(section: &Section, context: &Context) -> (Option<Dsn>, Option<u16>) {
+    let dsn = section.get("dsn", |node| {
+        Dsn::parse_with(&text(node)?, context.variable).map_err(|refusal| Problem::new(refusal.0))
+    });
+    (dsn, section.get("port", |node| integer(node, 1..=u16::MAX)))
+}
+
+/// The port that a command will find in the environment.
+fn inherited_port(section: &Section, context: &Context) -> Option<u16> {
+    let variable = context.variable;
+    let of_pgport = variable("PGPORT").and_then(|port| port.trim().parse().ok());
+    let of_pgport = of_pgport.filter(|&port| port != 0);
+    let url = variable("DATABASE_URL").and_then(|url| Dsn::parse_with(&url, variable).ok());
+    let of_url = url.as_ref().map(Dsn::port);
+    if let (Some(chosen), Some(other)) = (of_pgport, of_url)
+        && chosen != other
+    {
+        let cause = format!("aiming at PGPORT's {chosen}, although DATABASE_URL says {other}");
+        section.warn("port", Problem::new(cause).help("choose with `port`"));
+    }
+    of_pgport.or(of_url)
+}
+
+fn existing(section: &Section, port: Option<u16>, dsn: Option<Dsn>, context: &Context) -> Server {
+    let key = if section.has("port") { "port" } else { "dsn" };
+    let port = port.or(dsn.as_ref().map(Dsn::port)).unwrap_or(DEFAULT_PORT);
+    if port == SSH_PORT && !context.allow.ssh_port {
+        let problem = Problem::new("port 22 is SSH's, and breaking it could lock you out");
+        section.error(key, problem.help("if you mean it, pass --allow-ssh-port"));
+    }
+    if key == "dsn" && dsn.as_ref().is_some_and(Dsn::has_several_ports) {
+        let cause = format!("the hosts have different ports, and only {port} is hit");
+        section.warn(key, Problem::new(cause).help("choose with `port`"));
+    }
+    Server::Existing { port, dsn }
+}
+
+fn unix_socket() -> Problem {
+    Problem::new("`dsn` leads the agents to a Unix socket, and pgchaos sees only TCP")
+        .help("name a TCP host in it, such as 127.0.0.1")
+}
+
+fn setup(section: &Section, folder: &Path) -> Option<Setup> {
+    let node = section.node("setup")?;
+    match node.value {
+        Value::Table(_) => section
+            .nested("postgres.setup", Some(node))
+            .require("command", r#"["./migrate.sh"]"#, argv)
+            .map(Setup::Command),
+        _ => section
+            .get("setup", |node| setup_sql(node, folder))
+            .map(Setup::Sql),
+    }
+}
+
+fn setup_sql(node: &Node, folder: &Path) -> Result<String, Problem> {
+    const FORMS: &str = "`setup` is the path of an SQL file, relative to the experiment file; \
+        or SQL itself; or { command = […] }";
+    let written = text(node).map_err(|problem| problem.help(FORMS))?;
+    let path = folder.join(&written);
+    let is_one_word = !written.contains(|c: char| c.is_whitespace() || c == ';');
+    let is_named_sql = written.to_lowercase().ends_with(".sql") && !written.contains('\n');
+    if !(is_one_word || is_named_sql || path.exists()) {
+        return Ok(written);
+    }
+    file::read_text(&path, LARGEST_SETUP_MIB)
+        .map_err(|cause| Problem::new(format!("{} {cause}", quoted(&written))).help(FORMS))
+}

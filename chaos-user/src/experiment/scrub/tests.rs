@@ -1,0 +1,87 @@
+use super::*;
+use crate::experiment::tests::plan;
+
+#[test]
+fn passwords_are_masked_wherever_they_are_written() {
+    for (text, masked) in [
+        ("postgres://app:hunter2@db/app", "postgres://app:***@db/app"),
+        (
+            "postgresql+asyncpg://app:h@n/ter@db",
+            "postgresql+asyncpg://app:***@db",
+        ),
+        (
+            "GET http://me:hunter2@web:80/a@b",
+            "GET http://me:***@web:80/a@b",
+        ),
+        (
+            "jdbc:postgresql://db/app?password=hunter2&ssl=true",
+            "jdbc:postgresql://db/app?password=***&ssl=true",
+        ),
+        (
+            "host=db password = hunter2 user=app",
+            "host=db password = *** user=app",
+        ),
+        (r"password='hun \' ter' user=app", "password='***' user=app"),
+        ("env PGPASSWORD=hunter2 psql", "env PGPASSWORD=*** psql"),
+        (r#"PGPASSWORD="hun ter" psql"#, r#"PGPASSWORD="***" psql"#),
+        ("worker --password hunter2 -v", "worker --password *** -v"),
+        ("worker --db-password=hunter2", "worker --db-password=***"),
+        (
+            r#"["w", "--password", "hunter2"]"#,
+            r#"["w", "--password", "***"]"#,
+        ),
+        (r#"{"password": "hunter2"}"#, r#"{"password": "***"}"#),
+        (
+            "ALTER ROLE app PASSWORD 'hun''ter';",
+            "ALTER ROLE app PASSWORD '***';",
+        ),
+    ] {
+        assert_eq!(scrub(text, &[]), masked);
+    }
+}
+
+#[test]
+fn other_text_is_left_alone() {
+    for text in [
+        "password authentication failed for user \"app\"",
+        "postgresql://app@db:5432/app",
+        "http://[::1]:8080/health?by=a@b",
+        "",
+    ] {
+        assert!(
+            matches!(scrub(text, &[String::new()]), Cow::Borrowed(_)),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn short_secrets_are_masked_as_whole_words() {
+    let secrets = ["app".to_owned(), "hunter2".to_owned()];
+    assert_eq!(
+        scrub("app happens xhunter2x", &secrets),
+        "*** happens x***x"
+    );
+}
+
+#[test]
+fn a_scrubbed_plan_holds_no_password() {
+    let plan = plan(
+        r#"
+        target.command = ["worker", "--password", "hunter2 b", "-W", "hunter1"]
+        postgres.dsn = "postgresql://app:hunter1@db/app"
+        postgres.setup = "create role r password 'hunter3'; update u set password = old"
+        health.http = "http://me:hunter4@localhost/"
+        rollback.command = "env PGPASSWORD=hunter5 psql"
+        fault = [{ kind = "reset" }]
+        "#,
+    );
+    let secrets = plan.secrets();
+    for secret in ["hunter1", "hunter2 b", "hunter3", "hunter4", "hunter5"] {
+        assert!(secrets.iter().any(|found| found == secret), "{secret}");
+    }
+    assert!(!secrets.iter().any(|found| found == "old"));
+    let stored = serde_json::to_string(&plan.scrubbed()).unwrap();
+    assert!(!stored.contains("hunter"), "{stored}");
+    assert!(!plan.describe().concat().contains("hunter"));
+}
