@@ -29,7 +29,11 @@ pub fn parse(source: &Source, notes: &Notes) -> Node {
         notes.error(&Place::File(span), explain(line, message));
         // Past a bracket or a long string that is left open, every line would look wrong.
         let leaves_open = line.matches(['[', '{']).count() != line.matches([']', '}']).count();
-        if leaves_open || line.contains("\"\"\"") || !line.contains(['=', '[', ':']) {
+        if leaves_open
+            || message.contains("array")
+            || line.contains("\"\"\"")
+            || !line.contains(['=', '[', ':'])
+        {
             break;
         }
     }
@@ -77,6 +81,10 @@ fn explain(line: &str, message: &str) -> Problem {
             .help("start each fault with `[[fault]]`, in double brackets")
     } else if message.contains("duplicate") {
         problem.help("it is already set further up; keep one of the two")
+    } else if message.contains("array") {
+        problem.help("a list here or just above lacks a comma or its closing ]")
+    } else if line.starts_with("```") {
+        problem.help("remove the Markdown fence from around the file")
     } else if looks_like_yaml(line) {
         problem.help("write `key = value`, not `key: value`")
     } else if line.starts_with("//") || line.starts_with(';') {

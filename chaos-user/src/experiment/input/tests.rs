@@ -42,6 +42,8 @@ fn what_is_not_toml_is_named() {
         ("x", &huge, "1 MiB"),
         ("x", "name = “x”".as_bytes(), "curly quotes"),
         ("x", b"duration = 30s", "in quotes"),
+        ("x", b"a = ['b'\n[[fault]]\n", "closing ]"),
+        ("x", b"```toml\nname = 'x'\n```", "Markdown"),
         ("x", b"[fault]\n[fault]\n", "[[fault]]"),
         ("x", b"[fault]\nkind = 'reset'\n", "[[fault]]"),
         ("x", b"format = 2\nnovelty = 1", "format 2"),
