@@ -1,0 +1,129 @@
+//! The agents that pgchaos starts, each in a cgroup of its own.
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+use tokio::process::Child;
+use tokio::sync::oneshot;
+
+use super::cgroup::Cgroup;
+use super::output::{copy_scrubbed, secrets};
+use super::{Sandbox, launch};
+use crate::experiment::Dsn;
+
+const CGROUP: &str = "agents";
+const GRACE: Duration = Duration::from_secs(2);
+
+pub struct Launch<'a> {
+    /// From 1.
+    pub number: u32,
+    pub argv: &'a [String],
+    pub folder: &'a Path,
+    pub dsn: Option<&'a Dsn>,
+    pub output: Output,
+}
+
+#[derive(Clone, Debug)]
+pub enum Output {
+    /// The agent shares our standard streams and our place on the terminal.
+    Inherit,
+    /// Its stdout and stderr are appended to this file, without passwords.
+    File(PathBuf),
+}
+
+impl Sandbox {
+    /// Makes a cgroup for each agent, and returns the one that holds them all.
+    pub fn prepare_agents(&self, count: u32) -> Result<PathBuf> {
+        let agents = self.make_cgroup(CGROUP)?;
+        (1..=count).try_for_each(|number| self.agent_cgroup(number).create())?;
+        Ok(agents.path().to_owned())
+    }
+
+    /// The caller reaps the child.
+    pub fn spawn_agent(&self, launch: &Launch) -> Result<Child> {
+        self.ensure_not_lapsed()?;
+        let mut command = launch::from_argv(launch.argv, launch.folder)?;
+        let environment = launch::environment(launch.dsn);
+        launch::point_at_database(&mut command, &environment);
+        command.env("PGCHAOS_AGENT", agent_name(launch.number));
+        if let Output::File(path) = &launch.output {
+            // Ctrl-C is for pgchaos, which rolls back before it stops the agents.
+            command.process_group(0);
+            self.redirect(&mut command, path, secrets(&environment))?;
+        }
+        launch::confine(
+            &mut command,
+            &self.agent_cgroup(launch.number),
+            &self.invoker,
+        )?;
+        tokio::process::Command::from(command)
+            .spawn()
+            .map_err(|error| launch::cannot_start(&launch.argv[0], &self.invoker, error))
+    }
+
+    /// Kills what an agent left behind.
+    pub fn clear_agent(&self, number: u32) {
+        self.agent_cgroup(number).kill();
+    }
+
+    /// When this returns, the agents have ended and all that they printed is in their files.
+    pub async fn stop_agents(&self) {
+        let agents = self.cgroup.child(CGROUP);
+        let _close_tells_of_survivors = tokio::task::spawn_blocking(move || {
+            agents.signal(Signal::SIGTERM);
+            // A stopped process would not act on it.
+            agents.signal(Signal::SIGCONT);
+            if !agents.empties_within(GRACE) {
+                agents.kill();
+                agents.empties_within(GRACE);
+            }
+        })
+        .await;
+        let copiers = std::mem::take(&mut self.state().copiers);
+        // An agent may have handed its pipe to a process that is not ours to end.
+        let deadline = tokio::time::Instant::now() + GRACE;
+        for copier in copiers {
+            let _ended = tokio::time::timeout_at(deadline, copier).await;
+        }
+    }
+
+    fn agent_cgroup(&self, number: u32) -> Cgroup {
+        self.cgroup.child(CGROUP).child(&agent_name(number))
+    }
+
+    /// One pipe for both streams keeps their order. A thread copies it, so that neither a talkative
+    /// agent nor a slow disk holds up the run loop.
+    fn redirect(&self, command: &mut Command, path: &Path, secrets: Vec<String>) -> Result<()> {
+        let file = self.invoker.append(path)?;
+        let (reader, writer) = std::io::pipe().context("cannot make a pipe; raise `ulimit -n`")?;
+        // Otherwise the agent could not open /dev/stderr.
+        self.invoker.own_handle(&writer)?;
+        command
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
+
+        let (copying, copier) = oneshot::channel();
+        let path = path.to_owned();
+        std::thread::Builder::new()
+            .name("agent-output".into())
+            .spawn(move || {
+                if let Err(error) = copy_scrubbed(reader, file, &secrets) {
+                    tracing::warn!("{} is incomplete: {error}", path.display());
+                }
+                let _nobody_waits = copying.send(());
+            })?;
+        let copiers = &mut self.state().copiers;
+        copiers.retain(oneshot::Receiver::is_empty);
+        copiers.push(copier);
+        Ok(())
+    }
+}
+
+fn agent_name(number: u32) -> String {
+    format!("agent-{number}")
+}

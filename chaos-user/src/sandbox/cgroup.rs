@@ -1,0 +1,133 @@
+//! Cgroups that pgchaos made. One that is gone already counts as empty and removed.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+/// Only a process in uninterruptible sleep outlasts this after SIGKILL.
+const DEATH_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cgroup(PathBuf);
+
+impl Cgroup {
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn child(&self, name: &str) -> Self {
+        Self(self.0.join(name))
+    }
+
+    pub fn create(&self) -> Result<()> {
+        fs::create_dir(&self.0).map_err(|error| {
+            let cure = match error.kind() {
+                ErrorKind::PermissionDenied => "; run pgchaos with sudo",
+                ErrorKind::ReadOnlyFilesystem => "; a container must be privileged to make one",
+                _ => "",
+            };
+            anyhow::anyhow!("cannot make the cgroup {}: {error}{cure}", self.0.display())
+        })
+    }
+
+    /// The file to which a process writes `0` to move itself here.
+    pub fn entrance(&self) -> Result<File> {
+        File::options()
+            .write(true)
+            .open(self.0.join("cgroup.procs"))
+            .with_context(|| format!("cannot enter the cgroup {}", self.0.display()))
+    }
+
+    pub fn enter(&self) -> Result<()> {
+        Ok(self.entrance()?.write_all(b"0")?)
+    }
+
+    /// Signals each process here and below. One that forks meanwhile may be missed.
+    pub fn signal(&self, signal: Signal) {
+        let members = fs::read_to_string(self.0.join("cgroup.procs")).unwrap_or_default();
+        // A process outside our PID namespace is listed as 0, which to kill(2) means our group.
+        for pid in members.lines().flat_map(str::parse).filter(|pid| *pid > 0) {
+            let _ended_meanwhile = kill(Pid::from_raw(pid), signal);
+        }
+        self.children().for_each(|child| child.signal(signal));
+    }
+
+    /// Sends SIGKILL to everything here and below, and does not wait.
+    pub fn kill(&self) {
+        let switch = File::options().write(true).open(self.0.join("cgroup.kill"));
+        // Linux has had cgroup.kill since 5.14.
+        if switch
+            .and_then(|mut switch| switch.write_all(b"1"))
+            .is_err()
+        {
+            self.signal(Signal::SIGKILL);
+        }
+    }
+
+    /// Blocks until no process is left here or below, and tells whether that came in time.
+    pub fn empties_within(&self, limit: Duration) -> bool {
+        let deadline = Instant::now() + limit;
+        let Ok(events) = File::open(self.0.join("cgroup.events")) else {
+            return true;
+        };
+        let mut text = [0; 256];
+        while let Ok(length) = events.read_at(&mut text, 0) {
+            if String::from_utf8_lossy(&text[..length]).contains("populated 0") {
+                break;
+            }
+            let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+                return false;
+            };
+            // The kernel spaces its notifications 10 ms apart, and sends none for a removal.
+            let nap = PollTimeout::from(left.as_millis().clamp(1, 20) as u8);
+            let _read_again = poll(&mut [PollFd::new(events.as_fd(), PollFlags::POLLPRI)], nap);
+        }
+        true
+    }
+
+    /// Kills everything here and below, and removes the cgroups. Blocks.
+    pub fn destroy(&self) -> Result<()> {
+        self.kill();
+        ensure!(
+            self.empties_within(DEATH_LIMIT),
+            "a process in {} outlived SIGKILL; it may be waiting on a disk or a network mount",
+            self.0.display()
+        );
+        self.remove()
+            .with_context(|| format!("cannot remove the cgroup {}", self.0.display()))
+    }
+
+    /// Fails while a process is left.
+    pub fn remove(&self) -> io::Result<()> {
+        self.children().try_for_each(|child| child.remove())?;
+        match fs::remove_dir(&self.0) {
+            // ENODEV is what the loser of two simultaneous removals gets.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENODEV)) => {
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn children(&self) -> impl Iterator<Item = Self> {
+        fs::read_dir(&self.0)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .map(|entry| Self(entry.path()))
+    }
+}

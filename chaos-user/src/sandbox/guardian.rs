@@ -1,0 +1,152 @@
+//! The process that undoes the journal when pgchaos dies or stops.
+//!
+//! Its standard input is a socket on which pgchaos sends a byte for each heartbeat.
+
+use std::ffi::{CString, OsString};
+use std::io::{ErrorKind, Read};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+
+use super::cgroup::Cgroup;
+use super::journal::Journal;
+use super::run_folder::RunFolder;
+
+pub const ARMED: u8 = b'A';
+pub const DISARMED: u8 = b'D';
+/// The name of the guardian's cgroup, inside the run's.
+pub const CGROUP: &str = "guardian";
+
+/// Inside the kernel rules' lease of 3 s, so that a held message is dealt with before it is let go.
+const SILENCE_LIMIT: Duration = Duration::from_millis(2500);
+
+#[derive(Debug, PartialEq)]
+enum Alarm {
+    Silence,
+    HungUp,
+}
+
+/// `pgchaos guardian RUN_FOLDER`; `args` is what follows the word `guardian`.
+pub fn guardian_main(args: &[OsString]) -> ExitCode {
+    let (Some(line), [folder]) = (lifeline(), args) else {
+        eprintln!("pgchaos starts its guardian itself; it is not a command to type");
+        return ExitCode::from(2);
+    };
+    match guard(Path::new(folder), line) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            complain(&format!("{error:#}"));
+            ExitCode::from(5)
+        }
+    }
+}
+
+fn lifeline() -> Option<UnixStream> {
+    let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
+    line.local_addr().is_ok().then_some(line)
+}
+
+fn guard(path: &Path, mut line: UnixStream) -> Result<()> {
+    // Started through /proc/self/exe, it would show as "exe".
+    let _cosmetic = nix::sys::prctl::set_name(c"pgchaos-guard");
+    // The out-of-memory killer is one of the deaths to clear up after.
+    let _needs_privilege = fs::write("/proc/self/oom_score_adj", "-1000");
+    let Some(folder) = RunFolder::join(path)? else {
+        return Ok(());
+    };
+    let journal = Journal::reopen(&folder.journal_path())?;
+    let run_cgroup = journal
+        .read()?
+        .cgroup
+        .context("the journal names no cgroup")?;
+    // A move between cgroups waits out an RCU grace period, which is why pgchaos leaves it to us.
+    if let Err(error) = run_cgroup.child(CGROUP).enter() {
+        complain(&format!("{error:#}"));
+    }
+
+    // A pgchaos that wakes after a lapse may record more, so only hanging up ends the watch.
+    while listen(&mut line, SILENCE_LIMIT) == Alarm::Silence {
+        let _undo_regardless = fs::write(folder.lapse_path(), "");
+        let failures = undo(&journal)?;
+        let _told_in_the_log = fs::write(folder.lapse_path(), failures.join("\n"));
+    }
+    undo(&journal)?;
+    leave(&run_cgroup)?;
+    folder.retire(&journal)
+}
+
+fn listen(line: &mut UnixStream, silence_limit: Duration) -> Alarm {
+    let mut armed = false;
+    let mut beats = [0; 512];
+    loop {
+        let heard = line
+            .set_read_timeout(armed.then_some(silence_limit))
+            .and_then(|()| line.read(&mut beats));
+        match heard.map_err(|error| error.kind()) {
+            Ok(count @ 1..) => armed = beats[count - 1] == ARMED,
+            Err(ErrorKind::Interrupted) => {}
+            Err(ErrorKind::WouldBlock) => return Alarm::Silence,
+            Ok(0) | Err(_) => return Alarm::HungUp,
+        }
+    }
+}
+
+fn undo(journal: &Journal) -> Result<Vec<String>> {
+    let failures = journal.undo_all()?.failures;
+    failures.iter().for_each(|failure| complain(failure));
+    Ok(failures)
+}
+
+/// A cgroup cannot be removed from inside.
+fn leave(run_cgroup: &Cgroup) -> Result<()> {
+    let root = run_cgroup
+        .path()
+        .parent()
+        .context("the run's cgroup has no parent")?;
+    Cgroup::at(root).enter().or_else(|refusal| {
+        // The root of a cgroup namespace takes no process once it has controllers enabled. Where
+        // the first process lives, there is room.
+        let cgroups = fs::read_to_string("/proc/1/cgroup")?;
+        let of_init = cgroups.lines().find_map(|line| line.strip_prefix("0::/"));
+        Cgroup::at(root.join(of_init.ok_or(refusal)?)).enter()
+    })
+}
+
+/// The system log is the only place left to speak once pgchaos is dead.
+fn complain(text: &str) {
+    if let Ok(text) = CString::new(text) {
+        // SAFETY: both strings end in NUL, and the format takes exactly one string.
+        unsafe { libc::syslog(libc::LOG_ERR, c"guardian: %s".as_ptr(), text.as_ptr()) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::Shutdown;
+
+    use super::*;
+
+    const BRIEF: Duration = Duration::from_millis(1);
+
+    #[test]
+    fn silence_while_armed_is_an_alarm() {
+        let (mut pgchaos, mut guardian) = UnixStream::pair().unwrap();
+        pgchaos.write_all(&[DISARMED, ARMED]).unwrap();
+        assert_eq!(listen(&mut guardian, BRIEF), Alarm::Silence);
+    }
+
+    #[test]
+    fn once_disarmed_it_waits_without_a_limit_for_the_hang_up() {
+        let (mut pgchaos, mut guardian) = UnixStream::pair().unwrap();
+        pgchaos.write_all(&[ARMED, DISARMED]).unwrap();
+        pgchaos.shutdown(Shutdown::Both).unwrap();
+        assert_eq!(listen(&mut guardian, BRIEF), Alarm::HungUp);
+        assert_eq!(guardian.read_timeout().unwrap(), None);
+    }
+}

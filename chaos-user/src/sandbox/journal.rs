@@ -1,0 +1,228 @@
+//! The undo journal: a JSON object a line, only ever appended to.
+//!
+//! Nothing is synced. The journal must outlive a process, not the kernel.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::cgroup::Cgroup;
+use super::undo::Undo;
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Ticket(u64);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Line {
+    /// Always the first. The run's cgroup holds the guardian, so it goes after every entry.
+    Run {
+        format: u32,
+        cgroup: Cgroup,
+    },
+    Entry(Ticket, Undo),
+    Done(Ticket),
+}
+
+/// Clones write to the same journal.
+#[derive(Clone)]
+pub struct Journal(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    file: File,
+    next_ticket: AtomicU64,
+}
+
+#[derive(Default)]
+pub(super) struct Contents {
+    pub cgroup: Option<Cgroup>,
+    pub pending: BTreeMap<Ticket, Undo>,
+}
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub undone: Vec<String>,
+    pub failures: Vec<String>,
+}
+
+impl Journal {
+    pub(super) fn create(path: &Path, cgroup: Cgroup) -> Result<Self> {
+        let journal = Self::with(path, File::options().create_new(true).mode(0o600))?;
+        journal.append(&Line::Run {
+            format: FORMAT,
+            cgroup,
+        })?;
+        Ok(journal)
+    }
+
+    /// For undoing only: tickets are the creator's to give out.
+    pub(super) fn reopen(path: &Path) -> Result<Self> {
+        Self::with(path, &mut File::options())
+    }
+
+    fn with(path: &Path, options: &mut fs::OpenOptions) -> Result<Self> {
+        let file = options
+            .append(true)
+            .open(path)
+            .with_context(|| format!("cannot open the undo journal {}", path.display()))?;
+        let (path, next_ticket) = (path.to_owned(), AtomicU64::new(1));
+        Ok(Self(Arc::new(Shared {
+            path,
+            file,
+            next_ticket,
+        })))
+    }
+
+    /// Call this before the deed, and leave the deed undone if it fails.
+    pub fn record(&self, undo: Undo) -> Result<Ticket> {
+        let ticket = Ticket(self.0.next_ticket.fetch_add(1, Ordering::Relaxed));
+        self.append(&Line::Entry(ticket, undo))?;
+        Ok(ticket)
+    }
+
+    /// The entry needs no undoing any more.
+    pub fn done(&self, ticket: Ticket) {
+        // Undoing twice is harmless, so a lost mark costs only time.
+        if let Err(error) = self.append(&Line::Done(ticket)) {
+            tracing::debug!("{error:#}");
+        }
+    }
+
+    fn append(&self, line: &Line) -> Result<()> {
+        // One write keeps two processes' lines apart. The newline leads, so that a line cut short
+        // by a kill or a full disk does not take the next one with it.
+        let mut bytes = vec![b'\n'];
+        serde_json::to_writer(&mut bytes, line)?;
+        (&self.0.file)
+            .write_all(&bytes)
+            .with_context(|| format!("cannot write the undo journal {}", self.0.path.display()))
+    }
+
+    pub(super) fn read(&self) -> Result<Contents> {
+        let path = self.0.path.display();
+        let bytes = fs::read(&self.0.path).with_context(|| format!("cannot read {path}"))?;
+        let mut contents = Contents::default();
+        for line in bytes.split(|byte| *byte == b'\n') {
+            match serde_json::from_slice(line) {
+                Ok(Line::Run {
+                    format: FORMAT,
+                    cgroup,
+                }) => contents.cgroup = Some(cgroup),
+                Ok(Line::Entry(ticket, undo)) => drop(contents.pending.insert(ticket, undo)),
+                Ok(Line::Done(ticket)) => drop(contents.pending.remove(&ticket)),
+                // Cut short, so its deed never began.
+                Err(error) if !error.is_data() => {}
+                Ok(Line::Run { .. }) | Err(_) => {
+                    bail!("{path} is from another version of pgchaos; run that one to clear it")
+                }
+            }
+        }
+        Ok(contents)
+    }
+
+    /// Undoes every pending entry, the newest first. Those that fail stay pending. Blocks.
+    pub(super) fn undo_all(&self) -> Result<Outcome> {
+        let mut outcome = Outcome::default();
+        for (ticket, undo) in self.read()?.pending.into_iter().rev() {
+            match undo.perform() {
+                Ok(()) => {
+                    self.done(ticket);
+                    outcome.undone.push(undo.to_string());
+                }
+                Err(error) => outcome.failures.push(format!("{error:#}")),
+            }
+        }
+        Ok(outcome)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+
+    fn journal() -> (TempDir, Journal) {
+        let top = tempfile::tempdir().unwrap();
+        let cgroup = Cgroup::at(top.path().join("cgroup"));
+        let journal = Journal::create(&top.path().join("journal"), cgroup).unwrap();
+        (top, journal)
+    }
+
+    #[test]
+    fn pending_entries_are_undone_newest_first_and_once() {
+        let (top, journal) = journal();
+        let [first, kept, last] = ["first", "kept", "last"].map(|name| top.path().join(name));
+        let tickets = [&first, &kept, &last].map(|path| {
+            fs::create_dir(path).unwrap();
+            journal.record(Undo::Folder(path.clone())).unwrap()
+        });
+        journal.done(tickets[1]);
+
+        let outcome = Journal::reopen(&journal.0.path)
+            .unwrap()
+            .undo_all()
+            .unwrap();
+        let expected = [&last, &first].map(|path| format!("removed {}", path.display()));
+        assert_eq!(outcome.undone, expected);
+        assert!(kept.exists() && !first.exists() && !last.exists());
+        assert!(journal.read().unwrap().pending.is_empty());
+    }
+
+    #[test]
+    fn a_failure_stays_pending_and_does_not_stop_the_rest() {
+        let (top, journal) = journal();
+        journal
+            .record(Undo::Folder(top.path().join("never-made")))
+            .unwrap();
+        let not_a_folder = journal
+            .record(Undo::Folder(journal.0.path.clone()))
+            .unwrap();
+        let outcome = journal.undo_all().unwrap();
+        assert_eq!((outcome.undone.len(), outcome.failures.len()), (1, 1));
+        assert!(
+            journal
+                .read()
+                .unwrap()
+                .pending
+                .into_keys()
+                .eq([not_a_folder])
+        );
+    }
+
+    #[test]
+    fn a_torn_line_spoils_no_other() {
+        let (top, journal) = journal();
+        (&journal.0.file)
+            .write_all(b"\n{\"entry\":[7,{\"folder\":\"/t")
+            .unwrap();
+        let whole = journal
+            .record(Undo::Folder(top.path().join("whole")))
+            .unwrap();
+        assert!(journal.read().unwrap().pending.into_keys().eq([whole]));
+    }
+
+    #[test]
+    fn another_versions_journal_is_not_acted_on() {
+        for line in [
+            r#"{"run":{"format":2,"cgroup":"x"}}"#,
+            r#"{"entry":[9,{"novelty":1}]}"#,
+        ] {
+            let (top, journal) = journal();
+            journal.record(Undo::Folder(top.path().to_owned())).unwrap();
+            write!(&journal.0.file, "\n{line}").unwrap();
+            assert!(journal.undo_all().is_err());
+            assert!(top.path().exists());
+        }
+    }
+}

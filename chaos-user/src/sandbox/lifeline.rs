@@ -1,0 +1,115 @@
+//! pgchaos's end of the line to its guardian.
+
+use std::io::{ErrorKind, Write};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::unistd::setsid;
+
+use super::guardian::{ARMED, DISARMED};
+use super::process::Process;
+
+/// What a terminal sends, or a kill aimed at everything called pgchaos. The guardian must outlast
+/// these to clear up after them.
+const IGNORED: [Signal; 7] = [
+    Signal::SIGHUP,
+    Signal::SIGINT,
+    Signal::SIGQUIT,
+    Signal::SIGTERM,
+    Signal::SIGTSTP,
+    Signal::SIGTTIN,
+    Signal::SIGTTOU,
+];
+
+pub struct Lifeline {
+    run_folder: PathBuf,
+    guardian: Child,
+    line: UnixStream,
+    pub armed: bool,
+}
+
+impl Lifeline {
+    /// Does not wait for the guardian: whatever happens meanwhile is in the journal for it to find.
+    pub fn start(run_folder: &Path) -> Result<Self> {
+        let (line, far_end) = UnixStream::pair()?;
+        line.set_nonblocking(true)?;
+        // Unlike the program's path, this is still the same version after an upgrade or a rebuild.
+        let mut command = Command::new("/proc/self/exe");
+        command
+            .arg0("pgchaos")
+            .arg("guardian")
+            .arg(run_folder)
+            .current_dir("/")
+            .stdin(OwnedFd::from(far_end))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        // SAFETY: the closure makes only async-signal-safe calls, and installs no handler.
+        unsafe {
+            command.pre_exec(|| {
+                for ignored in IGNORED {
+                    signal(ignored, SigHandler::SigIgn)?;
+                }
+                setsid()?;
+                let flags = libc::CLOSE_RANGE_CLOEXEC;
+                libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, flags);
+                Ok(())
+            });
+        }
+        let guardian = command
+            .spawn()
+            .context("cannot start the guardian; is /proc mounted?")?;
+        Ok(Self {
+            run_folder: run_folder.to_owned(),
+            guardian,
+            line,
+            armed: false,
+        })
+    }
+
+    /// Never blocks. Each beat repeats whether we are armed, so a dropped one does no harm.
+    pub fn beat(&mut self) {
+        let beat = [if self.armed { ARMED } else { DISARMED }];
+        match self.line.write(&beat) {
+            Err(error) if error.kind() != ErrorKind::WouldBlock => self.replace_guardian(beat),
+            _ => {}
+        }
+    }
+
+    fn replace_guardian(&mut self, beat: [u8; 1]) {
+        let Ok(Some(status)) = self.guardian.try_wait() else {
+            return;
+        };
+        tracing::warn!("the guardian ended ({status}); starting another");
+        match Self::start(&self.run_folder) {
+            Ok(fresh) => {
+                *self = Self {
+                    armed: self.armed,
+                    ..fresh
+                };
+                let _next_beat_retries = self.line.write(&beat);
+            }
+            Err(error) => tracing::warn!("{error:#}"),
+        }
+    }
+
+    /// Hangs up, which tells the guardian to finish, and reaps it. Blocks.
+    pub fn release(&mut self, patience: Duration) {
+        let _hung_up_already = self.line.shutdown(Shutdown::Both);
+        if let Ok(None) = self.guardian.try_wait() {
+            let process = Process::identify(self.guardian.id());
+            if let Some(guardian) = process.ok().and_then(|process| process.open()) {
+                let _ended_already = guardian.signal(Signal::SIGCONT);
+                guardian.ends_within(patience);
+            }
+        }
+        let _ended_already = self.guardian.kill();
+        let _status = self.guardian.wait();
+    }
+}

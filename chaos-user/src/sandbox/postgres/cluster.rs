@@ -1,0 +1,176 @@
+//! The disposable server's data folder, and how its programs are started.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
+use tokio::process::Child;
+
+use crate::sandbox::cgroup::Cgroup;
+use crate::sandbox::output::Capture;
+use crate::sandbox::undo::Undo;
+use crate::sandbox::{Invoker, Sandbox, command, launch};
+
+pub const SUPERUSER: &str = "postgres";
+/// Generous, for an emulated processor.
+const INITDB_LIMIT: Duration = Duration::from_secs(300);
+
+pub struct Cluster {
+    programs: PathBuf,
+    folder: PathBuf,
+    user: Invoker,
+    cgroup: Cgroup,
+    pub password: String,
+}
+
+impl Cluster {
+    pub async fn create(sandbox: &Sandbox, programs: PathBuf) -> Result<Self> {
+        let user = unprivileged(&sandbox.invoker)?;
+        // Nobody can guess the name, so the journal cannot come to name a folder of theirs.
+        let name = format!("pgchaos-{}-{}", sandbox.run_id, random_hex::<4>()?);
+        let folder = shared_temp_folder().join(name);
+        sandbox.journal().record(Undo::Folder(folder.clone()))?;
+        DirBuilder::new()
+            .mode(0o700)
+            .create(&folder)
+            .with_context(|| {
+                format!(
+                    "cannot make {}; name a writable folder in TMPDIR",
+                    folder.display()
+                )
+            })?;
+        let password = random_hex::<16>()?;
+        let mut password_file = File::create_new(folder.join("password"))?;
+        password_file.write_all(password.as_bytes())?;
+        user.own_handle(&password_file)?;
+        user.own_handle(File::open(&folder)?)?;
+
+        let cgroup = sandbox.make_cgroup("postgres")?;
+        let cluster = Self {
+            programs,
+            folder,
+            user,
+            cgroup,
+            password,
+        };
+        cluster.initialise().await?;
+        Ok(cluster)
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.folder.join("data")
+    }
+
+    async fn initialise(&self) -> Result<()> {
+        let password_file = self.folder.join("password");
+        let mut initdb = self.command("initdb");
+        initdb
+            .args([
+                "--no-sync",
+                "--locale=C",
+                "--encoding=UTF8",
+                "--auth=scram-sha-256",
+            ])
+            .args(["--username", SUPERUSER, "--pwfile"])
+            .arg(&password_file);
+        if !self.folder.starts_with("/dev/shm") {
+            give_private_dev_shm(&mut initdb);
+        }
+        let (mut child, capture) = self.start(initdb).await?;
+        let status = tokio::time::timeout(INITDB_LIMIT, child.wait())
+            .await
+            .ok()
+            .transpose()?;
+        let what = format!("initdb, run as {},", self.user.name());
+        capture.judge(&what, status, INITDB_LIMIT)?;
+        Ok(fs::remove_file(password_file)?)
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.programs.join(program));
+        // PGPORT, PGDATA and the like are meant for the user's own server.
+        let meant_for_postgres =
+            |name: &std::ffi::OsString| name.as_encoded_bytes().starts_with(b"PG");
+        for name in std::env::vars_os()
+            .map(|(name, _)| name)
+            .filter(meant_for_postgres)
+        {
+            command.env_remove(name);
+        }
+        command
+            .env("LC_ALL", "C")
+            // Spares initdb a search through every time zone.
+            .env("TZ", "UTC")
+            .arg("-D")
+            .arg(self.data())
+            .current_dir(&self.folder)
+            .process_group(0);
+        // System V memory outlives a killed server, but not its namespace. Where we may not make
+        // one, a shutdown by SIGQUIT still releases it.
+        // SAFETY: the closure makes one system call and allocates nothing.
+        unsafe { command.pre_exec(|| unshare(CloneFlags::CLONE_NEWIPC).or(Ok(()))) };
+        command
+    }
+
+    pub async fn start(&self, mut command: Command) -> Result<(Child, Capture)> {
+        let capture = Capture::attach(&mut command, &self.user, vec![self.password.clone()])?;
+        launch::confine(&mut command, &self.cgroup, &self.user)?;
+        let program = command.get_program().to_owned();
+        let child = command::spawn(command)
+            .await
+            .map_err(|error| launch::cannot_start(program, &self.user, error))
+            .context("cannot run Postgres unprivileged; PGCHAOS_PG_BIN can name another copy")?;
+        Ok((child, capture))
+    }
+}
+
+/// initdb cannot be told to keep out of /dev/shm, where a kill would leave its segments for good.
+fn give_private_dev_shm(command: &mut Command) {
+    const NONE: Option<&std::ffi::CStr> = None;
+    let isolate = || {
+        unshare(CloneFlags::CLONE_NEWNS)?;
+        // Without this, the mount below would show on the host too.
+        mount(NONE, c"/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
+        mount(
+            Some(c"tmpfs"),
+            c"/dev/shm",
+            Some(c"tmpfs"),
+            MsFlags::empty(),
+            NONE,
+        )
+    };
+    // SAFETY: the closure makes only system calls and allocates nothing.
+    unsafe { command.pre_exec(move || isolate().or(Ok(()))) };
+}
+
+fn unprivileged(invoker: &Invoker) -> Result<Invoker> {
+    let stand_ins = ["postgres", "nobody"]
+        .into_iter()
+        .filter_map(Invoker::named);
+    std::iter::once(invoker.clone()).chain(stand_ins).find(|user| !user.uid().is_root()).context(
+        "Postgres will not run as root, and there is no user `postgres` or `nobody`; add one, or \
+         run pgchaos through sudo from an ordinary account",
+    )
+}
+
+/// Root's own TMPDIR may be closed to the server's user.
+fn shared_temp_folder() -> PathBuf {
+    let open_to_all = |path: &Path| path.metadata().is_ok_and(|found| found.mode() & 0o001 != 0);
+    let chosen = std::env::temp_dir().canonicalize().ok();
+    chosen
+        .filter(|path| path.ancestors().all(open_to_all))
+        .unwrap_or_else(|| "/tmp".into())
+}
+
+fn random_hex<const BYTES: usize>() -> Result<String> {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("no randomness: {error}"))?;
+    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+}

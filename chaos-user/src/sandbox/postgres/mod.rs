@@ -1,0 +1,136 @@
+//! A real Postgres that lives as long as the run.
+
+mod cluster;
+mod locate;
+
+use std::fs;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::cluster::{Cluster, SUPERUSER};
+pub use self::locate::find_postgres;
+use super::Sandbox;
+use super::process::Process;
+use super::undo::Undo;
+use crate::experiment::Dsn;
+
+const START_LIMIT: Duration = Duration::from_secs(60);
+const PORT_ATTEMPTS: u32 = 5;
+
+/// The data is thrown away, so nothing is spent on keeping it.
+const SETTINGS: [&str; 7] = [
+    "fsync=off",
+    "full_page_writes=off",
+    "shared_buffers=64MB",
+    // In the data folder, and so removed with it.
+    "dynamic_shared_memory_type=mmap",
+    // A connection over a Unix socket would be out of every fault's reach.
+    "unix_socket_directories=",
+    "logging_collector=off",
+    "log_destination=stderr",
+];
+
+pub struct Postgres {
+    pub dsn: Dsn,
+    pub port: u16,
+    pub pid: u32,
+}
+
+impl Sandbox {
+    pub async fn start_postgres(&self, agents: u32) -> Result<Postgres> {
+        let (programs, _) = tokio::task::spawn_blocking(find_postgres).await??;
+        let cluster = Cluster::create(self, programs).await?;
+        for _ in 0..PORT_ATTEMPTS {
+            let (port, addresses) = free_port()?;
+            let Some(pid) = self.serve(&cluster, port, addresses, agents).await? else {
+                continue;
+            };
+            let dsn = Dsn::from_pairs([
+                ("host", "127.0.0.1"),
+                ("port", port.to_string().as_str()),
+                ("user", SUPERUSER),
+                ("password", cluster.password.as_str()),
+                ("dbname", "postgres"),
+                // Said outright, to overrule a PGSSLMODE that the agents would inherit.
+                ("sslmode", "disable"),
+            ]);
+            return Ok(Postgres { dsn, port, pid });
+        }
+        bail!("Postgres lost {PORT_ATTEMPTS} free ports in a row to other programs; try again")
+    }
+
+    /// The postmaster's PID once it is ready, or `None` when another program took the port first.
+    async fn serve(
+        &self,
+        cluster: &Cluster,
+        port: u16,
+        addresses: &str,
+        agents: u32,
+    ) -> Result<Option<u32>> {
+        let mut command = cluster.command("postgres");
+        let chosen = [
+            format!("port={port}"),
+            format!("listen_addresses={addresses}"),
+            format!("max_connections={}", max_connections(agents)),
+        ];
+        for setting in SETTINGS
+            .into_iter()
+            .chain(chosen.iter().map(String::as_str))
+        {
+            command.args(["-c", setting]);
+        }
+        let (mut child, log) = cluster.start(command).await?;
+        let pid = child.id().context("Postgres has no PID")?;
+        let stop = Undo::Server(Process::identify(pid)?);
+        self.journal().record(stop.clone())?;
+
+        let began = Instant::now();
+        let mut ended = None;
+        while ended.is_none() && !is_ready(cluster, pid) {
+            ensure!(
+                began.elapsed() < START_LIMIT,
+                "Postgres did not get ready{}",
+                log.tail()
+            );
+            tokio::time::sleep(Duration::from_millis(3)).await;
+            ended = child.try_wait()?;
+        }
+        self.state().servers.push(child);
+        // With one of its two addresses taken, Postgres only warns.
+        if log.tail().contains("could not bind") {
+            tokio::task::spawn_blocking(move || stop.perform()).await??;
+            return Ok(None);
+        }
+        match ended {
+            Some(status) => bail!("Postgres did not start ({status}){}", log.tail()),
+            None => Ok(Some(pid)),
+        }
+    }
+}
+
+/// A pool of ten is the usual default, and a cut connection may keep its slot for a while.
+fn max_connections(agents: u32) -> u32 {
+    agents.saturating_mul(20).saturating_add(100).min(5000)
+}
+
+/// Reads the status line of postmaster.pid, as pg_ctl does.
+fn is_ready(cluster: &Cluster, pid: u32) -> bool {
+    let text = fs::read_to_string(cluster.data().join("postmaster.pid")).unwrap_or_default();
+    let lines: Vec<_> = text.lines().map(str::trim).collect();
+    lines.first() == Some(&pid.to_string().as_str()) && lines.get(7) == Some(&"ready")
+}
+
+/// A port that was free a moment ago, and the loopback addresses that this host has.
+fn free_port() -> Result<(u16, &'static str)> {
+    let ipv4 = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+        .context("cannot listen on 127.0.0.1; is the loopback interface up?")?;
+    let port = ipv4.local_addr()?.port();
+    Ok(match TcpListener::bind((Ipv6Addr::LOCALHOST, port)) {
+        Err(error) if error.kind() != ErrorKind::AddrInUse => (port, "127.0.0.1"),
+        // A port that is taken on ::1 alone shows in the log like any other lost race.
+        _ => (port, "127.0.0.1,::1"),
+    })
+}

@@ -1,0 +1,100 @@
+//! A process, named so that another with the same PID is never mistaken for it.
+
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    /// In clock ticks since boot.
+    started: u64,
+    boot: String,
+}
+
+/// A pidfd: it stays with its process whatever becomes of the PID.
+pub struct Handle(OwnedFd);
+
+impl Process {
+    pub fn identify(pid: u32) -> Result<Self> {
+        let stat = procfs::process::Process::new(pid.try_into()?)
+            .and_then(|process| process.stat())
+            .with_context(|| format!("cannot look at process {pid}"))?;
+        Ok(Self {
+            pid,
+            started: stat.starttime,
+            boot: procfs::sys::kernel::random::boot_id()?,
+        })
+    }
+
+    /// `None` when the process is gone.
+    pub fn open(&self) -> Option<Handle> {
+        // SAFETY: pidfd_open takes no pointer.
+        let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, self.pid, 0) }).ok()?;
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        let handle = Handle(unsafe { OwnedFd::from_raw_fd(fd as i32) });
+        // Compared after opening, so the PID cannot change hands between the check and a signal.
+        (Self::identify(self.pid).ok()? == *self).then_some(handle)
+    }
+}
+
+impl Handle {
+    /// A process that has just ended is no error.
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        let (fd, no_info) = (self.0.as_raw_fd(), std::ptr::null::<libc::siginfo_t>());
+        // SAFETY: the only pointer is null, which pidfd_send_signal allows.
+        let sent =
+            unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal as i32, no_info, 0) };
+        match Errno::result(sent) {
+            Ok(_) | Err(Errno::ESRCH) => Ok(()),
+            Err(error) => Err(error).with_context(|| format!("cannot send {signal}")),
+        }
+    }
+
+    /// Blocks, and tells whether the process ended in time. It need not be our child.
+    pub fn ends_within(&self, limit: Duration) -> bool {
+        let limit = PollTimeout::try_from(limit).unwrap_or(PollTimeout::MAX);
+        loop {
+            match poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], limit) {
+                Err(Errno::EINTR) => {}
+                outcome => return outcome == Ok(1),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn only_the_very_process_can_be_signalled() {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let process = Process::identify(child.id()).unwrap();
+        let earlier_holder = Process {
+            started: process.started - 1,
+            ..process.clone()
+        };
+        let earlier_boot = Process {
+            boot: "another".into(),
+            ..process.clone()
+        };
+        assert!(earlier_holder.open().is_none());
+        assert!(earlier_boot.open().is_none());
+
+        let handle = process.open().unwrap();
+        assert!(!handle.ends_within(Duration::ZERO));
+        handle.signal(Signal::SIGKILL).unwrap();
+        assert!(handle.ends_within(Duration::from_secs(30)));
+        assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
+        assert!(process.open().is_none());
+    }
+}

@@ -1,0 +1,117 @@
+//! A run's folder under the runtime directory. A shared lock on it shows that the run is alive.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use nix::unistd::Uid;
+
+use super::journal::Journal;
+use super::undo::Undo;
+
+pub struct RunFolder {
+    path: PathBuf,
+    _lock: File,
+}
+
+/// The folder that holds every run's, made if it is missing.
+pub fn runs_folder() -> Result<PathBuf> {
+    let runtime = std::env::var_os("PGCHAOS_RUNTIME_DIR").filter(|path| !path.is_empty());
+    let runtime = std::path::absolute(runtime.unwrap_or_else(|| "/run/pgchaos".into()))?;
+    let runs = runtime.join("runs");
+    let make = |path, mode| DirBuilder::new().recursive(true).mode(mode).create(path);
+    make(&runtime, 0o755).and_then(|()| make(&runs, 0o700)).with_context(|| {
+        format!(
+            "cannot make {}; run pgchaos with sudo, or name another folder in PGCHAOS_RUNTIME_DIR",
+            runs.display()
+        )
+    })?;
+    ensure_private(&runs, &fs::symlink_metadata(&runs)?)?;
+    Ok(runs)
+}
+
+/// A journal tells root what to run and remove, so nobody else may have had a hand in it.
+fn ensure_private(path: &Path, found: &fs::Metadata) -> Result<()> {
+    ensure!(
+        found.is_dir() && found.uid() == Uid::effective().as_raw() && found.mode() & 0o022 == 0,
+        "{} is not a folder that only root can write to; remove it, or name another in \
+         PGCHAOS_RUNTIME_DIR",
+        path.display()
+    );
+    Ok(())
+}
+
+impl RunFolder {
+    pub fn create(path: &Path) -> Result<Self> {
+        // Until it is locked, another run's sweep may take the new folder for a dead run's.
+        loop {
+            DirBuilder::new()
+                .mode(0o700)
+                .create(path)
+                .with_context(|| format!("cannot make {}", path.display()))?;
+            if let Some(folder) = Self::join(path)? {
+                return Ok(folder);
+            }
+        }
+    }
+
+    /// Keeps the run alive. `None` when it has been swept away.
+    pub fn join(path: &Path) -> Result<Option<Self>> {
+        Self::lock(path, |folder| {
+            folder.lock_shared().map_err(TryLockError::Error)
+        })
+    }
+
+    /// `None` while pgchaos or its guardian lives, or when another sweep was first.
+    pub fn claim_if_dead(path: &Path) -> Result<Option<Self>> {
+        Self::lock(path, File::try_lock)
+    }
+
+    fn lock(path: &Path, how: fn(&File) -> Result<(), TryLockError>) -> Result<Option<Self>> {
+        let lock = match File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            opened => opened.with_context(|| format!("cannot open {}", path.display()))?,
+        };
+        ensure_private(path, &lock.metadata()?)?;
+        match how(&lock) {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            locked => locked.with_context(|| format!("cannot lock {}", path.display()))?,
+        }
+        Ok(path.exists().then(|| Self {
+            path: path.to_owned(),
+            _lock: lock,
+        }))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn journal_path(&self) -> PathBuf {
+        self.path.join("journal")
+    }
+
+    /// The guardian makes this when the heartbeat stops, and lists in it what it could not undo.
+    pub fn lapse_path(&self) -> PathBuf {
+        self.path.join("lapsed")
+    }
+
+    /// Removes the run's cgroup and then the folder, unless an entry is left for a sweep to retry.
+    /// The caller must not be inside that cgroup.
+    pub fn retire(&self, journal: &Journal) -> Result<()> {
+        let contents = journal.read()?;
+        if let Some(cgroup) = contents.cgroup {
+            cgroup.destroy()?;
+        }
+        if contents.pending.is_empty() {
+            self.remove()?;
+        }
+        Ok(())
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        Undo::Folder(self.path.clone()).perform()
+    }
+}

@@ -1,0 +1,99 @@
+//! Clearing up after runs that died together with their guardians.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::journal::Journal;
+use super::run_folder::RunFolder;
+
+/// A sentence for each dead run. Trouble with one is told, and never stops the new run.
+pub fn sweep(runs: &Path) -> Vec<String> {
+    let entries = fs::read_dir(runs).into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| {
+            let run = entry.file_name();
+            let run = run.display();
+            match sweep_one(&entry.path()) {
+                Ok(None) => None,
+                Ok(Some(what)) => Some(format!("swept up after the dead run {run}: {what}")),
+                Err(error) => Some(format!("cannot sweep up after the run {run}: {error:#}")),
+            }
+        })
+        .collect()
+}
+
+fn sweep_one(path: &Path) -> Result<Option<String>> {
+    const MOST_TOLD: usize = 8;
+    let Some(folder) = RunFolder::claim_if_dead(path)? else {
+        return Ok(None);
+    };
+    if !folder.journal_path().exists() {
+        return folder.remove().map(|()| None);
+    }
+    let journal = Journal::reopen(&folder.journal_path())?;
+    let outcome = journal.undo_all()?;
+    folder.retire(&journal)?;
+    // What fails even now is told this once, not at every start to come.
+    folder.remove()?;
+
+    let mut told = outcome.undone;
+    if told.len() > MOST_TOLD {
+        let rest = told.split_off(MOST_TOLD);
+        told.push(format!("undid {} more", rest.len()));
+    }
+    told.push("removed its journal".into());
+    told.extend(outcome.failures);
+    Ok(Some(told.join("; ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::super::cgroup::Cgroup;
+    use super::super::undo::Undo;
+    use super::*;
+
+    /// Unlocked, so dead. Its journal names the folder `data`.
+    fn dead_run(top: &Path) -> std::path::PathBuf {
+        let run = top.join("runs/old");
+        fs::create_dir_all(&run).unwrap();
+        fs::set_permissions(&run, fs::Permissions::from_mode(0o700)).unwrap();
+        fs::create_dir(top.join("data")).unwrap();
+        let journal = Journal::create(&run.join("journal"), Cgroup::at(top.join("none"))).unwrap();
+        journal.record(Undo::Folder(top.join("data"))).unwrap();
+        run
+    }
+
+    #[test]
+    fn a_dead_run_is_undone_and_removed() {
+        let top = tempfile::tempdir().unwrap();
+        let run = dead_run(top.path());
+        let told = sweep(run.parent().unwrap());
+        assert!(
+            told[0].starts_with("swept up after the dead run old: removed"),
+            "{told:?}"
+        );
+        assert!(!run.exists() && !top.path().join("data").exists());
+    }
+
+    #[test]
+    fn a_living_run_is_left_alone() {
+        let top = tempfile::tempdir().unwrap();
+        let run = dead_run(top.path());
+        let _alive = RunFolder::join(&run).unwrap().unwrap();
+        assert_eq!(sweep(run.parent().unwrap()), [""; 0]);
+        assert!(top.path().join("data").exists());
+    }
+
+    #[test]
+    fn a_journal_that_others_could_have_written_is_not_obeyed() {
+        let top = tempfile::tempdir().unwrap();
+        let run = dead_run(top.path());
+        fs::set_permissions(&run, fs::Permissions::from_mode(0o777)).unwrap();
+        assert!(sweep(run.parent().unwrap())[0].contains("only root can write"));
+        assert!(top.path().join("data").exists());
+    }
+}

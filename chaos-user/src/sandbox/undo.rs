@@ -1,0 +1,65 @@
+//! The things that would outlive pgchaos, and how each is taken back.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fmt, fs};
+
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+
+use super::cgroup::Cgroup;
+use super::process::Process;
+use super::rollback::Rollback;
+
+const SERVER_STOP_LIMIT: Duration = Duration::from_secs(2);
+
+/// A stored format: add variants, rename nothing.
+///
+/// An entry is written before its deed, and after a lapse two processes may undo it at once. So
+/// undoing must succeed when the deed was never done, or has been undone already.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Undo {
+    /// Kills what runs in a cgroup of our making, and removes it.
+    Cgroup(Cgroup),
+    Folder(PathBuf),
+    /// Lets a postmaster release its shared memory before its cgroup is killed.
+    Server(Process),
+    Rollback(Box<Rollback>),
+}
+
+impl Undo {
+    /// Blocks.
+    pub(super) fn perform(&self) -> Result<()> {
+        match self {
+            Self::Cgroup(cgroup) => cgroup.destroy(),
+            Self::Folder(path) => match fs::remove_dir_all(path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+                outcome => outcome.with_context(|| format!("cannot remove {}", path.display())),
+            },
+            Self::Server(postmaster) => {
+                if let Some(postmaster) = postmaster.open() {
+                    postmaster.signal(Signal::SIGQUIT)?;
+                    // One that takes longer is ended with its cgroup.
+                    postmaster.ends_within(SERVER_STOP_LIMIT);
+                }
+                Ok(())
+            }
+            Self::Rollback(rollback) => rollback.run_once(),
+        }
+    }
+}
+
+/// What was done, once it has been.
+impl fmt::Display for Undo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cgroup(cgroup) => write!(f, "removed the cgroup {}", cgroup.path().display()),
+            Self::Folder(path) => write!(f, "removed {}", path.display()),
+            Self::Server(postmaster) => write!(f, "stopped Postgres (PID {})", postmaster.pid),
+            Self::Rollback(_) => f.write_str("ran the rollback command"),
+        }
+    }
+}
