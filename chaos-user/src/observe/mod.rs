@@ -1,1 +1,10 @@
 //! The observe stage.
+
+mod database;
+mod database_connect;
+mod database_error;
+mod database_passfile;
+mod database_tls;
+pub mod probe;
+
+pub use database::Database;

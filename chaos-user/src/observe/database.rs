@@ -1,0 +1,216 @@
+//! pgchaos's own connection to Postgres, for setting up and for reading the evidence.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::TryStreamExt;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+use tokio_postgres::{SimpleQueryMessage, SimpleQueryRow};
+
+use super::database_connect::{Connection, connect};
+use super::database_error::{explain, is_lost_connection};
+use crate::experiment::Dsn;
+use crate::history::Repeated;
+
+const QUERY_LIMIT: Duration = Duration::from_secs(30);
+const SCRIPT_LIMIT: Duration = Duration::from_secs(600);
+/// The server's own timeout gives the better message and frees its backend, so ours comes later.
+const SERVER_HEAD_START: Duration = Duration::from_secs(2);
+
+/// Connects when it is first used. A call may be dropped at any point.
+pub struct Database {
+    dsn: Dsn,
+    query_limit: Duration,
+    /// A connection is taken out while in use, so one left in mid-query is never used again.
+    idle: Mutex<Option<Connection>>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Rows {
+    pub count: u64,
+    pub sample: Vec<Vec<Option<String>>>,
+}
+
+impl Database {
+    pub fn new(dsn: Dsn) -> Self {
+        Self::with_query_limit(dsn, QUERY_LIMIT)
+    }
+
+    pub(super) fn with_query_limit(dsn: Dsn, query_limit: Duration) -> Self {
+        Self {
+            dsn,
+            query_limit,
+            idle: Mutex::new(None),
+        }
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        self.rows("select 1", 0).await.map(drop)
+    }
+
+    /// Runs statements that may write. They are never sent twice: a lost reply may hide a commit.
+    pub async fn execute_script(&self, sql: &str) -> Result<()> {
+        // A connection of its own, because a script may change settings, as pg_dump's output does.
+        let connection = connect(&self.dsn).await?;
+        let script = async {
+            let limit = format!("set statement_timeout = {}", SCRIPT_LIMIT.as_millis());
+            connection.client.batch_execute(&limit).await?;
+            connection.client.batch_execute(sql).await?;
+            // Behind a pooler the session outlives us.
+            connection
+                .client
+                .batch_execute("reset statement_timeout")
+                .await
+        };
+        within(SCRIPT_LIMIT, script)
+            .await?
+            .map_err(|error| explain(&error, sql, &self.dsn))
+    }
+
+    /// Counts the rows of the user's query, and keeps the first `limit`.
+    pub async fn rows(&self, sql: &str, limit: usize) -> Result<Rows> {
+        self.fold(sql, |rows: &mut Rows, row| {
+            rows.count += 1;
+            if rows.sample.len() < limit {
+                let values = (0..row.len()).map(|column| row.get(column).map(str::to_owned));
+                rows.sample.push(values.collect());
+            }
+        })
+        .await
+    }
+
+    /// How many executions the query lists, and which tasks have more than one.
+    pub async fn executions(&self, sql: &str) -> Result<(u64, Vec<Repeated>)> {
+        // Counted here and not in a wrapping query, so that the user's text is sent as it is.
+        let tally: Tally = self
+            .fold(sql, |tally: &mut Tally, row| match row.try_get(0) {
+                Ok(task) => tally.add(task),
+                Err(_) => tally.lacks_column = true,
+            })
+            .await?;
+        if tally.lacks_column {
+            bail!("the executions query has no column; its first must name the task");
+        }
+        Ok(tally.summary())
+    }
+
+    async fn fold<T: Default>(
+        &self,
+        sql: &str,
+        add: impl Fn(&mut T, &SimpleQueryRow),
+    ) -> Result<T> {
+        let mut idle = self.idle.lock().await;
+        let mut may_retry = true;
+        loop {
+            let connection = match idle.take() {
+                Some(connection) => connection,
+                None => connect(&self.dsn).await?,
+            };
+            match within(self.query_limit, self.read_only(&connection, sql, &add)).await? {
+                Ok(folded) => {
+                    *idle = Some(connection);
+                    return folded.context("this statement gives no rows; a query is needed");
+                }
+                Err(error) if may_retry && is_lost_connection(&error) => may_retry = false,
+                Err(error) => return Err(explain(&error, sql, &self.dsn)),
+            }
+        }
+    }
+
+    /// `None` when `sql` turns out not to be a query.
+    async fn read_only<T: Default>(
+        &self,
+        Connection { client, .. }: &Connection,
+        sql: &str,
+        add: &impl Fn(&mut T, &SimpleQueryRow),
+    ) -> Result<Option<T>, tokio_postgres::Error> {
+        // Set for the transaction only, which is all that a pooler keeps together.
+        let limit = self.query_limit.as_millis().clamp(1, i32::MAX as u128);
+        client
+            .batch_execute(&format!(
+                "begin read only; set local statement_timeout = {limit}"
+            ))
+            .await?;
+        // Parse refuses several statements, one of which could end the read-only transaction. The
+        // simple protocol then gives every type as text.
+        drop(client.prepare(sql).await?);
+        let mut messages = pin!(client.simple_query_raw(sql).await?);
+        let mut folded = None;
+        while let Some(message) = messages.try_next().await? {
+            match message {
+                SimpleQueryMessage::RowDescription(_) => folded = Some(T::default()),
+                SimpleQueryMessage::Row(row) => add(folded.get_or_insert_default(), &row),
+                _ => {}
+            }
+            // Rows that have arrived are ready at once, and must not starve the heartbeat.
+            tokio::task::consume_budget().await;
+        }
+        client.batch_execute("rollback").await?;
+        Ok(folded)
+    }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T> {
+    timeout(limit + SERVER_HEAD_START, work).await.map_err(|_| {
+        anyhow!(
+            "Postgres did not answer within {}",
+            humantime::format_duration(limit)
+        )
+    })
+}
+
+#[derive(Default)]
+struct Tally {
+    executions: HashMap<Box<str>, u64>,
+    lacks_column: bool,
+}
+
+impl Tally {
+    fn add(&mut self, task: Option<&str>) {
+        if let Some(task) = task {
+            *self.executions.entry(task.into()).or_default() += 1;
+        }
+    }
+
+    /// The most repeated come first, and among equals task 9 comes before task 10.
+    fn summary(self) -> (u64, Vec<Repeated>) {
+        let total = self.executions.values().sum();
+        let over_once = self
+            .executions
+            .into_iter()
+            .filter(|(_, executions)| *executions > 1);
+        let mut repeated: Vec<_> = over_once
+            .map(|(task, executions)| Repeated {
+                task: task.into(),
+                executions,
+            })
+            .collect();
+        repeated.sort_by(|a, b| {
+            (b.executions, a.task.len(), &a.task).cmp(&(a.executions, b.task.len(), &b.task))
+        });
+        (total, repeated)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeats_are_ranked_and_null_is_no_task() {
+        let mut tally = Tally::default();
+        for task in ["10", "9", "once", "x", "10", "x", "9", "x"] {
+            tally.add(Some(task));
+            tally.add(None);
+        }
+        let (total, repeated) = tally.summary();
+        let found: Vec<_> = repeated
+            .iter()
+            .map(|it| (it.task.as_str(), it.executions))
+            .collect();
+        assert_eq!((total, found), (8, vec![("x", 3), ("9", 2), ("10", 2)]));
+    }
+}

@@ -1,0 +1,160 @@
+//! libpq's `sslmode`, `sslrootcert`, `sslcert` and `sslkey`, on rustls.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::database_connect::Settings;
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc"
+)]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+pub fn mode(settings: &Settings) -> String {
+    // Anyone can get a certificate from the system's authorities, so only the name proves much.
+    let trusts_system = settings.get("sslrootcert").as_deref() == Some("system");
+    let default = if trusts_system {
+        "verify-full"
+    } else {
+        "prefer"
+    };
+    settings.get("sslmode").unwrap_or_else(|| default.into())
+}
+
+pub fn connector(settings: &Settings, mode: &str) -> Result<MakeRustlsConnect> {
+    let provider = provider();
+    let verifier = Verifier {
+        trusted: trusted(settings, mode)?,
+        checks_name: mode == "verify-full",
+        algorithms: provider.signature_verification_algorithms,
+    };
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+
+    let mut config = match settings.file("sslcert", ".postgresql/postgresql.crt") {
+        Some(certificate) if mode != "disable" => {
+            let key = settings.file("sslkey", ".postgresql/postgresql.key");
+            let key = key.context("there is a client certificate, but no sslkey")?;
+            let key = PrivateKeyDer::from_pem_file(&key)
+                .with_context(|| format!("cannot read {} as an unencrypted key", key.display()))?;
+            builder.with_client_auth_cert(certificates(&certificate)?, key)?
+        }
+        _ => builder.with_no_client_auth(),
+    };
+    // Postgres 17 insists on this for direct negotiation.
+    config.alpn_protocols = vec![b"postgresql".to_vec()];
+    Ok(MakeRustlsConnect::new(config))
+}
+
+/// `None` when the mode asks for encryption alone.
+fn trusted(settings: &Settings, mode: &str) -> Result<Option<Vec<CertificateDer<'static>>>> {
+    let must_verify = mode.starts_with("verify");
+    match settings.file("sslrootcert", ".postgresql/root.crt") {
+        _ if mode == "disable" => Ok(None),
+        Some(path) if path == Path::new("system") => {
+            ensure!(
+                mode == "verify-full",
+                "sslrootcert=system needs sslmode=verify-full"
+            );
+            Ok(Some(rustls_native_certs::load_native_certs().certs))
+        }
+        // As in libpq, a root certificate that is there is used in the weaker modes too.
+        Some(path) if must_verify || path.exists() => certificates(&path).map(Some),
+        None if must_verify => bail!(
+            "sslmode={mode} needs a root certificate; name its file in sslrootcert, or say \
+             sslrootcert=system"
+        ),
+        _ => Ok(None),
+    }
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let found: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("cannot read the certificates in {}", path.display()))?;
+    ensure!(
+        !found.is_empty(),
+        "{} holds no PEM certificate",
+        path.display()
+    );
+    Ok(found)
+}
+
+#[derive(Debug)]
+struct Verifier {
+    trusted: Option<Vec<CertificateDer<'static>>>,
+    checks_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        presented: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if let Some(trusted) = &self.trusted {
+            let parsed = ParsedCertificate::try_from(presented)?;
+            // A self-signed certificate given as its own root is common, and webpki has no chain
+            // for it.
+            if !trusted.contains(presented) {
+                let mut roots = RootCertStore::empty();
+                roots.add_parsable_certificates(trusted.iter().cloned());
+                let algorithms = self.algorithms.all;
+                verify_server_cert_signed_by_trust_anchor(
+                    &parsed,
+                    &roots,
+                    intermediates,
+                    now,
+                    algorithms,
+                )?;
+            }
+            if self.checks_name {
+                verify_server_name(&parsed, name)?;
+            }
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

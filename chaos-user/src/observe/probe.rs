@@ -1,0 +1,215 @@
+//! The user's own test of health, `[health]`, asked again and again.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::MissedTickBehavior;
+use ureq::http::Uri;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+use super::{Database, database_tls};
+use crate::experiment::{Dsn, Health, Probe, scrub};
+use crate::sandbox::Runner;
+
+/// Sends each answer, healthy or not and why, until the receiver is dropped.
+pub fn watch(
+    health: Health,
+    folder: impl Into<PathBuf>,
+    dsn: Option<Dsn>,
+    runner: Runner,
+) -> mpsc::Receiver<(bool, String)> {
+    let (answers, receiver) = mpsc::channel(16);
+    let folder = folder.into();
+    tokio::spawn(async move {
+        let Health {
+            probe,
+            interval,
+            timeout,
+        } = health;
+        let database = dsn
+            .clone()
+            .map(|dsn| Database::with_query_limit(dsn, timeout));
+        let mut ticks = tokio::time::interval(interval.max(Duration::from_millis(1)));
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let keep_asking = async {
+            loop {
+                ticks.tick().await;
+                let answer = match &probe {
+                    Probe::Command(argv) => {
+                        let ran = runner.run(argv, &folder, dsn.as_ref(), timeout).await;
+                        ran.map(|()| format!("`{}` succeeded", argv[0]))
+                    }
+                    Probe::Http(url) => ask_http(url.clone(), timeout).await,
+                    Probe::Sql(sql) => ask_sql(database.as_ref(), sql, timeout).await,
+                };
+                let healthy = answer.is_ok();
+                let detail = answer.unwrap_or_else(|error| format!("{error:#}"));
+                if answers.send((healthy, detail)).await.is_err() {
+                    break;
+                }
+            }
+        };
+        tokio::select! {
+            () = keep_asking => {}
+            () = answers.closed() => {}
+        }
+    });
+    receiver
+}
+
+async fn ask_sql(database: Option<&Database>, sql: &str, limit: Duration) -> Result<String> {
+    let database = database.context("a query needs a `dsn` under [postgres]")?;
+    let rows = tokio::time::timeout(limit, database.rows(sql, 1))
+        .await
+        .map_err(|_| anyhow!("no answer within {}", humantime::format_duration(limit)))??;
+    judge_row(rows.sample.first())
+}
+
+fn judge_row(row: Option<&Vec<Option<String>>>) -> Result<String> {
+    match row.map(|row| row.first()) {
+        None => bail!("the query gave no row"),
+        Some(None) => Ok("the query gave a row".into()),
+        Some(Some(None)) => bail!("the query gave null"),
+        Some(Some(Some(value))) => {
+            ensure!(
+                !matches!(value.as_str(), "f" | "false"),
+                "the query gave false"
+            );
+            ensure!(value.parse() != Ok(0.0), "the query gave 0");
+            Ok(if value == "t" {
+                "the query gave true".into()
+            } else {
+                format!("the query gave {value:.80}")
+            })
+        }
+    }
+}
+
+async fn ask_http(url: String, limit: Duration) -> Result<String> {
+    let (sender, answer) = oneshot::channel();
+    // The runtime would wait for one of its own blocking threads before pgchaos could exit.
+    std::thread::Builder::new()
+        .name("health-http".into())
+        .spawn(move || {
+            let _nobody_waits = sender.send(get(&url, limit));
+        })?;
+    answer.await?
+}
+
+fn get(url: &str, limit: Duration) -> Result<String> {
+    let uri: Uri = url.parse().context("the URL is malformed")?;
+    let mut config = ureq::Agent::config_builder()
+        .timeout_global(Some(limit))
+        .http_status_as_error(false)
+        // A redirect to a login page is no sign of health.
+        .max_redirects(0)
+        .user_agent("pgchaos");
+    if uri.scheme_str() == Some("https") {
+        config = config.tls_config(tls());
+    }
+    if uri.host().is_some_and(is_loopback) {
+        config = config.proxy(None);
+    }
+    let response = config.build().new_agent().get(uri).call();
+    let status = response
+        .map_err(|error| anyhow!("GET failed: {}", scrub(&error.to_string(), &[])))?
+        .status();
+    ensure!(status.is_success(), "GET answered {status}");
+    Ok(format!("GET answered {status}"))
+}
+
+/// The host's own authorities come first, since an internal service may well use a private one.
+fn tls() -> TlsConfig {
+    let native = rustls_native_certs::load_native_certs().certs;
+    let roots = if native.is_empty() {
+        RootCerts::WebPki
+    } else {
+        native
+            .iter()
+            .map(|root| Certificate::from_der(root).to_owned())
+            .into()
+    };
+    TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(database_tls::provider())
+        .root_certs(roots)
+        .build()
+}
+
+fn is_loopback(host: &str) -> bool {
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        Err(_) => host
+            .rsplit('.')
+            .next()
+            .is_some_and(|top| top.eq_ignore_ascii_case("localhost")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    fn answer_once(head: &'static str) -> Result<String> {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/health", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            BufReader::new(&stream)
+                .lines()
+                .find(|line| line.as_ref().unwrap().is_empty());
+            write!(stream, "HTTP/1.1 {head}\r\nContent-Length: 0\r\n\r\n").unwrap();
+        });
+        get(&url, Duration::from_secs(30))
+    }
+
+    #[test]
+    fn only_a_2xx_is_healthy() {
+        assert_eq!(
+            answer_once("204 No Content").unwrap(),
+            "GET answered 204 No Content"
+        );
+        for (head, status) in [
+            ("503 Busy", "503"),
+            ("302 Found\r\nLocation: /login", "302"),
+        ] {
+            assert!(answer_once(head).unwrap_err().to_string().contains(status));
+        }
+    }
+
+    #[test]
+    fn a_silent_server_is_unhealthy() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let error = get(&url, Duration::from_millis(20)).unwrap_err();
+        assert!(error.to_string().contains("timeout"), "{error}");
+    }
+
+    #[test]
+    fn false_zero_null_and_no_row_are_unhealthy() {
+        let judge = |value: Option<&str>| judge_row(Some(&vec![value.map(String::from)])).is_ok();
+        assert_eq!([Some("t"), Some("3"), Some("ok")].map(judge), [true; 3]);
+        assert_eq!(
+            [Some("f"), Some("0"), Some("0.00"), None].map(judge),
+            [false; 4]
+        );
+        assert!(judge_row(None).is_err());
+    }
+
+    #[test]
+    fn loopback_is_known_in_each_spelling() {
+        assert_eq!(
+            ["localhost", "a.localhost", "127.0.0.2", "[::1]"].map(is_loopback),
+            [true; 4]
+        );
+        assert_eq!(
+            ["localhost.example.com", "192.0.2.1"].map(is_loopback),
+            [false; 2]
+        );
+    }
+}
