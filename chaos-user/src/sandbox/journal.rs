@@ -130,7 +130,7 @@ impl Journal {
         Ok(contents)
     }
 
-    /// Undoes every pending entry, the newest first. Those that fail stay pending. Blocks.
+    /// Undoes every pending entry, the newest first. Failures stay for a retry. Blocks.
     pub(super) fn undo_all(&self) -> Result<Outcome> {
         let mut outcome = Outcome::default();
         for (ticket, undo) in self.read()?.pending.into_iter().rev() {
@@ -139,7 +139,12 @@ impl Journal {
                     self.done(ticket);
                     outcome.undone.push(undo.to_string());
                 }
-                Err(error) => outcome.failures.push(format!("{error:#}")),
+                Err(error) => {
+                    if !undo.can_be_retried() {
+                        self.done(ticket);
+                    }
+                    outcome.failures.push(format!("{error:#}"));
+                }
             }
         }
         Ok(outcome)

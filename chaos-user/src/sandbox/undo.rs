@@ -31,6 +31,10 @@ pub enum Undo {
 }
 
 impl Undo {
+    pub(super) fn can_be_retried(&self) -> bool {
+        !matches!(self, Self::Rollback(_))
+    }
+
     /// Blocks.
     pub(super) fn perform(&self) -> Result<()> {
         match self {
