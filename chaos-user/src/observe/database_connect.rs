@@ -1,22 +1,19 @@
 //! Opening a connection the way libpq would for the invoking user.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use tokio::task::AbortHandle;
-use tokio_postgres::config::{ChannelBinding, SslMode, SslNegotiation, TargetSessionAttrs};
+use tokio_postgres::config::SslMode;
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::database_error::explain;
-use super::{database_passfile, database_tls};
+use super::database_settings::{Settings, default_host, login};
+use super::database_tls;
 use crate::experiment::{DEFAULT_PORT, Dsn, Refusal};
-use crate::sandbox::Invoker;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
-/// Where distributions put the socket. Upstream's own choice is /tmp.
-const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 
 pub struct Connection {
     pub client: Client,
@@ -30,29 +27,6 @@ impl Drop for Connection {
     }
 }
 
-/// The connection string, and the user whose files fill its gaps.
-pub struct Settings {
-    dsn: Dsn,
-    invoker: Invoker,
-}
-
-impl Settings {
-    pub fn get(&self, keyword: &str) -> Option<String> {
-        self.dsn.get(keyword).map(str::to_owned)
-    }
-
-    /// The file that `keyword` names, else the one in the user's home if it is there.
-    pub fn file(&self, keyword: &str, in_home: &str) -> Option<PathBuf> {
-        let usual = || Some(self.invoker.home().join(in_home)).filter(|path| path.exists());
-        self.get(keyword).map(PathBuf::from).or_else(usual)
-    }
-
-    fn list(&self, keyword: &str) -> Vec<String> {
-        self.get(keyword)
-            .map_or(vec![], |list| list.split(',').map(str::to_owned).collect())
-    }
-}
-
 /// One way to reach one server.
 struct Attempt {
     place: String,
@@ -63,12 +37,7 @@ struct Attempt {
 pub async fn connect(dsn: &Dsn) -> Result<Connection> {
     let owned = dsn.clone();
     // This reads the user database, the password file and certificates.
-    let plan = move || {
-        attempts(&Settings {
-            dsn: owned,
-            invoker: Invoker::detect(),
-        })
-    };
+    let plan = move || attempts(&Settings::new(owned));
     let mut failures: Vec<String> = Vec::new();
     let mut silent = None;
     for Attempt { place, config, tls } in tokio::task::spawn_blocking(plan).await?? {
@@ -109,6 +78,10 @@ fn cure(cause: &str) -> &'static str {
         "; put the password in the dsn, PGPASSWORD or ~/.pgpass"
     } else if cause.contains("Peer authentication") {
         "; pgchaos connects as root, so name a TCP host and a password in the dsn"
+    } else if cause.contains("UnsupportedCertVersion") {
+        "; the server's certificate is X.509 version 1, so reissue it with a subjectAltName"
+    } else if cause.contains("invalid peer certificate") {
+        "; check sslrootcert, and that the host is among the certificate's subjectAltNames"
     } else if cause.contains("error connecting") || cause.contains("no answer") {
         "; check that the server runs, and that the dsn reaches it from this host"
     } else {
@@ -161,75 +134,13 @@ fn attempts(settings: &Settings) -> Result<Vec<Attempt>> {
     Ok(attempts)
 }
 
-fn login(settings: &Settings, host: &str, port: u16) -> Config {
-    let user = settings
-        .get("user")
-        .unwrap_or_else(|| settings.invoker.name().to_owned());
-    let database = settings.get("dbname").unwrap_or_else(|| user.clone());
-    let mut config = Config::new();
-    config
-        .host(host)
-        .port(port)
-        .user(&user)
-        .dbname(&database)
-        .application_name("pgchaos-observer");
-
-    let stored = || {
-        let host = if SOCKET_FOLDERS.contains(&host) {
-            "localhost"
-        } else {
-            host
-        };
-        let file = settings.file("passfile", ".pgpass")?;
-        database_passfile::password(&file, [host, &port.to_string(), &database, &user])
-    };
-    if let Some(password) = settings.get("password").or_else(stored) {
-        config.password(password);
-    }
-    if let Some(options) = settings.get("options") {
-        config.options(options);
-    }
-    if let Some(seconds @ 1..) = settings
-        .get("connect_timeout")
-        .and_then(|text| text.parse().ok())
-    {
-        config.connect_timeout(Duration::from_secs(seconds));
-    }
-    config.channel_binding(match settings.get("channel_binding").as_deref() {
-        Some("disable") => ChannelBinding::Disable,
-        Some("require") => ChannelBinding::Require,
-        _ => ChannelBinding::Prefer,
-    });
-    config.target_session_attrs(match settings.get("target_session_attrs").as_deref() {
-        Some("read-write" | "primary") => TargetSessionAttrs::ReadWrite,
-        Some("read-only" | "standby") => TargetSessionAttrs::ReadOnly,
-        _ => TargetSessionAttrs::Any,
-    });
-    if settings.get("sslnegotiation").as_deref() == Some("direct") {
-        config.ssl_negotiation(SslNegotiation::Direct);
-    }
-    config
-}
-
-fn default_host(port: u16) -> String {
-    let has_socket = |folder: &&str| PathBuf::from(format!("{folder}/.s.PGSQL.{port}")).exists();
-    SOCKET_FOLDERS
-        .into_iter()
-        .find(has_socket)
-        .unwrap_or("localhost")
-        .to_owned()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn planned(pairs: &[(&str, &str)]) -> Result<Vec<(String, SslMode)>> {
         let dsn = Dsn::from_pairs(pairs.iter().copied());
-        let attempts = attempts(&Settings {
-            dsn,
-            invoker: Invoker::detect(),
-        })?;
+        let attempts = attempts(&Settings::new(dsn))?;
         Ok(attempts
             .into_iter()
             .map(|it| (it.place, it.config.get_ssl_mode()))
