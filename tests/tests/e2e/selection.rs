@@ -34,7 +34,7 @@ fn existing_spares_what_opens_later() {
 fn a_reset_of_new_connections_spares_what_was_open() {
     let scene = Scene::create();
     let open = scene.connect();
-    let _run = scene.inject("reset --connections new --every 200ms");
+    let _run = scene.inject("reset --connections new");
     let later = scene
         .agent
         .connect_within(scene.postgres.address(), patience());
@@ -43,13 +43,13 @@ fn a_reset_of_new_connections_spares_what_was_open() {
 }
 
 #[test]
-fn skip_and_times_count_the_connections_of_a_trigger() {
+fn skip_and_times_count_new_connections() {
     let scene = Scene::create();
-    let _run = scene.inject("reset --when connect --skip 2 --times 3");
-    assert_eq!(
-        failures(&scene, 7),
-        [false, false, true, true, true, false, false]
-    );
+    for kind in ["refuse", "reset --connections new"] {
+        let _run = scene.inject(&format!("{kind} --skip 2 --times 3"));
+        let expected = [false, false, true, true, true, false, false];
+        assert_eq!(failures(&scene, 7), expected, "{kind}");
+    }
 }
 
 #[test]

@@ -6,6 +6,8 @@ use std::process::Command;
 use pgchaos_tests::*;
 use tempfile::TempDir;
 
+const STORE: &str = "/var/lib/containers";
+
 /// It needs no image: the agent and the libraries are the guest's, mounted into an empty root.
 struct Container {
     name: String,
@@ -15,6 +17,9 @@ struct Container {
 impl Container {
     fn new() -> Self {
         host::require_guest();
+        // Podman's store cannot live on the overlay that is the guest's root.
+        std::fs::create_dir_all(STORE).unwrap();
+        output_of(Command::new("mount").args(["-t", "tmpfs", "tmpfs", STORE]));
         Self {
             name: host::unique_name(),
             root: host::scratch_folder(),
