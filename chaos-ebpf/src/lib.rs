@@ -1,7 +1,33 @@
-//! What the kernel programs and user space share.
+//! What pgchaos's kernel programs and its user space share: the types that cross between them,
+//! and the decisions, which do no I/O and so run on the host too.
+//!
+//! This crate is a part of pgchaos, and promises no stable interface.
 #![cfg_attr(not(test), no_std)]
+#![cfg_attr(
+    target_arch = "bpf",
+    feature(core_intrinsics),
+    allow(internal_features)
+)]
+#![doc(hidden)]
 
+pub mod atomic;
+mod chance;
+mod code;
+mod connection;
+mod decide;
+mod event;
 #[cfg(feature = "object")]
 mod object;
+mod packet;
+mod rule;
+mod settings;
+
+pub use chance::*;
+pub use connection::*;
+pub use decide::*;
+pub use event::*;
 #[cfg(feature = "object")]
 pub use object::OBJECT;
+pub use packet::*;
+pub use rule::*;
+pub use settings::*;

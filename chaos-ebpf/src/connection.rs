@@ -1,0 +1,119 @@
+//! What the kernel keeps for each connection to the service's port.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::code::codes;
+use crate::{Directions, MAX_RULES, Moment, Packet, Standing};
+
+/// A cut connection is held this long past its rule's deadline, so that a trigger at the last
+/// moment still has its follow-up before the withheld message could get through.
+pub const FOLLOW_UP_GRACE: u64 = 2_000_000_000;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Connection {
+    /// 0 for one that was open before the run.
+    pub born: u64,
+    pub netns_cookie: u64,
+    /// Its place among the run's connections, which seeds its chances.
+    pub ordinal: u64,
+    pub packets_at_risk: u64,
+    pub last_request: u64,
+    /// The count of the run's hits when this connection last reported an answer, or a try.
+    pub answered_at_hit: u64,
+    pub tried_at_hit: u64,
+    /// One more than the index of the rule that cut it, or 0.
+    pub cut_by: u64,
+    pub cut_until: u64,
+    /// One more than the bytes of the reply that may yet pass before `counting_rule` lands, or 0.
+    pub countdown: u64,
+    /// The sequence number up to which the reply has been counted.
+    pub counted_to: u32,
+    pub counting_rule: u8,
+    pub standing: Standing,
+    pub stage: Stage,
+    pub awaits_reply: u8,
+    /// Requests so far, up to 255.
+    pub turns: u8,
+    /// A NAT in the agent's own namespace rewrites its packets.
+    pub translated: u8,
+    pub padding: [u8; 6],
+    /// For each rule with a lasting effect, when its hold on this connection ends.
+    pub held_until: [u64; MAX_RULES],
+}
+
+codes! {
+    Stage {
+        /// `connect` was called, and the first SYN is about to leave.
+        CREATED = 0,
+        CONNECTING = 1,
+        OPEN = 2,
+    }
+}
+
+impl Connection {
+    /// One that was open before the programs were attached.
+    pub fn adopted(ordinal: u64, standing: Standing, last_request: u64, awaits: bool) -> Self {
+        Self {
+            ordinal,
+            standing,
+            last_request,
+            awaits_reply: awaits.into(),
+            stage: Stage::OPEN,
+            turns: u8::MAX,
+            ..Self::zeroed()
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_cut(&self, now: u64) -> bool {
+        self.cut_by != 0 && now < self.cut_until
+    }
+
+    /// Takes note of a packet that the agent sends, and names the moment that it marks.
+    #[inline(always)]
+    pub fn note_request(&mut self, packet: &Packet, now: u64) -> Moment {
+        if self.stage == Stage::CREATED {
+            self.stage = Stage::CONNECTING;
+            return Moment::ATTEMPT;
+        }
+        if self.stage == Stage::CONNECTING && !packet.is_syn() {
+            self.stage = Stage::OPEN;
+            if packet.payload == 0 {
+                return Moment::CONNECT;
+            }
+        }
+        if packet.payload == 0 {
+            return Moment::NOW;
+        }
+        self.last_request = now;
+        if self.awaits_reply != 0 {
+            return Moment::NOW;
+        }
+        self.awaits_reply = 1;
+        self.turns = self.turns.saturating_add(1);
+        Moment::REQUEST
+    }
+
+    /// Takes note of a packet that reaches the agent.
+    #[inline(always)]
+    pub fn note_delivery(&mut self, packet: &Packet) {
+        if packet.direction == Directions::REPLY && packet.payload != 0 {
+            self.awaits_reply = 0;
+        }
+    }
+
+    /// Whether a reply segment with these first and last bytes shows the server at work, which
+    /// a handshake or a FATAL does not.
+    #[inline(always)]
+    pub fn is_earnest_answer(&self, head: [u8; 3], tail: [u8; 6], length: u32) -> bool {
+        if let [b'Z', 0, 0, 0, 5, b'I' | b'T' | b'E'] = tail {
+            return true;
+        }
+        // TLS hides ReadyForQuery. The third request at the earliest is the StartupMessage; a
+        // successful login is answered with more parameters than a FATAL has bytes, and even
+        // SCRAM is over by the seventh.
+        const APPLICATION_DATA: [u8; 3] = [0x17, 3, 3];
+        head == APPLICATION_DATA && (self.turns >= 7 || self.turns >= 3 && length >= 300)
+    }
+}

@@ -1,0 +1,238 @@
+//! What one rule does to one packet.
+
+use crate::atomic::{replace_if, take_number};
+use crate::{
+    Connection, Directions, Effect, FOLLOW_UP_GRACE, MAX_RULES, Moment, Packet, Rule, Tally, ahead,
+    mix,
+};
+
+/// A packet, with what it means for its connection.
+#[derive(Clone, Copy)]
+pub struct Occasion {
+    pub packet: Packet,
+    pub now: u64,
+    /// [`Moment::NOW`] when it marks no moment of TCP's.
+    pub moment: Moment,
+    /// The rules that the Postgres framing names.
+    pub framed: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Pass,
+    Drop,
+    Divert,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Decision {
+    pub action: Action,
+    /// Which firing of the rule this packet is, or 0.
+    pub firing: u64,
+    /// The bytes of this packet that lie before the point where the fault lands.
+    pub due_now: u32,
+}
+
+const PASS: Decision = Decision {
+    action: Action::Pass,
+    firing: 0,
+    due_now: 0,
+};
+
+/// `rule` is rule number `index`, and is switched on; `connection` is chosen, and not cut.
+#[inline(always)]
+pub fn decide(
+    index: usize,
+    rule: &Rule,
+    tally: &mut Tally,
+    connection: &mut Connection,
+    occasion: &Occasion,
+) -> Decision {
+    let (index, now, packet) = (index % MAX_RULES, occasion.now, &occasion.packet);
+    if now >= rule.until || connection.born < rule.born_from || connection.born >= rule.born_before
+    {
+        return PASS;
+    }
+    if now < connection.held_until[index] {
+        let action = effect_on(rule, connection, packet);
+        return Decision { action, ..PASS };
+    }
+
+    let mut decision = PASS;
+    if rule.countdown != 0 {
+        match count_down(index, rule, connection, occasion) {
+            Some(due_now) => decision.due_now = due_now,
+            None => return PASS,
+        }
+    } else if rule.moment == Moment::NOW {
+        return take_hold_now(index, rule, tally, connection, packet);
+    } else if !trips(index, rule, occasion) {
+        return PASS;
+    }
+
+    decision.firing = fire(index, rule, tally, connection, now);
+    if decision.firing == 0 {
+        return PASS;
+    }
+    if rule.spares_trigger == 0 {
+        decision.action = effect_on(rule, connection, packet);
+    }
+    decision
+}
+
+/// Holds a connection for user space to end. False if another rule got there first.
+#[inline(always)]
+pub fn claim(index: usize, rule: &Rule, connection: &mut Connection) -> bool {
+    replace_if(&mut connection.cut_by, 0, index as u64 + 1) && {
+        connection.cut_until = rule.until.saturating_add(FOLLOW_UP_GRACE);
+        true
+    }
+}
+
+#[inline(always)]
+fn trips(index: usize, rule: &Rule, occasion: &Occasion) -> bool {
+    if rule.moment == Moment::FRAMED {
+        occasion.framed >> index & 1 != 0
+    } else {
+        rule.moment == occasion.moment
+    }
+}
+
+#[inline(always)]
+fn effect_on(rule: &Rule, connection: &mut Connection, packet: &Packet) -> Action {
+    if rule.effect == Effect::CUT {
+        return Action::Drop;
+    }
+    if rule.effect == Effect::DIVERT {
+        // Bare ACKs pass, so that the agent's TCP sees a live peer.
+        let is_reply = packet.direction == Directions::REPLY && packet.carries_stream();
+        return if is_reply {
+            Action::Divert
+        } else {
+            Action::Pass
+        };
+    }
+    if !rule.directions.include(packet.direction) {
+        return Action::Pass;
+    }
+    let draw = take_number(&mut connection.packets_at_risk);
+    if rule
+        .loss
+        .comes_up(mix(!rule.seed, connection.ordinal), draw)
+    {
+        Action::Drop
+    } else {
+        Action::Pass
+    }
+}
+
+/// A rule with no trigger reports a connection when it first makes a difference to it.
+/// User space sweeps for the rules that cut, as idle connections have no packet to decide on.
+#[inline(always)]
+fn take_hold_now(
+    index: usize,
+    rule: &Rule,
+    tally: &mut Tally,
+    connection: &mut Connection,
+    packet: &Packet,
+) -> Decision {
+    if rule.effect == Effect::CUT || !rule.probability.comes_up(rule.seed, connection.ordinal) {
+        return PASS;
+    }
+    let action = effect_on(rule, connection, packet);
+    if action == Action::Pass {
+        return PASS;
+    }
+    let before = connection.held_until[index];
+    let is_first =
+        before != rule.until && replace_if(&mut connection.held_until[index], before, rule.until);
+    Decision {
+        action,
+        firing: if is_first {
+            take_number(&mut tally.firings) + 1
+        } else {
+            0
+        },
+        due_now: 0,
+    }
+}
+
+/// Once the reply has had its allowance, gives the bytes of this packet that are within it.
+#[inline(always)]
+fn count_down(
+    index: usize,
+    rule: &Rule,
+    connection: &mut Connection,
+    occasion: &Occasion,
+) -> Option<u32> {
+    let packet = &occasion.packet;
+    let is_counting = connection.countdown != 0 && usize::from(connection.counting_rule) == index;
+    if packet.direction == Directions::REQUEST {
+        if trips(index, rule, occasion) {
+            connection.countdown = rule.countdown;
+            connection.counting_rule = index as u8;
+            connection.counted_to = packet.ack;
+        } else if is_counting && occasion.moment == Moment::REQUEST {
+            // The reply was shorter than its allowance.
+            connection.countdown = 0;
+        }
+        return None;
+    }
+    if !is_counting {
+        return None;
+    }
+    let allowed = connection.countdown - 1;
+    let fresh = ahead(connection.counted_to, packet.end());
+    if u64::from(fresh) <= allowed {
+        connection.countdown -= u64::from(fresh);
+        connection.counted_to = connection.counted_to.wrapping_add(fresh);
+        return None;
+    }
+    connection.countdown = 0;
+    Some(ahead(
+        packet.seq,
+        connection.counted_to.wrapping_add(allowed as u32),
+    ))
+}
+
+/// Counts a match. Gives the firing's number if it is one, else 0.
+#[inline(always)]
+fn fire(
+    index: usize,
+    rule: &Rule,
+    tally: &mut Tally,
+    connection: &mut Connection,
+    now: u64,
+) -> u64 {
+    let last_fired = tally.last_fired;
+    if tally.firings >= rule.times || last_fired != 0 && now < last_fired + rule.gap {
+        return 0;
+    }
+    let number = take_number(&mut tally.matches);
+    if number < rule.skip || !rule.probability.comes_up(rule.seed, number) {
+        return 0;
+    }
+    if rule.gap != 0 && !replace_if(&mut tally.last_fired, last_fired, now) {
+        return 0;
+    }
+    // The claim comes before the count, so that a connection that trips on two CPUs at once
+    // uses up one firing.
+    let cuts = rule.effect == Effect::CUT;
+    if cuts && !claim(index, rule, connection) {
+        return 0;
+    }
+    let firing = take_number(&mut tally.firings) + 1;
+    if firing > rule.times {
+        if cuts {
+            connection.cut_by = 0;
+        }
+        return 0;
+    }
+    if !cuts {
+        connection.held_until[index] = now.saturating_add(rule.hold);
+    }
+    firing
+}
+
+#[cfg(test)]
+mod tests;

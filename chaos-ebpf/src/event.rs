@@ -1,0 +1,125 @@
+//! What the kernel tells user space, and the orders that probes carry back.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::code::codes;
+use crate::{Packet, Standing};
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Event {
+    pub at: u64,
+    pub cookie: u64,
+    pub netns_cookie: u64,
+    /// The socket's cgroup, in [`EventKind::OPENED`].
+    pub cgroup: u64,
+    pub ordinal: u64,
+    /// Counts a rule's firings from 1; 0 where user space counts them.
+    pub firing: u64,
+    pub last_request: u64,
+    pub ends: Ends,
+    pub numbers: Numbers,
+    /// The packet that caused the event.
+    pub packet: Packet,
+    /// In [`EventKind::OPENED`]: who connects, and the known process that it descends from.
+    pub pid: u32,
+    pub ancestor: u32,
+    /// In [`EventKind::SEGMENT`]: the rules that divert it.
+    pub rules: u32,
+    /// In [`EventKind::SEGMENT`]: how many bytes follow the event, and how many of them come
+    /// before the point where a counting rule landed.
+    pub captured: u32,
+    pub due_now: u32,
+    pub kind: EventKind,
+    pub rule: u8,
+    pub standing: Standing,
+    pub awaits_reply: u8,
+    pub translated: u8,
+    /// Whether `packet` went on to its receiver.
+    pub passed: u8,
+    pub padding: [u8; 6],
+}
+
+codes! {
+    EventKind {
+        OPENED = 1,
+        CLOSED = 2,
+        /// The agent closed the descriptor of a cut connection.
+        RELEASED = 3,
+        /// The first request since the run's last hit.
+        TRIED = 4,
+        /// The first earnest answer since the run's last hit.
+        ANSWERED = 5,
+        /// A lasting rule took hold of the connection.
+        TOUCHED = 6,
+        /// A rule cut the connection, which now waits for its follow-up.
+        CUT = 7,
+        /// A probe arrived, or a cut connection had a further packet.
+        NUMBERS = 8,
+        /// A diverted segment.
+        SEGMENT = 9,
+    }
+}
+
+/// The socket's own view of its addresses, in network order. IPv4 is mapped into IPv6.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Ends {
+    pub local: [u32; 4],
+    pub remote: [u32; 4],
+    pub local_port: u32,
+    pub interface: u32,
+}
+
+/// From the socket's TCP state. A packet's header alone is not enough with data in flight.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Numbers {
+    pub rcv_nxt: u32,
+    pub snd_una: u32,
+    pub snd_nxt: u32,
+    pub data_segments_sent: u32,
+    pub state: u32,
+}
+
+pub const TCP_ESTABLISHED: u32 = 1;
+pub const TCP_SYN_SENT: u32 = 2;
+pub const TCP_CLOSE_WAIT: u32 = 8;
+
+/// A probe is a forged segment with no flags, which TCP would discard. Its acknowledgment
+/// number is the run's token, and its sequence number is the order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Report,
+    Cut { rule: u8 },
+}
+
+impl Order {
+    pub fn encode(self) -> u32 {
+        match self {
+            Self::Report => 0,
+            Self::Cut { rule } => 0x100 | u32::from(rule),
+        }
+    }
+
+    #[inline(always)]
+    pub fn decode(seq: u32) -> Self {
+        match seq >> 8 {
+            1 => Self::Cut { rule: seq as u8 },
+            _ => Self::Report,
+        }
+    }
+}
+
+/// Counters of the whole run, which only the kernel writes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Totals {
+    pub connections: u64,
+    pub hits: u64,
+    pub lost_events: u64,
+    /// Connections that found the table full, and so were left alone.
+    pub untracked: u64,
+    /// Diverted segments that found their ring full. TCP sends them again.
+    pub lost_segments: u64,
+}

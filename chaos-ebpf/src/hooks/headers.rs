@@ -1,0 +1,71 @@
+//! Finds the TCP header and the payload of a packet, which starts at its IP header.
+
+use aya_ebpf::bindings::__sk_buff;
+use aya_ebpf::helpers::generated::bpf_skb_load_bytes;
+use chaos_ebpf::{Directions, Ends, Packet};
+
+use crate::socket::field;
+
+const TCP: u8 = 6;
+
+#[inline(always)]
+pub fn load<const N: usize>(skb: *mut __sk_buff, offset: u32) -> Option<[u8; N]> {
+    let mut bytes = [0; N];
+    // SAFETY: the helper writes at most `N` bytes, and checks the packet's bounds.
+    let failed =
+        unsafe { bpf_skb_load_bytes(skb.cast(), offset, bytes.as_mut_ptr().cast(), N as u32) };
+    (failed == 0).then_some(bytes)
+}
+
+#[inline(always)]
+pub fn parse(skb: *mut __sk_buff, direction: Directions) -> Option<Packet> {
+    let start = tcp_offset(skb)?;
+    let tcp: [u8; 16] = load(skb, start)?;
+    let offset = start + u32::from(tcp[12] >> 4) * 4;
+    Some(Packet {
+        seq: u32::from_be_bytes([tcp[4], tcp[5], tcp[6], tcp[7]]),
+        ack: u32::from_be_bytes([tcp[8], tcp[9], tcp[10], tcp[11]]),
+        offset,
+        payload: field!(skb, len).saturating_sub(offset),
+        window: u16::from_be_bytes([tcp[14], tcp[15]]),
+        flags: tcp[13],
+        direction,
+    })
+}
+
+/// Whether an outgoing packet's addresses or ports are no longer those of its socket.
+#[inline(always)]
+pub fn is_translated(skb: *mut __sk_buff, ends: &Ends, port: u16) -> Option<bool> {
+    let word = |offset| load(skb, offset).map(u32::from_ne_bytes);
+    let [version] = load(skb, 0)?;
+    // Of an IPv6 address, the last word is the one that tells hosts apart.
+    let (source, destination) = if version >> 4 == 4 {
+        (12, 16)
+    } else {
+        (20, 36)
+    };
+    let ports = u32::from_be(word(tcp_offset(skb)?)?);
+    Some(
+        word(source)? != ends.local[3]
+            || word(destination)? != ends.remote[3]
+            || ports != ends.local_port << 16 | u32::from(port),
+    )
+}
+
+#[inline(always)]
+fn tcp_offset(skb: *mut __sk_buff) -> Option<u32> {
+    let ip: [u8; 8] = load(skb, 0)?;
+    if ip[0] >> 4 == 4 {
+        return Some(u32::from(ip[0] & 0x0f) * 4);
+    }
+    // IPv6 extension headers (RFC 8200, section 4) give their length in eights, less one.
+    let (mut next, mut offset) = (ip[6], 40);
+    for _ in 0..3 {
+        if next == TCP {
+            break;
+        }
+        let [following, length] = load(skb, offset)?;
+        (next, offset) = (following, offset + (u32::from(length) + 1) * 8);
+    }
+    (next == TCP).then_some(offset)
+}

@@ -1,0 +1,78 @@
+//! Gives each connection to the port an entry, and takes it away again.
+
+use aya_ebpf::bindings::{
+    BPF_SOCK_OPS_STATE_CB, BPF_SOCK_OPS_STATE_CB_FLAG, BPF_SOCK_OPS_TCP_CONNECT_CB, BPF_TCP_CLOSE,
+};
+use aya_ebpf::helpers::generated::{bpf_get_netns_cookie, bpf_get_socket_cookie, bpf_ktime_get_ns};
+use aya_ebpf::programs::{SockContext, SockOpsContext};
+use aya_log_ebpf::warn;
+use chaos_ebpf::atomic::take_number;
+use chaos_ebpf::{Connection, EventKind, Standing};
+
+use crate::maps::{CONNECTIONS, DECIDED, TOTALS, entry, setting, slot};
+use crate::report;
+use crate::socket::field;
+
+// SAFETY: all zeros are a valid `Connection`.
+static BLANK: Connection = unsafe { core::mem::zeroed() };
+
+#[inline(always)]
+pub fn follow_state(context: &SockOpsContext) {
+    if u32::from_be(field!(context.ops, remote_port)) != u32::from(setting!(port)) {
+        return;
+    }
+    // SAFETY: the pointer is the program's context.
+    let cookie = unsafe { bpf_get_socket_cookie(context.ops.cast()) };
+    let operation = field!(context.ops, op);
+    if operation == BPF_SOCK_OPS_TCP_CONNECT_CB {
+        create(context, cookie);
+    } else if operation == BPF_SOCK_OPS_STATE_CB && context.arg(1) == BPF_TCP_CLOSE {
+        close(cookie);
+    }
+}
+
+/// An agent that closes a cut connection has noticed the fault.
+#[inline(always)]
+pub fn note_release(context: &SockContext) {
+    // SAFETY: the pointer is the program's context.
+    let cookie = unsafe { bpf_get_socket_cookie(context.sock.cast()) };
+    if let Some(connection) = entry(&CONNECTIONS, &cookie)
+        && connection.cut_by != 0
+    {
+        report::plain(EventKind::RELEASED, cookie, connection);
+    }
+}
+
+#[inline(always)]
+fn create(context: &SockOpsContext, cookie: u64) {
+    let _ = CONNECTIONS.insert(cookie, &BLANK, 0);
+    let Some(connection) = entry(&CONNECTIONS, &cookie) else {
+        if let Some(totals) = slot(&TOTALS, 0)
+            && take_number(&mut totals.untracked) == 0
+        {
+            warn!(context, "the table of connections is full");
+        }
+        return;
+    };
+    // SAFETY: the first helper takes no arguments, and the second takes the program's context.
+    unsafe {
+        connection.born = bpf_ktime_get_ns();
+        connection.netns_cookie = bpf_get_netns_cookie(context.ops.cast());
+    }
+    let _ = context.set_cb_flags((context.cb_flags() | BPF_SOCK_OPS_STATE_CB_FLAG) as i32);
+}
+
+#[inline(always)]
+fn close(cookie: u64) {
+    let Some(connection) = entry(&CONNECTIONS, &cookie) else {
+        return;
+    };
+    if connection.standing != Standing::STRANGER {
+        report::plain(EventKind::CLOSED, cookie, connection);
+    }
+    let _ = DECIDED.remove(cookie);
+    // A cut connection's entry waits for the release; user space removes it.
+    if connection.cut_by == 0 {
+        let _ = CONNECTIONS.remove(cookie);
+    }
+}

@@ -1,0 +1,99 @@
+//! A fault, as the kernel knows it. All times are nanoseconds of `CLOCK_MONOTONIC`.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Chance;
+use crate::code::codes;
+
+/// Sets of rules are the bits of a `u32`.
+pub const MAX_RULES: usize = 32;
+
+/// Written by user space while the rule's bit in [`Switch::active`] is clear.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Rule {
+    /// The rule's own deadline, which holds even if the lease is renewed for ever.
+    pub until: u64,
+    /// Takes connections opened in this span only.
+    pub born_from: u64,
+    pub born_before: u64,
+    /// How long a firing of a lasting effect lasts.
+    pub hold: u64,
+    /// The least time between firings.
+    pub gap: u64,
+    pub seed: u64,
+    /// For each match; with [`Moment::NOW`], for each connection.
+    pub probability: Chance,
+    /// For each packet that [`Effect::DROP`] could drop.
+    pub loss: Chance,
+    pub skip: u64,
+    pub times: u64,
+    /// One more than the bytes of the reply that pass before the fault lands, or 0.
+    pub countdown: u64,
+    pub effect: Effect,
+    pub moment: Moment,
+    /// What [`Effect::DROP`] drops.
+    pub directions: Directions,
+    /// Whether the packet that trips the rule is the last to pass, not the first to be held.
+    pub spares_trigger: u8,
+    pub padding: [u8; 4],
+}
+
+codes! {
+    Effect {
+        /// Hold the connection both ways, for user space to end it.
+        CUT = 1,
+        DROP = 2,
+        /// Take the reply's bytes off the wire, for user space to deliver later.
+        DIVERT = 3,
+    }
+}
+
+codes! {
+    /// When a rule trips. The hooks tell the first four from TCP alone.
+    Moment {
+        NOW = 0,
+        /// The first SYN.
+        ATTEMPT = 1,
+        /// The handshake's last ACK.
+        CONNECT = 2,
+        /// The first bytes sent after the handshake or a reply.
+        REQUEST = 3,
+        /// When the Postgres framing names the rule.
+        FRAMED = 4,
+    }
+}
+
+codes! {
+    Directions {
+        REQUEST = 1,
+        REPLY = 2,
+        BOTH = 3,
+    }
+}
+
+impl Directions {
+    #[inline(always)]
+    pub fn include(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+/// A rule's counters, which only the kernel writes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Tally {
+    pub matches: u64,
+    pub firings: u64,
+    pub last_fired: u64,
+}
+
+/// What user space rewrites to renew the lease, and to turn rules on and off in one step.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Switch {
+    /// Past this time every packet passes, whatever the rules and holds say.
+    pub lease_until: u64,
+    pub active: u32,
+    pub padding: u32,
+}

@@ -1,0 +1,82 @@
+//! What is fixed when the programs load, and how they tell whose a new connection is.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::code::codes;
+
+/// `SO_MARK` of the packets that any pgchaos forges. It leaves clear the bits that kube-proxy,
+/// Cilium and Tailscale route on.
+pub const FORGED_MARK: u32 = 0x2000_0035;
+
+pub const MAX_CONNECTIONS: u32 = 1 << 17;
+pub const MAX_NAME_PATTERNS: usize = 8;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Settings {
+    pub names: [NamePattern; MAX_NAME_PATTERNS],
+    pub task: TaskLayout,
+    pub name_count: u32,
+    /// pgchaos's own process, whose connections are never hit.
+    pub own_pid: u32,
+    /// Tells this run's probes from those of another pgchaos.
+    pub token: u32,
+    /// How many generations, from the connecting process up, to look for among the known ones.
+    pub generations: u32,
+    pub rule_count: u32,
+    pub port: u16,
+    /// The standing of a process whose name matches.
+    pub named: Standing,
+    /// Whether any rule needs the Postgres framing. If not, the verifier skips its code.
+    pub framing: u8,
+}
+
+/// Offsets into this kernel's `task_struct`, from its BTF.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct TaskLayout {
+    pub tgid: u32,
+    pub real_parent: u32,
+    pub group_leader: u32,
+    pub comm: u32,
+}
+
+/// A whole process name or its start, as the kernel keeps it: 16 bytes, padded with zeros.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct NamePattern {
+    text: [u64; 2],
+    mask: [u64; 2],
+}
+
+impl NamePattern {
+    /// `None` for a name so long that the kernel's copy may have been cut.
+    pub fn new(text: &[u8], is_prefix: bool) -> Option<Self> {
+        if text.len() >= 15 {
+            return None;
+        }
+        let mut pattern = Self::zeroed();
+        bytemuck::bytes_of_mut(&mut pattern.text)[..text.len()].copy_from_slice(text);
+        let compared = text.len() + usize::from(!is_prefix);
+        bytemuck::bytes_of_mut(&mut pattern.mask)[..compared].fill(0xff);
+        Some(pattern)
+    }
+
+    #[inline(always)]
+    pub fn matches(&self, name: [u64; 2]) -> bool {
+        name[0] & self.mask[0] == self.text[0] && name[1] & self.mask[1] == self.text[1]
+    }
+}
+
+codes! {
+    /// What a process, a cgroup or a connection is to the experiment.
+    Standing {
+        /// Left alone until user space has looked.
+        UNDECIDED = 0,
+        /// An agent's, in the target's share.
+        CHOSEN = 1,
+        /// An agent's, outside the share: watched, never hit.
+        SPARED = 2,
+        STRANGER = 3,
+    }
+}
