@@ -223,6 +223,7 @@ pub struct Expect {
 pub struct Allow {
     pub root_cgroup: bool,
     pub pid_1: bool,
+    pub pgchaos: bool,
     pub ssh_port: bool,
     pub long_duration: bool,
 }

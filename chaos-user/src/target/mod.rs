@@ -1,1 +1,22 @@
-//! The target stage.
+//! From a target's description to its agents, their processes, cgroups and sockets.
+
+mod census;
+mod cgroup;
+mod container;
+mod finder;
+mod guard;
+mod namespace;
+mod process;
+mod roster;
+mod share;
+mod sockets;
+mod unit;
+
+pub use cgroup::{Cgroup, Hierarchy};
+pub use container::container_of;
+pub use finder::Finder;
+pub use namespace::Namespace;
+pub use process::Process;
+pub use roster::{AgentId, Change, Roster};
+pub use sockets::{OpenSocket, SocketTable, sockets_of};
+pub use unit::unit_of;

@@ -1,0 +1,53 @@
+//! What a target consists of at one moment.
+
+use super::{Cgroup, Process};
+
+#[derive(Debug, Default)]
+pub struct Census {
+    /// Cgroups whose every process is the target's, and is an agent once it connects.
+    pub cgroups: Vec<Cgroup>,
+    pub sightings: Vec<Sighting>,
+}
+
+/// An agent, or in a target cgroup a process that may become one.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub identity: Identity,
+    pub name: String,
+    /// The cgroup that is all its own, if it has one.
+    pub cgroup: Option<Cgroup>,
+    pub pids: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Identity {
+    Process {
+        pid: u32,
+        start_time: u64,
+    },
+    /// A started command, a unit or a container is the same agent after a restart.
+    Lasting(String),
+}
+
+impl Sighting {
+    pub fn of_process(process: &Process) -> Self {
+        Self {
+            identity: Identity::Process {
+                pid: process.pid,
+                start_time: process.start_time,
+            },
+            name: format!("{}-{}", process.comm, process.pid),
+            cgroup: None,
+            pids: vec![process.pid],
+        }
+    }
+
+    pub fn of_cgroup(name: String, cgroup: Cgroup) -> Self {
+        Self {
+            identity: Identity::Lasting(name.clone()),
+            name,
+            pids: cgroup.pids(),
+            cgroup: Some(cgroup),
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Refuses targets that would take the host, or pgchaos itself, with them.
+
+use super::census::{Census, Identity};
+use super::finder::is_named;
+use super::{Cgroup, Finder, Hierarchy, Process};
+use crate::experiment::{Allow, Refusal};
+
+pub fn check(
+    census: &Census,
+    finder: &Finder,
+    hierarchy: &Hierarchy,
+    allow: Allow,
+) -> Result<(), Refusal> {
+    let refuse = |what: &str, flag: &str| {
+        Err(Refusal(format!(
+            "{what}.\nNarrow the target, or add {flag} if you mean it."
+        )))
+    };
+    let own_pid = std::process::id();
+    let mut cgroups = census.cgroups.iter().chain(
+        census
+            .sightings
+            .iter()
+            .filter_map(|sighting| sighting.cgroup.as_ref()),
+    );
+
+    if cgroups.clone().any(Cgroup::is_root) {
+        // Whoever allows the whole host knows what is in it.
+        return match allow.root_cgroup {
+            true => Ok(()),
+            false => refuse(
+                "the target is the root cgroup: every process on this host",
+                "--allow-root-cgroup",
+            ),
+        };
+    }
+    if !allow.pid_1
+        && census
+            .sightings
+            .iter()
+            .any(|sighting| sighting.pids.contains(&1))
+    {
+        return refuse(
+            "the target includes PID 1, from which every process descends",
+            "--allow-pid-1",
+        );
+    }
+    let includes_self = hierarchy
+        .of_process(own_pid)
+        .is_some_and(|own| cgroups.any(|cgroup| cgroup.contains(&own)))
+        || census.sightings.iter().any(
+            |sighting| matches!(sighting.identity, Identity::Process { pid, .. } if pid == own_pid),
+        )
+        || Process::get(own_pid).is_some_and(|own| is_named(&own, finder.names()));
+    if includes_self && !allow.pgchaos {
+        return refuse(
+            "the target includes pgchaos itself",
+            "--allow-self (its own connections are still never hit)",
+        );
+    }
+    Ok(())
+}

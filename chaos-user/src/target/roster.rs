@@ -1,0 +1,289 @@
+//! The target's agents through a run: who is there, whose a process is, and who is hit.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::census::{Census, Identity, Sighting};
+use super::finder::is_named;
+use super::{Cgroup, Finder, Hierarchy, Process, guard, share};
+use crate::experiment::{Allow, Amount, Refusal};
+
+/// Counts from 0 in order of joining. Started commands join first, in their own order.
+pub type AgentId = usize;
+
+#[derive(Debug)]
+pub struct Agent {
+    pub name: String,
+    pub chosen: bool,
+    pub cgroup: Option<Cgroup>,
+    pub pids: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Joined(AgentId),
+    Left(AgentId),
+}
+
+pub struct Roster {
+    pub finder: Finder,
+    pub hierarchy: Hierarchy,
+    share: Amount,
+    allow: Allow,
+    random: fastrand::Rng,
+    agents: Vec<Agent>,
+    ids: HashMap<Identity, AgentId>,
+    present: BTreeSet<AgentId>,
+    by_pid: HashMap<u32, AgentId>,
+    by_cgroup: HashMap<u64, AgentId>,
+    census: Census,
+    changes: Vec<Change>,
+}
+
+impl Roster {
+    pub fn new(
+        mut finder: Finder,
+        hierarchy: Hierarchy,
+        share: Amount,
+        allow: Allow,
+        seed: u64,
+    ) -> Result<Self, Refusal> {
+        let census = finder.census(&hierarchy);
+        guard::check(&census, &finder, &hierarchy, allow)?;
+        let mut roster = Self {
+            finder,
+            hierarchy,
+            share,
+            allow,
+            random: fastrand::Rng::with_seed(seed),
+            agents: Vec::new(),
+            ids: HashMap::new(),
+            present: BTreeSet::new(),
+            by_pid: HashMap::new(),
+            by_cgroup: HashMap::new(),
+            census: Census::default(),
+            changes: Vec::new(),
+        };
+        roster.take(census);
+        Ok(roster)
+    }
+
+    /// Looks again. Fails if the target has grown to include what the guards refuse.
+    pub fn refresh(&mut self) -> Result<(), Refusal> {
+        let census = self.finder.census(&self.hierarchy);
+        guard::check(&census, &self.finder, &self.hierarchy, self.allow)?;
+        self.take(census);
+        Ok(())
+    }
+
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        std::mem::take(&mut self.changes)
+    }
+
+    pub fn agent(&self, id: AgentId) -> &Agent {
+        &self.agents[id]
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = &Agent> {
+        self.present.iter().map(|&id| &self.agents[id])
+    }
+
+    /// Whether a newcomer is sure to be chosen, so that the kernel need not ask.
+    pub fn chooses_all(&self) -> bool {
+        self.share == Amount::Percent(100.0)
+    }
+
+    /// The cgroups named by a `cgroup` target.
+    pub fn cgroups(&self) -> &[Cgroup] {
+        &self.census.cgroups
+    }
+
+    /// Every process of the target, whether it is an agent's yet or not.
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.census
+            .sightings
+            .iter()
+            .flat_map(|sighting| sighting.pids.iter().copied())
+    }
+
+    /// The cgroups in which the target's new sockets will be born.
+    pub fn homes(&self) -> BTreeSet<Cgroup> {
+        match &self.finder {
+            Finder::Started { parent, .. } => BTreeSet::from([parent.clone()]),
+            Finder::Cgroups(_) => self.census.cgroups.iter().cloned().collect(),
+            _ => {
+                let homes = |agent: &Agent| match &agent.cgroup {
+                    Some(cgroup) => vec![cgroup.clone()],
+                    None => agent
+                        .pids
+                        .iter()
+                        .filter_map(|&pid| self.hierarchy.of_process(pid))
+                        .collect(),
+                };
+                self.present().flat_map(homes).collect()
+            }
+        }
+    }
+
+    /// Makes agents of these processes of a target cgroup, which were found to have connections.
+    pub fn admit(&mut self, pids: &HashSet<u32>) {
+        let is_new = |sighting: &&Sighting| {
+            sighting
+                .pids
+                .iter()
+                .any(|pid| pids.contains(pid) && !self.by_pid.contains_key(pid))
+        };
+        self.join(
+            self.census
+                .sightings
+                .iter()
+                .filter(is_new)
+                .cloned()
+                .collect(),
+        );
+    }
+
+    pub fn agent_of(&self, pid: u32) -> Option<AgentId> {
+        self.by_pid.get(&pid).copied()
+    }
+
+    /// Whose a new connection is. `vouched` says that the kernel knew it for the target's,
+    /// which is all there is to go by once a short-lived process has gone.
+    pub fn owner(
+        &mut self,
+        pid: u32,
+        ancestor: u32,
+        cgroup: u64,
+        vouched: bool,
+    ) -> Option<AgentId> {
+        if let Some(&id) = self.by_cgroup.get(&cgroup) {
+            return Some(id);
+        }
+        if vouched && let Some(id) = self.agent_of(pid).or(self.agent_of(ancestor)) {
+            return Some(id);
+        }
+        let process = Process::get(pid);
+        let home = || self.hierarchy.of_process(pid);
+        let belongs = match &self.finder {
+            Finder::Cgroups(_) => {
+                vouched || self.holds(home().or_else(|| self.cgroup_by_id(cgroup)))
+            }
+            Finder::Names(patterns) => {
+                vouched
+                    || process
+                        .as_ref()
+                        .is_some_and(|process| is_named(process, patterns))
+            }
+            _ => return self.enclosing_agent(process, cgroup),
+        };
+        if !belongs {
+            return None;
+        }
+        if let Some(id) = self.agent_of(pid) {
+            return Some(id);
+        }
+        let gone = Process {
+            pid,
+            parent: 0,
+            start_time: 0,
+            comm: "process".into(),
+        };
+        self.join(vec![Sighting::of_process(&process.unwrap_or(gone))]);
+        self.agent_of(pid)
+    }
+
+    fn holds(&self, cgroup: Option<Cgroup>) -> bool {
+        cgroup.is_some_and(|inner| {
+            self.census
+                .cgroups
+                .iter()
+                .any(|outer| outer.contains(&inner))
+        })
+    }
+
+    fn cgroup_by_id(&self, id: u64) -> Option<Cgroup> {
+        let outer = self
+            .census
+            .cgroups
+            .iter()
+            .chain(self.present().filter_map(|agent| agent.cgroup.as_ref()));
+        outer
+            .flat_map(Cgroup::with_descendants)
+            .find(|cgroup| cgroup.id == id)
+    }
+
+    fn enclosing_agent(&mut self, process: Option<Process>, cgroup: u64) -> Option<AgentId> {
+        if let Some(inner) = self.cgroup_by_id(cgroup) {
+            let encloses = |id: &&AgentId| {
+                self.agents[**id]
+                    .cgroup
+                    .as_ref()
+                    .is_some_and(|outer| outer.contains(&inner))
+            };
+            let id = *self.present.iter().find(encloses)?;
+            self.by_cgroup.insert(cgroup, id);
+            return Some(id);
+        }
+        let process = process.filter(|_| self.finder.follows_children())?;
+        let line =
+            std::iter::once(process.pid).chain(process.ancestors().map(|ancestor| ancestor.pid));
+        line.take_while(|&pid| pid != std::process::id())
+            .find_map(|pid| self.agent_of(pid))
+    }
+
+    fn take(&mut self, census: Census) {
+        let awaits_connections = matches!(self.finder, Finder::Cgroups(_));
+        let mut joining = Vec::new();
+        let mut seen = BTreeSet::new();
+        self.by_pid.clear();
+        for sighting in &census.sightings {
+            match self.ids.get(&sighting.identity) {
+                Some(&id) => {
+                    seen.insert(id);
+                    self.update(id, sighting);
+                }
+                None if awaits_connections => {}
+                None => joining.push(sighting.clone()),
+            }
+        }
+        self.changes
+            .extend(self.present.difference(&seen).map(|&id| Change::Left(id)));
+        self.changes
+            .extend(seen.difference(&self.present).map(|&id| Change::Joined(id)));
+        self.present = seen;
+        self.census = census;
+        self.join(joining);
+    }
+
+    fn join(&mut self, sightings: Vec<Sighting>) {
+        let chosen = self.present().filter(|agent| agent.chosen).count();
+        let choices = share::choose(
+            self.share,
+            self.present.len(),
+            chosen,
+            sightings.len(),
+            &mut self.random,
+        );
+        for (sighting, chosen) in sightings.into_iter().zip(choices) {
+            let id = self.agents.len();
+            self.agents.push(Agent {
+                name: sighting.name.clone(),
+                chosen,
+                cgroup: None,
+                pids: Vec::new(),
+            });
+            self.update(id, &sighting);
+            self.ids.insert(sighting.identity, id);
+            self.present.insert(id);
+            self.changes.push(Change::Joined(id));
+        }
+    }
+
+    fn update(&mut self, id: AgentId, sighting: &Sighting) {
+        self.agents[id].cgroup.clone_from(&sighting.cgroup);
+        self.agents[id].pids.clone_from(&sighting.pids);
+        self.by_pid
+            .extend(sighting.pids.iter().map(|&pid| (pid, id)));
+        self.by_cgroup
+            .extend(sighting.cgroup.iter().map(|cgroup| (cgroup.id, id)));
+    }
+}

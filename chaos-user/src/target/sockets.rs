@@ -1,0 +1,242 @@
+//! The kernel's table of TCP sockets, through sock_diag(7).
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use netlink_packet_core::{
+    NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkHeader, NetlinkMessage, NetlinkPayload, Nla as _,
+};
+use netlink_packet_sock_diag::SockDiagMessage;
+use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, SOCK_DESTROY};
+use netlink_packet_sock_diag::inet::nlas::Nla;
+use netlink_packet_sock_diag::inet::{
+    ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags,
+};
+
+use super::{Namespace, Process};
+
+const INET_DIAG_CGROUP_ID: u16 = 21;
+
+/// One namespace's sockets.
+pub struct SocketTable {
+    netlink: netlink_sys::Socket,
+    buffer: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OpenSocket {
+    pub cookie: u64,
+    pub inode: u64,
+    pub client: SocketAddr,
+    pub server: SocketAddr,
+    pub interface: u32,
+    pub state: u32,
+    /// The cgroup that it was born in, whose programs see its packets.
+    pub cgroup: Option<u64>,
+    pub since_sent: Duration,
+    pub since_received: Duration,
+}
+
+impl SocketTable {
+    pub fn open(namespace: &Namespace) -> io::Result<Self> {
+        let protocol = netlink_sys::protocols::NETLINK_SOCK_DIAG;
+        let netlink = namespace.enter(|| netlink_sys::Socket::new(protocol))?;
+        netlink.connect(&netlink_sys::SocketAddr::new(0, 0))?;
+        Ok(Self {
+            netlink,
+            buffer: Vec::with_capacity(1 << 15),
+        })
+    }
+
+    /// The sockets that are connected to `port`, or on their way to or from that.
+    pub fn connected_to(&mut self, port: u16) -> io::Result<Vec<OpenSocket>> {
+        let mut found = Vec::new();
+        for (family, mut socket_id) in [
+            (AF_INET, SocketId::new_v4()),
+            (AF_INET6, SocketId::new_v6()),
+        ] {
+            socket_id.destination_port = port;
+            let request = InetRequest {
+                family,
+                protocol: IPPROTO_TCP,
+                extensions: ExtensionFlags::INFO,
+                states: !(StateFlags::LISTEN
+                    | StateFlags::TIME_WAIT
+                    | StateFlags::CLOSE
+                    | StateFlags::SYN_RECV),
+                socket_id,
+            };
+            match self.ask(request, None, NLM_F_DUMP) {
+                Ok(sockets) => found.extend(sockets),
+                // The kernel has no IPv6.
+                Err(error) if family == AF_INET6 && error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(found)
+    }
+
+    /// The socket's TCP state, or `None` once it is closed.
+    pub fn state(
+        &mut self,
+        cookie: u64,
+        client: SocketAddr,
+        server: SocketAddr,
+        interface: u32,
+    ) -> io::Result<Option<u32>> {
+        match self.ask(exactly(cookie, client, server, interface), None, 0) {
+            Ok(sockets) => Ok(sockets.first().map(|socket| socket.state)),
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESTALE)) => {
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// As `ss -K` does. The socket's owner gets ECONNABORTED.
+    pub fn destroy(
+        &mut self,
+        cookie: u64,
+        client: SocketAddr,
+        server: SocketAddr,
+        interface: u32,
+    ) -> io::Result<()> {
+        self.ask(
+            exactly(cookie, client, server, interface),
+            Some(SOCK_DESTROY),
+            NLM_F_ACK,
+        )
+        .map(drop)
+    }
+
+    fn ask(
+        &mut self,
+        request: InetRequest,
+        kind: Option<u16>,
+        flags: u16,
+    ) -> io::Result<Vec<OpenSocket>> {
+        let payload = SockDiagMessage::InetRequest(request).into();
+        let mut message = NetlinkMessage::<SockDiagMessage>::new(NetlinkHeader::default(), payload);
+        message.finalize();
+        message.header.flags = NLM_F_REQUEST | flags;
+        message.header.message_type = kind.unwrap_or(message.header.message_type);
+        let mut bytes = vec![0; message.buffer_len()];
+        message.serialize(&mut bytes);
+        self.netlink.send(&bytes, 0)?;
+
+        let mut sockets = Vec::new();
+        loop {
+            self.buffer.clear();
+            self.netlink.recv(&mut self.buffer, 0)?;
+            let mut rest = self.buffer.as_slice();
+            while !rest.is_empty() {
+                let reply = NetlinkMessage::deserialize(rest).map_err(io::Error::other)?;
+                rest = rest
+                    .get((reply.header.length as usize).next_multiple_of(4)..)
+                    .unwrap_or(&[]);
+                match reply.payload {
+                    NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) => {
+                        sockets.push(OpenSocket::from(*response));
+                    }
+                    NetlinkPayload::Error(error) if error.code.is_some() => {
+                        return Err(error.to_io());
+                    }
+                    _ => return Ok(sockets),
+                }
+            }
+            if flags & NLM_F_DUMP == 0 {
+                return Ok(sockets);
+            }
+        }
+    }
+}
+
+fn exactly(cookie: u64, client: SocketAddr, server: SocketAddr, interface: u32) -> InetRequest {
+    InetRequest {
+        family: if client.is_ipv4() { AF_INET } else { AF_INET6 },
+        protocol: IPPROTO_TCP,
+        extensions: ExtensionFlags::empty(),
+        states: StateFlags::all(),
+        socket_id: SocketId {
+            source_port: client.port(),
+            destination_port: server.port(),
+            source_address: client.ip(),
+            destination_address: server.ip(),
+            interface_id: interface,
+            cookie: cookie.to_le_bytes(),
+        },
+    }
+}
+
+impl From<InetResponse> for OpenSocket {
+    fn from(response: InetResponse) -> Self {
+        let id = response.header.socket_id;
+        let mut socket = Self {
+            cookie: u64::from_le_bytes(id.cookie),
+            inode: response.header.inode.into(),
+            client: (id.source_address.to_canonical(), id.source_port).into(),
+            server: (id.destination_address.to_canonical(), id.destination_port).into(),
+            interface: id.interface_id,
+            state: response.header.state.into(),
+            cgroup: None,
+            since_sent: Duration::MAX,
+            since_received: Duration::MAX,
+        };
+        for attribute in response.nlas {
+            match attribute {
+                Nla::TcpInfo(info) => {
+                    let milliseconds = |offset: usize| {
+                        let bytes = info.get(offset..).and_then(<[u8]>::first_chunk);
+                        bytes.map_or(Duration::MAX, |bytes| {
+                            Duration::from_millis(u32::from_ne_bytes(*bytes).into())
+                        })
+                    };
+                    // `tcpi_last_data_sent` and `tcpi_last_data_recv`.
+                    socket.since_sent = milliseconds(44);
+                    socket.since_received = milliseconds(52);
+                }
+                Nla::Other(other)
+                    if other.kind() == INET_DIAG_CGROUP_ID && other.value_len() == 8 =>
+                {
+                    let mut id = [0; 8];
+                    other.emit_value(&mut id);
+                    socket.cgroup = Some(u64::from_ne_bytes(id));
+                }
+                _ => {}
+            }
+        }
+        socket
+    }
+}
+
+/// The sockets to `port` that these processes hold, by namespace. A socket that several share
+/// goes to the first.
+pub fn sockets_of(pids: &[u32], port: u16) -> io::Result<Vec<(Namespace, Vec<(u32, OpenSocket)>)>> {
+    let mut holders = HashMap::new();
+    let mut namespaces = BTreeMap::new();
+    for &pid in pids {
+        let mut has_sockets = false;
+        for inode in Process::socket_inodes(pid) {
+            holders.entry(inode).or_insert(pid);
+            has_sockets = true;
+        }
+        if has_sockets && let Ok(namespace) = Namespace::of_process(pid) {
+            namespaces.insert(namespace.inode(), namespace);
+        }
+    }
+    let mut found = Vec::new();
+    for namespace in namespaces.into_values() {
+        let sockets = SocketTable::open(&namespace)?
+            .connected_to(port)?
+            .into_iter();
+        let mut held: Vec<_> = sockets
+            .filter_map(|socket| Some((*holders.get(&socket.inode)?, socket)))
+            .collect();
+        // Inodes count up, so this is the order in which they were opened.
+        held.sort_by_key(|(pid, socket)| (*pid, socket.inode));
+        found.push((namespace, held));
+    }
+    Ok(found)
+}
