@@ -1,0 +1,33 @@
+//! `close`: the agent reads end of file.
+
+use chaos_ebpf::{ACK, Directions, FIN, TCP_CLOSE_WAIT, TCP_ESTABLISHED};
+
+use super::{Cut, Ending, Forgery, Side};
+
+pub struct Close;
+
+impl Ending for Close {
+    fn end(&self, cut: &Cut) -> Vec<Forgery> {
+        close_with(cut, &[])
+    }
+}
+
+/// Ends the connection as a server does that writes `last_words` and exits.
+pub fn close_with(cut: &Cut, last_words: &[u8]) -> Vec<Forgery> {
+    let mut segments = cut.resets_for_server();
+    let numbers = cut.numbers;
+    let is_sending = cut.packet.direction == Directions::REQUEST && cut.packet.carries_stream();
+    if numbers.state == TCP_ESTABLISHED {
+        let fin = Forgery::bare(Side::Agent, FIN | ACK, numbers.rcv_nxt, numbers.snd_una);
+        segments.push(Forgery {
+            payload: last_words.to_vec(),
+            window: u16::MAX,
+            ..fin
+        });
+    } else if is_sending || numbers.state != TCP_CLOSE_WAIT {
+        // A closed socket answers whatever else it is sent with a reset. What the agent has
+        // not read yet stays readable.
+        segments.push(cut.reset_for_agent());
+    }
+    segments
+}

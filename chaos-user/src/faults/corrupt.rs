@@ -1,0 +1,27 @@
+//! `corrupt`: replies arrive damaged, with checksums that fit, as through a faulty middlebox.
+
+use std::time::Duration;
+
+use super::Relay;
+
+pub struct Corrupt;
+
+impl Relay for Corrupt {
+    fn carry(
+        &self,
+        bytes: &mut [u8],
+        ready: Duration,
+        _: Duration,
+        random: &mut fastrand::Rng,
+    ) -> Option<Duration> {
+        // A reply's first byte is a message's type, and none has its top bit set: so no driver
+        // can miss the damage. The other byte may be anywhere, also in a value.
+        if let Some((first, rest)) = bytes.split_first_mut() {
+            *first ^= 0x80;
+            if !rest.is_empty() {
+                rest[random.usize(..rest.len())] ^= random.u8(1..);
+            }
+        }
+        Some(ready)
+    }
+}

@@ -1,0 +1,152 @@
+//! A connection that the kernel holds, and the segments that end it.
+
+use chaos_ebpf::{ACK, Directions, Numbers, Packet, RST, TCP_SYN_SENT};
+use serde::{Deserialize, Serialize};
+
+pub trait Ending {
+    /// The segments to send, the server's first: a withheld message must not outlive the hold.
+    /// It is asked again for each further packet of the connection.
+    fn end(&self, cut: &Cut) -> Vec<Forgery>;
+
+    fn remains(&self) -> Remains {
+        Remains::Nothing
+    }
+}
+
+/// The end that is kept in the dark until the fault lifts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remains {
+    Nothing,
+    Server,
+    Agent,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cut {
+    /// Of the agent's socket.
+    pub numbers: Numbers,
+    /// The packet that showed them. A probe has no flags.
+    pub packet: Packet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Side {
+    Agent,
+    Server,
+}
+
+/// A segment for one side that seems to come from the other.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Forgery {
+    pub to: Side,
+    pub seq: u32,
+    pub ack: u32,
+    pub flags: u8,
+    pub window: u16,
+    pub payload: Vec<u8>,
+}
+
+impl Forgery {
+    pub fn bare(to: Side, flags: u8, seq: u32, ack: u32) -> Self {
+        Self {
+            to,
+            seq,
+            ack,
+            flags,
+            window: 0,
+            payload: Vec::new(),
+        }
+    }
+}
+
+impl Cut {
+    /// TCP takes a reset only at the exact number that it expects next (RFC 5961, section 3).
+    /// With data in flight the server's is not known, so there is one for each candidate.
+    pub fn resets_for_server(&self) -> Vec<Forgery> {
+        if self.numbers.state == TCP_SYN_SENT {
+            return Vec::new();
+        }
+        let mut candidates = vec![self.numbers.snd_nxt, self.numbers.snd_una];
+        if self.packet.flags & ACK != 0 {
+            let is_reply = self.packet.direction == Directions::REPLY;
+            candidates.push(if is_reply {
+                self.packet.ack
+            } else {
+                self.packet.seq
+            });
+        }
+        candidates.sort_unstable();
+        candidates.dedup();
+        candidates
+            .into_iter()
+            .map(|seq| Forgery::bare(Side::Server, RST, seq, 0))
+            .collect()
+    }
+
+    /// To a SYN, this is the answer of a closed port.
+    pub fn reset_for_agent(&self) -> Forgery {
+        if self.numbers.state == TCP_SYN_SENT {
+            Forgery::bare(
+                Side::Agent,
+                RST | ACK,
+                0,
+                self.numbers.snd_una.wrapping_add(1),
+            )
+        } else {
+            Forgery::bare(Side::Agent, RST, self.numbers.rcv_nxt, 0)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+    use chaos_ebpf::TCP_ESTABLISHED;
+
+    use super::*;
+
+    fn cut(state: u32, packet: Packet) -> Cut {
+        Cut {
+            numbers: Numbers {
+                rcv_nxt: 900,
+                snd_una: 100,
+                snd_nxt: 300,
+                state,
+                ..Numbers::zeroed()
+            },
+            packet,
+        }
+    }
+
+    #[test]
+    fn the_server_gets_a_reset_at_each_number_that_it_may_expect() {
+        let reply = Packet {
+            ack: 200,
+            flags: ACK,
+            direction: Directions::REPLY,
+            ..Packet::zeroed()
+        };
+        let numbers = |cut: Cut| {
+            cut.resets_for_server()
+                .iter()
+                .map(|reset| reset.seq)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(numbers(cut(TCP_ESTABLISHED, reply)), [100, 200, 300]);
+        assert_eq!(
+            numbers(cut(TCP_ESTABLISHED, Packet { flags: 0, ..reply })),
+            [100, 300]
+        );
+    }
+
+    #[test]
+    fn a_refusal_acknowledges_the_syn_and_tells_the_server_nothing() {
+        let cut = cut(TCP_SYN_SENT, Packet::zeroed());
+        assert_eq!(cut.resets_for_server(), []);
+        assert_eq!(
+            cut.reset_for_agent(),
+            Forgery::bare(Side::Agent, RST | ACK, 0, 101)
+        );
+    }
+}

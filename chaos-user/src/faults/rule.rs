@@ -1,0 +1,94 @@
+//! From a fault to the kernel's rule for it.
+
+use std::time::Duration;
+
+use bytemuck::Zeroable;
+use chaos_ebpf::{Chance, Directions, Effect, Moment, Rule, mix};
+
+use super::{Behaviour, behaviour};
+use crate::experiment::{Connections, Direction, Fault, Kind, When};
+
+/// Who decides that a fault fires, and so what `times` and `skip` count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pattern {
+    /// User space ends the open connections, once or at each interval.
+    Sweeps,
+    /// User space switches a lasting rule on and off.
+    Pulses,
+    /// The kernel counts the connections that trip the rule.
+    Trips,
+}
+
+impl Pattern {
+    pub fn of(fault: &Fault) -> Self {
+        let repeats = fault.every.is_some();
+        if fault.trigger.when != When::Now {
+            Self::Trips
+        } else if fault.kind == Kind::Refuse {
+            if repeats || fault.hold.is_some() {
+                Self::Pulses
+            } else {
+                Self::Trips
+            }
+        } else if !fault.kind.ends_connections() {
+            Self::Pulses
+        } else if fault.connections == Connections::New && !repeats {
+            Self::Trips
+        } else {
+            Self::Sweeps
+        }
+    }
+}
+
+/// The rule for fault number `index`, which was armed at `armed` and is live until `until`,
+/// both on the kernel's clock.
+pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: Duration) -> Rule {
+    let nanos = |time: Duration| time.as_nanos() as u64;
+    let (effect, direction, loss) = match behaviour(&fault.kind) {
+        Behaviour::End(_) => (Effect::CUT, Direction::Both, Chance::CERTAIN),
+        Behaviour::Drop { direction, chance } => (Effect::DROP, direction, chance),
+        Behaviour::Relay(_) => (Effect::DIVERT, Direction::Reply, Chance::CERTAIN),
+    };
+    let (born_from, born_before) = match fault.connections {
+        Connections::All => (0, u64::MAX),
+        Connections::Existing => (0, nanos(armed)),
+        Connections::New => (nanos(armed), u64::MAX),
+    };
+    let counted = Pattern::of(fault) == Pattern::Trips;
+    let when = fault.trigger.when;
+    let moment = match when {
+        When::Now if fault.kind == Kind::Refuse => Moment::ATTEMPT,
+        When::Now if !counted => Moment::NOW,
+        When::Now | When::Connect => Moment::CONNECT,
+        When::Request => Moment::REQUEST,
+        _ => Moment::FRAMED,
+    };
+    let spares_trigger = fault.trigger.after_bytes.is_none()
+        && (moment == Moment::CONNECT
+            || matches!(when, When::Idle | When::InFlight | When::InTransaction));
+    Rule {
+        until: nanos(until),
+        born_from,
+        born_before,
+        hold: fault.hold.filter(|_| counted).map_or(u64::MAX, nanos),
+        gap: fault.every.filter(|_| counted).map_or(0, nanos),
+        seed: mix(seed, index as u64),
+        probability: Chance::of(fault.probability),
+        loss,
+        skip: if counted { fault.skip.into() } else { 0 },
+        times: fault.times.filter(|_| counted).map_or(u64::MAX, u64::from),
+        countdown: fault
+            .trigger
+            .after_bytes
+            .map_or(0, |bytes| bytes.saturating_add(1)),
+        effect,
+        moment,
+        directions: match direction {
+            Direction::Both => Directions::BOTH,
+            Direction::Request => Directions::REQUEST,
+            Direction::Reply => Directions::REPLY,
+        },
+        spares_trigger: spares_trigger.into(),
+        ..Rule::zeroed()
+    }
+}

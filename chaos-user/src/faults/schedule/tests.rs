@@ -1,0 +1,136 @@
+use super::*;
+use crate::experiment::{Connections, Direction, Kind, Trigger};
+
+const BLACKHOLE: Kind = Kind::Blackhole {
+    direction: Direction::Both,
+};
+
+fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+fn fault(kind: Kind, at: u64, lasts: u64) -> Fault {
+    Fault {
+        kind,
+        at: seconds(at),
+        lasts: seconds(lasts),
+        every: None,
+        hold: None,
+        times: None,
+        skip: 0,
+        probability: 1.0,
+        connections: Connections::All,
+        trigger: Trigger::default(),
+    }
+}
+
+/// Plays the schedule through. A sweep hits something at the seconds that `hits` accepts.
+fn play(faults: &[Fault], hits: impl Fn(u64) -> bool) -> Vec<(u64, Step)> {
+    let mut schedule = Schedule::new(faults);
+    let mut played = Vec::new();
+    while let Some(now) = schedule.next_due() {
+        for step in schedule.take_due(now) {
+            if let Step::Sweep { fault, .. } = step
+                && hits(now.as_secs())
+            {
+                schedule.firing(fault, 0);
+            }
+            played.push((now.as_secs(), step));
+        }
+    }
+    played
+}
+
+fn sweeps(fault: Fault, hits: impl Fn(u64) -> bool) -> Vec<u64> {
+    let played = play(&[fault], hits).into_iter();
+    played
+        .filter(|(_, step)| matches!(step, Step::Sweep { .. }))
+        .map(|(at, _)| at)
+        .collect()
+}
+
+#[test]
+fn a_reset_sweeps_once_or_at_each_interval_short_of_its_end() {
+    assert_eq!(sweeps(fault(Kind::Reset, 2, 9), |_| true), [2]);
+    let repeating = Fault {
+        every: Some(seconds(3)),
+        ..fault(Kind::Reset, 2, 9)
+    };
+    assert_eq!(sweeps(repeating, |_| true), [2, 5, 8]);
+}
+
+#[test]
+fn skip_and_times_count_sweeps_and_an_empty_one_is_no_firing() {
+    let fault = Fault {
+        every: Some(seconds(1)),
+        skip: 2,
+        times: Some(2),
+        ..fault(Kind::Reset, 0, 20)
+    };
+    assert_eq!(sweeps(fault.clone(), |_| true), [2, 3]);
+    assert_eq!(sweeps(fault, |at| at != 3), [2, 3, 4]);
+}
+
+#[test]
+fn a_pulse_lasts_its_hold_and_never_past_the_faults_end() {
+    let pulsed = Fault {
+        every: Some(seconds(4)),
+        hold: Some(seconds(2)),
+        ..fault(BLACKHOLE, 1, 5)
+    };
+    let on = |until, round| Step::On {
+        fault: 0,
+        until: seconds(until),
+        round,
+    };
+    assert_eq!(
+        play(&[pulsed], |_| true),
+        [
+            (1, Step::Start(0)),
+            (1, on(3, 0)),
+            (3, Step::Off(0)),
+            (5, on(6, 1)),
+            (6, Step::Off(0)),
+            (6, Step::End(0))
+        ]
+    );
+}
+
+#[test]
+fn a_refuse_is_live_before_the_sweep_of_the_same_instant() {
+    let played = play(
+        &[fault(Kind::Reset, 0, 5), fault(Kind::Refuse, 0, 5)],
+        |_| true,
+    );
+    let position =
+        |wanted: fn(&Step) -> bool| played.iter().position(|(_, step)| wanted(step)).unwrap();
+    assert!(
+        position(|step| matches!(step, Step::On { fault: 1, .. }))
+            < position(|step| matches!(step, Step::Sweep { .. }))
+    );
+}
+
+#[test]
+fn missed_sweeps_are_not_made_up() {
+    let mut schedule = Schedule::new(&[Fault {
+        every: Some(seconds(1)),
+        ..fault(Kind::Reset, 0, 20)
+    }]);
+    schedule.take_due(seconds(0));
+    assert_eq!(
+        schedule.take_due(seconds(5)),
+        [Step::Sweep { fault: 0, round: 5 }]
+    );
+}
+
+#[test]
+fn cancelling_names_only_the_faults_under_way() {
+    let mut schedule = Schedule::new(&[
+        fault(BLACKHOLE, 0, 1),
+        fault(BLACKHOLE, 0, 9),
+        fault(BLACKHOLE, 8, 1),
+    ]);
+    schedule.take_due(seconds(2));
+    assert_eq!(schedule.cancel(), [1]);
+    assert_eq!(schedule.next_due(), None);
+}
