@@ -1,1 +1,23 @@
-//! The kernel stage.
+//! The programs in the kernel, and the follow-up to what they decide. Only this stage knows aya.
+
+mod adopt;
+mod clock;
+mod cuts;
+mod events;
+mod forge;
+mod half_cut;
+mod injector;
+mod layout;
+mod maps;
+mod network;
+mod notice;
+mod programs;
+mod relay;
+mod requirements;
+mod tracked;
+
+pub use clock::now;
+pub use half_cut::{HalfCut, Ledger};
+pub use injector::{Injector, LEASE};
+pub use notice::{Activity, Hit, Notice};
+pub use requirements::{kernel_release, require_privileges, try_loading};

@@ -1,0 +1,243 @@
+//! Keeps the kernel's idea of the target in step with the roster, and brings in the
+//! connections that the programs did not see being opened.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use chaos_ebpf::{
+    Connection, MAX_NAME_PATTERNS, NamePattern, Settings, Stage, Standing, TCP_SYN_SENT,
+};
+
+use super::forge::Route;
+use super::injector::Injector;
+use super::maps::Plain;
+use super::network::Network;
+use super::notice::Activity;
+use super::now;
+use super::tracked::Tracked;
+use crate::target::{Cgroup, OpenSocket, Roster, sockets_of};
+
+/// Deeper than any real process tree.
+const GENERATIONS: u32 = 24;
+
+/// Keeps adopted connections' ordinals apart from those that the kernel counts out.
+const FIRST_ADOPTED: u64 = 1 << 48;
+
+pub fn standing(chosen: bool) -> Standing {
+    if chosen {
+        Standing::CHOSEN
+    } else {
+        Standing::SPARED
+    }
+}
+
+/// Lets the kernel know a newcomer by itself, so that its very first packet can be hit.
+/// Those that it cannot know, it reports, and user space decides a moment later.
+pub fn describe_target(roster: &Roster, settings: &mut Settings) {
+    settings.generations = if roster.finder.follows_children() {
+        GENERATIONS
+    } else {
+        1
+    };
+    settings.named = if roster.chooses_all() {
+        Standing::CHOSEN
+    } else {
+        Standing::UNDECIDED
+    };
+    let simple = roster.finder.names().iter().filter_map(|pattern| {
+        let start = pattern.as_str().trim_end_matches('*');
+        let is_plain = glob::Pattern::escape(start) == start;
+        NamePattern::new(start.as_bytes(), start != pattern.as_str()).filter(|_| is_plain)
+    });
+    for (index, pattern) in simple.take(MAX_NAME_PATTERNS).enumerate() {
+        settings.names[index] = pattern;
+        settings.name_count += 1;
+    }
+}
+
+impl Injector {
+    /// `own` is the cgroup of pgchaos's helpers, which are never hit.
+    pub fn follow(&mut self, roster: &mut Roster, own: Option<&Cgroup>) -> Result<()> {
+        self.publish(roster, own)?;
+        let mut reach_grew = false;
+        for home in roster.homes() {
+            reach_grew |= self.programs.cover(&home)?;
+        }
+        let is_own = |pid: u32| {
+            own.zip(roster.hierarchy.of_process(pid))
+                .is_some_and(|(own, home)| own.contains(&home))
+        };
+        let pids: HashSet<u32> = roster.pids().collect();
+        let mut unexamined: Vec<u32> = pids
+            .iter()
+            .copied()
+            .filter(|&pid| (reach_grew || !self.examined.contains(&pid)) && !is_own(pid))
+            .collect();
+        unexamined.sort_unstable();
+        self.examined = pids;
+
+        let found =
+            sockets_of(&unexamined, self.port).context("cannot list the target's sockets")?;
+        let sockets = || found.iter().flat_map(|(_, sockets)| sockets);
+        roster.admit(&sockets().map(|&(pid, _)| pid).collect());
+        self.publish(roster, own)?;
+        self.cover_birthplaces(
+            roster,
+            sockets().filter_map(|(_, socket)| socket.cgroup).collect(),
+        )?;
+        for (namespace, sockets) in found.into_iter().filter(|(_, sockets)| !sockets.is_empty()) {
+            let network = self
+                .networks
+                .add(namespace)
+                .context("cannot enter the target's network namespace")?;
+            for (pid, socket) in sockets {
+                self.adopt(roster, &network, pid, &socket)?;
+            }
+        }
+        self.has_followed = true;
+        Ok(())
+    }
+
+    /// Notices the end of adopted connections, which the programs do not report.
+    pub fn reconcile(&mut self) {
+        let mut open: HashMap<u64, Option<HashSet<u64>>> = HashMap::new();
+        let mut closed = Vec::new();
+        for connection in self
+            .tracked
+            .values()
+            .filter(|connection| !connection.reports_close)
+        {
+            let cookies = open
+                .entry(connection.network.namespace.inode())
+                .or_insert_with(|| {
+                    let sockets = connection
+                        .network
+                        .table
+                        .borrow_mut()
+                        .connected_to(self.port)
+                        .ok()?;
+                    Some(sockets.iter().map(|socket| socket.cookie).collect())
+                });
+            if cookies
+                .as_ref()
+                .is_some_and(|cookies| !cookies.contains(&connection.cookie))
+            {
+                closed.push(connection.cookie);
+            }
+        }
+        closed
+            .into_iter()
+            .for_each(|cookie| self.note_closed(cookie, now()));
+        self.networks.release_unused();
+    }
+
+    fn publish(&mut self, roster: &Roster, own: Option<&Cgroup>) -> Result<()> {
+        let mut cgroups: HashMap<u64, Standing> =
+            own.iter().map(|own| (own.id, Standing::STRANGER)).collect();
+        let mut processes = HashMap::from([(std::process::id(), Standing::STRANGER)]);
+        if roster.chooses_all() {
+            cgroups.extend(
+                roster
+                    .cgroups()
+                    .iter()
+                    .map(|cgroup| (cgroup.id, Standing::CHOSEN)),
+            );
+        }
+        for agent in roster.present() {
+            match &agent.cgroup {
+                Some(cgroup) => drop(cgroups.insert(cgroup.id, standing(agent.chosen))),
+                None => {
+                    processes.extend(agent.pids.iter().map(|&pid| (pid, standing(agent.chosen))))
+                }
+            }
+        }
+        self.maps.cgroups.set_all(cgroups)?;
+        self.maps.processes.set_all(processes)
+    }
+
+    /// A socket stays in the cgroup that it was born in, wherever its process has moved.
+    fn cover_birthplaces(&mut self, roster: &Roster, mut ids: HashSet<u64>) -> Result<()> {
+        if !ids.is_empty() {
+            for covered in self.programs.attached().flat_map(Cgroup::with_descendants) {
+                ids.remove(&covered.id);
+            }
+        }
+        if !ids.is_empty() {
+            for cgroup in roster
+                .hierarchy
+                .all()
+                .iter()
+                .filter(|cgroup| ids.contains(&cgroup.id))
+            {
+                self.programs.cover(cgroup)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn adopt(
+        &mut self,
+        roster: &Roster,
+        network: &Rc<Network>,
+        pid: u32,
+        socket: &OpenSocket,
+    ) -> Result<()> {
+        let (Some(agent), cookie) = (roster.agent_of(pid), socket.cookie) else {
+            return Ok(());
+        };
+        // Unless it was passed over, one that the programs know has its event on the way.
+        let is_known = |entry: Plain<Connection>| {
+            entry.0.standing != Standing::STRANGER && self.maps.decided.get(&cookie, 0).is_err()
+        };
+        if self.tracked.contains_key(&cookie)
+            || self.maps.connections.get(&cookie, 0).is_ok_and(is_known)
+        {
+            return Ok(());
+        }
+        let (now, chosen) = (now(), roster.agent(agent).chosen);
+        let born = if self.has_followed {
+            now
+        } else {
+            Duration::ZERO
+        };
+        let ordinal = FIRST_ADOPTED + self.adopted;
+        self.adopted += 1;
+        let last_request = now.saturating_sub(socket.since_sent).as_nanos() as u64;
+        let mut entry = Connection::adopted(
+            ordinal,
+            standing(chosen),
+            last_request,
+            socket.since_sent < socket.since_received,
+        );
+        entry.born = born.as_nanos() as u64;
+        if socket.state == TCP_SYN_SENT {
+            (entry.stage, entry.turns, entry.awaits_reply) = (Stage::CONNECTING, 0, 0);
+        }
+        self.maps
+            .connections
+            .insert(cookie, Plain(entry), 0)
+            .context("the target has too many connections")?;
+        let route = Route {
+            client: socket.client,
+            server: socket.server,
+            interface: socket.interface,
+        };
+        self.tracked.insert(
+            cookie,
+            Tracked {
+                cookie,
+                agent,
+                chosen,
+                route,
+                network: network.clone(),
+                born,
+                ordinal,
+                reports_close: false,
+            },
+        );
+        self.tell(agent, cookie, now, Activity::Opened { existing: true });
+        Ok(())
+    }
+}

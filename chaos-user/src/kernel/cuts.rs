@@ -1,0 +1,346 @@
+//! Ends the connections that the kernel holds, and makes sure that they did end.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use anyhow::Result;
+use chaos_ebpf::{Directions, Event, Order, Packet, TCP_ESTABLISHED, TCP_SYN_SENT, ahead};
+
+use super::half_cut::{HalfCut, Ledger, open_sink};
+use super::notice::{Hit, Notice};
+use super::tracked::Tracked;
+use crate::experiment::Fault;
+use crate::faults::{Behaviour, Cut, Ending, Remains, behaviour};
+
+/// The waits between tries double from a millisecond, to about half a second in all.
+const TRIES: u32 = 9;
+
+pub struct Cuts {
+    endings: Vec<Option<(Box<dyn Ending>, Option<Duration>)>>,
+    ledger: Box<dyn Ledger>,
+    token: u32,
+    cases: HashMap<u64, Case>,
+    /// When each case next needs attention.
+    agenda: BTreeSet<(Duration, u64)>,
+    unfinished: usize,
+    pub notices: Vec<Notice>,
+}
+
+struct Case {
+    connection: Tracked,
+    fault: usize,
+    /// `None` until the kernel says that it holds the connection.
+    hit: Option<Hit>,
+    /// Bytes that must reach their receiver before the connection ends.
+    spared: Option<Packet>,
+    finished: bool,
+    tries: u32,
+    due: Option<Duration>,
+    dark_end: Option<DarkEnd>,
+}
+
+struct DarkEnd {
+    half_cut: HalfCut,
+    sink: Option<socket2::Socket>,
+    strike_off: Box<dyn FnOnce()>,
+}
+
+impl Cuts {
+    pub fn new(faults: &[Fault], ledger: Box<dyn Ledger>, token: u32) -> Self {
+        let ending = |fault: &Fault| match behaviour(&fault.kind) {
+            Behaviour::End(ending) => Some((ending, fault.hold)),
+            _ => None,
+        };
+        let endings = faults.iter().map(ending).collect();
+        Self {
+            endings,
+            ledger,
+            token,
+            cases: HashMap::new(),
+            agenda: BTreeSet::new(),
+            unfinished: 0,
+            notices: Vec::new(),
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.unfinished == 0
+    }
+
+    pub fn next_due(&self) -> Option<Duration> {
+        self.agenda.first().map(|&(due, _)| due)
+    }
+
+    /// Asks the kernel to cut a connection, for a sweep.
+    pub fn order(&mut self, connection: &Tracked, fault: usize, now: Duration) {
+        if !self.cases.contains_key(&connection.cookie) {
+            self.open(connection, fault);
+            self.try_again(connection.cookie, now);
+        }
+    }
+
+    /// The kernel has cut a connection, by order or because a rule tripped.
+    pub fn take_over(&mut self, connection: &Tracked, hit: Hit, event: &Event, now: Duration) {
+        if !self.cases.contains_key(&event.cookie) {
+            self.open(connection, hit.fault);
+        }
+        let Some(case) = self.cases.get_mut(&event.cookie) else {
+            return;
+        };
+        let spared = if event.passed != 0 {
+            event.packet.payload
+        } else {
+            event.due_now
+        };
+        case.spared = (event.passed != 0 || spared != 0).then_some(Packet {
+            payload: spared,
+            ..event.packet
+        });
+        (case.fault, case.hit, case.tries) = (hit.fault, Some(hit), 0);
+        if case.spared.is_some() {
+            // The event's numbers are from before the packet.
+            self.try_again(event.cookie, now);
+        } else {
+            self.follow_up(event, now);
+        }
+    }
+
+    /// Acts on fresh sequence numbers of a held connection.
+    pub fn follow_up(&mut self, event: &Event, now: Duration) {
+        let Some(case) = self.cases.get_mut(&event.cookie) else {
+            return;
+        };
+        if case.hit.is_none() {
+            // The kernel answered an order without obeying: the connection is not open.
+            return self.close(event.cookie);
+        }
+        if let Some(spared) = case.spared {
+            let is_request = spared.direction == Directions::REQUEST;
+            let reached = if is_request {
+                event.numbers.snd_nxt
+            } else {
+                event.numbers.rcv_nxt
+            };
+            if ahead(reached, spared.end()) != 0 && case.tries < TRIES - 2 {
+                return;
+            }
+            case.spared = None;
+        }
+        match self.end(event) {
+            Ok(true) => self.finish(event.cookie, now),
+            Ok(false) if self.cases[&event.cookie].due.is_none() => {
+                self.plan_retry(event.cookie, now)
+            }
+            Ok(false) => {}
+            Err(error) => self.fall_back(event.cookie, &format!("{error:#}"), now),
+        }
+    }
+
+    /// The agent's socket has closed.
+    pub fn note_closed(&mut self, cookie: u64, now: Duration) {
+        if self
+            .cases
+            .get(&cookie)
+            .is_some_and(|case| case.hit.is_some())
+        {
+            self.finish(cookie, now);
+        }
+        if self.cases.get(&cookie).is_some_and(|case| {
+            case.dark_end
+                .as_ref()
+                .is_none_or(|dark| dark.sink.is_none())
+        }) {
+            self.close(cookie);
+        }
+    }
+
+    pub fn attend(&mut self, now: Duration) {
+        while let Some(&(_, cookie)) = self.agenda.first().filter(|(due, _)| *due <= now) {
+            self.reschedule(cookie, None);
+            if self.cases[&cookie].finished {
+                self.close(cookie);
+            } else {
+                self.try_again(cookie, now);
+            }
+        }
+    }
+
+    /// Resets the ends that `fault` has kept in the dark, or that any has.
+    pub fn lift(&mut self, fault: Option<usize>) {
+        let lifts =
+            |case: &Case| case.dark_end.is_some() && fault.is_none_or(|fault| fault == case.fault);
+        let cookies: Vec<u64> = self
+            .cases
+            .iter()
+            .filter(|(_, case)| lifts(case))
+            .map(|(&cookie, _)| cookie)
+            .collect();
+        cookies.into_iter().for_each(|cookie| self.close(cookie));
+    }
+
+    fn open(&mut self, connection: &Tracked, fault: usize) {
+        let case = Case {
+            connection: connection.clone(),
+            fault,
+            hit: None,
+            spared: None,
+            finished: false,
+            tries: 0,
+            due: None,
+            dark_end: None,
+        };
+        self.cases.insert(connection.cookie, case);
+        self.unfinished += 1;
+    }
+
+    /// Sends the fault's segments, and says whether they have done their work.
+    fn end(&mut self, event: &Event) -> Result<bool> {
+        let Some(case) = self.cases.get_mut(&event.cookie) else {
+            return Ok(false);
+        };
+        let Some((ending, _)) = &self.endings[case.fault] else {
+            return Ok(false);
+        };
+        let (cut, connection) = (
+            Cut {
+                numbers: event.numbers,
+                packet: event.packet,
+            },
+            &case.connection,
+        );
+        let remains = ending.remains();
+        if remains != Remains::Nothing && case.dark_end.is_none() {
+            let resets = if remains == Remains::Server {
+                cut.resets_for_server()
+            } else {
+                vec![cut.reset_for_agent()]
+            };
+            let half_cut = HalfCut {
+                namespace: connection.network.namespace.inode(),
+                route: connection.route,
+                resets,
+            };
+            let sink = (remains == Remains::Server)
+                .then(|| open_sink(connection))
+                .transpose()?;
+            case.dark_end = Some(DarkEnd {
+                strike_off: self.ledger.record(&half_cut)?,
+                half_cut,
+                sink,
+            });
+        }
+        ending
+            .end(&cut)
+            .iter()
+            .try_for_each(|forgery| connection.send(forgery))?;
+        Ok(remains == Remains::Agent
+            || !matches!(connection.state()?, Some(TCP_ESTABLISHED | TCP_SYN_SENT)))
+    }
+
+    fn try_again(&mut self, cookie: u64, now: Duration) {
+        let Some(case) = self.cases.get(&cookie) else {
+            return;
+        };
+        if case.tries > 0 && matches!(case.connection.state(), Ok(None)) {
+            return self.note_closed(cookie, now);
+        }
+        if case.tries == TRIES {
+            return self.fall_back(cookie, "forged packets do not reach its socket", now);
+        }
+        let order = if case.hit.is_none() {
+            Order::Cut {
+                rule: case.fault as u8,
+            }
+        } else {
+            Order::Report
+        };
+        match case.connection.probe(order, self.token) {
+            Ok(()) => self.plan_retry(cookie, now),
+            Err(error) => self.fall_back(cookie, &error.to_string(), now),
+        }
+    }
+
+    fn plan_retry(&mut self, cookie: u64, now: Duration) {
+        if let Some(case) = self.cases.get_mut(&cookie).filter(|case| !case.finished) {
+            let wait = Duration::from_millis(1 << case.tries);
+            case.tries += 1;
+            self.reschedule(cookie, Some(now + wait));
+        }
+    }
+
+    /// SOCK_DESTROY ends both ends, but with an error that no real network gives.
+    fn fall_back(&mut self, cookie: u64, cause: &str, now: Duration) {
+        let Some(case) = self.cases.get_mut(&cookie) else {
+            return;
+        };
+        let connection = &case.connection;
+        if case.finished || matches!(connection.state(), Ok(None)) {
+            return self.note_closed(cookie, now);
+        }
+        match connection.destroy() {
+            Ok(()) => {
+                self.notices.push(Notice::Note(format!(
+                    "some connections were ended with SOCK_DESTROY, so their agents saw ECONNABORTED in place of the fault's own effect: {cause}"
+                )));
+                case.hit
+                    .get_or_insert_with(|| Hit::on(connection, case.fault, 0, now));
+                self.finish(cookie, now);
+            }
+            Err(error) => {
+                let client = connection.route.client;
+                self.notices.push(Notice::Doubt(format!("the connection from {client} could not be ended: {cause}; SOCK_DESTROY: {error}")));
+            }
+        }
+        self.close(cookie);
+    }
+
+    fn finish(&mut self, cookie: u64, now: Duration) {
+        let Some(case) = self.cases.get_mut(&cookie).filter(|case| !case.finished) else {
+            return;
+        };
+        case.finished = true;
+        self.unfinished -= 1;
+        self.notices.extend(case.hit.clone().map(Notice::Hit));
+        let hold = self.endings[case.fault]
+            .as_ref()
+            .and_then(|(_, hold)| *hold);
+        let lifts_at = hold
+            .filter(|_| case.dark_end.is_some())
+            .map(|hold| now + hold);
+        self.reschedule(cookie, lifts_at);
+    }
+
+    fn close(&mut self, cookie: u64) {
+        self.reschedule(cookie, None);
+        let Some(case) = self.cases.remove(&cookie) else {
+            return;
+        };
+        self.unfinished -= usize::from(!case.finished);
+        if let Some(DarkEnd {
+            half_cut,
+            sink,
+            strike_off,
+        }) = case.dark_end
+        {
+            drop(sink);
+            match half_cut
+                .resets
+                .iter()
+                .try_for_each(|reset| case.connection.send(reset))
+            {
+                Ok(()) => strike_off(),
+                // It stays in the journal, which tries again when the run closes.
+                Err(error) => tracing::debug!(%error, "cannot reset a half-cut connection"),
+            }
+        }
+    }
+
+    fn reschedule(&mut self, cookie: u64, due: Option<Duration>) {
+        if let Some(case) = self.cases.get_mut(&cookie) {
+            if let Some(old) = std::mem::replace(&mut case.due, due) {
+                self.agenda.remove(&(old, cookie));
+            }
+            self.agenda.extend(due.map(|due| (due, cookie)));
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! pgchaos's foothold in each network namespace that agents live in.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::rc::Rc;
+
+use socket2::Domain;
+
+use super::forge::{Forge, Route};
+use crate::faults::Forgery;
+use crate::target::{Namespace, SocketTable};
+
+pub struct Network {
+    pub namespace: Namespace,
+    pub table: RefCell<SocketTable>,
+    v4: Forge,
+    /// Missing on a kernel without IPv6.
+    v6: Option<Forge>,
+}
+
+impl Network {
+    pub fn open(namespace: Namespace) -> io::Result<Self> {
+        let (v4, v6) =
+            namespace.enter(|| Ok((Forge::open(Domain::IPV4)?, Forge::open(Domain::IPV6).ok())))?;
+        Ok(Self {
+            table: RefCell::new(SocketTable::open(&namespace)?),
+            namespace,
+            v4,
+            v6,
+        })
+    }
+
+    pub fn send(&self, route: &Route, forgery: &Forgery) -> io::Result<()> {
+        let forge = if route.client.is_ipv4() {
+            Some(&self.v4)
+        } else {
+            self.v6.as_ref()
+        };
+        forge
+            .ok_or(io::ErrorKind::Unsupported)?
+            .send(route, forgery)
+    }
+
+    /// The name that the programs have for this namespace.
+    fn cookie(&self) -> io::Result<u64> {
+        const SO_NETNS_COOKIE: i32 = 71;
+        let (mut cookie, mut length) = (0_u64, size_of::<u64>() as libc::socklen_t);
+        let socket = self.v4.socket().as_raw_fd();
+        // SAFETY: `cookie` has room for the `length` bytes that the kernel may write.
+        let failed = unsafe {
+            libc::getsockopt(
+                socket,
+                libc::SOL_SOCKET,
+                SO_NETNS_COOKIE,
+                (&raw mut cookie).cast(),
+                &raw mut length,
+            )
+        };
+        if failed == 0 {
+            Ok(cookie)
+        } else {
+            Err(io::Error::last_os_error())
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Networks {
+    by_cookie: HashMap<u64, Rc<Network>>,
+}
+
+impl Networks {
+    pub fn add(&mut self, namespace: Namespace) -> io::Result<Rc<Network>> {
+        if let Some(known) = self
+            .by_cookie
+            .values()
+            .find(|known| known.namespace.inode() == namespace.inode())
+        {
+            return Ok(known.clone());
+        }
+        let network = Rc::new(Network::open(namespace)?);
+        self.by_cookie.insert(network.cookie()?, network.clone());
+        Ok(network)
+    }
+
+    /// The namespace of a socket that `pid` has just connected.
+    pub fn find(&mut self, cookie: u64, pid: u32) -> Option<Rc<Network>> {
+        let everywhere = std::iter::once_with(Namespace::all).flatten();
+        let mut candidates = Namespace::of_threads(pid).chain(everywhere);
+        while !self.by_cookie.contains_key(&cookie) {
+            // One that cannot be opened has just gone.
+            let _ = self.add(candidates.next()?);
+        }
+        self.by_cookie.get(&cookie).cloned()
+    }
+
+    /// An open socket keeps a stopped container's namespace alive, and with it its address.
+    pub fn release_unused(&mut self) {
+        self.by_cookie
+            .retain(|_, network| Rc::strong_count(network) > 1);
+    }
+}

@@ -1,0 +1,127 @@
+//! Loads the programs and attaches them to cgroups.
+//!
+//! Every attachment is a link that a file descriptor owns, and nothing is pinned: so however
+//! pgchaos ends, the kernel detaches them.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+
+use anyhow::{Context, Result};
+use aya::programs::{
+    CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSock, Program, SockOps,
+};
+use aya::{Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use chaos_ebpf::Settings;
+
+use super::maps::Maps;
+use super::requirements::explain;
+use crate::target::Cgroup;
+
+/// Room for the full windows of a few connections. TCP sends again what does not fit.
+const SEGMENT_RING_BYTES: u32 = 1 << 25;
+
+/// Links go beside any other programs on the cgroup. They take no flags, which aya calls this.
+const AS_LINK: CgroupAttachMode = CgroupAttachMode::Single;
+
+pub struct Programs {
+    links: BTreeMap<Cgroup, Vec<Box<dyn Send>>>,
+    log: EbpfLogger<&'static dyn log::Log>,
+    ebpf: Ebpf,
+}
+
+impl Programs {
+    pub fn load(settings: &Settings, diverts: bool) -> Result<(Self, Maps)> {
+        Self::load_unexplained(settings, diverts).map_err(explain)
+    }
+
+    fn load_unexplained(settings: &Settings, diverts: bool) -> Result<(Self, Maps)> {
+        let mut loader = EbpfLoader::new();
+        loader
+            .btf(None)
+            .override_global("SETTINGS", bytemuck::bytes_of(settings), true);
+        if diverts {
+            loader.map_max_entries("SEGMENTS", SEGMENT_RING_BYTES);
+        }
+        let mut ebpf = loader.load(chaos_ebpf::OBJECT)?;
+        for (name, program) in ebpf.programs_mut() {
+            match program {
+                Program::CgroupSkb(program) => program.load()?,
+                Program::SockOps(program) => program.load()?,
+                Program::CgroupSock(program) => program.load()?,
+                _ => continue,
+            }
+            let instructions = program
+                .info()
+                .ok()
+                .and_then(|info| info.verified_instruction_count());
+            tracing::debug!(name, instructions, "verified");
+        }
+        let (log, maps) = (EbpfLogger::init(&mut ebpf)?, Maps::take(&mut ebpf)?);
+        Ok((
+            Self {
+                links: BTreeMap::new(),
+                log,
+                ebpf,
+            },
+            maps,
+        ))
+    }
+
+    /// Makes sure that the programs see the sockets born in `cgroup`; true if they did not yet.
+    pub fn cover(&mut self, cgroup: &Cgroup) -> Result<bool> {
+        self.links
+            .retain(|attached, _| !attached.contains(cgroup) || attached.exists());
+        if self.links.keys().any(|attached| attached.contains(cgroup)) {
+            return Ok(false);
+        }
+        let links = match self.attach(cgroup) {
+            Ok(links) => links,
+            Err(_) if !cgroup.exists() => return Ok(false),
+            Err(error) => {
+                return Err(error.context(format!("cannot attach to the cgroup {cgroup}")));
+            }
+        };
+        // Attached at two levels, they would judge each packet twice.
+        self.links.retain(|attached, _| !cgroup.contains(attached));
+        self.links.insert(cgroup.clone(), links);
+        Ok(true)
+    }
+
+    pub fn attached(&self) -> impl Iterator<Item = &Cgroup> {
+        self.links.keys()
+    }
+
+    /// Hands the programs' own log lines to `tracing`.
+    pub fn flush_log(&mut self) {
+        self.log.flush();
+    }
+
+    /// The program that makes a connection's entry comes last, so that the others never meet
+    /// one whose first SYN they missed.
+    fn attach(&mut self, cgroup: &Cgroup) -> Result<Vec<Box<dyn Send>>> {
+        let folder = File::open(&cgroup.folder)?;
+        let mut links: Vec<Box<dyn Send>> = Vec::new();
+        for (name, direction) in [
+            ("pgchaos_ingress", CgroupSkbAttachType::Ingress),
+            ("pgchaos_egress", CgroupSkbAttachType::Egress),
+        ] {
+            let program: &mut CgroupSkb = self.program(name)?.try_into()?;
+            let link = program.attach(&folder, direction, AS_LINK)?;
+            links.push(Box::new(program.take_link(link)?));
+        }
+        let release: &mut CgroupSock = self.program("pgchaos_release")?.try_into()?;
+        let link = release.attach(&folder, AS_LINK)?;
+        links.push(Box::new(release.take_link(link)?));
+        let state: &mut SockOps = self.program("pgchaos_state")?.try_into()?;
+        let link = state.attach(&folder, AS_LINK)?;
+        links.push(Box::new(state.take_link(link)?));
+        Ok(links)
+    }
+
+    fn program(&mut self, name: &str) -> Result<&mut Program> {
+        self.ebpf
+            .program_mut(name)
+            .with_context(|| format!("the object has no program {name}"))
+    }
+}

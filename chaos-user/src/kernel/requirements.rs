@@ -1,0 +1,118 @@
+//! What a host must offer, and what to tell the user when it does not.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+use bytemuck::Zeroable;
+use chaos_ebpf::{MAX_RULES, Settings};
+
+use super::layout::{BTF, Layouts};
+use super::programs::Programs;
+
+const OLDEST_KERNEL: (u32, u32) = (6, 1);
+
+pub fn kernel_release() -> String {
+    let names = nix::sys::utsname::uname();
+    names.map_or_else(
+        |_| "unknown".into(),
+        |names| names.release().to_string_lossy().into_owned(),
+    )
+}
+
+/// `again` is the command to type instead.
+pub fn require_privileges(again: &str) -> Result<()> {
+    if !nix::unistd::geteuid().is_root() {
+        bail!("pgchaos needs root, to load its programs into the kernel. Run:\n\n    {again}");
+    }
+    Ok(())
+}
+
+/// Loads the programs as a run would, and attaches them to nothing.
+pub fn try_loading() -> Result<()> {
+    let settings = Settings {
+        rule_count: MAX_RULES as u32,
+        ..Settings::zeroed()
+    };
+    Programs::load(&settings, false).map(drop)
+}
+
+pub(super) fn layouts() -> Result<Layouts> {
+    if !Path::new(BTF).exists() {
+        bail!(
+            "this kernel has no BTF ({BTF}), which pgchaos needs to follow processes.\n\
+             Boot one built with CONFIG_DEBUG_INFO_BTF=y, as the distributions' own kernels are."
+        );
+    }
+    Layouts::read()
+}
+
+/// Puts the cause and the cure in place of the verifier's dump, which goes to the debug log.
+pub(super) fn explain(error: anyhow::Error) -> anyhow::Error {
+    tracing::debug!("{error:#}");
+    let errno = error
+        .chain()
+        .find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());
+    let dump = format!("{error:#}");
+    anyhow!(explanation(
+        &kernel_release(),
+        errno,
+        dump.lines().next().unwrap_or_default()
+    ))
+}
+
+fn explanation(release: &str, errno: Option<i32>, first_line: &str) -> String {
+    let mut numbers = release
+        .split(['.', '-'])
+        .map(|number| number.parse().unwrap_or(0));
+    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    let (major, minor) = OLDEST_KERNEL;
+    match errno {
+        Some(libc::EPERM) => "the kernel does not let this process load eBPF programs.\n\
+             Run pgchaos as root on the host itself. A container needs --privileged, and the \
+             host's PID and cgroup namespaces."
+            .into(),
+        _ if version < OLDEST_KERNEL => {
+            format!(
+                "Linux {release} is too old for pgchaos's programs.\nBoot Linux {major}.{minor} or later."
+            )
+        }
+        _ => {
+            let cause = first_line
+                .split(". Verifier output")
+                .next()
+                .unwrap_or(first_line);
+            format!(
+                "Linux {release} refused pgchaos's programs: {cause}.\n\
+                 It must be built with CONFIG_BPF_SYSCALL, CONFIG_BPF_JIT and CONFIG_CGROUP_BPF, and \
+                 not be in confidentiality lockdown. PGCHAOS_LOG=debug shows the verifier's log."
+            )
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DUMP: &str = "the BPF_PROG_LOAD syscall failed. Verifier output: 0: R1=ctx";
+
+    #[test]
+    fn an_old_kernel_is_named_as_the_cause() {
+        let text = explanation("5.4.0-150-generic", Some(libc::EINVAL), DUMP);
+        assert!(
+            text.contains("5.4.0-150-generic is too old") && text.contains("6.1 or later"),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn no_explanation_holds_the_verifiers_dump() {
+        for (release, errno) in [
+            ("5.4.0", libc::EINVAL),
+            ("6.8.0", libc::EACCES),
+            ("6.8.0", libc::EPERM),
+        ] {
+            assert!(!explanation(release, Some(errno), DUMP).contains("R1=ctx"));
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! A connection of one of the agents.
+
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use chaos_ebpf::Order;
+
+use super::forge::Route;
+use super::network::Network;
+use crate::faults::{Forgery, Side};
+use crate::target::AgentId;
+
+#[derive(Clone)]
+pub struct Tracked {
+    pub cookie: u64,
+    pub agent: AgentId,
+    pub chosen: bool,
+    pub route: Route,
+    pub network: Rc<Network>,
+    /// Zero for one that was open before the run.
+    pub born: Duration,
+    pub ordinal: u64,
+    /// The programs saw it open, and so will report its end.
+    pub reports_close: bool,
+}
+
+impl Tracked {
+    pub fn send(&self, forgery: &Forgery) -> io::Result<()> {
+        self.network.send(&self.route, forgery)
+    }
+
+    /// The ingress hook swallows a probe, and answers with the socket's sequence numbers.
+    pub fn probe(&self, order: Order, token: u32) -> io::Result<()> {
+        self.send(&Forgery::bare(Side::Agent, 0, order.encode(), token))
+    }
+
+    /// The TCP state of the agent's socket, or `None` once it is closed.
+    pub fn state(&self) -> io::Result<Option<u32>> {
+        let Route {
+            client,
+            server,
+            interface,
+        } = self.route;
+        self.network
+            .table
+            .borrow_mut()
+            .state(self.cookie, client, server, interface)
+    }
+
+    pub fn destroy(&self) -> io::Result<()> {
+        let Route {
+            client,
+            server,
+            interface,
+        } = self.route;
+        self.network
+            .table
+            .borrow_mut()
+            .destroy(self.cookie, client, server, interface)
+    }
+}
