@@ -48,6 +48,8 @@ pub enum Event {
         pid: Option<u32>,
         /// Whether it is in the target's `share`.
         chosen: bool,
+        /// The exited agent whose place it takes, in the count of healthy agents too.
+        replaces: Option<String>,
     },
     AgentExited {
         agent: String,
@@ -94,6 +96,9 @@ pub enum Event {
         connection: u64,
         client: SocketAddr,
         server: SocketAddr,
+        /// The start of the statement that tripped the fault, with its literals masked.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        statement: Option<String>,
     },
     FaultEnded {
         fault: usize,
@@ -124,6 +129,7 @@ pub enum Event {
     },
     /// From `[expect] no_rows`.
     Invariant {
+        phase: Phase,
         sql: String,
         rows: u64,
         sample: Vec<Vec<Option<String>>>,
@@ -155,7 +161,7 @@ pub enum HealthState {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     Before,

@@ -1,11 +1,10 @@
-//! The observe stage.
+//! What pgchaos sees from outside the blast radius: the database, and the agents' health.
 
+mod abort;
 mod database;
-mod database_connect;
-mod database_error;
-mod database_passfile;
-mod database_settings;
-mod database_tls;
 pub mod probe;
+mod vitals;
 
+pub use abort::AbortWindow;
 pub use database::Database;
+pub use vitals::{Headcount, Vitals};

@@ -10,7 +10,7 @@ use tokio::time::MissedTickBehavior;
 use ureq::http::Uri;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::{Database, database_tls};
+use super::database::{Database, tls};
 use crate::experiment::{Dsn, Health, Probe, scrub};
 use crate::sandbox::Runner;
 
@@ -133,7 +133,7 @@ fn tls() -> TlsConfig {
             .into()
     };
     TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(database_tls::provider())
+        .unversioned_rustls_crypto_provider(tls::provider())
         .root_certs(roots)
         .build()
 }

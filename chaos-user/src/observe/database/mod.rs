@@ -1,5 +1,11 @@
 //! pgchaos's own connection to Postgres, for setting up and for reading the evidence.
 
+mod connect;
+mod error;
+mod passfile;
+mod settings;
+pub(super) mod tls;
+
 use std::collections::HashMap;
 use std::pin::pin;
 use std::time::Duration;
@@ -10,8 +16,8 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_postgres::{SimpleQueryMessage, SimpleQueryRow};
 
-use super::database_connect::{Connection, connect};
-use super::database_error::{explain, is_lost_connection};
+use self::connect::{Connection, connect};
+use self::error::{explain, is_lost_connection};
 use crate::experiment::Dsn;
 use crate::history::Repeated;
 
@@ -45,6 +51,12 @@ impl Database {
             query_limit,
             idle: Mutex::new(None),
         }
+    }
+
+    /// Whether a query failed only for want of a table or a schema.
+    pub fn lacks_table(error: &anyhow::Error) -> bool {
+        let text = format!("{error:#}");
+        text.contains("(42P01)") || text.contains("(3F000)")
     }
 
     pub async fn ping(&self) -> Result<()> {

@@ -19,7 +19,7 @@ use rustls::{
 use tokio_postgres_rustls::MakeRustlsConnect;
 use x509_cert::der::{Decode, Encode};
 
-use super::database_settings::Settings;
+use super::settings::Settings;
 
 #[expect(
     deprecated,

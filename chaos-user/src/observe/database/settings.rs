@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, SslNegotiation, TargetSessionAttrs};
 
-use super::database_passfile;
+use super::passfile;
 use crate::experiment::Dsn;
 use crate::sandbox::Invoker;
 
@@ -63,7 +63,7 @@ pub fn login(settings: &Settings, host: &str, port: u16) -> Config {
             host
         };
         let file = settings.file("passfile", ".pgpass")?;
-        database_passfile::password(&file, [host, &port.to_string(), &database, &user])
+        passfile::password(&file, [host, &port.to_string(), &database, &user])
     };
     if let Some(password) = settings.get("password").or_else(stored) {
         config.password(password);

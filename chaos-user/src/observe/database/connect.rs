@@ -8,9 +8,9 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::database_error::explain;
-use super::database_settings::{Settings, default_host, login};
-use super::database_tls;
+use super::error::explain;
+use super::settings::{Settings, default_host, login};
+use super::tls;
 use crate::experiment::{DEFAULT_PORT, Dsn, Refusal};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
@@ -113,7 +113,7 @@ fn attempts(settings: &Settings) -> Result<Vec<Attempt>> {
         let mode = if host.starts_with('/') {
             "disable".into()
         } else {
-            database_tls::mode(settings)
+            tls::mode(settings)
         };
         let tries: &[SslMode] = match mode.as_str() {
             "disable" => &[SslMode::Disable],
@@ -124,7 +124,7 @@ fn attempts(settings: &Settings) -> Result<Vec<Attempt>> {
                 "sslmode `{other}` is not one of disable, allow, prefer, require, verify-ca and verify-full"
             ))),
         };
-        let tls = database_tls::connector(settings, &mode).context("cannot set up TLS")?;
+        let tls = tls::connector(settings, &mode).context("cannot set up TLS")?;
         attempts.extend(tries.iter().map(|mode| Attempt {
             place: format!("{host}, port {port}"),
             config: config.clone().ssl_mode(*mode).clone(),

@@ -1,0 +1,51 @@
+//! An agent that exited by itself after a fault hit it.
+
+use serde_json::json;
+
+use super::story::Exit;
+use super::{Finding, Outcome, Story};
+use crate::experiment::Selector;
+use crate::history::clock;
+
+pub fn check(story: &Story) -> Outcome {
+    let Selector::Command(started) = &story.plan.target.selector else {
+        return Outcome::skipped("a `command` target: only an agent's parent learns how it ended");
+    };
+    let mut outcome = Outcome::default();
+    for (name, agent) in &story.agents {
+        let crashes: Vec<&Exit> = agent
+            .exits
+            .iter()
+            .filter(|exit| exit.code != Some(0))
+            .collect();
+        let Some(first) = crashes
+            .iter()
+            .find(|exit| exit.after.is_some())
+            .or(crashes.first())
+        else {
+            continue;
+        };
+        let how = match (first.code, first.signal) {
+            (Some(code), _) => format!("exited with status {code}"),
+            (None, signal) => format!("was ended by signal {}", signal.unwrap_or_default()),
+        };
+        let cause = first
+            .after
+            .map_or("though no fault had hit it".into(), |hit| {
+                format!("after the {}", story.describe(hit))
+            });
+        let summary = format!("{name} {how} at {}, {cause}", clock(first.at));
+        // With `restart`, exiting is the agent's way to recover.
+        if started.restart {
+            outcome.notes.push(format!("{summary}; it was restarted"));
+        } else {
+            outcome.findings.push(Finding {
+                kind: "crashed-agent",
+                summary,
+                evidence: json!({ "agent": name, "at": first.at, "code": first.code, "signal": first.signal }),
+                cure: "Catch connection errors and reconnect. If a supervisor restarts it in production, set `restart = true`.",
+            });
+        }
+    }
+    outcome
+}

@@ -1,0 +1,111 @@
+//! Runs the checks, and weighs what they and the run itself say.
+
+use super::{CHECKS, CheckResult, Finding, Story};
+use crate::experiment::{Connections, Fault, Selector, When};
+use crate::faults::Pattern;
+use crate::history::Verdict;
+
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub exit: u8,
+    pub findings: Vec<Finding>,
+    pub checks: Vec<CheckResult>,
+    pub notes: Vec<String>,
+    /// Why the run cannot say "held", findings aside.
+    pub doubts: Vec<String>,
+}
+
+/// An abort outranks a finding, since the run was cut short; a finding outranks a doubt, since
+/// what was seen was seen.
+pub fn judge(story: &Story) -> Judgement {
+    let (mut findings, mut checks, mut notes) = (Vec::new(), Vec::new(), story.notes.clone());
+    // Without a fault, what goes wrong says nothing about the hypothesis.
+    for (kind, check) in CHECKS.into_iter().filter(|_| story.armed.is_some()) {
+        let outcome = check(story);
+        let status = match (&outcome.skipped, outcome.findings.is_empty()) {
+            (Some(_), _) => "skipped",
+            (None, true) => "passed",
+            (None, false) => "failed",
+        };
+        checks.push(CheckResult {
+            kind,
+            status,
+            needs: outcome.skipped,
+        });
+        findings.extend(outcome.findings);
+        notes.extend(outcome.notes);
+    }
+    if story.faults.iter().all(|fault| fault.connections == 0) {
+        notes.extend(
+            findings
+                .drain(..)
+                .map(|finding| format!("with no fault fired: {}", finding.summary)),
+        );
+        checks.clear();
+    }
+
+    let doubts = doubts(story);
+    let (verdict, exit) = if story.aborted.is_some() {
+        (Verdict::Aborted, 3)
+    } else if !findings.is_empty() {
+        (Verdict::Failed, 1)
+    } else if !doubts.is_empty() || !story.failures.is_empty() {
+        (Verdict::Inconclusive, 4)
+    } else {
+        (Verdict::Held, 0)
+    };
+    let exit = if story.failures.is_empty() { exit } else { 5 };
+    Judgement {
+        verdict,
+        exit,
+        findings,
+        checks,
+        notes,
+        doubts,
+    }
+}
+
+fn doubts(story: &Story) -> Vec<String> {
+    let mut doubts = story.doubts.clone();
+    doubts.extend(
+        story
+            .interrupted
+            .iter()
+            .map(|signal| format!("{signal} ended the run early")),
+    );
+    let was_cut_short =
+        story.armed.is_none() || story.aborted.is_some() || story.interrupted.is_some();
+    for (index, (fault, told)) in story.plan.faults.iter().zip(&story.faults).enumerate() {
+        if told.connections == 0 && (told.started || !was_cut_short) {
+            doubts.push(format!(
+                "fault {} ({fault}) never fired: {}",
+                index + 1,
+                why_silent(story, fault)
+            ));
+        }
+    }
+    if doubts.is_empty() && story.armed.is_none() && story.failures.is_empty() {
+        doubts.push("the run ended before any fault was armed".into());
+    }
+    doubts
+}
+
+fn why_silent(story: &Story, fault: &Fault) -> String {
+    let is_started = matches!(story.plan.target.selector, Selector::Command(_));
+    if story.connections == 0 {
+        format!(
+            "the target had no TCP connection to port {}. If it uses another port, give --port; if a Unix socket, which pgchaos cannot see, have it connect to 127.0.0.1",
+            story.port.unwrap_or_default()
+        )
+    } else if fault.probability == 0.0 {
+        "its probability is 0".into()
+    } else if Pattern::of(fault) == Pattern::Sweeps && is_started && fault.every.is_none() {
+        "no connection was open at its one sweep. Give it a later `at`, an `every`, or a trigger such as `when = \"request\"`".into()
+    } else if fault.trigger.when != When::Now {
+        "nothing that the agents sent tripped it".into()
+    } else if fault.connections == Connections::New || fault.kind.name() == "refuse" {
+        "no agent opened a connection that it could take".into()
+    } else {
+        "it found no connection, or no traffic, to act on".into()
+    }
+}

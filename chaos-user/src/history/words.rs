@@ -1,0 +1,28 @@
+//! A history's times and counts, as people read them.
+
+/// Such as `01:04.211`.
+pub fn clock(seconds: f64) -> String {
+    let milliseconds = (seconds * 1000.0).round() as u64;
+    format!(
+        "{:02}:{:02}.{:03}",
+        milliseconds / 60_000,
+        milliseconds / 1000 % 60,
+        milliseconds % 1000
+    )
+}
+
+/// Such as `1 row` or `2 rows`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn rounding_carries_into_the_minutes() {
+        assert_eq!(
+            [4.211, 59.9996].map(super::clock),
+            ["00:04.211", "01:00.000"]
+        );
+    }
+}

@@ -1,0 +1,87 @@
+//! `report.json`. This is a stored format: add to it, rename nothing.
+
+use serde::Serialize;
+
+use crate::checks::{CheckResult, Finding, Story, judge};
+use crate::history::{FORMAT, HealthState, Verdict};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub format: u32,
+    pub verdict: Verdict,
+    pub exit: u8,
+    pub name: String,
+    pub hypothesis: Option<String>,
+    pub run: String,
+    pub seed: u64,
+    pub kernel: String,
+    pub started: String,
+    pub seconds: f64,
+    pub aborted: Option<String>,
+    pub faults: Vec<FaultReport>,
+    pub agents: Vec<AgentReport>,
+    pub findings: Vec<Finding>,
+    pub checks: Vec<CheckResult>,
+    pub notes: Vec<String>,
+    pub doubts: Vec<String>,
+    pub errors: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FaultReport {
+    pub kind: &'static str,
+    pub description: String,
+    /// Sweeps or pulses that hit something; with a trigger, connections.
+    pub fired: u64,
+    pub connections: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AgentReport {
+    pub name: String,
+    pub chosen: bool,
+    pub hits: u64,
+    pub health: Option<HealthState>,
+}
+
+impl Report {
+    pub fn of(story: &Story) -> Self {
+        let (plan, judgement) = (&story.plan, judge(story));
+        let faults = plan
+            .faults
+            .iter()
+            .zip(&story.faults)
+            .map(|(fault, told)| FaultReport {
+                kind: fault.kind.name(),
+                description: fault.to_string(),
+                fired: told.firings.len() as u64,
+                connections: told.connections,
+            });
+        let agents = story.agents.iter().map(|(name, agent)| AgentReport {
+            name: name.clone(),
+            chosen: agent.chosen,
+            hits: agent.hits,
+            health: agent.health,
+        });
+        Self {
+            format: FORMAT,
+            verdict: judgement.verdict,
+            exit: judgement.exit,
+            name: plan.name.clone(),
+            hypothesis: plan.hypothesis.clone(),
+            run: story.run.clone(),
+            seed: plan.seed,
+            kernel: story.kernel.clone(),
+            started: story.started.clone(),
+            seconds: story.now,
+            aborted: story.aborted.clone(),
+            faults: faults.collect(),
+            agents: agents.collect(),
+            findings: judgement.findings,
+            checks: judgement.checks,
+            notes: judgement.notes,
+            doubts: judgement.doubts,
+            errors: story.failures.clone(),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Tells of a run as it goes: plain lines, and on a terminal a live one below them.
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{printable, say};
+use crate::experiment::Plan;
+use crate::history::{Event, Record, clock, counted};
+
+/// More than this between two flushes are only counted.
+const MOST_LINES_A_FLUSH: usize = 12;
+
+pub struct Progress {
+    faults: Vec<String>,
+    live: Option<ProgressBar>,
+    /// Put before each line when the command's own output shares the stream.
+    prefix: &'static str,
+    /// By fault: since when, how many, and the last one's agent and statement.
+    unsaid_hits: BTreeMap<usize, (f64, u64, String)>,
+    hits: u64,
+    lines: usize,
+}
+
+impl Progress {
+    /// `shares_terminal` when a command or the JSON stream writes there too.
+    pub fn new(plan: &Plan, shares_terminal: bool) -> Self {
+        let is_live = !shares_terminal
+            && std::io::stderr().is_terminal()
+            && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        let style =
+            ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is valid");
+        Self {
+            faults: plan.faults.iter().map(ToString::to_string).collect(),
+            live: is_live.then(|| ProgressBar::new_spinner().with_style(style)),
+            prefix: if shares_terminal { "pgchaos: " } else { "" },
+            unsaid_hits: BTreeMap::new(),
+            hits: 0,
+            lines: 0,
+        }
+    }
+
+    pub fn take(&mut self, record: &Record) {
+        let is_routine = matches!(record.event, Event::AgentExited { .. });
+        let line = match &record.event {
+            Event::Hit {
+                fault,
+                agent,
+                statement,
+                ..
+            } => {
+                self.hits += 1;
+                let (_, count, last) =
+                    self.unsaid_hits
+                        .entry(*fault)
+                        .or_insert((record.at, 0, String::new()));
+                *count += 1;
+                *last = statement.as_ref().map_or(agent.clone(), |statement| {
+                    format!("{agent}, at `{statement}`")
+                });
+                return;
+            }
+            Event::Started { plan, seed, .. } => format!("{}, seed {seed}", plan.name),
+            Event::ServerStarted { port, .. } => {
+                format!("a disposable Postgres listens on port {port}")
+            }
+            Event::Attached { port, cgroups, .. } => match &cgroups[..] {
+                [cgroup] => format!("watching port {port} in the cgroup {cgroup}"),
+                _ => format!("watching port {port} in {} cgroups", cgroups.len()),
+            },
+            Event::FaultStarted { fault } => format!("armed: {}", self.faults[*fault]),
+            Event::AgentExited {
+                agent,
+                code,
+                stopped: false,
+                ..
+            } if *code != Some(0) => {
+                format!(
+                    "{agent} exited{}",
+                    code.map(|code| format!(" with status {code}"))
+                        .unwrap_or_default()
+                )
+            }
+            Event::SwarmHealth { healthy: true, .. } => "the health check passes".into(),
+            Event::SwarmHealth { detail, .. } => format!("the health check fails: {detail}"),
+            Event::Aborted { reason } => format!("aborting: {reason}"),
+            Event::Interrupted { signal } => format!("{signal}: rolling back"),
+            Event::RolledBack { .. } => "rolled back: no fault is active".into(),
+            Event::Note { text } => format!("note: {text}"),
+            Event::Failure { text } => format!("error: {text}"),
+            _ => return,
+        };
+        self.lines += 1;
+        if !is_routine || self.lines <= MOST_LINES_A_FLUSH {
+            self.say_hits();
+            self.say(record.at, &line);
+        }
+    }
+
+    /// Called a few times a second, so that a storm of hits makes few lines.
+    pub fn flush(&mut self, status: impl FnOnce() -> String) {
+        self.say_hits();
+        self.lines = 0;
+        if let Some(live) = &self.live {
+            live.set_message(format!("{} · {}", status(), counted(self.hits, "hit")));
+            live.tick();
+        }
+    }
+
+    pub fn finish(&mut self) {
+        self.say_hits();
+        if let Some(live) = self.live.take() {
+            live.finish_and_clear();
+        }
+    }
+
+    fn say_hits(&mut self) {
+        for (fault, (at, count, last)) in std::mem::take(&mut self.unsaid_hits) {
+            let whom = if count == 1 {
+                last
+            } else {
+                counted(count, "connection")
+            };
+            let kind = self.faults[fault]
+                .split([' ', ','])
+                .next()
+                .unwrap_or_default();
+            self.say(at, &format!("{kind} hit {whom}"));
+        }
+    }
+
+    fn say(&self, at: f64, line: &str) {
+        let line = format!(
+            "{}{}  {}",
+            self.prefix,
+            console::style(clock(at)).dim().for_stderr(),
+            printable(line)
+        );
+        match &self.live {
+            Some(live) => live.suspend(|| say(line)),
+            None => say(line),
+        }
+    }
+}
