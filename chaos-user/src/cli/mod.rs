@@ -1,8 +1,120 @@
 //! The command line.
 
+mod check;
+mod demo;
 mod flags;
+mod inject;
+mod list;
+mod run;
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use crate::experiment::{Refusal, scrub};
+use crate::report::say;
+use crate::sandbox::{guardian_main, swarm};
+
+const BAD_INPUT: u8 = 2;
+const HOST_FAILED: u8 = 5;
+
+const EXIT_CODES: &str = "Exit codes: 0 held, 1 failed, 2 bad input or refused, 3 aborted, 4 inconclusive, 5 the host or pgchaos failed.";
+
+/// Break the Postgres connections of chosen processes inside the kernel, and see what that does
+/// to their work.
+#[derive(Parser)]
+#[command(name = "pgchaos", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Cut a naive swarm and a careful one the same way, and show the difference
+    Demo(demo::Arguments),
+    /// Inject one fault, with no file
+    Inject(Box<inject::Arguments>),
+    /// Run an experiment, from a file or the catalogue, to a verdict
+    Run(Box<run::Arguments>),
+    /// Validate an experiment file
+    Check(Box<check::Arguments>),
+    /// Show the catalogue of experiments
+    List(list::Arguments),
+    #[command(hide = true)]
+    Guardian { arguments: Vec<OsString> },
+    #[command(hide = true)]
+    BuiltinAgent { style: swarm::Style },
+}
 
 /// Runs the command that the process's arguments name.
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::from(5)
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // clap quotes the argument that it could not place, which may be a connection string.
+        Err(error) if error.use_stderr() => {
+            say(scrub(error.render().to_string().trim_end(), &[]));
+            return BAD_INPUT.into();
+        }
+        Err(help) => help.exit(),
+    };
+    start_logging();
+    // A panic would exit 101, which is no code of the contract's.
+    let outcome = std::panic::catch_unwind(|| match cli.command {
+        Command::Guardian { arguments } => Ok(guardian_main(&arguments)),
+        Command::BuiltinAgent { style } => Ok(swarm::agent_main(style)),
+        Command::Check(arguments) => check::main(&arguments).map(ExitCode::from),
+        Command::List(arguments) => list::main(&arguments).map(ExitCode::from),
+        Command::Demo(arguments) => block_on(demo::main(&arguments)),
+        Command::Inject(arguments) => block_on(inject::main(&arguments)),
+        Command::Run(arguments) => block_on(run::main(&arguments)),
+    });
+    match outcome {
+        Ok(Ok(code)) => code,
+        Ok(Err(error)) => {
+            let label = console::style("error:").red().bold().for_stderr();
+            say(format!("{label} {}", scrub(&format!("{error:#}"), &[])));
+            if error.is::<Refusal>() {
+                BAD_INPUT
+            } else {
+                HOST_FAILED
+            }
+            .into()
+        }
+        Err(_) => HOST_FAILED.into(),
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<u8>>) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let code = runtime.block_on(command);
+    // A health probe may still be waiting for its answer.
+    runtime.shutdown_background();
+    code.map(ExitCode::from)
+}
+
+/// Writes to standard output, for a reader who may stop reading.
+fn print(text: impl AsRef<str>) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stdout(), "{}", text.as_ref());
+}
+
+/// `PGCHAOS_LOG` takes the filters of `RUST_LOG`, which is left to the agents.
+fn start_logging() {
+    let filter = EnvFilter::try_from_env("PGCHAOS_LOG")
+        .unwrap_or_else(|_| EnvFilter::new("warn,aya=error,aya_obj=error"));
+    let logger = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr);
+    logger
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        .without_time()
+        .init();
 }

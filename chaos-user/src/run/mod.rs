@@ -1,1 +1,49 @@
-//! The run stage.
+//! The one engine: it takes a plan through every stage, to a report.
+
+mod evidence;
+mod execute;
+mod gates;
+mod log;
+mod phases;
+mod session;
+mod signals;
+mod swarm;
+
+use std::path::PathBuf;
+
+pub use execute::{execute, preview};
+pub use gates::{command_to_retype, require_enabled, stop_file};
+pub use signals::Signals;
+
+use crate::checks::Story;
+use crate::report::Report;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Baseline, faults, settle, and a verdict.
+    Experiment,
+    /// Only the fault. A command keeps its streams, and the run lasts as long as it does.
+    Injection,
+}
+
+pub struct Options {
+    pub mode: Mode,
+    /// Names the run in cgroups, the journal and the history.
+    pub run_id: String,
+    pub out: Option<PathBuf>,
+    /// Streams the history on standard output.
+    pub json: bool,
+}
+
+pub struct Ended {
+    pub story: Story,
+    pub report: Report,
+    pub exit: u8,
+}
+
+/// Sorts by time, and is not repeated on a host.
+pub fn new_run_id() -> String {
+    let time = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
+    let digits = time.replace(['-', ':', 'Z'], "").replace('T', "-");
+    format!("{digits}-{:06x}", fastrand::u32(..1 << 24))
+}

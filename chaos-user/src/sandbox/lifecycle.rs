@@ -94,6 +94,11 @@ impl Sandbox {
         &self.swept
     }
 
+    /// The cgroup that holds all that the run starts.
+    pub fn cgroup_folder(&self) -> &Path {
+        self.cgroup.path()
+    }
+
     pub fn journal(&self) -> &Journal {
         &self.journal
     }

@@ -10,8 +10,10 @@ use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
+use super::journal::Journal;
 use super::process::Process;
 use super::rollback::Rollback;
+use crate::kernel::{HalfCut, Ledger};
 
 const SERVER_STOP_LIMIT: Duration = Duration::from_secs(2);
 
@@ -28,6 +30,16 @@ pub enum Undo {
     /// Lets a postmaster release its shared memory before its cgroup is killed.
     Server(Process),
     Rollback(Box<Rollback>),
+    /// Resets the end of a connection that was being kept in the dark.
+    HalfCut(Box<HalfCut>),
+}
+
+impl Ledger for Journal {
+    fn record(&self, half_cut: &HalfCut) -> Result<Box<dyn FnOnce()>> {
+        let ticket = self.record(Undo::HalfCut(Box::new(half_cut.clone())))?;
+        let journal = self.clone();
+        Ok(Box::new(move || journal.done(ticket)))
+    }
 }
 
 impl Undo {
@@ -52,6 +64,7 @@ impl Undo {
                 Ok(())
             }
             Self::Rollback(rollback) => rollback.run_once(),
+            Self::HalfCut(half_cut) => half_cut.finish(),
         }
     }
 }
@@ -64,6 +77,7 @@ impl fmt::Display for Undo {
             Self::Folder(path) => write!(f, "removed {}", path.display()),
             Self::Server(postmaster) => write!(f, "stopped Postgres (PID {})", postmaster.pid),
             Self::Rollback(_) => f.write_str("ran the rollback command"),
+            Self::HalfCut(_) => f.write_str("reset a half-cut connection"),
         }
     }
 }

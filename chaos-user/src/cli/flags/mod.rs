@@ -67,6 +67,9 @@ struct AllowFlags {
     /// Let the target be PID 1, the ancestor of every process
     #[arg(long, help_heading = "Safety")]
     allow_pid_1: bool,
+    /// Let the target include pgchaos, whose own connections are still never hit
+    #[arg(long, help_heading = "Safety")]
+    allow_self: bool,
     /// Let the port be 22
     #[arg(long, help_heading = "Safety")]
     allow_ssh_port: bool,
@@ -84,6 +87,7 @@ fn overrides(
     overrides.allow = Allow {
         root_cgroup: allow.allow_root_cgroup,
         pid_1: allow.allow_pid_1,
+        pgchaos: allow.allow_self,
         ssh_port: allow.allow_ssh_port,
         long_duration: allow.allow_long_duration,
     };

@@ -1,0 +1,102 @@
+//! Gives each event its time, and hands it to the history, the story and the terminal.
+
+use std::collections::HashSet;
+use std::time::{Duration, SystemTime};
+
+use crate::checks::Story;
+use crate::experiment::{Plan, scrub};
+use crate::history::{Event, FORMAT, Record, Writer};
+use crate::kernel::{kernel_release, now};
+use crate::report::Progress;
+
+pub struct Log {
+    pub story: Story,
+    pub progress: Progress,
+    writer: Writer,
+    secrets: Vec<String>,
+    began: (Duration, SystemTime),
+    latest: Duration,
+    said: HashSet<String>,
+}
+
+impl Log {
+    pub fn begin(plan: &Plan, run_id: &str, mut writer: Writer, shares_terminal: bool) -> Self {
+        let (began, stored) = ((now(), SystemTime::now()), plan.scrubbed());
+        let mut progress = Progress::new(&stored, shares_terminal);
+        let event = Event::Started {
+            format: FORMAT,
+            run: run_id.into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            kernel: kernel_release(),
+            seed: plan.seed,
+            plan: Box::new(stored),
+        };
+        let first = stamp(event, began.1, Duration::ZERO);
+        writer.push(&first);
+        progress.take(&first);
+        let story = Story::begin(&first).expect("it is a first record");
+        Self {
+            story,
+            progress,
+            writer,
+            secrets: plan.secrets(),
+            began,
+            latest: Duration::ZERO,
+            said: HashSet::new(),
+        }
+    }
+
+    pub fn keep_secret(&mut self, secret: &str) {
+        self.secrets.push(secret.into());
+    }
+
+    pub fn scrubbed(&self, text: &str) -> String {
+        scrub(text, &self.secrets).into_owned()
+    }
+
+    pub fn record(&mut self, event: Event) {
+        self.record_at(now(), event);
+    }
+
+    /// For what the kernel timed. No record is put before the one that it follows.
+    pub fn record_at(&mut self, at: Duration, event: Event) {
+        self.latest = self.latest.max(at.saturating_sub(self.began.0));
+        let record = stamp(event, self.began.1, self.latest);
+        self.writer.push(&record);
+        self.progress.take(&record);
+        self.story.take(record);
+    }
+
+    pub fn note(&mut self, text: &str) {
+        self.once(text, |text| Event::Note { text });
+    }
+
+    pub fn doubt(&mut self, text: &str) {
+        self.once(text, |text| Event::Doubt { text });
+    }
+
+    pub fn fail(&mut self, text: &str) {
+        self.once(text, |text| Event::Failure { text });
+    }
+
+    pub fn flush(&mut self) {
+        if let Err(error) = self.writer.flush() {
+            self.fail(&format!("cannot write the history: {error}"));
+        }
+    }
+
+    fn once(&mut self, text: &str, event: fn(String) -> Event) {
+        if self.said.insert(text.into()) {
+            self.record(event(self.scrubbed(text)));
+        }
+    }
+}
+
+fn stamp(event: Event, began: SystemTime, since: Duration) -> Record {
+    let time = humantime::format_rfc3339_micros(began + since).to_string();
+    Record {
+        event,
+        time,
+        at: since.as_micros() as f64 / 1e6,
+    }
+}
