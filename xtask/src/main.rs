@@ -37,7 +37,12 @@ const HOST_FAILED: u8 = 5;
 fn main() -> ExitCode {
     let mut args = std::env::args_os().skip(1);
     let task = args.next().unwrap_or_default();
-    dispatch(&task.to_string_lossy(), &args.collect::<Vec<_>>()).unwrap_or_else(|error| {
+    let outcome = if ebpf::rustc_wrapper::is_called() {
+        ebpf::rustc_wrapper::run()
+    } else {
+        dispatch(&task.to_string_lossy(), &args.collect::<Vec<_>>())
+    };
+    outcome.unwrap_or_else(|error| {
         eprintln!("xtask: {error:#}");
         HOST_FAILED.into()
     })

@@ -1,5 +1,6 @@
 //! `cargo xtask build-ebpf`: compiles the programs into the committed object.
 
+pub mod rustc_wrapper;
 // A link to the file that chaos-ebpf's build script uses.
 mod source_digest;
 mod toolchain;
@@ -59,7 +60,7 @@ pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
         // Version 3 has the atomic instructions that return the old value.
         "-Ctarget-cpu=v3",
         "-Clink-arg=--btf",
-        // Cargo trims and hashes the paths of `core` relative to the sysroot, so naming the one
+        // Cargo trims the paths of `core` relative to the sysroot, so naming the one
         // that holds the sources keeps its location out of the object.
         &format!("--sysroot={}", sysroot.display()),
     ]
@@ -68,7 +69,7 @@ pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
     // Trimming leaves the registry's name in, which differs for whoever uses a mirror.
     for registry in paths::registry_sources() {
         rustflags.push(format!(
-            "--remap-path-prefix={}=/crates",
+            "--remap-path-prefix={}=/registry",
             registry.display()
         ));
     }
@@ -87,6 +88,7 @@ pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
             "__CARGO_TESTS_ONLY_SRC_ROOT",
             sysroot.join(toolchain::LIBRARY),
         );
+    rustc_wrapper::install(&mut cargo)?;
     Ok(cargo)
 }
 
