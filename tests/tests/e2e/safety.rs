@@ -102,7 +102,11 @@ fn the_observer_is_not_hit_from_inside_the_target() {
          kind = 'blackhole'"
     );
     scene.pgchaos.write("inside.toml", &file);
-    let mut call = scene.pgchaos.call("run inside.toml --json");
+    let mut call = scene.pgchaos.call("run inside.toml");
+    call.command.in_cgroup(cgroup);
+    call.finish().exits(2).says("--allow-self");
+
+    let mut call = scene.pgchaos.call("run inside.toml --json --allow-self");
     call.command.in_cgroup(cgroup);
     let mut run = call.start().armed();
     scene.postgres.sql("insert into notes values (1)");
