@@ -8,20 +8,16 @@ use crate::setup::{self, needs};
 
 const DENY_WARNINGS: [&str; 2] = ["--", "--deny=warnings"];
 
+/// Goes on after a failure, so that one run shows everything there is to mend.
 pub fn run() -> Result<()> {
     setup::ensure(needs::BUILD)?;
-    cargo().args(["fmt", "--all", "--check"]).run()?;
+    let formatting = cargo().args(["fmt", "--all", "--check"]).run();
     // `--all-targets` leaves out what has `test = false`, as the guests' tests do.
-    cargo()
-        .args([
-            "clippy",
-            "--workspace",
-            "--lib",
-            "--bins",
-            "--tests",
-            "--test=*",
-        ])
+    let host = cargo()
+        .args(["clippy", "--workspace", "--keep-going"])
+        .args(["--lib", "--bins", "--tests", "--test=*"])
         .args(DENY_WARNINGS)
-        .run()?;
-    ebpf::cargo_for_bpf("clippy")?.args(DENY_WARNINGS).run()
+        .run();
+    let bpf = ebpf::cargo_for_bpf("clippy")?.args(DENY_WARNINGS).run();
+    formatting.and(host).and(bpf)
 }
