@@ -26,6 +26,7 @@ pub fn check(story: &Story) -> Outcome {
             summary: format!("{} gave {}{already}", invariant.sql, crate::history::counted(invariant.rows, "row")),
             evidence: json!({ "sql": invariant.sql, "rows": invariant.rows, "rows_before": rows_before, "sample": invariant.sample }),
             cure: "Make the writes that keep it true in one transaction, and let a constraint enforce it.",
+..Finding::default()
         }
     });
     Outcome {

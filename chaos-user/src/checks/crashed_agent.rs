@@ -44,6 +44,7 @@ pub fn check(story: &Story) -> Outcome {
                 summary,
                 evidence: json!({ "agent": name, "at": first.at, "code": first.code, "signal": first.signal }),
                 cure: "Catch connection errors and reconnect. If a supervisor restarts it in production, set `restart = true`.",
+..Finding::default()
             });
         }
     }

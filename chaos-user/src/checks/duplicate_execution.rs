@@ -75,6 +75,7 @@ pub fn check(story: &Story) -> Outcome {
             summary,
             evidence: json!({ "tasks": tasks, "executions": total.saturating_sub(total_before) }),
             cure: "Give the effect an idempotency key, or commit it in the transaction that marks the task done.",
+..Finding::default()
         });
     }
     outcome

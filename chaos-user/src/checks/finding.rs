@@ -2,10 +2,18 @@
 
 use serde::Serialize;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
     pub kind: &'static str,
     pub summary: String,
+    pub agents: Vec<String>,
+    pub tasks: Vec<String>,
+    /// When it first showed, in seconds since the run began.
+    pub at: Option<f64>,
+    /// The fault that came before it, as an index into the plan's; when it hit, and at what.
+    pub fault: Option<usize>,
+    pub hit_at: Option<f64>,
+    pub statement: Option<String>,
     pub evidence: serde_json::Value,
     pub cure: &'static str,
 }

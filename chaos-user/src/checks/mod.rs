@@ -14,7 +14,7 @@ mod verdict;
 
 pub use finding::{CheckResult, Finding, Outcome};
 pub use story::Story;
-pub use verdict::judge;
+pub use verdict::{Judgement, judge};
 
 /// By the kind of finding that each makes.
 const CHECKS: [(&str, fn(&Story) -> Outcome); 4] = [

@@ -34,6 +34,7 @@ pub fn check(story: &Story) -> Outcome {
             summary: format!("{name} {what} from the {}; the limit is {}", story.describe(hit), humantime::format_duration(limit)),
             evidence: json!({ "agent": name, "fault": hit.fault, "seconds": took, "recovered": outage.until.is_some() }),
             cure: "Put timeouts on connecting and on each query, and cap the backoff.",
+..Finding::default()
         });
     }
     if outcome.findings.is_empty() {

@@ -49,6 +49,7 @@ fn hit(at: f64) -> (f64, Event) {
             client: address,
             server: address,
             statement: None,
+            outcome: None,
         },
     )
 }

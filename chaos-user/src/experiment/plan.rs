@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dsn, Fault};
+use super::{Dsn, Events, Expect, Fault, Queue};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -31,7 +31,12 @@ pub struct Plan {
     /// The user's own step of the rollback.
     pub rollback: Option<Argv>,
     pub queue: Option<Queue>,
+    #[serde(default)]
+    pub events: Events,
     pub expect: Expect,
+    /// Statements reach the history as they were sent.
+    #[serde(default)]
+    pub show_literals: bool,
     pub allow: Allow,
 }
 
@@ -181,41 +186,6 @@ impl Comparison {
             Self::AtLeast => ">=",
         }
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Queue {
-    pub tasks: Option<String>,
-    pub executions: Option<String>,
-    pub delivery: Delivery,
-    #[serde(with = "humantime_serde")]
-    pub lease: Option<Duration>,
-    pub expire_leases: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Delivery {
-    #[default]
-    ExactlyOnce,
-    AtLeastOnce,
-}
-
-impl Delivery {
-    /// As the file spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::ExactlyOnce => "exactly-once",
-            Self::AtLeastOnce => "at-least-once",
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Expect {
-    #[serde(with = "humantime_serde")]
-    pub recover_within: Option<Duration>,
-    pub no_rows: Vec<String>,
 }
 
 /// The limits on the blast radius that the user lifted, each with a flag of its own.

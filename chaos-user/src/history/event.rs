@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Backend, Said, TaskChange, TaskCounts};
 use crate::experiment::Plan;
 
 /// The version of the history and of `report.json`.
@@ -73,7 +74,34 @@ pub enum Event {
         connection: u64,
         agent: String,
         existing: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        client: Option<SocketAddr>,
     },
+    /// The server's first answer in earnest on a connection, or its first since a fault.
+    ConnectionAnswered {
+        connection: u64,
+        agent: String,
+    },
+    /// A fault took hold. Its `hit` comes once the follow-up is done.
+    ConnectionStruck {
+        connection: u64,
+        agent: String,
+        /// It had not been sitting idle.
+        busy: bool,
+        /// A request was outstanding.
+        awaiting: bool,
+    },
+    /// The agent sent a request on a connection that a fault had touched.
+    ConnectionTried {
+        connection: u64,
+        agent: String,
+    },
+    /// The agent closed its descriptor for a connection that a fault had touched.
+    ConnectionReleased {
+        connection: u64,
+        agent: String,
+    },
+    /// TCP is done with it.
     ConnectionClosed {
         connection: u64,
         agent: String,
@@ -99,6 +127,8 @@ pub enum Event {
         /// The start of the statement that tripped the fault, with its literals masked.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         statement: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        outcome: Option<HitOutcome>,
     },
     FaultEnded {
         fault: usize,
@@ -127,6 +157,50 @@ pub enum Event {
         total: u64,
         repeated: Vec<Repeated>,
     },
+    /// From `[queue] executions`, as the run goes: its number of rows, when that has changed.
+    Executed {
+        total: u64,
+    },
+    /// From `[queue] tasks`: what differs from the sample before. The first sample lists only the
+    /// running tasks, and no sample lists a new task that is pending.
+    Tasks {
+        counts: TaskCounts,
+        /// How many became done, failed or gone since the sample before.
+        finished: u64,
+        changes: Vec<TaskChange>,
+    },
+    /// From `[queue] live_owners`, when its answer has changed.
+    LiveOwners {
+        owners: Vec<String>,
+    },
+    /// `pg_stat_activity` and `pg_locks`, when they have changed, and at least once a second.
+    Backends {
+        connections: u32,
+        /// How many the server admits, superusers aside.
+        slots: u32,
+        /// Those with an advisory lock, or a transaction that is not brief.
+        holders: Vec<Backend>,
+    },
+    /// The observer lost the database, or has it again.
+    Observer {
+        connected: bool,
+        detail: String,
+    },
+    /// `expire_leases` under `[queue]` was run.
+    LeasesExpired,
+    /// One of the agents' own events.
+    AgentEvent(Said),
+    /// A line of output that matches `[expect] no_logs`. Only the first few are kept.
+    LogMatched {
+        agent: String,
+        pattern: String,
+        line: String,
+    },
+    /// The writes that agents had reported by the end, looked up in the database.
+    Writes {
+        believed: u64,
+        missing: Vec<String>,
+    },
     /// From `[expect] no_rows`.
     Invariant {
         phase: Phase,
@@ -151,6 +225,13 @@ pub enum Event {
         verdict: Verdict,
         exit: u8,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HitOutcome {
+    /// The reply was withheld unread, so nobody knows whether the statement succeeded.
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

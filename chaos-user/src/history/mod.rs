@@ -1,9 +1,11 @@
 //! The record of a run: everything that the checks and the reports know.
 
 mod event;
+mod seen;
 mod words;
 mod writer;
 
 pub use event::*;
+pub use seen::*;
 pub use words::{clock, counted};
 pub use writer::Writer;

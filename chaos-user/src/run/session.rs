@@ -362,6 +362,7 @@ impl<'run> Session<'run> {
                     connection,
                     agent: self.name(id),
                     existing,
+                    client: None,
                 },
             ),
             Activity::Closed => self.log.record_at(
@@ -413,6 +414,7 @@ impl<'run> Session<'run> {
                 client,
                 server,
                 statement: None,
+                outcome: None,
             },
         );
     }

@@ -57,6 +57,9 @@ struct CommonFlags {
     /// Repeats an earlier run's random choices [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<String>,
+    /// Record statements as they were sent, without masking their strings and numbers
+    #[arg(long)]
+    show_literals: bool,
 }
 
 #[derive(Args, Clone, Debug, Default)]
@@ -97,6 +100,9 @@ fn overrides(
         ("seed", &common.seed),
     ];
     set_given(&mut overrides, &flags);
+    if common.show_literals {
+        overrides.set("show_literals", "true");
+    }
     target.apply(&mut overrides)?;
     Ok(overrides)
 }

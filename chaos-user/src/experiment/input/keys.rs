@@ -6,11 +6,11 @@ use super::{Problem, nearest, one_of, quoted};
 pub const TOP: &str = "";
 pub const SELECTORS: [&str; 6] = ["cgroup", "pid", "process", "unit", "container", "command"];
 
-const TABLES: [(&str, &str); 10] = [
+const TABLES: [(&str, &str); 11] = [
     (
         TOP,
-        "format name hypothesis duration baseline settle seed \
-         postgres target fault health abort rollback queue expect",
+        "format name hypothesis duration baseline settle seed show_literals \
+         postgres target fault health abort rollback queue events expect",
     ),
     ("postgres", "dsn port setup"),
     (
@@ -25,8 +25,20 @@ const TABLES: [(&str, &str); 10] = [
     ("health", "command http sql interval timeout"),
     ("abort", "condition window"),
     ("rollback", "command"),
-    ("queue", "tasks executions delivery lease expire_leases"),
-    ("expect", "recover_within no_rows"),
+    (
+        "queue",
+        "tasks executions live_owners delivery lease longest_task expire_leases",
+    ),
+    (
+        "events",
+        "file regex writes task_claimed task_started task_executed task_completed task_failed \
+         write_committed connected connection_lost timeout reconnecting",
+    ),
+    (
+        "expect",
+        "recover_within recover_within_attempts storm_rate hung_after locks_freed_within \
+         transactions_end_within no_rows no_logs allow",
+    ),
     ("postgres.setup", "command"),
 ];
 
@@ -61,7 +73,7 @@ const RESERVED: [(&str, &str, &str); 6] = [
 ];
 
 /// Words that people reach for, and the key that they mean.
-const SYNONYMS: [(&str, &str); 8] = [
+const SYNONYMS: [(&str, &str); 12] = [
     ("type action", "kind"),
     ("trigger", "when"),
     ("description", "hypothesis"),
@@ -70,6 +82,10 @@ const SYNONYMS: [(&str, &str); 8] = [
     ("duration", "for"),
     ("replicas agents workers", "count"),
     ("cmd args", "command"),
+    ("owners workers", "live_owners"),
+    ("attempts max_attempts", "recover_within_attempts"),
+    ("log_patterns logs", "no_logs"),
+    ("pattern patterns", "regex"),
 ];
 
 pub fn of(table: &str) -> impl Iterator<Item = &'static str> + Clone {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::fault::{self, Timeline};
 use super::{Context, LONGEST_WITHOUT_FLAG, limit_duration, postgres, seed, target};
 use crate::experiment::input::{Node, Notes, Section, keys};
-use crate::experiment::{Expect, Plan, Postgres};
+use crate::experiment::values::boolean;
+use crate::experiment::{Events, Expect, Plan, Postgres};
 
 const DEFAULT_FOR: Duration = Duration::from_secs(60);
 
@@ -44,7 +45,9 @@ pub fn injection(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> 
         abort: None,
         rollback: None,
         queue: None,
+        events: Events::default(),
         expect: Expect::default(),
+        show_literals: top.get("show_literals", boolean).unwrap_or(false),
         allow: context.allow,
     })
 }

@@ -2,11 +2,16 @@
 
 use std::time::Duration;
 
+use super::events::regex;
 use super::postgres::ADD_A_DSN;
 use crate::experiment::describe::span;
 use crate::experiment::input::{Node, Problem, Section};
-use crate::experiment::values::{argv, choice, condition, duration, list, positive_duration, text};
-use crate::experiment::{Abort, Comparison, Counted, Delivery, Expect, Health, Probe, Queue};
+use crate::experiment::values::{
+    argv, choice, condition, duration, integer, list, positive_duration, text,
+};
+use crate::experiment::{
+    Abort, Comparison, Counted, Delivery, Expect, FINDING_KINDS, Health, Probe, Queue,
+};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_millis(500);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -83,6 +88,8 @@ pub fn queue(section: &Section, has_database: bool) -> Option<Queue> {
     let queue = Queue {
         tasks: section.get("tasks", text),
         executions: section.get("executions", text),
+        live_owners: section.get("live_owners", text),
+        longest_task: section.get("longest_task", positive_duration),
         delivery: delivery.unwrap_or_default(),
         lease: section.get("lease", positive_duration),
         expire_leases: section.get("expire_leases", text),
@@ -90,6 +97,12 @@ pub fn queue(section: &Section, has_database: bool) -> Option<Queue> {
     if section.is_sound() && queue.tasks.is_none() && queue.executions.is_none() {
         let problem = Problem::new("[queue] has no query, so nothing could be checked");
         section.error_here(problem.help("give `tasks`, `executions` or both"));
+    }
+    for key in ["live_owners", "longest_task"] {
+        if section.has(key) && !section.has("tasks") {
+            let problem = Problem::new(format!("`{key}` has no tasks to speak of"));
+            section.warn(key, problem.help("give `tasks` too"));
+        }
     }
     if !has_database {
         let problem = Problem::new("the checks of [queue] are skipped, as there is no database");
@@ -99,11 +112,22 @@ pub fn queue(section: &Section, has_database: bool) -> Option<Queue> {
 }
 
 pub fn expect(section: &Section, has_database: bool, settle: Duration) -> Expect {
+    let count = |key| section.get(key, |node| integer(node, 1..=u32::MAX));
+    let texts = |key, read| {
+        section
+            .get(key, |node| list(node, read))
+            .unwrap_or_default()
+    };
     let expect = Expect {
         recover_within: section.get("recover_within", positive_duration),
-        no_rows: section
-            .get("no_rows", |node| list(node, text))
-            .unwrap_or_default(),
+        recover_within_attempts: count("recover_within_attempts"),
+        storm_rate: count("storm_rate"),
+        hung_after: section.get("hung_after", positive_duration),
+        locks_freed_within: section.get("locks_freed_within", positive_duration),
+        transactions_end_within: section.get("transactions_end_within", positive_duration),
+        no_rows: texts("no_rows", text),
+        no_logs: texts("no_logs", regex),
+        allow: texts("allow", finding_kind),
     };
     if !has_database && !expect.no_rows.is_empty() {
         let problem = Problem::new("`no_rows` is skipped, as there is no database");
@@ -118,4 +142,8 @@ pub fn expect(section: &Section, has_database: bool, settle: Duration) -> Expect
         section.warn("recover_within", Problem::new(cause).help(help));
     }
     expect
+}
+
+fn finding_kind(node: &Node) -> Result<String, Problem> {
+    choice(node, "kind of finding", &FINDING_KINDS, |kind| kind).map(Into::into)
 }

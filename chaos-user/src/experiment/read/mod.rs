@@ -3,6 +3,7 @@
 //! Where a value is wrong, the mistake is noted and a default stands in, so that one pass finds
 //! every mistake. The plan that comes out is used only if nothing was noted.
 
+mod events;
 mod fault;
 mod injection;
 mod judging;
@@ -67,6 +68,7 @@ pub fn experiment(root: &Node, context: &Context, notes: &Notes) -> Option<Plan>
     let abort = judging::abort(&top.table("abort"), length);
     let rollback = top.table("rollback").get("command", values::argv);
     let queue = judging::queue(&top.table("queue"), has_database);
+    let events = events::read(&top.table("events"), context.folder);
     let expect = judging::expect(&top.table("expect"), has_database, settle);
     Some(Plan {
         name: name?,
@@ -83,7 +85,9 @@ pub fn experiment(root: &Node, context: &Context, notes: &Notes) -> Option<Plan>
         abort,
         rollback,
         queue,
+        events,
         expect,
+        show_literals: top.get("show_literals", values::boolean).unwrap_or(false),
         allow: context.allow,
     })
 }

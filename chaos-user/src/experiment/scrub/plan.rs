@@ -49,6 +49,7 @@ impl Plan {
     fn commands_and_texts(&mut self) -> (Vec<&mut Argv>, Vec<&mut String>) {
         let mut commands = Vec::from_iter(&mut self.rollback);
         let mut texts = Vec::from_iter(&mut self.expect.no_rows);
+        texts.extend(&mut self.events.writes);
         if let Selector::Command(started) = &mut self.target.selector {
             commands.push(&mut started.argv);
         }
@@ -66,6 +67,7 @@ impl Plan {
             let queries = [
                 &mut queue.tasks,
                 &mut queue.executions,
+                &mut queue.live_owners,
                 &mut queue.expire_leases,
             ];
             texts.extend(queries.into_iter().flatten());

@@ -1,0 +1,113 @@
+//! The parts of a plan that say where the evidence is, and what is expected of it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// As `report.json` and `[expect] allow` spell them.
+pub const FINDING_KINDS: [&str; 13] = [
+    "duplicate-execution",
+    "lost-write",
+    "stuck-task",
+    "orphaned-lock",
+    "retry-storm",
+    "leaked-transaction",
+    "hung-agent",
+    "crashed-agent",
+    "slow-recovery",
+    "pool-exhaustion",
+    "broken-correlation",
+    "broken-invariant",
+    "log-pattern",
+];
+
+/// The agents' own events that mean something to the checks.
+pub const EVENT_NAMES: [&str; 10] = [
+    "task_claimed",
+    "task_started",
+    "task_executed",
+    "task_completed",
+    "task_failed",
+    "write_committed",
+    "connected",
+    "connection_lost",
+    "timeout",
+    "reconnecting",
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Queue {
+    /// Gives `id` and `state`, and may give `owner` and `attempts`.
+    pub tasks: Option<String>,
+    pub executions: Option<String>,
+    /// Gives the owners that are alive, for a queue that keeps a register of its workers.
+    pub live_owners: Option<String>,
+    pub delivery: Delivery,
+    #[serde(with = "humantime_serde")]
+    pub lease: Option<Duration>,
+    /// A task that has been running for longer is not merely in hand.
+    #[serde(with = "humantime_serde")]
+    pub longest_task: Option<Duration>,
+    pub expire_leases: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Delivery {
+    #[default]
+    ExactlyOnce,
+    AtLeastOnce,
+}
+
+impl Delivery {
+    /// As the file spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ExactlyOnce => "exactly-once",
+            Self::AtLeastOnce => "at-least-once",
+        }
+    }
+}
+
+/// Where the agents' own events are, beyond JSON lines in the output of started agents.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Events {
+    /// These may be globs.
+    pub files: Vec<PathBuf>,
+    pub patterns: Vec<EventPattern>,
+    /// Gives the id of each write that is in the database, for `write_committed`.
+    pub writes: Option<String>,
+}
+
+/// Makes an event of a line of plain text. Its named groups are the event's fields.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventPattern {
+    /// Without it, the group `event` gives the name.
+    pub event: Option<String>,
+    pub regex: String,
+}
+
+/// A limit that is `None` is left to its check, which then reports only what is beyond doubt.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Expect {
+    #[serde(with = "humantime_serde")]
+    pub recover_within: Option<Duration>,
+    pub recover_within_attempts: Option<u32>,
+    /// Attempts to connect, a second, from one agent.
+    pub storm_rate: Option<u32>,
+    #[serde(with = "humantime_serde")]
+    pub hung_after: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub locks_freed_within: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub transactions_end_within: Option<Duration>,
+    pub no_rows: Vec<String>,
+    /// Regular expressions.
+    pub no_logs: Vec<String>,
+    /// Kinds of finding that are only noted.
+    pub allow: Vec<String>,
+}

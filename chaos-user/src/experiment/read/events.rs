@@ -1,0 +1,75 @@
+//! The table that says where the agents' own events are.
+
+use std::path::Path;
+
+use regex_lite::Regex;
+
+use crate::experiment::input::{Node, Problem, Section};
+use crate::experiment::values::{list, text};
+use crate::experiment::{EVENT_NAMES, EventPattern, Events};
+
+pub fn read(section: &Section, folder: &Path) -> Events {
+    let mut patterns = Vec::new();
+    for name in EVENT_NAMES {
+        let is_about_work = name.starts_with("task_") || name.starts_with("write_");
+        let read = if is_about_work {
+            regex_with_task
+        } else {
+            regex
+        };
+        let regexes = section.get(name, |node| list(node, read));
+        patterns.extend(regexes.into_iter().flatten().map(|regex| EventPattern {
+            event: Some(name.into()),
+            regex,
+        }));
+    }
+    let general = section.get("regex", |node| list(node, regex_with_event));
+    let general = general.into_iter().flatten();
+    patterns.extend(general.map(|regex| EventPattern { event: None, regex }));
+    let files = section.get("file", |node| list(node, file_pattern));
+    Events {
+        files: files
+            .iter()
+            .flatten()
+            .map(|file| folder.join(file))
+            .collect(),
+        patterns,
+        writes: section.get("writes", text),
+    }
+}
+
+pub fn regex(node: &Node) -> Result<String, Problem> {
+    compiled(node).map(|regex| regex.as_str().into())
+}
+
+fn regex_with_task(node: &Node) -> Result<String, Problem> {
+    regex_with_group(node, "task_id", r"'finished job (?<task_id>\d+)'")
+}
+
+fn regex_with_event(node: &Node) -> Result<String, Problem> {
+    regex_with_group(node, "event", r"'(?<event>\w+) task=(?<task_id>\d+)'")
+}
+
+fn regex_with_group(node: &Node, group: &str, example: &str) -> Result<String, Problem> {
+    let regex = compiled(node)?;
+    if regex.capture_names().flatten().any(|name| name == group) {
+        return Ok(regex.as_str().into());
+    }
+    let problem = Problem::new(format!("this regex has no group named `{group}`"));
+    Err(problem.help(format!("write it like {example}")))
+}
+
+fn compiled(node: &Node) -> Result<Regex, Problem> {
+    Regex::new(&text(node)?).map_err(|error| {
+        Problem::new(format!("this is not a regular expression: {error}"))
+            .help("a backslash makes the next character literal; in single quotes, one is enough")
+    })
+}
+
+fn file_pattern(node: &Node) -> Result<String, Problem> {
+    let path = text(node)?;
+    match glob::Pattern::new(&path) {
+        Ok(_) => Ok(path),
+        Err(error) => Err(Problem::new(format!("this is not a glob: {}", error.msg))),
+    }
+}

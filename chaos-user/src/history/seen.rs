@@ -1,0 +1,75 @@
+//! What the observer saw and what agents said, as the history stores it.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskCounts {
+    pub pending: u64,
+    pub running: u64,
+    pub done: u64,
+    pub failed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskChange {
+    pub task: String,
+    pub state: TaskState,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// The queue's own count of claims, if the query has a column `attempts`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TaskState {
+    Pending,
+    Running,
+    Done,
+    Failed,
+    /// Its row was deleted, which is how some queues say "done".
+    Gone,
+}
+
+/// A server process that holds something which others may need.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Backend {
+    pub pid: u32,
+    /// As the server sees it; none over a Unix socket.
+    pub client: Option<SocketAddr>,
+    pub application: String,
+    /// Such as `idle in transaction`.
+    pub state: String,
+    /// Seconds since the backend started, its state last changed, and its transaction began.
+    pub age: f64,
+    pub state_age: f64,
+    pub transaction_age: Option<f64>,
+    /// Its latest statement, with the literals masked.
+    pub statement: String,
+    /// Those that can block a writer, such as `advisory lock 42` or `rows of tasks`.
+    pub locks: Vec<String>,
+    /// How many backends wait for it.
+    pub blocks: u32,
+}
+
+/// An event that an agent reported.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Said {
+    /// pgchaos's name for the agent; failing that, its `agent_id` or its file.
+    pub agent: String,
+    /// The documented name where the agent used that or a synonym; else as it was written.
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub correlation_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timestamp: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection_state: Option<String>,
+}
