@@ -1,0 +1,155 @@
+//! The Postgres servers on this host, in every network namespace, as `/proc` shows them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs;
+use std::net::SocketAddr;
+
+use procfs::FromRead;
+use procfs::net::{TcpState, UnixState};
+use procfs::process::Stat;
+
+use super::encryption::StatusReader;
+use super::{Namespace, Process};
+
+/// One look at every server. Take it once, then ask about any number of connections.
+#[derive(Default)]
+pub struct Servers {
+    /// By client and server. `None` where the holder is no backend, or namespaces share the pair.
+    backends: HashMap<(SocketAddr, SocketAddr), Option<u32>>,
+    status: StatusReader,
+    /// The TCP ports that they listen on.
+    pub ports: BTreeSet<u16>,
+    /// How many clients use the Unix socket that is named after each port.
+    pub unix_clients: BTreeMap<u16, usize>,
+}
+
+impl Servers {
+    pub fn find() -> Self {
+        let mut processes = Process::all();
+        processes.retain(|process| matches!(process.comm.as_str(), "postgres" | "postmaster"));
+        // Just after a fork the postmaster still holds its backend's socket, so the younger wins.
+        processes.sort_by_key(|process| (process.start_time, process.pid));
+        let mut holders = HashMap::new();
+        let mut residents = BTreeMap::new();
+        for &Process { pid, .. } in processes.iter().rev() {
+            for inode in Process::socket_inodes(pid) {
+                holders.entry(inode).or_insert(pid);
+            }
+            // The oldest is the least likely to exit before its tables are read.
+            if let Ok(namespace) = Namespace::of_process(pid) {
+                residents.insert(namespace.inode(), pid);
+            }
+        }
+        // Without root, this is the only namespace that can be told.
+        if let Ok(own) = Namespace::of_process(std::process::id()) {
+            residents.insert(own.inode(), std::process::id());
+        }
+        let mut servers = Self::default();
+        for pid in residents.into_values() {
+            if let Ok(resident) = procfs::process::Process::new(pid as i32) {
+                servers.read_tcp(&resident, &holders);
+                servers.read_unix(&resident);
+            }
+        }
+        servers
+    }
+
+    /// The backend at the other end of a client's connection. `None` if that is on another host,
+    /// or behind a pooler or NAT.
+    pub fn backend_of(&self, client: SocketAddr, server: SocketAddr) -> Option<u32> {
+        *self.backends.get(&(canonical(client), canonical(server)))?
+    }
+
+    /// Whether a connection uses TLS, found without sending on it. `None` when that is not certain.
+    pub fn uses_tls(&mut self, client: SocketAddr, server: SocketAddr) -> Option<bool> {
+        let backend = self.backend_of(client, server)?;
+        self.status.uses_tls(backend, client.port())
+    }
+
+    fn read_tcp(&mut self, resident: &procfs::process::Process, holders: &HashMap<u64, u32>) {
+        if holders.is_empty() {
+            return;
+        }
+        let tables = [resident.tcp(), resident.tcp6()];
+        // A table that changes while it is read may list a socket twice.
+        let sockets: HashMap<_, _> = (tables.into_iter().flatten().flatten())
+            .filter(|socket| socket.inode != 0)
+            .map(|socket| (socket.inode, socket))
+            .collect();
+        for (inode, socket) in sockets {
+            let holder = holders.get(&inode).copied();
+            if socket.state == TcpState::Listen {
+                self.ports
+                    .extend(holder.map(|_| socket.local_address.port()));
+            } else {
+                let (client, server) = (socket.remote_address, socket.local_address);
+                let ends = self.backends.entry((canonical(client), canonical(server)));
+                ends.and_modify(|known| *known = None).or_insert(holder);
+            }
+        }
+    }
+
+    fn read_unix(&mut self, resident: &procfs::process::Process) {
+        let sockets = resident.unix().into_iter().flatten();
+        let accepted = sockets.filter(|socket| socket.state == UnixState::CONNECTED);
+        for path in accepted.filter_map(|socket| socket.path) {
+            let name = path.to_string_lossy();
+            if let Some(Ok(port)) = name.rsplit_once(".s.PGSQL.").map(|(_, port)| port.parse()) {
+                *self.unix_clients.entry(port).or_default() += 1;
+            }
+        }
+    }
+}
+
+fn canonical(address: SocketAddr) -> SocketAddr {
+    (address.ip().to_canonical(), address.port()).into()
+}
+
+/// From a backend's process title. `None` if that does not tell, as with `update_process_title` off.
+pub fn is_idle_outside_transaction(pid: u32) -> Option<bool> {
+    let line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    let title = line.split(|&byte| byte == 0).next()?;
+    if activity_in(&String::from_utf8_lossy(title))? != "idle" {
+        return Some(false);
+    }
+    // The title overwrites the arguments and the environment, and is cut where those ended.
+    let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+    let room = stat.env_end?.checked_sub(stat.arg_start?)?;
+    (room > (title.len() + " in\0".len()) as u64).then_some(true)
+}
+
+/// A title is `postgres: USER DATABASE HOST(PORT) ACTIVITY`, and the names may hold anything.
+fn activity_in(title: &str) -> Option<&str> {
+    let title = title.strip_prefix("postgres: ")?.trim_end();
+    let is_peer = |word: &str| {
+        let port = word
+            .strip_suffix(')')
+            .and_then(|rest| rest.rsplit_once('('));
+        word == "[local]" || port.is_some_and(|(_, port)| port.parse::<u16>().is_ok())
+    };
+    let peer = title.rsplit(' ').find(|word| is_peer(word))?;
+    title.rsplit_once(peer)?.1.strip_prefix(' ')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_activity_is_what_follows_the_peer() {
+        for (title, activity) in [
+            ("postgres: app app ::1(40000) idle  ", Some("idle")),
+            ("postgres: 15/main: app app [local] idle", Some("idle")),
+            ("postgres: a(1) idle db(2) SELECT", Some("SELECT")),
+            (
+                "postgres: a b db(2) idle in transaction (aborted)",
+                Some("idle in transaction (aborted)"),
+            ),
+            ("postgres: app idle 10.0.0.1(40000) ", None),
+            ("postgres: checkpointer ", None),
+            ("worker db(2) idle", None),
+        ] {
+            assert_eq!(activity_in(title), activity, "{title}");
+        }
+    }
+}
