@@ -2,9 +2,11 @@
 
 mod check;
 mod demo;
+mod doctor;
 mod flags;
 mod inject;
 mod list;
+mod ps;
 mod run;
 
 use std::ffi::OsString;
@@ -45,6 +47,10 @@ enum Command {
     Check(Box<check::Arguments>),
     /// Show the catalogue of experiments
     List(list::Arguments),
+    /// Show who is connected to Postgres
+    Ps(ps::Arguments),
+    /// Show what this host supports, and how to mend what it lacks
+    Doctor(doctor::Arguments),
     #[command(hide = true)]
     Guardian { arguments: Vec<OsString> },
     #[command(hide = true)]
@@ -69,6 +75,8 @@ pub fn main() -> ExitCode {
         Command::BuiltinAgent { style } => Ok(swarm::agent_main(style)),
         Command::Check(arguments) => check::main(&arguments).map(ExitCode::from),
         Command::List(arguments) => list::main(&arguments).map(ExitCode::from),
+        Command::Doctor(arguments) => doctor::main(&arguments).map(ExitCode::from),
+        Command::Ps(arguments) => block_on(ps::main(&arguments)),
         Command::Demo(arguments) => block_on(demo::main(&arguments)),
         Command::Inject(arguments) => block_on(inject::main(&arguments)),
         Command::Run(arguments) => block_on(run::main(&arguments)),

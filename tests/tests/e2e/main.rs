@@ -9,6 +9,7 @@ mod demo;
 mod inject;
 mod inspect;
 mod lasting;
+mod ps_and_doctor;
 mod reset;
 mod safety;
 mod schedule;
