@@ -37,7 +37,9 @@ pub struct Connection {
     pub turns: u8,
     /// A NAT in the agent's own namespace rewrites its packets.
     pub translated: u8,
-    pub padding: [u8; 6],
+    /// A rule has taken hold of it, now or earlier.
+    pub was_hit: u8,
+    pub padding: [u8; 5],
     /// For each rule with a lasting effect, when its hold on this connection ends.
     pub held_until: [u64; MAX_RULES],
 }

@@ -44,7 +44,7 @@ codes! {
     EventKind {
         OPENED = 1,
         CLOSED = 2,
-        /// The agent closed the descriptor of a cut connection.
+        /// The agent closed the descriptor of a hit connection.
         RELEASED = 3,
         /// The first request since the run's last hit.
         TRIED = 4,

@@ -31,13 +31,13 @@ pub fn follow_state(context: &SockOpsContext) {
     }
 }
 
-/// An agent that closes a cut connection has noticed the fault.
+/// An agent that closes a hit connection has noticed the fault.
 #[inline(always)]
 pub fn note_release(context: &SockContext) {
     // SAFETY: the pointer is the program's context.
     let cookie = unsafe { bpf_get_socket_cookie(context.sock.cast()) };
     if let Some(connection) = entry(&CONNECTIONS, &cookie)
-        && connection.cut_by != 0
+        && connection.was_hit != 0
     {
         report::plain(EventKind::RELEASED, cookie, connection);
     }
@@ -71,8 +71,8 @@ fn close(cookie: u64) {
         report::plain(EventKind::CLOSED, cookie, connection);
     }
     let _ = DECIDED.remove(cookie);
-    // A cut connection's entry waits for the release; user space removes it.
-    if connection.cut_by == 0 {
+    // A hit connection's entry waits for the release; user space removes it.
+    if connection.was_hit == 0 {
         let _ = CONNECTIONS.remove(cookie);
     }
 }

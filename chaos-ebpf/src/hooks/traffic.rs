@@ -106,6 +106,7 @@ fn apply_rules(flow: &mut Flow, totals: &mut Totals, active: u32, occasion: &Occ
         if decision.firing == 0 {
             continue;
         }
+        flow.connection.was_hit = 1;
         due_now = decision.due_now;
         let cuts = rule.effect == Effect::CUT;
         let kind = if cuts {
@@ -163,6 +164,7 @@ fn obey(flow: &mut Flow, totals: &mut Totals, active: u32) {
         && flow.socket.state() == TCP_ESTABLISHED
         && claim(index.into(), rule, flow.connection)
     {
+        flow.connection.was_hit = 1;
         report::with_numbers(EventKind::CUT, flow, |event| event.rule = index);
         take_number(&mut totals.hits);
     } else {

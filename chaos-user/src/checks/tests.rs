@@ -1,3 +1,4 @@
+use super::verdict::Judgement;
 use super::*;
 use crate::experiment::{Draft, Overrides};
 use crate::history::{Event, FORMAT, HealthState, Phase, Record, Repeated, Verdict};

@@ -237,7 +237,15 @@ impl Injector {
                 reports_close: false,
             },
         );
-        self.tell(agent, cookie, now, Activity::Opened { existing: true });
+        self.tell(
+            agent,
+            cookie,
+            now,
+            Activity::Opened {
+                existing: true,
+                client: route.client,
+            },
+        );
         Ok(())
     }
 }

@@ -76,29 +76,36 @@ impl Injector {
         };
         let (agent, fault) = (connection.agent, usize::from(event.rule));
         let hit = || Hit::on(connection, fault, event.firing, at);
+        let mut touched = None;
         let what = match event.kind {
             EventKind::TRIED => Activity::Tried,
             EventKind::ANSWERED => Activity::Answered,
-            EventKind::TOUCHED => {
-                if let Some(hold) = self.faults[fault].hold
-                    && Pattern::of(&self.faults[fault]) == Pattern::Trips
-                {
-                    self.relays.note_hold(cookie, fault, at + hold);
-                }
-                self.notices.push(Notice::Hit(hit()));
-                Activity::Struck {
-                    busy: is_busy(event),
-                }
-            }
             _ => {
+                if event.kind == EventKind::CUT {
+                    self.cuts.take_over(connection, hit(), event, now());
+                } else {
+                    if let Some(hold) = self.faults[fault].hold
+                        && Pattern::of(&self.faults[fault]) == Pattern::Trips
+                    {
+                        self.relays.note_hold(cookie, fault, at + hold);
+                    }
+                    touched = Some(hit());
+                }
                 self.unreleased.insert(cookie, agent);
-                self.cuts.take_over(connection, hit(), event, now());
                 Activity::Struck {
                     busy: is_busy(event),
+                    awaiting: event.awaits_reply != 0,
                 }
             }
         };
-        self.tell(agent, cookie, at, what);
+        self.notices.push(Notice::Activity {
+            agent,
+            connection: cookie,
+            at,
+            what,
+        });
+        self.notices.extend(touched.map(Notice::Hit));
+        self.notices.append(&mut self.cuts.notices);
     }
 
     fn note_opened(&mut self, event: &Event, roster: &mut Roster) {
@@ -138,7 +145,15 @@ impl Injector {
             reports_close: true,
         };
         self.tracked.insert(cookie, connection);
-        self.tell(agent, cookie, at, Activity::Opened { existing: false });
+        self.tell(
+            agent,
+            cookie,
+            at,
+            Activity::Opened {
+                existing: false,
+                client: route.client,
+            },
+        );
     }
 
     pub(super) fn note_closed(&mut self, cookie: u64, at: Duration) {

@@ -36,7 +36,7 @@ pub struct Injector {
     pub(super) faults: Vec<Fault>,
     pub(super) port: u16,
     pub(super) tracked: HashMap<u64, Tracked>,
-    /// Cut connections whose agents have yet to close their descriptors.
+    /// Hit connections whose agents have yet to close their descriptors.
     pub(super) unreleased: HashMap<u64, AgentId>,
     /// Connections that a sweep has picked, with its fault, and not yet got to.
     pub(super) to_sweep: VecDeque<(u64, usize)>,

@@ -1,20 +1,31 @@
 //! Where this kernel keeps the fields that the programs read. Rust emits no CO-RE relocations,
 //! so user space looks the offsets up and passes them in.
+//!
+//! The crates that read BTF build a table of all its types first, which alone would take much
+//! of the time allowed for arming. The format is in the kernel's Documentation/bpf/btf.rst.
 
 use anyhow::{Context, Result};
-use btf_rs::{Btf, Type};
 use chaos_ebpf::TaskLayout;
 
 pub const BTF: &str = "/sys/kernel/btf/vmlinux";
 
-pub struct Layouts(Btf);
+const STRUCT: u32 = 4;
+const UNION: u32 = 5;
+
+/// The bytes of a type's own record, and of each member of a structure or a union.
+const RECORD: usize = 12;
+
+pub struct Layouts {
+    bytes: Vec<u8>,
+    /// Where each type's record starts. Type ids count from 1.
+    types: Vec<usize>,
+    strings: usize,
+}
 
 impl Layouts {
     pub fn read() -> Result<Self> {
-        let btf = Btf::from_file(BTF);
-        Ok(Self(btf.with_context(|| {
-            format!("cannot read the kernel's types from {BTF}")
-        })?))
+        let bytes = std::fs::read(BTF).with_context(|| format!("cannot read {BTF}"))?;
+        Self::index(bytes).with_context(|| format!("{BTF} is cut short"))
     }
 
     pub fn task(&self) -> Result<TaskLayout> {
@@ -28,26 +39,93 @@ impl Layouts {
     }
 
     pub fn offset(&self, structure: &str, field: &str) -> Result<u32> {
-        let candidates = self.0.resolve_types_by_name(structure)?;
-        let bits = candidates
-            .iter()
-            .find_map(|candidate| self.bit_offset(candidate, field));
+        let mut named = self.types.iter().filter(|&&record| {
+            self.is_container(record) && self.name(record) == Some(structure.as_bytes())
+        });
+        let bits = named.find_map(|&record| self.bit_offset(record, field));
         Ok(bits.with_context(|| format!("this kernel's {structure} has no field {field}"))? / 8)
     }
 
-    /// Looks inside anonymous members too.
-    fn bit_offset(&self, container: &Type, field: &str) -> Option<u32> {
-        let (Type::Struct(container) | Type::Union(container)) = container else {
-            return None;
+    fn index(bytes: Vec<u8>) -> Option<Self> {
+        let mut layouts = Self {
+            bytes,
+            types: Vec::new(),
+            strings: 0,
         };
-        container.members.iter().find_map(|member| {
-            match self.0.resolve_name(member).unwrap_or_default().as_str() {
-                "" => Some(
-                    member.bit_offset()
-                        + self.bit_offset(&self.0.resolve_chained_type(member).ok()?, field)?,
-                ),
-                name => (name == field).then(|| member.bit_offset()),
-            }
-        })
+        let [header, types, length, strings] =
+            [4, 8, 12, 16].map(|at| Some(layouts.word(at)? as usize));
+        layouts.strings = header? + strings?;
+        let mut record = header? + types?;
+        let end = record + length?;
+        while record < end {
+            let (kind, count) = layouts.kind_and_count(record)?;
+            layouts.types.push(record);
+            record += RECORD
+                + match kind {
+                    1 | 14 | 17 => 4,
+                    3 => 12,
+                    STRUCT | UNION | 15 | 19 => 12 * count,
+                    6 | 13 => 8 * count,
+                    2 | 7..=12 | 16 | 18 => 0,
+                    // A later kernel's kind, whose size is unknown. The types wanted here come early.
+                    _ => break,
+                };
+        }
+        Some(layouts)
+    }
+
+    /// Looks inside anonymous members too.
+    fn bit_offset(&self, record: usize, field: &str) -> Option<u32> {
+        let (_, count) = self
+            .kind_and_count(record)
+            .filter(|_| self.is_container(record))?;
+        (1..=count)
+            .map(|index| record + index * RECORD)
+            .find_map(|member| {
+                // The top byte may be a bit field's size.
+                let bits = self.word(member + 8)? & 0xff_ffff;
+                match self.name(member)? {
+                    b"" => {
+                        let inner = self
+                            .types
+                            .get((self.word(member + 4)? as usize).checked_sub(1)?)?;
+                        Some(bits + self.bit_offset(*inner, field)?)
+                    }
+                    name => (name == field.as_bytes()).then_some(bits),
+                }
+            })
+    }
+
+    fn is_container(&self, record: usize) -> bool {
+        matches!(self.kind_and_count(record), Some((STRUCT | UNION, _)))
+    }
+
+    fn kind_and_count(&self, record: usize) -> Option<(u32, usize)> {
+        let info = self.word(record + 4)?;
+        Some((info >> 24 & 0x7f, info as usize & 0xff_ffff))
+    }
+
+    fn name(&self, record: usize) -> Option<&[u8]> {
+        let from = self
+            .bytes
+            .get(self.strings + self.word(record)? as usize..)?;
+        Some(std::ffi::CStr::from_bytes_until_nul(from).ok()?.to_bytes())
+    }
+
+    fn word(&self, at: usize) -> Option<u32> {
+        Some(u32::from_ne_bytes(*self.bytes.get(at..)?.first_chunk()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn this_kernels_offsets_agree_with_a_structure_whose_layout_is_fixed() {
+        let layouts = Layouts::read().unwrap();
+        assert_eq!(layouts.offset("tcphdr", "window").unwrap(), 14);
+        assert_eq!(layouts.offset("iphdr", "daddr").unwrap(), 16);
+        assert!(layouts.offset("tcphdr", "no_such_field").is_err());
     }
 }

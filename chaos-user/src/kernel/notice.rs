@@ -24,13 +24,16 @@ pub enum Notice {
 pub enum Activity {
     Opened {
         existing: bool,
+        client: SocketAddr,
     },
     Closed,
-    /// A fault took hold of the connection; `busy` unless it had been sitting idle.
+    /// A fault took hold of the connection; `busy` unless it had been sitting idle, and
+    /// `awaiting` if a request was outstanding.
     Struck {
         busy: bool,
+        awaiting: bool,
     },
-    /// The agent closed its descriptor for a cut connection.
+    /// The agent closed its descriptor for a connection that a fault had taken hold of.
     Released,
     Tried,
     Answered,
@@ -46,6 +49,10 @@ pub struct Hit {
     pub client: SocketAddr,
     pub server: SocketAddr,
     pub at: Duration,
+    /// The start of the statement that tripped the fault, literals and all.
+    pub statement: Option<String>,
+    /// The reply was withheld unread, so the statement may have failed.
+    pub outcome_unknown: bool,
 }
 
 impl Hit {
@@ -64,6 +71,8 @@ impl Hit {
             client: route.client,
             server: route.server,
             at,
+            statement: None,
+            outcome_unknown: false,
         }
     }
 }

@@ -86,7 +86,7 @@ impl Vitals {
             .filter(|vital| !vital.has_exited)?;
         let is_unknown = vital.state == HealthState::Unknown;
         let state = match what {
-            Activity::Opened { existing } => {
+            Activity::Opened { existing, .. } => {
                 vital.has_connected = true;
                 vital.has_been_answered |= existing;
                 (is_unknown && !existing).then_some(HealthState::Unhealthy)?
@@ -95,7 +95,7 @@ impl Vitals {
                 (vital.has_been_answered, vital.struck) = (true, None);
                 HealthState::Healthy
             }
-            Activity::Struck { busy } => {
+            Activity::Struck { busy, .. } => {
                 vital.struck = Some(at);
                 if busy || vital.state == HealthState::Unhealthy {
                     HealthState::Unhealthy
@@ -160,11 +160,18 @@ mod tests {
 
     use super::*;
 
+    fn opened(existing: bool) -> Activity {
+        Activity::Opened {
+            existing,
+            client: "127.0.0.1:1".parse().unwrap(),
+        }
+    }
+
     /// The state of an agent with an open connection, after activities at these milliseconds.
     fn after(activities: &[(u64, Activity)]) -> HealthState {
         let mut vitals = Vitals::default();
         vitals.join(0, true);
-        vitals.note(0, Activity::Opened { existing: true }, Duration::ZERO);
+        vitals.note(0, opened(true), Duration::ZERO);
         for &(at, what) in activities {
             vitals.note(0, what, Duration::from_millis(at));
         }
@@ -174,8 +181,14 @@ mod tests {
     #[test]
     fn a_busy_agent_is_unhealthy_until_it_is_answered_and_a_handshake_is_no_answer() {
         let (hit, reconnect) = (
-            (1, Activity::Struck { busy: true }),
-            (2, Activity::Opened { existing: false }),
+            (
+                1,
+                Activity::Struck {
+                    busy: true,
+                    awaiting: true,
+                },
+            ),
+            (2, opened(false)),
         );
         assert_eq!(after(&[hit, reconnect]), Unhealthy);
         assert_eq!(after(&[hit, reconnect, (3, Activity::Answered)]), Healthy);
@@ -183,7 +196,13 @@ mod tests {
 
     #[test]
     fn an_idle_agent_is_unknown_until_it_tries() {
-        let hit = (1, Activity::Struck { busy: false });
+        let hit = (
+            1,
+            Activity::Struck {
+                busy: false,
+                awaiting: false,
+            },
+        );
         assert_eq!(
             after(&[hit, (2, Activity::Closed), (3, Activity::Released)]),
             Unknown
@@ -196,7 +215,7 @@ mod tests {
     fn an_agent_that_never_gets_in_is_unhealthy() {
         let mut vitals = Vitals::default();
         vitals.join(0, true);
-        vitals.note(0, Activity::Opened { existing: false }, Duration::ZERO);
+        vitals.note(0, opened(false), Duration::ZERO);
         assert_eq!(
             vitals.note(0, Activity::Closed, Duration::ZERO),
             Some(Unhealthy)

@@ -356,7 +356,7 @@ impl<'run> Session<'run> {
 
     fn note_activity(&mut self, id: AgentId, connection: u64, at: Duration, what: Activity) {
         match what {
-            Activity::Opened { existing } => self.log.record_at(
+            Activity::Opened { existing, .. } => self.log.record_at(
                 at,
                 Event::ConnectionOpened {
                     connection,
