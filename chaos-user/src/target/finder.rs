@@ -34,6 +34,12 @@ impl Finder {
                 "{what}.\n`pgchaos ps` shows who is connected to Postgres."
             ))
         };
+        if !matches!(selector, Selector::Command(_)) && !Process::sees_the_hosts_pids() {
+            return Err(Refusal::new(
+                "pgchaos runs in a PID namespace of its own, so it cannot tell which process the kernel means.\n\
+                 Run it on the host or in a container with --pid=host, or let it start the agents with `-- COMMAND`.",
+            ));
+        }
         Ok(Some(match selector {
             Selector::Command(_) => return Ok(None),
             Selector::Cgroup(paths) => {

@@ -43,6 +43,13 @@ impl Process {
             .collect()
     }
 
+    /// Whether our PIDs are those that the programs in the kernel report.
+    pub fn sees_the_hosts_pids() -> bool {
+        use std::os::unix::fs::MetadataExt;
+        const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
+        fs::metadata("/proc/self/ns/pid").map_or(true, |own| own.ino() == FIRST_PID_NAMESPACE)
+    }
+
     /// Its parent, that one's parent, and so on.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {
         std::iter::successors(Self::get(self.parent), |process| Self::get(process.parent))
@@ -56,7 +63,7 @@ impl Process {
         names
     }
 
-    /// The inodes of the sockets that it has open.
+    /// The inodes of the sockets that it has open, in the order of their descriptors.
     pub fn socket_inodes(pid: u32) -> impl Iterator<Item = u64> {
         let entries = fs::read_dir(format!("/proc/{pid}/fd"))
             .into_iter()

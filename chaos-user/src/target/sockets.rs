@@ -218,8 +218,8 @@ pub fn sockets_of(pids: &[u32], port: u16) -> io::Result<Vec<(Namespace, Vec<(u3
     let mut namespaces = BTreeMap::new();
     for &pid in pids {
         let mut has_sockets = false;
-        for inode in Process::socket_inodes(pid) {
-            holders.entry(inode).or_insert(pid);
+        for (place, inode) in Process::socket_inodes(pid).enumerate() {
+            holders.entry(inode).or_insert((pid, place));
             has_sockets = true;
         }
         if has_sockets && let Ok(namespace) = Namespace::of_process(pid) {
@@ -232,10 +232,10 @@ pub fn sockets_of(pids: &[u32], port: u16) -> io::Result<Vec<(Namespace, Vec<(u3
             .connected_to(port)?
             .into_iter();
         let mut held: Vec<_> = sockets
-            .filter_map(|socket| Some((*holders.get(&socket.inode)?, socket)))
+            .filter_map(|socket| Some((holders.get(&socket.inode)?.0, socket)))
             .collect();
-        // Inodes count up, so this is the order in which they were opened.
-        held.sort_by_key(|(pid, socket)| (*pid, socket.inode));
+        // A seed needs an order that repeats. Inodes and cookies come in batches for each CPU.
+        held.sort_by_key(|(_, socket)| holders[&socket.inode]);
         found.push((namespace, held));
     }
     Ok(found)
