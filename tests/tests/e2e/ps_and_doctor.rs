@@ -109,6 +109,42 @@ fn ps_points_to_other_ports_and_the_unix_socket() {
 }
 
 #[test]
+fn ps_names_a_unit_and_a_container() {
+    let scene = Scene::create();
+    let id = "0123456789abcdef".repeat(4);
+    let unit = format!("docker-{id}.scope");
+    let cgroup = scene.cgroup.child(&unit);
+    let agent = Agent::start(&cgroup);
+    agent.connect(scene.postgres.address());
+    let line = format!("ps --port {} --json", scene.postgres.port);
+    let row = || {
+        json_of(
+            scene
+                .pgchaos
+                .call(&line)
+                .env("PATH", scene.pgchaos.folder()),
+            0,
+        )
+        .remove(0)
+    };
+    assert_eq!(row()["unit"], unit);
+    assert_eq!(row()["container"], id[..12]);
+
+    // `install` writes it, since another thread's fork could hold our file open: ETXTBSY.
+    scene
+        .pgchaos
+        .write("script", &format!("#!/bin/sh\necho {} shop\n", &id[..12]));
+    output_of(
+        Command::new("install")
+            .args(["script", "docker"])
+            .current_dir(scene.pgchaos.folder()),
+    );
+    eventually("the engine answers in time", || {
+        row()["container"] == "shop"
+    });
+}
+
+#[test]
 fn ps_refuses_a_port_that_is_none() {
     let pgchaos = Pgchaos::create();
     pgchaos.call("ps --port 0").finish().exits(2);
