@@ -11,6 +11,7 @@ mod layout;
 mod maps;
 mod network;
 mod notice;
+mod notrack;
 mod programs;
 mod relay;
 mod requirements;

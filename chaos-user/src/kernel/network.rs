@@ -1,6 +1,6 @@
 //! pgchaos's foothold in each network namespace that agents live in.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -9,6 +9,7 @@ use std::rc::Rc;
 use socket2::Domain;
 
 use super::forge::{Forge, Route};
+use super::notrack::Notrack;
 use crate::faults::Forgery;
 use crate::target::{Namespace, SocketTable};
 
@@ -18,6 +19,7 @@ pub struct Network {
     v4: Forge,
     /// Missing on a kernel without IPv6.
     v6: Option<Forge>,
+    notrack: OnceCell<Option<Notrack>>,
 }
 
 impl Network {
@@ -29,7 +31,19 @@ impl Network {
             namespace,
             v4,
             v6,
+            notrack: OnceCell::new(),
         })
+    }
+
+    /// Lets forged payloads reach the connections that this namespace translates. Only the first
+    /// call does anything, so a failure is told once.
+    pub fn bypass_nat(&self) -> io::Result<()> {
+        let mut outcome = Ok(());
+        self.notrack.get_or_init(|| {
+            let installed = Notrack::install(&self.namespace);
+            installed.map_err(|error| outcome = Err(error)).ok()
+        });
+        outcome
     }
 
     pub fn send(&self, route: &Route, forgery: &Forgery) -> io::Result<()> {

@@ -96,6 +96,14 @@ impl Relays {
     }
 
     pub fn take(&mut self, connection: &Tracked, event: &Event, payload: &[u8]) {
+        if event.translated != 0
+            && let Err(error) = connection.network.bypass_nat()
+        {
+            self.notices.push(Notice::Doubt(format!(
+                "held replies may not get past the NAT in the agent's namespace, \
+                 for want of an nftables rule (CONFIG_NF_TABLES_INET, CONFIG_NFT_CT): {error}"
+            )));
+        }
         let packet = event.packet;
         let piece = |from: usize, to: usize| {
             let is_last = to == packet.payload as usize;

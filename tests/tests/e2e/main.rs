@@ -16,4 +16,5 @@ mod schedule;
 mod secrets;
 mod selection;
 mod targets;
+mod translated;
 mod verdicts;
