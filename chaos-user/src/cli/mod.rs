@@ -7,6 +7,7 @@ mod flags;
 mod inject;
 mod list;
 mod ps;
+mod report;
 mod run;
 
 use std::ffi::OsString;
@@ -43,6 +44,8 @@ enum Command {
     Inject(Box<inject::Arguments>),
     /// Run an experiment, from a file or the catalogue, to a verdict
     Run(Box<run::Arguments>),
+    /// Judge a stored run again, and rewrite its reports
+    Report(report::Arguments),
     /// Validate an experiment file
     Check(Box<check::Arguments>),
     /// Show the catalogue of experiments
@@ -73,6 +76,7 @@ pub fn main() -> ExitCode {
     let outcome = std::panic::catch_unwind(|| match cli.command {
         Command::Guardian { arguments } => Ok(guardian_main(&arguments)),
         Command::BuiltinAgent { style } => Ok(swarm::agent_main(style)),
+        Command::Report(arguments) => report::main(&arguments).map(ExitCode::from),
         Command::Check(arguments) => check::main(&arguments).map(ExitCode::from),
         Command::List(arguments) => list::main(&arguments).map(ExitCode::from),
         Command::Doctor(arguments) => doctor::main(&arguments).map(ExitCode::from),

@@ -2,6 +2,7 @@
 
 mod event;
 mod seen;
+pub mod reader;
 mod words;
 mod writer;
 

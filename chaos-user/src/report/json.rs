@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::checks::{CheckResult, Finding, Story, judge};
-use crate::history::{FORMAT, HealthState, Verdict};
+use crate::history::{FORMAT, HealthState, Verdict, counted};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -44,7 +44,24 @@ pub struct AgentReport {
     pub health: Option<HealthState>,
 }
 
+impl FaultReport {
+    /// Such as `reset every 200ms: fired 10 times, on 40 connections`.
+    pub fn firings(&self) -> String {
+        format!(
+            "{}: fired {}, on {}",
+            self.description,
+            counted(self.fired, "time"),
+            counted(self.connections, "connection")
+        )
+    }
+}
+
 impl Report {
+    /// In the order of the checks.
+    pub fn findings_by_kind(&self) -> impl Iterator<Item = &[Finding]> {
+        self.findings.chunk_by(|a, b| a.kind == b.kind)
+    }
+
     pub fn of(story: &Story) -> Self {
         let (plan, judgement) = (&story.plan, judge(story));
         let faults = plan

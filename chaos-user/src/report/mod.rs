@@ -1,11 +1,19 @@
 //! What people and their scripts read: during the run, and after it.
 
+mod evidence;
+mod files;
+mod html;
 mod json;
+mod junit;
 mod progress;
 mod summary;
 mod terminal;
+mod text;
+mod timeline;
 
+pub use files::{FILE_NAMES, Rebuilt, write_all};
 pub use json::Report;
 pub use progress::Progress;
 pub use summary::{injection_summary, summary};
-pub use terminal::{printable, say};
+pub use terminal::say;
+pub use text::printable;

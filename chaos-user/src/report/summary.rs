@@ -1,105 +1,171 @@
-//! The lines that end a run on the terminal.
+//! The lines that end a run on the terminal. They fit one screen, however much there is to say.
 
-use console::Style;
+use std::path::Path;
+
+use console::{Style, measure_text_width, truncate_str};
 
 use super::json::FaultReport;
-use super::{Report, printable};
-use crate::history::{Verdict, counted};
+use super::text::{shortened, verdict_word};
+use super::{Report, printable, terminal};
+use crate::history::Verdict;
 
-/// For each kind of line; report.json has them all.
-const MOST_LINES: usize = 6;
+/// Of 24, leaving one for the blank line above and one for the prompt.
+const MOST_ROWS: usize = 22;
+const MARGIN: usize = 12;
+const LONGEST_TEXT: usize = 600;
 
-pub fn summary(report: &Report, out: &std::path::Path) -> String {
-    let (word, colour) = match report.verdict {
-        Verdict::Held => ("HELD", Style::new().green()),
-        Verdict::Failed => ("FAILED", Style::new().red()),
-        Verdict::Aborted => ("ABORTED", Style::new().red()),
-        Verdict::Inconclusive => ("INCONCLUSIVE", Style::new().yellow()),
-    };
-    let mut lines = vec![format!(
-        "{}  {}",
-        colour.bold().for_stderr().apply_to(word),
-        printable(&report.name)
-    )];
-    add(&mut lines, "hypothesis", report.hypothesis.clone());
-    add(&mut lines, "aborted", report.aborted.clone());
-    add(&mut lines, "fault", report.faults.iter().map(firings));
-    add(
-        &mut lines,
-        "finding",
-        report
-            .findings
-            .iter()
-            .map(|finding| format!("{}: {}", finding.kind, finding.summary)),
-    );
-    let mut cures: Vec<String> = report
-        .findings
-        .iter()
-        .map(|finding| finding.cure.into())
-        .collect();
-    cures.dedup();
-    add(&mut lines, "cure", cures);
-    add(&mut lines, "error", report.errors.clone());
-    add(&mut lines, "doubt", report.doubts.clone());
-    add(&mut lines, "note", report.notes.clone());
-    for status in ["passed", "skipped"] {
-        let kinds: Vec<_> = report
-            .checks
-            .iter()
-            .filter(|check| check.status == status)
-            .map(|check| check.kind)
-            .collect();
-        add(
-            &mut lines,
-            status,
-            (!kinds.is_empty()).then(|| kinds.join(", ")),
-        );
+/// How much to say: the first of these that fits is used.
+const DETAILS: [Detail; 7] = [
+    Detail::new(6, 6, 6),
+    Detail::new(6, 3, 4),
+    Detail::new(6, 2, 3),
+    Detail::new(6, 2, 2),
+    Detail::new(6, 1, 2),
+    Detail::new(8, 1, 1),
+    Detail::new(5, 1, 1),
+];
+
+#[derive(Clone, Copy)]
+struct Detail {
+    findings: usize,
+    /// For each other label.
+    entries: usize,
+    rows_an_entry: usize,
+}
+
+impl Detail {
+    const fn new(findings: usize, entries: usize, rows_an_entry: usize) -> Self {
+        Self {
+            findings,
+            entries,
+            rows_an_entry,
+        }
     }
-    add(&mut lines, "seed", [report.seed.to_string()]);
-    add(
-        &mut lines,
-        "report",
-        [out.join("report.json").display().to_string()],
-    );
-    lines.join("\n")
+}
+
+pub fn summary(report: &Report, out: &Path) -> String {
+    let width = terminal::width().map(|width| width.clamp(40, 120));
+    // A path is never cut, so that it can be clicked or copied.
+    let path = printable(&out.join("report.html").display().to_string());
+    let path_rows = width.map_or(1, |width| {
+        (MARGIN + measure_text_width(&path)).div_ceil(width)
+    });
+    let mut rows = Vec::new();
+    for detail in DETAILS {
+        rows = Screen::of(report, detail, width).rows;
+        if rows.len() + path_rows <= MOST_ROWS {
+            break;
+        }
+    }
+    rows.push(labelled("report", &path));
+    rows.join("\n")
 }
 
 /// `inject` judges nothing: it says only whether the fault fired.
 pub fn injection_summary(report: &Report) -> String {
-    let said = report
-        .faults
-        .iter()
-        .filter(|fault| fault.fired > 0)
-        .map(firings)
-        .chain(report.doubts.clone());
+    let fired = report.faults.iter().filter(|fault| fault.fired > 0);
+    let said = fired.map(FaultReport::firings).chain(report.doubts.clone());
     let lines: Vec<_> = said
         .map(|line| format!("pgchaos: {}", printable(&line)))
         .collect();
     lines.join("\n")
 }
 
-fn firings(fault: &FaultReport) -> String {
-    format!(
-        "{}: fired {}, on {}",
-        fault.description,
-        counted(fault.fired, "time"),
-        counted(fault.connections, "connection")
-    )
+struct Screen {
+    detail: Detail,
+    width: Option<usize>,
+    rows: Vec<String>,
 }
 
-fn add(lines: &mut Vec<String>, label: &str, texts: impl IntoIterator<Item = String>) {
-    let mut texts: Vec<String> = texts.into_iter().collect();
-    if texts.len() > MOST_LINES {
-        let rest = texts.split_off(MOST_LINES - 1);
-        texts.push(format!("and {} more", rest.len()));
+impl Screen {
+    fn of(report: &Report, detail: Detail, width: Option<usize>) -> Self {
+        let colour = match report.verdict {
+            Verdict::Held => Style::new().green(),
+            Verdict::Failed | Verdict::Aborted => Style::new().red(),
+            Verdict::Inconclusive => Style::new().yellow(),
+        };
+        let word = verdict_word(report.verdict).to_uppercase();
+        let (name, room) = (
+            printable(&report.name),
+            width.unwrap_or(LONGEST_TEXT) - word.len() - 2,
+        );
+        let word = colour.bold().for_stderr().apply_to(word);
+        let mut screen = Self {
+            detail,
+            width,
+            rows: vec![format!("{word}  {}", truncate_str(&name, room, "…"))],
+        };
+        screen.list("hypothesis", report.hypothesis.clone());
+        screen.list("aborted", report.aborted.clone());
+        screen.list("fault", report.faults.iter().map(FaultReport::firings));
+        screen.findings(report);
+        screen.list("error", report.errors.clone());
+        screen.list("doubt", report.doubts.clone());
+        screen.list("note", report.notes.clone());
+        for status in ["passed", "skipped"] {
+            let checks = report.checks.iter().filter(|check| check.status == status);
+            let kinds: Vec<_> = checks.map(|check| check.kind).collect();
+            screen.list(status, (!kinds.is_empty()).then(|| kinds.join(", ")));
+        }
+        screen.list("seed", [report.seed.to_string()]);
+        screen
     }
-    let label = Style::new()
-        .dim()
-        .for_stderr()
-        .apply_to(format!("{label:>10}"));
-    lines.extend(
-        texts
-            .iter()
-            .map(|text| format!("{label}  {}", printable(text))),
-    );
+
+    /// One of each kind, since twenty agents with one bug would crowd out the next bug.
+    fn findings(&mut self, report: &Report) {
+        let kinds: Vec<_> = report.findings_by_kind().collect();
+        let (shown, others) = kinds.split_at(kinds.len().min(self.detail.findings));
+        for (index, alike) in shown.iter().enumerate() {
+            let text = format!("{}: {}", alike[0].kind, alike[0].summary);
+            self.entry("finding", &text, alike.len() - 1, self.detail.rows_an_entry);
+            if index < self.detail.entries {
+                self.entry("cure", alike[0].cure, 0, self.detail.rows_an_entry.max(2));
+            }
+        }
+        if !others.is_empty() {
+            let kinds: Vec<_> = others.iter().map(|alike| alike[0].kind).collect();
+            self.entry("also", &kinds.join(", "), 0, 3);
+        }
+    }
+
+    fn list(&mut self, label: &str, texts: impl IntoIterator<Item = String>) {
+        let texts: Vec<String> = texts.into_iter().collect();
+        let shown = texts.len().min(self.detail.entries);
+        for (number, text) in (1..=shown).zip(&texts) {
+            let more = if number == shown {
+                texts.len() - shown
+            } else {
+                0
+            };
+            self.entry(label, text, more, self.detail.rows_an_entry);
+        }
+    }
+
+    fn entry(&mut self, label: &str, text: &str, more: usize, most_rows: usize) {
+        let text = printable(&shortened(text, LONGEST_TEXT));
+        let tail = match more {
+            0 => String::new(),
+            _ => format!(" (and {more} more)"),
+        };
+        let Some(room) = self.width.map(|width| width - MARGIN) else {
+            return self.rows.push(labelled(label, &(text + &tail)));
+        };
+        let whole = text + &tail;
+        let options =
+            textwrap::Options::new(room).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        let mut rows = textwrap::wrap(&whole, options);
+        if rows.len() > most_rows {
+            let rest = rows.split_off(most_rows - 1).join(" ");
+            let kept = truncate_str(&rest, room.saturating_sub(tail.len() + 1), "");
+            rows.push(format!("{kept}…{tail}").into());
+        }
+        let labels = std::iter::once(label).chain(std::iter::repeat(""));
+        self.rows
+            .extend(labels.zip(&rows).map(|(label, row)| labelled(label, row)));
+    }
+}
+
+fn labelled(label: &str, text: &str) -> String {
+    let label = format!("{label:>width$}", width = MARGIN - 2);
+    format!("{}  {text}", console::style(label).dim().for_stderr())
 }

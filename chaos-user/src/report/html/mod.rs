@@ -1,0 +1,90 @@
+//! `report.html`: one file, with no script and nothing to fetch.
+
+mod chart;
+mod findings;
+mod lanes;
+mod plots;
+
+use anyhow::{Context, Result};
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior, context};
+use serde::Serialize;
+
+use super::Report;
+use super::text::{legible, shortened, span};
+use super::timeline::Timeline;
+use crate::history::{clock, counted};
+
+/// The ending `.html` is what makes minijinja escape every value.
+const TEMPLATES: [(&str, &str); 6] = [
+    ("page.html", include_str!("templates/page.html")),
+    ("findings.html", include_str!("templates/findings.html")),
+    ("timeline.html", include_str!("templates/timeline.html")),
+    ("agents.html", include_str!("templates/agents.html")),
+    ("page.css", include_str!("templates/page.css")),
+    ("timeline.css", include_str!("templates/timeline.css")),
+];
+
+const LONGEST_TEXT: usize = 1000;
+const MOST_REMARKS: usize = 50;
+
+/// Notes, doubts or errors.
+#[derive(Serialize)]
+struct Remarks<'a> {
+    shown: &'a [String],
+    left_out: usize,
+}
+
+pub fn render(report: &Report, timeline: &Timeline) -> Result<String> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.add_filter("clock", clock);
+    environment.add_filter("span", span);
+    environment.add_filter("counted", counted);
+    environment.add_filter("brief", |text: &str| shortened(text, LONGEST_TEXT));
+    for (name, source) in TEMPLATES {
+        environment.add_template(name, source)?;
+    }
+
+    let shown = lanes::choose(report, timeline);
+    let plan = timeline.plan.describe();
+    let plan: Vec<_> = plan
+        .iter()
+        .filter_map(|line| line.split_once(' '))
+        .collect();
+    let values = context! {
+        version => env!("CARGO_PKG_VERSION"),
+        verdict => Serde(report.verdict),
+        name => report.name.as_str(),
+        hypothesis => Serde(&report.hypothesis),
+        aborted => Serde(&report.aborted),
+        exit => report.exit,
+        run => report.run.as_str(),
+        seed => report.seed,
+        kernel => report.kernel.as_str(),
+        started => report.started.as_str(),
+        seconds => report.seconds,
+        faults => Serde(&report.faults),
+        checks => Serde(&report.checks),
+        errors => Serde(remarks(&report.errors)),
+        doubts => Serde(remarks(&report.doubts)),
+        notes => Serde(remarks(&report.notes)),
+        plan => Serde(plan),
+        finding_count => report.findings.len(),
+        kinds => Serde(findings::by_kind(report, timeline, &shown)),
+        agent_count => report.agents.len(),
+        agents_hit => report.agents.iter().filter(|agent| agent.hits > 0).count(),
+        agents => Serde(lanes::table(report, timeline, &shown)),
+        chart => Serde(chart::Chart::of(report, timeline, &shown)),
+    };
+    let page = environment.get_template("page.html")?.render(values);
+    Ok(legible(&page.context("cannot make the page")?))
+}
+
+fn remarks(all: &[String]) -> Remarks<'_> {
+    let (shown, rest) = all.split_at(all.len().min(MOST_REMARKS));
+    Remarks {
+        shown,
+        left_out: rest.len(),
+    }
+}

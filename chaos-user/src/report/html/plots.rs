@@ -1,0 +1,136 @@
+//! The plots of the whole swarm, on the lanes' axis.
+
+use std::fmt::Write;
+
+use serde::Serialize;
+
+use super::chart::Axis;
+use crate::report::text::span;
+use crate::report::timeline::{Grid, Timeline};
+
+const LEVEL_COLUMNS: usize = 2048;
+const RATE_COLUMNS: usize = 240;
+/// The database is sampled a few times a second, so finer columns would show only noise.
+const FINEST_THROUGHPUT: f64 = 0.05;
+/// Of the SVG.
+const HEIGHT: f64 = 100.0;
+
+#[derive(Serialize)]
+pub struct Plot {
+    class: &'static str,
+    title: &'static str,
+    /// The plot in a few words, also for those who cannot see it.
+    caption: String,
+    top: f64,
+    width: f64,
+    /// Empty when there is nothing to plot; the caption then says why.
+    outline: String,
+}
+
+pub fn all(timeline: &Timeline, axis: Axis) -> Vec<Plot> {
+    vec![
+        healthy(timeline, axis),
+        throughput(timeline, axis),
+        reconnects(timeline, axis),
+    ]
+}
+
+fn healthy(timeline: &Timeline, axis: Axis) -> Plot {
+    let grid = Grid::covering(axis.seconds, LEVEL_COLUMNS);
+    let levels = timeline.healthy.levels(grid);
+    let lows: Vec<f64> = (levels.iter())
+        .map(|column| column.map_or(0.0, |swing| swing.low.into()))
+        .collect();
+    let most = levels.iter().flatten().map(|swing| swing.high).max();
+    // The climb from none, while the agents start, is no dip.
+    let after_start = levels
+        .iter()
+        .flatten()
+        .skip_while(|swing| Some(swing.high) != most);
+    let caption = match (after_start.skip(1).map(|swing| swing.low).min(), most) {
+        (Some(least), Some(most)) => format!("at worst {least} of {most}"),
+        _ => String::new(),
+    };
+    let top = most.unwrap_or(1).max(1).into();
+    plot(
+        ("healthy", "Healthy agents"),
+        caption,
+        &lows,
+        top,
+        axis.width_on(grid),
+    )
+}
+
+fn throughput(timeline: &Timeline, axis: Axis) -> Plot {
+    const NAMES: (&str, &str) = ("throughput", "Throughput");
+    let Some((what, series)) = timeline.throughput.best() else {
+        let why = match timeline.plan.queue {
+            Some(_) => "no finished task was seen",
+            None => "needs [queue], or the agents' own events",
+        };
+        return plot(NAMES, why.into(), &[], 1.0, 1.0);
+    };
+    let columns = RATE_COLUMNS.min((axis.seconds / FINEST_THROUGHPUT) as usize);
+    let grid = Grid::covering(axis.seconds, columns);
+    let counts = series.on(grid);
+    let caption = format!("{what} a second; {:.0} in all", counts.iter().sum::<f64>());
+    let rates: Vec<f64> = counts.iter().map(|count| count / grid.width()).collect();
+    plot(NAMES, caption, &rates, top_of(&rates), axis.width_on(grid))
+}
+
+fn reconnects(timeline: &Timeline, axis: Axis) -> Plot {
+    const NAMES: (&str, &str) = ("reconnects", "Reconnects");
+    if timeline.reconnects.is_empty() {
+        return plot(NAMES, "none".into(), &[], 1.0, 1.0);
+    }
+    let grid = Grid::covering(axis.seconds, RATE_COLUMNS);
+    let counts: Vec<f64> = timeline
+        .reconnects
+        .on(grid)
+        .into_iter()
+        .map(f64::from)
+        .collect();
+    let total: f64 = counts.iter().sum();
+    let caption = format!("attempts in each {}; {total} in all", span(grid.width()));
+    plot(
+        NAMES,
+        caption,
+        &counts,
+        top_of(&counts),
+        axis.width_on(grid),
+    )
+}
+
+fn plot(
+    (class, title): (&'static str, &'static str),
+    caption: String,
+    values: &[f64],
+    top: f64,
+    width: f64,
+) -> Plot {
+    let heights = values.iter().map(|value| HEIGHT - value / top * HEIGHT);
+    let heights: Vec<i64> = heights.map(|height| height.round() as i64).collect();
+    let mut outline = String::new();
+    for run in heights.chunk_by(PartialEq::eq) {
+        let _ = write!(outline, "V{}h{}", run[0], run.len());
+    }
+    Plot {
+        class,
+        title,
+        caption,
+        top,
+        width,
+        outline,
+    }
+}
+
+fn top_of(values: &[f64]) -> f64 {
+    round_up(values.iter().copied().fold(1.0, f64::max))
+}
+
+/// To 1, 2 or 5 times a power of ten.
+pub fn round_up(value: f64) -> f64 {
+    let power = 10f64.powf(value.log10().floor());
+    let mut steps = [1.0, 2.0, 5.0].into_iter().map(|step| step * power);
+    steps.find(|&step| step >= value).unwrap_or(10.0 * power)
+}

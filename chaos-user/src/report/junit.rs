@@ -1,0 +1,104 @@
+//! `junit.xml`: a test case for the run itself, and one for each check.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::Report;
+use super::evidence::Evidence;
+use super::text::{legible, printable, shortened, verdict_word};
+use crate::checks::{CheckResult, Finding};
+
+const MOST_FINDINGS_A_CHECK: usize = 50;
+const MOST_ROWS: usize = 20;
+const LONGEST_MESSAGE: usize = 500;
+
+pub fn render(report: &Report) -> Result<String> {
+    let name = printable(&report.name);
+    let checks = report.checks.iter();
+    let cases = std::iter::once(("run", run_status(report)))
+        .chain(checks.map(|check| (check.kind, check_status(report, check))));
+
+    let mut suite = TestSuite::new(&name);
+    for (case, status) in cases {
+        let mut case = TestCase::new(case, status);
+        case.set_classname(format!("pgchaos.{name}"));
+        suite.add_test_case(case);
+    }
+    let properties = [
+        ("verdict", verdict_word(report.verdict)),
+        ("seed", &report.seed.to_string()),
+        ("run", &report.run),
+        ("kernel", &report.kernel),
+    ];
+    suite.add_properties(
+        properties.map(|(key, value)| quick_junit::Property::new(key, printable(value))),
+    );
+    let faults = report.faults.iter().map(|fault| fault.firings());
+    let said = (report.hypothesis.iter().cloned())
+        .chain(faults)
+        .chain(report.notes.iter().cloned());
+    suite.set_system_out(legible(&said.collect::<Vec<_>>().join("\n")));
+
+    let took = Duration::try_from_secs_f64(report.seconds).unwrap_or_default();
+    suite.set_time(took);
+    let mut junit = quick_junit::Report::new("pgchaos");
+    junit.set_time(took).add_test_suite(suite);
+    Ok(junit.to_string()?)
+}
+
+/// Keeps a run that proved nothing from showing green.
+fn run_status(report: &Report) -> TestCaseStatus {
+    let reasons = report.errors.iter().chain(&report.aborted);
+    let reasons: Vec<&str> = reasons.chain(&report.doubts).map(String::as_str).collect();
+    let Some(first) = reasons.first() else {
+        return TestCaseStatus::success();
+    };
+    let (kind, name) = match (report.errors.is_empty(), &report.aborted) {
+        (false, _) => (NonSuccessKind::Error, "error"),
+        (true, Some(_)) => (NonSuccessKind::Failure, "aborted"),
+        (true, None) => (NonSuccessKind::Error, "inconclusive"),
+    };
+    trouble(kind, name, first, &reasons.join("\n"))
+}
+
+fn check_status(report: &Report, check: &CheckResult) -> TestCaseStatus {
+    let mut kinds = report.findings_by_kind();
+    if let Some(findings) = kinds.find(|alike| alike[0].kind == check.kind) {
+        let (message, details) = (&findings[0].summary, details(findings));
+        return trouble(NonSuccessKind::Failure, check.kind, message, &details);
+    }
+    check
+        .needs
+        .as_ref()
+        .map_or_else(TestCaseStatus::success, |needs| {
+            let mut status = TestCaseStatus::skipped();
+            status.set_message(printable(&format!("needs {needs}")));
+            status
+        })
+}
+
+fn details(findings: &[Finding]) -> String {
+    let mut lines = Vec::new();
+    for finding in findings.iter().take(MOST_FINDINGS_A_CHECK) {
+        lines.push(finding.summary.clone());
+        let evidence = Evidence::of(&finding.evidence, MOST_ROWS).lines();
+        lines.extend(evidence.iter().map(|line| format!("  {line}")));
+    }
+    if findings.len() > MOST_FINDINGS_A_CHECK {
+        let more = findings.len() - MOST_FINDINGS_A_CHECK;
+        lines.push(format!("and {more} more, in report.json"));
+    }
+    lines.push(format!("Cure: {}", findings[0].cure));
+    lines.join("\n")
+}
+
+fn trouble(kind: NonSuccessKind, name: &str, message: &str, details: &str) -> TestCaseStatus {
+    let mut status = TestCaseStatus::non_success(kind);
+    status
+        .set_type(name)
+        .set_message(printable(&shortened(message, LONGEST_MESSAGE)))
+        .set_description(legible(details));
+    status
+}

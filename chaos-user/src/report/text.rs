@@ -1,0 +1,61 @@
+//! Text from agents and the database, made fit to show.
+
+use crate::history::Verdict;
+
+/// Keeps names, SQL and rows from moving the cursor or starting a line of their own.
+pub fn printable(text: &str) -> String {
+    legible(text).replace(['\n', '\t'], " ")
+}
+
+/// Keeps lines, and marks what XML forbids or what would reorder the text around it.
+pub fn legible(text: &str) -> String {
+    let plain = |c: char| match c {
+        '\n' | '\t' => c,
+        '\r' => ' ',
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => {
+            char::REPLACEMENT_CHARACTER
+        }
+        c if c.is_control() => char::REPLACEMENT_CHARACTER,
+        c => c,
+    };
+    text.chars().map(plain).collect()
+}
+
+pub fn shortened(text: &str, most_characters: usize) -> String {
+    match text.char_indices().nth(most_characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
+/// Such as `4.2 ms`, `310 ms` or `12.4 s`.
+pub fn span(seconds: f64) -> String {
+    match seconds {
+        ..0.00995 => format!("{:.1} ms", seconds * 1e3),
+        ..0.9995 => format!("{:.0} ms", seconds * 1e3),
+        _ => format!("{seconds:.1} s"),
+    }
+}
+
+/// As `report.json` spells it.
+pub fn verdict_word(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Held => "held",
+        Verdict::Failed => "failed",
+        Verdict::Aborted => "aborted",
+        Verdict::Inconclusive => "inconclusive",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_escape_sequence_stays_text() {
+        assert_eq!(super::printable("a\x1b[2J\nb"), "a\u{fffd}[2J b");
+    }
+
+    #[test]
+    fn text_is_cut_between_characters() {
+        assert_eq!([2, 3].map(|n| super::shortened("äöü", n)), ["äö…", "äöü"]);
+    }
+}
