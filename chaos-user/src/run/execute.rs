@@ -1,6 +1,5 @@
 //! What comes before and after the faults: refusing, setting up, clearing away and reporting.
 
-use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -16,7 +15,7 @@ use crate::experiment::{Dsn, Plan, Probe, Refusal, Selector, Server, Setup};
 use crate::history::{Event, Phase, Writer};
 use crate::kernel::require_privileges;
 use crate::observe::{Database, probe};
-use crate::report::Report;
+use crate::report::{FILE_NAMES, Report, write_all};
 use crate::sandbox::{self, Invoker, Sandbox, find_program};
 use crate::target::{Finder, Hierarchy, Roster};
 
@@ -239,7 +238,7 @@ fn begin_output(out: &Path, invoker: &Invoker) -> Result<std::fs::File, Refusal>
                 .strip_prefix("agent-")
                 .and_then(|rest| rest.strip_suffix(".log"))
                 .is_some_and(|number| number.parse::<u32>().is_ok());
-            if is_agents || name == "report.json" {
+            if is_agents || FILE_NAMES.contains(&name.as_str()) {
                 std::fs::remove_file(entry.path())?;
             }
         }
@@ -263,10 +262,12 @@ fn conclude(
     };
     let mut report = Report::of(&log.story);
     if let Some(out) = options.out.as_deref()
-        && let Err(error) = write_report(&report, out, invoker)
+        && let Err(error) = write_all(&report, out, invoker)
     {
         log.fail(&format!("{error:#}"));
         report = Report::of(&log.story);
+        // The files that could be written must not go on saying "held".
+        let _ = write_all(&report, out, invoker);
     }
     let exit = exit_of(&log, &report);
     log.record(Event::Finished {
@@ -292,15 +293,6 @@ fn injection_exit(log: &Log, status: Option<ExitStatus>) -> u8 {
         None if has_fired && log.story.doubts.is_empty() => 0,
         None => 4,
     }
-}
-
-fn write_report(report: &Report, out: &Path, invoker: &Invoker) -> Result<()> {
-    let path = out.join("report.json");
-    let text = serde_json::to_string_pretty(report)? + "\n";
-    invoker
-        .create(&path)?
-        .write_all(text.as_bytes())
-        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Each cgroup, namespace, started agent and orphaned connection takes descriptors.
