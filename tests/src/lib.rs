@@ -12,6 +12,7 @@ pub mod host;
 mod network;
 mod pgchaos;
 mod postgres;
+pub mod pretend;
 mod run;
 mod scene;
 pub mod script;

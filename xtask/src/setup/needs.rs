@@ -55,6 +55,16 @@ pub const TEST: &[Need] = &[
         source: everywhere(&["openssl"]),
     },
     Need {
+        what: "Chromium",
+        why: "to test report.html in a browser",
+        probe: Probe::Custom(|| {
+            locate::program("chromium")
+                .or(locate::program("chromium-browser"))
+                .is_some()
+        }),
+        source: everywhere(&["chromium"]),
+    },
+    Need {
         what: "sudo",
         why: "to test that started commands run as the invoking user",
         probe: Probe::Program("sudo"),

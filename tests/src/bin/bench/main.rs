@@ -2,6 +2,7 @@
 
 mod arming;
 mod demo;
+mod report;
 mod samples;
 
 use std::process::ExitCode;
@@ -14,7 +15,7 @@ struct Benchmark {
     run: fn() -> ExitCode,
 }
 
-const BENCHMARKS: &[Benchmark] = &[arming::BENCHMARK, demo::BENCHMARK];
+const BENCHMARKS: &[Benchmark] = &[arming::BENCHMARK, demo::BENCHMARK, report::BENCHMARK];
 
 fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
