@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Child;
 use std::thread::sleep;
@@ -25,6 +26,8 @@ pub struct Outcome {
 pub fn run(qemu: &Qemu, kernel: &Kernel, job: &Job, time_limit: Duration) -> Result<Outcome> {
     let exchange = tempfile::Builder::new()
         .prefix("pgchaos-guest-")
+        // The job's script may hold PGPASSWORD.
+        .permissions(PermissionsExt::from_mode(0o700))
         .tempdir()?;
     let exchange = exchange.path();
     kernel.write_initramfs(&exchange.join("initramfs"))?;

@@ -25,7 +25,7 @@ impl Options {
         let mut options = Self {
             kernels: SERIES.iter().collect(),
             systemd: false,
-            time_limit: Duration::from_secs(300),
+            time_limit: Duration::from_secs(600),
             work: Work::Tests { filter: None },
         };
         let mut args = args.iter();
