@@ -1,9 +1,12 @@
 //! A finding's evidence, whatever its shape, as labelled facts and tables of bounded size.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 use serde_json::Value;
 
 use super::text::{shortened, span};
+use crate::checks::Finding;
 use crate::history::clock;
 
 const LONGEST_TEXT: usize = 400;
@@ -24,14 +27,23 @@ pub struct Table {
 }
 
 impl Evidence {
-    pub fn of(evidence: &Value, most_rows: usize) -> Self {
+    pub fn of(finding: &Finding, most_rows: usize) -> Self {
         let mut shown = Self::default();
-        match evidence {
-            Value::Object(fields) => fields
-                .iter()
-                .for_each(|(key, value)| shown.add(key, value, most_rows)),
-            other => shown.add("evidence", other, most_rows),
+        for (key, value) in fields(&finding.evidence) {
+            match value.as_array() {
+                // One wide row reads better downwards.
+                Some(rows) if rows.len() == 1 && rows[0].is_object() => {
+                    shown.facts.extend(fields(&rows[0]).into_iter().map(fact))
+                }
+                Some(rows) if rows[0].is_object() || rows[0].is_array() => {
+                    shown.tables.push(Table::of(key, rows, most_rows))
+                }
+                _ => shown.facts.push(fact((key, value))),
+            }
         }
+        shown
+            .facts
+            .retain(|(label, text)| !repeats(finding, label, text));
         shown
     }
 
@@ -50,38 +62,42 @@ impl Evidence {
         }
         lines
     }
+}
 
-    fn add(&mut self, key: &str, value: &Value, most_rows: usize) {
-        match value {
-            Value::Null => {}
-            Value::Array(rows) if rows.is_empty() => {}
-            Value::Array(rows) if rows[0].is_object() || rows[0].is_array() => {
-                self.tables.push(Table::of(key, rows, most_rows))
-            }
-            _ => self.facts.push((label(key), cell(key, value))),
-        }
+fn fact((key, value): (&str, &Value)) -> (String, String) {
+    (label(key), cell(key, value))
+}
+
+/// Whether the finding's own fields already say this.
+fn repeats(finding: &Finding, label: &str, text: &str) -> bool {
+    match label {
+        "agent" => finding.agents == [text],
+        "task" => finding.tasks == [text],
+        "at" => finding.at.map(clock).is_some_and(|at| at == text),
+        "hit at" => finding.hit_at.map(clock).is_some_and(|at| at == text),
+        "statement" => finding.statement.as_deref() == Some(text),
+        "fault" => finding.fault.is_some(),
+        _ => false,
     }
 }
 
 impl Table {
     fn of(key: &str, all: &[Value], most_rows: usize) -> Self {
         let shown = &all[..all.len().min(most_rows)];
-        let mut keys: Vec<&String> = Vec::new();
-        for (key, value) in shown.iter().filter_map(Value::as_object).flatten() {
-            if !value.is_null() && !keys.contains(&key) {
+        let mut keys: Vec<&str> = Vec::new();
+        for (key, _) in shown.iter().flat_map(fields) {
+            if !keys.contains(&key) {
                 keys.push(key);
             }
         }
-        // JSON's keys are sorted, but a row is read from what it is about.
-        keys.sort_by_key(|key| {
-            ["at", "agent", "task"]
-                .iter()
-                .rposition(|k| k == key)
-                .map_or(3, |place| 2 - place)
-        });
+        keys.sort_by_key(|key| rank(key));
         let cells = |row: &Value| match row {
             Value::Array(values) => values.iter().map(|value| cell("", value)).collect(),
-            _ => keys.iter().map(|key| cell(key, &row[key])).collect(),
+            _ => {
+                let fields: HashMap<_, _> = fields(row).into_iter().collect();
+                let value = |key| fields.get(key).copied().unwrap_or(&Value::Null);
+                keys.iter().map(|key| cell(key, value(key))).collect()
+            }
         };
         Self {
             title: label(key),
@@ -92,17 +108,41 @@ impl Table {
     }
 }
 
+/// Those that say anything, with the fields of an inner object in its place.
+fn fields(object: &Value) -> Vec<(&str, &Value)> {
+    let mut found = Vec::new();
+    for (key, value) in object.as_object().into_iter().flatten() {
+        match value {
+            Value::Null => {}
+            Value::Array(values) if values.is_empty() => {}
+            Value::Object(_) => found.extend(fields(value)),
+            _ => found.push((key.as_str(), value)),
+        }
+    }
+    found.sort_by_key(|(key, _)| rank(key));
+    found
+}
+
+/// JSON's keys are in the order of the alphabet, but a row is read from what it is about.
+fn rank(key: &str) -> usize {
+    const FIRST: [&str; 7] = ["task", "at", "agent", "pid", "state", "locks", "statement"];
+    FIRST
+        .iter()
+        .position(|&first| first == key)
+        .unwrap_or(FIRST.len())
+}
+
 fn label(key: &str) -> String {
     key.replace('_', " ")
 }
 
 fn cell(key: &str, value: &Value) -> String {
-    let is_moment = matches!(key, "at" | "from" | "since" | "until") || key.ends_with("_at");
+    let unit = key.rsplit('_').next().unwrap_or(key);
+    let is_moment = matches!(unit, "at" | "since" | "seen");
     let text = match (value, value.as_f64()) {
         (_, Some(seconds)) if is_moment => clock(seconds),
-        (_, Some(seconds)) if key.ends_with("seconds") => span(seconds),
-        // People count faults from 1.
-        (_, Some(index)) if key == "fault" => (index + 1.0).to_string(),
+        (_, Some(seconds)) if matches!(unit, "seconds" | "age") => span(seconds),
+
         (_, Some(number)) if value.is_f64() => ((number * 1e3).round() / 1e3).to_string(),
         (Value::Null, _) => "–".into(),
         (Value::Bool(true), _) => "yes".into(),
@@ -111,15 +151,34 @@ fn cell(key: &str, value: &Value) -> String {
         (Value::Array(values), _) => {
             let some = values.iter().take(LONGEST_TEXT);
             let parts: Vec<_> = some.map(|value| cell(key, value)).collect();
-            let nested = values.first().is_some_and(Value::is_object);
-            parts.join(if nested { "\n" } else { ", " })
+            parts.join(", ")
         }
-        (Value::Object(fields), _) => {
-            let known = fields.iter().filter(|(_, value)| !value.is_null());
-            let parts = known.map(|(key, value)| format!("{} {}", label(key), cell(key, value)));
-            parts.collect::<Vec<_>>().join(", ")
-        }
-        (Value::Number(number), _) => number.to_string(),
+        (other, _) => other.to_string(),
     };
     shortened(&text, LONGEST_TEXT)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn rows_are_flattened_ordered_and_cut() {
+        let row = json!({ "backend": { "pid": 7, "age": 0.25 }, "hit_at": 61.5, "task": "t", "owner": null });
+        let finding = Finding {
+            agents: vec!["a".into()],
+            evidence: json!({ "agent": "a", "recovered": false, "cases": [row, {}, row] }),
+            ..Finding::default()
+        };
+        let expected = [
+            "recovered: no",
+            "cases: task | pid | age | hit at",
+            "  t | 7 | 250 ms | 01:01.500",
+            "  – | – | – | –",
+            "  and 1 more",
+        ];
+        assert_eq!(Evidence::of(&finding, 2).lines(), expected);
+    }
 }

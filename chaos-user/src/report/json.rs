@@ -102,3 +102,14 @@ impl Report {
         }
     }
 }
+
+/// Each once.
+pub fn cures(findings: &[Finding]) -> Vec<&'static str> {
+    let mut cures = Vec::new();
+    for finding in findings {
+        if !cures.contains(&finding.cure) {
+            cures.push(finding.cure);
+        }
+    }
+    cures
+}

@@ -7,8 +7,10 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::Report;
 use super::evidence::Evidence;
+use super::json::cures;
 use super::text::{legible, printable, shortened, verdict_word};
 use crate::checks::{CheckResult, Finding};
+use crate::history::clock;
 
 const MOST_FINDINGS_A_CHECK: usize = 50;
 const MOST_ROWS: usize = 20;
@@ -83,14 +85,28 @@ fn details(findings: &[Finding]) -> String {
     let mut lines = Vec::new();
     for finding in findings.iter().take(MOST_FINDINGS_A_CHECK) {
         lines.push(finding.summary.clone());
-        let evidence = Evidence::of(&finding.evidence, MOST_ROWS).lines();
+        let named = [("agents", &finding.agents), ("tasks", &finding.tasks)];
+        let named = named.into_iter().filter(|(_, names)| !names.is_empty());
+        let evidence: Vec<_> = named
+            .map(|(label, names)| {
+                format!("{label}: {}", shortened(&names.join(", "), LONGEST_MESSAGE))
+            })
+            .chain(finding.hit_at.map(|at| format!("hit at: {}", clock(at))))
+            .chain(
+                finding
+                    .statement
+                    .iter()
+                    .map(|sql| format!("statement: {sql}")),
+            )
+            .chain(Evidence::of(finding, MOST_ROWS).lines())
+            .collect();
         lines.extend(evidence.iter().map(|line| format!("  {line}")));
     }
     if findings.len() > MOST_FINDINGS_A_CHECK {
         let more = findings.len() - MOST_FINDINGS_A_CHECK;
         lines.push(format!("and {more} more, in report.json"));
     }
-    lines.push(format!("Cure: {}", findings[0].cure));
+    lines.extend(cures(findings).iter().map(|cure| format!("Cure: {cure}")));
     lines.join("\n")
 }
 

@@ -102,7 +102,7 @@ impl Screen {
         screen.list("error", report.errors.clone());
         screen.list("doubt", report.doubts.clone());
         screen.list("note", report.notes.clone());
-        for status in ["passed", "skipped"] {
+        for status in ["allowed", "passed", "skipped"] {
             let checks = report.checks.iter().filter(|check| check.status == status);
             let kinds: Vec<_> = checks.map(|check| check.kind).collect();
             screen.list(status, (!kinds.is_empty()).then(|| kinds.join(", ")));

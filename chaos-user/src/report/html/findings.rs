@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::checks::Finding;
 use crate::report::Report;
 use crate::report::evidence::Evidence;
+use crate::report::json::cures;
 use crate::report::text::shortened;
 use crate::report::timeline::Timeline;
 
@@ -19,7 +20,7 @@ const LONGEST_NAME: usize = 60;
 #[derive(Serialize)]
 pub struct Kind<'a> {
     name: &'a str,
-    cure: &'a str,
+    cures: Vec<&'a str>,
     count: usize,
     findings: Vec<Shown<'a>>,
 }
@@ -71,11 +72,11 @@ pub fn by_kind<'a>(report: &'a Report, timeline: &Timeline, lanes: &[usize]) -> 
             agent_count: finding.agents.len(),
             tasks: finding.tasks.iter().take(MOST_NAMES).map(name).collect(),
             task_count: finding.tasks.len(),
-            evidence: (index < detailed_a_kind).then(|| Evidence::of(&finding.evidence, most_rows)),
+            evidence: (index < detailed_a_kind).then(|| Evidence::of(finding, most_rows)),
         });
         kinds.push(Kind {
             name: alike[0].kind,
-            cure: alike[0].cure,
+            cures: cures(alike),
             count: alike.len(),
             findings: findings.collect(),
         });

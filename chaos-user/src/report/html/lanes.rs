@@ -5,7 +5,8 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
-use super::chart::{Axis, Mark, Pin};
+use super::axis::{Axis, Mark};
+use super::pins::Pin;
 use crate::history::clock;
 use crate::report::Report;
 use crate::report::json::AgentReport;

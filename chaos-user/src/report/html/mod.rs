@@ -1,8 +1,10 @@
 //! `report.html`: one file, with no script and nothing to fetch.
 
+mod axis;
 mod chart;
 mod findings;
 mod lanes;
+mod pins;
 mod plots;
 
 use anyhow::{Context, Result};

@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
-use super::chart::Axis;
+use super::axis::Axis;
 use crate::report::text::span;
-use crate::report::timeline::{Grid, Timeline};
+use crate::report::timeline::Timeline;
 
 const LEVEL_COLUMNS: usize = 2048;
 const RATE_COLUMNS: usize = 240;
@@ -22,7 +22,7 @@ pub struct Plot {
     /// The plot in a few words, also for those who cannot see it.
     caption: String,
     top: f64,
-    width: f64,
+    view: String,
     /// Empty when there is nothing to plot; the caption then says why.
     outline: String,
 }
@@ -36,7 +36,7 @@ pub fn all(timeline: &Timeline, axis: Axis) -> Vec<Plot> {
 }
 
 fn healthy(timeline: &Timeline, axis: Axis) -> Plot {
-    let grid = Grid::covering(axis.seconds, LEVEL_COLUMNS);
+    let grid = axis.grid(LEVEL_COLUMNS);
     let levels = timeline.healthy.levels(grid);
     let lows: Vec<f64> = (levels.iter())
         .map(|column| column.map_or(0.0, |swing| swing.low.into()))
@@ -57,7 +57,7 @@ fn healthy(timeline: &Timeline, axis: Axis) -> Plot {
         caption,
         &lows,
         top,
-        axis.width_on(grid),
+        axis.view(grid, HEIGHT),
     )
 }
 
@@ -68,22 +68,28 @@ fn throughput(timeline: &Timeline, axis: Axis) -> Plot {
             Some(_) => "no finished task was seen",
             None => "needs [queue], or the agents' own events",
         };
-        return plot(NAMES, why.into(), &[], 1.0, 1.0);
+        return plot(NAMES, why.into(), &[], 1.0, String::new());
     };
     let columns = RATE_COLUMNS.min((axis.seconds / FINEST_THROUGHPUT) as usize);
-    let grid = Grid::covering(axis.seconds, columns);
+    let grid = axis.grid(columns);
     let counts = series.on(grid);
-    let caption = format!("{what} a second; {:.0} in all", counts.iter().sum::<f64>());
+    let caption = format!("{what} a second\n{:.0} in all", counts.iter().sum::<f64>());
     let rates: Vec<f64> = counts.iter().map(|count| count / grid.width()).collect();
-    plot(NAMES, caption, &rates, top_of(&rates), axis.width_on(grid))
+    plot(
+        NAMES,
+        caption,
+        &rates,
+        top_of(&rates[axis.first_column(grid)..]),
+        axis.view(grid, HEIGHT),
+    )
 }
 
 fn reconnects(timeline: &Timeline, axis: Axis) -> Plot {
     const NAMES: (&str, &str) = ("reconnects", "Reconnects");
     if timeline.reconnects.is_empty() {
-        return plot(NAMES, "none".into(), &[], 1.0, 1.0);
+        return plot(NAMES, "none".into(), &[], 1.0, String::new());
     }
-    let grid = Grid::covering(axis.seconds, RATE_COLUMNS);
+    let grid = axis.grid(RATE_COLUMNS);
     let counts: Vec<f64> = timeline
         .reconnects
         .on(grid)
@@ -91,13 +97,13 @@ fn reconnects(timeline: &Timeline, axis: Axis) -> Plot {
         .map(f64::from)
         .collect();
     let total: f64 = counts.iter().sum();
-    let caption = format!("attempts in each {}; {total} in all", span(grid.width()));
+    let caption = format!("attempts per {}\n{total} in all", span(grid.width()));
     plot(
         NAMES,
         caption,
         &counts,
-        top_of(&counts),
-        axis.width_on(grid),
+        top_of(&counts[axis.first_column(grid)..]),
+        axis.view(grid, HEIGHT),
     )
 }
 
@@ -106,9 +112,11 @@ fn plot(
     caption: String,
     values: &[f64],
     top: f64,
-    width: f64,
+    view: String,
 ) -> Plot {
-    let heights = values.iter().map(|value| HEIGHT - value / top * HEIGHT);
+    let heights = values
+        .iter()
+        .map(|value| HEIGHT - (value / top).min(1.0) * HEIGHT);
     let heights: Vec<i64> = heights.map(|height| height.round() as i64).collect();
     let mut outline = String::new();
     for run in heights.chunk_by(PartialEq::eq) {
@@ -119,7 +127,7 @@ fn plot(
         title,
         caption,
         top,
-        width,
+        view,
         outline,
     }
 }

@@ -112,6 +112,8 @@ impl Timeline {
                 ..
             } => self.hit(*fault, kind, agent, statement.as_deref()),
             Event::FaultStarted { fault } => {
+                // `armed` comes only after the first sweep.
+                self.armed.get_or_insert(*at);
                 self.elapsed();
                 let track = self.faults.get_mut(*fault);
                 track
@@ -126,7 +128,7 @@ impl Timeline {
                 let since = self.elapsed();
                 self.probe_fails.set(since, !healthy);
             }
-            Event::Armed { .. } => self.armed = Some(*at),
+            Event::Armed { .. } => self.armed = self.armed.or(Some(*at)),
             Event::RolledBack { .. } => self.rolled_back = Some(*at),
             Event::Aborted { reason } => self.mark(&format!("aborted: {reason}")),
             Event::Interrupted { signal } => self.mark(&format!("interrupted by {signal}")),
