@@ -21,6 +21,7 @@ mod object;
 mod packet;
 mod rule;
 mod settings;
+pub mod wire;
 
 pub use chance::*;
 pub use connection::*;

@@ -1,0 +1,77 @@
+//! Foretells from the requests alone which of them would commit. Whenever the replies have caught
+//! up, the server's word replaces the forecast.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::pending::Position;
+use super::proof::Progress;
+use super::sql::Verb;
+use super::work::Work;
+use super::{Statement, Tables};
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Forecast {
+    work: Work,
+    /// The batch that the server will be in when it gets here. It lags during a COPY.
+    pub batch: u32,
+    /// As ReadyForQuery would give it; 0 if not known.
+    pub status: u8,
+    /// The batch has failed, and the server skips the rest of it ("Extended Query").
+    pub doomed: u8,
+    /// The server reads a COPY's data, and ignores Sync.
+    pub copying: u8,
+    wrote: u8,
+}
+
+impl Forecast {
+    #[inline(always)]
+    pub fn correct(&mut self, sending: Position, server: Progress) {
+        if server.failed() && server.batch() == self.batch {
+            self.doomed = 1;
+        } else if sending == Position::start_of(server.batch()) && server.status() != 0 {
+            (self.status, self.batch) = (server.status(), server.batch());
+            (self.doomed, self.copying) = (0, 0);
+            if self.status == b'I' {
+                self.end_transaction(b'I');
+            }
+        }
+    }
+
+    /// Returns the rules that it trips, if the statement commits.
+    #[inline(always)]
+    pub fn execute(&mut self, statement: &Statement, rules: u32, tables: &Tables) -> Option<u32> {
+        let verb = statement.verb;
+        self.work.add(rules, verb == Verb::WRITE, tables);
+        self.wrote |= u8::from(verb == Verb::WRITE);
+        self.copying = (verb == Verb::COPY_IN).into();
+        let commit = (self.status != b'E' && self.doomed == 0).then_some(self.work.explicit);
+        match verb {
+            Verb::BEGIN if self.status != b'E' => self.status = b'T',
+            Verb::ROLLBACK_TO => self.status = b'T',
+            Verb::COMMIT | Verb::ROLLBACK => self.end_transaction(b'I'),
+            Verb::COMMIT_AND_CHAIN | Verb::ROLLBACK_AND_CHAIN => self.end_transaction(b'T'),
+            _ => {}
+        }
+        commit.filter(|_| matches!(verb, Verb::COMMIT | Verb::COMMIT_AND_CHAIN))
+    }
+
+    /// Returns the rules that it trips, if the batch's end commits an implicit transaction.
+    #[inline(always)]
+    pub fn end_batch(&mut self, next: Position) -> Option<u32> {
+        let (rules, doomed) = (self.work.implicit, self.doomed != 0);
+        let commits = self.status == b'I' && !doomed && (rules != 0 || self.wrote != 0);
+        (self.batch, self.doomed, self.copying) = (next.batch(), 0, 0);
+        if self.status == b'I' {
+            self.end_transaction(b'I');
+        } else if self.status == b'T' && doomed {
+            self.status = b'E';
+        }
+        commits.then_some(rules)
+    }
+
+    #[inline(always)]
+    fn end_transaction(&mut self, status: u8) {
+        (self.work, self.wrote, self.status) = (Work::NONE, 0, status);
+    }
+}

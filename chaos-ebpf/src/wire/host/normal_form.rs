@@ -1,0 +1,56 @@
+//! The normal form as text, from the lexer that hashes it in the kernel.
+
+use super::alloc::string::String;
+use super::alloc::vec::Vec;
+
+use bytemuck::Zeroable;
+
+use crate::wire::hash;
+use crate::wire::sql::{Lexer, Sink, Verb};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NormalForm {
+    /// In lower case, without comments, and with `?` for each literal and parameter. As a
+    /// `statement`, it matches the statement that it came from.
+    pub text: String,
+    pub hash: u64,
+}
+
+/// The normal form of each statement in `sql`, empty ones aside.
+pub fn normal_forms(sql: &str) -> Vec<NormalForm> {
+    let mut forms = Vec::new();
+    let (mut lexer, mut writer) = (Lexer::zeroed(), Writer::default());
+    for byte in sql.bytes().chain([0]) {
+        if lexer.push(byte, &mut writer) || byte == 0 {
+            if lexer.verb() != Verb::EMPTY {
+                let text = String::from_utf8_lossy(&writer.bytes).into_owned();
+                forms.push(NormalForm {
+                    hash: hash::of(&text),
+                    text,
+                });
+            }
+            (lexer, writer) = (Lexer::zeroed(), Writer::default());
+        }
+    }
+    forms
+}
+
+#[derive(Default)]
+struct Writer {
+    bytes: Vec<u8>,
+    marked: usize,
+}
+
+impl Sink for Writer {
+    fn push(&mut self, byte: u8) {
+        self.bytes.push(byte);
+    }
+
+    fn mark(&mut self) {
+        self.marked = self.bytes.len();
+    }
+
+    fn rewind(&mut self) {
+        self.bytes.truncate(self.marked);
+    }
+}

@@ -1,0 +1,256 @@
+//! The half of a session that reads what the agent sends.
+
+mod extended;
+mod opening;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::forecast::Forecast;
+use super::frame::Frame;
+use super::messages::{OPENING_BYTES, Sender};
+use super::pending::Outbox;
+use super::repeat::{MAX_TURNS, repeat};
+use super::replies::Replies;
+use super::shared::Shared;
+use super::sql::{Reader, Verb};
+use super::work::Culprits;
+use super::{Flags, Name, Outcome, Source, Statement, Store, When};
+
+/// What the next byte is.
+mod phase {
+    pub const UNKNOWN: u8 = 0;
+    pub const OPENING: u8 = 1;
+    pub const HEADER: u8 = 2;
+    /// From here on, in a message's body.
+    pub const NAME: u8 = 3;
+    pub const SQL: u8 = 4;
+    pub const UNREAD: u8 = 5;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Requests {
+    pub outcome: Outcome,
+    pub outbox: Outbox,
+    pub culprits: Culprits,
+    frame: Frame,
+    reader: Reader,
+    forecast: Forecast,
+    /// The name being read, and the one that the message defines.
+    name: Name,
+    defined: Name,
+    unnamed_statement: Statement,
+    unnamed_portal: Statement,
+    /// The statement that the step under way has found, in a Query or through a portal.
+    executed: Statement,
+    /// What the message trips once it is complete; until then the server does nothing with it.
+    held_rules: u32,
+    held_flags: Flags,
+    /// [`Flags::TLS`] or [`Flags::FOREIGN`].
+    pub opaque: Shared<Flags>,
+    /// How many of a COPY's Syncs the reply half has been told of.
+    syncs_in_copy: u32,
+    /// How many SSLRequests and GSSENCRequests there were.
+    pub negotiations: Shared<u8>,
+    /// Whether the StartupMessage was seen.
+    pub started: Shared<u8>,
+    /// Whether the bytes come from inside TLS.
+    pub decrypted: u8,
+    /// Whether the reply half is never fed.
+    pub unanswered: u8,
+    phase: u8,
+    name_len: u8,
+    names_read: u8,
+    executing: u8,
+}
+
+impl Requests {
+    #[inline(always)]
+    pub fn expect_opening(&mut self) {
+        self.phase = phase::OPENING;
+    }
+
+    #[inline(always)]
+    pub fn lose_place(&mut self) {
+        if self.phase != phase::UNKNOWN {
+            self.outcome.flags |= Flags::LOST;
+        }
+        self.phase = phase::UNKNOWN;
+        self.forecast = Forecast::zeroed();
+        (self.held_rules, self.held_flags) = (0, Flags(0));
+        (self.unnamed_statement, self.unnamed_portal) = (Statement::UNKNOWN, Statement::UNKNOWN);
+        self.frame.forget_message();
+    }
+
+    #[inline(always)]
+    pub fn read(
+        &mut self,
+        replies: &Replies,
+        source: &(impl Source + ?Sized),
+        offset: u32,
+        len: u32,
+        store: &impl Store,
+    ) {
+        self.frame.begin_run(offset, len);
+        if len == 0 || self.phase <= phase::OPENING && !self.find_place(source) {
+            return;
+        }
+        repeat(MAX_TURNS, |_| {
+            self.step(replies, source, store) && self.frame.run_left() != 0
+        });
+    }
+
+    /// Takes at least one byte, and says whether the rest of the run can be read.
+    #[inline(always)]
+    fn step(
+        &mut self,
+        replies: &Replies,
+        source: &(impl Source + ?Sized),
+        store: &impl Store,
+    ) -> bool {
+        if self.phase != phase::UNREAD && !self.frame.fill(source, OPENING_BYTES) {
+            self.lose_place();
+            return false;
+        }
+        if self.phase == phase::OPENING {
+            if !self.read_opening(store) {
+                return false;
+            }
+        } else if self.phase == phase::HEADER {
+            let Some(header) = self.frame.take_header() else {
+                return true;
+            };
+            if !header.is_valid(Sender::Agent) {
+                self.lose_place();
+                return false;
+            }
+            self.begin_message(replies);
+        }
+        if self.phase == phase::NAME {
+            self.read_name(store);
+        } else if self.phase == phase::SQL {
+            self.read_sql(store);
+        }
+        if self.executing != 0 {
+            self.execute(replies, store);
+        }
+        if self.phase == phase::UNREAD {
+            self.frame.skip_body();
+        }
+        if self.phase >= phase::NAME && self.frame.body_left == 0 {
+            self.end_message(replies, store);
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn begin_message(&mut self, replies: &Replies) {
+        self.phase = phase::UNREAD;
+        match self.frame.kind {
+            b'P' | b'B' | b'E' | b'C' => self.begin_names(),
+            b'Q' => self.begin_sql(),
+            _ => {}
+        }
+        if matches!(self.frame.kind, b'Q' | b'E' | b'S') {
+            self.forecast
+                .correct(self.outbox.position.get(), replies.proof.progress.get());
+        }
+    }
+
+    #[inline(always)]
+    fn begin_sql(&mut self) {
+        self.phase = phase::SQL;
+        self.reader.begin(self.frame.kind == b'Q');
+    }
+
+    #[inline(always)]
+    fn read_sql(&mut self, store: &impl Store) {
+        let reader = &mut self.reader;
+        self.frame.scan(move |byte| reader.push(byte, store));
+        if !self.reader.has_statement() {
+            return;
+        }
+        let is_query = self.frame.kind == b'Q';
+        let named = !is_query && self.defined != extended::UNNAMED;
+        self.reader.finish(&mut self.executed, named, store);
+        if !is_query {
+            self.define(store);
+        }
+        // The server drops a Query's empty statements without an answer.
+        self.executing = (is_query && self.executed.verb != Verb::EMPTY).into();
+        if self.reader.is_at_end() {
+            self.phase = phase::UNREAD;
+        } else {
+            self.reader.begin(true);
+        }
+    }
+
+    #[inline(always)]
+    fn execute(&mut self, replies: &Replies, store: &impl Store) {
+        (self.executing, self.syncs_in_copy) = (0, 0);
+        let (statement, tables) = (&self.executed, store.tables());
+        if self.unanswered == 0 {
+            self.outbox.note_execution(statement, &replies.inbox, store);
+        } else if self.forecast.status == 0 {
+            // Nothing will ever say, and most connections spend most time outside a transaction.
+            self.forecast.status = b'I';
+        }
+        if statement.verb == Verb::EMPTY {
+            return;
+        }
+        if statement.verb == Verb::UNKNOWN {
+            self.held_flags |= Flags::BLIND;
+        }
+        let rules = statement.rules | tables.unselective;
+        let tripped = self.outcome.tripped | self.held_rules;
+        self.held_rules |= rules & tables.waiting_for(When::BeforeStatement);
+        let commit = self.forecast.execute(statement, rules, tables);
+        let watching =
+            tables.waiting_for(When::BeforeStatement) | tables.waiting_for(When::BeforeCommit);
+        self.culprits.note(statement, rules & watching, tripped);
+        self.hold_commit(commit, store);
+    }
+
+    #[inline(always)]
+    fn hold_commit(&mut self, commit: Option<u32>, store: &impl Store) {
+        if let Some(rules) = commit {
+            self.held_rules |= rules & store.tables().waiting_for(When::BeforeCommit);
+            self.held_flags |= Flags::WOULD_COMMIT;
+        }
+    }
+
+    #[inline(always)]
+    fn end_message(&mut self, replies: &Replies, store: &impl Store) {
+        self.phase = phase::HEADER;
+        match self.frame.kind {
+            kind @ (b'Q' | b'S' | b'F' | opening::STARTUP) => {
+                let next = self.outbox.position.get().next_batch();
+                self.outbox.position.set(next);
+                if kind != b'S' || self.forecast.copying == 0 {
+                    let commit = self.forecast.end_batch(next);
+                    self.hold_commit(commit, store);
+                }
+            }
+            b'd' | b'c' | b'f' if self.forecast.copying != 0 => self.continue_copy(replies, store),
+            _ => {}
+        }
+        self.outcome.tripped |= self.held_rules;
+        self.outcome.flags |= self.held_flags;
+        (self.held_rules, self.held_flags) = (0, Flags(0));
+    }
+
+    /// After CopyData, CopyDone or CopyFail in the extended protocol.
+    #[inline(always)]
+    fn continue_copy(&mut self, replies: &Replies, store: &impl Store) {
+        let batch = self.forecast.batch;
+        let syncs = self.outbox.position.get().batch().wrapping_sub(batch);
+        if syncs != self.syncs_in_copy && self.unanswered == 0 {
+            let more = syncs.wrapping_sub(self.syncs_in_copy);
+            self.outbox
+                .note_syncs_in_copy(batch, more, &replies.inbox, store);
+            self.syncs_in_copy = syncs;
+        }
+        self.forecast.copying = (self.frame.kind == b'd').into();
+        self.forecast.doomed |= u8::from(self.frame.kind == b'f');
+    }
+}

@@ -1,0 +1,54 @@
+//! Reads SQL a byte at a time: where each statement ends, what it does to the transaction, and
+//! which rules it matches.
+
+mod lexer;
+mod normal;
+mod reader;
+mod verb;
+
+use bytemuck::{Pod, Zeroable};
+pub use reader::Reader;
+pub use verb::Verb;
+#[cfg(not(target_arch = "bpf"))]
+pub use {lexer::Lexer, normal::Sink};
+
+/// All that is remembered of a statement.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Statement {
+    /// The rules whose `sql` or `statement` it matches.
+    pub(super) rules: u32,
+    /// The id of its [`Text`]; 0 if no rule could want that.
+    pub(super) text: u32,
+    pub(super) verb: Verb,
+}
+
+impl Statement {
+    pub(super) const UNKNOWN: Self = Self {
+        rules: 0,
+        text: 0,
+        verb: Verb::UNKNOWN,
+    };
+}
+
+pub const TEXT_BYTES: usize = 204;
+
+/// The start of a statement, as it was sent. It may end inside a character.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Text {
+    pub len: u32,
+    pub bytes: [u8; TEXT_BYTES],
+}
+
+impl Text {
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..TEXT_BYTES.min(self.len as usize)]
+    }
+}
+
+/// White space to Postgres, which unlike Rust counts the vertical tab.
+#[inline(always)]
+pub fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t'..=b'\r')
+}

@@ -1,0 +1,24 @@
+//! What is too large for a session: maps in the kernel, collections on the host.
+
+use super::{Change, State, Statement, Tables, Text};
+
+/// The hash of a prepared statement's or a portal's name, and of which of the two it is.
+pub type Name = u64;
+
+/// One connection's view of the maps. Any entry may be forgotten to make room for another.
+pub trait Store {
+    fn tables(&self) -> &Tables;
+    fn state(&self, index: u16) -> Option<&State>;
+
+    fn named(&self, name: Name) -> Option<Statement>;
+    fn set_name(&self, name: Name, statement: &Statement);
+    fn forget_name(&self, name: Name);
+
+    /// Holds a change for which the session's own queue has no room.
+    fn spill(&self, change: &Change);
+    fn spilled(&self, serial: u32) -> Option<Change>;
+    fn forget_spilled(&self, serial: u32);
+
+    /// The text of a `named` statement is sent once and may be wanted much later.
+    fn keep_text(&self, id: u32, text: &Text, named: bool);
+}
