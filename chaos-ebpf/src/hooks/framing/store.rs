@@ -1,0 +1,109 @@
+//! The maps behind the framing's [`Store`].
+//!
+//! Those that grow with the traffic evict their oldest entries, so a closed connection needs no
+//! sweep. The parser notices an entry that is missing, and so a failed update needs no handling.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, LruHashMap};
+use chaos_ebpf::wire::{Change, MAX_STATES, Name, State, Statement, Store, Tables, Text};
+
+#[map]
+static WIRE_TABLES: Array<Tables> = Array::with_max_entries(1, 0);
+
+#[map]
+static WIRE_STATES: Array<State> = Array::with_max_entries(MAX_STATES as u32, 0);
+
+/// By socket cookie and name.
+#[map]
+static WIRE_NAMES: LruHashMap<[u64; 2], Statement> = LruHashMap::with_max_entries(1 << 16, 0);
+
+/// By socket cookie and serial number.
+#[map]
+static WIRE_SPILLED: LruHashMap<[u64; 2], Change> = LruHashMap::with_max_entries(1 << 16, 0);
+
+/// Apart from the others, whose stream of differing literals would wash them out.
+#[map]
+static WIRE_NAMED_TEXTS: LruHashMap<u32, Text> = LruHashMap::with_max_entries(1 << 12, 0);
+
+#[map]
+static WIRE_OTHER_TEXTS: LruHashMap<u32, Text> = LruHashMap::with_max_entries(1 << 12, 0);
+
+pub struct Maps {
+    cookie: u64,
+    pub tables: &'static Tables,
+}
+
+impl Maps {
+    #[inline(always)]
+    pub fn of(cookie: u64) -> Option<Self> {
+        Some(Self {
+            cookie,
+            tables: WIRE_TABLES.get(0)?,
+        })
+    }
+}
+
+#[inline(always)]
+pub fn text(id: u32) -> Option<&'static Text> {
+    get(&WIRE_NAMED_TEXTS, &id).or_else(|| get(&WIRE_OTHER_TEXTS, &id))
+}
+
+#[inline(always)]
+fn get<K, V>(map: &'static LruHashMap<K, V>, key: &K) -> Option<&'static V> {
+    // SAFETY: the memory stays the map's even if the entry is evicted, and any bits are valid.
+    unsafe { map.get(key) }
+}
+
+impl Store for Maps {
+    #[inline(always)]
+    fn tables(&self) -> &Tables {
+        self.tables
+    }
+
+    #[inline(always)]
+    fn state(&self, index: u16) -> Option<&State> {
+        WIRE_STATES.get(index.into())
+    }
+
+    #[inline(always)]
+    fn named(&self, name: Name) -> Option<Statement> {
+        get(&WIRE_NAMES, &[self.cookie, name]).copied()
+    }
+
+    #[inline(always)]
+    fn set_name(&self, name: Name, statement: &Statement) {
+        let _ = WIRE_NAMES.insert([self.cookie, name], statement, 0);
+    }
+
+    #[inline(always)]
+    fn forget_name(&self, name: Name) {
+        let _ = WIRE_NAMES.remove([self.cookie, name]);
+    }
+
+    #[inline(always)]
+    fn spill(&self, change: &Change) {
+        let _ = WIRE_SPILLED.insert([self.cookie, change.serial.into()], change, 0);
+    }
+
+    #[inline(always)]
+    fn spilled(&self, serial: u32) -> Option<Change> {
+        get(&WIRE_SPILLED, &[self.cookie, serial.into()]).copied()
+    }
+
+    #[inline(always)]
+    fn forget_spilled(&self, serial: u32) {
+        let _ = WIRE_SPILLED.remove([self.cookie, serial.into()]);
+    }
+
+    #[inline(always)]
+    fn keep_text(&self, id: u32, text: &Text, named: bool) {
+        let map = if named {
+            &WIRE_NAMED_TEXTS
+        } else {
+            &WIRE_OTHER_TEXTS
+        };
+        if get(map, &id).is_none() {
+            let _ = map.insert(id, text, 0);
+        }
+    }
+}
