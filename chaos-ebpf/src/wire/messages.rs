@@ -18,12 +18,6 @@ pub const TLS_HANDSHAKE: u8 = 22;
 const LARGE: u32 = 1 << 30;
 const SMALL: u32 = 10_000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sender {
-    Agent,
-    Server,
-}
-
 #[repr(transparent)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Header(pub u64);
@@ -41,13 +35,19 @@ impl Header {
     }
 
     #[inline(always)]
-    pub fn is_valid(self, sender: Sender) -> bool {
+    pub fn is_request(self) -> bool {
+        self.is_one_of(const { [set(b"HSXc"), set(b"CDEf"), set(b"BFPQdp")] })
+    }
+
+    #[inline(always)]
+    pub fn is_reply(self) -> bool {
+        self.is_one_of(const { [set(b"123Icns"), set(b"CKZ"), set(b"ADEGHNRSTVWdtv")] })
+    }
+
+    /// Takes the kinds of message by the size of their bodies, as sets of bits.
+    #[inline(always)]
+    fn is_one_of(self, [empty, small, large]: [[u64; 2]; 3]) -> bool {
         let (kind, len) = (self.kind(), self.body_len());
-        // Sets of bits and not a `match`, whose every arm the verifier would follow to the end.
-        let (empty, small, large) = match sender {
-            Sender::Agent => const { (set(b"HSXc"), set(b"CDEf"), set(b"BFPQdp")) },
-            Sender::Server => const { (set(b"123Icns"), set(b"CKZ"), set(b"ADEGHNRSTVWdtv")) },
-        };
         let bit = kind.wrapping_sub(FIRST_KIND);
         let is_in =
             |kinds: [u64; 2]| (if bit < 64 { kinds[0] } else { kinds[1] }) >> (bit % 64) & 1 != 0;

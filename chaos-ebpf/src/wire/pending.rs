@@ -6,6 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::clear::clear;
 use super::repeat::{MAX_TURNS, repeat};
 use super::shared::Shared;
 use super::sql::Verb;
@@ -132,21 +133,21 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// The statement that the server has just finished, unknown if it was sent unseen.
+    /// The statement that the server has just finished, unless it was sent unseen.
     #[inline(always)]
     pub fn take_execution(
         &mut self,
         outbox: &Outbox,
         store: &impl Store,
         flags: &mut Flags,
-    ) -> Statement {
+    ) -> Option<&Statement> {
         let position = self.position;
         if !position.is_before(outbox.position.get()) {
-            return Statement::UNKNOWN;
+            return None;
         }
         self.take_changes(position, outbox, store, flags);
         self.position = position.next_execution();
-        self.statement
+        Some(&self.statement)
     }
 
     #[inline(always)]
@@ -203,7 +204,7 @@ impl Inbox {
             Some(change) => self.statement = change.statement,
             None => {
                 // It may apply from here or from later. To name no statement is never wrong.
-                self.statement = Statement::UNKNOWN;
+                clear(&mut self.statement);
                 *flags |= Flags::LOST;
             }
         }

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::clear::clear;
 use super::frame::Frame;
-use super::messages::{HEADER_BYTES, Sender};
+use super::messages::HEADER_BYTES;
 use super::pending::{Inbox, Position};
 use super::proof::Proof;
 use super::repeat::{MAX_TURNS, repeat};
@@ -97,8 +97,7 @@ impl Replies {
         } else if self.decrypted == 0 && self.frame.starts_with_tls() {
             self.opaque.set(Flags::TLS);
         } else if self.phase == phase::FIRST
-            && (requests.started.get() != 0
-                || self.frame.is_chain_of_messages(source, Sender::Server))
+            && (requests.started.get() != 0 || self.frame.is_chain_of_messages::<false>(source))
         {
             self.phase = phase::HEADER;
         } else if self.frame.jump_to_final_ready(source) {
@@ -130,17 +129,16 @@ impl Replies {
             let Some(header) = self.frame.take_header() else {
                 return true;
             };
-            if !header.is_valid(Sender::Server) {
+            if !header.is_reply() {
                 self.lose_place();
                 return false;
             }
+            self.phase = phase::UNREAD;
             // The one byte of a ReadyForQuery is read as a tag is.
-            self.phase = if matches!(header.kind(), b'C' | b'Z') {
-                phase::TAG
-            } else {
-                phase::UNREAD
-            };
-            clear(&mut self.tag);
+            if matches!(header.kind(), b'C' | b'Z') {
+                self.phase = phase::TAG;
+                clear(&mut self.tag);
+            }
         }
         if self.phase == phase::TAG {
             let tag = &mut self.tag;
@@ -173,9 +171,13 @@ impl Replies {
     #[inline(always)]
     fn complete(&mut self, requests: &Requests, store: &impl Store) {
         let tables = store.tables();
-        self.completed =
-            self.inbox
-                .take_execution(&requests.outbox, store, &mut self.outcome.flags);
+        match self
+            .inbox
+            .take_execution(&requests.outbox, store, &mut self.outcome.flags)
+        {
+            Some(statement) => self.completed = *statement,
+            None => clear(&mut self.completed),
+        }
         if self.frame.kind == b'I' {
             return;
         }

@@ -3,7 +3,7 @@
 
 use super::Source;
 use super::frame::Frame;
-use super::messages::{HEADER_BYTES, OPENING_BYTES, Opening, Sender};
+use super::messages::{HEADER_BYTES, OPENING_BYTES, Opening};
 use super::repeat::{MAX_TURNS, repeat};
 
 /// A run that ends inside a message was cut by a buffer or by TCP's segment size, so is not short.
@@ -30,22 +30,28 @@ impl Frame {
 
     /// Whether each header leads to another, to the end of the run.
     #[inline(always)]
-    pub fn is_chain_of_messages(
+    pub fn is_chain_of_messages<const OF_REQUESTS: bool>(
         &mut self,
         source: &(impl Source + ?Sized),
-        sender: Sender,
     ) -> bool {
-        repeat(MAX_TURNS, |_| {
-            if self.run_left() < HEADER_BYTES || !self.fill(source, HEADER_BYTES) {
+        // Moved in, the closure is as small as can be; it lives on the stack.
+        let frame = &mut *self;
+        repeat(MAX_TURNS, move |_| {
+            if frame.run_left() < HEADER_BYTES || !frame.fill(source, HEADER_BYTES) {
                 return false;
             }
-            let header = self.peek_header();
-            if !header.is_valid(sender) || header.body_len() > LONGEST_CUT_MESSAGE {
+            let header = frame.peek_header();
+            let valid = if OF_REQUESTS {
+                header.is_request()
+            } else {
+                header.is_reply()
+            };
+            if !valid || header.body_len() > LONGEST_CUT_MESSAGE {
                 return false;
             }
-            self.at += HEADER_BYTES;
-            self.body_left = header.body_len();
-            self.skip_body();
+            frame.at += HEADER_BYTES;
+            frame.body_left = header.body_len();
+            frame.skip_body();
             true
         });
         let (left, long) = (self.run_left(), self.end - self.start >= SHORTEST_CUT_RUN);

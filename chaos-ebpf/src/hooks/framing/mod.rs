@@ -59,7 +59,9 @@ pub fn reply(skb: *mut __sk_buff, payload: &Payload) -> Outcome {
 /// Call it from a probe, with what the agent sent.
 #[inline(always)]
 pub fn request_plaintext(plaintext: &Plaintext) -> Outcome {
-    let Some((followed, maps)) = follow(plaintext.cookie, false) else {
+    let (Some(followed), Some(maps)) =
+        (follow(plaintext.cookie, false), Maps::of(plaintext.cookie))
+    else {
         return unread(Flags::LOST);
     };
     let source = UserMemory(plaintext.address);
@@ -71,7 +73,9 @@ pub fn request_plaintext(plaintext: &Plaintext) -> Outcome {
 /// Call it from a probe, with what the server answered.
 #[inline(always)]
 pub fn reply_plaintext(plaintext: &Plaintext) -> Outcome {
-    let Some((followed, maps)) = follow(plaintext.cookie, false) else {
+    let (Some(followed), Some(maps)) =
+        (follow(plaintext.cookie, false), Maps::of(plaintext.cookie))
+    else {
         return unread(Flags::LOST);
     };
     let source = UserMemory(plaintext.address);
@@ -107,17 +111,17 @@ unsafe extern "C" fn pgchaos_read_request(
     let (Some(payload), Some(outcome)) = (unsafe { (payload.as_ref(), outcome.as_mut()) }) else {
         return 0;
     };
-    *outcome = match (
-        follow(payload.cookie, payload.from_handshake != 0),
-        delivered(skb),
-    ) {
-        (Some((followed, maps)), Some((delivered, _))) => {
-            *followed
+    *outcome =
+        match (
+            follow(payload.cookie, payload.from_handshake != 0),
+            delivered(skb),
+            Maps::of(payload.cookie),
+        ) {
+            (Some(followed), Some((delivered, _)), Some(maps)) => *followed
                 .session
-                .request_segment(&Packet(skb), &payload.segment(delivered), &maps)
-        }
-        _ => unread(Flags::LOST),
-    };
+                .request_segment(&Packet(skb), &payload.segment(delivered), &maps),
+            _ => unread(Flags::LOST),
+        };
     0
 }
 
@@ -133,15 +137,16 @@ unsafe extern "C" fn pgchaos_read_reply(
     let (Some(payload), Some(outcome)) = (unsafe { (payload.as_ref(), outcome.as_mut()) }) else {
         return 0;
     };
-    let (Some((followed, maps)), Some((_, delivered))) = (
-        follow(payload.cookie, payload.from_handshake != 0),
-        delivered(skb),
-    ) else {
+    let Some(followed) = follow(payload.cookie, payload.from_handshake != 0) else {
         *outcome = unread(Flags::LOST);
         return 0;
     };
     followed.await_turn(payload.seq);
-    if replace_if(&mut followed.reading_reply, 0, 1) {
+    if !replace_if(&mut followed.reading_reply, 0, 1) {
+        *outcome = unread(Flags::GAP);
+        return 0;
+    }
+    if let (Some((_, delivered)), Some(maps)) = (delivered(skb), Maps::of(payload.cookie)) {
         let read = followed
             .session
             .reply_segment(&Packet(skb), &payload.segment(delivered), &maps);
@@ -149,10 +154,10 @@ unsafe extern "C" fn pgchaos_read_reply(
         // would call `memmove`, which here goes byte by byte.
         unsafe { core::ptr::copy_nonoverlapping(read, outcome, 1) };
         followed.in_gap = outcome.flags.has(Flags::GAP).into();
-        replace_if(&mut followed.reading_reply, 1, 0);
     } else {
-        *outcome = unread(Flags::GAP);
+        *outcome = unread(Flags::LOST);
     }
+    replace_if(&mut followed.reading_reply, 1, 0);
     0
 }
 

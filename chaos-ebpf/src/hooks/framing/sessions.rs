@@ -5,8 +5,6 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
 use chaos_ebpf::wire::{Session, repeat};
 
-use super::store::Maps;
-
 #[repr(C)]
 pub struct Followed {
     pub session: Session,
@@ -52,22 +50,19 @@ pub fn find(cookie: u64) -> Option<&'static mut Followed> {
 }
 
 #[inline(always)]
-pub fn follow(cookie: u64, from_handshake: bool) -> Option<(&'static mut Followed, Maps)> {
-    let followed = match find(cookie) {
-        Some(followed) => followed,
-        None => {
-            // It fails if the other half got there first, which serves as well.
-            let created = WIRE_SESSIONS
-                .insert(cookie, WIRE_BLANK.get(0)?, BPF_NOEXIST.into())
-                .is_ok();
-            let followed = find(cookie)?;
-            if created && from_handshake {
-                followed.session.start_at_handshake();
-            }
-            followed
-        }
-    };
-    Some((followed, Maps::of(cookie)?))
+pub fn follow(cookie: u64, from_handshake: bool) -> Option<&'static mut Followed> {
+    if let Some(followed) = find(cookie) {
+        return Some(followed);
+    }
+    // It fails if the other half got there first, which serves as well.
+    let created = WIRE_SESSIONS
+        .insert(cookie, WIRE_BLANK.get(0)?, BPF_NOEXIST.into())
+        .is_ok();
+    let followed = find(cookie)?;
+    if created && from_handshake {
+        followed.session.start_at_handshake();
+    }
+    Some(followed)
 }
 
 /// Call it when the socket closes. Its names and texts age out of their maps.

@@ -1,7 +1,8 @@
 //! Follows a statement by name, from Parse through Bind to Execute ("Extended Query").
 
 use super::{Requests, phase};
-use crate::wire::{Name, Statement, Store, hash};
+use crate::wire::clear::clear;
+use crate::wire::{Name, Store, hash};
 
 pub const UNNAMED: Name = 0;
 
@@ -62,13 +63,17 @@ impl Requests {
             // The unnamed ones need no closing: to use them again is to define them again.
             b'C' => store.forget_name(name),
             kind => {
-                self.executed = if name != UNNAMED {
-                    store.named(name).unwrap_or(Statement::UNKNOWN)
-                } else if kind == b'B' {
-                    self.unnamed_statement
+                if name == UNNAMED {
+                    self.executed = if kind == b'B' {
+                        self.unnamed_statement
+                    } else {
+                        self.unnamed_portal
+                    };
+                } else if let Some(statement) = store.named(name) {
+                    self.executed = statement;
                 } else {
-                    self.unnamed_portal
-                };
+                    clear(&mut self.executed);
+                }
                 if kind == b'B' {
                     self.define(store);
                 } else {

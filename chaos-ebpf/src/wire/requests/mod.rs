@@ -5,9 +5,10 @@ mod opening;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::clear::clear;
 use super::forecast::Forecast;
 use super::frame::Frame;
-use super::messages::{OPENING_BYTES, Sender};
+use super::messages::OPENING_BYTES;
 use super::pending::Outbox;
 use super::repeat::{MAX_TURNS, repeat};
 use super::replies::Replies;
@@ -76,9 +77,10 @@ impl Requests {
             self.outcome.flags |= Flags::LOST;
         }
         self.phase = phase::UNKNOWN;
-        self.forecast = Forecast::zeroed();
+        clear(&mut self.forecast);
         (self.held_rules, self.held_flags) = (0, Flags(0));
-        (self.unnamed_statement, self.unnamed_portal) = (Statement::UNKNOWN, Statement::UNKNOWN);
+        clear(&mut self.unnamed_statement);
+        clear(&mut self.unnamed_portal);
         self.frame.forget_message();
     }
 
@@ -120,7 +122,7 @@ impl Requests {
             let Some(header) = self.frame.take_header() else {
                 return true;
             };
-            if !header.is_valid(Sender::Agent) {
+            if !header.is_request() {
                 self.lose_place();
                 return false;
             }

@@ -3,7 +3,7 @@
 
 use super::{Requests, phase};
 use crate::wire::messages::{
-    CANCEL_REQUEST, GSSENC_REQUEST, OPENING_BYTES, Opening, SSL_REQUEST, Sender, TLS_HANDSHAKE,
+    CANCEL_REQUEST, GSSENC_REQUEST, OPENING_BYTES, Opening, SSL_REQUEST, TLS_HANDSHAKE,
 };
 use crate::wire::{Flags, Source, Store, When};
 
@@ -31,7 +31,7 @@ impl Requests {
             self.opaque.set(Flags::TLS);
         } else if self.frame.is_one_opening() {
             self.phase = phase::OPENING;
-        } else if self.frame.is_chain_of_messages(source, Sender::Agent) {
+        } else if self.frame.is_chain_of_messages::<true>(source) {
             self.phase = phase::HEADER;
         } else {
             self.outcome.flags |= Flags::SEEKING;

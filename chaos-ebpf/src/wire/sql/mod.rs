@@ -12,7 +12,7 @@ pub use verb::Verb;
 #[cfg(not(target_arch = "bpf"))]
 pub use {lexer::Lexer, normal::Sink};
 
-/// All that is remembered of a statement.
+/// All that is remembered of a statement. All zeros, it is one whose text was not seen.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Statement {
@@ -21,14 +21,6 @@ pub struct Statement {
     /// The id of its [`Text`]; 0 if no rule could want that.
     pub(super) text: u32,
     pub(super) verb: Verb,
-}
-
-impl Statement {
-    pub(super) const UNKNOWN: Self = Self {
-        rules: 0,
-        text: 0,
-        verb: Verb::UNKNOWN,
-    };
 }
 
 pub const TEXT_BYTES: usize = 204;
