@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
-use crate::{Directions, MAX_RULES, Moment, Packet, Standing};
+use crate::{Directions, MAX_RULES, Moment, Packet, Standing, Tls};
 
 /// A cut connection is held this long past its rule's deadline, so that a trigger at the last
 /// moment still has its follow-up before the withheld message could get through.
@@ -14,6 +14,7 @@ pub const FOLLOW_UP_GRACE: u64 = 2_000_000_000;
 pub struct Connection {
     /// 0 for one that was open before the run.
     pub born: u64,
+    /// 0 for one that the programs did not see being opened.
     pub netns_cookie: u64,
     /// Its place among the run's connections, which seeds its chances.
     pub ordinal: u64,
@@ -27,6 +28,7 @@ pub struct Connection {
     pub cut_until: u64,
     /// One more than the bytes of the reply that may yet pass before `counting_rule` lands, or 0.
     pub countdown: u64,
+    pub tls: Tls,
     /// The sequence number up to which the reply has been counted.
     pub counted_to: u32,
     pub counting_rule: u8,
@@ -39,7 +41,11 @@ pub struct Connection {
     pub translated: u8,
     /// A rule has taken hold of it, now or earlier.
     pub was_hit: u8,
-    pub padding: [u8; 5],
+    /// The [`crate::Blindness`]es that have been reported, a bit each.
+    pub reported: u8,
+    /// Whether any request has been seen.
+    pub has_spoken: u8,
+    pub padding: [u8; 3],
     /// For each rule with a lasting effect, when its hold on this connection ends.
     pub held_until: [u64; MAX_RULES],
 }
@@ -72,6 +78,11 @@ impl Connection {
         self.cut_by != 0 && now < self.cut_until
     }
 
+    #[inline(always)]
+    pub fn is_encrypted(&self) -> bool {
+        self.tls.encrypted != 0
+    }
+
     /// Takes note of a packet that the agent sends, and names the moment that it marks.
     #[inline(always)]
     pub fn note_request(&mut self, packet: &Packet, now: u64) -> Moment {
@@ -89,6 +100,7 @@ impl Connection {
             return Moment::NOW;
         }
         self.last_request = now;
+        self.has_spoken = 1;
         if self.awaits_reply != 0 {
             return Moment::NOW;
         }

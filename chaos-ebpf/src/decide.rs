@@ -7,10 +7,15 @@ use crate::{
 };
 
 /// A packet, with what it means for its connection.
+#[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Occasion {
-    pub packet: Packet,
+    pub cookie: u64,
     pub now: u64,
+    /// A probe on a function has none, and gives only a direction.
+    pub packet: Packet,
+    /// The rules that are switched on.
+    pub active: u32,
     /// [`Moment::NOW`] when it marks no moment of TCP's.
     pub moment: Moment,
     /// The rules that the Postgres framing names.
@@ -51,6 +56,9 @@ pub fn decide(
     let (index, now, packet) = (index % MAX_RULES, occasion.now, &occasion.packet);
     if now >= rule.until || connection.born < rule.born_from || connection.born >= rule.born_before
     {
+        return PASS;
+    }
+    if rule.needs_plaintext != 0 && connection.is_encrypted() {
         return PASS;
     }
     if now < connection.held_until[index] {

@@ -3,7 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
-use crate::{Packet, Standing};
+use crate::wire::Text;
+use crate::{Packet, Standing, Tap};
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -22,6 +23,7 @@ pub struct Event {
     /// The packet that caused the event.
     pub packet: Packet,
     /// In [`EventKind::OPENED`]: who connects, and the known process that it descends from.
+    /// In a firing: the backend that was sent the rule's signal, if one was.
     pub pid: u32,
     pub ancestor: u32,
     /// In [`EventKind::SEGMENT`]: the rules that divert it.
@@ -37,7 +39,34 @@ pub struct Event {
     pub translated: u8,
     /// Whether `packet` went on to its receiver.
     pub passed: u8,
-    pub padding: [u8; 6],
+    pub encrypted: u8,
+    pub tap: Tap,
+    /// In [`EventKind::BLIND`].
+    pub blindness: Blindness,
+    pub padding: [u8; 3],
+}
+
+/// A rule's [`EventKind::CUT`] or [`EventKind::TOUCHED`], with the statement that tripped it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Firing {
+    pub event: Event,
+    pub statement: Text,
+}
+
+codes! {
+    /// What keeps the rules from seeing a connection's traffic. Each is a bit.
+    Blindness {
+        /// Reported for any TLS connection, for the rules that need plaintext on the wire.
+        ENCRYPTED = 1,
+        /// It is TLS, and no probe delivers its plaintext.
+        UNTAPPED = 2,
+        GSSAPI = 4,
+        NOT_POSTGRES = 8,
+        /// A statement ran whose text went by before the programs were attached.
+        UNSEEN_STATEMENT = 16,
+        LOST_PLACE = 32,
+    }
 }
 
 codes! {
@@ -58,6 +87,7 @@ codes! {
         NUMBERS = 8,
         /// A diverted segment.
         SEGMENT = 9,
+        BLIND = 10,
     }
 }
 
@@ -91,7 +121,15 @@ pub const TCP_CLOSE_WAIT: u32 = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
     Report,
-    Cut { rule: u8 },
+    Cut {
+        rule: u8,
+    },
+    /// Trip the rule if the connection sits idle. `vouched` if the server says that it does,
+    /// which counts only while no request has been seen.
+    TripIfIdle {
+        rule: u8,
+        vouched: bool,
+    },
 }
 
 impl Order {
@@ -99,13 +137,19 @@ impl Order {
         match self {
             Self::Report => 0,
             Self::Cut { rule } => 0x100 | u32::from(rule),
+            Self::TripIfIdle { rule, vouched } => (2 + u32::from(vouched)) << 8 | u32::from(rule),
         }
     }
 
     #[inline(always)]
     pub fn decode(seq: u32) -> Self {
+        let rule = seq as u8 % 32;
         match seq >> 8 {
-            1 => Self::Cut { rule: seq as u8 },
+            1 => Self::Cut { rule },
+            2 | 3 => Self::TripIfIdle {
+                rule,
+                vouched: seq >> 8 == 3,
+            },
             _ => Self::Report,
         }
     }

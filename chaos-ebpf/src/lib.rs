@@ -21,6 +21,7 @@ mod object;
 mod packet;
 mod rule;
 mod settings;
+mod tls;
 pub mod wire;
 
 pub use chance::*;
@@ -32,3 +33,4 @@ pub use object::OBJECT;
 pub use packet::*;
 pub use rule::*;
 pub use settings::*;
+pub use tls::*;

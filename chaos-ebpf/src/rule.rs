@@ -36,7 +36,11 @@ pub struct Rule {
     pub directions: Directions,
     /// Whether the packet that trips the rule is the last to pass, not the first to be held.
     pub spares_trigger: u8,
-    pub padding: [u8; 4],
+    /// It forges or alters bytes, which TLS would only take for a broken record.
+    pub needs_plaintext: u8,
+    /// What keeps a backend from running a request that it has already decrypted, or 0.
+    pub backend_signal: u8,
+    pub padding: [u8; 2],
 }
 
 codes! {
@@ -94,6 +98,8 @@ pub struct Tally {
 pub struct Switch {
     /// Past this time every packet passes, whatever the rules and holds say.
     pub lease_until: u64,
+    /// Until this time user space can be counted on to see to a TLS handshake that is held.
+    pub attended_until: u64,
     pub active: u32,
     pub padding: u32,
 }

@@ -16,6 +16,10 @@ pub const MAX_NAME_PATTERNS: usize = 8;
 pub struct Settings {
     pub names: [NamePattern; MAX_NAME_PATTERNS],
     pub task: TaskLayout,
+    pub probes: ProbeLayout,
+    /// The rules that land after a reply, and those that let the reply that trips them pass.
+    pub after_rules: u32,
+    pub sparing_rules: u32,
     pub name_count: u32,
     /// pgchaos's own process, whose connections are never hit.
     pub own_pid: u32,
@@ -29,6 +33,8 @@ pub struct Settings {
     pub named: Standing,
     /// Whether any rule needs the Postgres framing. If not, the verifier skips its code.
     pub framing: u8,
+    /// Whether any rule must know which connections are TLS.
+    pub minds_tls: u32,
 }
 
 /// Offsets into this kernel's `task_struct`, from its BTF.
@@ -39,6 +45,24 @@ pub struct TaskLayout {
     pub real_parent: u32,
     pub group_leader: u32,
     pub comm: u32,
+}
+
+/// What the probes read, as offsets: with these, one object serves every architecture.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct ProbeLayout {
+    /// In `pt_regs`.
+    pub arguments: [u32; 4],
+    pub returned: u32,
+    /// The pointers that lead from a task to its table of descriptors.
+    pub descriptors: [u32; 3],
+    /// Those that lead from a file to its `tcp_sock`.
+    pub socket: [u32; 2],
+    pub rcv_nxt: u32,
+    pub bytes_received: u32,
+    pub snd_una: u32,
+    pub bytes_acked: u32,
+    pub write_seq: u32,
 }
 
 /// A whole process name or its start, as the kernel keeps it: 16 bytes, padded with zeros.

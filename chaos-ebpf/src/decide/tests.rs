@@ -34,6 +34,8 @@ fn occasion(direction: Directions, moment: Moment, seq: u32, payload: u32) -> Oc
             flags: ACK,
             ..Packet::zeroed()
         },
+        cookie: 1,
+        active: !0,
         now: SECOND,
         moment,
         framed: 0,

@@ -9,9 +9,9 @@ use aya_log_ebpf::warn;
 use chaos_ebpf::atomic::take_number;
 use chaos_ebpf::{Connection, EventKind, Standing};
 
-use crate::maps::{CONNECTIONS, DECIDED, TOTALS, entry, setting, slot};
-use crate::report;
+use crate::maps::{CONNECTIONS, DECIDED, TAPS, TIES, TOTALS, entry, setting, slot};
 use crate::socket::field;
+use crate::{framing, report};
 
 // SAFETY: all zeros are a valid `Connection`.
 static BLANK: Connection = unsafe { core::mem::zeroed() };
@@ -71,6 +71,11 @@ fn close(cookie: u64) {
         report::plain(EventKind::CLOSED, cookie, connection);
     }
     let _ = DECIDED.remove(cookie);
+    if setting!(framing) != 0 {
+        let _ = (TAPS.remove(cookie), TIES.remove(connection.tls.tie));
+        framing::forget(cookie);
+        framing::forget(connection.tls.session);
+    }
     // A hit connection's entry waits for the release; user space removes it.
     if connection.was_hit == 0 {
         let _ = CONNECTIONS.remove(cookie);

@@ -1,18 +1,31 @@
-//! The programs that pgchaos attaches to a cgroup: thin entry points over the library.
+//! The programs that pgchaos attaches to cgroups and to TLS functions: thin entry points over the library.
 #![no_std]
 #![no_main]
 
+mod agent_probes;
+mod framing;
+mod global;
 mod headers;
 mod lifetime;
 mod maps;
+mod memory;
+mod orders;
 mod owner;
+mod reading;
 mod report;
+mod rules;
+mod server_probes;
 mod socket;
 mod traffic;
 
-use aya_ebpf::macros::{cgroup_skb, cgroup_sock, sock_ops};
-use aya_ebpf::programs::{SkBuffContext, SockContext, SockOpsContext};
+use aya_ebpf::macros::{cgroup_skb, cgroup_sock, sock_ops, uprobe, uretprobe};
+use aya_ebpf::programs::{
+    ProbeContext, RetProbeContext, SkBuffContext, SockContext, SockOpsContext,
+};
 use chaos_ebpf::Directions;
+
+use crate::agent_probes::Call;
+use crate::memory::Registers;
 
 const ALLOW: i32 = 1;
 
@@ -36,6 +49,56 @@ fn pgchaos_state(context: SockOpsContext) -> u32 {
 fn pgchaos_release(context: SockContext) -> i32 {
     lifetime::note_release(&context);
     ALLOW
+}
+
+#[uprobe]
+fn pgchaos_server_opens(context: ProbeContext) {
+    server_probes::before_handshake(Registers::of(&context));
+}
+
+#[uprobe]
+fn pgchaos_server_reads(context: ProbeContext) {
+    server_probes::before_read(Registers::of(&context));
+}
+
+#[uretprobe]
+fn pgchaos_server_has_read(context: RetProbeContext) {
+    server_probes::after_read(Registers::of(&context));
+}
+
+#[uprobe]
+fn pgchaos_server_writes(context: ProbeContext) {
+    server_probes::before_write(Registers::of(&context));
+}
+
+#[uprobe]
+fn pgchaos_agent_reads(context: ProbeContext) {
+    agent_probes::before_read(Registers::of(&context), Call::Plain);
+}
+
+#[uprobe]
+fn pgchaos_agent_reads_ex(context: ProbeContext) {
+    agent_probes::before_read(Registers::of(&context), Call::Extended);
+}
+
+#[uprobe]
+fn pgchaos_agent_writes(context: ProbeContext) {
+    agent_probes::before_write(Registers::of(&context));
+}
+
+#[uprobe]
+fn pgchaos_agent_encrypts(context: ProbeContext) {
+    agent_probes::before_record(Registers::of(&context));
+}
+
+#[uretprobe]
+fn pgchaos_agent_has_written(context: RetProbeContext) {
+    agent_probes::after_write(Registers::of(&context));
+}
+
+#[uretprobe]
+fn pgchaos_agent_has_read(context: RetProbeContext) {
+    agent_probes::after_read(Registers::of(&context));
 }
 
 /// The helpers that read the current task are open only to GPL-compatible programs.

@@ -2,9 +2,10 @@
 
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, HashMap, RingBuf};
+use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
 use chaos_ebpf::{
-    Connection, MAX_CONNECTIONS, MAX_RULES, Rule, Settings, Standing, Switch, Tally, Totals,
+    Connection, MAX_CONNECTIONS, MAX_RULES, Record, Rule, Settings, Standing, Switch, Tally, Tap,
+    Totals,
 };
 
 /// The loader overwrites this, and the verifier then treats it as constant.
@@ -44,6 +45,22 @@ pub static CONNECTIONS: HashMap<u64, Connection> =
 #[map]
 pub static DECIDED: HashMap<u64, Standing> = HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
 
+/// User space's word on who reads a TLS connection, by socket cookie.
+#[map]
+pub static TAPS: HashMap<u64, Tap> = HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
+
+/// The cookie of the agent's end of each connection that a server's probes read, by its tie.
+#[map]
+pub static TIES: HashMap<u64, u64> = HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
+
+/// The processes whose TLS library is read.
+#[map]
+pub static TAPPED: HashMap<u32, u8> = HashMap::with_max_entries(1 << 14, BPF_F_NO_PREALLOC);
+
+/// What an agent's probes made of a TLS record, by its token, until the record leaves.
+#[map]
+pub static RECORDS: LruHashMap<u64, Record> = LruHashMap::with_max_entries(1 << 14, 0);
+
 #[map]
 pub static PROCESSES: HashMap<u32, Standing> =
     HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
@@ -68,5 +85,11 @@ pub fn slot<T>(array: &Array<T>, index: u32) -> Option<&'static mut T> {
 #[inline(always)]
 pub fn entry<K, V>(map: &HashMap<K, V>, key: &K) -> Option<&'static mut V> {
     // SAFETY: as for `slot`; the memory of a deleted entry stays the map's while a program runs.
+    map.get_ptr_mut(key).map(|value| unsafe { &mut *value })
+}
+
+#[inline(always)]
+pub fn recent<K, V>(map: &LruHashMap<K, V>, key: &K) -> Option<&'static mut V> {
+    // SAFETY: as for `entry`.
     map.get_ptr_mut(key).map(|value| unsafe { &mut *value })
 }

@@ -1,11 +1,11 @@
 //! Whose a new connection is. This runs on its first SYN, inside the owner's call to `connect`.
 
 use aya_ebpf::bindings::__sk_buff;
-use aya_ebpf::helpers::bpf_probe_read_kernel;
 use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_skb_ancestor_cgroup_id};
 use chaos_ebpf::{Event, MAX_NAME_PATTERNS, Standing};
 
 use crate::maps::{CGROUPS, PROCESSES, entry, setting};
+use crate::memory::kernel as read;
 
 const MAX_CGROUP_DEPTH: i32 = 16;
 
@@ -67,10 +67,4 @@ fn is_named(task: u64) -> bool {
     let name = read(read(task, setting!(task.group_leader)), setting!(task.comm));
     let count = setting!(name_count) as usize;
     (0..MAX_NAME_PATTERNS).any(|index| index < count && setting!(names[index]).matches(name))
-}
-
-#[inline(always)]
-fn read<T: Default>(task: u64, offset: u32) -> T {
-    // SAFETY: the helper fails on a bad address, and any bits are a valid `T` at each use.
-    unsafe { bpf_probe_read_kernel((task + u64::from(offset)) as *const T) }.unwrap_or_default()
 }

@@ -4,23 +4,15 @@ use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_skb_load_bytes};
 use aya_ebpf::maps::ring_buf::RingBufEntry;
 use chaos_ebpf::atomic::take_number;
-use chaos_ebpf::{Connection, Event, EventKind, Packet};
+use chaos_ebpf::{Blindness, Connection, Event, EventKind, Occasion};
 
+use crate::global::global;
 use crate::maps::{EVENTS, SEGMENTS, TOTALS, slot};
 use crate::socket::Socket;
 
-/// A packet on one of the target's connections.
-pub struct Flow {
-    pub skb: *mut __sk_buff,
-    pub socket: Socket,
-    pub cookie: u64,
-    pub connection: &'static mut Connection,
-    pub packet: Packet,
-}
-
-#[inline(never)]
+#[inline(always)]
 pub fn plain(kind: EventKind, cookie: u64, connection: &Connection) {
-    if let Some(mut reserved) = reserve() {
+    if let Some(mut reserved) = reserve::<Event>() {
         begin(reserved.as_mut_ptr(), kind, cookie, connection);
         reserved.submit(0);
     }
@@ -28,26 +20,60 @@ pub fn plain(kind: EventKind, cookie: u64, connection: &Connection) {
 
 /// With the socket's addresses and sequence numbers, and whatever `complete` adds.
 #[inline(always)]
-pub fn with_numbers(kind: EventKind, flow: &Flow, complete: impl FnOnce(&mut Event)) {
-    if let Some(mut reserved) = reserve() {
-        let event = begin(reserved.as_mut_ptr(), kind, flow.cookie, flow.connection);
-        describe(event, flow);
+pub fn with_numbers(
+    kind: EventKind,
+    socket: Socket,
+    connection: &Connection,
+    occasion: &Occasion,
+    complete: impl FnOnce(&mut Event),
+) {
+    if let Some(mut reserved) = reserve::<Event>() {
+        let event = begin(reserved.as_mut_ptr(), kind, occasion.cookie, connection);
+        describe(event, socket, occasion);
         complete(event);
         reserved.submit(0);
     }
 }
 
-/// Copies the payload out. What does not fit, TCP sends again.
-#[inline(never)]
-pub fn segment(flow: &Flow, rules: u32, due_now: u32) {
-    // A reservation's size must be a constant.
-    let copied = match flow.packet.payload {
-        0..=512 => copy::<512>(flow, rules, due_now),
-        513..=8192 => copy::<8192>(flow, rules, due_now),
-        _ => copy::<65536>(flow, rules, due_now),
-    };
-    if !copied && let Some(totals) = slot(&TOTALS, 0) {
-        take_number(&mut totals.lost_segments);
+global! {
+    pub fn numbers as pgchaos_report_numbers([skb] connection: Connection, occasion: Occasion) {
+        with_numbers(EventKind::NUMBERS, Socket::of(skb)?, connection, occasion, |_| {});
+        Some(())
+    }
+}
+
+/// Once for each connection.
+#[inline(always)]
+pub fn blind(blindness: Blindness, connection: &mut Connection, occasion: &mut Occasion) {
+    if connection.reported & blindness.0 == 0 {
+        report_blind(connection, occasion, blindness.0.into());
+    }
+}
+
+global! {
+    fn report_blind as pgchaos_report_blind(connection: Connection, occasion: Occasion; blindness) {
+        connection.reported |= blindness as u8;
+        let mut reserved = reserve::<Event>()?;
+        let event = begin(reserved.as_mut_ptr(), EventKind::BLIND, occasion.cookie, connection);
+        event.blindness = Blindness(blindness as u8);
+        reserved.submit(0);
+        Some(())
+    }
+}
+
+global! {
+    /// Copies the payload out. What does not fit, TCP sends again.
+    pub fn segment as pgchaos_report_segment([skb] connection: Connection, occasion: Occasion; rules, due_now) {
+        // A reservation's size must be a constant.
+        let copied = match occasion.packet.payload {
+            0..=512 => copy::<512>(skb, connection, occasion, rules, due_now),
+            513..=8192 => copy::<8192>(skb, connection, occasion, rules, due_now),
+            _ => copy::<65536>(skb, connection, occasion, rules, due_now),
+        };
+        if copied.is_none() {
+            take_number(&mut slot(&TOTALS, 0)?.lost_segments);
+        }
+        copied
     }
 }
 
@@ -58,36 +84,41 @@ struct Segment<const ROOM: usize> {
 }
 
 #[inline(always)]
-fn copy<const ROOM: usize>(flow: &Flow, rules: u32, due_now: u32) -> bool {
-    let Some(mut reserved) = SEGMENTS.reserve::<Segment<ROOM>>(0) else {
-        return false;
-    };
+fn copy<const ROOM: usize>(
+    skb: *mut __sk_buff,
+    connection: &Connection,
+    occasion: &Occasion,
+    rules: u32,
+    due_now: u32,
+) -> Option<()> {
+    let (socket, packet) = (Socket::of(skb)?, &occasion.packet);
+    let mut reserved = SEGMENTS.reserve::<Segment<ROOM>>(0)?;
     let segment = reserved.as_mut_ptr();
     let event = begin(
         segment.cast(),
         EventKind::SEGMENT,
-        flow.cookie,
-        flow.connection,
+        occasion.cookie,
+        connection,
     );
-    describe(event, flow);
+    describe(event, socket, occasion);
     (event.rules, event.due_now) = (rules, due_now);
-    if flow.packet.payload != 0 {
+    if packet.payload != 0 {
         // The mask shows the verifier the bounds; it changes nothing.
-        let last = flow.packet.payload.min(ROOM as u32) - 1;
+        let last = packet.payload.min(ROOM as u32) - 1;
         let length = (core::hint::black_box(last) & (ROOM as u32 - 1)) + 1;
         // SAFETY: `length` is within the reservation's payload.
         let failed = unsafe {
             let payload = (&raw mut (*segment).payload).cast();
-            bpf_skb_load_bytes(flow.skb.cast(), flow.packet.offset, payload, length)
+            bpf_skb_load_bytes(skb.cast(), packet.offset, payload, length)
         };
         event.captured = if failed == 0 { length } else { 0 };
     }
     reserved.submit(0);
-    true
+    Some(())
 }
 
 #[inline(always)]
-fn reserve() -> Option<RingBufEntry<Event>> {
+pub fn reserve<T: 'static>() -> Option<RingBufEntry<T>> {
     let reserved = EVENTS.reserve(0);
     if reserved.is_none()
         && let Some(totals) = slot(&TOTALS, 0)
@@ -97,8 +128,9 @@ fn reserve() -> Option<RingBufEntry<Event>> {
     reserved
 }
 
+/// `event` is the start of a reservation.
 #[inline(always)]
-fn begin<'ring>(
+pub fn begin<'ring>(
     event: *mut Event,
     kind: EventKind,
     cookie: u64,
@@ -120,12 +152,14 @@ fn begin<'ring>(
     event.standing = connection.standing;
     event.awaits_reply = connection.awaits_reply;
     event.translated = connection.translated;
+    event.encrypted = connection.tls.encrypted;
+    event.tap = connection.tls.tap;
     event
 }
 
 #[inline(always)]
-fn describe(event: &mut Event, flow: &Flow) {
-    event.packet = flow.packet;
-    flow.socket.read_ends(&mut event.ends);
-    flow.socket.read_numbers(&mut event.numbers);
+fn describe(event: &mut Event, socket: Socket, occasion: &Occasion) {
+    event.packet = occasion.packet;
+    socket.read_ends(&mut event.ends);
+    socket.read_numbers(&mut event.numbers);
 }

@@ -5,6 +5,8 @@ use aya_ebpf::bindings::{__sk_buff, bpf_sock};
 use aya_ebpf::helpers::generated::{bpf_sk_fullsock, bpf_tcp_sock};
 use chaos_ebpf::{Ends, Numbers};
 
+use crate::maps::setting;
+
 const AF_INET: u32 = 2;
 const IPPROTO_TCP: u32 = 6;
 
@@ -23,11 +25,11 @@ pub(crate) use field;
 pub struct Socket(*mut bpf_sock);
 
 impl Socket {
-    /// The packet's socket, if it is TCP to `port`.
+    /// The packet's socket, if it is TCP to the service's port.
     #[inline(always)]
-    pub fn of(skb: *mut __sk_buff, port: u16) -> Option<Self> {
+    pub fn of(skb: *mut __sk_buff) -> Option<Self> {
         let socket = field!(skb, __bindgen_anon_2.sk);
-        if socket.is_null() || field!(socket, dst_port) != port.to_be() {
+        if socket.is_null() || field!(socket, dst_port) != setting!(port).to_be() {
             return None;
         }
         // SAFETY: the pointer came from the packet, and is not null.
@@ -61,6 +63,22 @@ impl Socket {
         }
         ends.local_port = field!(socket, src_port);
         ends.interface = field!(socket, bound_dev_if);
+    }
+
+    /// As [`chaos_ebpf::tie`] makes it, for the end that connected.
+    #[inline(always)]
+    pub fn tie(self) -> Option<u64> {
+        // SAFETY: the pointer is a full socket's.
+        let tcp = core::ptr::NonNull::new(unsafe { bpf_tcp_sock(self.0) })?.as_ptr();
+        // Only this end counts its SYN among the bytes acknowledged.
+        let sent = (
+            field!(tcp, snd_una),
+            field!(tcp, bytes_acked).wrapping_sub(1),
+        );
+        Some(chaos_ebpf::tie(
+            sent,
+            (field!(tcp, rcv_nxt), field!(tcp, bytes_received)),
+        ))
     }
 
     #[inline(always)]

@@ -1,206 +1,190 @@
 //! Passes or drops each packet of the target's connections.
 
+use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::{
     bpf_get_socket_cookie, bpf_ktime_get_coarse_ns, bpf_skb_cgroup_id,
 };
 use aya_ebpf::programs::SkBuffContext;
 use chaos_ebpf::atomic::take_number;
 use chaos_ebpf::{
-    Action, Directions, Effect, EventKind, FORGED_MARK, Moment, Occasion, Order, Standing,
-    TCP_ESTABLISHED, Totals, claim, decide,
+    Blindness, Connection, Directions, EventKind, FORGED_MARK, Moment, Occasion, Standing,
+    starts_record,
 };
 
-use crate::maps::{CONNECTIONS, DECIDED, RULES, SWITCH, TALLIES, TOTALS, entry, setting, slot};
-use crate::report::{self, Flow};
+use crate::global::global;
+use crate::maps::{CONNECTIONS, DECIDED, SWITCH, TOTALS, entry, setting, slot};
+use crate::rules::{self, Ruling};
 use crate::socket::{Socket, field};
-use crate::{headers, owner};
+use crate::{headers, orders, owner, reading, report};
 
 #[inline(always)]
 pub fn passes(context: &SkBuffContext, direction: Directions) -> bool {
     // Whatever cannot be understood passes.
-    judge(context, direction).unwrap_or(true)
+    judge(context.skb.skb, direction).unwrap_or(true)
 }
 
 #[inline(always)]
-fn judge(context: &SkBuffContext, direction: Directions) -> Option<bool> {
-    let skb = context.skb.skb;
-    let socket = Socket::of(skb, setting!(port))?;
+fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
+    Socket::of(skb)?;
     // SAFETY: the pointer is the program's context.
     let cookie = unsafe { bpf_get_socket_cookie(skb.cast()) };
-    let connection = entry(&CONNECTIONS, &cookie)?;
-    if connection.standing == Standing::STRANGER {
-        return None;
-    }
-    let packet = headers::parse(skb, direction)?;
-    let flow = &mut Flow {
-        skb,
-        socket,
-        cookie,
-        connection,
-        packet,
-    };
-    let (switch, totals) = (slot(&SWITCH, 0)?, slot(&TOTALS, 0)?);
+    let connection =
+        entry(&CONNECTIONS, &cookie).filter(|known| known.standing != Standing::STRANGER)?;
+    let switch = slot(&SWITCH, 0)?;
     // The coarse clock costs a fraction of the fine one, and is at most a tick behind.
     // SAFETY: the helper takes no arguments.
     let now = unsafe { bpf_ktime_get_coarse_ns() };
     let leased = now < switch.lease_until;
     let active = if leased { switch.active } else { 0 };
+    let occasion = &mut Occasion {
+        cookie,
+        now,
+        packet: headers::parse(skb, direction)?,
+        active,
+        moment: Moment::NOW,
+        framed: 0,
+    };
 
-    let mut moment = Moment::NOW;
     if direction == Directions::REQUEST {
-        moment = flow.connection.note_request(&packet, now);
-        if moment == Moment::ATTEMPT {
-            introduce(flow, totals);
-        }
+        note_request(skb, connection, occasion);
     }
-    if flow.connection.standing == Standing::UNDECIDED
+    if connection.standing == Standing::UNDECIDED
         && let Some(decided) = entry(&DECIDED, &cookie)
     {
-        flow.connection.standing = *decided;
+        connection.standing = *decided;
     }
-    if direction == Directions::REQUEST {
-        note_try(flow, totals, moment);
-    } else if field!(skb, mark) == FORGED_MARK {
-        if packet.flags == 0 {
-            obey(flow, totals, active);
-            return Some(false);
+    if direction == Directions::REPLY && field!(skb, mark) == FORGED_MARK {
+        let is_probe = occasion.packet.flags == 0;
+        if is_probe {
+            orders::obey(skb, connection, occasion);
+        } else {
+            note_delivery(skb, connection, occasion);
         }
-        if flow.connection.cut_by == 0 {
-            note_delivery(flow, totals);
-        }
-        return Some(true);
+        return Some(!is_probe);
     }
-    if leased && flow.connection.is_cut(now) {
-        report::with_numbers(EventKind::NUMBERS, flow, |_| {});
+    if leased && connection.is_cut(now) {
+        report::numbers(skb, connection, occasion);
         return Some(false);
     }
 
-    let occasion = Occasion {
-        packet,
-        now,
-        moment,
-        framed: 0,
-    };
-    let passes = flow.connection.standing != Standing::CHOSEN
-        || active == 0
-        || apply_rules(flow, totals, active, &occasion);
-    if passes && direction == Directions::REPLY && flow.connection.cut_by == 0 {
-        note_delivery(flow, totals);
+    let may_be_hit =
+        connection.standing == Standing::CHOSEN || connection.standing == Standing::UNDECIDED;
+    if setting!(framing) != 0 && may_be_hit && occasion.packet.payload != 0 {
+        let was_read = reading::read(skb, direction, connection, occasion);
+        if direction == Directions::REPLY {
+            // It could be the one to withhold. TCP sends it again, after the bytes before it.
+            if !was_read && occasion.active & setting!(after_rules) != 0 {
+                return Some(false);
+            }
+            // The handshake waits for user space to attach probes, so that they miss nothing.
+            if connection.is_encrypted()
+                && now < switch.attended_until
+                && reading::awaits_tap(connection, cookie)
+            {
+                report::segment(skb, connection, occasion, 0, occasion.packet.payload);
+                return Some(false);
+            }
+        }
+    }
+    let passes = connection.standing != Standing::CHOSEN
+        || occasion.active == 0
+        || apply_rules(skb, direction, connection, occasion);
+    if passes && direction == Directions::REPLY {
+        note_delivery(skb, connection, occasion);
     }
     Some(passes)
 }
 
 #[inline(always)]
-fn apply_rules(flow: &mut Flow, totals: &mut Totals, active: u32, occasion: &Occasion) -> bool {
-    let (mut dropped, mut diverting, mut due_now) = (false, 0, 0);
-    for index in 0..setting!(rule_count) {
-        if active >> index & 1 == 0 {
-            continue;
-        }
-        let (Some(rule), Some(tally)) = (slot(&RULES, index), slot(&TALLIES, index)) else {
-            break;
-        };
-        let decision = decide(index as usize, rule, tally, flow.connection, occasion);
-        dropped |= decision.action == Action::Drop;
-        diverting |= u32::from(decision.action == Action::Divert) << index;
-        if decision.firing == 0 {
-            continue;
-        }
-        flow.connection.was_hit = 1;
-        due_now = decision.due_now;
-        let cuts = rule.effect == Effect::CUT;
-        let kind = if cuts {
-            EventKind::CUT
-        } else {
-            EventKind::TOUCHED
-        };
-        report::with_numbers(kind, flow, |event| {
-            event.rule = index as u8;
-            event.firing = decision.firing;
-            event.due_now = decision.due_now;
-            event.passed = (decision.action == Action::Pass).into();
-        });
-        // After the event, so that the answers that this count invites come later than it.
-        take_number(&mut totals.hits);
-        if cuts {
-            break;
-        }
-    }
-    if dropped {
-        diverting = 0;
-    }
-    if occasion.packet.direction == Directions::REPLY && (diverting != 0 || due_now != 0) {
-        report::segment(flow, diverting, due_now);
-    }
-    !dropped && diverting == 0
-}
-
-#[inline(always)]
-fn introduce(flow: &mut Flow, totals: &mut Totals) {
-    let (mut standing, mut ordinal) = (Standing::STRANGER, 0);
-    report::with_numbers(EventKind::OPENED, flow, |event| {
-        owner::identify(flow.skb, event);
-        if event.standing == Standing::CHOSEN || event.standing == Standing::UNDECIDED {
-            event.ordinal = take_number(&mut totals.connections);
-        }
-        // SAFETY: the packet is the program's context.
-        event.cgroup = unsafe { bpf_skb_cgroup_id(flow.skb) };
-        (standing, ordinal) = (event.standing, event.ordinal);
-    });
-    // If the ring was full, user space could not follow up: so it stays a stranger.
-    flow.connection.standing = standing;
-    flow.connection.ordinal = ordinal;
-}
-
-/// Answers a probe.
-#[inline(always)]
-fn obey(flow: &mut Flow, totals: &mut Totals, active: u32) {
-    if flow.packet.ack != setting!(token) {
-        return;
-    }
-    if let Order::Cut { rule: index } = Order::decode(flow.packet.seq)
-        && let Some(rule) = slot(&RULES, index.into())
-        && active >> (index % 32) & 1 != 0
-        && flow.socket.state() == TCP_ESTABLISHED
-        && claim(index.into(), rule, flow.connection)
-    {
-        flow.connection.was_hit = 1;
-        report::with_numbers(EventKind::CUT, flow, |event| event.rule = index);
-        take_number(&mut totals.hits);
+fn apply_rules(
+    skb: *mut __sk_buff,
+    direction: Directions,
+    connection: &mut Connection,
+    occasion: &mut Occasion,
+) -> bool {
+    let ruling = &mut Ruling::default();
+    rules::apply(connection, occasion, ruling);
+    let diverting = if ruling.dropped == 0 {
+        ruling.diverting
     } else {
-        report::with_numbers(EventKind::NUMBERS, flow, |_| {});
+        0
+    };
+    if direction == Directions::REPLY && diverting | ruling.due_now != 0 {
+        report::segment(skb, connection, occasion, diverting, ruling.due_now);
+    }
+    if connection.is_cut(occasion.now) {
+        report::numbers(skb, connection, occasion);
+    }
+    ruling.dropped | diverting == 0
+}
+
+global! {
+    fn note_request as pgchaos_note_request([skb] connection: Connection, occasion: Occasion) {
+        occasion.moment = connection.note_request(&occasion.packet, occasion.now);
+        if occasion.moment == Moment::ATTEMPT {
+            introduce(skb, connection, occasion);
+        } else if occasion.packet.payload == 0 {
+            return None;
+        }
+        if setting!(minds_tls) != 0
+            && !connection.is_encrypted()
+            && occasion.moment == Moment::REQUEST
+            && headers::load(skb, occasion.packet.offset).is_some_and(starts_record)
+        {
+            connection.tls.encrypted = 1;
+            report::blind(Blindness::ENCRYPTED, connection, occasion);
+        }
+        if setting!(framing) != 0 && occasion.packet.payload != 0 {
+            reading::publish_tie(skb, connection, occasion.cookie);
+        }
+        let epoch = slot(&TOTALS, 0)?.hits + 1;
+        if connection.tried_at_hit != epoch {
+            connection.tried_at_hit = epoch;
+            let mut translated = false;
+            report::with_numbers(EventKind::TRIED, Socket::of(skb)?, connection, occasion, |event| {
+                translated = headers::is_translated(skb, &event.ends, setting!(port)) == Some(true);
+            });
+            connection.translated = translated.into();
+        }
+        Some(())
     }
 }
 
-#[inline(always)]
-fn note_try(flow: &mut Flow, totals: &Totals, moment: Moment) {
-    let epoch = totals.hits + 1;
-    if flow.connection.tried_at_hit != epoch
-        && (flow.packet.payload != 0 || moment == Moment::ATTEMPT)
-    {
-        flow.connection.tried_at_hit = epoch;
-        let mut translated = false;
-        report::with_numbers(EventKind::TRIED, flow, |event| {
-            translated =
-                headers::is_translated(flow.skb, &event.ends, setting!(port)) == Some(true);
+global! {
+    fn introduce as pgchaos_introduce([skb] connection: Connection, occasion: Occasion) {
+        let totals = slot(&TOTALS, 0)?;
+        // If the ring is full, user space could not follow up: so it stays a stranger.
+        let (mut standing, mut ordinal) = (Standing::STRANGER, 0);
+        report::with_numbers(EventKind::OPENED, Socket::of(skb)?, connection, occasion, |event| {
+            owner::identify(skb, event);
+            if event.standing == Standing::CHOSEN || event.standing == Standing::UNDECIDED {
+                event.ordinal = take_number(&mut totals.connections);
+            }
+            // SAFETY: the packet is the program's context.
+            event.cgroup = unsafe { bpf_skb_cgroup_id(skb) };
+            (standing, ordinal) = (event.standing, event.ordinal);
         });
-        flow.connection.translated = translated.into();
+        (connection.standing, connection.ordinal) = (standing, ordinal);
+        Some(())
     }
 }
 
-#[inline(always)]
-fn note_delivery(flow: &mut Flow, totals: &Totals) {
-    let (packet, epoch) = (flow.packet, totals.hits + 1);
-    flow.connection.note_delivery(&packet);
-    if flow.connection.answered_at_hit != epoch
-        && packet.payload >= 6
-        && let Some(head) = headers::load(flow.skb, packet.offset)
-        && let Some(tail) = headers::load(flow.skb, packet.offset + packet.payload - 6)
-        && flow
-            .connection
-            .is_earnest_answer(head, tail, packet.payload)
-    {
-        flow.connection.answered_at_hit = epoch;
-        report::plain(EventKind::ANSWERED, flow.cookie, flow.connection);
+global! {
+    fn note_delivery as pgchaos_note_delivery([skb] connection: Connection, occasion: Occasion) {
+        let packet = &occasion.packet;
+        if packet.payload == 0 || connection.cut_by != 0 {
+            return None;
+        }
+        connection.note_delivery(packet);
+        let epoch = slot(&TOTALS, 0)?.hits + 1;
+        if connection.answered_at_hit != epoch && packet.payload >= 6 {
+            let head = headers::load(skb, packet.offset)?;
+            let tail = headers::load(skb, packet.offset + packet.payload - 6)?;
+            if connection.is_earnest_answer(head, tail, packet.payload) {
+                connection.answered_at_hit = epoch;
+                report::plain(EventKind::ANSWERED, occasion.cookie, connection);
+            }
+        }
+        Some(())
     }
 }

@@ -95,6 +95,7 @@ impl Draft {
         let context = Context {
             folder: &self.folder,
             allow: overrides.allow,
+            probes: overrides.probes,
             may_lack_target,
             variable,
         };

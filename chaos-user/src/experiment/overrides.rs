@@ -3,11 +3,12 @@
 use super::draft::{environment_variable, finish, log_warnings};
 use super::input::{Entry, Node, Notes, Place, Source, Value, keys};
 use super::read::{self, Context};
-use super::{Allow, Plan, Refusal};
+use super::{Allow, Plan, Probes, Refusal};
 
 #[derive(Clone, Default)]
 pub struct Overrides {
     pub allow: Allow,
+    pub probes: Probes,
     /// Each with the name of its table.
     entries: Vec<(&'static str, Entry)>,
 }
@@ -41,6 +42,7 @@ impl Overrides {
         let context = Context {
             folder: &read::current_folder(),
             allow: self.allow,
+            probes: self.probes,
             may_lack_target: false,
             variable,
         };

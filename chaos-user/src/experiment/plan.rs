@@ -38,6 +38,19 @@ pub struct Plan {
     #[serde(default)]
     pub show_literals: bool,
     pub allow: Allow,
+    #[serde(default)]
+    pub probes: Probes,
+}
+
+/// Where the plaintext of a TLS connection is read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Probes {
+    /// In the server if it is on this host, else in the agent
+    #[default]
+    Auto,
+    /// In the agent's OpenSSL only, as for a remote server
+    Agent,
 }
 
 /// A program and its arguments. Never empty, and never given to a shell.

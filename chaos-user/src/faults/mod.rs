@@ -10,6 +10,7 @@ mod cut;
 mod error;
 mod latency;
 mod loss;
+pub mod matchers;
 mod orphan;
 mod reset;
 mod rule;
@@ -22,7 +23,7 @@ use std::time::Duration;
 use chaos_ebpf::Chance;
 
 pub use cut::{Cut, Ending, Forgery, Remains, Side};
-pub use rule::{Pattern, rule_for};
+pub use rule::{Pattern, needs_plaintext, rule_for, spares_trigger, stops_backends};
 pub use schedule::{Schedule, Step};
 
 use crate::experiment::{Direction, Kind};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytemuck::Zeroable;
 use chaos_ebpf::{Chance, Directions, Effect, Moment, Rule, mix};
 
-use super::{Behaviour, behaviour};
+use super::{Behaviour, Remains, behaviour};
 use crate::experiment::{Connections, Direction, Fault, Kind, When};
 
 /// Who decides that a fault fires, and so what `times` and `skip` count.
@@ -63,9 +63,6 @@ pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: 
         When::Request => Moment::REQUEST,
         _ => Moment::FRAMED,
     };
-    let spares_trigger = fault.trigger.after_bytes.is_none()
-        && (moment == Moment::CONNECT
-            || matches!(when, When::Idle | When::InFlight | When::InTransaction));
     Rule {
         until: nanos(until),
         born_from,
@@ -88,7 +85,46 @@ pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: 
             Direction::Request => Directions::REQUEST,
             Direction::Reply => Directions::REPLY,
         },
-        spares_trigger: spares_trigger.into(),
+        spares_trigger: (moment == Moment::CONNECT || spares_trigger(fault)).into(),
+        needs_plaintext: needs_plaintext(fault).into(),
+        backend_signal: backend_signal(fault) as u8,
         ..Rule::zeroed()
+    }
+}
+
+/// Whether the message that trips the fault still reaches its receiver.
+pub fn spares_trigger(fault: &Fault) -> bool {
+    fault.trigger.after_bytes.is_none()
+        && matches!(
+            fault.trigger.when,
+            When::Idle | When::InFlight | When::InTransaction
+        )
+}
+
+pub fn needs_plaintext(fault: &Fault) -> bool {
+    matches!(fault.kind, Kind::Error { .. } | Kind::Corrupt)
+}
+
+pub fn stops_backends(fault: &Fault) -> bool {
+    backend_signal(fault) == libc::SIGSTOP
+}
+
+/// A probe on the server reads a request only once the backend has it. To withhold it even so,
+/// a backend that is to lose its connection is terminated, and one that is to live is stopped.
+fn backend_signal(fault: &Fault) -> i32 {
+    let withholds_request = matches!(
+        fault.trigger.when,
+        When::BeforeStatement | When::BeforeCommit | When::Cancel
+    );
+    match behaviour(&fault.kind) {
+        _ if !withholds_request => 0,
+        Behaviour::End(ending) if ending.remains() != Remains::Server => libc::SIGTERM,
+        Behaviour::End(_) => libc::SIGSTOP,
+        Behaviour::Drop { direction, chance }
+            if direction != Direction::Reply && chance == Chance::CERTAIN =>
+        {
+            libc::SIGSTOP
+        }
+        Behaviour::Drop { .. } | Behaviour::Relay(_) => 0,
     }
 }

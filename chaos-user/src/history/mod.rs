@@ -1,8 +1,8 @@
 //! The record of a run: everything that the checks and the reports know.
 
 mod event;
-mod seen;
 pub mod reader;
+mod seen;
 mod words;
 mod writer;
 

@@ -6,9 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use chaos_ebpf::{
-    Connection, MAX_NAME_PATTERNS, NamePattern, Settings, Stage, Standing, TCP_SYN_SENT,
-};
+use chaos_ebpf::{Connection, Stage, Standing, TCP_SYN_SENT};
 
 use super::forge::Route;
 use super::injector::Injector;
@@ -19,9 +17,6 @@ use super::now;
 use super::tracked::Tracked;
 use crate::target::{Cgroup, OpenSocket, Roster, sockets_of};
 
-/// Deeper than any real process tree.
-const GENERATIONS: u32 = 24;
-
 /// Keeps adopted connections' ordinals apart from those that the kernel counts out.
 const FIRST_ADOPTED: u64 = 1 << 48;
 
@@ -30,30 +25,6 @@ pub fn standing(chosen: bool) -> Standing {
         Standing::CHOSEN
     } else {
         Standing::SPARED
-    }
-}
-
-/// Lets the kernel know a newcomer by itself, so that its very first packet can be hit.
-/// Those that it cannot know, it reports, and user space decides a moment later.
-pub fn describe_target(roster: &Roster, settings: &mut Settings) {
-    settings.generations = if roster.finder.follows_children() {
-        GENERATIONS
-    } else {
-        1
-    };
-    settings.named = if roster.chooses_all() {
-        Standing::CHOSEN
-    } else {
-        Standing::UNDECIDED
-    };
-    let simple = roster.finder.names().iter().filter_map(|pattern| {
-        let start = pattern.as_str().trim_end_matches('*');
-        let is_plain = glob::Pattern::escape(start) == start;
-        NamePattern::new(start.as_bytes(), start != pattern.as_str()).filter(|_| is_plain)
-    });
-    for (index, pattern) in simple.take(MAX_NAME_PATTERNS).enumerate() {
-        settings.names[index] = pattern;
-        settings.name_count += 1;
     }
 }
 
@@ -80,6 +51,7 @@ impl Injector {
 
         let found =
             sockets_of(&unexamined, self.port).context("cannot list the target's sockets")?;
+        let listed = now();
         let sockets = || found.iter().flat_map(|(_, sockets)| sockets);
         roster.admit(&sockets().map(|&(pid, _)| pid).collect());
         self.publish(roster, own)?;
@@ -93,7 +65,7 @@ impl Injector {
                 .add(namespace)
                 .context("cannot enter the target's network namespace")?;
             for (pid, socket) in sockets {
-                self.adopt(roster, &network, pid, &socket)?;
+                self.adopt(roster, &network, pid, &socket, listed)?;
             }
         }
         self.has_followed = true;
@@ -183,6 +155,7 @@ impl Injector {
         network: &Rc<Network>,
         pid: u32,
         socket: &OpenSocket,
+        listed: Duration,
     ) -> Result<()> {
         let (Some(agent), cookie) = (roster.agent_of(pid), socket.cookie) else {
             return Ok(());
@@ -215,28 +188,30 @@ impl Injector {
         if socket.state == TCP_SYN_SENT {
             (entry.stage, entry.turns, entry.awaits_reply) = (Stage::CONNECTING, 0, 0);
         }
-        self.maps
-            .connections
-            .insert(cookie, Plain(entry), 0)
-            .context("the target has too many connections")?;
         let route = Route {
             client: socket.client,
             server: socket.server,
             interface: socket.interface,
         };
-        self.tracked.insert(
+        let connection = Tracked {
             cookie,
-            Tracked {
-                cookie,
-                agent,
-                chosen,
-                route,
-                network: network.clone(),
-                born,
-                ordinal,
-                reports_close: false,
-            },
-        );
+            agent,
+            pid,
+            chosen,
+            route,
+            network: network.clone(),
+            born,
+            ordinal,
+            reports_close: false,
+        };
+        if chosen && self.minds_tls && entry.stage == Stage::OPEN {
+            self.examine_encryption(&connection, &mut entry, listed);
+        }
+        self.maps
+            .connections
+            .insert(cookie, Plain(entry), 0)
+            .context("the target has too many connections")?;
+        self.tracked.insert(cookie, connection);
         self.tell(
             agent,
             cookie,

@@ -1,12 +1,14 @@
 //! Ends the connections that the kernel holds, and makes sure that they did end.
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
 use chaos_ebpf::{Directions, Event, Order, Packet, TCP_ESTABLISHED, TCP_SYN_SENT, ahead};
 
-use super::half_cut::{HalfCut, Ledger, open_sink};
+use super::half_cut::{HalfCut, open_sink};
+use super::leftover::{Ledger, Leftover, StrikeOff};
 use super::notice::{Hit, Notice};
 use super::tracked::Tracked;
 use crate::experiment::Fault;
@@ -17,7 +19,7 @@ const TRIES: u32 = 9;
 
 pub struct Cuts {
     endings: Vec<Option<(Box<dyn Ending>, Option<Duration>)>>,
-    ledger: Box<dyn Ledger>,
+    ledger: Rc<dyn Ledger>,
     token: u32,
     cases: HashMap<u64, Case>,
     /// When each case next needs attention.
@@ -42,11 +44,11 @@ struct Case {
 struct DarkEnd {
     half_cut: HalfCut,
     sink: Option<socket2::Socket>,
-    strike_off: Box<dyn FnOnce()>,
+    strike_off: StrikeOff,
 }
 
 impl Cuts {
-    pub fn new(faults: &[Fault], ledger: Box<dyn Ledger>, token: u32) -> Self {
+    pub fn new(faults: &[Fault], ledger: Rc<dyn Ledger>, token: u32) -> Self {
         let ending = |fault: &Fault| match behaviour(&fault.kind) {
             Behaviour::End(ending) => Some((ending, fault.hold)),
             _ => None,
@@ -92,16 +94,19 @@ impl Cuts {
         } else {
             event.due_now
         };
-        case.spared = (event.passed != 0 || spared != 0).then_some(Packet {
+        let is_real_packet = event.packet.flags != 0;
+        case.spared = (is_real_packet && spared != 0).then_some(Packet {
             payload: spared,
             ..event.packet
         });
         (case.fault, case.hit, case.tries) = (hit.fault, Some(hit), 0);
-        if case.spared.is_some() {
-            // The event's numbers are from before the packet.
-            self.try_again(event.cookie, now);
-        } else {
+        if event.numbers.state != 0 {
             self.follow_up(event, now);
+        } else if is_real_packet && case.spared.is_none() {
+            // The packet's numbers are in the next event.
+            self.plan_retry(event.cookie, now);
+        } else {
+            self.try_again(event.cookie, now);
         }
     }
 
@@ -224,7 +229,7 @@ impl Cuts {
                 .then(|| open_sink(connection))
                 .transpose()?;
             case.dark_end = Some(DarkEnd {
-                strike_off: self.ledger.record(&half_cut)?,
+                strike_off: self.ledger.record(&Leftover::HalfCut(half_cut.clone()))?,
                 half_cut,
                 sink,
             });

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chaos_ebpf::{Event, EventKind, Standing};
+use chaos_ebpf::{Event, EventKind, Firing, Order, Standing, Tap};
 
 use super::adopt::standing;
 use super::forge::Route;
@@ -11,7 +11,8 @@ use super::maps::Plain;
 use super::notice::{Activity, Hit, Notice};
 use super::now;
 use super::tracked::Tracked;
-use crate::faults::Pattern;
+use crate::experiment::When;
+use crate::faults::{Pattern, stops_backends};
 use crate::target::{AgentId, Roster};
 
 /// The most work between two turns of the run's loop, which must renew the lease on time.
@@ -21,91 +22,142 @@ const PROBES_A_TURN: usize = 256;
 
 impl Injector {
     pub fn attend(&mut self, roster: &mut Roster) {
-        for _ in 0..PROBES_A_TURN {
-            let Some((cookie, fault)) = self.to_sweep.pop_front() else {
-                break;
-            };
-            if let Some(connection) = self.tracked.get(&cookie) {
-                self.cuts.order(connection, fault, now());
-            }
-        }
+        self.promise_attention(now());
+        self.send_probes();
         let mut events = 0;
         while events < EVENTS_A_TURN
-            && let Some(event) = self.maps.events.next().map(|bytes| read(&bytes))
+            && let Some((event, statement)) = self
+                .maps
+                .events
+                .next()
+                .map(|bytes| (read(&bytes), statement_in(&bytes)))
         {
-            self.dispatch(&event, roster);
+            self.dispatch(&event, statement, roster);
             events += 1;
         }
         // A segment's connection, and its hold, are known only once the events before it are.
         self.has_backlog = events == EVENTS_A_TURN || self.read_segments();
         self.relays.deliver_due(now());
+        self.pauses.resume_due(now(), self.switch.active);
         if !self.has_backlog {
             self.cuts.attend(now());
         }
     }
 
+    fn send_probes(&mut self) {
+        for (cookie, fault, order) in self
+            .to_sweep
+            .drain(..self.to_sweep.len().min(PROBES_A_TURN))
+        {
+            let Some(connection) = self.tracked.get(&cookie) else {
+                continue;
+            };
+            if let Order::Cut { .. } = order {
+                self.cuts.order(connection, fault, now());
+            } else if let Err(error) = connection.probe(order, self.token) {
+                self.notices.push(Notice::Doubt(format!(
+                    "an idle connection could not be reached: {error}"
+                )));
+            }
+        }
+    }
+
     /// True if there may be more.
     fn read_segments(&mut self) -> bool {
+        let mut payload = Vec::new();
         for _ in 0..SEGMENTS_A_TURN {
-            let Some(bytes) = self.maps.segments.next() else {
+            let Some(event) = self.maps.segments.next().map(|bytes| {
+                let event = read(&bytes);
+                bytes[size_of::<Event>()..][..event.captured as usize].clone_into(&mut payload);
+                event
+            }) else {
                 return false;
             };
-            let event = read(&bytes);
+            if self.has_framing && event.encrypted != 0 && event.tap == Tap::UNDECIDED {
+                self.tap(event.cookie, Duration::from_nanos(event.at));
+            }
             if let Some(connection) = self.tracked.get(&event.cookie) {
-                self.relays.take(
-                    connection,
-                    &event,
-                    &bytes[size_of::<Event>()..][..event.captured as usize],
-                );
+                self.relays.take(connection, &event, &payload);
             }
         }
         true
     }
 
-    fn dispatch(&mut self, event: &Event, roster: &mut Roster) {
+    fn dispatch(&mut self, event: &Event, statement: Option<String>, roster: &mut Roster) {
         let (cookie, at) = (event.cookie, Duration::from_nanos(event.at));
-        match event.kind {
-            EventKind::OPENED => return self.note_opened(event, roster),
-            EventKind::CLOSED => return self.note_closed(cookie, at),
-            EventKind::NUMBERS => return self.cuts.follow_up(event, now()),
-            EventKind::RELEASED => return self.note_released(cookie, at),
+        let owner = self
+            .tracked
+            .get(&cookie)
+            .map(|connection| (connection.agent, connection.chosen));
+        match (event.kind, owner) {
+            (EventKind::OPENED, _) => self.note_opened(event, roster),
+            (EventKind::CLOSED, _) => self.note_closed(cookie, at),
+            (EventKind::NUMBERS, _) => self.cuts.follow_up(event, now()),
+            (EventKind::RELEASED, _) => self.note_released(cookie, at),
+            (EventKind::CUT | EventKind::TOUCHED, _) => self.note_firing(event, statement),
+            (EventKind::TRIED, Some((agent, _))) => self.tell(agent, cookie, at, Activity::Tried),
+            (EventKind::ANSWERED, Some((agent, _))) => {
+                self.tell(agent, cookie, at, Activity::Answered)
+            }
+            (EventKind::BLIND, Some((agent, true))) => {
+                self.note_blindness(event.blindness, &roster.agent(agent).name)
+            }
             _ => {}
+        }
+    }
+
+    fn note_firing(&mut self, event: &Event, statement: Option<String>) {
+        let (cookie, at, index) = (
+            event.cookie,
+            Duration::from_nanos(event.at),
+            usize::from(event.rule),
+        );
+        let fault = &self.faults[index];
+        let hold_ends = fault
+            .hold
+            .filter(|_| Pattern::of(fault) == Pattern::Trips)
+            .map(|hold| at + hold);
+        if event.pid != 0 && stops_backends(fault) {
+            self.pauses.add(
+                event.pid,
+                index,
+                hold_ends.unwrap_or(at + fault.lasts),
+                event.kind == EventKind::CUT,
+            );
         }
         let Some(connection) = self.tracked.get(&cookie) else {
             return;
         };
-        let (agent, fault) = (connection.agent, usize::from(event.rule));
-        let hit = || Hit::on(connection, fault, event.firing, at);
-        let mut touched = None;
-        let what = match event.kind {
-            EventKind::TRIED => Activity::Tried,
-            EventKind::ANSWERED => Activity::Answered,
-            _ => {
-                if event.kind == EventKind::CUT {
-                    self.cuts.take_over(connection, hit(), event, now());
-                } else {
-                    if let Some(hold) = self.faults[fault].hold
-                        && Pattern::of(&self.faults[fault]) == Pattern::Trips
-                    {
-                        self.relays.note_hold(cookie, fault, at + hold);
-                    }
-                    touched = Some(hit());
-                }
-                self.unreleased.insert(cookie, agent);
-                Activity::Struck {
-                    busy: is_busy(event),
-                    awaiting: event.awaits_reply != 0,
-                }
-            }
+        let when = fault.trigger.when;
+        let outcome_unknown = event.encrypted != 0
+            && event.tap == Tap::AGENT
+            && matches!(when, When::AfterStatement | When::AfterCommit);
+        let hit = Hit {
+            statement,
+            outcome_unknown,
+            ..Hit::on(connection, index, event.firing, at)
         };
+        let is_idle = when == When::Idle;
+        let what = Activity::Struck {
+            busy: !is_idle && (when != When::Now || is_busy(event)),
+            awaiting: !is_idle && event.awaits_reply != 0,
+        };
+        self.unreleased.insert(cookie, connection.agent);
         self.notices.push(Notice::Activity {
-            agent,
+            agent: connection.agent,
             connection: cookie,
             at,
             what,
         });
-        self.notices.extend(touched.map(Notice::Hit));
-        self.notices.append(&mut self.cuts.notices);
+        if event.kind == EventKind::CUT {
+            self.cuts.take_over(connection, hit, event, now());
+            self.notices.append(&mut self.cuts.notices);
+        } else {
+            hold_ends
+                .into_iter()
+                .for_each(|until| self.relays.note_hold(cookie, index, until));
+            self.notices.push(Notice::Hit(hit));
+        }
     }
 
     fn note_opened(&mut self, event: &Event, roster: &mut Roster) {
@@ -137,6 +189,7 @@ impl Injector {
         let connection = Tracked {
             cookie,
             agent,
+            pid: event.pid,
             chosen: chosen == Some(true),
             route,
             network,
@@ -159,13 +212,12 @@ impl Injector {
     pub(super) fn note_closed(&mut self, cookie: u64, at: Duration) {
         self.cuts.note_closed(cookie, now());
         self.relays.forget(cookie);
-        // The kernel may have closed it before user space had decided on it.
-        let _ = self.maps.decided.remove(&cookie);
+
         if let Some(connection) = self.tracked.remove(&cookie) {
             self.tell(connection.agent, cookie, at, Activity::Closed);
         }
         if !self.unreleased.contains_key(&cookie) {
-            let _ = self.maps.connections.remove(&cookie);
+            self.maps.forget(cookie);
         }
     }
 
@@ -174,7 +226,7 @@ impl Injector {
             self.tell(agent, cookie, at, Activity::Released);
         }
         if !self.tracked.contains_key(&cookie) {
-            let _ = self.maps.connections.remove(&cookie);
+            self.maps.forget(cookie);
         }
     }
 
@@ -202,4 +254,16 @@ fn is_busy(event: &Event) -> bool {
     let was_at_work = event.at.saturating_sub(event.last_request) < A_MOMENT
         && event.numbers.data_segments_sent > SEGMENTS_OF_A_LOGIN;
     event.awaits_reply != 0 || event.packet.is_syn() || was_at_work
+}
+
+fn statement_in(bytes: &[u8]) -> Option<String> {
+    let firing: Firing = bytemuck::try_pod_read_unaligned(bytes).ok()?;
+    let text = String::from_utf8_lossy(firing.statement.as_bytes());
+    // The text may have been cut inside a character.
+    Some(
+        text.trim_end_matches(char::REPLACEMENT_CHARACTER)
+            .trim()
+            .to_owned(),
+    )
+    .filter(|text| !text.is_empty())
 }

@@ -21,12 +21,6 @@ pub struct HalfCut {
     pub(super) resets: Vec<Forgery>,
 }
 
-/// The undo journal, as this stage needs it.
-pub trait Ledger {
-    /// Gives what to call once the connection is whole or gone.
-    fn record(&self, half_cut: &HalfCut) -> Result<Box<dyn FnOnce()>>;
-}
-
 impl HalfCut {
     pub fn finish(&self) -> Result<()> {
         // A namespace that is gone has taken the route to the other end with it.

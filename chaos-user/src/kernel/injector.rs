@@ -2,27 +2,30 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
-use chaos_ebpf::{MAX_RULES, Rule, Settings, Switch, Totals, mix};
+use chaos_ebpf::{MAX_RULES, Order, Rule, Switch, Totals, mix};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::adopt::describe_target;
 use super::cuts::Cuts;
-use super::half_cut::Ledger;
+use super::leftover::Ledger;
 use super::maps::{Maps, Plain};
 use super::network::Networks;
 use super::notice::Notice;
+use super::now;
+use super::pauses::Pauses;
 use super::programs::Programs;
 use super::relay::Relays;
+use super::settings::settings;
+use super::taps::Taps;
 use super::tracked::Tracked;
-use super::{now, requirements};
-use crate::experiment::{Fault, Plan};
-use crate::faults::{Behaviour, behaviour, rule_for};
-use crate::target::{AgentId, Roster};
+use crate::experiment::{Fault, Plan, When};
+use crate::faults::{Behaviour, behaviour, matchers, rule_for};
+use crate::target::{AgentId, Roster, is_idle_outside_transaction};
 
 /// How long the rules outlast a pgchaos that has stopped renewing them.
 pub const LEASE: Duration = Duration::from_secs(2);
@@ -33,13 +36,19 @@ pub struct Injector {
     pub(super) networks: Networks,
     pub(super) cuts: Cuts,
     pub(super) relays: Relays,
+    pub(super) pauses: Pauses,
+    pub(super) taps: Taps,
+    pub(super) ledger: Rc<dyn Ledger>,
+    pub(super) token: u32,
+    pub(super) has_framing: bool,
+    pub(super) minds_tls: bool,
     pub(super) faults: Vec<Fault>,
     pub(super) port: u16,
     pub(super) tracked: HashMap<u64, Tracked>,
     /// Hit connections whose agents have yet to close their descriptors.
     pub(super) unreleased: HashMap<u64, AgentId>,
-    /// Connections that a sweep has picked, with its fault, and not yet got to.
-    pub(super) to_sweep: VecDeque<(u64, usize)>,
+    /// Connections that a sweep has picked, with its fault and order, and not yet got to.
+    pub(super) to_sweep: VecDeque<(u64, usize, Order)>,
     /// The processes whose open sockets have been looked for.
     pub(super) examined: HashSet<u32>,
     pub(super) has_followed: bool,
@@ -49,33 +58,38 @@ pub struct Injector {
     pub(super) has_backlog: bool,
     rings: [AsyncFd<OwnedFd>; 2],
     rules: [Rule; MAX_RULES],
-    switch: Switch,
+    pub(super) switch: Switch,
     seed: u64,
 }
 
 impl Injector {
     /// Loads the programs. They see nothing until [`Self::follow`] attaches them.
     pub fn load(plan: &Plan, port: u16, roster: &Roster, ledger: Box<dyn Ledger>) -> Result<Self> {
-        let mut settings = Settings {
-            port,
-            own_pid: std::process::id(),
-            token: fastrand::u32(..),
-            rule_count: plan.faults.len() as u32,
-            ..Settings::zeroed()
-        };
-        settings.task = requirements::layouts()?.task()?;
-        describe_target(roster, &mut settings);
+        let ledger: Rc<dyn Ledger> = ledger.into();
+        let matchers = matchers::compile(&plan.faults)?;
+        let settings = settings(&plan.faults, port, roster, matchers.is_some())?;
         let diverts = |fault: &Fault| {
             matches!(behaviour(&fault.kind), Behaviour::Relay(_))
                 || fault.trigger.after_bytes.is_some()
         };
-        let (programs, maps) = Programs::load(&settings, plan.faults.iter().any(diverts))?;
+        let (programs, mut maps) = Programs::load(&settings, plan.faults.iter().any(diverts))?;
+        matchers
+            .iter()
+            .try_for_each(|matchers| maps.write_matchers(matchers))?;
+        let mut taps = Taps::default();
+        taps.choice = plan.probes;
         Ok(Self {
             rings: [watch(&maps.events)?, watch(&maps.segments)?],
             programs,
             maps,
             networks: Networks::default(),
-            cuts: Cuts::new(&plan.faults, ledger, settings.token),
+            cuts: Cuts::new(&plan.faults, ledger.clone(), settings.token),
+            pauses: Pauses::default(),
+            taps,
+            ledger,
+            token: settings.token,
+            has_framing: settings.framing != 0,
+            minds_tls: settings.minds_tls != 0,
             relays: Relays::new(&plan.faults, plan.seed),
             faults: plan.faults.clone(),
             port,
@@ -102,10 +116,14 @@ impl Injector {
         if self.has_backlog || !self.to_sweep.is_empty() {
             return tokio::task::yield_now().await;
         }
-        let due = [self.cuts.next_due(), self.relays.next_due()]
-            .into_iter()
-            .flatten()
-            .min();
+        let due = [
+            self.cuts.next_due(),
+            self.relays.next_due(),
+            self.pauses.next_due(),
+        ]
+        .into_iter()
+        .flatten()
+        .min();
         let ready = tokio::select! {
             ready = self.rings[0].readable() => ready,
             ready = self.rings[1].readable() => ready,
@@ -159,7 +177,58 @@ impl Injector {
         self.rules[fault] = rule;
         self.relays.switch_on(fault, until);
         self.switch.active |= 1 << fault;
+        if self.faults[fault].trigger.when == When::Idle {
+            self.look_for_idle(fault);
+        }
         self.write_switch()
+    }
+
+    /// A connection that sits idle already sends no packet to trip the rule.
+    fn look_for_idle(&mut self, fault: usize) {
+        let mut chosen: Vec<&Tracked> = self
+            .tracked
+            .values()
+            .filter(|connection| connection.chosen)
+            .collect();
+        chosen.sort_by_key(|connection| connection.ordinal);
+        let began = now();
+        for connection in chosen {
+            let route = connection.route;
+            let mut ask_server = || {
+                is_idle_outside_transaction(
+                    self.taps
+                        .servers(began)
+                        .backend_despite_nat(route.client, route.server)?,
+                )
+            };
+            let said = if connection.reports_close {
+                Some(false)
+            } else {
+                ask_server()
+            };
+            if said.is_none() {
+                self.notices.push(Notice::Note(
+                    "some connections were open before the run, to a server that is not on this host: `idle` knows them only from their next reply on".into(),
+                ));
+            }
+            let order = Order::TripIfIdle {
+                rule: fault as u8,
+                vouched: said == Some(true),
+            };
+            self.to_sweep.push_back((connection.cookie, fault, order));
+        }
+    }
+
+    /// Tells the kernel that a TLS handshake that it holds will be seen to.
+    pub(super) fn promise_attention(&mut self, now: Duration) {
+        if self.has_framing
+            && Duration::from_nanos(self.switch.attended_until) < now + LEASE * 3 / 4
+        {
+            self.switch.attended_until = (now + LEASE).as_nanos() as u64;
+            if let Err(error) = self.write_switch() {
+                self.notices.push(Notice::Doubt(format!("{error:#}")));
+            }
+        }
     }
 
     /// Stops these faults firing. The connections that they have cut stay held.
@@ -167,7 +236,8 @@ impl Injector {
         let faults: Vec<usize> = faults.into_iter().collect();
         self.switch.active &= !faults.iter().fold(0, |mask, fault| mask | 1 << fault);
         self.write_switch()?;
-        self.to_sweep.retain(|(_, fault)| !faults.contains(fault));
+        self.to_sweep
+            .retain(|(_, fault, _)| !faults.contains(fault));
         faults
             .into_iter()
             .for_each(|fault| self.relays.switch_off(fault));
@@ -186,8 +256,11 @@ impl Injector {
         };
         let mut picked: Vec<&Tracked> = self.tracked.values().filter(takes).collect();
         picked.sort_by_key(|connection| connection.ordinal);
-        self.to_sweep
-            .extend(picked.iter().map(|connection| (connection.cookie, fault)));
+        self.to_sweep.extend(
+            picked
+                .iter()
+                .map(|connection| (connection.cookie, fault, Order::Cut { rule: fault as u8 })),
+        );
     }
 
     /// Resets the ends that this fault has kept in the dark.
@@ -198,8 +271,11 @@ impl Injector {
     /// Lets go of everything. The programs stay, only to watch the agents recover.
     pub fn end_lease(&mut self) -> Result<()> {
         self.cuts.lift(None);
-        self.switch = Switch::zeroed();
-        self.write_switch()
+        self.pauses.resume_due(now(), 0);
+        (self.switch.lease_until, self.switch.active) = (0, 0);
+        self.write_switch()?;
+        self.taps.discharge();
+        Ok(())
     }
 
     pub fn totals(&self) -> Result<Totals> {

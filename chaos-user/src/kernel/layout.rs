@@ -5,7 +5,7 @@
 //! of the time allowed for arming. The format is in the kernel's Documentation/bpf/btf.rst.
 
 use anyhow::{Context, Result};
-use chaos_ebpf::TaskLayout;
+use chaos_ebpf::{ProbeLayout, TaskLayout};
 
 pub const BTF: &str = "/sys/kernel/btf/vmlinux";
 
@@ -38,7 +38,47 @@ impl Layouts {
         })
     }
 
-    pub fn offset(&self, structure: &str, field: &str) -> Result<u32> {
+    pub fn probes(&self) -> Result<ProbeLayout> {
+        let register = |name| self.offset("pt_regs", name);
+        let (arguments, returned) = if cfg!(target_arch = "x86_64") {
+            (
+                [
+                    register("di")?,
+                    register("si")?,
+                    register("dx")?,
+                    register("cx")?,
+                ],
+                register("ax")?,
+            )
+        } else {
+            anyhow::ensure!(
+                cfg!(target_arch = "aarch64"),
+                "triggers need x86-64 or arm64"
+            );
+            ([0, 8, 16, 24], 0)
+        };
+        let tcp = |field| self.offset("tcp_sock", field);
+        Ok(ProbeLayout {
+            arguments,
+            returned,
+            descriptors: [
+                self.offset("task_struct", "files")?,
+                self.offset("files_struct", "fdt")?,
+                self.offset("fdtable", "fd")?,
+            ],
+            socket: [
+                self.offset("file", "private_data")?,
+                self.offset("socket", "sk")?,
+            ],
+            rcv_nxt: tcp("rcv_nxt")?,
+            bytes_received: tcp("bytes_received")?,
+            snd_una: tcp("snd_una")?,
+            bytes_acked: tcp("bytes_acked")?,
+            write_seq: tcp("write_seq")?,
+        })
+    }
+
+    fn offset(&self, structure: &str, field: &str) -> Result<u32> {
         let mut named = self.types.iter().filter(|&&record| {
             self.is_container(record) && self.name(record) == Some(structure.as_bytes())
         });

@@ -6,7 +6,13 @@ use std::hash::Hash;
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::{Array, HashMap, Map, MapData, MapError, RingBuf};
-use chaos_ebpf::{Connection, Rule, Standing, Switch, Totals};
+use chaos_ebpf::wire::{Session, State, Tables};
+use chaos_ebpf::{Connection, Rule, Standing, Switch, Tap, Totals};
+
+use crate::faults::matchers::Matchers;
+
+/// Only its keys are used here. A session has two words of the hooks' own after it.
+type Sessions = HashMap<MapData, u64, [u8; size_of::<Session>() + 16]>;
 
 /// Lets the shared types into aya's maps without their crate depending on aya.
 #[derive(Clone, Copy)]
@@ -22,6 +28,12 @@ pub struct Maps {
     pub totals: Array<MapData, Plain<Totals>>,
     pub connections: HashMap<MapData, u64, Plain<Connection>>,
     pub decided: HashMap<MapData, u64, Plain<Standing>>,
+    pub taps: HashMap<MapData, u64, Plain<Tap>>,
+    pub tapped: HashMap<MapData, u32, u8>,
+    pub ties: HashMap<MapData, u64, u64>,
+    sessions: Sessions,
+    tables: Array<MapData, Plain<Tables>>,
+    states: Array<MapData, Plain<State>>,
     pub processes: Mirror<u32>,
     pub cgroups: Mirror<u64>,
     pub events: RingBuf<MapData>,
@@ -36,6 +48,12 @@ impl Maps {
             totals: take(ebpf, "TOTALS")?,
             connections: take(ebpf, "CONNECTIONS")?,
             decided: take(ebpf, "DECIDED")?,
+            taps: take(ebpf, "TAPS")?,
+            tapped: take(ebpf, "TAPPED")?,
+            ties: take(ebpf, "TIES")?,
+            sessions: take(ebpf, "WIRE_SESSIONS")?,
+            tables: take(ebpf, "WIRE_TABLES")?,
+            states: take(ebpf, "WIRE_STATES")?,
             processes: Mirror {
                 map: take(ebpf, "PROCESSES")?,
                 written: Table::new(),
@@ -47,6 +65,31 @@ impl Maps {
             events: take(ebpf, "EVENTS")?,
             segments: take(ebpf, "SEGMENTS")?,
         })
+    }
+
+    pub fn write_matchers(&mut self, matchers: &Matchers) -> Result<()> {
+        self.tables.set(0, Plain(matchers.on_the_wire.tables), 0)?;
+        self.tables.set(1, Plain(matchers.in_the_agent.tables), 0)?;
+        // The texts are the same in both, and so is the automaton.
+        for (index, &state) in matchers.on_the_wire.states.iter().enumerate() {
+            self.states.set(index as u32, Plain(state), 0)?;
+        }
+        Ok(())
+    }
+
+    /// Removes what the kernel keeps for a connection, if it has not done so itself.
+    pub fn forget(&mut self, cookie: u64) {
+        if let Ok(Plain(connection)) = self.connections.get(&cookie, 0) {
+            let _ = (
+                self.connections.remove(&cookie),
+                self.ties.remove(&connection.tls.tie),
+            );
+            let _ = (
+                self.sessions.remove(&cookie),
+                self.sessions.remove(&connection.tls.session),
+            );
+        }
+        let _ = (self.decided.remove(&cookie), self.taps.remove(&cookie));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The programs in the kernel, and the follow-up to what they decide. Only this stage knows aya.
 
 mod adopt;
+mod blindness;
 mod clock;
 mod cuts;
 mod events;
@@ -8,17 +9,21 @@ mod forge;
 mod half_cut;
 mod injector;
 mod layout;
+mod leftover;
 mod maps;
 mod network;
 mod notice;
 mod notrack;
+mod pauses;
 mod programs;
 mod relay;
 mod requirements;
+mod settings;
+mod taps;
 mod tracked;
 
 pub use clock::now;
-pub use half_cut::{HalfCut, Ledger};
 pub use injector::{Injector, LEASE};
+pub use leftover::{Ledger, Leftover, StrikeOff};
 pub use notice::{Activity, Hit, Notice};
 pub use requirements::{kernel_release, require_privileges, try_loading};

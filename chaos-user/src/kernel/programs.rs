@@ -5,8 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::path::Path;
 
 use anyhow::{Context, Result};
+use aya::programs::UProbe;
+use aya::programs::uprobe::{UProbeAttachLocation, UProbeScope};
 use aya::programs::{
     CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSock, Program, SockOps,
 };
@@ -21,12 +24,34 @@ use crate::target::Cgroup;
 /// Room for the full windows of a few connections. TCP sends again what does not fit.
 const SEGMENT_RING_BYTES: u32 = 1 << 25;
 
+const HANDSHAKE_RING_BYTES: u32 = 1 << 21;
+
+/// Large, and of no use without a trigger that reads the protocol.
+const FRAMING_MAPS: [&str; 15] = [
+    "WIRE_SESSIONS",
+    "WIRE_STATES",
+    "WIRE_NAMES",
+    "WIRE_SPILLED",
+    "WIRE_NAMED_TEXTS",
+    "WIRE_OTHER_TEXTS",
+    "TAPS",
+    "TIES",
+    "TAPPED",
+    "RECORDS",
+    "BACKENDS",
+    "WRITES",
+    "READS",
+    "CHANNELS",
+    "WIRE_BLANK",
+];
+
 /// Links go beside any other programs on the cgroup. They take no flags, which aya calls this.
 const AS_LINK: CgroupAttachMode = CgroupAttachMode::Single;
 
 pub struct Programs {
     links: BTreeMap<Cgroup, Vec<Box<dyn Send>>>,
     log: EbpfLogger<&'static dyn log::Log>,
+    probe_failure: Option<String>,
     ebpf: Ebpf,
 }
 
@@ -42,26 +67,47 @@ impl Programs {
             .override_global("SETTINGS", bytemuck::bytes_of(settings), true);
         if diverts {
             loader.map_max_entries("SEGMENTS", SEGMENT_RING_BYTES);
+        } else if settings.framing != 0 {
+            loader.map_max_entries("SEGMENTS", HANDSHAKE_RING_BYTES);
+        }
+        if settings.framing == 0 {
+            for name in FRAMING_MAPS {
+                loader.map_max_entries(name, 1);
+            }
         }
         let mut ebpf = loader.load(chaos_ebpf::OBJECT)?;
-        for (name, program) in ebpf.programs_mut() {
-            match program {
-                Program::CgroupSkb(program) => program.load()?,
-                Program::SockOps(program) => program.load()?,
-                Program::CgroupSock(program) => program.load()?,
-                _ => continue,
+        // The verifier takes most of the time to arm, and checks programs side by side.
+        let mut probe_failure = None;
+        std::thread::scope(|scope| {
+            let wanted = ebpf.programs_mut().filter(|(_, program)| {
+                settings.framing != 0 || !matches!(program, Program::UProbe(_))
+            });
+            let loading: Vec<_> = wanted
+                .map(|(name, program)| {
+                    (
+                        matches!(program, Program::UProbe(_)),
+                        scope.spawn(move || verify(name, program)),
+                    )
+                })
+                .collect();
+            for (is_probe, thread) in loading {
+                match thread
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                {
+                    // Plaintext needs no probe.
+                    Err(error) if is_probe => probe_failure = Some(explain(error).to_string()),
+                    outcome => outcome?,
+                }
             }
-            let instructions = program
-                .info()
-                .ok()
-                .and_then(|info| info.verified_instruction_count());
-            tracing::debug!(name, instructions, "verified");
-        }
+            anyhow::Ok(())
+        })?;
         let (log, maps) = (EbpfLogger::init(&mut ebpf)?, Maps::take(&mut ebpf)?);
         Ok((
             Self {
                 links: BTreeMap::new(),
                 log,
+                probe_failure,
                 ebpf,
             },
             maps,
@@ -86,6 +132,20 @@ impl Programs {
         self.links.retain(|attached, _| !cgroup.contains(attached));
         self.links.insert(cgroup.clone(), links);
         Ok(true)
+    }
+
+    /// Has the program run in every process that reaches `offset` of the file.
+    pub fn probe(&mut self, name: &str, file: &Path, offset: u64) -> Result<()> {
+        if let Some(failure) = &self.probe_failure {
+            anyhow::bail!("{failure}");
+        }
+        let program: &mut UProbe = self.program(name)?.try_into()?;
+        program.attach(
+            UProbeAttachLocation::from(offset),
+            file,
+            UProbeScope::AllProcesses,
+        )?;
+        Ok(())
     }
 
     pub fn attached(&self) -> impl Iterator<Item = &Cgroup> {
@@ -124,4 +184,20 @@ impl Programs {
             .program_mut(name)
             .with_context(|| format!("the object has no program {name}"))
     }
+}
+
+fn verify(name: &str, program: &mut Program) -> Result<()> {
+    match program {
+        Program::CgroupSkb(program) => program.load()?,
+        Program::SockOps(program) => program.load()?,
+        Program::CgroupSock(program) => program.load()?,
+        Program::UProbe(program) => program.load()?,
+        _ => anyhow::bail!("{name} is of an unexpected type"),
+    }
+    let instructions = program
+        .info()
+        .ok()
+        .and_then(|info| info.verified_instruction_count());
+    tracing::debug!(name, instructions, "verified");
+    Ok(())
 }

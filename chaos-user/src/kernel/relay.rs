@@ -18,6 +18,7 @@ pub struct Relays {
     /// When a triggered rule's `hold` on a connection ends.
     hold_ends: HashMap<u64, Vec<(usize, Duration)>>,
     queues: HashMap<u64, Queue>,
+    first_delivered: HashMap<u64, u32>,
     agenda: BTreeSet<(Duration, u64)>,
     random: fastrand::Rng,
     pub notices: Vec<Notice>,
@@ -48,6 +49,7 @@ impl Relays {
             rule_ends: [Duration::ZERO; MAX_RULES],
             hold_ends: HashMap::new(),
             queues: HashMap::new(),
+            first_delivered: HashMap::new(),
             agenda: BTreeSet::new(),
             random: fastrand::Rng::with_seed(seed),
             notices: Vec::new(),
@@ -86,6 +88,7 @@ impl Relays {
 
     pub fn forget(&mut self, cookie: u64) {
         self.hold_ends.remove(&cookie);
+        self.first_delivered.remove(&cookie);
         if let Some(first) = self
             .queues
             .remove(&cookie)
@@ -96,7 +99,7 @@ impl Relays {
     }
 
     pub fn take(&mut self, connection: &Tracked, event: &Event, payload: &[u8]) {
-        if event.translated != 0
+        if (event.translated != 0 || self.was_undeliverable(connection, event))
             && let Err(error) = connection.network.bypass_nat()
         {
             self.notices.push(Notice::Doubt(format!(
@@ -155,12 +158,22 @@ impl Relays {
             };
             while let Some(held) = queue.held.pop_front_if(|held| held.due <= now) {
                 deliver(&queue.connection, &held.segment, &mut self.notices);
+                self.first_delivered
+                    .entry(cookie)
+                    .or_insert(held.segment.seq);
             }
             match queue.held.front() {
                 Some(next) => drop(self.agenda.insert((next.due, cookie))),
                 None => drop(self.queues.remove(&cookie)),
             }
         }
+    }
+
+    /// The kernel learns of a NAT from the agent's own packets. On a connection that was open
+    /// already it may have seen none; then the sign is that delivered bytes never arrived.
+    fn was_undeliverable(&self, connection: &Tracked, event: &Event) -> bool {
+        let is_resent = self.first_delivered.get(&event.cookie) == Some(&event.packet.seq);
+        !connection.reports_close && is_resent && event.numbers.rcv_nxt == event.packet.seq
     }
 
     /// How many bytes from `seq` on are waiting here: the server resends what is not acknowledged.

@@ -31,6 +31,8 @@ pub fn require_privileges(again: &str) -> Result<()> {
 pub fn try_loading() -> Result<()> {
     let settings = Settings {
         rule_count: MAX_RULES as u32,
+        framing: 1,
+        minds_tls: 1,
         ..Settings::zeroed()
     };
     Programs::load(&settings, false).map(drop)

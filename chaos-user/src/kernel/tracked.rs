@@ -15,6 +15,8 @@ use crate::target::AgentId;
 pub struct Tracked {
     pub cookie: u64,
     pub agent: AgentId,
+    /// The process that opened it, or was found to hold it.
+    pub pid: u32,
     pub chosen: bool,
     pub route: Route,
     pub network: Rc<Network>,

@@ -13,7 +13,7 @@ use super::cgroup::Cgroup;
 use super::journal::Journal;
 use super::process::Process;
 use super::rollback::Rollback;
-use crate::kernel::{HalfCut, Ledger};
+use crate::kernel::{Ledger, Leftover, StrikeOff};
 
 const SERVER_STOP_LIMIT: Duration = Duration::from_secs(2);
 
@@ -30,13 +30,13 @@ pub enum Undo {
     /// Lets a postmaster release its shared memory before its cgroup is killed.
     Server(Process),
     Rollback(Box<Rollback>),
-    /// Resets the end of a connection that was being kept in the dark.
-    HalfCut(Box<HalfCut>),
+    /// Resets a connection's end that was kept in the dark, or resumes a stopped backend.
+    Fault(Box<Leftover>),
 }
 
 impl Ledger for Journal {
-    fn record(&self, half_cut: &HalfCut) -> Result<Box<dyn FnOnce()>> {
-        let ticket = self.record(Undo::HalfCut(Box::new(half_cut.clone())))?;
+    fn record(&self, leftover: &Leftover) -> Result<StrikeOff> {
+        let ticket = self.record(Undo::Fault(Box::new(leftover.clone())))?;
         let journal = self.clone();
         Ok(Box::new(move || journal.done(ticket)))
     }
@@ -64,7 +64,7 @@ impl Undo {
                 Ok(())
             }
             Self::Rollback(rollback) => rollback.run_once(),
-            Self::HalfCut(half_cut) => half_cut.finish(),
+            Self::Fault(leftover) => leftover.undo(),
         }
     }
 }
@@ -77,7 +77,7 @@ impl fmt::Display for Undo {
             Self::Folder(path) => write!(f, "removed {}", path.display()),
             Self::Server(postmaster) => write!(f, "stopped Postgres (PID {})", postmaster.pid),
             Self::Rollback(_) => f.write_str("ran the rollback command"),
-            Self::HalfCut(_) => f.write_str("reset a half-cut connection"),
+            Self::Fault(_) => f.write_str("let go of what a fault was holding"),
         }
     }
 }

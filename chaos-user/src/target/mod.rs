@@ -12,6 +12,7 @@ mod roster;
 mod servers;
 mod share;
 mod sockets;
+pub mod symbols;
 mod unit;
 
 pub use cgroup::{Cgroup, Hierarchy};

@@ -15,6 +15,7 @@ pub struct Process {
     pub start_time: u64,
     /// The kernel's name for it, of at most 15 bytes.
     pub comm: String,
+    pub is_stopped: bool,
 }
 
 /// Their first argument that is no option says more about a process than their own name.
@@ -33,6 +34,7 @@ impl Process {
             parent: stat.ppid as u32,
             start_time: stat.starttime,
             comm: stat.comm,
+            is_stopped: stat.state == 'T',
         })
     }
 

@@ -186,6 +186,7 @@ impl Roster {
             parent: 0,
             start_time: 0,
             comm: "process".into(),
+            is_stopped: false,
         };
         self.join(vec![Sighting::of_process(&process.unwrap_or(gone))]);
         self.agent_of(pid)

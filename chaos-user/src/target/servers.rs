@@ -60,6 +60,20 @@ impl Servers {
         *self.backends.get(&(canonical(client), canonical(server)))?
     }
 
+    /// As [`Self::backend_of`]; failing that, the one backend whose client has the same port,
+    /// which a NAT keeps when it can.
+    pub fn backend_despite_nat(&self, client: SocketAddr, server: SocketAddr) -> Option<u32> {
+        if let Some(&holder) = self.backends.get(&(canonical(client), canonical(server))) {
+            return holder;
+        }
+        let mut alike = self
+            .backends
+            .iter()
+            .filter(|((other, _), _)| other.port() == client.port())
+            .filter_map(|(_, holder)| *holder);
+        alike.next().filter(|_| alike.next().is_none())
+    }
+
     /// Whether a connection uses TLS, found without sending on it. `None` when that is not certain.
     pub fn uses_tls(&mut self, client: SocketAddr, server: SocketAddr) -> Option<bool> {
         let backend = self.backend_of(client, server)?;

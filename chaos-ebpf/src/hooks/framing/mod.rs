@@ -16,6 +16,8 @@ use sessions::{find, follow};
 use sources::{Packet, UserMemory};
 use store::Maps;
 
+use crate::maps::setting;
+
 /// A TCP segment of the socket with this cookie.
 #[repr(C)]
 pub struct Payload {
@@ -84,6 +86,13 @@ pub fn reply_plaintext(plaintext: &Plaintext) -> Outcome {
         .reply_plaintext(&source, plaintext.len, plaintext.tap, &maps)
 }
 
+/// For a session that has no packets, when its StartupMessage is about to be fed.
+#[inline(always)]
+pub fn start_afresh(key: u64) {
+    forget(key);
+    follow(key, true);
+}
+
 /// The start of the statement that has just tripped `rule`.
 #[inline(always)]
 pub fn text(cookie: u64, rule: u32) -> Option<&'static Text> {
@@ -107,6 +116,10 @@ unsafe extern "C" fn pgchaos_read_request(
     payload: *const Payload,
     outcome: *mut Outcome,
 ) -> i32 {
+    // Linux 6.1 checks a global function even if nothing calls it.
+    if setting!(framing) == 0 {
+        return 0;
+    }
     // SAFETY: the caller made both from references.
     let (Some(payload), Some(outcome)) = (unsafe { (payload.as_ref(), outcome.as_mut()) }) else {
         return 0;
@@ -133,6 +146,10 @@ unsafe extern "C" fn pgchaos_read_reply(
     payload: *const Payload,
     outcome: *mut Outcome,
 ) -> i32 {
+    // Linux 6.1 checks a global function even if nothing calls it.
+    if setting!(framing) == 0 {
+        return 0;
+    }
     // SAFETY: the caller made both from references.
     let (Some(payload), Some(outcome)) = (unsafe { (payload.as_ref(), outcome.as_mut()) }) else {
         return 0;

@@ -7,8 +7,9 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, LruHashMap};
 use chaos_ebpf::wire::{Change, MAX_STATES, Name, State, Statement, Store, Tables, Text};
 
+/// The second serves the sessions that an agent's TLS library feeds.
 #[map]
-static WIRE_TABLES: Array<Tables> = Array::with_max_entries(1, 0);
+static WIRE_TABLES: Array<Tables> = Array::with_max_entries(2, 0);
 
 #[map]
 static WIRE_STATES: Array<State> = Array::with_max_entries(MAX_STATES as u32, 0);
@@ -38,7 +39,7 @@ impl Maps {
     pub fn of(cookie: u64) -> Option<Self> {
         Some(Self {
             cookie,
-            tables: WIRE_TABLES.get(0)?,
+            tables: WIRE_TABLES.get((cookie & chaos_ebpf::AGENT_SESSION != 0).into())?,
         })
     }
 }

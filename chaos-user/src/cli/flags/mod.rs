@@ -12,7 +12,7 @@ use clap::Args;
 pub use inject::InjectFlags;
 pub use target::TargetFlags;
 
-use crate::experiment::{Allow, Overrides, Refusal};
+use crate::experiment::{Allow, Overrides, Probes, Refusal};
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct RunFlags {
@@ -57,6 +57,9 @@ struct CommonFlags {
     /// Repeats an earlier run's random choices [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<String>,
+    /// Where triggers read the plaintext of a TLS connection
+    #[arg(long, value_name = "WHERE", default_value = "auto")]
+    probes: Probes,
     /// Record statements as they were sent, without masking their strings and numbers
     #[arg(long)]
     show_literals: bool,
@@ -87,6 +90,7 @@ fn overrides(
     allow: &AllowFlags,
 ) -> Result<Overrides, Refusal> {
     let mut overrides = Overrides::default();
+    overrides.probes = common.probes;
     overrides.allow = Allow {
         root_cgroup: allow.allow_root_cgroup,
         pid_1: allow.allow_pid_1,

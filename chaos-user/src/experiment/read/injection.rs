@@ -49,5 +49,6 @@ pub fn injection(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> 
         expect: Expect::default(),
         show_literals: top.get("show_literals", boolean).unwrap_or(false),
         allow: context.allow,
+        probes: context.probes,
     })
 }

@@ -34,6 +34,7 @@ const DEFAULT_SETTLE: Duration = Duration::from_secs(10);
 pub struct Context<'a> {
     pub folder: &'a Path,
     pub allow: Allow,
+    pub probes: super::Probes,
     /// For `check`, since flags may yet give one.
     pub may_lack_target: bool,
     /// Looks up an environment variable.
@@ -89,6 +90,7 @@ pub fn experiment(root: &Node, context: &Context, notes: &Notes) -> Option<Plan>
         expect,
         show_literals: top.get("show_literals", values::boolean).unwrap_or(false),
         allow: context.allow,
+        probes: context.probes,
     })
 }
 

@@ -1,0 +1,198 @@
+//! Probes in an agent's OpenSSL, for a server that is not on this host.
+//!
+//! `SSL_write` has the plaintext, and calls `BIO_write` with each record that it makes of it.
+//! The plaintext is fed a record at a time, since a write that fails is made again with the same
+//! bytes, and goes on where it stopped.
+
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::LruHashMap;
+use chaos_ebpf::wire::{self, Flags};
+use chaos_ebpf::{
+    AGENT_SESSION, Directions, RECORD_PLAINTEXT, Record, RecordStart, encrypts, mix, record_length,
+    token,
+};
+
+use crate::framing::{self, Plaintext};
+use crate::maps::{CONNECTIONS, RECORDS, TAPPED, entry, recent, setting};
+use crate::memory::{Registers, user};
+use crate::rules;
+
+/// `SSL_read` returns its count; `SSL_read_ex` stores it through a fourth argument.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Call {
+    Plain,
+    Extended,
+}
+
+/// A read or a write under way in a thread.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Transfer {
+    session: u64,
+    buffer: u64,
+    /// For a write, its length; for an extended read, where its count goes; else 0.
+    extent: u64,
+}
+
+/// What is known of one `SSL` object.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct Channel {
+    /// The target's connection that its records were seen on, or 0.
+    cookie: u64,
+    last_token: u64,
+    /// How much of the unfinished write has been fed.
+    written: u64,
+}
+
+#[map]
+static WRITES: LruHashMap<u64, Transfer> = LruHashMap::with_max_entries(1 << 12, 0);
+
+#[map]
+static READS: LruHashMap<u64, Transfer> = LruHashMap::with_max_entries(1 << 12, 0);
+
+#[map]
+static CHANNELS: LruHashMap<u64, Channel> = LruHashMap::with_max_entries(1 << 14, 0);
+
+#[inline(always)]
+pub fn bind(session: u64, cookie: u64) {
+    if let Some(channel) = recent(&CHANNELS, &session) {
+        channel.cookie = cookie;
+    }
+}
+
+#[inline(always)]
+pub fn before_write(registers: Registers) -> Option<()> {
+    let (thread, session) = caller(registers)?;
+    let transfer = Transfer {
+        session,
+        buffer: registers.argument::<1>(),
+        extent: (registers.argument::<2>() as u32).into(),
+    };
+    WRITES.insert(thread, transfer, 0).ok()
+}
+
+#[inline(always)]
+pub fn before_record(registers: Registers) -> Option<()> {
+    let write = recent(&WRITES, &bpf_get_current_pid_tgid())?;
+    let start: RecordStart = user(registers.argument::<1>())?;
+    let (session, token) = (write.session, token(&start));
+    if recent(&CHANNELS, &session).is_none() {
+        CHANNELS.insert(session, Channel::default(), 0).ok()?;
+    }
+    let channel = recent(&CHANNELS, &session)?;
+    let len = (write.extent.saturating_sub(channel.written) as u32).min(RECORD_PLAINTEXT);
+    let is_whole = registers.argument::<2>() as u32 == record_length(&start);
+    if len == 0 || !is_whole || !encrypts(&start, len) || token == channel.last_token {
+        return None;
+    }
+    let address = write.buffer + channel.written;
+    if channel.written == 0 && is_opening(address, len) {
+        // The object may have the address of one that was freed.
+        channel.cookie = 0;
+        framing::start_afresh(session);
+    }
+    channel.written += u64::from(len);
+    channel.last_token = token;
+
+    let outcome = framing::request_plaintext(&Plaintext {
+        cookie: session,
+        address,
+        len,
+        tap: wire::Tap::Agent,
+    });
+    if outcome.tripped != 0 || channel.cookie == 0 || outcome.flags.has(Flags::BLIND | Flags::LOST)
+    {
+        let record = Record {
+            session,
+            tripped: outcome.tripped,
+            flags: outcome.flags.0.into(),
+        };
+        RECORDS.insert(token, record, 0).ok()?;
+    }
+    Some(())
+}
+
+#[inline(always)]
+pub fn after_write(registers: Registers) -> Option<()> {
+    let thread = bpf_get_current_pid_tgid();
+    let session = recent(&WRITES, &thread)?.session;
+    let _ = WRITES.remove(thread);
+    if registers.returned() as i32 > 0 {
+        recent(&CHANNELS, &session)?.written = 0;
+    }
+    Some(())
+}
+
+#[inline(always)]
+pub fn before_read(registers: Registers, call: Call) -> Option<()> {
+    let (thread, session) = caller(registers)?;
+    let extent = if call == Call::Extended {
+        registers.argument::<3>()
+    } else {
+        0
+    };
+    READS
+        .insert(
+            thread,
+            Transfer {
+                session,
+                buffer: registers.argument::<1>(),
+                extent,
+            },
+            0,
+        )
+        .ok()
+}
+
+/// A reply that is read has been delivered, so only the rules that wait for that can land.
+#[inline(always)]
+pub fn after_read(registers: Registers) -> Option<()> {
+    let thread = bpf_get_current_pid_tgid();
+    let read = *recent(&READS, &thread)?;
+    let _ = READS.remove(thread);
+    let returned = Some(registers.returned() as i32).filter(|&returned| returned > 0)?;
+    let len = if read.extent == 0 {
+        returned as u32
+    } else {
+        user::<u64>(read.extent)? as u32
+    };
+    let cookie = recent(&CHANNELS, &read.session)?.cookie;
+    let connection = entry(&CONNECTIONS, &cookie)?;
+    let outcome = framing::reply_plaintext(&Plaintext {
+        cookie: read.session,
+        address: read.buffer,
+        len,
+        tap: wire::Tap::Agent,
+    });
+    let tripped = outcome.tripped & setting!(sparing_rules);
+    rules::apply_in_probe(
+        connection,
+        &mut rules::occasion_in_probe(cookie, Directions::REPLY, tripped, 0),
+        0,
+    );
+    Some(())
+}
+
+/// The thread, and the session of the `SSL` object in its first argument.
+#[inline(always)]
+fn caller(registers: Registers) -> Option<(u64, u64)> {
+    let thread = bpf_get_current_pid_tgid();
+    let pid = (thread >> 32) as u32;
+    entry(&TAPPED, &pid)?;
+    Some((
+        thread,
+        mix(registers.argument::<0>(), pid.into()) | AGENT_SESSION,
+    ))
+}
+
+/// Whether these bytes are one StartupMessage or CancelRequest.
+#[inline(always)]
+fn is_opening(address: u64, len: u32) -> bool {
+    const CANCEL: u32 = 80_877_102;
+    let [length, code] = user::<[u32; 2]>(address)
+        .unwrap_or_default()
+        .map(u32::from_be);
+    length == len && (code >> 16 == 3 || code == CANCEL)
+}

@@ -1,0 +1,149 @@
+//! Finds the rules that a packet trips: by reading it, or under TLS from what the probes read.
+
+use aya_ebpf::bindings::__sk_buff;
+use chaos_ebpf::wire::{Flags, repeat};
+use chaos_ebpf::{
+    Blindness, Connection, Directions, Moment, Occasion, RecordStart, Tap, ahead, record_length,
+    starts_record, token,
+};
+
+use crate::agent_probes;
+use crate::framing::{self, Payload};
+use crate::global::global;
+use crate::maps::{RECORDS, TAPS, TIES, entry, recent, setting};
+use crate::socket::Socket;
+use crate::{headers, report};
+
+/// More than a TLS handshake has, so that plaintext should have shown by then.
+const UNFED_TURNS: u8 = 5;
+const MOST_RECORDS_A_SEGMENT: u32 = 4096;
+
+/// Sets `occasion.framed`. False if the segment lies beyond a gap, and so was not read.
+#[inline(always)]
+pub fn read(
+    skb: *mut __sk_buff,
+    direction: Directions,
+    connection: &mut Connection,
+    occasion: &mut Occasion,
+) -> bool {
+    let packet = &occasion.packet;
+    let from_handshake = (connection.netns_cookie != 0).into();
+    let payload = Payload {
+        cookie: occasion.cookie,
+        seq: packet.seq,
+        offset: packet.offset,
+        len: packet.payload,
+        from_handshake,
+    };
+    let outcome = if direction == Directions::REQUEST {
+        framing::request(skb, &payload)
+    } else {
+        framing::reply(skb, &payload)
+    };
+    occasion.framed = outcome.tripped;
+    if connection.is_encrypted() {
+        if direction == Directions::REQUEST {
+            follow_encrypted_request(skb, connection, occasion);
+        } else {
+            occasion.framed |= connection.tls.due_on_reply(&occasion.packet);
+        }
+        return true;
+    }
+    report_blindness(outcome.flags, connection, occasion);
+    !outcome.flags.has(Flags::GAP)
+}
+
+#[inline(always)]
+pub fn report_blindness(flags: Flags, connection: &mut Connection, occasion: &mut Occasion) {
+    if flags.has(Flags::GSS | Flags::FOREIGN | Flags::BLIND | Flags::LOST) {
+        let blindness = match () {
+            () if flags.has(Flags::GSS) => Blindness::GSSAPI,
+            () if flags.has(Flags::FOREIGN) => Blindness::NOT_POSTGRES,
+            () if flags.has(Flags::LOST) => Blindness::LOST_PLACE,
+            () => Blindness::UNSEEN_STATEMENT,
+        };
+        report::blind(blindness, connection, occasion);
+    }
+}
+
+/// Whether user space has yet to say who reads this TLS connection.
+#[inline(always)]
+pub fn awaits_tap(connection: &mut Connection, cookie: u64) -> bool {
+    if connection.tls.tap == Tap::UNDECIDED
+        && let Some(tap) = entry(&TAPS, &cookie)
+    {
+        connection.tls.tap = *tap;
+    }
+    connection.tls.tap == Tap::UNDECIDED
+}
+
+global! {
+    fn follow_encrypted_request as pgchaos_follow_tls([skb] connection: Connection, occasion: Occasion) {
+        if setting!(framing) == 0 || awaits_tap(connection, occasion.cookie) {
+            return None;
+        }
+        if connection.tls.tap == Tap::AGENT {
+            find_records(skb, connection, occasion);
+            occasion.framed |= connection.tls.due_on_request(&occasion.packet, setting!(after_rules));
+        }
+        if connection.tls.is_fed == 0 && occasion.moment == Moment::REQUEST {
+            connection.tls.unfed_turns = connection.tls.unfed_turns.saturating_add(1);
+            if connection.tls.unfed_turns > UNFED_TURNS || connection.tls.tap == Tap::NOBODY {
+                report::blind(Blindness::UNTAPPED, connection, occasion);
+            }
+        }
+        Some(())
+    }
+}
+
+/// Lets a server's probes find a connection that is TLS, or may be about to ask for it.
+///
+/// Once the server has used the tie, it is known to be right. Until then it may have been read
+/// while another CPU was between two of its fields.
+#[inline(always)]
+pub fn publish_tie(skb: *mut __sk_buff, connection: &mut Connection, cookie: u64) {
+    if connection.tls.is_fed == 0
+        && (connection.is_encrypted() || connection.turns == 1)
+        && let Some(tie) = Socket::of(skb).and_then(Socket::tie)
+        && tie != connection.tls.tie
+    {
+        let _ = (TIES.remove(connection.tls.tie), TIES.insert(tie, cookie, 0));
+        connection.tls.tie = tie;
+    }
+}
+
+#[inline(always)]
+fn find_records(skb: *mut __sk_buff, connection: &mut Connection, occasion: &mut Occasion) {
+    let packet = occasion.packet;
+    let is_inside = connection.tls.next_record.wrapping_sub(packet.seq) < packet.payload;
+    // The place is unknown on a connection opened earlier, or after a header that was split.
+    if !is_inside && headers::load(skb, packet.offset).is_some_and(starts_record) {
+        connection.tls.next_record = packet.seq;
+    }
+    repeat(MOST_RECORDS_A_SEGMENT, |_| {
+        next_record(skb, connection, occasion).is_some()
+    });
+}
+
+#[inline(always)]
+fn next_record(
+    skb: *mut __sk_buff,
+    connection: &mut Connection,
+    occasion: &mut Occasion,
+) -> Option<()> {
+    let (packet, seq) = (&occasion.packet, connection.tls.next_record);
+    let into = Some(seq.wrapping_sub(packet.seq))
+        .filter(|_| ahead(seq, packet.seq) == 0 && ahead(seq, packet.end()) != 0)?;
+    let start: RecordStart = headers::load(skb, packet.offset + into)?;
+    let (end, token) = (seq.wrapping_add(record_length(&start)), token(&start));
+    connection.tls.next_record = end;
+    if let Some(&mut record) = recent(&RECORDS, &token) {
+        let _ = RECORDS.remove(token);
+        connection.tls.request.add(record.tripped, end);
+        connection.tls.session = record.session;
+        connection.tls.is_fed = 1;
+        agent_probes::bind(record.session, occasion.cookie);
+        report_blindness(Flags(record.flags as u16), connection, occasion);
+    }
+    Some(())
+}

@@ -1,0 +1,180 @@
+//! Joins what probes read in plaintext to the packets that carry it encrypted.
+//!
+//! A probe on the server finds its connection by the two first sequence numbers, which no NAT
+//! changes. A probe in the agent cannot see a socket at all, since Node and asyncio encrypt into
+//! memory: so it names the record by its ciphertext, and the egress hook looks for that.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::code::codes;
+use crate::{Packet, ahead};
+
+/// Set in the key of a session that an agent's TLS library feeds. No socket cookie has it.
+pub const AGENT_SESSION: u64 = 1 << 63;
+
+/// The most plaintext in a record (RFC 8446, section 5.1).
+pub const RECORD_PLAINTEXT: u32 = 1 << 14;
+
+/// A record's header, and enough ciphertext to tell it from any other.
+pub type RecordStart = [u8; 21];
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Tls {
+    pub tie: u64,
+    /// The key of its session, if an agent's probes feed that.
+    pub session: u64,
+    /// Rules that have tripped in plaintext, and wait for their packet.
+    pub request: Deferred,
+    pub reply: Deferred,
+    /// Where the agent's next record starts.
+    pub next_record: u32,
+    pub encrypted: u8,
+    pub tap: Tap,
+    /// Whether a probe has delivered any plaintext, and how many requests went by before.
+    pub is_fed: u8,
+    pub unfed_turns: u8,
+}
+
+codes! {
+    /// Who reads a TLS connection's plaintext.
+    Tap {
+        UNDECIDED = 0,
+        SERVER = 1,
+        AGENT = 2,
+        NOBODY = 3,
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Deferred {
+    pub rules: u32,
+    pub seq: u32,
+}
+
+impl Deferred {
+    /// Rules that find others waiting share their packet: too early is still in time to withhold.
+    #[inline(always)]
+    pub fn add(&mut self, rules: u32, seq: u32) {
+        if self.rules == 0 {
+            self.seq = seq;
+        }
+        self.rules |= rules;
+    }
+
+    /// The rules, once the stream has reached their place.
+    #[inline(always)]
+    pub fn take_at(&mut self, reached: u32) -> u32 {
+        if self.rules != 0 && ahead(reached, self.seq) == 0 {
+            core::mem::take(&mut self.rules)
+        } else {
+            0
+        }
+    }
+}
+
+impl Tls {
+    /// The rules that land on this request segment. With only the agent's probes, those of
+    /// `after_rules` land on the first reply from a server that has had the request.
+    #[inline(always)]
+    pub fn due_on_request(&mut self, packet: &Packet, after_rules: u32) -> u32 {
+        let due = self.request.take_at(packet.end());
+        if due & after_rules != 0 {
+            self.reply.add(due & after_rules, self.request.seq);
+        }
+        due & !after_rules
+    }
+
+    #[inline(always)]
+    pub fn due_on_reply(&mut self, packet: &Packet) -> u32 {
+        self.reply.take_at(if self.tap == Tap::AGENT {
+            packet.ack
+        } else {
+            packet.end()
+        })
+    }
+}
+
+/// What an agent's probes made of one record.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Record {
+    pub session: u64,
+    pub tripped: u32,
+    /// [`crate::wire::Flags`].
+    pub flags: u32,
+}
+
+/// Whether a request starts as a TLS record does. No Postgres message's type is below a space.
+#[inline(always)]
+pub fn starts_record(head: [u8; 3]) -> bool {
+    matches!(head, [0x14..=0x17, 3, 1..=3])
+}
+
+/// A record's length, with its header.
+#[inline(always)]
+pub fn record_length(start: &RecordStart) -> u32 {
+    5 + u32::from(u16::from_be_bytes([start[3], start[4]]))
+}
+
+/// Whether this is application data that an AEAD cipher made of `plaintext` bytes.
+#[inline(always)]
+pub fn encrypts(start: &RecordStart, plaintext: u32) -> bool {
+    start[0] == 0x17 && (5 + 16..=5 + 24).contains(&record_length(start).wrapping_sub(plaintext))
+}
+
+#[inline(always)]
+pub fn token(start: &RecordStart) -> u64 {
+    let word = |at: usize| u64::from_ne_bytes(core::array::from_fn(|index| start[at + index]));
+    // Under TLS 1.2 the first may be only a counter.
+    word(5).rotate_left(32) ^ word(13)
+}
+
+/// Names a connection by where each direction's bytes began, from a sequence number of each
+/// and the bytes before it.
+#[inline(always)]
+pub fn tie(requests: (u32, u64), replies: (u32, u64)) -> u64 {
+    let start = |(seq, bytes): (u32, u64)| u64::from(seq.wrapping_sub(bytes as u32));
+    start(requests) << 32 | start(replies)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn segment(seq: u32, payload: u32, ack: u32) -> Packet {
+        Packet {
+            seq,
+            payload,
+            ack,
+            ..Packet::zeroed()
+        }
+    }
+
+    #[test]
+    fn a_request_rule_lands_on_the_segment_that_completes_its_record() {
+        let mut tls = Tls::zeroed();
+        tls.request.add(0b01, 30);
+        assert_eq!(tls.due_on_request(&segment(u32::MAX - 9, 20, 0), 0), 0);
+        assert_eq!(tls.due_on_request(&segment(10, 20, 0), 0), 0b01);
+        assert_eq!(tls.due_on_request(&segment(10, 20, 0), 0), 0);
+    }
+
+    #[test]
+    fn with_the_agents_probes_a_reply_to_an_earlier_request_passes() {
+        let mut tls = Tls {
+            tap: Tap::AGENT,
+            ..Tls::zeroed()
+        };
+        tls.request.add(0b10, 30);
+        assert_eq!(tls.due_on_request(&segment(10, 20, 0), 0b10), 0);
+        assert_eq!(tls.due_on_reply(&segment(500, 9, 10)), 0);
+        assert_eq!(tls.due_on_reply(&segment(509, 9, 30)), 0b10);
+    }
+
+    #[test]
+    fn a_tie_does_not_change_as_bytes_flow() {
+        assert_eq!(tie((u32::MAX, 0), (7, 0)), tie((99, 100), (7, 1 << 32)));
+    }
+}

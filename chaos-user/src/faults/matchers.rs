@@ -1,0 +1,70 @@
+//! From the faults' triggers to the tables that the kernel's parser reads.
+
+use chaos_ebpf::wire::{self, Compiled, Pattern};
+
+use crate::experiment::{Fault, Matcher, Refusal, When};
+
+pub struct Matchers {
+    pub on_the_wire: Compiled,
+    /// For probes in the agent, which cannot read a reply before it is delivered: there a rule
+    /// that waits for a reply trips on the request, and one that must read it never trips.
+    pub in_the_agent: Compiled,
+}
+
+/// `None` if no trigger needs the Postgres framing.
+pub fn compile(faults: &[Fault]) -> Result<Option<Matchers>, Refusal> {
+    let on_the_wire: Vec<_> = faults.iter().map(matcher).collect();
+    if on_the_wire.iter().all(|matcher| matcher.when.is_none()) {
+        return Ok(None);
+    }
+    let in_the_agent: Vec<_> = on_the_wire.iter().map(without_replies).collect();
+    let compile = |matchers| wire::compile(matchers).map_err(|error| Refusal(error.to_string()));
+    Ok(Some(Matchers {
+        on_the_wire: compile(&on_the_wire)?,
+        in_the_agent: compile(&in_the_agent)?,
+    }))
+}
+
+fn matcher(fault: &Fault) -> wire::Matcher<'_> {
+    let trigger = &fault.trigger;
+    wire::Matcher {
+        when: match trigger.when {
+            When::Now | When::Request | When::Connect => None,
+            When::Cancel => Some(wire::When::Cancel),
+            When::Idle => Some(wire::When::Idle),
+            When::BeforeStatement | When::InFlight => Some(wire::When::BeforeStatement),
+            When::AfterStatement => Some(wire::When::AfterStatement),
+            When::InTransaction => Some(wire::When::InTransaction),
+            When::BeforeCommit => Some(wire::When::BeforeCommit),
+            When::AfterCommit => Some(wire::When::AfterCommit),
+        },
+        pattern: trigger.matcher.as_ref().map(|matcher| match matcher {
+            Matcher::Sql(sql) => Pattern::Sql(sql),
+            Matcher::Statement(statement) => Pattern::Statement(statement),
+        }),
+        min_rows: trigger.min_rows,
+    }
+}
+
+fn without_replies<'a>(matcher: &wire::Matcher<'a>) -> wire::Matcher<'a> {
+    let earlier = match matcher.when {
+        Some(wire::When::AfterStatement) => wire::When::BeforeStatement,
+        Some(wire::When::AfterCommit) => wire::When::BeforeCommit,
+        _ => return *matcher,
+    };
+    match matcher.min_rows {
+        None => wire::Matcher {
+            when: Some(earlier),
+            ..*matcher
+        },
+        // Left waiting for a reply, which these probes ignore.
+        Some(_) => *matcher,
+    }
+}
+
+/// The faults that `is` holds for, a bit each.
+pub fn mask(faults: &[Fault], is: impl Fn(&Fault) -> bool) -> u32 {
+    faults.iter().enumerate().fold(0, |mask, (index, fault)| {
+        mask | u32::from(is(fault)) << index
+    })
+}

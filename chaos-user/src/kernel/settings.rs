@@ -1,0 +1,66 @@
+//! What the programs are told as they load.
+
+use anyhow::Result;
+use bytemuck::Zeroable;
+use chaos_ebpf::{MAX_NAME_PATTERNS, NamePattern, Settings, Standing};
+
+use super::requirements;
+use crate::experiment::{Fault, When};
+use crate::faults::matchers::mask;
+use crate::faults::{needs_plaintext, spares_trigger};
+use crate::target::Roster;
+
+/// Deeper than any real process tree.
+const GENERATIONS: u32 = 24;
+
+pub fn settings(
+    faults: &[Fault],
+    port: u16,
+    roster: &Roster,
+    has_framing: bool,
+) -> Result<Settings> {
+    let layouts = requirements::layouts()?;
+    let mut settings = Settings {
+        port,
+        own_pid: std::process::id(),
+        token: fastrand::u32(..),
+        rule_count: faults.len() as u32,
+        task: layouts.task()?,
+        framing: has_framing.into(),
+        minds_tls: (has_framing || faults.iter().any(needs_plaintext)).into(),
+        after_rules: mask(faults, |fault| {
+            matches!(fault.trigger.when, When::AfterStatement | When::AfterCommit)
+        }),
+        sparing_rules: mask(faults, spares_trigger),
+        ..Settings::zeroed()
+    };
+    if has_framing {
+        settings.probes = layouts.probes()?;
+    }
+    describe_target(roster, &mut settings);
+    Ok(settings)
+}
+
+/// Lets the kernel know a newcomer by itself, so that its very first packet can be hit.
+/// Those that it cannot know, it reports, and user space decides a moment later.
+fn describe_target(roster: &Roster, settings: &mut Settings) {
+    settings.generations = if roster.finder.follows_children() {
+        GENERATIONS
+    } else {
+        1
+    };
+    settings.named = if roster.chooses_all() {
+        Standing::CHOSEN
+    } else {
+        Standing::UNDECIDED
+    };
+    let simple = roster.finder.names().iter().filter_map(|pattern| {
+        let start = pattern.as_str().trim_end_matches('*');
+        let is_plain = glob::Pattern::escape(start) == start;
+        NamePattern::new(start.as_bytes(), start != pattern.as_str()).filter(|_| is_plain)
+    });
+    for (index, pattern) in simple.take(MAX_NAME_PATTERNS).enumerate() {
+        settings.names[index] = pattern;
+        settings.name_count += 1;
+    }
+}

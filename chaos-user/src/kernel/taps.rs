@@ -1,0 +1,215 @@
+//! Decides who reads a TLS connection's plaintext, and attaches the probes for it.
+//!
+//! The kernel holds a handshake until this is done, so probes cost nothing until TLS shows up,
+//! and still miss no statement.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use chaos_ebpf::{Connection, Tap};
+
+use super::injector::Injector;
+use super::leftover::{Leftover, StrikeOff};
+use super::maps::Plain;
+use super::notice::Notice;
+use super::now;
+use super::tracked::Tracked;
+use crate::experiment::Probes;
+use crate::faults::{needs_plaintext, stops_backends};
+use crate::target::symbols::{FileId, file_id, function_offsets, mapped_code};
+use crate::target::{Process, Servers};
+
+/// Each function, with the programs for it. Those for a return come first, and those that
+/// start the reading last, so that no call is half seen.
+const SERVER: [(&str, &[&str]); 3] = [
+    ("secure_write", &["pgchaos_server_writes"]),
+    (
+        "be_tls_read",
+        &["pgchaos_server_has_read", "pgchaos_server_reads"],
+    ),
+    ("be_tls_open_server", &["pgchaos_server_opens"]),
+];
+const AGENT: [(&str, &[&str]); 5] = [
+    ("BIO_write", &["pgchaos_agent_encrypts"]),
+    (
+        "SSL_read",
+        &["pgchaos_agent_has_read", "pgchaos_agent_reads"],
+    ),
+    (
+        "SSL_read_ex",
+        &["pgchaos_agent_has_read", "pgchaos_agent_reads_ex"],
+    ),
+    (
+        "SSL_write",
+        &["pgchaos_agent_has_written", "pgchaos_agent_writes"],
+    ),
+    (
+        "SSL_write_ex",
+        &["pgchaos_agent_has_written", "pgchaos_agent_writes"],
+    ),
+];
+
+/// A server that has probes claims its connections by itself, so a look serves this long.
+const LOOK_LASTS: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Taps {
+    pub choice: Probes,
+    /// The files that have been looked into, with the functions that got probes.
+    probed: HashMap<(FileId, &'static str), Vec<&'static str>>,
+    servers: Option<(Duration, Servers)>,
+    server_probed_at: Option<Duration>,
+    promises: Vec<StrikeOff>,
+}
+
+impl Taps {
+    /// A look at this host's servers that was taken at `since` or later.
+    pub fn servers(&mut self, since: Duration) -> &mut Servers {
+        self.servers.take_if(|(taken, _)| *taken < since);
+        &mut self
+            .servers
+            .get_or_insert_with(|| (now(), Servers::find()))
+            .1
+    }
+
+    /// No backend is stopped any more, and none can be.
+    pub fn discharge(&mut self) {
+        self.promises.drain(..).for_each(|strike_off| strike_off());
+    }
+}
+
+impl Injector {
+    /// For a connection whose handshake is held, since `at`.
+    pub(super) fn tap(&mut self, cookie: u64, at: Duration) {
+        let Some(connection) = self.tracked.get(&cookie).cloned() else {
+            return;
+        };
+        let would_have_claimed = self
+            .taps
+            .server_probed_at
+            .is_none_or(|probed| probed < connection.born);
+        let is_first = self.taps.servers.is_none();
+        let since = if would_have_claimed && !is_first {
+            at.saturating_sub(LOOK_LASTS)
+        } else {
+            at
+        };
+        let tap = self.choose_tap(&connection, since);
+        if let Err(error) = self.maps.taps.insert(cookie, Plain(tap), 0) {
+            self.notices.push(Notice::Doubt(format!(
+                "a TLS connection could not be read: {error}"
+            )));
+        }
+    }
+
+    /// For a connection that was open already, and may stay silent until a fault is due.
+    pub(super) fn examine_encryption(
+        &mut self,
+        connection: &Tracked,
+        entry: &mut Connection,
+        since: Duration,
+    ) {
+        let route = connection.route;
+        let uses_tls = self
+            .taps
+            .servers(since)
+            .uses_tls(route.client, route.server);
+        if uses_tls == Some(true) {
+            entry.tls.encrypted = 1;
+            self.note_encrypted();
+        } else if uses_tls.is_none() && self.faults.iter().any(needs_plaintext) {
+            self.notices.push(Notice::Note("some connections were open before the run, and are taken for plaintext until they send something".into()));
+        }
+        if self.has_framing && uses_tls != Some(false) {
+            entry.tls.tap = self.choose_tap(connection, since);
+        }
+    }
+
+    fn choose_tap(&mut self, connection: &Tracked, since: Duration) -> Tap {
+        self.attach_probes(connection, since)
+            .unwrap_or_else(|error| {
+                self.notices.push(Notice::Note(format!(
+                    "cannot attach probes to read TLS: {error:#}"
+                )));
+                Tap::NOBODY
+            })
+    }
+
+    fn attach_probes(&mut self, connection: &Tracked, since: Duration) -> Result<Tap> {
+        anyhow::ensure!(
+            Process::sees_the_hosts_pids(),
+            "pgchaos is in a PID namespace of its own"
+        );
+        let route = connection.route;
+        if self.taps.choice == Probes::Auto
+            && let Some(backend) = self
+                .taps
+                .servers(since)
+                .backend_despite_nat(route.client, route.server)
+            && self.probe_server(&PathBuf::from(format!("/proc/{backend}/exe")))?
+        {
+            return Ok(Tap::SERVER);
+        }
+        let mut functions = Vec::new();
+        for (file, path) in mapped_code(connection.pid) {
+            functions.extend(self.probe(file, &path, &AGENT)?);
+        }
+        if !functions.contains(&"BIO_write")
+            || !functions.iter().any(|name| name.starts_with("SSL_write"))
+        {
+            return Ok(Tap::NOBODY);
+        }
+        self.maps.tapped.insert(connection.pid, 1, 0)?;
+        self.note_agent_tap();
+        Ok(Tap::AGENT)
+    }
+
+    fn probe_server(&mut self, program: &Path) -> Result<bool> {
+        let Some(file) = file_id(program) else {
+            return Ok(false);
+        };
+        let is_new = !self.taps.probed.contains_key(&(file, SERVER[0].0));
+        if is_new && self.faults.iter().any(stops_backends) {
+            self.taps.promises.push(
+                self.ledger
+                    .record(&Leftover::StoppedBackends { program: file })?,
+            );
+        }
+        let is_complete = self.probe(file, program, &SERVER)?.len() == SERVER.len();
+        if is_new {
+            self.taps.server_probed_at = Some(now());
+        }
+        Ok(is_complete)
+    }
+
+    /// Attaches to those of `points` that the file has, once, and gives their names.
+    fn probe(
+        &mut self,
+        file: FileId,
+        path: &Path,
+        points: &[(&'static str, &[&str])],
+    ) -> Result<Vec<&'static str>> {
+        let key = (file, points[0].0);
+        if let Some(functions) = self.taps.probed.get(&key) {
+            return Ok(functions.clone());
+        }
+        // Should this fail halfway, a second try must not attach anything twice.
+        self.taps.probed.insert(key, Vec::new());
+        let names: Vec<_> = points.iter().map(|&(function, _)| function).collect();
+        let offsets = function_offsets(path, &names);
+        for (function, programs) in points {
+            for (&offset, program) in offsets
+                .get(function)
+                .into_iter()
+                .flat_map(|offset| programs.iter().map(move |program| (offset, program)))
+            {
+                self.programs.probe(program, path, offset)?;
+            }
+        }
+        let functions: Vec<_> = offsets.into_keys().collect();
+        self.taps.probed.insert(key, functions.clone());
+        Ok(functions)
+    }
+}
