@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::finding::A_DATABASE;
 use super::{Finding, Outcome, Story};
 use crate::history::Phase;
 
@@ -15,8 +16,9 @@ pub fn check(story: &Story) -> Outcome {
         .filter(|invariant| invariant.phase == Phase::After)
         .peekable();
     if after.peek().is_none() {
-        return Outcome::skipped("a database that answers: `dsn` under [postgres], or --dsn");
+        return Outcome::skipped(A_DATABASE);
     }
+    let only_hit = (story.hits.len() == 1).then(|| story.hits[0].strike);
     let findings = after.filter(|invariant| invariant.rows > 0).map(|invariant| {
         let before = story.invariants.iter().find(|other| other.phase == Phase::Before && other.sql == invariant.sql);
         let rows_before = before.map_or(0, |before| before.rows);
@@ -27,10 +29,7 @@ pub fn check(story: &Story) -> Outcome {
             evidence: json!({ "sql": invariant.sql, "rows": invariant.rows, "rows_before": rows_before, "sample": invariant.sample }),
             cure: "Make the writes that keep it true in one transaction, and let a constraint enforce it.",
 ..Finding::default()
-        }
+        }.after(story, only_hit)
     });
-    Outcome {
-        findings: findings.collect(),
-        ..Outcome::default()
-    }
+    findings.collect()
 }

@@ -32,7 +32,7 @@ pub fn check(story: &Story) -> Outcome {
         let cause = first
             .after
             .map_or("though no fault had hit it".into(), |hit| {
-                format!("after the {}", story.describe(hit))
+                format!("after {}", story.mishap(hit))
             });
         let summary = format!("{name} {how} at {}, {cause}", clock(first.at));
         // With `restart`, exiting is the agent's way to recover.
@@ -42,10 +42,12 @@ pub fn check(story: &Story) -> Outcome {
             outcome.findings.push(Finding {
                 kind: "crashed-agent",
                 summary,
+                agents: vec![name.clone()],
+                at: Some(first.at),
                 evidence: json!({ "agent": name, "at": first.at, "code": first.code, "signal": first.signal }),
                 cure: "Catch connection errors and reconnect. If a supervisor restarts it in production, set `restart = true`.",
 ..Finding::default()
-            });
+            }.after(story, first.after));
         }
     }
     outcome

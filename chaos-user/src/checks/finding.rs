@@ -2,6 +2,10 @@
 
 use serde::Serialize;
 
+use super::story::{Story, Strike};
+
+pub const A_DATABASE: &str = "a database that answers: `dsn` under [postgres], or --dsn";
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
     pub kind: &'static str,
@@ -22,6 +26,8 @@ pub struct Finding {
 pub struct Outcome {
     pub findings: Vec<Finding>,
     pub notes: Vec<String>,
+    /// What keeps it from saying that all was well.
+    pub doubts: Vec<String>,
     /// What would enable a check that lacked its evidence.
     pub skipped: Option<String>,
 }
@@ -29,7 +35,7 @@ pub struct Outcome {
 #[derive(Clone, Debug, Serialize)]
 pub struct CheckResult {
     pub kind: &'static str,
-    /// `passed`, `failed` or `skipped`.
+    /// `passed`, `failed`, `allowed` or `skipped`.
     pub status: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs: Option<String>,
@@ -39,6 +45,28 @@ impl Outcome {
     pub fn skipped(needs: impl Into<String>) -> Self {
         Self {
             skipped: Some(needs.into()),
+            ..Self::default()
+        }
+    }
+}
+
+impl Finding {
+    /// Names the hit that came before it.
+    pub(super) fn after(self, story: &Story, strike: Option<Strike>) -> Self {
+        let Some(strike) = strike else { return self };
+        Self {
+            fault: Some(strike.fault),
+            hit_at: Some(strike.at),
+            statement: story.hits[strike.index].statement.clone(),
+            ..self
+        }
+    }
+}
+
+impl FromIterator<Finding> for Outcome {
+    fn from_iter<T: IntoIterator<Item = Finding>>(findings: T) -> Self {
+        Self {
+            findings: findings.into_iter().collect(),
             ..Self::default()
         }
     }

@@ -2,24 +2,50 @@
 //!
 //! A check is one file with a function of the [`Story`], and one line in [`CHECKS`].
 
+mod abandoned;
+mod broken_correlation;
 mod broken_invariant;
 mod crashed_agent;
 mod duplicate_execution;
 mod finding;
+mod hung_agent;
+mod leaked_transaction;
+mod log_pattern;
+mod lost_write;
+mod orphaned_lock;
+mod pool_exhaustion;
+mod reconnect;
+mod retry_storm;
+mod settle;
 mod slow_recovery;
 mod story;
+mod stuck_task;
 #[cfg(test)]
 mod tests;
 mod verdict;
+mod words;
 
 pub use finding::{CheckResult, Finding, Outcome};
+pub use reconnect::Reconnects;
+pub use settle::{has_lingering_tasks, is_worth_waiting};
 pub use story::Story;
-pub use verdict::{Judgement, judge};
+pub use verdict::judge;
+
+type Check = fn(&Story) -> Outcome;
 
 /// By the kind of finding that each makes.
-const CHECKS: [(&str, fn(&Story) -> Outcome); 4] = [
+const CHECKS: [(&str, Check); 13] = [
     ("duplicate-execution", duplicate_execution::check),
-    ("broken-invariant", broken_invariant::check),
+    ("lost-write", lost_write::check),
+    ("stuck-task", stuck_task::check),
+    ("orphaned-lock", orphaned_lock::check),
+    ("retry-storm", retry_storm::check),
+    ("leaked-transaction", leaked_transaction::check),
+    ("hung-agent", hung_agent::check),
     ("crashed-agent", crashed_agent::check),
     ("slow-recovery", slow_recovery::check),
+    ("pool-exhaustion", pool_exhaustion::check),
+    ("broken-correlation", broken_correlation::check),
+    ("broken-invariant", broken_invariant::check),
+    ("log-pattern", log_pattern::check),
 ];

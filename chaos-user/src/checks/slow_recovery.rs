@@ -1,69 +1,106 @@
-//! An agent that took longer than `[expect] recover_within` to be answered again.
+//! An agent that took more time, or more attempts, than `[expect]` gives it to be answered again.
 
 use serde_json::json;
 
-use super::story::{Outage, Strike};
+use super::story::{AgentStory, Outage, Strike};
+use super::words::span;
 use super::{Finding, Outcome, Story};
-use crate::experiment::Kind;
 
 pub fn check(story: &Story) -> Outcome {
-    let Some(limit) = story.plan.expect.recover_within else {
-        return Outcome {
-            notes: still_down(story),
-            ..Outcome::skipped("`recover_within` under [expect]")
-        };
+    let expect = &story.plan.expect;
+    let mut outcome = match (expect.recover_within, expect.recover_within_attempts) {
+        (None, None) => {
+            Outcome::skipped("`recover_within` or `recover_within_attempts` under [expect]")
+        }
+        _ => {
+            let agents = story.agents.iter();
+            agents
+                .filter_map(|(name, agent)| {
+                    too_slow(story, name, agent).or_else(|| too_many_attempts(story, name, agent))
+                })
+                .collect()
+        }
     };
-    let mut outcome = Outcome::default();
-    for (name, agent) in &story.agents {
-        let timed = agent.outages.iter().filter_map(|outage| {
-            Some((outage, outage.hit?, time_taken(story, outage, outage.hit?)))
-        });
-        let Some((outage, hit, took)) = timed
-            .max_by(|a, b| a.2.total_cmp(&b.2))
-            .filter(|&(.., took)| took > limit.as_secs_f64())
-        else {
-            continue;
-        };
-        let what = if outage.until.is_some() {
-            format!("took {took:.2} s to recover")
-        } else {
-            format!("had not recovered after {took:.2} s")
-        };
-        outcome.findings.push(Finding {
-            kind: "slow-recovery",
-            summary: format!("{name} {what} from the {}; the limit is {}", story.describe(hit), humantime::format_duration(limit)),
-            evidence: json!({ "agent": name, "fault": hit.fault, "seconds": took, "recovered": outage.until.is_some() }),
-            cure: "Put timeouts on connecting and on each query, and cap the backoff.",
-..Finding::default()
-        });
-    }
     if outcome.findings.is_empty() {
-        outcome.notes = still_down(story);
+        let down = story
+            .agents
+            .iter()
+            .filter(|(_, agent)| agent.ailment().is_some());
+        outcome.notes = down
+            .map(|(name, _)| format!("{name} had not recovered when the run ended"))
+            .collect();
     }
     outcome
 }
 
-/// The clock starts once the agent needs the database and the fault lets it have it.
-fn time_taken(story: &Story, outage: &Outage, hit: Strike) -> f64 {
-    let fault = &story.plan.faults[hit.fault];
-    let lifted = if fault.kind.ends_connections() || fault.kind == Kind::Refuse {
-        hit.at
-    } else {
-        let fault_ended = story.faults[hit.fault].ended.unwrap_or(story.now);
-        fault.hold.map_or(fault_ended, |hold| {
-            fault_ended.min(hit.at + hold.as_secs_f64())
-        })
+fn too_slow(story: &Story, name: &str, agent: &AgentStory) -> Option<Finding> {
+    let limit = story.plan.expect.recover_within?;
+    let timed = agent
+        .outages
+        .iter()
+        .filter_map(|outage| Some((outage, outage.hit?, time_taken(story, outage, outage.hit?))));
+    let (outage, hit, took) = timed
+        .max_by(|a, b| a.2.total_cmp(&b.2))
+        .filter(|&(.., took)| took > limit.as_secs_f64())?;
+    let what = match outage.until {
+        Some(_) => format!("took {took:.2} s to recover"),
+        None => format!("had not recovered after {took:.2} s"),
     };
-    outage.until.or(story.settled).unwrap_or(story.now) - outage.from.max(lifted)
+    let finding = Finding {
+        kind: "slow-recovery",
+        summary: format!(
+            "{name} {what} from the {}; the limit is {}",
+            story.describe(hit),
+            span(limit)
+        ),
+        agents: vec![name.into()],
+        at: Some(outage.from),
+        evidence: json!({ "agent": name, "fault": hit.fault, "seconds": took, "recovered": outage.until.is_some() }),
+        cure: "Put timeouts on connecting and on each query, and cap the backoff.",
+        ..Finding::default()
+    };
+    Some(finding.after(story, Some(hit)))
 }
 
-fn still_down(story: &Story) -> Vec<String> {
-    let down = story.agents.iter().filter(|(_, agent)| {
-        agent
-            .outages
-            .last()
-            .is_some_and(|outage| outage.until.is_none() && outage.hit.is_some())
+fn too_many_attempts(story: &Story, name: &str, agent: &AgentStory) -> Option<Finding> {
+    let limit = story.plan.expect.recover_within_attempts?;
+    let counted = agent.outages.iter().filter_map(|outage| {
+        Some((
+            outage,
+            outage.first_hit?,
+            attempts_taken(story, agent, outage),
+        ))
     });
-    down.map(|(name, _)| format!("{name} had not recovered when the run ended"))
-        .collect()
+    let (outage, hit, attempts) = counted
+        .max_by_key(|&(.., attempts)| attempts)
+        .filter(|&(.., attempts)| attempts > limit as usize)?;
+    let what = match outage.until {
+        Some(_) => format!("took {attempts} attempts to recover"),
+        None => format!("had not recovered after {attempts} attempts"),
+    };
+    let finding = Finding {
+        kind: "slow-recovery",
+        summary: format!(
+            "{name} {what} from the {}; the limit is {limit}",
+            story.describe(hit)
+        ),
+        agents: vec![name.into()],
+        at: Some(outage.from),
+        evidence: json!({ "agent": name, "fault": hit.fault, "attempts": attempts, "recovered": outage.until.is_some() }),
+        cure: "Back off between attempts, so that a few of them span the outage.",
+        ..Finding::default()
+    };
+    Some(finding.after(story, Some(hit)))
+}
+
+/// The clock starts once the agent needs the database and the fault lets it have it.
+pub fn time_taken(story: &Story, outage: &Outage, hit: Strike) -> f64 {
+    outage.until.unwrap_or(story.end()) - outage.from.max(story.way_clear(hit))
+}
+
+/// Those that failed and the one that got in; a pool's further connections are not retries.
+pub fn attempts_taken(story: &Story, agent: &AgentStory, outage: &Outage) -> usize {
+    let attempts = || agent.attempts(outage.from, outage.until.unwrap_or(story.end()));
+    attempts().filter(|it| !it.was_answered).count()
+        + usize::from(attempts().any(|it| it.was_answered))
 }

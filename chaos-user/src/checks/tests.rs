@@ -102,7 +102,7 @@ fn only_this_runs_duplicates_count() {
     let judgement = judged(&[RESET, QUEUE], vec![before, hit(1.0), after]);
     assert_eq!(
         judgement.findings[0].summary,
-        "2 tasks took effect more than once: 2, 3"
+        "2 tasks ran more than once: 2, 3; task 2 ran 3 times, after the reset at 00:01.000 hit agent-1"
     );
 }
 

@@ -1,9 +1,10 @@
 //! Runs the checks, and weighs what they and the run itself say.
 
-use super::{CHECKS, CheckResult, Finding, Story};
+use super::abandoned::hides_the_end;
+use super::{CHECKS, CheckResult, Finding, Reconnects, Story};
 use crate::experiment::{Connections, Fault, Selector, When};
 use crate::faults::Pattern;
-use crate::history::Verdict;
+use crate::history::{Verdict, clock};
 
 pub struct Judgement {
     pub verdict: Verdict,
@@ -13,18 +14,28 @@ pub struct Judgement {
     pub notes: Vec<String>,
     /// Why the run cannot say "held", findings aside.
     pub doubts: Vec<String>,
+    pub reconnects: Reconnects,
 }
 
 /// An abort outranks a finding, since the run was cut short; a finding outranks a doubt, since
 /// what was seen was seen.
 pub fn judge(story: &Story) -> Judgement {
     let (mut findings, mut checks, mut notes) = (Vec::new(), Vec::new(), story.notes.clone());
+    let mut doubts = doubts(story);
+    weigh_blindness(story, &mut notes, &mut doubts);
     // Without a fault, what goes wrong says nothing about the hypothesis.
     for (kind, check) in CHECKS.into_iter().filter(|_| story.armed.is_some()) {
         let outcome = check(story);
+        let is_allowed = story
+            .plan
+            .expect
+            .allow
+            .iter()
+            .any(|allowed| allowed == kind);
         let status = match (&outcome.skipped, outcome.findings.is_empty()) {
             (Some(_), _) => "skipped",
             (None, true) => "passed",
+            (None, false) if is_allowed => "allowed",
             (None, false) => "failed",
         };
         checks.push(CheckResult {
@@ -32,7 +43,17 @@ pub fn judge(story: &Story) -> Judgement {
             status,
             needs: outcome.skipped,
         });
-        findings.extend(outcome.findings);
+        if is_allowed {
+            notes.extend(
+                outcome
+                    .findings
+                    .iter()
+                    .map(|finding| format!("allowed {kind}: {}", finding.summary)),
+            );
+        } else {
+            findings.extend(outcome.findings);
+            doubts.extend(outcome.doubts);
+        }
         notes.extend(outcome.notes);
     }
     if story.faults.iter().all(|fault| fault.connections == 0) {
@@ -44,7 +65,8 @@ pub fn judge(story: &Story) -> Judgement {
         checks.clear();
     }
 
-    let doubts = doubts(story);
+    let reconnects = Reconnects::of(story);
+    notes.extend(reconnects.notes());
     let (verdict, exit) = if story.aborted.is_some() {
         (Verdict::Aborted, 3)
     } else if !findings.is_empty() {
@@ -62,6 +84,37 @@ pub fn judge(story: &Story) -> Judgement {
         checks,
         notes,
         doubts,
+        reconnects,
+    }
+}
+
+/// A gap is only a note if nothing that the observer is there to see could have come and gone in it.
+fn weigh_blindness(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<String>) {
+    for blind in story
+        .backends
+        .blind
+        .iter()
+        .filter(|_| story.armed.is_some())
+    {
+        let lost = format!("the observer lost the database at {}", clock(blind.from));
+        let Some(until) = blind.until else {
+            doubts.push(format!("{lost}, for good: {}", blind.why));
+            continue;
+        };
+        let mut hits = story.hits_between(None, 0.0, until);
+        let hid_an_orphan = hits.any(|hit| {
+            hides_the_end(story.kind_of(hit)) && (blind.from..until).contains(&story.lifted(hit))
+        });
+        let list = if hid_an_orphan {
+            &mut *doubts
+        } else {
+            &mut *notes
+        };
+        list.push(format!(
+            "{lost}, for {:.1} s: {}",
+            until - blind.from,
+            blind.why
+        ));
     }
 }
 

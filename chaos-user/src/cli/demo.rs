@@ -1,6 +1,7 @@
 //! `pgchaos demo`: two swarms, the same faults.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -130,6 +131,7 @@ fn plan(style: &str, seed: u32) -> Result<Plan> {
     plan.queue = Some(Queue {
         tasks: Some(swarm::TASKS_SQL.into()),
         executions: Some(swarm::EXECUTIONS_SQL.into()),
+        longest_task: Some(Duration::from_secs(1)),
         ..Queue::default()
     });
     Ok(plan)

@@ -1,10 +1,23 @@
-//! What pgchaos sees from outside the blast radius: the database, and the agents' health.
+//! What pgchaos sees from outside the blast radius: the database, and the agents' health and output.
 
 mod abort;
+mod backends;
 mod database;
+mod literals;
+mod observer;
+mod output;
 pub mod probe;
+mod queue;
+mod tasks;
 mod vitals;
+mod writes;
 
 pub use abort::AbortWindow;
 pub use database::Database;
+pub use literals::mask_literals;
+pub use observer::Observer;
+pub use output::{Ear, Listener};
+pub use queue::live_owners;
+pub use tasks::TaskTable;
 pub use vitals::{Headcount, Vitals};
+pub use writes::Believed;

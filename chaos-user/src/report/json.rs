@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::checks::{CheckResult, Finding, Story, judge};
+use crate::checks::{CheckResult, Finding, Reconnects, Story, judge};
 use crate::history::{FORMAT, HealthState, Verdict, counted};
 
 #[derive(Debug, Serialize)]
@@ -20,6 +20,7 @@ pub struct Report {
     pub aborted: Option<String>,
     pub faults: Vec<FaultReport>,
     pub agents: Vec<AgentReport>,
+    pub reconnects: Reconnects,
     pub findings: Vec<Finding>,
     pub checks: Vec<CheckResult>,
     pub notes: Vec<String>,
@@ -94,6 +95,7 @@ impl Report {
             aborted: story.aborted.clone(),
             faults: faults.collect(),
             agents: agents.collect(),
+            reconnects: judgement.reconnects,
             findings: judgement.findings,
             checks: judgement.checks,
             notes: judgement.notes,

@@ -5,54 +5,63 @@ use anyhow::{Context, Result};
 use super::log::Log;
 use crate::experiment::Plan;
 use crate::history::{Event, Phase};
-use crate::observe::Database;
+use crate::observe::{Database, TaskTable, live_owners};
 
 const SAMPLE_ROWS: usize = 10;
 
-/// Gives the queries that failed.
-pub async fn gather(
-    database: &Database,
-    plan: &Plan,
-    phase: Phase,
-    log: &mut Log,
-) -> Vec<anyhow::Error> {
-    let mut answers: Vec<Result<Event>> = Vec::new();
+pub async fn gather(database: &Database, plan: &Plan, phase: Phase) -> Vec<Result<Event>> {
+    let mut answers = Vec::new();
     if let Some(sql) = plan
         .queue
         .as_ref()
         .and_then(|queue| queue.executions.as_ref())
     {
-        let counted = database
-            .executions(sql)
-            .await
-            .context("the query `executions` under [queue] failed");
-        answers.push(counted.map(|(total, repeated)| Event::Executions {
+        let counted = database.executions(sql).await;
+        let event = counted.map(|(total, repeated)| Event::Executions {
             phase,
             total,
             repeated,
-        }));
+        });
+        answers.push(event.context("the query `executions` under [queue] failed"));
     }
     for sql in &plan.expect.no_rows {
-        let rows = database
-            .rows(sql, SAMPLE_ROWS)
-            .await
-            .with_context(|| format!("the query `{sql}` under [expect] failed"));
-        answers.push(rows.map(|mut rows| {
-            rows.sample
-                .iter_mut()
-                .flatten()
-                .flatten()
-                .for_each(|value| *value = log.scrubbed(value));
-            Event::Invariant {
-                phase,
-                sql: log.scrubbed(sql),
-                rows: rows.count,
-                sample: rows.sample,
-            }
-        }));
+        let rows = database.rows(sql, SAMPLE_ROWS).await;
+        let event = rows.map(|rows| Event::Invariant {
+            phase,
+            sql: sql.clone(),
+            rows: rows.count,
+            sample: rows.sample,
+        });
+        answers.push(event.with_context(|| format!("the query `{sql}` under [expect] failed")));
     }
     answers
-        .into_iter()
-        .filter_map(|answer| answer.map(|event| log.record(event)).err())
-        .collect()
+}
+
+/// Tries the queries that are first needed later, so that a mistake in one costs no run.
+pub async fn rehearse(database: &Database, plan: &Plan) -> Vec<anyhow::Error> {
+    let (queue, mut errors) = (plan.queue.clone().unwrap_or_default(), Vec::new());
+    if let Some(sql) = &queue.tasks {
+        errors.extend(TaskTable::read(database, sql).await.err());
+    }
+    if let Some(sql) = &queue.live_owners {
+        errors.extend(live_owners(database, sql).await.err());
+    }
+    if let Some(sql) = &plan.events.writes {
+        errors.extend(
+            database
+                .rows(sql, 0)
+                .await
+                .context("the query `writes` under [events] failed")
+                .err(),
+        );
+    }
+    errors
+}
+
+pub fn scrubbed(mut event: Event, log: &Log) -> Event {
+    if let Event::Invariant { sql, sample, .. } = &mut event {
+        let texts = sample.iter_mut().flatten().flatten().chain([sql]);
+        texts.for_each(|text| *text = log.scrubbed(text));
+    }
+    event
 }

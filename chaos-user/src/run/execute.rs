@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use super::log::Log;
 use super::session::Session;
 use super::swarm::Swarm;
+use super::witnesses::Witnesses;
 use super::{Ended, Mode, Options, Signals, evidence, gates};
 use crate::experiment::{Dsn, Plan, Probe, Refusal, Selector, Server, Setup};
 use crate::history::{Event, Phase, Writer};
@@ -127,6 +128,7 @@ async fn conduct(
             return Ok(None);
         }
     };
+    let witnesses = Witnesses::call(plan, options.mode, dsn.as_ref())?;
     let mut swarm = None;
     let roster = match &plan.target.selector {
         Selector::Command(started) => {
@@ -138,7 +140,12 @@ async fn conduct(
                 .out
                 .clone()
                 .filter(|_| options.mode == Mode::Experiment);
-            swarm = Some(Swarm::new(started.clone(), agents_dsn, logs));
+            swarm = Some(Swarm::new(
+                started.clone(),
+                agents_dsn,
+                logs,
+                witnesses.ear(),
+            ));
             let parent = hierarchy
                 .get(&sandbox.prepare_agents(started.count)?)
                 .context("the agents' cgroup is gone")?;
@@ -169,6 +176,7 @@ async fn conduct(
         roster,
         swarm,
         probe,
+        witnesses,
         sandbox,
         log,
         signals,
@@ -217,7 +225,14 @@ async fn prepare_database(
     };
     set_up.context("the setup failed").map_err(refused)?;
     if let Some(database) = &database {
-        let errors = evidence::gather(database, plan, Phase::Before, log).await;
+        let mut errors = evidence::rehearse(database, plan).await;
+        for answer in evidence::gather(database, plan, Phase::Before).await {
+            errors.extend(
+                answer
+                    .map(|event| log.record(evidence::scrubbed(event, log)))
+                    .err(),
+            );
+        }
         // Agents that are yet to start may make their own tables.
         let mut errors = errors
             .into_iter()

@@ -67,6 +67,16 @@ impl Log {
         self.story.take(record);
     }
 
+    /// A time of [`now`]'s clock, as the history gives it.
+    pub fn time_of(&self, at: Duration) -> f64 {
+        at.saturating_sub(self.began.0).as_secs_f64()
+    }
+
+    /// For questions about how long nothing has happened.
+    pub fn bring_story_up_to_now(&mut self) {
+        self.story.now = self.time_of(now());
+    }
+
     pub fn note(&mut self, text: &str) {
         self.once(text, |text| Event::Note { text });
     }

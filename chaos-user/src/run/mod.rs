@@ -1,13 +1,19 @@
 //! The one engine: it takes a plan through every stage, to a report.
 
+mod agents;
+mod baseline;
 mod evidence;
 mod execute;
 mod gates;
+mod health;
 mod log;
+mod notices;
 mod phases;
 mod session;
+mod settle;
 mod signals;
 mod swarm;
+mod witnesses;
 
 use std::path::PathBuf;
 

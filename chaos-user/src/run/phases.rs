@@ -7,19 +7,12 @@ use anyhow::{Context, Result};
 
 use super::session::Session;
 use super::swarm::Swarm;
-use super::{Mode, evidence, gates};
+use super::{Mode, gates};
 use crate::experiment::{Connections, Fault};
 use crate::faults::{Pattern, Step};
-use crate::history::{Event, Phase, counted};
+use crate::history::{Event, counted};
 use crate::kernel::{LEASE, now};
 use crate::observe::Database;
-
-/// How long started agents get to connect before the faults begin without them.
-const TIME_TO_CONNECT: Duration = Duration::from_secs(5);
-const TIME_TO_LOG_IN: Duration = Duration::from_secs(1);
-
-/// An agent is healthy at its first answer, before it has redone what the fault interrupted.
-const TIME_TO_CATCH_UP: Duration = Duration::from_secs(1);
 
 impl Session<'_> {
     /// Gives the status of the started command, if any.
@@ -45,16 +38,16 @@ impl Session<'_> {
             self.settle(database.as_ref()).await?;
         }
         self.count_losses()?;
-        if let Some(database) = database.as_ref().filter(|_| has_armed) {
-            for error in evidence::gather(database, self.plan, Phase::After, self.log).await {
-                self.log.doubt(&format!("{error:#}"));
-            }
+        if has_armed {
+            self.take_last_look(database.as_ref()).await?;
         }
         Ok(self.stop_agents().await)
     }
 
     async fn inject(&mut self) -> Result<()> {
         let arms_first = self.arms_before_starting();
+        self.wait_for(Duration::MAX, |session| session.witnesses.have_begun())
+            .await?;
         if !arms_first {
             self.swarm.iter_mut().for_each(Swarm::start_all);
         }
@@ -110,77 +103,6 @@ impl Session<'_> {
     /// An abort condition is left to run its window, since exited agents may be what it is for.
     fn has_nothing_to_hit(&self) -> bool {
         self.abort.is_none() && self.swarm.as_ref().is_some_and(Swarm::is_finished)
-    }
-
-    /// False if the faults must not begin.
-    async fn watch_baseline(&mut self, agents_start_later: bool) -> Result<bool> {
-        let ends = now() + self.plan.baseline;
-        if self.swarm.is_some() {
-            if agents_start_later {
-                return Ok(true);
-            }
-            self.wait_for(Duration::MAX, |session| {
-                !session.swarm.as_ref().is_some_and(Swarm::is_starting)
-            })
-            .await?;
-            let patience = now() + TIME_TO_CONNECT;
-            self.wait_for(patience, |session| session.vitals.have_all_connected())
-                .await?;
-            self.wait_for(patience.min(now() + TIME_TO_LOG_IN), |session| {
-                session.vitals.have_all_been_answered()
-            })
-            .await?;
-            self.wait_for(patience, |session| {
-                session.probe.is_none() || session.probe_passes == Some(true)
-            })
-            .await?;
-        }
-        self.phase = ("baseline", Some(ends));
-        self.wait_for(ends, |_| false).await?;
-        self.wait_for(Duration::MAX, |session| {
-            session.probe.is_none() || session.probe_passes.is_some()
-        })
-        .await?;
-        if self.must_stop {
-            return Ok(false);
-        }
-        let Some(ailment) = self.baseline_ailment() else {
-            return Ok(true);
-        };
-        self.log.doubt(&format!(
-            "the baseline was unhealthy, so nothing was injected: {ailment}"
-        ));
-        Ok(false)
-    }
-
-    fn baseline_ailment(&self) -> Option<String> {
-        let count = self.headcount();
-        let crashed = self.log.story.agents.iter().find(|(_, agent)| {
-            agent
-                .exits
-                .iter()
-                .any(|exit| exit.signal.is_some() || exit.code.is_some_and(|code| code != 0))
-        });
-        let is_failing = count.unhealthy > 0
-            && (count.healthy == 0
-                || self
-                    .abort
-                    .as_ref()
-                    .is_some_and(|abort| abort.holds_for(count)));
-        if self.probe_passes == Some(false) {
-            Some("the health check fails".into())
-        } else if let Some((name, _)) = crashed.filter(|_| count.unhealthy > 0) {
-            Some(format!(
-                "{name} exited with a failure; its output is in {name}.log"
-            ))
-        } else {
-            is_failing.then(|| {
-                format!(
-                    "{} exited or got no answer from the server",
-                    counted(count.unhealthy as u64, "agent")
-                )
-            })
-        }
     }
 
     fn take_steps(&mut self, began: Duration, now: Duration) -> Result<()> {
@@ -244,48 +166,6 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn settle(&mut self, database: Option<&Database>) -> Result<()> {
-        let plan = self.plan;
-        if let Some((database, sql)) = database.zip(
-            plan.queue
-                .as_ref()
-                .and_then(|queue| queue.expire_leases.as_ref()),
-        ) && let Err(error) = self.meanwhile(database.execute_script(sql)).await?
-        {
-            self.log
-                .doubt(&format!("`expire_leases` under [queue] failed: {error:#}"));
-        }
-        // An agent cannot be called slow before its time is up.
-        let ends = now()
-            + plan.settle.max(
-                plan.expect
-                    .recover_within
-                    .map_or(Duration::ZERO, |limit| limit + limit / 20),
-            );
-        self.phase = ("settling", Some(ends));
-        let is_well = |session: &Self| match session.probe {
-            Some(_) => session.probe_passes == Some(true),
-            None => session.vitals.have_recovered(
-                session
-                    .swarm
-                    .as_ref()
-                    .is_none_or(|swarm| swarm.started.restart),
-            ),
-        };
-        self.wait_for(ends, is_well).await?;
-        if plan.queue.is_some() || !plan.expect.no_rows.is_empty() || self.swarm.is_some() {
-            self.wait_for(ends.min(now() + TIME_TO_CATCH_UP), |session| {
-                session.swarm.as_ref().is_some_and(Swarm::is_finished)
-            })
-            .await?;
-            self.wait_for(ends, is_well).await?;
-        }
-        self.log.record(Event::Settled {
-            recovered: is_well(self),
-        });
-        Ok(())
-    }
-
     fn count_losses(&mut self) -> Result<()> {
         let totals = self.injector.totals()?;
         if totals.lost_events > 0 {
@@ -321,7 +201,7 @@ impl Session<'_> {
         swarm.status
     }
 
-    async fn wait_for(
+    pub async fn wait_for(
         &mut self,
         deadline: Duration,
         condition: impl Fn(&Self) -> bool,
@@ -333,7 +213,7 @@ impl Session<'_> {
     }
 
     /// Keeps the loop turning while `work` is done.
-    async fn meanwhile<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
+    pub async fn meanwhile<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
         let mut work = std::pin::pin!(work);
         loop {
             tokio::select! {

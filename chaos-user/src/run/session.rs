@@ -1,29 +1,27 @@
 //! The run's loop. One turn waits for whatever comes next, and deals with it.
 
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::mpsc;
 
+use super::agents::CENSUS_INTERVAL;
 use super::log::Log;
+use super::notices::Standing;
 use super::swarm::Swarm;
+use super::witnesses::Witnesses;
 use super::{Mode, Signals, gates};
 use crate::experiment::Plan;
 use crate::faults::Schedule;
-use crate::history::{Event, HealthState};
-use crate::kernel::{Activity, Hit, Injector, Notice, now};
+use crate::history::Event;
+use crate::kernel::{Injector, now};
 use crate::observe::{AbortWindow, Headcount, Vitals};
 use crate::sandbox::Sandbox;
-use crate::target::{AgentId, Cgroup, Change, Roster};
+use crate::target::{Cgroup, Roster};
 
 /// Between renewals of the lease, heartbeats, and looks at the stop file.
 const TICK: Duration = Duration::from_millis(250);
-
-/// Looking for newcomers takes at most this part of the time, within these bounds.
-const CENSUS_SHARE: u32 = 200;
-const CENSUS_INTERVAL: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(1));
 
 pub struct Session<'run> {
     pub plan: &'run Plan,
@@ -37,6 +35,9 @@ pub struct Session<'run> {
     pub schedule: Schedule,
     pub vitals: Vitals,
     pub probe: Option<mpsc::Receiver<(bool, String)>>,
+    pub witnesses: Witnesses,
+    /// The open connections of which the history has more to learn.
+    pub standings: HashMap<u64, Standing>,
     pub probe_passes: Option<bool>,
     pub abort: Option<AbortWindow>,
     /// Faults may be live: the lease is renewed, and the abort condition counts.
@@ -48,9 +49,9 @@ pub struct Session<'run> {
     /// What the live line calls this part of the run, and when that ends at the latest.
     pub phase: (&'static str, Option<Duration>),
     pub attaching_took: Duration,
-    own_cgroup: Option<Cgroup>,
+    pub own_cgroup: Option<Cgroup>,
     next_tick: Duration,
-    next_census: Duration,
+    pub next_census: Duration,
 }
 
 impl<'run> Session<'run> {
@@ -62,6 +63,7 @@ impl<'run> Session<'run> {
         mut roster: Roster,
         swarm: Option<Swarm>,
         probe: Option<mpsc::Receiver<(bool, String)>>,
+        witnesses: Witnesses,
         sandbox: &'run Sandbox,
         log: &'run mut Log,
         signals: &'run mut Signals,
@@ -98,6 +100,8 @@ impl<'run> Session<'run> {
             roster,
             swarm,
             probe,
+            witnesses,
+            standings: HashMap::new(),
             attaching_took,
             own_cgroup,
         };
@@ -120,6 +124,7 @@ impl<'run> Session<'run> {
             .flatten()
             .fold(deadline.min(self.next_tick), Duration::min);
         let (swarm, probe) = (&mut self.swarm, &mut self.probe);
+        let mut testimony = Vec::new();
         tokio::select! {
             biased;
             signal = self.signals.next() => {
@@ -129,12 +134,15 @@ impl<'run> Session<'run> {
             Some((agent, status)) = async { swarm.as_mut()?.next_exit().await } => self.note_exit(agent, status),
             Some((passes, detail)) = async { probe.as_mut()?.recv().await } => self.note_probe(passes, &detail),
             () = self.injector.wait() => {}
+            events = self.witnesses.next() => testimony = events,
             () = tokio::time::sleep(wake.saturating_sub(now())) => {}
         }
         if now() >= self.next_tick {
             self.tick()?;
         }
+        // The kernel's news comes first: it has times of its own, and the rest may follow from it.
         self.catch_up();
+        self.note_testimony(testimony);
         if let Some(swarm) = &mut self.swarm {
             if !self.must_leave
                 && let Some((agent, pid)) = swarm.start_one_due(self.sandbox)?
@@ -146,64 +154,6 @@ impl<'run> Session<'run> {
         }
         self.weigh_abort();
         Ok(())
-    }
-
-    /// Deals with what the kernel has reported so far.
-    pub fn catch_up(&mut self) {
-        self.injector.attend(&mut self.roster);
-        let (joined, left): (Vec<_>, Vec<_>) = self
-            .roster
-            .take_changes()
-            .into_iter()
-            .partition(|change| matches!(change, Change::Joined(_)));
-        // Started agents join when they start. The others leave first, to make room.
-        for change in left
-            .into_iter()
-            .chain(joined)
-            .filter(|_| self.swarm.is_none())
-            .collect::<Vec<_>>()
-        {
-            match change {
-                Change::Joined(agent) => {
-                    self.join(agent, self.roster.agent(agent).pids.first().copied())
-                }
-                Change::Left(agent) => self.leave(agent, None),
-            }
-        }
-        for notice in self.injector.take_notices() {
-            match notice {
-                Notice::Activity {
-                    agent,
-                    connection,
-                    at,
-                    what,
-                } => self.note_activity(agent, connection, at, what),
-                Notice::Hit(hit) => self.note_hit(hit),
-                Notice::Note(text) => self.log.note(&text),
-                Notice::Doubt(text) => self.log.doubt(&text),
-            }
-        }
-    }
-
-    /// `[health]` speaks for every agent at once.
-    pub fn headcount(&self) -> Headcount {
-        let watched = self.vitals.count();
-        let all = (watched.healthy + watched.unhealthy + watched.unknown).max(1);
-        match (&self.probe, self.probe_passes) {
-            (None, _) => watched,
-            (_, None) => Headcount {
-                unknown: all,
-                ..Headcount::default()
-            },
-            (_, Some(true)) => Headcount {
-                healthy: all,
-                ..Headcount::default()
-            },
-            (_, Some(false)) => Headcount {
-                unhealthy: all,
-                ..Headcount::default()
-            },
-        }
     }
 
     fn tick(&mut self) -> Result<()> {
@@ -249,173 +199,5 @@ impl<'run> Session<'run> {
             self.must_stop = true;
             self.must_leave |= self.sandbox.lapsed() && self.swarm.is_some();
         }
-    }
-
-    fn take_census(&mut self) -> Result<()> {
-        let began = now();
-        match self.roster.refresh() {
-            Ok(()) => self
-                .injector
-                .follow(&mut self.roster, self.own_cgroup.as_ref())?,
-            Err(refusal) if !self.must_stop => self.abort_because(refusal.to_string()),
-            Err(_) => {}
-        }
-        self.injector.reconcile();
-        self.next_census =
-            now() + ((now() - began) * CENSUS_SHARE).clamp(CENSUS_INTERVAL.0, CENSUS_INTERVAL.1);
-        self.catch_up();
-        Ok(())
-    }
-
-    fn weigh_abort(&mut self) {
-        self.update_abort(now());
-        if self.is_armed
-            && !self.must_stop
-            && let Some(abort) = self
-                .abort
-                .as_ref()
-                .filter(|abort| abort.due().is_some_and(|due| due <= now()))
-        {
-            self.abort_because(abort.reason());
-        }
-    }
-
-    fn update_abort(&mut self, at: Duration) {
-        let count = self.headcount();
-        if self.is_armed
-            && let Some(holds) = self
-                .abort
-                .as_mut()
-                .and_then(|abort| abort.update(count, at))
-        {
-            self.log.record_at(at, Event::AbortCondition { holds });
-        }
-    }
-
-    fn abort_because(&mut self, reason: String) {
-        self.log.record(Event::Aborted { reason });
-        self.must_stop = true;
-    }
-
-    fn name(&self, agent: AgentId) -> String {
-        self.roster.agent(agent).name.clone()
-    }
-
-    fn join(&mut self, id: AgentId, pid: Option<u32>) {
-        let replaces = self
-            .vitals
-            .join(id, self.swarm.is_none())
-            .map(|replaced| self.name(replaced));
-        self.log.record(Event::AgentJoined {
-            agent: self.name(id),
-            pid,
-            chosen: self.roster.agent(id).chosen,
-            replaces,
-        });
-    }
-
-    pub fn leave(&mut self, id: AgentId, status: Option<ExitStatus>) {
-        let (code, signal) = (
-            status.and_then(|status| status.code()),
-            status.and_then(|status| status.signal()),
-        );
-        let stopped = self.must_leave || self.swarm.is_some() && self.sandbox.lapsed();
-        self.log.record(Event::AgentExited {
-            agent: self.name(id),
-            code,
-            signal,
-            stopped,
-        });
-        if !stopped {
-            let change = self.vitals.exit(id);
-            self.note_health(id, change, now());
-        }
-    }
-
-    fn note_exit(&mut self, agent: AgentId, status: ExitStatus) {
-        // The hit that it died of comes first.
-        self.catch_up();
-        self.leave(agent, Some(status));
-        if let Some(swarm) = self
-            .swarm
-            .as_mut()
-            .filter(|swarm| swarm.started.restart && !self.sandbox.lapsed())
-        {
-            swarm.restart_later(agent, self.sandbox);
-        }
-    }
-
-    fn note_probe(&mut self, healthy: bool, detail: &str) {
-        if self.probe_passes.replace(healthy) != Some(healthy) {
-            self.log.record(Event::SwarmHealth {
-                healthy,
-                detail: self.log.scrubbed(detail),
-            });
-        }
-    }
-
-    fn note_activity(&mut self, id: AgentId, connection: u64, at: Duration, what: Activity) {
-        match what {
-            Activity::Opened { existing, .. } => self.log.record_at(
-                at,
-                Event::ConnectionOpened {
-                    connection,
-                    agent: self.name(id),
-                    existing,
-                    client: None,
-                },
-            ),
-            Activity::Closed => self.log.record_at(
-                at,
-                Event::ConnectionClosed {
-                    connection,
-                    agent: self.name(id),
-                },
-            ),
-            _ => {}
-        }
-        let change = self.vitals.note(id, what, at);
-        self.note_health(id, change, at);
-    }
-
-    fn note_health(&mut self, id: AgentId, change: Option<HealthState>, at: Duration) {
-        if let Some(state) = change {
-            self.log.record_at(
-                at,
-                Event::AgentHealth {
-                    agent: self.name(id),
-                    state,
-                },
-            );
-            self.update_abort(at);
-        }
-    }
-
-    fn note_hit(&mut self, hit: Hit) {
-        let Hit {
-            fault,
-            connection,
-            client,
-            server,
-            ..
-        } = hit;
-        let (kind, firing) = (
-            self.plan.faults[fault].kind.name().into(),
-            self.schedule.firing(fault, hit.counted),
-        );
-        self.log.record_at(
-            hit.at,
-            Event::Hit {
-                fault,
-                kind,
-                firing,
-                agent: self.name(hit.agent),
-                connection,
-                client,
-                server,
-                statement: None,
-                outcome: None,
-            },
-        );
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,6 +11,7 @@ use tokio::task::JoinSet;
 
 use crate::experiment::{Dsn, Started};
 use crate::kernel::now;
+use crate::observe::Ear;
 use crate::sandbox::{Launch, Output, Sandbox};
 use crate::target::AgentId;
 
@@ -21,6 +23,7 @@ pub struct Swarm {
     dsn: Option<Dsn>,
     /// Where their output goes, if not to pgchaos's own streams.
     logs: Option<PathBuf>,
+    ear: Option<Ear>,
     running: JoinSet<(AgentId, std::io::Result<ExitStatus>)>,
     /// In the order of their times.
     waiting: VecDeque<(Duration, AgentId)>,
@@ -29,11 +32,17 @@ pub struct Swarm {
 }
 
 impl Swarm {
-    pub fn new(started: Started, dsn: Option<Dsn>, logs: Option<PathBuf>) -> Self {
+    pub fn new(
+        started: Started,
+        dsn: Option<Dsn>,
+        logs: Option<PathBuf>,
+        ear: Option<Ear>,
+    ) -> Self {
         Self {
             started,
             dsn,
             logs,
+            ear,
             running: JoinSet::new(),
             waiting: VecDeque::new(),
             status: None,
@@ -65,7 +74,12 @@ impl Swarm {
         };
         let number = agent as u32 + 1;
         let output = self.logs.as_ref().map_or(Output::Inherit, |logs| {
-            Output::File(logs.join(format!("agent-{number}.log")))
+            let (name, ear) = (format!("agent-{number}"), self.ear.clone());
+            let path = logs.join(format!("{name}.log"));
+            Output::File(
+                path,
+                Arc::new(move |line| ear.iter().for_each(|ear| ear.hear(&name, line))),
+            )
         });
         let Started { argv, folder, .. } = &self.started;
         let mut child = sandbox.spawn_agent(&Launch {

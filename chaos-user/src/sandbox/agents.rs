@@ -11,7 +11,7 @@ use tokio::process::Child;
 use tokio::sync::oneshot;
 
 use super::cgroup::Cgroup;
-use super::output::{copy_scrubbed, secrets};
+use super::output::{Tap, copy_scrubbed, secrets};
 use super::{Sandbox, launch};
 use crate::experiment::Dsn;
 
@@ -27,12 +27,12 @@ pub struct Launch<'a> {
     pub output: Output,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Output {
     /// The agent shares our standard streams and our place on the terminal.
     Inherit,
-    /// Its stdout and stderr are appended to this file, without passwords.
-    File(PathBuf),
+    /// Its stdout and stderr are appended to this file, without passwords, and shown to the tap.
+    File(PathBuf, Tap),
 }
 
 impl Sandbox {
@@ -50,10 +50,10 @@ impl Sandbox {
         let environment = launch::environment(launch.dsn);
         launch::point_at_database(&mut command, &environment);
         command.env("PGCHAOS_AGENT", agent_name(launch.number));
-        if let Output::File(path) = &launch.output {
+        if let Output::File(path, tap) = &launch.output {
             // Ctrl-C is for pgchaos, which rolls back before it stops the agents.
             command.process_group(0);
-            self.redirect(&mut command, path, secrets(&environment))?;
+            self.redirect(&mut command, path, secrets(&environment), tap.clone())?;
         }
         launch::confine(
             &mut command,
@@ -97,7 +97,13 @@ impl Sandbox {
 
     /// One pipe for both streams keeps their order. A thread copies it, so that neither a talkative
     /// agent nor a slow disk holds up the run loop.
-    fn redirect(&self, command: &mut Command, path: &Path, secrets: Vec<String>) -> Result<()> {
+    fn redirect(
+        &self,
+        command: &mut Command,
+        path: &Path,
+        secrets: Vec<String>,
+        tap: Tap,
+    ) -> Result<()> {
         let file = self.invoker.append(path)?;
         let (reader, writer) = std::io::pipe().context("cannot make a pipe; raise `ulimit -n`")?;
         // Otherwise the agent could not open /dev/stderr.
@@ -112,7 +118,7 @@ impl Sandbox {
         std::thread::Builder::new()
             .name("agent-output".into())
             .spawn(move || {
-                if let Err(error) = copy_scrubbed(reader, file, &secrets) {
+                if let Err(error) = copy_scrubbed(reader, file, &secrets, &*tap) {
                     tracing::warn!("{} is incomplete: {error}", path.display());
                 }
                 let _nobody_waits = copying.send(());

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -15,6 +16,9 @@ use crate::experiment::{Dsn, scrub};
 const LONGEST_LINE: u64 = 256 * 1024;
 const TAIL_BYTES: u64 = 8 * 1024;
 const TAIL_LINES: usize = 12;
+
+/// Is shown each line, on the thread that copies it.
+pub type Tap = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// The passwords that a program started with `environment` may print.
 pub fn secrets(environment: &[(String, String)]) -> Vec<String> {
@@ -31,7 +35,12 @@ pub fn secrets(environment: &[(String, String)]) -> Vec<String> {
 }
 
 /// Copies `from` to its end, a line at a time so that no password straddles two reads.
-pub fn copy_scrubbed(from: impl Read, mut to: impl Write, secrets: &[String]) -> io::Result<()> {
+pub fn copy_scrubbed(
+    from: impl Read,
+    mut to: impl Write,
+    secrets: &[String],
+    tap: &dyn Fn(&str),
+) -> io::Result<()> {
     let overlap = secrets.iter().map(String::len).max().unwrap_or(0);
     let mut from = BufReader::new(from);
     let mut line = Vec::new();
@@ -50,6 +59,9 @@ pub fn copy_scrubbed(from: impl Read, mut to: impl Write, secrets: &[String]) ->
         );
         // Reading goes on after a failed write: a full disk must not stall or kill the agent.
         outcome = outcome.and(to.write_all(&clean));
+        if !clean.is_empty() {
+            tap(&String::from_utf8_lossy(&clean));
+        }
         if read == 0 {
             return outcome;
         }
@@ -122,7 +134,7 @@ mod tests {
 
     fn copied(from: impl Read) -> Vec<u8> {
         let mut to = Vec::new();
-        copy_scrubbed(from, &mut to, &[SECRET.into()]).unwrap();
+        copy_scrubbed(from, &mut to, &[SECRET.into()], &|_| {}).unwrap();
         to
     }
 

@@ -109,7 +109,7 @@ impl Database {
         Ok(tally.summary())
     }
 
-    async fn fold<T: Default>(
+    pub(super) async fn fold<T: Default>(
         &self,
         sql: &str,
         add: impl Fn(&mut T, &SimpleQueryRow),

@@ -30,7 +30,7 @@ pub async fn run(agent: &Agent) -> ! {
     let mut failures = 0;
     loop {
         if let Ok(Ok(mut client)) = tokio::time::timeout(CONNECT_LIMIT, agent.connect()).await {
-            while step(&mut client, &agent.name).await.is_ok() {
+            while step(&mut client, agent).await.is_ok() {
                 failures = 0;
             }
         }
@@ -41,7 +41,8 @@ pub async fn run(agent: &Agent) -> ! {
     }
 }
 
-async fn step(client: &mut Client, name: &str) -> Result<(), Error> {
+async fn step(client: &mut Client, agent: &Agent) -> Result<(), Error> {
+    let name = &agent.name;
     let Some(claimed) = client
         .query_typed_opt(CLAIM, &[(&name, Type::TEXT)])
         .await?
@@ -50,6 +51,7 @@ async fn step(client: &mut Client, name: &str) -> Result<(), Error> {
         return Ok(());
     };
     let task: i64 = claimed.get(0);
+    agent.report("task_started", task);
     sleep(WORK).await;
     let transaction = client.transaction().await?;
     transaction
@@ -58,7 +60,9 @@ async fn step(client: &mut Client, name: &str) -> Result<(), Error> {
     transaction
         .execute_typed(MARK_DONE, &[(&task, Type::INT8)])
         .await?;
-    transaction.commit().await
+    transaction.commit().await?;
+    agent.report("task_completed", task);
+    Ok(())
 }
 
 /// Half of the pause is chance, so that agents that were cut together do not come back together.

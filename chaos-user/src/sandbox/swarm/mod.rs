@@ -7,11 +7,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde_json::json;
 use tokio_postgres::{Client, Config, Error, NoTls};
 
 pub const SCHEMA: &str = include_str!("schema.sql");
 pub const EXECUTIONS_SQL: &str = "select task_id from effects";
-pub const TASKS_SQL: &str = "select id, state, owner from tasks";
+/// It is asked several times a second, so it leaves out the thousands that are yet to be claimed.
+pub const TASKS_SQL: &str = "select id, state, owner from tasks where state <> 'pending'";
 
 const WORK: Duration = Duration::from_millis(20);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -51,6 +53,12 @@ fn work(style: Style) -> Result<std::convert::Infallible> {
 }
 
 impl Agent {
+    fn report(&self, event: &str, task: i64) {
+        let correlation = format!("order-{task}");
+        let line = json!({ "event": event, "task_id": task, "agent_id": self.name, "correlation_id": correlation });
+        println!("{line}");
+    }
+
     async fn connect(&self) -> Result<Client, Error> {
         let (client, connection) = self.database.connect(NoTls).await?;
         tokio::spawn(async {

@@ -18,7 +18,7 @@ pub async fn run(agent: &Agent) -> ! {
     let mut in_hand = None;
     loop {
         if let Ok(client) = agent.connect().await {
-            while step(&client, &agent.name, &mut in_hand).await.is_ok() {}
+            while step(&client, agent, &mut in_hand).await.is_ok() {}
             if let Some(task) = in_hand {
                 eprintln!("task {task} failed; reconnecting to do it again");
             }
@@ -26,7 +26,8 @@ pub async fn run(agent: &Agent) -> ! {
     }
 }
 
-async fn step(client: &Client, name: &str, in_hand: &mut Option<i64>) -> Result<(), Error> {
+async fn step(client: &Client, agent: &Agent, in_hand: &mut Option<i64>) -> Result<(), Error> {
+    let name = &agent.name;
     if in_hand.is_none() {
         let claimed = client
             .query_typed_opt(CLAIM, &[(&name, Type::TEXT)])
@@ -37,6 +38,7 @@ async fn step(client: &Client, name: &str, in_hand: &mut Option<i64>) -> Result<
         sleep(POLL_INTERVAL).await;
         return Ok(());
     };
+    agent.report("task_started", task);
     client
         .execute_typed(RECORD_EFFECT, &[(&task, Type::INT8), (&name, Type::TEXT)])
         .await?;
@@ -44,6 +46,7 @@ async fn step(client: &Client, name: &str, in_hand: &mut Option<i64>) -> Result<
     client
         .execute_typed(MARK_DONE, &[(&task, Type::INT8)])
         .await?;
+    agent.report("task_completed", task);
     *in_hand = None;
     Ok(())
 }

@@ -1,0 +1,101 @@
+//! An agent that is alive and has stopped: it waits for an answer for ever, or never tries again.
+
+use serde_json::json;
+
+use super::story::{AgentStory, Connection, Strike};
+use super::{Finding, Outcome, Story, pool_exhaustion};
+use crate::experiment::Kind;
+use crate::history::clock;
+
+/// Without `hung_after`: the longest wait for one answer, which common timeouts stay within.
+const LONGEST_WAIT: f64 = 65.0;
+/// And the longest time without an attempt, at the end of the run. The default `settle` covers it.
+const LONGEST_SILENCE: f64 = 9.5;
+/// And the longest wait on a connection that the fault has let go.
+const GRACE: f64 = 2.0;
+
+pub fn check(story: &Story) -> Outcome {
+    let hung = story.agents.iter().filter_map(|(name, agent)| {
+        let (hit, since, seconds, what, cure) = match waiting(story, agent) {
+            Some((hit, since, seconds)) => (hit, since, seconds, "waited for an answer", "Put a deadline on each query, and close the connection when it passes. TCP's own timeouts do not fire while the other end acknowledges."),
+            None => {
+                let (hit, since) = silent(story, name, agent)?;
+                (hit, since, story.end() - since, "was alive and made no attempt to connect", "Reconnect after every connection error, in the background tasks too; or exit, and let a supervisor restart the agent.")
+            }
+        };
+        let finding = Finding {
+            kind: "hung-agent",
+            summary: format!("{name} {what} for {seconds:.1} s from {}, after {}", clock(since), story.mishap(hit)),
+            agents: vec![name.clone()],
+            at: Some(since),
+            evidence: json!({ "agent": name, "state": what, "since": since, "seconds": seconds }),
+            cure,
+            ..Finding::default()
+        };
+        Some(finding.after(story, Some(hit)))
+    });
+    hung.collect()
+}
+
+fn limit(story: &Story, default: f64) -> f64 {
+    story
+        .plan
+        .expect
+        .hung_after
+        .map_or(default, |limit| limit.as_secs_f64())
+}
+
+/// The hit, the start and the length of its longest wait, if that was too long.
+fn waiting(story: &Story, agent: &AgentStory) -> Option<(Strike, f64, f64)> {
+    let end = story.end();
+    let waits = agent.connections.iter().filter_map(|connection| {
+        let hit = connection.hit.filter(|&hit| story.silences(hit))?;
+        let (since, seconds) = connection.longest_wait(end)?;
+        let is_too_long = seconds > limit(story, LONGEST_WAIT)
+            || story.plan.expect.hung_after.is_none()
+                && agent.ailment().is_some()
+                && outlasts_the_fault(story, connection, hit);
+        is_too_long.then_some((hit, since, seconds))
+    });
+    waits.max_by(|a, b| a.2.total_cmp(&b.2))
+}
+
+fn outlasts_the_fault(story: &Story, connection: &Connection, hit: Strike) -> bool {
+    let lifted = story.lifted(hit);
+    connection.waiting_at(story.end()).is_some_and(|since| {
+        // TCP's pause between retransmissions has grown to about the length of the silence.
+        let is_backing_off = matches!(story.kind_of(hit), Kind::Blackhole { .. } | Kind::Vanish);
+        let pause = if is_backing_off {
+            (lifted - since).max(0.0)
+        } else {
+            0.0
+        };
+        story.end() > lifted.max(since) + pause + GRACE
+    })
+}
+
+/// The hit, and since when the agent has done nothing about it, if that is too long.
+fn silent(story: &Story, name: &str, agent: &AgentStory) -> Option<(Strike, f64)> {
+    let (outage, hit) = agent.ailment().filter(|_| agent.gone.is_none())?;
+    let end = story.end();
+    let is_in_play = |it: &Connection| {
+        it.ended().is_none_or(|ended| ended > end) && (it.hit.is_some() || it.opened >= outage.from)
+    };
+    if agent.connections.iter().any(is_in_play)
+        || pool_exhaustion::shrunk(story, name, agent).is_some()
+    {
+        return None;
+    }
+    let last_sign = agent
+        .connections
+        .iter()
+        .filter_map(Connection::ended)
+        .filter(|&ended| ended <= end);
+    let since = last_sign.fold(outage.from, f64::max);
+    // One that was still backing off has a pause of its own to go by.
+    let longest_pause = agent
+        .attempts(outage.from, end)
+        .last()
+        .map_or(0.0, |last| last.opened - outage.from);
+    (end - since > limit(story, LONGEST_SILENCE + 2.0 * longest_pause)).then_some((hit, since))
+}

@@ -1,0 +1,57 @@
+//! A lock that the server went on holding for a connection whose agent had lost it.
+
+use serde_json::json;
+
+use super::abandoned::{Abandoned, overdue, unobserved};
+use super::words::{MOST_CASES, distinct, one_or_many};
+use super::{Finding, Outcome, Story};
+
+pub fn check(story: &Story) -> Outcome {
+    if let Some(skipped) = unobserved(story) {
+        return skipped;
+    }
+    let (limit, mut outcome) = (story.plan.expect.locks_freed_within, Outcome::default());
+    let orphans = overdue(
+        story,
+        |holding| !holding.backend.locks.is_empty(),
+        ("locks_freed_within", limit),
+        &mut outcome,
+    );
+    let Some(longest) = orphans.first() else {
+        return outcome;
+    };
+    let backend = &longest.holding.backend;
+    let sentence = format!(
+        "backend {} held {} {}",
+        backend.pid,
+        backend.locks.join(" and "),
+        longest.tell(story, limit)
+    );
+    let pids: Vec<_> = orphans
+        .iter()
+        .map(|it| it.holding.backend.pid.to_string())
+        .collect();
+    let finding = Finding {
+        kind: "orphaned-lock",
+        summary: one_or_many(&pids, "backends held locks for dead connections", sentence),
+        agents: distinct(orphans.iter().map(|it| it.agent)),
+        at: Some(longest.since),
+        evidence: json!({ "backends": orphans.iter().take(MOST_CASES).map(Abandoned::evidence).collect::<Vec<_>>() }),
+        cure: match (backend.state.as_str(), backend.transaction_age) {
+            ("active", _) => {
+                "Set statement_timeout, or client_connection_check_interval, so that a statement does not outlive its client."
+            }
+            (_, Some(_)) => {
+                "Set idle_in_transaction_session_timeout, and tcp_keepalives_idle on the server."
+            }
+            (_, None) => {
+                "Set idle_session_timeout on the lock's connection and ping it, set tcp_keepalives_idle on the server, or use a lease in place of the lock."
+            }
+        },
+        ..Finding::default()
+    };
+    outcome
+        .findings
+        .push(finding.after(story, Some(longest.hit)));
+    outcome
+}

@@ -1,0 +1,124 @@
+//! An agent left with fewer connections and no work done, or a server left with no free slot.
+
+use serde_json::json;
+
+use super::story::{AgentStory, Strike};
+use super::{Finding, Outcome, Story};
+use crate::history::clock;
+
+/// How long the work must have stood still, or the server have been full.
+const GRACE: f64 = 2.0;
+
+pub struct Shrunk {
+    before: usize,
+    after: usize,
+    hit: Strike,
+    /// When it last worked or tried to connect.
+    since: f64,
+}
+
+pub fn check(story: &Story) -> Outcome {
+    let pools = story.agents.iter().filter_map(|(name, agent)| {
+        let Shrunk { before, after, hit, since } = shrunk(story, name, agent).filter(|it| it.is_overdue(story))?;
+        let seconds = story.end() - since;
+        let finding = Finding {
+            kind: "pool-exhaustion",
+            summary: format!("{name} was left with {after} of its {before} connections after the {}, and for {seconds:.1} s neither worked nor tried to connect", story.describe(hit)),
+            agents: vec![name.clone()],
+            at: Some(since),
+            evidence: json!({ "agent": name, "connections_before": before, "connections_after": after, "seconds": seconds }),
+            cure: "Give a connection's slot back on every path, errors included, and put a timeout on taking one from the pool.",
+            ..Finding::default()
+        };
+        Some(finding.after(story, Some(hit)))
+    });
+    pools.chain(server_full(story)).collect()
+}
+
+impl Shrunk {
+    pub fn has_stood_still(&self, story: &Story) -> bool {
+        story.end() - self.since > GRACE / 4.0
+    }
+
+    fn is_overdue(&self, story: &Story) -> bool {
+        story.end() - self.since.max(story.rolled_back.unwrap_or(story.now)) >= GRACE
+    }
+}
+
+/// A pool that refills only on demand is no finding, so there must be work that it leaves undone.
+pub fn shrunk(story: &Story, name: &str, agent: &AgentStory) -> Option<Shrunk> {
+    let (first, hit, end) = (agent.strikes.first()?, agent.last_hit?, story.end());
+    let open_at = |at: f64| {
+        let answered = agent
+            .connections
+            .iter()
+            .filter(|it| it.was_answered && it.opened < at);
+        answered
+            .filter(|it| it.ended().is_none_or(|ended| ended >= at))
+            .count()
+    };
+    let (before, after) = (open_at(first.at).max(open_at(hit.at)), open_at(end));
+    if agent.gone.is_some() || before < 2 || after >= before {
+        return None;
+    }
+    let tasks = &story.tasks;
+    let own_work = tasks
+        .last_work
+        .iter()
+        .filter(|(worker, _)| story.agent_called(worker) == Some(name));
+    let worked = own_work
+        .map(|(_, &at)| at)
+        .reduce(f64::max)
+        .or(tasks.last_progress);
+    let leaves_work =
+        worked.is_some() && tasks.counts.pending > 0 && (after == 0 || tasks.counts.running == 0);
+    let attempts = agent.attempts(first.at, end).last();
+    let is_cut_off = after == 0
+        && agent
+            .ailment()
+            .is_some_and(|(outage, _)| attempts.is_none_or(|last| last.opened < outage.from));
+    let since = [worked, attempts.map(|last| last.opened)]
+        .into_iter()
+        .flatten()
+        .fold(hit.at, f64::max);
+    (leaves_work || is_cut_off).then_some(Shrunk {
+        before,
+        after,
+        hit,
+        since,
+    })
+}
+
+fn server_full(story: &Story) -> Option<Finding> {
+    let is_intended = story
+        .plan
+        .faults
+        .iter()
+        .any(|fault| fault.kind.name() == "exhaust");
+    let first_hit = story.hits.first()?.strike.at;
+    let sampled = story.backends.sampled?;
+    let (full, seconds) = story.backends.full.iter().find_map(|full| {
+        let from = if is_intended {
+            full.from.max(story.rolled_back?)
+        } else {
+            full.from
+        };
+        let seconds = full.until.unwrap_or(sampled) - from;
+        (full.from > first_hit && seconds >= GRACE).then_some((full, seconds))
+    })?;
+    let hit = story.last_hit_before(None, full.from)?;
+    let finding = Finding {
+        kind: "pool-exhaustion",
+        summary: format!(
+            "all {} of the server's connection slots were taken for {seconds:.1} s from {}, after the {}",
+            full.slots,
+            clock(full.from),
+            story.describe(hit)
+        ),
+        at: Some(full.from),
+        evidence: json!({ "slots": full.slots, "seconds": seconds }),
+        cure: "Close a connection before replacing it, cap the pools, and set idle_session_timeout or tcp_keepalives_idle so that the server drops dead ones.",
+        ..Finding::default()
+    };
+    Some(finding.after(story, Some(hit)))
+}

@@ -1,0 +1,216 @@
+//! How each agent noticed a fault and came back. This is part of `report.json`.
+
+mod pauses;
+
+use serde::Serialize;
+
+pub use self::pauses::Backoff;
+use super::Story;
+use super::slow_recovery::{attempts_taken, time_taken};
+use super::story::{AgentStory, Connection, Outage, Strike};
+use super::words::some_of;
+use crate::experiment::Kind;
+use crate::history::clock;
+
+/// An event loop closes a dead socket within this. Later, it was found dead when it was next used.
+const AT_ONCE: f64 = 0.1;
+/// Agents that get back in within this of each other come as one.
+const TOGETHER: f64 = 0.02;
+const SMALLEST_HERD: usize = 3;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Reconnects {
+    /// Those that a fault hit.
+    pub agents: Vec<Reconnect>,
+    pub herd: Option<Herd>,
+}
+
+/// Times are in seconds, and with several outages they are the worst.
+#[derive(Clone, Debug, Serialize)]
+pub struct Reconnect {
+    pub agent: String,
+    pub outages: usize,
+    pub recovered: bool,
+    pub noticed_by: Noticed,
+    /// From the hit.
+    pub time_to_notice: Option<f64>,
+    /// From when it needed the database and the fault let it have it.
+    pub time_to_recover: Option<f64>,
+    /// In one outage, and in all.
+    pub attempts: usize,
+    pub total_attempts: usize,
+    /// These are `None` where the attempts were too few to tell.
+    pub backoff: Option<Backoff>,
+    pub jitter: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Noticed {
+    SocketError,
+    NextQuery,
+    OwnTimeout,
+    TcpTimeout,
+    Keepalive,
+    /// The connection outlived the fault.
+    WaitedItOut,
+    Never,
+}
+
+/// Most of the agents that came back did so at one moment.
+#[derive(Clone, Debug, Serialize)]
+pub struct Herd {
+    pub agents: usize,
+    pub at: f64,
+    pub within: f64,
+}
+
+impl Reconnects {
+    pub(super) fn of(story: &Story) -> Self {
+        let hit = story.agents.iter().filter(|(_, agent)| agent.hits > 0);
+        Self {
+            agents: hit
+                .map(|(name, agent)| reconnect(story, name, agent))
+                .collect(),
+            herd: herd(story),
+        }
+    }
+
+    pub(super) fn notes(&self) -> Vec<String> {
+        let note = |what: &str, fits: fn(&Reconnect) -> bool| {
+            let agents: Vec<_> = self
+                .agents
+                .iter()
+                .filter(|it| fits(it))
+                .map(|it| it.agent.clone())
+                .collect();
+            (!agents.is_empty()).then(|| format!("{what}: {}", some_of(&agents)))
+        };
+        let herd = self.herd.as_ref().map(|Herd { agents, at, within }| {
+            format!("{agents} agents came back as a herd, within {:.0} ms at {}; a random pause would spread them", (within * 1e3).ceil(), clock(*at))
+        });
+        let notes = [
+            note(
+                "no backoff, as attempts to connect follow with no pause",
+                |it| it.backoff == Some(Backoff::None),
+            ),
+            note(
+                "no backoff, as the pause between attempts to connect does not grow",
+                |it| it.backoff == Some(Backoff::Fixed),
+            ),
+            note("backoff without jitter", |it| {
+                it.backoff == Some(Backoff::Growing) && it.jitter == Some(false)
+            }),
+            herd,
+        ];
+        notes.into_iter().flatten().collect()
+    }
+}
+
+fn reconnect(story: &Story, name: &str, agent: &AgentStory) -> Reconnect {
+    let outages: Vec<&Outage> = agent
+        .outages
+        .iter()
+        .filter(|outage| outage.hit.is_some())
+        .collect();
+    let attempts: Vec<usize> = outages
+        .iter()
+        .map(|outage| attempts_taken(story, agent, outage))
+        .collect();
+    let recovered = outages.iter().filter(|outage| outage.until.is_some());
+    let times =
+        recovered.filter_map(|outage| Some(time_taken(story, outage, outage.hit?).max(0.0)));
+    let noticings = agent
+        .connections
+        .iter()
+        .filter_map(|it| Some(noticed(story, it, it.hit?)));
+    let slowest = noticings.max_by(|a, b| {
+        let rank = |(how, time): &(Noticed, Option<f64>)| {
+            time.unwrap_or(if *how == Noticed::Never { -2.0 } else { -1.0 })
+        };
+        rank(a).total_cmp(&rank(b))
+    });
+    let (noticed_by, time_to_notice) = slowest.unwrap_or((Noticed::Never, None));
+    let series: Vec<_> = outages
+        .iter()
+        .map(|outage| pauses::between_attempts(story, agent, outage))
+        .collect();
+    let (backoff, jitter) = pauses::judge(&series);
+    Reconnect {
+        agent: name.into(),
+        outages: outages.len(),
+        recovered: agent.ailment().is_none(),
+        noticed_by,
+        time_to_notice,
+        time_to_recover: times.reduce(f64::max),
+        attempts: attempts.iter().copied().max().unwrap_or(0),
+        total_attempts: attempts.iter().sum(),
+        backoff,
+        jitter,
+    }
+}
+
+fn noticed(story: &Story, connection: &Connection, hit: Strike) -> (Noticed, Option<f64>) {
+    let by_the_end = |at: Option<f64>| at.filter(|&at| at <= story.end());
+    let struck = connection.struck.unwrap_or(hit.at);
+    let after = |how, at: f64| (how, Some((at - struck).max(0.0)));
+    let kind = story.kind_of(hit);
+    if kind.ends_connections() && *kind != Kind::Vanish || *kind == Kind::Refuse {
+        return match by_the_end(connection.released) {
+            Some(at)
+                if connection.awaiting || at - struck < AT_ONCE && connection.asked.is_none() =>
+            {
+                after(Noticed::SocketError, at)
+            }
+            Some(at) => after(Noticed::NextQuery, at),
+            None if connection.awaiting || !connection.was_answered => {
+                after(Noticed::SocketError, connection.closed.unwrap_or(struck))
+            }
+            None => (Noticed::Never, None),
+        };
+    }
+    let ended = by_the_end(connection.ended())
+        .filter(|&at| connection.resumed.is_none() || at < story.lifted(hit));
+    match ended {
+        None if connection.resumed.is_some() => (Noticed::WaitedItOut, None),
+        None => (Noticed::Never, None),
+        Some(at) if connection.released_first => after(Noticed::OwnTimeout, at),
+        Some(at) if connection.asked.is_none() => after(Noticed::Keepalive, at),
+        Some(at) if at < story.lifted(hit) => after(Noticed::TcpTimeout, at),
+        Some(at) if connection.awaiting => after(Noticed::SocketError, at),
+        Some(at) => after(Noticed::NextQuery, at),
+    }
+}
+
+/// Chance brings a few together now and then, so most returns must be part of a crowd.
+fn herd(story: &Story) -> Option<Herd> {
+    let returns_of = |agent: &AgentStory| -> Vec<f64> {
+        let ended = agent.outages.iter().filter(|outage| outage.hit.is_some());
+        ended
+            .filter_map(|outage| Some(agent.attempts(outage.from, outage.until?).last()?.opened))
+            .collect()
+    };
+    let each: Vec<_> = story
+        .agents
+        .values()
+        .map(returns_of)
+        .filter(|times| !times.is_empty())
+        .collect();
+    let crowd = SMALLEST_HERD.max((each.len() * 3).div_ceil(4));
+    let mut times = each.concat();
+    times.sort_by(f64::total_cmp);
+    let groups = times.chunk_by(|one, next| next - one < TOGETHER / 2.0);
+    let length = |group: &[f64]| group[group.len() - 1] - group[0];
+    let is_crowd = |group: &&[f64]| {
+        (crowd..=each.len()).contains(&group.len())
+            && length(group) < TOGETHER * (group.len() as f64).sqrt() / 2.0
+    };
+    let crowds: Vec<_> = groups.filter(is_crowd).collect();
+    let largest = crowds.iter().max_by_key(|group| group.len())?;
+    let in_crowds: usize = crowds.iter().map(|group| group.len()).sum();
+    (in_crowds * 2 > times.len()).then(|| Herd {
+        agents: largest.len(),
+        at: largest[0],
+        within: length(largest),
+    })
+}

@@ -1,0 +1,78 @@
+//! What the checks are still waiting to see after the rollback.
+
+use super::abandoned::abandoned;
+use super::{Story, leaked_transaction, pool_exhaustion, stuck_task};
+use crate::history::TaskState;
+
+/// Whether a verdict could still change by `deadline`, a time of the history.
+pub fn is_worth_waiting(story: &Story, deadline: f64) -> bool {
+    tasks_are_open(story, deadline) || backends_are_open(story) || pools_are_short(story)
+}
+
+/// Whether a task has been running since a hit, so that expiring leases could free it.
+pub fn has_lingering_tasks(story: &Story) -> bool {
+    !stuck_task::lingerers(story).is_empty()
+}
+
+fn tasks_are_open(story: &Story, deadline: f64) -> bool {
+    let (tasks, Some(queue)) = (&story.tasks, &story.plan.queue) else {
+        return false;
+    };
+    let Some(sampled) = tasks.sampled else {
+        return false;
+    };
+    let last_change = story
+        .rolled_back
+        .into_iter()
+        .chain(tasks.leases_expired)
+        .fold(0.0, f64::max);
+    let has_workers = story.agents.values().any(|agent| agent.gone.is_none());
+    // Only its next run shows whether a task that was given back takes effect twice.
+    let runs_again = tasks
+        .unfinished
+        .iter()
+        .map(|id| &tasks.all[id])
+        .any(|task| {
+            let is_pending = task.state == Some(TaskState::Pending);
+            (is_pending || task.claims > 1 && sampled - task.changed < 1.0)
+                && story
+                    .hits_between(None, task.first_claim_after, task.changed)
+                    .next()
+                    .is_some()
+        });
+    let lingers = stuck_task::lingerers(story).iter().any(|it| {
+        let is_overdue = it.overdue.is_some_and(|due| due <= sampled);
+        let outlasts_the_run = is_overdue && it.lease_over.is_some_and(|over| over > deadline);
+        // Without a stated limit, whatever frees it gets all of the time that there is.
+        let is_decided = it.is_stuck(sampled) && (queue.longest_task.is_some() || !has_workers);
+        !outlasts_the_run && !is_decided
+    });
+    sampled < last_change || lingers || runs_again && has_workers
+}
+
+fn backends_are_open(story: &Story) -> bool {
+    let backends = &story.backends;
+    let Some(sampled) = backends.sampled else {
+        return false;
+    };
+    let is_blind = backends
+        .blind
+        .last()
+        .is_some_and(|blind| blind.until.is_none());
+    let still_runs = backends
+        .current()
+        .any(|holding| holding.backend.state == "active" && abandoned(story, holding).is_some());
+    is_blind
+        || still_runs
+        || leaked_transaction::forgotten(story)
+            .iter()
+            .any(|it| it.due > sampled)
+}
+
+fn pools_are_short(story: &Story) -> bool {
+    let mut shrunk = story
+        .agents
+        .iter()
+        .filter_map(|(name, agent)| pool_exhaustion::shrunk(story, name, agent));
+    shrunk.any(|pool| pool.has_stood_still(story))
+}

@@ -1,0 +1,126 @@
+//! One agent's part in the story.
+
+use std::collections::HashMap;
+
+use super::{Connection, Strike};
+use crate::history::HealthState;
+
+#[derive(Default)]
+pub struct AgentStory {
+    pub chosen: bool,
+    pub hits: u64,
+    pub strikes: Vec<Strike>,
+    pub last_hit: Option<Strike>,
+    /// The last hit, while no answer has followed it.
+    unanswered_hit: Option<Strike>,
+    pub health: Option<HealthState>,
+    pub outages: Vec<Outage>,
+    pub exits: Vec<Exit>,
+    /// When it exited, unless it has come back.
+    pub gone: Option<f64>,
+    /// In the order of their opening.
+    pub connections: Vec<Connection>,
+    by_cookie: HashMap<u64, usize>,
+}
+
+/// A time for which an agent was unhealthy.
+pub struct Outage {
+    pub from: f64,
+    pub until: Option<f64>,
+    /// The first and the last hit before it ended, if a fault had a part in it.
+    pub first_hit: Option<Strike>,
+    pub hit: Option<Strike>,
+}
+
+/// One that pgchaos did not cause.
+pub struct Exit {
+    pub at: f64,
+    pub code: Option<i32>,
+    pub signal: Option<i32>,
+    pub after: Option<Strike>,
+}
+
+impl AgentStory {
+    pub fn connection(&self, cookie: u64) -> Option<&Connection> {
+        self.connections.get(*self.by_cookie.get(&cookie)?)
+    }
+
+    /// Its attempts to connect between these times.
+    pub fn attempts(&self, from: f64, until: f64) -> impl Iterator<Item = &Connection> {
+        let first = self.connections.partition_point(|it| it.opened < from);
+        let within = self.connections[first..].iter();
+        within
+            .take_while(move |it| it.opened <= until)
+            .filter(|it| !it.existing)
+    }
+
+    /// The outage that a fault began and that has not ended.
+    pub fn ailment(&self) -> Option<(&Outage, Strike)> {
+        let outage = self
+            .outages
+            .last()
+            .filter(|outage| outage.until.is_none())?;
+        Some((outage, outage.hit?))
+    }
+
+    pub(super) fn connection_mut(&mut self, cookie: u64) -> Option<&mut Connection> {
+        self.connections.get_mut(*self.by_cookie.get(&cookie)?)
+    }
+
+    pub(super) fn open(&mut self, cookie: u64, existing: bool, at: f64) {
+        let in_outage = self.ailment().is_some() || self.unanswered_hit.is_some();
+        self.by_cookie.insert(cookie, self.connections.len());
+        self.connections
+            .push(Connection::new(at, existing, in_outage));
+    }
+
+    /// A hit is recorded once its follow-up is done, by when the agent may have exited or even
+    /// recovered. Gives it with the time at which it struck.
+    pub(super) fn take_hit(&mut self, mut strike: Strike, cookie: u64) -> Strike {
+        if let Some(connection) = self.connection_mut(cookie) {
+            let is_its_strike = connection.hit.is_none();
+            strike.at = connection
+                .struck
+                .filter(|_| is_its_strike)
+                .unwrap_or(strike.at);
+            connection.hit = Some(strike);
+        }
+        self.hits += 1;
+        self.strikes.push(strike);
+        self.last_hit = Some(strike);
+        self.unanswered_hit = Some(strike).filter(|_| self.health != Some(HealthState::Healthy));
+        let is_since = |outage: &&mut Outage| outage.until.is_none_or(|until| until > strike.at);
+        if let Some(outage) = self.outages.last_mut().filter(is_since) {
+            outage.first_hit.get_or_insert(strike);
+            outage.hit = Some(strike);
+        }
+        if let Some(exit) = self.exits.last_mut().filter(|exit| exit.at >= strike.at) {
+            exit.after = Some(strike);
+        }
+        strike
+    }
+
+    pub(super) fn turn(&mut self, state: HealthState, at: f64) {
+        let hit = self.unanswered_hit;
+        self.health = Some(state);
+        let open = self
+            .outages
+            .last_mut()
+            .filter(|outage| outage.until.is_none());
+        match (state, open) {
+            (HealthState::Unhealthy, None) => {
+                self.outages.push(Outage {
+                    from: at,
+                    until: None,
+                    first_hit: hit,
+                    hit,
+                });
+            }
+            (HealthState::Healthy, open) => {
+                open.into_iter().for_each(|outage| outage.until = Some(at));
+                self.unanswered_hit = None;
+            }
+            _ => {}
+        }
+    }
+}

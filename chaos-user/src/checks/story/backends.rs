@@ -1,0 +1,122 @@
+//! What the server's processes held, and for how long.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::history::Backend;
+
+/// A backend starts within this of its connection, even on a busy host.
+const SAME_BIRTH: f64 = 3.0;
+
+#[derive(Default)]
+pub struct Backends {
+    pub sampled: Option<f64>,
+    current: BTreeMap<u32, Holding>,
+    past: Vec<Holding>,
+    /// The latest connection from each client port: its agent, its cookie, and when it opened.
+    ports: HashMap<u16, (String, u64, Option<f64>)>,
+    /// The times for which the server had no free slot.
+    pub full: Vec<Full>,
+    pub blind: Vec<Blind>,
+}
+
+/// One backend, for as long as it held an advisory lock or stayed in one transaction.
+pub struct Holding {
+    /// As it was last seen.
+    pub backend: Backend,
+    pub seen: f64,
+    /// The first sample without it.
+    pub gone: Option<f64>,
+    pub most_blocked: u32,
+    /// The agent and the connection that have its client's port.
+    pub tie: Option<(String, u64)>,
+}
+
+pub struct Full {
+    pub from: f64,
+    pub until: Option<f64>,
+    pub slots: u32,
+}
+
+/// A time for which the observer had lost the database.
+pub struct Blind {
+    pub from: f64,
+    pub until: Option<f64>,
+    pub why: String,
+}
+
+impl Backends {
+    pub fn holdings(&self) -> impl Iterator<Item = &Holding> {
+        self.past.iter().chain(self.current())
+    }
+
+    pub fn current(&self) -> impl Iterator<Item = &Holding> {
+        self.current.values()
+    }
+
+    pub(super) fn expect(&mut self, port: u16, agent: &str, cookie: u64, opened: Option<f64>) {
+        self.ports.insert(port, (agent.into(), cookie, opened));
+    }
+
+    pub(super) fn sample(&mut self, at: f64, connections: u32, slots: u32, holders: Vec<Backend>) {
+        self.sampled = Some(at);
+        match (
+            connections >= slots,
+            self.full.last_mut().filter(|full| full.until.is_none()),
+        ) {
+            (true, None) => self.full.push(Full {
+                from: at,
+                until: None,
+                slots,
+            }),
+            (false, Some(full)) => full.until = Some(at),
+            _ => {}
+        }
+        let mut before = std::mem::take(&mut self.current);
+        for backend in holders {
+            let same = before
+                .get(&backend.pid)
+                .is_some_and(|old| continues(&old.backend, &backend));
+            let old = same.then(|| before.remove(&backend.pid)).flatten();
+            let (blocked, tie) = old.map_or((0, None), |old| (old.most_blocked, old.tie));
+            let holding = Holding {
+                tie: tie.or_else(|| self.tie(&backend, at)),
+                most_blocked: blocked.max(backend.blocks),
+                seen: at,
+                gone: None,
+                backend,
+            };
+            self.current.insert(holding.backend.pid, holding);
+        }
+        let ended = before.into_values();
+        self.past.extend(ended.map(|old| Holding {
+            gone: Some(at),
+            ..old
+        }));
+    }
+
+    pub(super) fn note_observer(&mut self, at: f64, connected: bool, why: String) {
+        match (
+            connected,
+            self.blind.last_mut().filter(|blind| blind.until.is_none()),
+        ) {
+            (false, None) => self.blind.push(Blind {
+                from: at,
+                until: None,
+                why,
+            }),
+            (true, Some(blind)) => blind.until = Some(at),
+            _ => {}
+        }
+    }
+
+    /// NAT changes the address and mostly keeps the port. The time of birth tells a namesake.
+    fn tie(&self, backend: &Backend, at: f64) -> Option<(String, u64)> {
+        let (agent, cookie, opened) = self.ports.get(&backend.client?.port())?;
+        let fits = opened.is_none_or(|opened| (at - backend.age - opened).abs() < SAME_BIRTH);
+        fits.then(|| (agent.clone(), *cookie))
+    }
+}
+
+fn continues(old: &Backend, new: &Backend) -> bool {
+    new.age >= old.age && new.transaction_age >= old.transaction_age
+}

@@ -1,0 +1,202 @@
+//! What each record adds to the story.
+
+use super::{AgentStory, Connection, Exit, HitStory, Invariant, LogMatch, Story, Strike};
+use crate::history::{Event, HealthState, Record};
+
+impl Story {
+    pub fn take(&mut self, Record { event, at, .. }: Record) {
+        self.now = at;
+        match event {
+            Event::AgentJoined {
+                agent,
+                chosen,
+                replaces,
+                pid,
+            } => {
+                self.aliases
+                    .extend(pid.map(|pid| (pid.to_string(), agent.clone())));
+                self.join(agent, chosen, replaces);
+            }
+            Event::AgentExited {
+                agent,
+                code,
+                signal,
+                stopped: false,
+            } => {
+                let agent = self.agent(agent);
+                agent.gone = Some(at);
+                agent.exits.push(Exit {
+                    at,
+                    code,
+                    signal,
+                    after: agent.last_hit,
+                });
+            }
+            Event::AgentHealth { agent, state } => self.agent(agent).turn(state, at),
+            Event::ConnectionOpened {
+                connection,
+                agent,
+                existing,
+                client,
+            } => {
+                self.connections += 1;
+                if let Some(client) = client {
+                    self.backends.expect(
+                        client.port(),
+                        &agent,
+                        connection,
+                        (!existing).then_some(at),
+                    );
+                }
+                self.agent(agent).open(connection, existing, at);
+            }
+            Event::ConnectionAnswered { connection, agent } => {
+                self.on(agent, connection, |it| it.answer(at))
+            }
+            Event::ConnectionStruck {
+                connection,
+                agent,
+                awaiting,
+                ..
+            } => self.on(agent, connection, |it| it.strike(at, awaiting)),
+            Event::ConnectionTried { connection, agent } => {
+                self.on(agent, connection, |it| it.ask(at))
+            }
+            Event::ConnectionReleased { connection, agent } => {
+                self.on(agent, connection, |it| it.release(at))
+            }
+            Event::ConnectionClosed { connection, agent } => {
+                self.on(agent, connection, |it| it.close(at))
+            }
+            Event::Hit {
+                fault,
+                firing,
+                agent,
+                connection,
+                statement,
+                outcome,
+                ..
+            } => {
+                let outcome_unknown = outcome.is_some();
+                let strike = Strike {
+                    fault,
+                    at,
+                    index: self.hits.len(),
+                };
+                self.hit(
+                    firing,
+                    HitStory {
+                        strike,
+                        agent,
+                        connection,
+                        statement,
+                        outcome_unknown,
+                    },
+                );
+            }
+            Event::FaultStarted { fault } if fault < self.faults.len() => {
+                self.faults[fault].started = true
+            }
+            Event::FaultEnded { fault } if fault < self.faults.len() => {
+                self.faults[fault].ended = Some(at)
+            }
+            Event::Tasks {
+                counts,
+                finished,
+                changes,
+            } => self.tasks.sample(at, counts, finished, changes),
+            Event::LiveOwners { owners } => self.tasks.take_owners(at, owners),
+            Event::LeasesExpired => self.tasks.leases_expired = Some(at),
+            Event::Executed { .. } => self.tasks.last_progress = Some(at),
+            Event::AgentEvent(said) => {
+                if let Some(id) = &said.agent_id
+                    && self.agents.contains_key(&said.agent)
+                    && self.aliases.get(id) != Some(&said.agent)
+                {
+                    self.aliases.insert(id.clone(), said.agent.clone());
+                }
+                self.tasks.hear(at, said);
+            }
+            Event::Backends {
+                connections,
+                slots,
+                holders,
+            } => self.backends.sample(at, connections, slots, holders),
+            Event::Observer { connected, detail } => {
+                self.backends.note_observer(at, connected, detail)
+            }
+            Event::Executions {
+                phase,
+                total,
+                repeated,
+            } => drop(self.executions.insert(phase, (total, repeated))),
+            Event::Writes { missing, .. } => self.missing_writes = Some(missing),
+            Event::Invariant {
+                phase,
+                sql,
+                rows,
+                sample,
+            } => self.invariants.push(Invariant {
+                phase,
+                sql,
+                rows,
+                sample,
+            }),
+            Event::LogMatched {
+                agent,
+                pattern,
+                line,
+            } => self.log_matches.push(LogMatch {
+                at,
+                agent,
+                pattern,
+                line,
+            }),
+            Event::Attached { port, .. } => self.port = Some(port),
+            Event::Armed { .. } => self.armed = Some(at),
+            Event::RolledBack { .. } => self.rolled_back = Some(at),
+            Event::Settled { .. } => self.settled = Some(at),
+            Event::Aborted { reason } => self.aborted = Some(reason),
+            Event::Interrupted { signal } => self.interrupted = Some(signal),
+            Event::Note { text } => self.notes.push(text),
+            Event::Doubt { text } => self.doubts.push(text),
+            Event::Failure { text } => self.failures.push(text),
+            _ => {}
+        }
+    }
+
+    fn agent(&mut self, name: String) -> &mut AgentStory {
+        self.agents.entry(name).or_default()
+    }
+
+    fn on(&mut self, agent: String, connection: u64, change: impl FnOnce(&mut Connection)) {
+        self.agent(agent).connection_mut(connection).map(change);
+    }
+
+    fn hit(&mut self, firing: u32, mut hit: HitStory) {
+        let Some(fault) = self.faults.get_mut(hit.strike.fault) else {
+            return;
+        };
+        fault.firings.insert(firing);
+        fault.connections += 1;
+        let agent = self.agent(hit.agent.clone());
+        hit.strike = agent.take_hit(hit.strike, hit.connection);
+        self.hits.push(hit);
+    }
+
+    /// The agent that replaces another carries on its outage.
+    fn join(&mut self, name: String, chosen: bool, replaces: Option<String>) {
+        let inherited = replaces.and_then(|old| {
+            let outages = &mut self.agents.get_mut(&old)?.outages;
+            outages.pop_if(|outage| outage.until.is_none())
+        });
+        let agent = self.agent(name);
+        (agent.chosen, agent.gone) = (chosen, None);
+        agent.health.get_or_insert(if inherited.is_some() {
+            HealthState::Unhealthy
+        } else {
+            HealthState::Healthy
+        });
+        agent.outages.extend(inherited);
+    }
+}

@@ -1,0 +1,131 @@
+//! A history, folded as it streams into what the checks ask about.
+
+mod agent;
+mod backends;
+mod connection;
+mod fold;
+mod hits;
+mod tasks;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+pub use agent::{AgentStory, Exit, Outage};
+pub use backends::{Backends, Holding};
+pub use connection::Connection;
+pub use hits::{HitStory, Strike};
+pub use tasks::{Task, Tasks};
+
+use crate::experiment::Plan;
+use crate::history::{Event, Phase, Record, Repeated};
+
+pub struct Story {
+    pub plan: Plan,
+    pub run: String,
+    pub kernel: String,
+    pub started: String,
+    pub port: Option<u16>,
+    pub connections: u64,
+    pub faults: Vec<FaultStory>,
+    pub hits: Vec<HitStory>,
+    pub agents: BTreeMap<String, AgentStory>,
+    /// The agent behind each PID and each `agent_id`.
+    aliases: HashMap<String, String>,
+    pub tasks: Tasks,
+    pub backends: Backends,
+    pub executions: BTreeMap<Phase, (u64, Vec<Repeated>)>,
+    /// The writes that agents reported and the database lacks, once they have been looked up.
+    pub missing_writes: Option<Vec<String>>,
+    pub invariants: Vec<Invariant>,
+    pub log_matches: Vec<LogMatch>,
+    pub armed: Option<f64>,
+    pub rolled_back: Option<f64>,
+    pub settled: Option<f64>,
+    pub aborted: Option<String>,
+    pub interrupted: Option<String>,
+    pub notes: Vec<String>,
+    pub doubts: Vec<String>,
+    pub failures: Vec<String>,
+    /// The time of the latest record.
+    pub now: f64,
+}
+
+#[derive(Clone, Default)]
+pub struct FaultStory {
+    pub started: bool,
+    pub ended: Option<f64>,
+    pub firings: BTreeSet<u32>,
+    pub connections: u64,
+}
+
+pub struct Invariant {
+    pub phase: Phase,
+    pub sql: String,
+    pub rows: u64,
+    pub sample: Vec<Vec<Option<String>>>,
+}
+
+pub struct LogMatch {
+    pub at: f64,
+    pub agent: String,
+    pub pattern: String,
+    pub line: String,
+}
+
+impl Story {
+    /// `None` unless this is a history's first record.
+    pub fn begin(record: &Record) -> Option<Self> {
+        let Event::Started {
+            run, kernel, plan, ..
+        } = &record.event
+        else {
+            return None;
+        };
+        Some(Self {
+            faults: vec![FaultStory::default(); plan.faults.len()],
+            plan: Plan::clone(plan),
+            run: run.clone(),
+            kernel: kernel.clone(),
+            started: record.time.clone(),
+            port: None,
+            connections: 0,
+            hits: Vec::new(),
+            agents: BTreeMap::new(),
+            aliases: HashMap::new(),
+            tasks: Tasks::default(),
+            backends: Backends::default(),
+            executions: BTreeMap::new(),
+            missing_writes: None,
+            invariants: Vec::new(),
+            log_matches: Vec::new(),
+            armed: None,
+            rolled_back: None,
+            settled: None,
+            aborted: None,
+            interrupted: None,
+            notes: Vec::new(),
+            doubts: Vec::new(),
+            failures: Vec::new(),
+            now: record.at,
+        })
+    }
+
+    /// When the agents were last left to themselves. What follows is pgchaos stopping them.
+    pub fn end(&self) -> f64 {
+        self.settled.unwrap_or(self.now)
+    }
+
+    /// The agent that a queue's owner, an `application_name` or an `agent_id` stands for: its name,
+    /// an id that it gave itself, or its PID, alone or as in `host:4711`.
+    pub fn agent_called(&self, id: &str) -> Option<&str> {
+        let whole = self.agents.get_key_value(id).map(|(name, _)| name);
+        let by_part = || {
+            let mut parts = id.split([':', '@', '/', ' ', '#']);
+            parts.find_map(|part| {
+                let named = self.agents.get_key_value(part).map(|(name, _)| name);
+                named.or(self.aliases.get(part))
+            })
+        };
+        let found = whole.or(self.aliases.get(id)).or_else(by_part);
+        found.map(String::as_str)
+    }
+}

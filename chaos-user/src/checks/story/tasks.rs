@@ -1,0 +1,216 @@
+//! Each task, from the queue's samples and from what the agents said of it.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::history::{Said, TaskChange, TaskCounts, TaskState};
+
+/// Shared, as a hundred thousand tasks have a handful of owners.
+type Name = Arc<str>;
+
+#[derive(Default)]
+pub struct Tasks {
+    pub all: HashMap<Box<str>, Task>,
+    /// Those that are running, or have been and are pending again.
+    pub unfinished: BTreeSet<Box<str>>,
+    pub counts: TaskCounts,
+    /// The times of the latest sample and of the one before.
+    pub sampled: Option<f64>,
+    sampled_before: f64,
+    /// The longest that a task was seen running before it finished at its first claim.
+    pub longest_finished: Option<f64>,
+    pub last_progress: Option<f64>,
+    /// When each owner or agent last took up or finished a task.
+    pub last_work: HashMap<Name, f64>,
+    pub live_owners: Option<HashSet<String>>,
+    /// When each owner dropped out of `live_owners`.
+    pub dead_owners: HashMap<String, f64>,
+    pub leases_expired: Option<f64>,
+    /// From `write_committed`.
+    pub writes: HashMap<Box<str>, Belief>,
+    /// Whether any event said that a task's work was done.
+    pub has_reports: bool,
+    /// Which events of which agents have carried a correlation id.
+    pub correlated: HashSet<(Name, String)>,
+    pub breaks: Vec<Break>,
+}
+
+#[derive(Default)]
+pub struct Task {
+    pub state: Option<TaskState>,
+    pub owner: Option<Name>,
+    pub first_owner: Option<Name>,
+    attempts: Option<u32>,
+    pub claims: u32,
+    /// It was first claimed no earlier than this, and last changed no later than `changed`.
+    pub first_claim_after: f64,
+    /// Its present state began between these times.
+    pub changed_after: f64,
+    pub changed: f64,
+    pub told: Option<Box<Told>>,
+}
+
+/// What the agents said of a task.
+pub struct Told {
+    pub first: Belief,
+    pub last: Belief,
+    pub in_hand: bool,
+    pub executed: u32,
+    pub completed: u32,
+    /// The first report that its work was done.
+    pub done: Option<Belief>,
+    correlation: Option<Box<str>>,
+    is_broken: bool,
+}
+
+#[derive(Clone)]
+pub struct Belief {
+    pub agent: Name,
+    pub at: f64,
+}
+
+/// An event whose correlation id was not its task's.
+pub struct Break {
+    pub task: String,
+    pub by: Belief,
+    pub event: String,
+    pub expected: String,
+    pub found: Option<String>,
+}
+
+impl Tasks {
+    pub(super) fn sample(
+        &mut self,
+        at: f64,
+        counts: TaskCounts,
+        finished: u64,
+        changes: Vec<TaskChange>,
+    ) {
+        // A sample is recorded some time after its snapshot, but before the next is begun.
+        let after = std::mem::replace(&mut self.sampled_before, self.sampled.unwrap_or(0.0));
+        (self.sampled, self.counts) = (Some(at), counts);
+        if finished > 0 {
+            self.last_progress = Some(at);
+            self.longest_finished.get_or_insert(0.0);
+        }
+        for change in changes {
+            self.change(change, after, at);
+        }
+    }
+
+    fn change(&mut self, change: TaskChange, after: f64, at: f64) {
+        let owner = change.owner.map(|owner| self.note_work(&owner, at));
+        let is_running = change.state == TaskState::Running;
+        if is_running
+            || change.state == TaskState::Pending && self.unfinished.contains(&*change.task)
+        {
+            self.unfinished.insert(change.task.as_str().into());
+        } else {
+            self.unfinished.remove(&*change.task);
+        }
+        let task = self.all.entry(change.task.into()).or_default();
+        let was_running = task.state == Some(TaskState::Running);
+        let is_new_claim =
+            is_running && (!was_running || owner != task.owner || change.attempts > task.attempts);
+        let was_taken_over = !is_running && was_running && owner.is_some() && owner != task.owner;
+        if task.state.is_none() {
+            (task.first_claim_after, task.first_owner) = (after, owner.clone());
+        }
+        task.claims += u32::from(is_new_claim || was_taken_over);
+        if was_running && !is_running && change.state != TaskState::Pending && task.claims == 1 {
+            let longest = self.longest_finished.get_or_insert(0.0);
+            *longest = longest.max(at - task.changed);
+        }
+        (task.state, task.owner, task.attempts) = (Some(change.state), owner, change.attempts);
+        (task.changed_after, task.changed) = (after, at);
+    }
+
+    pub(super) fn take_owners(&mut self, at: f64, owners: Vec<String>) {
+        let owners: HashSet<String> = owners.into_iter().collect();
+        let before = self.live_owners.take().into_iter().flatten();
+        let gone = before.filter(|owner| !owners.contains(owner));
+        self.dead_owners.extend(gone.map(|owner| (owner, at)));
+        self.live_owners = Some(owners);
+    }
+
+    pub(super) fn hear(&mut self, at: f64, said: Said) {
+        let Said {
+            agent,
+            name,
+            task_id: Some(id),
+            correlation_id,
+            ..
+        } = said
+        else {
+            return;
+        };
+        let now = Belief {
+            agent: self.note_work(&agent, at),
+            at,
+        };
+        if name == "write_committed" {
+            self.writes.entry(id.as_str().into()).or_insert(now.clone());
+        }
+        let task = self.all.entry(id.as_str().into()).or_default();
+        let told = task
+            .told
+            .get_or_insert_with(|| Box::new(Told::new(now.clone())));
+        match name.as_str() {
+            "task_claimed" | "task_started" => told.in_hand = true,
+            "task_executed" => told.executed += 1,
+            "task_completed" => (told.completed, told.in_hand) = (told.completed + 1, false),
+            "task_failed" => told.in_hand = false,
+            _ => {}
+        }
+        if told.done.is_none() && told.executed + told.completed > 0 {
+            (told.done, self.has_reports) = (Some(now.clone()), true);
+        }
+        told.last = now.clone();
+
+        let kind = (now.agent.clone(), name);
+        let Some(expected) = told.correlation.as_deref() else {
+            told.correlation = correlation_id.map(Into::into);
+            self.correlated
+                .extend(told.correlation.is_some().then_some(kind));
+            return;
+        };
+        // Some kinds of event never carry the id, and so cannot lose it.
+        let is_broken = correlation_id.as_ref().map_or_else(
+            || self.correlated.contains(&kind),
+            |found| found != expected,
+        );
+        if is_broken && !std::mem::replace(&mut told.is_broken, true) {
+            self.breaks.push(Break {
+                task: id,
+                by: now,
+                event: kind.1,
+                expected: expected.into(),
+                found: correlation_id,
+            });
+        } else if correlation_id.is_some() {
+            self.correlated.insert(kind);
+        }
+    }
+
+    fn note_work(&mut self, name: &str, at: f64) -> Name {
+        let known = self.last_work.get_key_value(name);
+        let name = known.map_or_else(|| name.into(), |(name, _)| name.clone());
+        self.last_work.insert(name.clone(), at);
+        name
+    }
+}
+
+impl Told {
+    fn new(first: Belief) -> Self {
+        Self {
+            last: first.clone(),
+            first,
+            in_hand: false,
+            executed: 0,
+            completed: 0,
+            done: None,
+            correlation: None,
+            is_broken: false,
+        }
+    }
+}

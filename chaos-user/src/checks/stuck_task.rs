@@ -1,0 +1,222 @@
+//! A task that is marked as running, and that nobody is working on or will take over.
+
+use serde_json::json;
+
+use super::finding::A_DATABASE;
+use super::story::{Strike, Task};
+use super::words::{MOST_CASES, distinct, one_or_many, some_of, span};
+use super::{Finding, Outcome, Story};
+use crate::experiment::Queue;
+use crate::history::{TaskState, clock};
+
+/// Without `longest_task`, a task may take this many times the longest that was seen to finish.
+const TIMES_THE_LONGEST: f64 = 5.0;
+/// The least that a task gets, and what others get to take over one that is free.
+const GRACE: f64 = 2.0;
+
+/// A task that is still running under the claim that it had when a fault hit its owner.
+pub struct Lingerer<'a> {
+    id: &'a str,
+    task: &'a Task,
+    agent: Option<&'a str>,
+    hit: Strike,
+    owner_died: Option<f64>,
+    /// When it has taken too long to be merely in hand. `None` if nothing can tell.
+    pub overdue: Option<f64>,
+    /// When another worker has had its chance to take it over.
+    pub lease_over: Option<f64>,
+}
+
+impl Lingerer<'_> {
+    pub fn is_stuck(&self, now: f64) -> bool {
+        self.overdue.is_some_and(|due| due <= now) && self.lease_over.is_none_or(|over| over <= now)
+    }
+}
+
+pub fn check(story: &Story) -> Outcome {
+    let Some(queue) = story
+        .plan
+        .queue
+        .as_ref()
+        .filter(|queue| queue.tasks.is_some())
+    else {
+        return Outcome::skipped("`tasks` under [queue]");
+    };
+    let Some(now) = story.tasks.sampled else {
+        return Outcome::skipped(A_DATABASE);
+    };
+    let (stuck, others): (Vec<_>, Vec<_>) = lingerers(story)
+        .into_iter()
+        .partition(|it| it.is_stuck(now));
+    let (leased, in_hand): (Vec<_>, Vec<_>) = others
+        .into_iter()
+        .partition(|it| it.overdue.is_some_and(|due| due <= now));
+    let ids = |tasks: &[Lingerer]| distinct(tasks.iter().map(|it| it.id));
+    let mut outcome = Outcome::default();
+    if !leased.is_empty() {
+        outcome.notes.push(format!(
+            "waiting for its lease when the run ended: task {}. To see what comes of it, give `expire_leases` under [queue], or a longer `settle`",
+            some_of(&ids(&leased))
+        ));
+    }
+    if !in_hand.is_empty() && queue.longest_task.is_none() {
+        outcome.notes.push(format!(
+            "still running since a hit, and taken to be in hand: task {}. `longest_task` under [queue] says when that is too long",
+            some_of(&ids(&in_hand))
+        ));
+    }
+    if let Some(first) = stuck.iter().min_by(|a, b| a.hit.at.total_cmp(&b.hit.at)) {
+        let cases = stuck.iter().take(MOST_CASES).map(|it| {
+            json!({
+                "task": it.id, "owner": it.task.owner.as_deref(), "agent": it.agent, "owner_died_at": it.owner_died,
+                "running_since": it.task.changed, "last_seen": now, "hit_at": it.hit.at,
+            })
+        });
+        let tasks = ids(&stuck);
+        let finding = Finding {
+            kind: "stuck-task",
+            summary: one_or_many(&tasks, "tasks are stuck", tell(story, queue, first, now)),
+            agents: distinct(
+                stuck
+                    .iter()
+                    .map(|it| it.agent.unwrap_or(&story.hits[it.hit.index].agent)),
+            ),
+            tasks,
+            at: Some(first.task.changed.max(first.hit.at)),
+            evidence: json!({ "tasks": cases.collect::<Vec<_>>() }),
+            cure: "Give each claim a lease that others take over when it runs out, and have a worker look for its own claims after it reconnects.",
+            ..Finding::default()
+        };
+        outcome.findings.push(finding.after(story, Some(first.hit)));
+    }
+    outcome
+}
+
+fn tell(story: &Story, queue: &Queue, stuck: &Lingerer, now: f64) -> String {
+    let owner = stuck.agent.or(stuck.task.owner.as_deref());
+    let whose = match (owner, stuck.owner_died) {
+        (Some(owner), Some(died)) => {
+            format!(" under {owner}, which has been gone since {}", clock(died))
+        }
+        (None, Some(_)) => " with no worker left".into(),
+        (Some(owner), None) => format!(" under {owner}"),
+        (None, None) => String::new(),
+    };
+    let lease = match (story.tasks.leases_expired, queue.lease) {
+        (Some(_), _) => ", though the leases were expired".into(),
+        (None, Some(lease)) => format!(", beyond its lease of {}", span(lease)),
+        (None, None) => String::new(),
+    };
+    let running = now - stuck.task.changed;
+    format!(
+        "task {} has been running for {running:.1} s{whose}{lease}, after {}",
+        stuck.id,
+        story.mishap(stuck.hit)
+    )
+}
+
+pub fn lingerers(story: &Story) -> Vec<Lingerer<'_>> {
+    let (tasks, Some(queue)) = (&story.tasks, &story.plan.queue) else {
+        return Vec::new();
+    };
+    let running = tasks.unfinished.iter().map(|id| (&**id, &tasks.all[id]));
+    let running = running.filter(|(_, task)| task.state == Some(TaskState::Running));
+    running
+        .filter_map(|(id, task)| lingerer(story, queue, id, task))
+        .collect()
+}
+
+fn lingerer<'a>(
+    story: &'a Story,
+    queue: &Queue,
+    id: &'a str,
+    task: &'a Task,
+) -> Option<Lingerer<'a>> {
+    let told = task.told.as_deref();
+    let by_owner = task
+        .owner
+        .as_ref()
+        .and_then(|owner| story.agent_called(owner));
+    let agent = by_owner.or_else(|| story.agent_called(&told?.last.agent));
+    let owner_died = owner_died(story, task, agent);
+    // What was left over from before the run is not this one's doing.
+    if owner_died
+        .is_some_and(|died| died < story.hits.first().map_or(f64::MAX, |hit| hit.strike.at))
+    {
+        return None;
+    }
+    let first_since = story
+        .hits_between(agent, task.changed_after, f64::MAX)
+        .next();
+    let hit = first_since.or_else(|| story.last_hit_before(agent, owner_died?))?;
+
+    let limit = queue
+        .longest_task
+        .map(|longest| longest.as_secs_f64())
+        .or_else(|| {
+            let usual = (story.tasks.longest_finished? * TIMES_THE_LONGEST).max(GRACE);
+            let was_long_already = hit.at - task.changed > usual;
+            let has_died_since = |at| {
+                agent.is_some_and(|name| story.agents[name].exits.iter().any(|exit| exit.at > at))
+            };
+            let is_in_hand = told.is_some_and(|told| told.in_hand && !has_died_since(told.last.at));
+            (!was_long_already && !is_in_hand).then_some(usual)
+        });
+    let free_since = free_to_work(story, agent, hit).map(|since| since.max(task.changed));
+    let overdue = match owner_died {
+        Some(died) => Some(died + limit.map_or(GRACE, |limit| limit.min(GRACE))),
+        None => free_since.zip(limit).map(|(since, limit)| since + limit),
+    };
+    // A heartbeat may have renewed the lease until the hit, or until its owner died.
+    let renewed = task.changed.max(owner_died.unwrap_or(hit.at));
+    let by_itself = queue.lease.map(|lease| renewed + lease.as_secs_f64());
+    let runs_out = [by_itself, story.tasks.leases_expired]
+        .into_iter()
+        .flatten()
+        .reduce(f64::min);
+    let lease_over = runs_out.map(|at| at.max(story.rolled_back.unwrap_or(at)) + GRACE);
+    Some(Lingerer {
+        id,
+        task,
+        agent,
+        hit,
+        owner_died,
+        overdue,
+        lease_over,
+    })
+}
+
+fn owner_died(story: &Story, task: &Task, agent: Option<&str>) -> Option<f64> {
+    if let (Some(live), Some(owner)) = (&story.tasks.live_owners, task.owner.as_deref())
+        && !live.contains(owner)
+    {
+        return Some(
+            story
+                .tasks
+                .dead_owners
+                .get(owner)
+                .copied()
+                .unwrap_or(task.changed),
+        );
+    }
+    match agent {
+        Some(name) => story.agents[name].gone,
+        None => story
+            .agents
+            .values()
+            .try_fold(0.0, |last, agent| Some(agent.gone?.max(last))),
+    }
+}
+
+/// Since when nothing has kept the owner from the database. `None` while something does.
+fn free_to_work(story: &Story, agent: Option<&str>, hit: Strike) -> Option<f64> {
+    let owners = story
+        .agents
+        .iter()
+        .filter(|(name, it)| agent.map_or(it.gone.is_none(), |agent| agent == *name));
+    let mut since = story.way_clear(story.last_hit_before(agent, f64::MAX).unwrap_or(hit));
+    for outage in owners.filter_map(|(_, owner)| owner.outages.last()) {
+        since = since.max(outage.until?);
+    }
+    Some(since)
+}

@@ -1,0 +1,122 @@
+//! Samples the database throughout a run, on a thread of its own, so that neither a large table nor
+//! a silent server holds up the run's loop.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tokio::sync::{mpsc, watch};
+
+use super::Database;
+use super::backends::BackendWatcher;
+use super::queue::QueueWatcher;
+use crate::experiment::{Dsn, Plan};
+use crate::history::Event;
+
+const BACKENDS_LIMIT: Duration = Duration::from_secs(3);
+const QUEUE_LIMIT: Duration = Duration::from_secs(10);
+const PAUSE: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(2));
+/// Within those bounds, a pause is this many times as long as the sample before it.
+const REST: u32 = 4;
+
+pub(super) trait Watcher {
+    async fn sample(&mut self, is_last: bool) -> Vec<Event>;
+}
+
+/// The sampling ends when this is dropped.
+pub struct Observer {
+    samples: mpsc::UnboundedReceiver<Sample>,
+    finish: watch::Sender<bool>,
+    /// How many watchers have yet to give their first sample, and their last.
+    starting: usize,
+    running: usize,
+}
+
+struct Sample {
+    events: Vec<Event>,
+    is_first: bool,
+    is_last: bool,
+}
+
+impl Observer {
+    /// The backends and the queue have a connection each, since a lock may block the queue's queries.
+    pub fn start(dsn: &Dsn, plan: &Plan) -> Result<Self> {
+        let (sender, samples) = mpsc::unbounded_channel();
+        let (finish, finishing) = watch::channel(false);
+        let database = |limit| Database::with_query_limit(dsn.clone(), limit);
+        let backends = BackendWatcher::new(database(BACKENDS_LIMIT), plan.show_literals);
+        let queue = plan
+            .queue
+            .clone()
+            .map(|queue| QueueWatcher::new(database(QUEUE_LIMIT), queue));
+        let watchers = 1 + usize::from(queue.is_some());
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let observe = async move {
+            let watching = futures_util::future::join(
+                keep_sampling(Some(backends), &sender, finishing.clone()),
+                keep_sampling(queue, &sender, finishing),
+            );
+            tokio::select! {
+                _ = watching => {}
+                () = sender.closed() => {}
+            }
+        };
+        let thread = std::thread::Builder::new().name("observer".into());
+        thread
+            .spawn(move || runtime.block_on(observe))
+            .context("cannot start the observer")?;
+        Ok(Self {
+            samples,
+            finish,
+            starting: watchers,
+            running: watchers,
+        })
+    }
+
+    /// The events of the next sample. `None` once it has finished.
+    pub async fn next(&mut self) -> Option<Vec<Event>> {
+        let sample = self.samples.recv().await?;
+        self.starting -= usize::from(sample.is_first);
+        self.running -= usize::from(sample.is_last);
+        Some(sample.events)
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.starting == 0
+    }
+
+    /// Asks for a last sample of everything.
+    pub fn finish(&self) {
+        self.finish.send_replace(true);
+    }
+
+    pub fn has_finished(&self) -> bool {
+        self.running == 0
+    }
+}
+
+async fn keep_sampling(
+    watcher: Option<impl Watcher>,
+    samples: &mpsc::UnboundedSender<Sample>,
+    mut finishing: watch::Receiver<bool>,
+) {
+    let Some(mut watcher) = watcher else { return };
+    for round in 0u64.. {
+        let (began, is_last) = (Instant::now(), *finishing.borrow_and_update());
+        let events = watcher.sample(is_last).await;
+        if samples
+            .send(Sample {
+                events,
+                is_first: round == 0,
+                is_last,
+            })
+            .is_err()
+            || is_last
+        {
+            return;
+        }
+        let pause = (began.elapsed() * REST).clamp(PAUSE.0, PAUSE.1);
+        let _either_way = tokio::time::timeout(pause, finishing.changed()).await;
+    }
+}

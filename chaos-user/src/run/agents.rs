@@ -1,0 +1,83 @@
+//! Agents that come and go during a run.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::session::Session;
+use crate::history::Event;
+use crate::kernel::now;
+use crate::target::AgentId;
+
+/// Looking for newcomers takes at most this part of the time, within these bounds.
+const CENSUS_SHARE: u32 = 200;
+pub const CENSUS_INTERVAL: (Duration, Duration) =
+    (Duration::from_millis(100), Duration::from_secs(1));
+
+impl Session<'_> {
+    pub fn take_census(&mut self) -> Result<()> {
+        let began = now();
+        match self.roster.refresh() {
+            Ok(()) => self
+                .injector
+                .follow(&mut self.roster, self.own_cgroup.as_ref())?,
+            Err(refusal) if !self.must_stop => self.abort_because(refusal.to_string()),
+            Err(_) => {}
+        }
+        self.injector.reconcile();
+        self.next_census =
+            now() + ((now() - began) * CENSUS_SHARE).clamp(CENSUS_INTERVAL.0, CENSUS_INTERVAL.1);
+        self.catch_up();
+        Ok(())
+    }
+
+    pub fn name(&self, agent: AgentId) -> String {
+        self.roster.agent(agent).name.clone()
+    }
+
+    pub fn join(&mut self, id: AgentId, pid: Option<u32>) {
+        let replaces = self
+            .vitals
+            .join(id, self.swarm.is_none())
+            .map(|replaced| self.name(replaced));
+        self.log.record(Event::AgentJoined {
+            agent: self.name(id),
+            pid,
+            chosen: self.roster.agent(id).chosen,
+            replaces,
+        });
+    }
+
+    pub fn leave(&mut self, id: AgentId, status: Option<ExitStatus>) {
+        let (code, signal) = (
+            status.and_then(|status| status.code()),
+            status.and_then(|status| status.signal()),
+        );
+        let stopped = self.must_leave || self.swarm.is_some() && self.sandbox.lapsed();
+        self.log.record(Event::AgentExited {
+            agent: self.name(id),
+            code,
+            signal,
+            stopped,
+        });
+        if !stopped {
+            let change = self.vitals.exit(id);
+            self.note_health(id, change, now());
+        }
+    }
+
+    pub fn note_exit(&mut self, agent: AgentId, status: ExitStatus) {
+        // The hit that it died of comes first.
+        self.catch_up();
+        self.leave(agent, Some(status));
+        if let Some(swarm) = self
+            .swarm
+            .as_mut()
+            .filter(|swarm| swarm.started.restart && !self.sandbox.lapsed())
+        {
+            swarm.restart_later(agent, self.sandbox);
+        }
+    }
+}
