@@ -180,7 +180,7 @@ pub fn after_read(registers: Registers) -> Option<()> {
 fn caller(registers: Registers) -> Option<(u64, u64)> {
     let thread = bpf_get_current_pid_tgid();
     let pid = (thread >> 32) as u32;
-    entry(&TAPPED, &pid)?;
+    recent(&TAPPED, &pid)?;
     Some((
         thread,
         mix(registers.argument::<0>(), pid.into()) | AGENT_SESSION,

@@ -55,7 +55,7 @@ pub static TIES: HashMap<u64, u64> = HashMap::with_max_entries(1 << 15, BPF_F_NO
 
 /// The processes whose TLS library is read.
 #[map]
-pub static TAPPED: HashMap<u32, u8> = HashMap::with_max_entries(1 << 14, BPF_F_NO_PREALLOC);
+pub static TAPPED: LruHashMap<u32, u8> = LruHashMap::with_max_entries(1 << 13, 0);
 
 /// What an agent's probes made of a TLS record, by its token, until the record leaves.
 #[map]

@@ -15,7 +15,7 @@ use crate::sandbox::swarm;
 
 const EXPERIMENT: &str = r#"
 name = "demo"
-hypothesis = "No task takes effect twice when its worker loses a connection."
+hypothesis = "No task takes effect twice when its worker loses the reply to a commit."
 duration = "2s"
 
 [target]
@@ -23,7 +23,10 @@ count = 4
 
 [[fault]]
 kind = "reset"
-every = "200ms"
+when = "after-commit"
+sql = "insert into effects"
+every = "100ms"
+times = 10
 "#;
 
 const SWARMS: [(&str, &str); 2] = [
