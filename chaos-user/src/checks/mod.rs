@@ -26,7 +26,7 @@ mod verdict;
 mod words;
 
 pub use finding::{CheckResult, Finding, Outcome};
-pub use reconnect::Reconnects;
+pub use reconnect::{Reconnect, Reconnects};
 pub use settle::{has_lingering_tasks, is_worth_waiting};
 pub use story::Story;
 pub use verdict::judge;

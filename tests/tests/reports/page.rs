@@ -56,6 +56,15 @@ fn a_failed_run_shows_its_verdict_then_findings_then_lanes() {
         ["Healthy agents", "Throughput", "Reconnects"]
     );
     assert!(page.texts(".throughput small")[0].ends_with("80 in all"));
+    let hits = pgchaos
+        .history()
+        .into_iter()
+        .filter(|it| it["event"] == "hit" && it["agent"] == "agent-2");
+    let row = page.texts("#agents tbody tr:nth-child(2) td");
+    assert_eq!(
+        row[..3],
+        [&hits.count().to_string(), "the socket's error", "2.0 ms"]
+    );
     assert!(
         page.texts(".checks .skipped")
             .concat()

@@ -1,6 +1,6 @@
-//! The agents: which are shown, their lanes, and their rows in the table.
+//! The agents: which are shown, and their lanes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use serde::Serialize;
@@ -9,12 +9,11 @@ use super::axis::{Axis, Mark};
 use super::pins::Pin;
 use crate::history::clock;
 use crate::report::Report;
-use crate::report::json::AgentReport;
 use crate::report::text::shortened;
 use crate::report::timeline::{Condition, Gauge, Grid, Timeline};
 
 const MOST_LANES: usize = 250;
-const LONGEST_NAME: usize = 100;
+pub const LONGEST_NAME: usize = 100;
 
 #[derive(Serialize)]
 pub struct DrawnLane<'a> {
@@ -24,14 +23,6 @@ pub struct DrawnLane<'a> {
     layers: Vec<(&'static str, String)>,
     tips: Vec<Mark>,
     pins: Vec<Pin<'a>>,
-}
-
-#[derive(Serialize)]
-pub struct Row<'a> {
-    place: usize,
-    name: String,
-    agent: &'a AgentReport,
-    attempts: u64,
 }
 
 /// Places in the timeline, ascending. Agents in findings go first, then those that were hit.
@@ -50,21 +41,6 @@ pub fn choose(report: &Report, timeline: &Timeline) -> Vec<usize> {
     places.truncate(MOST_LANES);
     places.sort_unstable();
     places
-}
-
-pub fn table<'a>(report: &'a Report, timeline: &Timeline, shown: &[usize]) -> Vec<Row<'a>> {
-    let agents = report.agents.iter();
-    let by_name: HashMap<_, _> = agents.map(|agent| (&agent.name, agent)).collect();
-    let row = |&place: &usize| {
-        let lane = &timeline.lanes[place];
-        Some(Row {
-            place,
-            name: shortened(&lane.name, LONGEST_NAME),
-            agent: by_name.get(&lane.name)?,
-            attempts: lane.reconnects,
-        })
-    };
-    shown.iter().filter_map(row).collect()
 }
 
 pub fn draw<'a>(

@@ -1,5 +1,6 @@
 //! `report.html`: one file, with no script and nothing to fetch.
 
+mod agents;
 mod axis;
 mod chart;
 mod findings;
@@ -76,7 +77,8 @@ pub fn render(report: &Report, timeline: &Timeline) -> Result<String> {
         kinds => Serde(findings::by_kind(report, timeline, &shown)),
         agent_count => report.agents.len(),
         agents_hit => report.agents.iter().filter(|agent| agent.hits > 0).count(),
-        agents => Serde(lanes::table(report, timeline, &shown)),
+        herd => Serde(&report.reconnects.herd),
+        agents => Serde(agents::table(report, timeline, &shown)),
         chart => Serde(chart::Chart::of(report, timeline, &shown)),
     };
     let page = environment.get_template("page.html")?.render(values);

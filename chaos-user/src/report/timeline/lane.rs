@@ -17,8 +17,7 @@ pub enum Condition {
 pub struct Lane {
     pub name: String,
     pub tracks: Option<Tracks>,
-    /// Attempts to connect since its first trouble.
-    pub reconnects: u64,
+
     pub(super) health: Option<HealthState>,
     connections: u32,
     is_gone: bool,
@@ -64,9 +63,7 @@ impl Lane {
         if !existing {
             self.count(since, |tracks| &mut tracks.attempts);
         }
-        let is_reconnect = !existing && self.had_trouble;
-        self.reconnects += u64::from(is_reconnect);
-        is_reconnect
+        !existing && self.had_trouble
     }
 
     pub(super) fn close(&mut self) {
