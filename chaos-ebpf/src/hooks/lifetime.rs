@@ -45,6 +45,10 @@ pub fn note_release(context: &SockContext) {
 
 #[inline(always)]
 fn create(context: &SockOpsContext, cookie: u64) {
+    #[expect(
+        clippy::needless_borrows_for_generic_args,
+        reason = "a copy would not fit the stack"
+    )]
     let _ = CONNECTIONS.insert(cookie, &BLANK, 0);
     let Some(connection) = entry(&CONNECTIONS, &cookie) else {
         if let Some(totals) = slot(&TOTALS, 0)

@@ -17,8 +17,10 @@ use crate::faults::{Behaviour, Cut, Ending, Remains, behaviour};
 /// The waits between tries double from a millisecond, to about half a second in all.
 const TRIES: u32 = 9;
 
+type EndingAndHold = (Box<dyn Ending>, Option<Duration>);
+
 pub struct Cuts {
-    endings: Vec<Option<(Box<dyn Ending>, Option<Duration>)>>,
+    endings: Vec<Option<EndingAndHold>>,
     ledger: Rc<dyn Ledger>,
     token: u32,
     cases: HashMap<u64, Case>,

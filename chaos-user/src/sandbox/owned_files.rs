@@ -23,15 +23,6 @@ const HANDLE: OFlag = OFlag::O_PATH
     .union(OFlag::O_CLOEXEC);
 
 impl Invoker {
-    /// Gives `path` to the user. Of a symbolic link, that is the link and not what it points to.
-    pub fn own(&self, path: &Path) -> Result<()> {
-        let own = || {
-            let (parent, name) = parent_and_name(path)?;
-            self.own_handle(openat(parent, name, HANDLE, Mode::empty())?)
-        };
-        own().with_context(|| format!("cannot give {} to {}", path.display(), self.name()))
-    }
-
     /// Makes the missing folders of `path`, and gives only those to the user.
     pub fn create_dir_all(&self, path: &Path) -> Result<()> {
         current_folder(path)

@@ -211,9 +211,12 @@ impl From<InetResponse> for OpenSocket {
     }
 }
 
+/// A socket, after the PID of the process that holds it.
+type Held = (u32, OpenSocket);
+
 /// The sockets to `port` that these processes hold, by namespace. A socket that several share
 /// goes to the first.
-pub fn sockets_of(pids: &[u32], port: u16) -> io::Result<Vec<(Namespace, Vec<(u32, OpenSocket)>)>> {
+pub fn sockets_of(pids: &[u32], port: u16) -> io::Result<Vec<(Namespace, Vec<Held>)>> {
     let mut holders = HashMap::new();
     let mut namespaces = BTreeMap::new();
     for &pid in pids {
