@@ -5,6 +5,7 @@
 //! test. Whatever goes wrong is a panic.
 
 mod agent;
+pub mod careful;
 mod cgroup;
 pub mod client;
 mod footprint;

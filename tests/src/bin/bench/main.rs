@@ -1,6 +1,7 @@
 //! The benchmarks, run by `cargo xtask bench [NAME…]`. To add one, add a file and a line below.
 
 mod arming;
+mod careful;
 mod demo;
 mod report;
 mod samples;
@@ -15,7 +16,12 @@ struct Benchmark {
     run: fn() -> ExitCode,
 }
 
-const BENCHMARKS: &[Benchmark] = &[arming::BENCHMARK, demo::BENCHMARK, report::BENCHMARK];
+const BENCHMARKS: &[Benchmark] = &[
+    arming::BENCHMARK,
+    careful::BENCHMARK,
+    demo::BENCHMARK,
+    report::BENCHMARK,
+];
 
 fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).collect();

@@ -1,0 +1,17 @@
+//! The built-in careful swarm under a mix of faults that the seed places. It must always hold.
+
+use crate::{Ended, Pgchaos, host};
+
+const SCHEMA: &str = include_str!("../../chaos-user/src/sandbox/swarm/schema.sql");
+const EXPERIMENT: &str = include_str!("careful.toml");
+
+pub fn run(seed: u32) -> Ended {
+    let pgchaos = Pgchaos::create();
+    pgchaos.write("schema.sql", SCHEMA);
+    pgchaos.write("careful.toml", EXPERIMENT);
+    let mut call = pgchaos.call(&format!("run careful.toml --seed {seed} --"));
+    call.command
+        .arg(host::pgchaos_binary().canonicalize().unwrap());
+    call.command.args(["builtin-agent", "careful"]);
+    call.finish()
+}
