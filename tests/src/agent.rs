@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::script::{Action, Channel, Request};
-use crate::{A_WHILE, Answer, Cgroup, Failure, Namespace, Place, Process, Signal, host, patience};
+use crate::{
+    A_WHILE, Answer, Cgroup, Failure, Namespace, Pipeline, Place, Process, Signal, host, patience,
+};
 
 /// A process that does nothing until it is told to.
 pub struct Agent {
@@ -108,7 +110,7 @@ impl Route {
 pub struct Connection {
     route: Route,
     number: usize,
-    pub backend: u32,
+    pub backend: i32,
     pub client: SocketAddr,
 }
 
@@ -125,6 +127,20 @@ impl Connection {
     #[track_caller]
     pub fn send(&self, sql: &str) {
         self.act(Action::Send(sql.into())).expect("sending");
+    }
+
+    #[track_caller]
+    pub fn write(&self, bytes: &[u8]) {
+        self.act(Action::Write(bytes.into())).expect("writing");
+    }
+
+    pub fn exchange(&self, pipeline: Pipeline) -> Answer {
+        self.act(Action::Write(pipeline.bytes().into()))?;
+        self.read()
+    }
+
+    pub fn cancel(&self) -> Answer {
+        self.act(Action::Cancel)
     }
 
     /// The reply to what was sent. On an idle connection, the error that ends it.

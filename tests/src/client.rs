@@ -63,21 +63,27 @@ impl Default for Login {
 pub struct Client {
     pub socket: Socket,
     pub backend: i32,
+    secret_key: i32,
     inbox: BytesMut,
 }
 
 impl Client {
     pub fn connect(address: &SockAddr, login: &Login, within: Duration) -> Result<Self, Failure> {
+        let mut client = Self::open(address, within)?;
+        client.log_in(login, Instant::now() + within)?;
+        Ok(client)
+    }
+
+    fn open(address: &SockAddr, within: Duration) -> Result<Self, Failure> {
         let socket = Socket::new(address.domain(), Type::STREAM, None)?;
         socket.connect_timeout(address, within)?;
         socket.set_write_timeout(Some(crate::patience()))?;
-        let mut client = Self {
+        Ok(Self {
             socket,
             backend: 0,
+            secret_key: 0,
             inbox: BytesMut::new(),
-        };
-        client.log_in(login, Instant::now() + within)?;
-        Ok(client)
+        })
     }
 
     fn log_in(&mut self, login: &Login, deadline: Instant) -> Result<(), Failure> {
@@ -93,12 +99,23 @@ impl Client {
                     scram.update(challenge.data())?;
                     self.write(|out| frontend::sasl_response(scram.message(), out))?;
                 }
-                Message::BackendKeyData(key) => self.backend = key.process_id(),
+                Message::BackendKeyData(key) => {
+                    (self.backend, self.secret_key) = (key.process_id(), key.secret_key())
+                }
                 Message::ErrorResponse(error) => return Err(server_error(&error)?),
                 Message::ReadyForQuery(_) => return Ok(()),
                 _ => {}
             }
         }
+    }
+
+    pub fn cancel(&self) -> Answer {
+        let mut courier = Self::open(&self.socket.peer_addr()?, crate::patience())?;
+        courier.write(|out| {
+            frontend::cancel_request(self.backend, self.secret_key, out);
+            Ok(())
+        })?;
+        courier.read(crate::patience())
     }
 
     pub fn query(&mut self, sql: &str) -> Answer {

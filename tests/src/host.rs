@@ -61,6 +61,12 @@ pub fn built(name: &str) -> PathBuf {
         .unwrap_or_else(|| panic!("{name} is not built; run `cargo xtask test`"))
 }
 
+/// A folder that xtask installed, and named in `variable`.
+pub fn installed(variable: &str) -> PathBuf {
+    let folder = env::var_os(variable).map(PathBuf::from);
+    folder.unwrap_or_else(|| panic!("{variable} is not set; `cargo xtask test` sets it"))
+}
+
 /// Also looks where administrators' tools are, which a user's PATH may leave out.
 pub fn program(name: &str) -> PathBuf {
     which::which(name)

@@ -5,7 +5,7 @@ use crate::{Agent, Cgroup, Connection, Pgchaos, Postgres, Run};
 pub struct Scene {
     pub agent: Agent,
     pub cgroup: Cgroup,
-    /// It has a table `notes (n int)`.
+    /// It has the tables `notes (n int)` and `warmups (n int)`.
     pub postgres: Postgres,
     pub pgchaos: Pgchaos,
 }
@@ -16,7 +16,7 @@ impl Scene {
     }
 
     pub fn around(postgres: Postgres) -> Self {
-        postgres.sql("create table notes (n int)");
+        postgres.sql("create table notes (n int); create table warmups (n int)");
         let cgroup = Cgroup::create();
         Self {
             agent: Agent::start(&cgroup),

@@ -27,6 +27,9 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Action {
     Send(String),
+    Write(Vec<u8>),
+    /// Sends a CancelRequest on a connection of its own, and answers with how that one ends.
+    Cancel,
     Read(Duration),
     SetUserTimeout(Duration),
 }

@@ -1,10 +1,11 @@
-//! `cargo xtask lint`: formatting and clippy, for the host and for the BPF target.
+//! `cargo xtask lint`: formatting and clippy, for the host and for the BPF target, and the
+//! linters of the tests' drivers.
 
 use anyhow::Result;
 
-use crate::ebpf;
 use crate::process::{Run, cargo};
 use crate::setup::{self, needs};
+use crate::{drivers, ebpf};
 
 const DENY_WARNINGS: [&str; 2] = ["--", "--deny=warnings"];
 
@@ -19,5 +20,5 @@ pub fn run() -> Result<()> {
         .args(DENY_WARNINGS)
         .run();
     let bpf = ebpf::cargo_for_bpf("clippy")?.args(DENY_WARNINGS).run();
-    formatting.and(host).and(bpf)
+    formatting.and(host).and(bpf).and(drivers::lint())
 }

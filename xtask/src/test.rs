@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::{Run, cargo, replace_with};
 use crate::setup::{self, needs};
-use crate::{product, root};
+use crate::{drivers, product, root};
 
 /// The task through which cargo starts each test binary.
 pub const RUNNER_TASK: &str = "start-test-binary";
@@ -36,6 +36,7 @@ pub fn run(args: &[OsString]) -> Result<ExitCode> {
             .arg(format!("--config=target.'cfg(unix)'.runner={runner}"))
             .arg("--")
             .args(args)
+            .envs(drivers::install()?)
             .env("PGCHAOS_BIN", built.path("pgchaos")?),
     )
 }

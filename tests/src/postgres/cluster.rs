@@ -40,7 +40,8 @@ pub fn create(binaries: &Path, tls: bool) -> TempDir {
     fs::write(data.join("postgresql.auto.conf"), settings).unwrap();
     if tls {
         let request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 \
-                       -subj /CN=localhost -keyout server.key -out server.crt";
+                       -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 \
+                       -addext basicConstraints=CA:FALSE -keyout server.key -out server.crt";
         let mut openssl = Command::new(host::program("openssl"));
         openssl.args(request.split_whitespace()).current_dir(&data);
         output_of(openssl.unprivileged());

@@ -35,6 +35,13 @@ impl Postgres {
         Self::start_with(&PostgresOptions::default())
     }
 
+    pub fn start_with_tls() -> Self {
+        Self::start_with(&PostgresOptions {
+            tls: true,
+            ..Default::default()
+        })
+    }
+
     pub fn start_with(options: &PostgresOptions) -> Self {
         host::require_root();
         let binaries = options.binaries.clone();
@@ -96,6 +103,24 @@ impl Postgres {
 
     pub fn dsn(&self) -> String {
         format!("postgresql://postgres@{}/postgres", self.address())
+    }
+
+    /// What points a driver at this server.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        let mut variables = vec![
+            ("PGHOST", "127.0.0.1".into()),
+            ("PGPORT", self.port.to_string()),
+            ("PGUSER", "postgres".into()),
+            ("PGDATABASE", "postgres".into()),
+        ];
+        let certificate = self.folder.path().join("data/server.crt");
+        if certificate.exists() {
+            variables.push(("PGSSLMODE", "require".into()));
+            variables.push(("SERVER_CERTIFICATE", certificate.display().to_string()));
+        } else {
+            variables.push(("PGSSLMODE", "disable".into()));
+        }
+        variables
     }
 
     /// The folder of the Unix socket.

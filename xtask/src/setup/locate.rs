@@ -54,3 +54,11 @@ pub fn static_busybox() -> Option<PathBuf> {
     let ldd = Command::new("ldd").arg(&busybox).output().ok()?;
     (!ldd.status.success()).then_some(busybox)
 }
+
+/// Debian's Python has `venv` but, until python3-venv is installed, not the `ensurepip` it calls.
+pub fn has_python_venv() -> bool {
+    let import = Command::new("python3")
+        .args(["-c", "import ensurepip"])
+        .output();
+    import.is_ok_and(|import| import.status.success())
+}

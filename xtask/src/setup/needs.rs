@@ -78,6 +78,53 @@ pub const TEST: &[Need] = &[
     },
 ];
 
+pub const PYTHON: &[Need] = &[Need {
+    what: "Python with venv",
+    why: "to run psycopg, asyncpg and ruff",
+    probe: Probe::Custom(locate::has_python_venv),
+    source: Source::System {
+        apt: &["python3-venv"],
+        dnf: &["python3"],
+        pacman: &["python"],
+    },
+}];
+
+pub const NODE: &[Need] = &[Need {
+    what: "Node.js with npm",
+    why: "to run node-postgres and ESLint",
+    probe: Probe::Program("npm"),
+    source: everywhere(&["nodejs", "npm"]),
+}];
+
+pub const DRIVERS: &[Need] = &[
+    Need {
+        what: "a Java compiler",
+        why: "to run the test of pgjdbc from its source",
+        probe: Probe::Program("javac"),
+        source: Source::System {
+            apt: &["default-jdk-headless"],
+            dnf: &["java-devel"],
+            pacman: &["jdk-openjdk"],
+        },
+    },
+    Need {
+        what: "pgjdbc",
+        why: "to test the triggers on it",
+        probe: Probe::Custom(|| std::path::Path::new("/usr/share/java/postgresql.jar").exists()),
+        source: Source::System {
+            apt: &["libpostgresql-jdbc-java"],
+            dnf: &[],
+            pacman: &[],
+        },
+    },
+    Need {
+        what: "PgBouncer",
+        why: "to test faults on both sides of a pooler",
+        probe: Probe::Program("pgbouncer"),
+        source: everywhere(&["pgbouncer"]),
+    },
+];
+
 /// A guest runs the host's programs, so what it needs is installed on the host.
 pub const GUEST: &[Need] = &[
     BUSYBOX,

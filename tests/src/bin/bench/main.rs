@@ -2,7 +2,9 @@
 
 mod arming;
 mod careful;
+mod cuts;
 mod demo;
+mod latency;
 mod report;
 mod samples;
 
@@ -20,6 +22,8 @@ const BENCHMARKS: &[Benchmark] = &[
     arming::BENCHMARK,
     careful::BENCHMARK,
     demo::BENCHMARK,
+    latency::BENCHMARK,
+    cuts::BENCHMARK,
     report::BENCHMARK,
 ];
 

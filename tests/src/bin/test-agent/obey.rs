@@ -1,6 +1,6 @@
 //! The agent that a test drives step by step.
 
-use std::io;
+use std::io::{self, Write};
 use std::process::{self, Child, Command, ExitCode, Stdio};
 
 use pgchaos_tests::Answer;
@@ -51,6 +51,8 @@ impl Agent {
 fn act(client: &mut Client, action: Action) -> Answer {
     match action {
         Action::Read(within) => return client.read(within),
+        Action::Cancel => return client.cancel(),
+        Action::Write(bytes) => client.socket.write_all(&bytes)?,
         Action::Send(sql) => client.send(&sql)?,
         Action::SetUserTimeout(timeout) => client.socket.set_tcp_user_timeout(Some(timeout))?,
     }

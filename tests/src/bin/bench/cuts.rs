@@ -1,0 +1,58 @@
+//! Whether the commit triggers ever miss, with every core busy.
+
+use std::process::{Command, ExitCode};
+use std::thread;
+use std::time::Instant;
+
+use pgchaos_tests::{Agent, Process, RESET, Scene, Signal};
+
+use crate::Benchmark;
+use crate::samples::Milliseconds;
+
+pub const BENCHMARK: Benchmark = Benchmark {
+    name: "cuts",
+    is_quick: false,
+    run,
+};
+
+const CUTS: usize = 10_000;
+/// An agent never closes a socket, so it is replaced before it runs out of descriptors.
+const CUTS_PER_AGENT: usize = 500;
+
+fn run() -> ExitCode {
+    let spin = |_| {
+        let mut shell = Command::new("sh");
+        Process::spawn(shell.args(["-c", "while :; do :; done"]), Signal::SIGKILL)
+    };
+    let cores = thread::available_parallelism().unwrap().get();
+    let _load: Vec<_> = (0..cores).map(spin).collect();
+    let exact = [is_exact("before-commit", 0), is_exact("after-commit", CUTS)];
+    u8::from(exact.contains(&false)).into()
+}
+
+fn is_exact(when: &str, expected_rows: usize) -> bool {
+    let scene = Scene::create();
+    let run = scene.inject(&format!("reset --when {when} --for 1h"));
+    let mut until_error = Milliseconds::default();
+    let mut errors = 0;
+    for _ in 0..CUTS / CUTS_PER_AGENT {
+        let agent = Agent::start(&scene.cgroup);
+        for round in 0..CUTS_PER_AGENT {
+            let connection = agent.connect(scene.postgres.address());
+            let mut commit = "insert into notes values (1)";
+            if round % 2 == 0 {
+                connection.query(&format!("begin; {commit}")).unwrap();
+                commit = "commit";
+            }
+            let began = Instant::now();
+            errors += usize::from(connection.query(commit) == RESET);
+            until_error.add_duration(began.elapsed());
+        }
+    }
+    let hits = run.interrupt().all("hit").len();
+    scene.postgres.wait_for_clients(0);
+    let rows = scene.notes();
+    println!("  {when}: {CUTS} commits, {errors} ECONNRESET, {hits} hits, {rows} rows stored");
+    println!("    commit to error  {until_error}");
+    (errors, hits, rows) == (CUTS, CUTS, expected_rows)
+}

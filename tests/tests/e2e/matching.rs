@@ -1,0 +1,125 @@
+//! What narrows a trigger: `sql`, `statement`, `min_rows` and `after_bytes`.
+
+use pgchaos_tests::*;
+
+#[test]
+fn sql_is_blind_to_case_and_to_runs_of_white_space() {
+    let scene = Scene::create();
+    let connection = scene.connect();
+    let _run = scene.inject("reset --when before-statement --sql 'Insert into  NOTES'");
+    connection.query("insert into warmups values (1)").unwrap();
+    assert_eq!(connection.query("INSERT\n\t INTO notes values (1)"), RESET);
+}
+
+#[test]
+fn sql_is_found_deep_in_a_statement_that_comes_in_pieces() {
+    let scene = Scene::create();
+    let connection = scene.connect();
+    let _run = scene.inject("reset --when before-statement --sql needle");
+    let sql = format!(
+        "insert into notes select length('{}') as needle",
+        "x".repeat(16_000)
+    );
+    let query = Pipeline::default().query(&sql);
+    let (first, second) = query.bytes().split_at(query.bytes().len() - 4);
+    connection.write(first);
+    connection.assert_silent();
+    connection.write(second);
+    assert_eq!(connection.read(), RESET);
+    scene.postgres.wait_for_end_of(&connection);
+    assert_eq!(scene.notes(), 0);
+}
+
+#[test]
+fn statement_is_the_whole_statement_whatever_its_literals() {
+    let scene = Scene::create();
+    let connection = scene.connect();
+    let _run =
+        scene.inject("reset --when before-statement --statement \"select 1, 'a' from notes\"");
+    connection
+        .query("select 1, 'a' from notes where n > 0")
+        .unwrap();
+    connection.query("select n, 'a' from notes").unwrap();
+    assert_eq!(connection.query("select 25, 'it''s' from notes"), RESET);
+}
+
+#[test]
+fn a_named_statement_fires_when_it_runs_and_not_when_it_is_parsed() {
+    let scene = Scene::create();
+    let _run = scene.inject("reset --when before-statement --sql 'insert into notes'");
+    let (matching, other) = (scene.connect(), scene.connect());
+    for (connection, table) in [(&matching, "notes"), (&other, "warmups")] {
+        let parse = Pipeline::default().parse("s1", &format!("insert into {table} values ($1)"));
+        connection.exchange(parse.sync()).unwrap();
+    }
+    let run = || Pipeline::default().execute("s1", &["1"]).sync();
+    assert_eq!(other.exchange(run()), Ok(vec![]));
+    assert_eq!(matching.exchange(run()), RESET);
+}
+
+#[test]
+fn a_statement_prepared_before_pgchaos_attached_is_no_quiet_pass() {
+    let scene = Scene::create();
+    let connection = scene.connect();
+    let parse = Pipeline::default().parse("s1", "insert into notes values (1)");
+    connection.exchange(parse.sync()).unwrap();
+    let run = scene.inject("reset --when before-statement --sql insert --for 2s");
+    connection
+        .exchange(Pipeline::default().execute("s1", &[]).sync())
+        .unwrap();
+    run.finish().exits(4).says("prepared");
+}
+
+#[test]
+fn with_a_commit_trigger_sql_picks_the_transaction() {
+    let scene = Scene::create();
+    let connection = scene.connect();
+    let _run = scene.inject("reset --when after-commit --sql 'into notes'");
+    let undone = ["begin", "insert into notes values (1)", "rollback"];
+    let unrelated = ["begin", "insert into warmups values (1)", "commit"];
+    let wanted = ["begin", "insert into notes values (2)", "select 1"];
+    for sql in [undone, unrelated, wanted].concat() {
+        connection.query(sql).expect(sql);
+    }
+    assert_eq!(connection.query("commit"), RESET);
+    assert_eq!(scene.postgres.sql("table notes"), [["2"]]);
+}
+
+#[test]
+fn min_rows_lets_smaller_results_pass() {
+    let scene = Scene::create();
+    let connection = scene.connect();
+    let _run = scene.inject("reset --when after-commit --sql insert --min-rows 10");
+    let insert = |rows| {
+        connection.query(&format!(
+            "insert into notes select generate_series(1, {rows})"
+        ))
+    };
+    assert_eq!(
+        [insert(0), insert(9), insert(10)],
+        [Ok(vec![]), Ok(vec![]), RESET]
+    );
+    assert_eq!(scene.notes(), 19);
+}
+
+#[test]
+fn min_rows_is_refused_where_the_fault_lands_before_the_reply() {
+    let cgroup = Cgroup::create();
+    let line =
+        format!("inject reset --when before-statement --sql insert --min-rows 1 --cgroup {cgroup}");
+    Pgchaos::create()
+        .call(&line)
+        .finish()
+        .exits(2)
+        .says("after-statement");
+}
+
+#[test]
+fn after_bytes_lets_so_much_of_the_reply_through() {
+    let scene = Scene::create();
+    let connection = scene.connect();
+    let _run = scene.inject("reset --when in-flight --sql repeat --after-bytes 200000");
+    assert!(connection.query("select repeat('x', 100000)").is_ok());
+    assert!(connection.query("select repeat('x', 150000)").is_ok());
+    assert_eq!(connection.query("select repeat('x', 1000000)"), RESET);
+}

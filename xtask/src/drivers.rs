@@ -1,0 +1,127 @@
+//! The drivers and the second Postgres of the end-to-end tests.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::paths;
+use crate::process::Run;
+use crate::setup::{self, needs};
+
+const NEWEST_POSTGRES: &str = "18.6";
+
+/// Gives the variables through which the tests find each folder.
+pub fn install() -> Result<[(&'static str, PathBuf); 4]> {
+    setup::ensure(needs::DRIVERS)?;
+    Ok([
+        ("PGCHAOS_TEST_PYTHON", python("requirements.txt")?),
+        ("PGCHAOS_TEST_OLD_PYTHON", python("requirements-old.txt")?),
+        ("PGCHAOS_TEST_NODE_MODULES", node_modules()?),
+        ("PGCHAOS_TEST_NEWEST_POSTGRES", newest_postgres()?),
+    ])
+}
+
+pub fn lint() -> Result<()> {
+    let ruff = python("requirements.txt")?.join("bin/ruff");
+    for task in [&["check"][..], &["format", "--check"]] {
+        let mut ruff = Command::new(&ruff);
+        ruff.args(task)
+            .args(["--quiet", "--no-cache"])
+            .current_dir(sources())
+            .run()?;
+    }
+    let modules = node_modules()?;
+    let mut eslint = Command::new(modules.join(".bin/eslint"));
+    eslint
+        .env("NODE_PATH", modules)
+        .current_dir(sources())
+        .run()
+}
+
+fn sources() -> PathBuf {
+    paths::workspace().join("tests/drivers")
+}
+
+/// A cache entry that is made anew when the file that pins its versions changes.
+fn pinned_by(file: &str, kind: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let mut digest = DefaultHasher::new();
+    fs::read(sources().join(file))?.hash(&mut digest);
+    paths::cached(&format!("{kind}-{:016x}", digest.finish()), |folder| {
+        eprintln!(
+            "xtask: installing tests/drivers/{file} into {}",
+            folder.display()
+        );
+        fill(folder)
+    })
+}
+
+fn python(requirements: &str) -> Result<PathBuf> {
+    setup::ensure(needs::PYTHON)?;
+    pinned_by(requirements, "python", |folder| {
+        Command::new("python3")
+            .args(["-m", "venv"])
+            .arg(folder)
+            .run()?;
+        Command::new(folder.join("bin/pip"))
+            .args([
+                "install",
+                "--quiet",
+                "--disable-pip-version-check",
+                "--requirement",
+            ])
+            .arg(sources().join(requirements))
+            .run()
+    })
+}
+
+fn node_modules() -> Result<PathBuf> {
+    setup::ensure(needs::NODE)?;
+    let folder = pinned_by("package-lock.json", "node", |folder| {
+        fs::create_dir_all(folder)?;
+        for file in ["package.json", "package-lock.json"] {
+            fs::copy(sources().join(file), folder.join(file))?;
+        }
+        let flags = ["ci", "--ignore-scripts", "--no-audit", "--no-fund"];
+        Command::new("npm").args(flags).current_dir(folder).run()
+    })?;
+    Ok(folder.join("node_modules"))
+}
+
+/// Not in the cache: the server runs as `nobody`, who cannot enter a private home, and conda-forge's
+/// build cannot be moved.
+fn newest_postgres() -> Result<PathBuf> {
+    let _lock = paths::lock("newest-postgres")?;
+    let user = fs::metadata("/proc/self")?.uid();
+    let own = PathBuf::from(format!("/var/tmp/pgchaos-tests-{user}"));
+    fs::create_dir_all(&own)?;
+    let owner = own.symlink_metadata()?.uid();
+    ensure!(owner == user, "{} is another user's", own.display());
+
+    let prefix = own.join(format!("postgresql-{NEWEST_POSTGRES}"));
+    let complete = prefix.join(".complete");
+    if !complete.exists() {
+        let _ = fs::remove_dir_all(&prefix);
+        eprintln!(
+            "xtask: installing conda-forge's Postgres into {} to test against it",
+            prefix.display()
+        );
+        Command::new("micromamba")
+            .args([
+                "create",
+                "--quiet",
+                "--yes",
+                "--channel=conda-forge",
+                "--prefix",
+            ])
+            .arg(&prefix)
+            .arg(format!("postgresql={NEWEST_POSTGRES}"))
+            .run()
+            .context("the tests need micromamba on PATH, to install a second Postgres")?;
+        fs::write(complete, "")?;
+    }
+    Ok(prefix)
+}
