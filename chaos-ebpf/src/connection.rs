@@ -14,7 +14,7 @@ pub const FOLLOW_UP_GRACE: u64 = 2_000_000_000;
 pub struct Connection {
     /// 0 for one that was open before the run.
     pub born: u64,
-    /// 0 for one that the programs did not see being opened.
+
     pub netns_cookie: u64,
     /// Its place among the run's connections, which seeds its chances.
     pub ordinal: u64,
@@ -45,7 +45,8 @@ pub struct Connection {
     pub reported: u8,
     /// Whether any request has been seen.
     pub has_spoken: u8,
-    pub padding: [u8; 3],
+    pub joined: Joined,
+    pub padding: [u8; 2],
     /// For each rule with a lasting effect, when its hold on this connection ends.
     pub held_until: [u64; MAX_RULES],
 }
@@ -59,6 +60,16 @@ codes! {
     }
 }
 
+codes! {
+    /// Where in its life a connection was when the programs first saw it.
+    Joined {
+        AT_HANDSHAKE = 0,
+        MIDWAY = 1,
+        /// Midway, when its backend said that it was outside a transaction.
+        IDLE = 2,
+    }
+}
+
 impl Connection {
     /// One that was open before the programs were attached.
     pub fn adopted(ordinal: u64, standing: Standing, last_request: u64, awaits: bool) -> Self {
@@ -68,6 +79,7 @@ impl Connection {
             last_request,
             awaits_reply: awaits.into(),
             stage: Stage::OPEN,
+            joined: Joined::MIDWAY,
             turns: u8::MAX,
             ..Self::zeroed()
         }

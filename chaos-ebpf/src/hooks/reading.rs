@@ -27,13 +27,13 @@ pub fn read(
     occasion: &mut Occasion,
 ) -> bool {
     let packet = &occasion.packet;
-    let from_handshake = (connection.netns_cookie != 0).into();
+
     let payload = Payload {
         cookie: occasion.cookie,
         seq: packet.seq,
         offset: packet.offset,
         len: packet.payload,
-        from_handshake,
+        joined: connection.joined,
     };
     let outcome = if direction == Directions::REQUEST {
         framing::request(skb, &payload)

@@ -44,6 +44,13 @@ impl Session {
         self.requests.expect_opening();
     }
 
+    /// Tells a new session that its connection sits outside a transaction, which it could
+    /// otherwise learn only from the first reply.
+    #[inline(always)]
+    pub fn start_idle(&mut self) {
+        self.requests.expect_no_transaction();
+    }
+
     #[inline(always)]
     pub fn request_segment(
         &mut self,

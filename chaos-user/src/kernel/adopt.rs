@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use chaos_ebpf::{Connection, Stage, Standing, TCP_SYN_SENT};
+use chaos_ebpf::{Connection, Joined, Stage, Standing, TCP_SYN_SENT};
 
 use super::forge::Route;
 use super::injector::Injector;
@@ -19,6 +19,8 @@ use crate::target::{Cgroup, OpenSocket, Roster, sockets_of};
 
 /// Keeps adopted connections' ordinals apart from those that the kernel counts out.
 const FIRST_ADOPTED: u64 = 1 << 48;
+
+const AT_REST: Duration = Duration::from_millis(20);
 
 pub fn standing(chosen: bool) -> Standing {
     if chosen {
@@ -187,6 +189,7 @@ impl Injector {
         entry.born = born.as_nanos() as u64;
         if socket.state == TCP_SYN_SENT {
             (entry.stage, entry.turns, entry.awaits_reply) = (Stage::CONNECTING, 0, 0);
+            entry.joined = Joined::AT_HANDSHAKE;
         }
         let route = Route {
             client: socket.client,
@@ -206,6 +209,12 @@ impl Injector {
         };
         if chosen && self.minds_tls && entry.stage == Stage::OPEN {
             self.examine_encryption(&connection, &mut entry, listed);
+            // A busy one may begin a transaction between the look and the entry.
+            if socket.since_sent >= AT_REST
+                && self.taps.server_says_idle(route, listed) == Some(true)
+            {
+                entry.joined = Joined::IDLE;
+            }
         }
         self.maps
             .connections

@@ -25,7 +25,7 @@ use super::taps::Taps;
 use super::tracked::Tracked;
 use crate::experiment::{Fault, Plan, When};
 use crate::faults::{Behaviour, behaviour, matchers, rule_for};
-use crate::target::{AgentId, Roster, is_idle_outside_transaction};
+use crate::target::{AgentId, Roster};
 
 /// How long the rules outlast a pgchaos that has stopped renewing them.
 pub const LEASE: Duration = Duration::from_secs(2);
@@ -193,18 +193,10 @@ impl Injector {
         chosen.sort_by_key(|connection| connection.ordinal);
         let began = now();
         for connection in chosen {
-            let route = connection.route;
-            let mut ask_server = || {
-                is_idle_outside_transaction(
-                    self.taps
-                        .servers(began)
-                        .backend_despite_nat(route.client, route.server)?,
-                )
-            };
             let said = if connection.reports_close {
                 Some(false)
             } else {
-                ask_server()
+                self.taps.server_says_idle(connection.route, began)
             };
             if said.is_none() {
                 self.notices.push(Notice::Note(

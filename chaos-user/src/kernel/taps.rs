@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use chaos_ebpf::{Connection, Tap};
 
+use super::forge::Route;
 use super::injector::Injector;
 use super::leftover::{Leftover, StrikeOff};
 use super::maps::Plain;
@@ -19,7 +20,7 @@ use super::tracked::Tracked;
 use crate::experiment::Probes;
 use crate::faults::{needs_plaintext, stops_backends};
 use crate::target::symbols::{FileId, file_id, function_offsets, mapped_code};
-use crate::target::{Process, Servers};
+use crate::target::{Process, Servers, is_idle_outside_transaction};
 
 /// Each function, with the programs for it. Those for a return come first, and those that
 /// start the reading last, so that no call is half seen.
@@ -66,12 +67,20 @@ pub struct Taps {
 
 impl Taps {
     /// A look at this host's servers that was taken at `since` or later.
-    pub fn servers(&mut self, since: Duration) -> &mut Servers {
+    fn servers(&mut self, since: Duration) -> &mut Servers {
         self.servers.take_if(|(taken, _)| *taken < since);
         &mut self
             .servers
             .get_or_insert_with(|| (now(), Servers::find()))
             .1
+    }
+
+    /// Whether the connection sits outside a transaction; `None` unless its backend is on this host.
+    pub fn server_says_idle(&mut self, route: Route, since: Duration) -> Option<bool> {
+        is_idle_outside_transaction(
+            self.servers(since)
+                .backend_despite_nat(route.client, route.server)?,
+        )
     }
 
     /// No backend is stopped any more, and none can be.

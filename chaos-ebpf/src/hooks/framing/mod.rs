@@ -8,6 +8,7 @@ mod store;
 
 use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::{bpf_sk_fullsock, bpf_tcp_sock};
+use chaos_ebpf::Joined;
 use chaos_ebpf::atomic::replace_if;
 use chaos_ebpf::wire::{Flags, Outcome, Segment, Tap, Text};
 
@@ -26,8 +27,8 @@ pub struct Payload {
     /// As `bpf_skb_load_bytes` counts.
     pub offset: u32,
     pub len: u32,
-    /// Whether the connection's SYN was seen. It matters only to its first payload.
-    pub from_handshake: u32,
+    /// It matters only to the connection's first payload.
+    pub joined: Joined,
 }
 
 /// Bytes in the current process that the socket with this cookie carries inside TLS. Each must
@@ -61,9 +62,10 @@ pub fn reply(skb: *mut __sk_buff, payload: &Payload) -> Outcome {
 /// Call it from a probe, with what the agent sent.
 #[inline(always)]
 pub fn request_plaintext(plaintext: &Plaintext) -> Outcome {
-    let (Some(followed), Some(maps)) =
-        (follow(plaintext.cookie, false), Maps::of(plaintext.cookie))
-    else {
+    let (Some(followed), Some(maps)) = (
+        follow(plaintext.cookie, Joined::MIDWAY),
+        Maps::of(plaintext.cookie),
+    ) else {
         return unread(Flags::LOST);
     };
     let source = UserMemory(plaintext.address);
@@ -75,9 +77,10 @@ pub fn request_plaintext(plaintext: &Plaintext) -> Outcome {
 /// Call it from a probe, with what the server answered.
 #[inline(always)]
 pub fn reply_plaintext(plaintext: &Plaintext) -> Outcome {
-    let (Some(followed), Some(maps)) =
-        (follow(plaintext.cookie, false), Maps::of(plaintext.cookie))
-    else {
+    let (Some(followed), Some(maps)) = (
+        follow(plaintext.cookie, Joined::MIDWAY),
+        Maps::of(plaintext.cookie),
+    ) else {
         return unread(Flags::LOST);
     };
     let source = UserMemory(plaintext.address);
@@ -90,7 +93,7 @@ pub fn reply_plaintext(plaintext: &Plaintext) -> Outcome {
 #[inline(always)]
 pub fn start_afresh(key: u64) {
     forget(key);
-    follow(key, true);
+    follow(key, Joined::AT_HANDSHAKE);
 }
 
 /// The start of the statement that has just tripped `rule`.
@@ -126,7 +129,7 @@ unsafe extern "C" fn pgchaos_read_request(
     };
     *outcome =
         match (
-            follow(payload.cookie, payload.from_handshake != 0),
+            follow(payload.cookie, payload.joined),
             delivered(skb),
             Maps::of(payload.cookie),
         ) {
@@ -154,7 +157,7 @@ unsafe extern "C" fn pgchaos_read_reply(
     let (Some(payload), Some(outcome)) = (unsafe { (payload.as_ref(), outcome.as_mut()) }) else {
         return 0;
     };
-    let Some(followed) = follow(payload.cookie, payload.from_handshake != 0) else {
+    let Some(followed) = follow(payload.cookie, payload.joined) else {
         *outcome = unread(Flags::LOST);
         return 0;
     };

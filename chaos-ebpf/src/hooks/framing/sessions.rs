@@ -3,6 +3,7 @@
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
+use chaos_ebpf::Joined;
 use chaos_ebpf::wire::{Session, repeat};
 
 #[repr(C)]
@@ -50,7 +51,7 @@ pub fn find(cookie: u64) -> Option<&'static mut Followed> {
 }
 
 #[inline(always)]
-pub fn follow(cookie: u64, from_handshake: bool) -> Option<&'static mut Followed> {
+pub fn follow(cookie: u64, joined: Joined) -> Option<&'static mut Followed> {
     if let Some(followed) = find(cookie) {
         return Some(followed);
     }
@@ -59,8 +60,10 @@ pub fn follow(cookie: u64, from_handshake: bool) -> Option<&'static mut Followed
         .insert(cookie, WIRE_BLANK.get(0)?, BPF_NOEXIST.into())
         .is_ok();
     let followed = find(cookie)?;
-    if created && from_handshake {
+    if created && joined == Joined::AT_HANDSHAKE {
         followed.session.start_at_handshake();
+    } else if created && joined == Joined::IDLE {
+        followed.session.start_idle();
     }
     Some(followed)
 }

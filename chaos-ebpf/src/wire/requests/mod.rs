@@ -72,6 +72,11 @@ impl Requests {
     }
 
     #[inline(always)]
+    pub fn expect_no_transaction(&mut self) {
+        self.forecast.status = b'I';
+    }
+
+    #[inline(always)]
     pub fn lose_place(&mut self) {
         if self.phase != phase::UNKNOWN {
             self.outcome.flags |= Flags::LOST;
