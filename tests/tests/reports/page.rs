@@ -36,7 +36,7 @@ fn a_failed_run_shows_its_verdict_then_findings_then_lanes() {
     assert!(findings.len() >= 3);
     assert_eq!(page.texts(".finding").len(), findings.len());
     for finding in findings {
-        assert!(text.contains(finding["summary"].as_str().unwrap()));
+        assert!(text.contains(&finding["summary"].as_str().unwrap().replace('`', "")));
         assert!(text.contains(&finding["cure"].as_str().unwrap().replace('`', "")));
     }
     assert!(!page.texts("#duplicate-execution dd").is_empty());

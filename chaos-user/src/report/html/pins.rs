@@ -1,7 +1,6 @@
 //! Where on the timeline each finding is marked.
 
 use serde::Serialize;
-use serde_json::Value;
 
 use super::axis::Axis;
 use super::findings;
@@ -9,7 +8,8 @@ use crate::checks::Finding;
 use crate::report::Report;
 use crate::report::timeline::Timeline;
 
-const MOST_PINS_A_ROW: usize = 12;
+const MOST_PINS_A_ROW: usize = 16;
+const MOST_CASES_A_LANE: usize = 3;
 
 #[derive(Serialize)]
 pub struct Pin<'a> {
@@ -30,9 +30,18 @@ pub fn place<'a>(
         let first_seen = finding.at.or(finding.hit_at).unwrap_or(timeline.now);
         let in_lane = |agent: &String| {
             let row = shown.binary_search(&timeline.place_of(agent)?).ok()?;
-            Some((row, own_time(finding, agent).unwrap_or(first_seen)))
+            let mut times = own_times(finding, agent);
+            if times.is_empty() {
+                times.push(first_seen);
+            }
+            Some(times.into_iter().map(move |at| (row, at)))
         };
-        let mut places: Vec<_> = finding.agents.iter().filter_map(in_lane).collect();
+        let mut places: Vec<_> = finding
+            .agents
+            .iter()
+            .filter_map(in_lane)
+            .flatten()
+            .collect();
         if places.is_empty() {
             places.push((shown.len(), first_seen));
         }
@@ -46,15 +55,14 @@ pub fn place<'a>(
     rows
 }
 
-/// A finding about several agents lists its cases, and each agent's first has a time of its own.
-fn own_time(finding: &Finding, agent: &str) -> Option<f64> {
-    let lists = finding
-        .evidence
-        .as_object()?
-        .values()
-        .filter_map(Value::as_array);
-    let cases = lists.flatten().filter(|case| case["agent"] == agent);
+/// A finding about several agents or tasks lists its cases, each with a time of its own.
+fn own_times(finding: &Finding, agent: &str) -> Vec<f64> {
+    let fields = finding.evidence.as_object().into_iter().flatten();
+    let cases = fields.filter_map(|(_, value)| value.as_array()).flatten();
     let keys = ["at", "hit_at", "reported_at", "connection_ended_at"];
-    let times = cases.filter_map(|case| keys.iter().find_map(|&key| case[key].as_f64()));
-    times.reduce(f64::min)
+    cases
+        .filter(|case| case["agent"] == agent)
+        .filter_map(|case| keys.iter().find_map(|&key| case[key].as_f64()))
+        .take(MOST_CASES_A_LANE)
+        .collect()
 }

@@ -10,8 +10,8 @@ use crate::report::timeline::Timeline;
 
 const LEVEL_COLUMNS: usize = 2048;
 const RATE_COLUMNS: usize = 240;
-/// The database is sampled a few times a second, so finer columns would show only noise.
-const FINEST_THROUGHPUT: f64 = 0.05;
+/// Seconds. Finer columns would show single tasks, and not a rate.
+const FINEST_THROUGHPUT: f64 = 0.1;
 /// Of the SVG.
 const HEIGHT: f64 = 100.0;
 

@@ -15,6 +15,12 @@ impl Column for u32 {
     }
 }
 
+impl Column for f64 {
+    fn then(self, later: Self) -> Self {
+        self + later
+    }
+}
+
 /// What a level was set to within a column. `None` where it did not change.
 pub type Gauge<T> = Option<Swing<T>>;
 
@@ -105,6 +111,22 @@ impl<C: Column> Series<C> {
     }
 }
 
+impl Series<f64> {
+    /// Evenly, for an amount that is known only to have come between two times.
+    pub fn spread(&mut self, from: f64, until: f64, amount: f64) {
+        if until <= from {
+            return self.add(until, amount);
+        }
+        self.add(until, 0.0);
+        let width = NARROWEST * f64::from(self.doublings).exp2();
+        let (from, until) = (from / width, until / width);
+        for (index, column) in self.columns.iter_mut().enumerate().skip(from as usize) {
+            let overlap = until.min(index as f64 + 1.0) - from.max(index as f64);
+            *column += amount * overlap.max(0.0) / (until - from);
+        }
+    }
+}
+
 impl<T: Copy + Ord> Series<Gauge<T>> {
     pub fn set(&mut self, seconds: f64, level: T) {
         self.add(seconds, steady(level));
@@ -134,6 +156,14 @@ mod tests {
         let columns = series.on(Grid::covering(3600.0, 100));
         assert!((50..=100).contains(&columns.len()));
         assert_eq!(columns.iter().sum::<u32>(), 100_000);
+    }
+
+    #[test]
+    fn a_samples_gain_is_shared_among_the_columns_since_the_last() {
+        let (grid, mut series) = (Grid::covering(1.0, 4), Series::<f64>::default());
+        series.spread(0.5 * grid.width(), 3.0 * grid.width(), 10.0);
+        let columns: Vec<_> = series.on(grid).into_iter().map(f64::round).collect();
+        assert_eq!(columns, [2.0, 4.0, 4.0, 0.0]);
     }
 
     #[test]

@@ -1,19 +1,7 @@
 //! Work done over time, from the best source that the run had.
 
 use super::Series;
-use super::series::Column;
 use crate::history::Event;
-
-/// A sample's gain was made since the sample before. But samples that show no change are not
-/// recorded, so a longer gap than this was a standstill and not slow work.
-const LONGEST_SAMPLE_GAP: f64 = 0.5;
-const SLICES: u8 = 16;
-
-impl Column for f64 {
-    fn then(self, later: Self) -> Self {
-        self + later
-    }
-}
 
 #[derive(Default)]
 pub struct Throughput {
@@ -49,10 +37,11 @@ impl Throughput {
 
     /// What is counted, and how many over time.
     pub fn best(&self) -> Option<(&'static str, &Series<f64>)> {
+        // Agents tell the very moment, where a sample only brackets it.
         let sources = [
+            ("tasks completed", &self.reported),
             ("tasks finished", &self.finished.gains),
             ("executions", &self.executed.gains),
-            ("tasks reported done", &self.reported),
         ];
         sources.into_iter().find(|(_, series)| !series.is_empty())
     }
@@ -61,12 +50,9 @@ impl Throughput {
 impl Sampled {
     fn gain(&mut self, since: Option<f64>, count: u64) {
         let Some(since) = since else { return };
-        let gap = (since - self.latest).min(LONGEST_SAMPLE_GAP);
-        self.latest = since;
-        for slice in (0..SLICES).filter(|_| count > 0) {
-            let back = gap * (f64::from(slice) + 0.5) / f64::from(SLICES);
-            self.gains
-                .add(since - back, count as f64 / f64::from(SLICES));
+        if count > 0 {
+            self.gains.spread(self.latest, since, count as f64);
         }
+        self.latest = since;
     }
 }
