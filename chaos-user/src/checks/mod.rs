@@ -7,6 +7,8 @@ mod broken_correlation;
 mod broken_invariant;
 mod crashed_agent;
 mod duplicate_execution;
+#[cfg(test)]
+mod evidence_tests;
 mod finding;
 mod hung_agent;
 mod leaked_transaction;

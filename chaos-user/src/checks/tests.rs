@@ -7,7 +7,7 @@ const HEAD: &str = "name = 't'\nduration = '30s'\n[target]\ncommand = ['true']\n
 const RESET: &str = "[[fault]]\nkind = 'reset'\n";
 const QUEUE: &str = "[queue]\nexecutions = 'select 1'\n";
 
-fn judged(tables: &[&str], events: Vec<(f64, Event)>) -> Judgement {
+pub fn judged(tables: &[&str], events: Vec<(f64, Event)>) -> Judgement {
     let text = [&[HEAD], tables].concat().concat();
     let plan = Draft::parse(&text, "t.toml", ".")
         .unwrap()

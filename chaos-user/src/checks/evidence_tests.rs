@@ -1,0 +1,156 @@
+//! Histories that are hard to stage for real: near misses, poolers, a full server.
+
+use serde_json::{Value, json};
+
+use super::tests::judged;
+use super::verdict::Judgement;
+
+const RESET: &str = "[[fault]]\nkind = 'reset'\n";
+const ORPHAN: &str = "[[fault]]\nkind = 'orphan'\n";
+const TASKS: &str = "[queue]\ntasks = 'select 1'\n";
+
+/// `agent-1` opens connection 1 from port 4000, and a fault cuts it at 1 s. Then come `events`.
+fn after_a_cut(tables: &[&str], events: impl IntoIterator<Item = (f64, Value)>) -> Judgement {
+    let on = |event: &str| {
+        json!({
+            "event": event, "agent": "agent-1", "connection": 1, "client": "10.0.0.1:4000", "server": "10.0.0.2:5432",
+            "existing": true, "busy": true, "awaiting": true, "fault": 0, "kind": "", "firing": 1,
+        })
+    };
+    let cut = [
+        "connection-struck",
+        "hit",
+        "connection-closed",
+        "connection-released",
+    ];
+    let mut all = vec![(0.1, on("connection-opened"))];
+    all.extend(cut.map(|event| (1.0, on(event))).into_iter().chain(events));
+    all.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let parsed = all
+        .into_iter()
+        .map(|(at, event)| (at, serde_json::from_value(event).unwrap()));
+    judged(tables, parsed.collect())
+}
+
+fn kinds(judgement: &Judgement) -> Vec<&str> {
+    judgement
+        .findings
+        .iter()
+        .map(|finding| finding.kind)
+        .collect()
+}
+
+fn sample(at: f64, finished: u64, changes: Value) -> (f64, Value) {
+    let counts = json!({ "pending": 0, "running": 1, "done": 0, "failed": 0 });
+    (
+        at,
+        json!({ "event": "tasks", "counts": counts, "finished": finished, "changes": changes }),
+    )
+}
+
+fn claim(at: f64, owner: &str) -> (f64, Value) {
+    sample(
+        at,
+        0,
+        json!([{ "task": "7", "state": "running", "owner": owner }]),
+    )
+}
+
+fn said(at: f64, name: &str) -> (f64, Value) {
+    (
+        at,
+        json!({ "event": "agent-event", "agent": "agent-1", "name": name, "task_id": "7" }),
+    )
+}
+
+/// A backend that fell idle at the cut with a lock, as seen at `at`.
+fn holder(at: f64, port: u16) -> (f64, Value) {
+    let backend = json!({
+        "pid": 99, "client": format!("10.0.0.9:{port}"), "application": "", "state": "idle", "age": 60.0 + at,
+        "state_age": at - 1.0, "statement": "", "locks": ["advisory lock 1"], "blocks": 0,
+    });
+    (
+        at,
+        json!({ "event": "backends", "connections": 5, "slots": 97, "holders": [backend] }),
+    )
+}
+
+fn no_holder(at: f64, connections: u32) -> (f64, Value) {
+    (
+        at,
+        json!({ "event": "backends", "connections": connections, "slots": 97, "holders": [] }),
+    )
+}
+
+fn lifted(at: f64) -> (f64, Value) {
+    (at, json!({ "event": "fault-ended", "fault": 0 }))
+}
+
+#[test]
+fn a_task_is_stuck_only_if_something_shows_that_it_is_not_just_long() {
+    let judge = |finished, more: &[(f64, Value)]| {
+        let events = [claim(0.9, "agent-1"), sample(20.0, finished, json!([]))];
+        after_a_cut(&[RESET, TASKS], [&events, more].concat())
+    };
+    assert_eq!(kinds(&judge(500, &[])), ["stuck-task"]);
+    assert_eq!(kinds(&judge(0, &[])), [""; 0]);
+    assert_eq!(kinds(&judge(500, &[said(0.8, "task_started")])), [""; 0]);
+    let exit = json!({ "event": "agent-exited", "agent": "agent-1", "code": 0, "stopped": false });
+    assert_eq!(kinds(&judge(0, &[(1.5, exit)])), ["stuck-task"]);
+}
+
+#[test]
+fn a_second_claim_is_not_a_second_execution() {
+    let judgement = after_a_cut(&[RESET, TASKS], [claim(0.9, "a"), claim(3.0, "b")]);
+    assert_eq!(kinds(&judgement), [""; 0]);
+    assert!(judgement.notes[0].starts_with("claimed again: task 7."));
+
+    let twice = |name| after_a_cut(&[RESET], [said(0.9, name), said(2.0, name)]);
+    assert_eq!(kinds(&twice("task_started")), [""; 0]);
+    assert_eq!(
+        twice("task_executed").findings[0].summary,
+        "task 7 ran twice, because the reset at 00:01.000 hit agent-1"
+    );
+}
+
+#[test]
+fn an_orphan_is_tied_by_port_under_nat_and_by_time_behind_a_pooler() {
+    for (port, tied_by) in [
+        (4000, "client port"),
+        (6000, "the time at which it fell idle"),
+    ] {
+        let events = [
+            holder(1.2, port),
+            holder(4.9, port),
+            lifted(5.0),
+            no_holder(5.1, 4),
+        ];
+        let judgement = after_a_cut(&[ORPHAN], events);
+        assert_eq!(kinds(&judgement), ["orphaned-lock"]);
+        assert_eq!(
+            judgement.findings[0].evidence["backends"][0]["tied_by"],
+            tied_by
+        );
+    }
+    let strangers = [holder(1.2, 6000), lifted(5.0), holder(9.0, 6000)];
+    assert_eq!(after_a_cut(&[ORPHAN], strangers).exit, 0);
+}
+
+#[test]
+fn a_lock_that_the_server_frees_is_judged_by_its_limit() {
+    let exit = |limit: &str, freed: f64| {
+        let events = [holder(3.9, 4000), no_holder(freed, 4), lifted(5.0)];
+        after_a_cut(&[ORPHAN, "[expect]\n", limit], events).exit
+    };
+    assert_eq!(exit("", 4.1), 0);
+    assert_eq!(exit("locks_freed_within = '2s'", 4.1), 1);
+    assert_eq!(exit("locks_freed_within = '9s'", 4.1), 0);
+    assert_eq!(exit("locks_freed_within = '9s'", 5.1), 4);
+}
+
+#[test]
+fn a_server_that_stays_full_is_exhausted() {
+    let full_until = |at| after_a_cut(&[ORPHAN], [no_holder(2.0, 97), no_holder(at, 9)]);
+    assert_eq!(kinds(&full_until(2.5)), [""; 0]);
+    assert_eq!(kinds(&full_until(6.0)), ["pool-exhaustion"]);
+}
