@@ -34,7 +34,7 @@ impl Session<'_> {
             self.expire_leases(database, sql).await?;
         }
         // Agents that are slow to recover leave the other half for the leases.
-        let halfway = now() + (ends - now()) / 2;
+        let halfway = now() + ends.saturating_sub(now()) / 2;
         self.wait_for(expiry.map_or(ends, |_| halfway), Self::is_well)
             .await?;
         if queue.is_some() || !plan.expect.no_rows.is_empty() || self.swarm.is_some() {
