@@ -27,7 +27,7 @@ const TABLES: [(&str, &str); 11] = [
     ("rollback", "command"),
     (
         "queue",
-        "tasks executions live_owners delivery lease longest_task expire_leases",
+        "preset schema tasks executions live_owners delivery lease longest_task expire_leases",
     ),
     (
         "events",
@@ -43,13 +43,8 @@ const TABLES: [(&str, &str); 11] = [
 ];
 
 /// Spellings that the format reserves and this version lacks: where, which, and the way round.
-const RESERVED: [(&str, &str, &str); 6] = [
+const RESERVED: [(&str, &str, &str); 5] = [
     (TOP, "services", "faults act on the database's port only"),
-    (
-        "queue",
-        "preset",
-        "give the queries yourself, as `tasks` and `executions`",
-    ),
     (
         "fault",
         "status",

@@ -82,7 +82,6 @@ fn stray_keys_are_sent_home_and_reserved_ones_explained() {
         ("window = '1s'", "belongs in [abort]"),
         ("target.seed = 1", "above the first table"),
         ("postgres.url = 'x'", "`dsn`"),
-        ("queue.preset = 'x'", "this version"),
         ("services.bus = 6379", "this version"),
         ("health = 1", "must be a table"),
     ] {

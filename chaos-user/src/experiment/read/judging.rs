@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::events::regex;
 use super::postgres::ADD_A_DSN;
+use super::preset::{self, overridden};
 use crate::experiment::describe::span;
 use crate::experiment::input::{Node, Problem, Section};
 use crate::experiment::values::{
@@ -85,21 +86,27 @@ pub fn queue(section: &Section, has_database: bool) -> Option<Queue> {
     let delivery = section.get("delivery", |node| {
         choice(node, "delivery", &deliveries, |d| d.name())
     });
+    let preset = preset::defaults(section);
     let queue = Queue {
-        tasks: section.get("tasks", text),
-        executions: section.get("executions", text),
-        live_owners: section.get("live_owners", text),
-        longest_task: section.get("longest_task", positive_duration),
-        delivery: delivery.unwrap_or_default(),
-        lease: section.get("lease", positive_duration),
-        expire_leases: section.get("expire_leases", text),
+        tasks: overridden(section, "tasks", text, preset.tasks),
+        executions: overridden(section, "executions", text, preset.executions),
+        live_owners: overridden(section, "live_owners", text, preset.live_owners),
+        longest_task: overridden(
+            section,
+            "longest_task",
+            positive_duration,
+            preset.longest_task,
+        ),
+        delivery: delivery.unwrap_or(preset.delivery),
+        lease: overridden(section, "lease", positive_duration, preset.lease),
+        expire_leases: overridden(section, "expire_leases", text, preset.expire_leases),
     };
     if section.is_sound() && queue.tasks.is_none() && queue.executions.is_none() {
         let problem = Problem::new("[queue] has no query, so nothing could be checked");
-        section.error_here(problem.help("give `tasks`, `executions` or both"));
+        section.error_here(problem.help("give a `preset`, or `tasks`, `executions` or both"));
     }
     for key in ["live_owners", "longest_task"] {
-        if section.has(key) && !section.has("tasks") {
+        if section.has(key) && section.is_sound() && queue.tasks.is_none() {
             let problem = Problem::new(format!("`{key}` has no tasks to speak of"));
             section.warn(key, problem.help("give `tasks` too"));
         }

@@ -9,6 +9,7 @@ mod injection;
 mod judging;
 mod kind;
 mod postgres;
+mod preset;
 mod rules;
 mod target;
 #[cfg(test)]
