@@ -16,6 +16,8 @@ use crate::observe::{Believed, Database};
 const TIME_TO_CATCH_UP: Duration = Duration::from_secs(1);
 /// Some agents report a task as done just before they say so to the database.
 const TIME_TO_COMMIT: Duration = Duration::from_secs(1);
+/// After Ctrl-C, a silent server is not waited out.
+const PATIENCE_WHEN_LEAVING: Duration = Duration::from_secs(2);
 const BETWEEN_QUESTIONS: Duration = Duration::from_millis(100);
 
 impl Session<'_> {
@@ -65,7 +67,13 @@ impl Session<'_> {
     /// The agents still run, since stopping them would leave every task in hand without an owner.
     pub async fn take_last_look(&mut self, database: Option<&Database>) -> Result<()> {
         self.witnesses.finish();
+        let patience = now() + PATIENCE_WHEN_LEAVING;
         while !self.witnesses.have_finished() {
+            if self.must_leave && now() > patience {
+                self.log
+                    .doubt("the run was ended before the database had answered its last queries");
+                return Ok(());
+            }
             self.turn(Duration::MAX).await?;
         }
         if let Some(database) = database {

@@ -59,10 +59,6 @@ impl Database {
         text.contains("(42P01)") || text.contains("(3F000)")
     }
 
-    pub async fn ping(&self) -> Result<()> {
-        self.rows("select 1", 0).await.map(drop)
-    }
-
     /// Runs statements that may write. They are never sent twice: a lost reply may hide a commit.
     pub async fn execute_script(&self, sql: &str) -> Result<()> {
         // A connection of its own, because a script may change settings, as pg_dump's output does.
