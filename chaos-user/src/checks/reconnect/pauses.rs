@@ -8,6 +8,8 @@ use crate::checks::story::{AgentStory, Outage};
 /// Less than this is the cost of trying again, or the scheduler's noise.
 const NO_PAUSE: f64 = 0.01;
 const FEWEST_PAUSES: usize = 3;
+/// In fewer, jitter can hide the growth.
+const FEWEST_UNEVEN_PAUSES: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -39,6 +41,9 @@ pub fn judge(series: &[Vec<f64>]) -> (Option<Backoff>, Option<bool>) {
         return (Some(Backoff::None), Some(false));
     }
     let grows = later > 1.8 * pauses[0].min(pauses[1]) + NO_PAUSE;
+    if !grows && !is_regular(pauses) && pauses.len() < FEWEST_UNEVEN_PAUSES {
+        return (None, Some(true));
+    }
     let backoff = if grows {
         Backoff::Growing
     } else {
@@ -82,7 +87,7 @@ mod tests {
         let cases: [(&[f64], _, _); 6] = [
             (&[0.001, 0.0, 0.002, 0.001], Backoff::None, false),
             (&[0.5, 0.502, 0.501, 0.5], Backoff::Fixed, false),
-            (&[0.5, 0.41, 0.58, 0.45], Backoff::Fixed, true),
+            (&[0.5, 0.41, 0.58, 0.45, 0.53, 0.4], Backoff::Fixed, true),
             (&[0.1, 0.201, 0.4, 0.802, 1.0, 1.0], Backoff::Growing, false),
             (&[0.1, 0.2, 0.3, 0.4], Backoff::Growing, false),
             (&[0.07, 0.19, 0.23, 0.71, 0.55], Backoff::Growing, true),
@@ -94,6 +99,7 @@ mod tests {
                 "{pauses:?}"
             );
         }
+        assert_eq!(judge(&[vec![0.4, 0.48, 0.63]]), (None, Some(true)));
         assert_eq!(judge(&[vec![0.1, 0.2]]), (None, None));
     }
 }
