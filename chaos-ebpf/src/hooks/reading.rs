@@ -106,8 +106,9 @@ pub fn publish_tie(skb: *mut __sk_buff, connection: &mut Connection, cookie: u64
         && (connection.is_encrypted() || connection.turns == 1)
         && let Some(tie) = Socket::of(skb).and_then(Socket::tie)
         && tie != connection.tls.tie
+        && TIES.insert(tie, cookie, 0).is_ok()
     {
-        let _ = (TIES.remove(connection.tls.tie), TIES.insert(tie, cookie, 0));
+        let _ = TIES.remove(connection.tls.tie);
         connection.tls.tie = tie;
     }
 }

@@ -124,7 +124,7 @@ pub fn before_write(registers: Registers) -> Option<()> {
 fn tied(port: u64, backend: &mut Backend) -> Option<Tied> {
     let tcp = socket_of(port)?;
     let read = tie_of(tcp);
-    // A packet that arrives meanwhile tears one half, but hardly both.
+    // Another CPU may be halfway through one half, but not through both.
     let differs = read ^ backend.tie;
     let tie = if differs as u32 == 0 || differs >> 32 == 0 {
         backend.tie
@@ -162,8 +162,20 @@ fn socket_of(port: u64) -> Option<u64> {
     ))
 }
 
+/// A packet can arrive between two of the fields' reads, and on a busy host the probe can be
+/// preempted there. A second reading that agrees shows that none did.
 #[inline(always)]
 fn tie_of(tcp: u64) -> u64 {
+    let (first, second) = (read_tie(tcp), read_tie(tcp));
+    if first == second {
+        first
+    } else {
+        read_tie(tcp)
+    }
+}
+
+#[inline(always)]
+fn read_tie(tcp: u64) -> u64 {
     tie(
         (
             kernel(tcp, setting!(probes.rcv_nxt)),

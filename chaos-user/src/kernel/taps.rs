@@ -52,7 +52,8 @@ const AGENT: [(&str, &[&str]); 5] = [
     ),
 ];
 
-/// A server that has probes claims its connections by itself, so a look serves this long.
+/// A look at this host's servers is too slow to repeat for each connection to another host. A
+/// server that has probes claims its own connections, and needs none.
 const LOOK_LASTS: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -61,7 +62,7 @@ pub struct Taps {
     /// The files that have been looked into, with the functions that got probes.
     probed: HashMap<(FileId, &'static str), Vec<&'static str>>,
     servers: Option<(Duration, Servers)>,
-    server_probed_at: Option<Duration>,
+    has_probed_server: bool,
     promises: Vec<StrikeOff>,
 }
 
@@ -95,12 +96,8 @@ impl Injector {
         let Some(connection) = self.tracked.get(&cookie).cloned() else {
             return;
         };
-        let would_have_claimed = self
-            .taps
-            .server_probed_at
-            .is_none_or(|probed| probed < connection.born);
-        let is_first = self.taps.servers.is_none();
-        let since = if would_have_claimed && !is_first {
+        let is_remote = self.taps.servers.is_some() && !self.taps.has_probed_server;
+        let since = if is_remote {
             at.saturating_sub(LOOK_LASTS)
         } else {
             at
@@ -187,9 +184,7 @@ impl Injector {
             );
         }
         let is_complete = self.probe(file, program, &SERVER)?.len() == SERVER.len();
-        if is_new {
-            self.taps.server_probed_at = Some(now());
-        }
+        self.taps.has_probed_server |= is_complete;
         Ok(is_complete)
     }
 

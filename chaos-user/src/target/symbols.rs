@@ -5,7 +5,9 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use object::{Object, ObjectSegment, ObjectSymbol, ReadCache};
+use memchr::memmem;
+use object::read::elf::{ElfFile64, Sym};
+use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
 use procfs::process::{MMPermissions, MMapPath};
 
 /// A file's device and inode.
@@ -36,12 +38,17 @@ pub fn mapped_code(pid: u32) -> BTreeMap<FileId, PathBuf> {
 
 /// Where in the file those of `names` start that it defines, exported or not.
 pub fn function_offsets<'a>(path: &Path, names: &[&'a str]) -> BTreeMap<&'a str, u64> {
-    let Ok(cache) = File::open(path).map(ReadCache::new) else {
-        return BTreeMap::new();
-    };
-    let Ok(elf) = object::File::parse(&cache) else {
-        return BTreeMap::new();
-    };
+    let offsets = File::open(path)
+        .ok()
+        .and_then(|file| search(&ReadCache::new(file), names));
+    offsets.unwrap_or_default()
+}
+
+/// Node has several hundred thousand symbols, and the run's loop waits for this. So each name is
+/// looked for among the strings, and no symbol's own name is read.
+fn search<'a>(file: &ReadCache<File>, names: &[&'a str]) -> Option<BTreeMap<&'a str, u64>> {
+    let elf = ElfFile64::<Endianness, _>::parse(file).ok()?;
+    let endian = elf.endian();
     let in_file = |address: u64| {
         elf.segments().find_map(|segment| {
             let ((offset, size), into) = (
@@ -51,17 +58,29 @@ pub fn function_offsets<'a>(path: &Path, names: &[&'a str]) -> BTreeMap<&'a str,
             (into < size).then_some(offset + into)
         })
     };
-    let defined = elf
-        .dynamic_symbols()
-        .chain(elf.symbols())
-        .filter(|symbol| symbol.is_definition());
-    defined
-        .filter_map(|symbol| {
-            let name = symbol.name().ok()?;
-            Some((
-                *names.iter().find(|&&wanted| wanted == name)?,
-                in_file(symbol.address())?,
-            ))
-        })
-        .collect()
+    let mut offsets = BTreeMap::new();
+    for table in [elf.elf_dynamic_symbol_table(), elf.elf_symbol_table()] {
+        let Ok(strings) = elf
+            .section_by_index(table.string_section())
+            .and_then(|section| section.data())
+        else {
+            continue;
+        };
+        let mut wanted = BTreeMap::new();
+        for &name in names {
+            let terminated = [name.as_bytes(), b"\0"].concat();
+            wanted.extend(memmem::find_iter(strings, &terminated).map(|at| (at as u32, name)));
+        }
+        for symbol in table.symbols().iter().take_while(|_| !wanted.is_empty()) {
+            if let Some(&name) = wanted.get(&symbol.st_name(endian))
+                && !symbol.is_undefined(endian)
+            {
+                offsets.extend(in_file(symbol.st_value(endian)).map(|offset| (name, offset)));
+            }
+        }
+        if !offsets.is_empty() {
+            break;
+        }
+    }
+    Some(offsets)
 }

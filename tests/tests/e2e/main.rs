@@ -21,6 +21,7 @@ mod secrets;
 mod selection;
 mod servers;
 mod targets;
+mod tls;
 mod translated;
 mod triggers;
 mod verdicts;
