@@ -4,6 +4,7 @@ mod check;
 mod demo;
 mod doctor;
 mod flags;
+mod init;
 mod inject;
 mod list;
 mod ps;
@@ -46,6 +47,8 @@ enum Command {
     Run(Box<run::Arguments>),
     /// Judge a stored run again, and rewrite its reports
     Report(report::Arguments),
+    /// Write a starter file, for the queue that a database holds
+    Init(init::Arguments),
     /// Validate an experiment file
     Check(Box<check::Arguments>),
     /// Show the catalogue of experiments
@@ -80,6 +83,7 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::main(&arguments).map(ExitCode::from),
         Command::List(arguments) => list::main(&arguments).map(ExitCode::from),
         Command::Doctor(arguments) => doctor::main(&arguments).map(ExitCode::from),
+        Command::Init(arguments) => block_on(init::main(&arguments)),
         Command::Ps(arguments) => block_on(ps::main(&arguments)),
         Command::Demo(arguments) => block_on(demo::main(&arguments)),
         Command::Inject(arguments) => block_on(inject::main(&arguments)),

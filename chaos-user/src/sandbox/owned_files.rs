@@ -70,7 +70,7 @@ impl Invoker {
         Ok(file)
     }
 
-    pub(super) fn own_handle(&self, handle: impl AsFd) -> Result<()> {
+    pub fn own_handle(&self, handle: impl AsFd) -> Result<()> {
         if !self.is_ourselves() {
             let (uid, gid) = (Some(self.uid()), Some(self.gid()));
             match fchownat(handle, "", uid, gid, AtFlags::AT_EMPTY_PATH) {
