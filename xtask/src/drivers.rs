@@ -8,58 +8,65 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::paths;
 use crate::process::Run;
 use crate::setup::{self, needs};
+use crate::{paths, queues};
 
+const FOLDER: &str = "tests/drivers";
+const REQUIREMENTS: &str = "tests/drivers/requirements.txt";
+const OLD_REQUIREMENTS: &str = "tests/drivers/requirements-old.txt";
 const NEWEST_POSTGRES: &str = "18.6";
 
 /// Gives the variables through which the tests find each folder.
 pub fn install() -> Result<[(&'static str, PathBuf); 4]> {
     setup::ensure(needs::DRIVERS)?;
     Ok([
-        ("PGCHAOS_TEST_PYTHON", python("requirements.txt")?),
-        ("PGCHAOS_TEST_OLD_PYTHON", python("requirements-old.txt")?),
-        ("PGCHAOS_TEST_NODE_MODULES", node_modules()?),
+        ("PGCHAOS_TEST_PYTHON", python(&[REQUIREMENTS])?),
+        ("PGCHAOS_TEST_OLD_PYTHON", python(&[OLD_REQUIREMENTS])?),
+        ("PGCHAOS_TEST_NODE_MODULES", node_modules(FOLDER)?),
         ("PGCHAOS_TEST_NEWEST_POSTGRES", newest_postgres()?),
     ])
 }
 
 pub fn lint() -> Result<()> {
-    let ruff = python("requirements.txt")?.join("bin/ruff");
-    for task in [&["check"][..], &["format", "--check"]] {
-        let mut ruff = Command::new(&ruff);
-        ruff.args(task)
-            .args(["--quiet", "--no-cache"])
-            .current_dir(sources())
+    let ruff = python(&[REQUIREMENTS])?.join("bin/ruff");
+    let modules = node_modules(FOLDER)?;
+    for folder in [FOLDER, queues::FOLDER].map(|folder| paths::workspace().join(folder)) {
+        for task in [&["check"][..], &["format", "--check"]] {
+            let mut ruff = Command::new(&ruff);
+            ruff.args(task)
+                .args(["--quiet", "--no-cache"])
+                .current_dir(&folder)
+                .run()?;
+        }
+        Command::new(modules.join(".bin/eslint"))
+            .args(["--ignore-pattern", "**/.venv"])
+            .env("NODE_PATH", &modules)
+            .current_dir(&folder)
             .run()?;
     }
-    let modules = node_modules()?;
-    let mut eslint = Command::new(modules.join(".bin/eslint"));
-    eslint
-        .env("NODE_PATH", modules)
-        .current_dir(sources())
-        .run()
+    Ok(())
 }
 
-fn sources() -> PathBuf {
-    paths::workspace().join("tests/drivers")
-}
-
-/// A cache entry that is made anew when the file that pins its versions changes.
-fn pinned_by(file: &str, kind: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+/// A cache entry that is made anew when the files that pin its versions change.
+fn pinned_by(
+    files: &[&str],
+    kind: &str,
+    fill: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
     let mut digest = DefaultHasher::new();
-    fs::read(sources().join(file))?.hash(&mut digest);
+    for file in files {
+        fs::read(paths::workspace().join(file))?.hash(&mut digest);
+    }
     paths::cached(&format!("{kind}-{:016x}", digest.finish()), |folder| {
-        eprintln!(
-            "xtask: installing tests/drivers/{file} into {}",
-            folder.display()
-        );
+        let files = files.join(", ");
+        eprintln!("xtask: installing {files} into {}", folder.display());
         fill(folder)
     })
 }
 
-fn python(requirements: &str) -> Result<PathBuf> {
+/// A virtual environment. Paths are relative to the workspace.
+pub fn python(requirements: &[&str]) -> Result<PathBuf> {
     setup::ensure(needs::PYTHON)?;
     pinned_by(requirements, "python", |folder| {
         Command::new("python3")
@@ -67,25 +74,33 @@ fn python(requirements: &str) -> Result<PathBuf> {
             .arg(folder)
             .run()?;
         Command::new(folder.join("bin/pip"))
-            .args([
-                "install",
-                "--quiet",
-                "--disable-pip-version-check",
-                "--requirement",
-            ])
-            .arg(sources().join(requirements))
+            .args(["install", "--quiet", "--disable-pip-version-check"])
+            .args(requirements.iter().flat_map(|file| ["--requirement", file]))
+            .current_dir(paths::workspace())
             .run()
     })
 }
 
-fn node_modules() -> Result<PathBuf> {
+/// What the lock file in the workspace's folder `package` pins.
+pub fn node_modules(package: &str) -> Result<PathBuf> {
     setup::ensure(needs::NODE)?;
-    let folder = pinned_by("package-lock.json", "node", |folder| {
+    let lock = format!("{package}/package-lock.json");
+    let folder = pinned_by(&[&lock], "node", |folder| {
         fs::create_dir_all(folder)?;
         for file in ["package.json", "package-lock.json"] {
-            fs::copy(sources().join(file), folder.join(file))?;
+            fs::copy(
+                paths::workspace().join(package).join(file),
+                folder.join(file),
+            )?;
         }
-        let flags = ["ci", "--ignore-scripts", "--no-audit", "--no-fund"];
+        // npm would warn of the host's Node.js, which need not be the one that runs the package.
+        let flags = [
+            "ci",
+            "--ignore-scripts",
+            "--no-audit",
+            "--no-fund",
+            "--loglevel=error",
+        ];
         Command::new("npm").args(flags).current_dir(folder).run()
     })?;
     Ok(folder.join("node_modules"))

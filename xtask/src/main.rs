@@ -8,6 +8,7 @@ mod lint;
 mod paths;
 mod process;
 mod product;
+mod queues;
 mod root;
 mod setup;
 mod test;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::{Run, cargo, replace_with};
 use crate::setup::{self, needs};
-use crate::{drivers, product, root};
+use crate::{drivers, product, queues, root};
 
 /// The task through which cargo starts each test binary.
 pub const RUNNER_TASK: &str = "start-test-binary";
@@ -37,6 +37,7 @@ pub fn run(args: &[OsString]) -> Result<ExitCode> {
             .arg("--")
             .args(args)
             .envs(drivers::install()?)
+            .envs(queues::install()?)
             .env("PGCHAOS_BIN", built.path("pgchaos")?),
     )
 }

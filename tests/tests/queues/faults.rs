@@ -1,0 +1,78 @@
+//! What docs/queues.md says that each queue does.
+
+use crate::example::Example;
+
+#[track_caller]
+fn holds_with_slow_replies(queue: &str, finished: &str) {
+    let example = Example::of(queue).run("slow-replies", &[]);
+    assert!(example.changes().any(|change| change["state"] == finished));
+    assert!(example.changes().all(|change| change["state"] != "failed"));
+}
+
+#[test]
+fn procrastinate_holds_with_slow_replies() {
+    holds_with_slow_replies("procrastinate", "done");
+}
+
+#[test]
+fn pgqueuer_holds_with_slow_replies() {
+    holds_with_slow_replies("pgqueuer", "done");
+}
+
+#[test]
+fn pg_boss_holds_with_slow_replies() {
+    holds_with_slow_replies("pg-boss", "done");
+}
+
+#[test]
+fn graphile_worker_holds_with_slow_replies() {
+    holds_with_slow_replies("graphile-worker", "gone");
+}
+
+#[test]
+fn dbos_holds_with_slow_replies() {
+    holds_with_slow_replies("dbos", "done");
+}
+
+#[test]
+fn a_lost_completion_crashes_graphile_worker_and_the_job_runs_again() {
+    let findings = ["crashed-agent", "duplicate-execution"];
+    let example = Example::of("graphile-worker").run("lost-completion", &findings);
+    for task in example.tasks_in("duplicate-execution") {
+        assert_eq!(example.states_of(&task).last().unwrap(), "gone");
+    }
+}
+
+#[test]
+fn a_lost_claim_reply_ends_procrastinates_worker_and_leaves_the_job_stuck() {
+    let findings = ["crashed-agent", "stuck-task"];
+    let example = Example::of("procrastinate").run("lost-claim-reply", &findings);
+    let stuck = example.tasks_in("stuck-task");
+    assert_eq!(stuck.len(), 1);
+    assert_eq!(example.states_of(&stuck[0]).last().unwrap(), "running");
+}
+
+#[test]
+fn dbos_holds_when_the_reply_to_a_claim_is_lost() {
+    Example::of("dbos").run("lost-claim-reply", &[]);
+}
+
+#[test]
+fn dbos_holds_when_a_completion_is_lost() {
+    Example::of("dbos").run("lost-completion", &[]);
+}
+
+#[test]
+fn pg_boss_runs_a_job_with_a_lost_claim_once_its_lease_is_expired() {
+    let example = Example::of("pg-boss").run("lost-claim-reply", &[]);
+    example.last("leases-expired");
+    let retried = example.changes().find(|change| change["attempts"] == 1);
+    let states = example.states_of(&retried.unwrap()["task"]);
+    assert_eq!(states.last().unwrap(), "done");
+}
+
+#[test]
+fn a_lost_claim_reply_ends_pgqueuers_worker_and_another_takes_the_job() {
+    let example = Example::of("pgqueuer").run("lost-claim-reply", &["crashed-agent"]);
+    example.last("leases-expired");
+}

@@ -1,0 +1,5 @@
+//! Five real job queues, run from `examples/queues`, and `pgchaos init`.
+
+mod example;
+mod faults;
+mod init;

@@ -1,0 +1,80 @@
+//! The job queues that the examples run on.
+
+use std::panic::resume_unwind;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+
+use anyhow::{Context, Result};
+
+use crate::process::Run;
+use crate::{drivers, paths, setup};
+
+pub const FOLDER: &str = "examples/queues";
+/// They share one environment, so their pins must agree.
+const REQUIREMENTS: [&str; 3] = [
+    "examples/queues/procrastinate/requirements.txt",
+    "examples/queues/pgqueuer/requirements.txt",
+    "examples/queues/dbos/requirements.txt",
+];
+/// The oldest that both pg-boss and graphile-worker accept.
+const OLDEST_NODE: [u32; 2] = [22, 18];
+const PINNED_NODE: &str = "22.22.3";
+
+type Install = fn() -> Result<PathBuf>;
+
+const PARTS: [(&str, Install); 4] = [
+    ("PGCHAOS_TEST_QUEUES_PYTHON", || {
+        drivers::python(&REQUIREMENTS)
+    }),
+    ("PGCHAOS_TEST_QUEUES_NODE", node_folder),
+    ("PGCHAOS_TEST_PG_BOSS", || {
+        drivers::node_modules("examples/queues/pg-boss")
+    }),
+    ("PGCHAOS_TEST_GRAPHILE_WORKER", || {
+        drivers::node_modules("examples/queues/graphile-worker")
+    }),
+];
+
+/// Gives the variables through which the tests find each folder.
+pub fn install() -> Result<Vec<(&'static str, PathBuf)>> {
+    // Side by side, since they mostly wait for downloads.
+    let started = PARTS.map(|(variable, install)| (variable, thread::spawn(install)));
+    let ended = started.map(|(variable, thread)| {
+        let folder = thread.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+        Ok((variable, folder))
+    });
+    ended.into_iter().collect()
+}
+
+/// The folder of the host's `node`, or of conda-forge's where that is too old.
+fn node_folder() -> Result<PathBuf> {
+    let own = setup::program("node").filter(|node| is_new_enough(node));
+    if let Some(folder) = own.as_deref().and_then(Path::parent) {
+        return Ok(folder.into());
+    }
+    let prefix = paths::cached(&format!("nodejs-{PINNED_NODE}"), |prefix| {
+        eprintln!(
+            "xtask: installing conda-forge's Node.js into {} to run pg-boss and graphile-worker",
+            prefix.display()
+        );
+        Command::new("micromamba")
+            .args(["create", "--quiet", "--yes", "--channel=conda-forge"])
+            .arg("--prefix")
+            .arg(prefix)
+            .arg(format!("nodejs={PINNED_NODE}"))
+            .run()
+            .context("the tests need Node.js 22.18 or later on PATH, or micromamba to install it")
+    })?;
+    Ok(prefix.join("bin"))
+}
+
+fn is_new_enough(node: &Path) -> bool {
+    let version = Command::new(node).arg("--version").read();
+    version.is_ok_and(|version| {
+        let numbers = version.trim_start_matches('v').split('.');
+        numbers
+            .map_while(|it| it.parse::<u32>().ok())
+            .ge(OLDEST_NODE)
+    })
+}
