@@ -4,6 +4,7 @@
 mod abort;
 mod bad_input;
 mod blast_radius;
+mod catalogue;
 mod cleanup;
 mod commits;
 mod demo;
