@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use chaos_ebpf::wire::Pattern;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -206,4 +207,13 @@ pub enum Matcher {
     Sql(String),
     /// A whole statement, literals aside.
     Statement(String),
+}
+
+impl Matcher {
+    pub fn pattern(&self) -> Pattern<'_> {
+        match self {
+            Self::Sql(sql) => Pattern::Sql(sql),
+            Self::Statement(statement) => Pattern::Statement(statement),
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! From the faults' triggers to the tables that the kernel's parser reads.
 
-use chaos_ebpf::wire::{self, Compiled, Pattern};
+use chaos_ebpf::wire::{self, Compiled};
 
 use crate::experiment::{Fault, Matcher, Refusal, When};
 
@@ -38,10 +38,7 @@ fn matcher(fault: &Fault) -> wire::Matcher<'_> {
             When::BeforeCommit => Some(wire::When::BeforeCommit),
             When::AfterCommit => Some(wire::When::AfterCommit),
         },
-        pattern: trigger.matcher.as_ref().map(|matcher| match matcher {
-            Matcher::Sql(sql) => Pattern::Sql(sql),
-            Matcher::Statement(statement) => Pattern::Statement(statement),
-        }),
+        pattern: trigger.matcher.as_ref().map(Matcher::pattern),
         min_rows: trigger.min_rows,
     }
 }

@@ -24,6 +24,7 @@ const SETUP_LIMIT: Duration = Duration::from_secs(600);
 
 /// Refuses what a run would refuse, and touches nothing. Gives a running target's agents.
 pub fn preview(plan: &Plan) -> Result<Option<Roster>> {
+    crate::faults::matchers::compile(&plan.faults)?;
     if let Selector::Command(started) = &plan.target.selector {
         find_program(&started.argv, &started.folder)?;
     }

@@ -12,24 +12,43 @@ const WORKER: &str = "while :; do \
 fn each_fault_of_each_entry_fires() {
     let postgres = Postgres::start();
     postgres.sql("create table notes (n int)");
-    let listed = Pgchaos::create().call("list --json").finish().exits(0).stdout();
+    let listed = Pgchaos::create()
+        .call("list --json")
+        .finish()
+        .exits(0)
+        .stdout();
     let entries: Vec<serde_json::Value> = serde_json::from_str(&listed).unwrap();
     assert_eq!(entries.len(), 11);
 
     for name in entries.iter().map(|entry| entry["name"].as_str().unwrap()) {
         let pgchaos = Pgchaos::create();
         let port = postgres.port;
-        let mut call = pgchaos.call(&format!("run {name} --port {port} --seed 7 --json --out out -- sh -c"));
+        let mut call = pgchaos.call(&format!(
+            "run {name} --port {port} --seed 7 --json --out out -- sh -c"
+        ));
         let psql = Postgres::system_binaries().join("psql");
-        call.command.arg(WORKER).arg(psql).envs(postgres.variables());
+        call.command
+            .arg(WORKER)
+            .arg(psql)
+            .envs(postgres.variables());
         let mut run = call.start();
-        let faults = run.wait_for("started")["plan"]["faults"].as_array().unwrap().len();
+        let faults = run.wait_for("started")["plan"]["faults"]
+            .as_array()
+            .unwrap()
+            .len();
         for fault in 0..faults {
             run.wait_for_with("hit", "fault", fault);
         }
         run.interrupt();
         let report = pgchaos.report();
         assert_eq!(report["errors"], serde_json::json!([]), "{name}");
-        assert!(report["faults"].as_array().unwrap().iter().all(|fault| fault["fired"] != 0), "{name}");
+        assert!(
+            report["faults"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|fault| fault["fired"] != 0),
+            "{name}"
+        );
     }
 }

@@ -123,3 +123,19 @@ fn after_bytes_lets_so_much_of_the_reply_through() {
     assert!(connection.query("select repeat('x', 150000)").is_ok());
     assert_eq!(connection.query("select repeat('x', 1000000)"), RESET);
 }
+
+#[test]
+fn after_bytes_needs_no_trigger_and_leaves_a_shorter_reply_alone() {
+    let scene = Scene::create();
+    let connection = scene.connect();
+    let _run = scene.inject("reset --after-bytes 1000");
+    connection.assert_works();
+    assert_eq!(connection.query("select repeat('x', 2000)"), RESET);
+}
+
+#[test]
+fn a_statement_matcher_of_two_statements_is_refused() {
+    let line = "inject reset --when in-flight --statement 'select 1; select 2' -- true";
+    let ended = Pgchaos::create().call(line).finish();
+    ended.exits(2).says("must hold one statement");
+}

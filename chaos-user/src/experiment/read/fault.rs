@@ -98,10 +98,17 @@ fn trigger(section: &Section) -> Trigger {
         Some("sql") => section.get("sql", text).map(Matcher::Sql),
         _ => section.get("statement", text).map(Matcher::Statement),
     };
+    let after_bytes = section.get("after_bytes", values::bytes);
+    // A count of the reply's bytes starts when the request leaves, however that is put.
+    let when = match (when.unwrap_or_default(), after_bytes) {
+        (When::Now, Some(_)) if matcher.is_none() => When::Request,
+        (When::Now | When::AfterStatement, Some(_)) => When::InFlight,
+        (when, _) => when,
+    };
     Trigger {
-        when: when.unwrap_or_default(),
+        when,
         matcher,
         min_rows: section.get("min_rows", |node| integer(node, 0..=u32::MAX.into())),
-        after_bytes: section.get("after_bytes", values::bytes),
+        after_bytes,
     }
 }

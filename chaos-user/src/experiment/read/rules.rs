@@ -1,5 +1,7 @@
 //! Which of a fault's keys make sense together, and why the others do not.
 
+use chaos_ebpf::wire;
+
 use crate::experiment::describe::span;
 use crate::experiment::input::{Problem, Section, one_of};
 use crate::experiment::{Connections, Direction, Fault, Kind, Matcher, When};
@@ -17,6 +19,7 @@ const WITH_AFTER_BYTES: [When; 2] = [When::Request, When::InFlight];
 
 pub fn check(section: &Section, fault: &Fault) {
     trigger_keys(section, fault);
+    matcher(section, fault);
     kind_and_trigger(section, fault);
     connections(section, fault);
     hold(section, fault);
@@ -70,6 +73,26 @@ fn trigger_keys(section: &Section, fault: &Fault) {
     if trigger.min_rows.is_some() && trigger.matcher.is_none() {
         let problem = Problem::new("`min_rows` needs to know which statement's rows to count");
         section.error("min_rows", problem.help("add `sql` or `statement`"));
+    }
+}
+
+/// What the kernel's parser could not be given.
+fn matcher(section: &Section, fault: &Fault) {
+    let Some(matcher) = &fault.trigger.matcher else {
+        return;
+    };
+    let key = if let Matcher::Sql(_) = matcher {
+        "sql"
+    } else {
+        "statement"
+    };
+    let alone = wire::Matcher {
+        when: Some(wire::When::BeforeStatement),
+        pattern: Some(matcher.pattern()),
+        min_rows: None,
+    };
+    if let Err(error) = wire::compile(&[alone]) {
+        section.error(key, Problem::new(error.to_string()));
     }
 }
 
