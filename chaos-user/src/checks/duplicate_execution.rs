@@ -9,7 +9,7 @@ use super::story::{Strike, Task};
 use super::words::{MOST_CASES, distinct, one_or_many, some_of};
 use super::{Finding, Outcome, Story};
 use crate::experiment::Delivery;
-use crate::history::Phase;
+use crate::history::{Phase, TaskState};
 
 /// A line of output can reach the history this much later than a hit that it preceded.
 const OUTPUT_LAG: f64 = 0.01;
@@ -38,6 +38,7 @@ pub fn check(story: &Story) -> Outcome {
             };
         }
     };
+    outcome.notes.extend(not_run_again(story));
     let duplicates: Vec<_> = repeated
         .into_iter()
         .map(|(task, executions)| explain(story, task, executions))
@@ -119,6 +120,19 @@ fn claimed_again(story: &Story) -> Option<String> {
     let tasks = distinct(again.map(|(id, _)| &**id));
     (!tasks.is_empty()).then(|| {
         format!("claimed again: task {}. Only `executions` under [queue], or the agents' events, can tell whether the work was done again", some_of(&tasks))
+    })
+}
+
+/// Their second execution, if it is one, lies beyond the run.
+fn not_run_again(story: &Story) -> Option<String> {
+    let given_back = story.tasks.unfinished.iter().filter(|&id| {
+        let task = &story.tasks.all[id];
+        let mut hits = story.hits_between(None, task.first_claim_after, task.changed);
+        task.state == Some(TaskState::Pending) && task.claims > 0 && hits.next().is_some()
+    });
+    let tasks = distinct(given_back.map(|id| &**id));
+    (!tasks.is_empty()).then(|| {
+        format!("given back after a hit, and not run again by the end: task {}. A longer `settle`, or a shorter backlog, shows whether its work is done twice", some_of(&tasks))
     })
 }
 

@@ -11,6 +11,8 @@ use crate::kernel::now;
 
 /// How long started agents get to connect before the faults begin without them.
 const TIME_TO_CONNECT: Duration = Duration::from_secs(5);
+/// The same, where tasks wait for them: a framework can take this long to load on a busy host.
+const TIME_TO_LOAD: Duration = Duration::from_secs(30);
 const TIME_TO_LOG_IN: Duration = Duration::from_secs(1);
 
 impl Session<'_> {
@@ -25,6 +27,7 @@ impl Session<'_> {
                 !session.swarm.as_ref().is_some_and(Swarm::is_starting)
             })
             .await?;
+            self.wait_for_work_to_begin().await?;
             let patience = now() + TIME_TO_CONNECT;
             self.wait_for(patience, |session| session.vitals.have_all_connected())
                 .await?;
@@ -53,6 +56,21 @@ impl Session<'_> {
             "the baseline was unhealthy, so nothing was injected: {ailment}"
         ));
         Ok(false)
+    }
+
+    async fn wait_for_work_to_begin(&mut self) -> Result<()> {
+        let has_none_waiting = |session: &Self| session.log.story.tasks.counts.pending == 0;
+        self.wait_for(now() + TIME_TO_LOAD, |session| {
+            has_none_waiting(session) || session.vitals.have_all_connected()
+        })
+        .await?;
+        if self.plan.baseline.is_zero() {
+            return Ok(());
+        }
+        self.wait_for(now() + TIME_TO_CONNECT, |session| {
+            has_none_waiting(session) || !session.log.story.tasks.all.is_empty()
+        })
+        .await
     }
 
     fn baseline_ailment(&self) -> Option<String> {

@@ -76,3 +76,17 @@ fn a_lost_claim_reply_ends_pgqueuers_worker_and_another_takes_the_job() {
     let example = Example::of("pgqueuer").run("lost-claim-reply", &["crashed-agent"]);
     example.last("leases-expired");
 }
+
+#[test]
+fn a_job_that_is_freed_and_does_not_run_again_in_time_is_noted() {
+    let example = Example::of("graphile-worker");
+    let expire = "expire_leases = \"\"\"update graphile_worker._private_jobs
+        set locked_at = null, locked_by = null, run_at = now() + interval '1 hour'
+        where locked_at < now() - interval '1 second'\"\"\"";
+    let text = example.pgchaos.read("lost-completion.toml");
+    let text = format!("settle = '4s'\n{text}{expire}");
+    example.pgchaos.write("late.toml", &text);
+    let example = example.run("late", &["crashed-agent"]);
+    let notes = example.pgchaos.report()["notes"].to_string();
+    assert!(notes.contains("not run again"), "{notes}");
+}
