@@ -29,7 +29,7 @@ mod words;
 
 pub use finding::{CheckResult, Finding, Outcome};
 pub use reconnect::{Reconnect, Reconnects};
-pub use settle::{has_lingering_tasks, is_worth_waiting};
+pub use settle::{has_lingering_tasks, has_overdue_tasks, is_worth_waiting};
 pub use story::Story;
 pub use verdict::judge;
 

@@ -14,6 +14,13 @@ pub fn has_lingering_tasks(story: &Story) -> bool {
     !stuck_task::lingerers(story).is_empty()
 }
 
+/// Whether one of those has taken too long to be merely in hand.
+pub fn has_overdue_tasks(story: &Story) -> bool {
+    let lingerers = stuck_task::lingerers(story);
+    let mut dues = lingerers.iter().filter_map(|it| it.overdue);
+    dues.any(|due| story.tasks.sampled.is_some_and(|sampled| due <= sampled))
+}
+
 fn tasks_are_open(story: &Story, deadline: f64) -> bool {
     let (tasks, Some(queue)) = (&story.tasks, &story.plan.queue) else {
         return false;

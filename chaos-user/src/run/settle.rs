@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::evidence;
 use super::session::Session;
 use super::swarm::Swarm;
-use crate::checks::{has_lingering_tasks, is_worth_waiting};
+use crate::checks::{has_lingering_tasks, has_overdue_tasks, is_worth_waiting};
 use crate::history::{Event, Phase, counted};
 use crate::kernel::now;
 use crate::observe::{Believed, Database};
@@ -50,7 +50,9 @@ impl Session<'_> {
             self.log.bring_story_up_to_now();
             let story = &self.log.story;
             // Needless expiry would take tasks from the hands of healthy workers.
-            if let Some((database, sql)) = expiry.take_if(|_| has_lingering_tasks(story)) {
+            let is_needed =
+                || has_overdue_tasks(story) || now() >= halfway && has_lingering_tasks(story);
+            if let Some((database, sql)) = expiry.take_if(|_| is_needed()) {
                 self.expire_leases(database, sql).await?;
             } else if self.is_well() && !is_worth_waiting(story, self.log.time_of(ends)) {
                 break;

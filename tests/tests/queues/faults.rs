@@ -90,3 +90,27 @@ fn a_job_that_is_freed_and_does_not_run_again_in_time_is_noted() {
     let notes = example.pgchaos.report()["notes"].to_string();
     assert!(notes.contains("not run again"), "{notes}");
 }
+
+#[test]
+fn a_long_job_is_not_taken_from_a_healthy_worker() {
+    let example = Example::of("graphile-worker");
+    let edit = |file, from, to| {
+        let text = example.pgchaos.read(file);
+        assert!(text.contains(from));
+        example.pgchaos.write(file, &text.replace(from, to));
+    };
+    edit("worker.js", "setTimeout(50)", "setTimeout(4000)");
+    edit(
+        "slow-replies.toml",
+        "duration = \"3s\"",
+        "duration = \"4s\"\nsettle = \"40s\"",
+    );
+    edit(
+        "slow-replies.toml",
+        "longest_task = \"2s\"",
+        "longest_task = \"20s\"",
+    );
+    let example = example.run("slow-replies", &[]);
+    let history = example.pgchaos.history();
+    assert!(history.iter().all(|it| it["event"] != "leases-expired"));
+}
