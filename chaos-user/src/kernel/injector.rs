@@ -1,15 +1,12 @@
 //! One run's presence in the kernel: its rules, their lease, and the connections they apply to.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
 use chaos_ebpf::{MAX_RULES, Order, Rule, Switch, Totals, mix};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 
 use super::cuts::Cuts;
 use super::leftover::Ledger;
@@ -23,6 +20,7 @@ use super::relay::Relays;
 use super::settings::settings;
 use super::taps::Taps;
 use super::tracked::Tracked;
+use super::wakers::Wakers;
 use crate::experiment::{Fault, Plan, When};
 use crate::faults::{Behaviour, behaviour, matchers, rule_for};
 use crate::target::{AgentId, Roster};
@@ -56,7 +54,7 @@ pub struct Injector {
     pub(super) notices: Vec<Notice>,
     /// Reading stopped short of a ring's end.
     pub(super) has_backlog: bool,
-    rings: [AsyncFd<OwnedFd>; 2],
+    wakers: Wakers,
     rules: [Rule; MAX_RULES],
     pub(super) switch: Switch,
     seed: u64,
@@ -79,7 +77,7 @@ impl Injector {
         let mut taps = Taps::default();
         taps.choice = plan.probes;
         Ok(Self {
-            rings: [watch(&maps.events)?, watch(&maps.segments)?],
+            wakers: Wakers::new(&maps)?,
             programs,
             maps,
             networks: Networks::default(),
@@ -124,14 +122,7 @@ impl Injector {
         .into_iter()
         .flatten()
         .min();
-        let ready = tokio::select! {
-            ready = self.rings[0].readable() => ready,
-            ready = self.rings[1].readable() => ready,
-            () = tokio::time::sleep(due.unwrap_or_default().saturating_sub(now())), if due.is_some() => return,
-        };
-        if let Ok(mut ready) = ready {
-            ready.clear_ready();
-        }
+        self.wakers.wait(due).await;
     }
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
@@ -280,11 +271,4 @@ impl Injector {
             .set(0, Plain(self.switch), 0)
             .context("cannot switch the rules")
     }
-}
-
-fn watch(ring: &impl AsFd) -> Result<AsyncFd<OwnedFd>> {
-    let ring = ring.as_fd().try_clone_to_owned()?;
-    // SAFETY: an owned descriptor stays open, and the same, until it is dropped.
-    let watched = unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) };
-    Ok(watched.map_err(std::io::Error::from)?)
 }

@@ -21,6 +21,7 @@ mod requirements;
 mod settings;
 mod taps;
 mod tracked;
+mod wakers;
 
 pub use clock::now;
 pub use injector::{Injector, LEASE};
