@@ -7,17 +7,16 @@ mod flags;
 mod init;
 mod inject;
 mod list;
+mod logging;
 mod ps;
 mod report;
 mod run;
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
 
 use crate::experiment::{Refusal, scrub};
 use crate::report::say;
@@ -74,7 +73,7 @@ pub fn main() -> ExitCode {
         }
         Err(help) => help.exit(),
     };
-    start_logging();
+    logging::start();
     // A panic would exit 101, which is no code of the contract's.
     let outcome = std::panic::catch_unwind(|| match cli.command {
         Command::Guardian { arguments } => Ok(guardian_main(&arguments)),
@@ -119,18 +118,4 @@ fn block_on(command: impl Future<Output = Result<u8>>) -> Result<ExitCode> {
 fn print(text: impl AsRef<str>) {
     use std::io::Write;
     let _ = writeln!(std::io::stdout(), "{}", text.as_ref());
-}
-
-/// `PGCHAOS_LOG` takes the filters of `RUST_LOG`, which is left to the agents.
-fn start_logging() {
-    let filter = EnvFilter::try_from_env("PGCHAOS_LOG")
-        .unwrap_or_else(|_| EnvFilter::new("warn,aya=error,aya_obj=error"));
-    let logger = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr);
-    logger
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .without_time()
-        .init();
 }
