@@ -16,6 +16,7 @@ mod code;
 mod connection;
 mod decide;
 mod event;
+mod excerpt;
 #[cfg(feature = "object")]
 mod object;
 mod packet;
@@ -28,6 +29,7 @@ pub use chance::*;
 pub use connection::*;
 pub use decide::*;
 pub use event::*;
+pub use excerpt::Excerpt;
 #[cfg(feature = "object")]
 pub use object::OBJECT;
 pub use packet::*;

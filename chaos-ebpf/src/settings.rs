@@ -34,7 +34,9 @@ pub struct Settings {
     /// Whether any rule needs the Postgres framing. If not, the verifier skips its code.
     pub framing: u8,
     /// Whether any rule must know which connections are TLS.
-    pub minds_tls: u32,
+    pub minds_tls: u16,
+    /// Whether what the framing reads is also copied to user space.
+    pub transcribes: u16,
 }
 
 /// Offsets into this kernel's `task_struct`, from its BTF.

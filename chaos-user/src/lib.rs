@@ -22,6 +22,8 @@ mod report;
 
 mod run;
 
+mod explore;
+
 mod cli;
 
 pub use cli::main;

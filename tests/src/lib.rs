@@ -9,6 +9,7 @@ pub mod careful;
 mod cgroup;
 pub mod client;
 mod driver;
+pub mod explore;
 mod footprint;
 pub mod host;
 mod network;

@@ -7,11 +7,19 @@ use anyhow::Result;
 
 use crate::process::replace_with;
 use crate::setup::{self, needs};
-use crate::{product, root};
+use crate::{product, queues, root};
 
 pub fn run(names: &[OsString]) -> Result<ExitCode> {
     setup::ensure(needs::DISPOSABLE_SERVER)?;
-    let built = product::build(&["--release", "--bin=bench", "--bin=test-agent"])?;
+    let built = product::build(&[
+        "--release",
+        "--bin=bench",
+        "--bin=test-agent",
+        "--bin=seeded-agent",
+    ])?;
     let mut bench = root::command_keeping_environment(built.path("bench")?)?;
+    if names.iter().any(|name| name == "explore-queues") {
+        bench.envs(queues::install()?);
+    }
     replace_with(bench.args(names).env("PGCHAOS_BIN", built.path("pgchaos")?))
 }

@@ -16,7 +16,7 @@ use chaos_ebpf::{
 use crate::framing::{self, Plaintext};
 use crate::maps::{CONNECTIONS, RECORDS, TAPPED, entry, recent, setting};
 use crate::memory::{Registers, user};
-use crate::rules;
+use crate::{rules, transcript};
 
 /// `SSL_read` returns its count; `SSL_read_ex` stores it through a fourth argument.
 #[derive(Clone, Copy, PartialEq)]
@@ -96,12 +96,14 @@ pub fn before_record(registers: Registers) -> Option<()> {
     channel.written += u64::from(len);
     channel.last_token = token;
 
-    let outcome = framing::request_plaintext(&Plaintext {
+    let plaintext = &mut Plaintext {
         cookie: session,
         address,
         len,
         tap: wire::Tap::Agent,
-    });
+    };
+    transcript::plaintext(plaintext, Directions::REQUEST.0.into());
+    let outcome = framing::request_plaintext(plaintext);
     if outcome.tripped != 0 || channel.cookie == 0 || outcome.flags.has(Flags::BLIND | Flags::LOST)
     {
         let record = Record {
@@ -160,12 +162,14 @@ pub fn after_read(registers: Registers) -> Option<()> {
     };
     let cookie = recent(&CHANNELS, &read.session)?.cookie;
     let connection = entry(&CONNECTIONS, &cookie)?;
-    let outcome = framing::reply_plaintext(&Plaintext {
+    let plaintext = &mut Plaintext {
         cookie: read.session,
         address: read.buffer,
         len,
         tap: wire::Tap::Agent,
-    });
+    };
+    transcript::plaintext(plaintext, Directions::REPLY.0.into());
+    let outcome = framing::reply_plaintext(plaintext);
     let tripped = outcome.tripped & setting!(sparing_rules);
     rules::apply_in_probe(
         connection,

@@ -17,6 +17,7 @@ mod rules;
 mod server_probes;
 mod socket;
 mod traffic;
+mod transcript;
 
 use aya_ebpf::macros::{cgroup_skb, cgroup_sock, sock_ops, uprobe, uretprobe};
 use aya_ebpf::programs::{

@@ -12,7 +12,7 @@ use crate::framing::{self, Payload};
 use crate::global::global;
 use crate::maps::{RECORDS, TAPS, TIES, entry, recent, setting};
 use crate::socket::Socket;
-use crate::{headers, report};
+use crate::{headers, report, transcript};
 
 /// More than a TLS handshake has, so that plaintext should have shown by then.
 const UNFED_TURNS: u8 = 5;
@@ -48,6 +48,9 @@ pub fn read(
             occasion.framed |= connection.tls.due_on_reply(&occasion.packet);
         }
         return true;
+    }
+    if setting!(transcribes) != 0 {
+        transcript::packet(skb, occasion, direction.0.into());
     }
     report_blindness(outcome.flags, connection, occasion);
     !outcome.flags.has(Flags::GAP)

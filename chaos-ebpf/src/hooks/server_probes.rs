@@ -13,7 +13,7 @@ use chaos_ebpf::{Connection, Directions, Tap, tie, wire};
 use crate::framing::{self, Plaintext};
 use crate::maps::{CONNECTIONS, TIES, entry, recent, setting};
 use crate::memory::{Registers, kernel, user};
-use crate::{reading, rules};
+use crate::{reading, rules, transcript};
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -78,12 +78,14 @@ pub fn after_read(registers: Registers) -> Option<()> {
         connection,
         write_seq,
     } = tied(backend.port, backend)?;
-    let outcome = framing::request_plaintext(&Plaintext {
+    let plaintext = &mut Plaintext {
         cookie,
         address: backend.buffer,
         len,
         tap: wire::Tap::Server,
-    });
+    };
+    transcript::plaintext(plaintext, Directions::REQUEST.0.into());
+    let outcome = framing::request_plaintext(plaintext);
     let occasion =
         &mut rules::occasion_in_probe(cookie, Directions::REQUEST, outcome.tripped, write_seq);
     reading::report_blindness(outcome.flags, connection, occasion);
@@ -101,13 +103,14 @@ pub fn before_write(registers: Registers) -> Option<()> {
         write_seq,
     } = tied(registers.argument::<0>(), backend)?;
     let (address, len) = (registers.argument::<1>(), registers.argument::<2>() as u32);
-    let tripped = framing::reply_plaintext(&Plaintext {
+    let plaintext = &mut Plaintext {
         cookie,
         address,
         len,
         tap: wire::Tap::Server,
-    })
-    .tripped;
+    };
+    transcript::plaintext(plaintext, Directions::REPLY.0.into());
+    let tripped = framing::reply_plaintext(plaintext).tripped;
     if tripped != 0 {
         // A record has at least this much more than its plaintext, and is of no use until whole.
         const OVERHEAD: u32 = 21;

@@ -1,12 +1,27 @@
 //! What the checks are still waiting to see after the rollback.
 
 use super::abandoned::abandoned;
+use super::story::Strike;
 use super::{Story, leaked_transaction, pool_exhaustion, stuck_task};
 use crate::history::TaskState;
 
 /// Whether a verdict could still change by `deadline`, a time of the history.
 pub fn is_worth_waiting(story: &Story, deadline: f64) -> bool {
-    tasks_are_open(story, deadline) || backends_are_open(story) || pools_are_short(story)
+    tasks_are_open(story, deadline)
+        || backends_are_open(story)
+        || pools_are_short(story)
+        || may_be_exiting(story)
+}
+
+/// An agent that gives up closes its connections first, and can take seconds more to exit.
+fn may_be_exiting(story: &Story) -> bool {
+    const TIME_TO_EXIT: f64 = 5.0;
+    let mut alive = story.agents.values().filter(|agent| agent.gone.is_none());
+    alive.any(|agent| {
+        let is_recent = |hit: &Strike| story.now < story.way_clear(*hit) + TIME_TO_EXIT;
+        agent.last_hit.as_ref().is_some_and(is_recent)
+            && agent.connections.iter().all(|it| it.ended().is_some())
+    })
 }
 
 /// Whether a task has been running since a hit, so that expiring leases could free it.

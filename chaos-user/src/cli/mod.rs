@@ -3,6 +3,7 @@
 mod check;
 mod demo;
 mod doctor;
+mod explore;
 mod flags;
 mod init;
 mod inject;
@@ -44,6 +45,8 @@ enum Command {
     Inject(Box<inject::Arguments>),
     /// Run an experiment, from a file or the catalogue, to a verdict
     Run(Box<run::Arguments>),
+    /// Try each fault at each moment of each statement, and map what breaks
+    Explore(Box<explore::Arguments>),
     /// Judge a stored run again, and rewrite its reports
     Report(report::Arguments),
     /// Write a starter file, for the queue that a database holds
@@ -58,6 +61,8 @@ enum Command {
     Doctor(doctor::Arguments),
     #[command(hide = true)]
     Guardian { arguments: Vec<OsString> },
+    #[command(hide = true)]
+    ExploreTrial,
     #[command(hide = true)]
     BuiltinAgent { style: swarm::Style },
 }
@@ -86,6 +91,8 @@ pub fn main() -> ExitCode {
         Command::Ps(arguments) => block_on(ps::main(&arguments)),
         Command::Demo(arguments) => block_on(demo::main(&arguments)),
         Command::Inject(arguments) => block_on(inject::main(&arguments)),
+        Command::Explore(arguments) => block_on(explore::main(&arguments)),
+        Command::ExploreTrial => block_on(crate::explore::trial_main()),
         Command::Run(arguments) => block_on(run::main(&arguments)),
     });
     match outcome {

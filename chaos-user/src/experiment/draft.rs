@@ -1,5 +1,7 @@
 //! An experiment file that is valid TOML, and waits for flags to become a plan.
 
+mod explorable;
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -92,14 +94,14 @@ impl Draft {
         may_lack_target: bool,
         variable: &dyn Fn(&str) -> Option<String>,
     ) -> (Option<Plan>, Notes) {
+        let notes = Notes::default();
         let context = Context {
-            folder: &self.folder,
+            folder: &read::folder(&self.root, &self.folder, &notes),
             allow: overrides.allow,
             probes: overrides.probes,
             may_lack_target,
             variable,
         };
-        let notes = Notes::default();
         let plan = read::experiment(&overrides.laid_over(self.root.clone()), &context, &notes);
         (plan, notes)
     }

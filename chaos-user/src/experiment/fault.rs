@@ -91,6 +91,11 @@ impl Kind {
         }
     }
 
+    /// Whether both ends of a hit connection learn of its end at once.
+    pub fn is_over_at_once(&self) -> bool {
+        matches!(self, Self::Reset | Self::Close | Self::Error { .. })
+    }
+
     /// Whether a hit connection is gone for good. The other kinds last for a time, then lift.
     pub fn ends_connections(&self) -> bool {
         matches!(

@@ -59,7 +59,7 @@ impl Overrides {
         {
             // The file's way of starting agents goes with its command.
             let is_for_command = |entry: &Entry| entry.key == "count" || entry.key == "restart";
-            target.retain(|entry| !is_selector(entry));
+            target.retain(|entry| !is_selector(entry) && entry.key != "folder");
             target.retain(|entry| selector.key == "command" || !is_for_command(entry));
         }
         for (table, entry) in &self.entries {

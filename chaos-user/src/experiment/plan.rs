@@ -37,6 +37,12 @@ pub struct Plan {
     /// Statements reach the history as they were sent.
     #[serde(default)]
     pub show_literals: bool,
+    /// The faults' time ends once each has fired all its `times`.
+    #[serde(default)]
+    pub end_early: bool,
+    /// The history gets the agents' statements, for `explore`.
+    #[serde(default)]
+    pub transcribes: bool,
     pub allow: Allow,
     #[serde(default)]
     pub probes: Probes,

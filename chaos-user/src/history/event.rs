@@ -209,6 +209,8 @@ pub enum Event {
         rows: u64,
         sample: Vec<Vec<Option<String>>>,
     },
+    /// What a run of `explore` heard on the wire.
+    Statements(Box<super::Heard>),
     /// Worth knowing, but no ground for any verdict.
     Note {
         text: String,

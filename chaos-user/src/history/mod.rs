@@ -3,10 +3,12 @@
 mod event;
 pub mod reader;
 mod seen;
+mod statements;
 mod words;
 mod writer;
 
 pub use event::*;
 pub use seen::*;
+pub use statements::{Heard, Sighting, Transaction};
 pub use words::{clock, counted};
 pub use writer::Writer;

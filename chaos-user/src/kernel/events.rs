@@ -37,6 +37,7 @@ impl Injector {
         }
         // A segment's connection, and its hold, are known only once the events before it are.
         self.has_backlog = events == EVENTS_A_TURN || self.read_segments();
+        self.transcript.iter_mut().for_each(|it| it.read());
         self.relays.deliver_due(now());
         self.pauses.resume_due(now(), self.switch.active);
         if !self.has_backlog {
@@ -112,6 +113,7 @@ impl Injector {
             Duration::from_nanos(event.at),
             usize::from(event.rule),
         );
+        self.transcript.iter_mut().for_each(|it| it.note_hit());
         let fault = &self.faults[index];
         let hold_ends = fault
             .hold
@@ -212,6 +214,9 @@ impl Injector {
     pub(super) fn note_closed(&mut self, cookie: u64, at: Duration) {
         self.cuts.note_closed(cookie, now());
         self.relays.forget(cookie);
+        self.transcript
+            .iter_mut()
+            .for_each(|it| it.note_closed(cookie));
 
         if let Some(connection) = self.tracked.remove(&cookie) {
             self.tell(connection.agent, cookie, at, Activity::Closed);

@@ -20,6 +20,7 @@ use super::relay::Relays;
 use super::settings::settings;
 use super::taps::Taps;
 use super::tracked::Tracked;
+use super::transcript::Transcript;
 use super::wakers::Wakers;
 use crate::experiment::{Fault, Plan, When};
 use crate::faults::{Behaviour, behaviour, matchers, rule_for};
@@ -36,6 +37,7 @@ pub struct Injector {
     pub(super) relays: Relays,
     pub(super) pauses: Pauses,
     pub(super) taps: Taps,
+    pub(super) transcript: Option<Transcript>,
     pub(super) ledger: Rc<dyn Ledger>,
     pub(super) token: u32,
     pub(super) has_framing: bool,
@@ -65,12 +67,14 @@ impl Injector {
     pub fn load(plan: &Plan, port: u16, roster: &Roster, ledger: Box<dyn Ledger>) -> Result<Self> {
         let ledger: Rc<dyn Ledger> = ledger.into();
         let matchers = matchers::compile(&plan.faults)?;
-        let settings = settings(&plan.faults, port, roster, matchers.is_some())?;
+        let has_framing = matchers.is_some() || plan.transcribes;
+        let mut settings = settings(&plan.faults, port, roster, has_framing)?;
+        settings.transcribes = plan.transcribes.into();
         let diverts = |fault: &Fault| {
             matches!(behaviour(&fault.kind), Behaviour::Relay(_))
                 || fault.trigger.after_bytes.is_some()
         };
-        let (programs, mut maps) = Programs::load(&settings, plan.faults.iter().any(diverts))?;
+        let (mut programs, mut maps) = Programs::load(&settings, plan.faults.iter().any(diverts))?;
         matchers
             .iter()
             .try_for_each(|matchers| maps.write_matchers(matchers))?;
@@ -78,6 +82,9 @@ impl Injector {
         taps.choice = plan.probes;
         Ok(Self {
             wakers: Wakers::new(&maps)?,
+            transcript: plan
+                .transcribes
+                .then_some(Transcript::new(programs.take_transcript()?)),
             programs,
             maps,
             networks: Networks::default(),
@@ -259,6 +266,10 @@ impl Injector {
         self.write_switch()?;
         self.taps.discharge();
         Ok(())
+    }
+
+    pub fn transcript(&self) -> Option<&Transcript> {
+        self.transcript.as_ref()
     }
 
     pub fn totals(&self) -> Result<Totals> {

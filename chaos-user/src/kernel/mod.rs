@@ -21,6 +21,7 @@ mod requirements;
 mod settings;
 mod taps;
 mod tracked;
+mod transcript;
 mod wakers;
 
 pub use clock::now;

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use aya::maps::{MapData, RingBuf};
 use aya::programs::UProbe;
 use aya::programs::uprobe::{UProbeAttachLocation, UProbeScope};
 use aya::programs::{
@@ -25,6 +26,8 @@ use crate::target::Cgroup;
 const SEGMENT_RING_BYTES: u32 = 1 << 25;
 
 const HANDSHAKE_RING_BYTES: u32 = 1 << 21;
+
+const TRANSCRIPT_RING_BYTES: u32 = 1 << 23;
 
 /// Large, and of no use without a trigger that reads the protocol.
 const FRAMING_MAPS: [&str; 15] = [
@@ -69,6 +72,9 @@ impl Programs {
             loader.map_max_entries("SEGMENTS", SEGMENT_RING_BYTES);
         } else if settings.framing != 0 {
             loader.map_max_entries("SEGMENTS", HANDSHAKE_RING_BYTES);
+        }
+        if settings.transcribes != 0 {
+            loader.map_max_entries("TRANSCRIPT", TRANSCRIPT_RING_BYTES);
         }
         if settings.framing == 0 {
             for name in FRAMING_MAPS {
@@ -146,6 +152,10 @@ impl Programs {
             UProbeScope::AllProcesses,
         )?;
         Ok(())
+    }
+
+    pub fn take_transcript(&mut self) -> Result<RingBuf<MapData>> {
+        super::maps::take(&mut self.ebpf, "TRANSCRIPT")
     }
 
     pub fn attached(&self) -> impl Iterator<Item = &Cgroup> {

@@ -32,6 +32,7 @@ pub fn try_loading() -> Result<()> {
     let settings = Settings {
         rule_count: MAX_RULES as u32,
         framing: 1,
+        transcribes: 1,
         minds_tls: 1,
         ..Settings::zeroed()
     };

@@ -25,6 +25,8 @@ with clients as (
 ), holders as (
     select a.*, held.locks from clients a left join held using (pid)
     where a.pid <> pg_backend_pid() and a.state is not null
+      -- The cells of `explore` share a server, and their agents have the same names.
+      and (a.datname = current_database() or a.datname !~ '^pgchaos_cell_')
       and (held.has_advisory
            or clock_timestamp() - coalesce(a.xact_start, a.state_change) > interval '200 ms'
               and (a.state like 'idle in%' or held.locks is not null))

@@ -16,4 +16,4 @@ pub use json::Report;
 pub use progress::Progress;
 pub use summary::{injection_summary, summary};
 pub use terminal::say;
-pub use text::printable;
+pub use text::{legible, printable, shortened, verdict_word};

@@ -2,6 +2,7 @@
 
 mod agents;
 mod baseline;
+mod early;
 mod evidence;
 mod execute;
 mod gates;
@@ -18,7 +19,7 @@ mod witnesses;
 use std::path::PathBuf;
 
 pub use execute::{execute, preview};
-pub use gates::{command_to_retype, require_enabled, stop_file};
+pub use gates::{command_to_retype, require_enabled, require_no_stop_file, stop_file};
 pub use signals::Signals;
 
 use crate::checks::Story;

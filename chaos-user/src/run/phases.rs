@@ -38,6 +38,10 @@ impl Session<'_> {
             self.settle(database.as_ref()).await?;
         }
         self.count_losses()?;
+        if let Some(transcript) = self.injector.transcript() {
+            let heard = Box::new(transcript.heard().clone());
+            self.log.record(Event::Statements(heard));
+        }
         if has_armed {
             self.take_last_look(database.as_ref()).await?;
         }
@@ -70,7 +74,7 @@ impl Session<'_> {
 
         let ends = began + self.plan.duration;
         self.phase = ("injecting", Some(ends));
-        while !self.must_stop && !self.has_nothing_to_hit() {
+        while !self.must_stop && !self.has_nothing_to_hit() && !self.may_end_early() {
             let due = self
                 .schedule
                 .next_due()

@@ -46,6 +46,23 @@ impl RunFlags {
     }
 }
 
+/// Each cell sets its own timing.
+#[derive(Args, Clone, Debug, Default)]
+pub struct ExploreFlags {
+    #[command(flatten)]
+    common: CommonFlags,
+    #[command(flatten)]
+    target: TargetFlags,
+    #[command(flatten)]
+    allow: AllowFlags,
+}
+
+impl ExploreFlags {
+    pub fn overrides(&self) -> Result<Overrides, Refusal> {
+        overrides(&self.common, &self.target, &self.allow)
+    }
+}
+
 #[derive(Args, Clone, Debug, Default)]
 struct CommonFlags {
     /// The database, as a URL or as key=value pairs

@@ -9,13 +9,13 @@ pub const SELECTORS: [&str; 6] = ["cgroup", "pid", "process", "unit", "container
 const TABLES: [(&str, &str); 11] = [
     (
         TOP,
-        "format name hypothesis duration baseline settle seed show_literals \
+        "format name hypothesis duration baseline settle seed show_literals end_early folder \
          postgres target fault health abort rollback queue events expect",
     ),
     ("postgres", "dsn port setup"),
     (
         "target",
-        "cgroup pid process unit container command count share restart",
+        "cgroup pid process unit container command count share restart folder",
     ),
     (
         "fault",
@@ -97,7 +97,7 @@ pub fn is_key(word: &str) -> bool {
 pub fn has_flag(key: &str) -> bool {
     let others = ["dsn", "port", "seed", "duration", "baseline", "settle"];
     let mut flags = of("fault").chain(of("target")).chain(others);
-    !["kind", "command"].contains(&key) && flags.any(|flag| flag == key)
+    !["kind", "command", "folder"].contains(&key) && flags.any(|flag| flag == key)
 }
 
 pub fn header(table: &str) -> String {

@@ -48,6 +48,8 @@ pub fn injection(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> 
         events: Events::default(),
         expect: Expect::default(),
         show_literals: top.get("show_literals", boolean).unwrap_or(false),
+        end_early: false,
+        transcribes: false,
         allow: context.allow,
         probes: context.probes,
     })

@@ -90,8 +90,29 @@ pub fn experiment(root: &Node, context: &Context, notes: &Notes) -> Option<Plan>
         events,
         expect,
         show_literals: top.get("show_literals", values::boolean).unwrap_or(false),
+        end_early: top.get("end_early", values::boolean).unwrap_or(false),
+        transcribes: false,
         allow: context.allow,
         probes: context.probes,
+    })
+}
+
+/// The `folder` of this table, which is relative to `base`; without one, `base`.
+pub fn folder(table: &Node, base: &Path, notes: &Notes) -> PathBuf {
+    let Some(node) = table.get("folder") else {
+        return base.to_owned();
+    };
+    existing_folder(node, base).unwrap_or_else(|problem| {
+        notes.error(&node.place, problem);
+        base.to_owned()
+    })
+}
+
+fn existing_folder(node: &Node, base: &Path) -> Result<PathBuf, Problem> {
+    let folder = base.join(text(node)?).canonicalize().ok();
+    folder.filter(|folder| folder.is_dir()).ok_or_else(|| {
+        Problem::new("there is no such folder")
+            .help(format!("it is relative to {}", base.display()))
     })
 }
 

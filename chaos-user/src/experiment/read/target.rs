@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use super::{Context, current_folder};
+use super::{Context, current_folder, existing_folder};
 use crate::experiment::input::keys::SELECTORS;
 use crate::experiment::input::{Node, Place, Problem, Section};
 use crate::experiment::values::{self, boolean, integer, list, text};
@@ -31,7 +31,7 @@ pub fn read(section: &Section, context: &Context) -> Option<Target> {
         }
         return None;
     };
-    for option in ["count", "restart"] {
+    for option in ["count", "restart", "folder"] {
         if key != "command" && section.has(option) {
             let cause = format!("`{option}` is for agents that pgchaos starts from a command");
             let help = "leave it out; to hit only some of the running agents, use `share`";
@@ -50,7 +50,9 @@ pub fn read(section: &Section, context: &Context) -> Option<Target> {
         _ => Selector::Command(Started {
             argv: section.get(key, values::argv)?,
             folder: match section.node(key)?.place {
-                Place::File(_) => context.folder.to_owned(),
+                Place::File(_) => section
+                    .get("folder", |node| existing_folder(node, context.folder))
+                    .unwrap_or_else(|| context.folder.to_owned()),
                 _ => current_folder(),
             },
             count: count.unwrap_or(1),

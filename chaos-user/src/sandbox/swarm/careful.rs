@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Error};
 
@@ -25,12 +25,16 @@ const MARK_DONE: &str = "update tasks set state = 'done' where id = $1";
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
+/// A server that acknowledges and never answers trips no timeout of TCP's.
+const STEP_LIMIT: Duration = Duration::from_secs(2);
+/// Should the connection die unknown to the server, this frees the transaction's locks.
+pub const BOUND_TRANSACTIONS: &str = "-c idle_in_transaction_session_timeout=1s";
 
 pub async fn run(agent: &Agent) -> ! {
     let mut failures = 0;
     loop {
-        if let Ok(Ok(mut client)) = tokio::time::timeout(CONNECT_LIMIT, agent.connect()).await {
-            while step(&mut client, agent).await.is_ok() {
+        if let Ok(Ok(mut client)) = timeout(CONNECT_LIMIT, agent.connect()).await {
+            while let Ok(Ok(())) = timeout(STEP_LIMIT, step(&mut client, agent)).await {
                 failures = 0;
             }
         }

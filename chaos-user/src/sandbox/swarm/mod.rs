@@ -42,6 +42,9 @@ fn work(style: Style) -> Result<std::convert::Infallible> {
         std::env::var("PGCHAOS_AGENT").unwrap_or_else(|_| format!("pid-{}", std::process::id()));
     let mut database: Config = url.parse().context("cannot read DATABASE_URL")?;
     database.application_name(&name);
+    if style == Style::Careful {
+        database.options(careful::BOUND_TRANSACTIONS);
+    }
     let agent = Agent { name, database };
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -4,6 +4,7 @@ mod arming;
 mod careful;
 mod cuts;
 mod demo;
+mod explore;
 mod latency;
 mod report;
 mod samples;
@@ -25,6 +26,10 @@ const BENCHMARKS: &[Benchmark] = &[
     latency::BENCHMARK,
     cuts::BENCHMARK,
     report::BENCHMARK,
+    explore::SWARMS,
+    explore::SEEDED,
+    explore::REPROS,
+    explore::QUEUES,
 ];
 
 fn main() -> ExitCode {

@@ -1,0 +1,21 @@
+//! A piece of a connection's plaintext, copied out for a run that records statements.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::{Directions, Tap};
+
+/// `captured` bytes follow it in the ring.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Excerpt {
+    /// The socket's cookie, or the session of an agent's probes.
+    pub session: u64,
+    /// Only a packet has one. Probes see each byte once, and in order.
+    pub seq: u32,
+    pub len: u32,
+    pub captured: u32,
+    pub direction: Directions,
+    /// [`Tap::NOBODY`] for a packet.
+    pub tap: Tap,
+    pub padding: [u8; 2],
+}

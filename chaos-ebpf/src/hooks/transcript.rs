@@ -1,0 +1,85 @@
+//! Copies out what the framing is fed, for a run that records whole statements.
+
+use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
+use aya_ebpf::cty::c_void;
+use aya_ebpf::helpers::generated::{bpf_probe_read_user, bpf_skb_load_bytes};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::RingBuf;
+use chaos_ebpf::{Directions, Excerpt, Occasion, Tap, wire};
+
+use crate::framing::Plaintext;
+use crate::global::global;
+use crate::maps::setting;
+
+/// The loader makes it large for a run that records.
+#[map]
+static TRANSCRIPT: RingBuf = RingBuf::with_byte_size(1 << 16, 0);
+
+#[repr(C)]
+struct Entry<const ROOM: usize> {
+    excerpt: Excerpt,
+    bytes: [u8; ROOM],
+}
+
+global! {
+    pub fn packet as pgchaos_transcribe_packet([skb] occasion: Occasion; direction) {
+        let packet = &occasion.packet;
+        let excerpt = excerpt(occasion.cookie, packet.seq, packet.payload, direction, Tap::NOBODY)?;
+        // SAFETY: the packet is the program's context, and `copy` gives room for the length.
+        copy(excerpt, |to, len| unsafe { bpf_skb_load_bytes(skb.cast(), packet.offset, to, len) })
+    }
+}
+
+global! {
+    pub fn plaintext as pgchaos_transcribe_plaintext(plaintext: Plaintext; direction) {
+        let tap = if matches!(plaintext.tap, wire::Tap::Agent) { Tap::AGENT } else { Tap::SERVER };
+        let excerpt = excerpt(plaintext.cookie, 0, plaintext.len, direction, tap)?;
+        // SAFETY: the helper checks the address, and `copy` gives room for the length.
+        copy(excerpt, |to, len| unsafe { bpf_probe_read_user(to, len, plaintext.address as *const _) })
+    }
+}
+
+#[inline(always)]
+fn excerpt(session: u64, seq: u32, len: u32, direction: u32, tap: Tap) -> Option<Excerpt> {
+    (setting!(transcribes) != 0 && len != 0).then_some(Excerpt {
+        session,
+        seq,
+        len,
+        captured: 0,
+        direction: Directions(direction as u8),
+        tap,
+        padding: [0; 2],
+    })
+}
+
+#[inline(always)]
+fn copy(excerpt: Excerpt, read: impl Fn(*mut c_void, u32) -> i64) -> Option<()> {
+    // A reservation's size must be a constant.
+    match excerpt.len {
+        0..=256 => copy_into::<256>(excerpt, read),
+        257..=4096 => copy_into::<4096>(excerpt, read),
+        _ => copy_into::<65536>(excerpt, read),
+    }
+}
+
+#[inline(always)]
+fn copy_into<const ROOM: usize>(
+    excerpt: Excerpt,
+    read: impl Fn(*mut c_void, u32) -> i64,
+) -> Option<()> {
+    let mut reserved = TRANSCRIPT.reserve::<Entry<ROOM>>(0)?;
+    let entry = reserved.as_mut_ptr();
+    // The mask shows the verifier the bounds; it changes nothing.
+    let last = excerpt.len.min(ROOM as u32).wrapping_sub(1);
+    let length = (core::hint::black_box(last) & (ROOM as u32 - 1)) + 1;
+    // SAFETY: both fields lie in the reservation, which is aligned.
+    unsafe {
+        (&raw mut (*entry).excerpt).write(excerpt);
+        if read((&raw mut (*entry).bytes).cast(), length) == 0 {
+            (*entry).excerpt.captured = length;
+        }
+    }
+    // The run's loop turns often enough, and nothing waits for these.
+    reserved.submit(BPF_RB_NO_WAKEUP.into());
+    Some(())
+}

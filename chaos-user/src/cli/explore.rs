@@ -1,0 +1,80 @@
+//! `pgchaos explore`.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::flags::ExploreFlags;
+use super::run::default_out;
+use crate::experiment::{Draft, Refusal};
+use crate::explore::{Baseline, FaultKind, Map, Options, Recipe, explore, summary};
+use crate::report::say;
+use crate::run::{Signals, require_enabled};
+
+/// Cells mostly wait.
+const JOBS_A_CORE: usize = 2;
+const MOST_JOBS_BY_DEFAULT: usize = 16;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// An experiment file. It needs no fault, and any that it has are left out
+    #[arg(value_name = "FILE")]
+    experiment: String,
+    /// The kinds of fault to try
+    #[arg(long, value_name = "K,…", value_delimiter = ',', ignore_case = true)]
+    #[arg(default_value = "reset,stall,orphan")]
+    kinds: Vec<FaultKind>,
+    /// Where the map, its runs and its repro files go [default: pgchaos-out/NAME-map]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Stop after this long, such as 5m, and say what is left
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    budget: Option<Duration>,
+    /// Go on with the map in --out
+    #[arg(long)]
+    resume: bool,
+    /// Fail only on findings that this earlier map lacks
+    #[arg(long, value_name = "map.json")]
+    baseline: Option<PathBuf>,
+    /// How many cells run side by side [default: two for each core]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZero<usize>>,
+    /// How often a failing cell is run in all
+    #[arg(long, value_name = "N", default_value = "3")]
+    runs: NonZero<u32>,
+    /// How long to record statements [default: until no new one has come for 3s]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    record: Option<Duration>,
+    #[command(flatten)]
+    flags: ExploreFlags,
+}
+
+pub async fn main(arguments: &Arguments) -> Result<u8> {
+    let draft = Draft::load(&arguments.experiment)?;
+    let (plan, common) = draft.explorable(&arguments.flags.overrides()?)?;
+    let baseline = arguments.baseline.as_deref().map(Map::read).transpose();
+    let baseline = baseline.map_err(|error| Refusal(format!("{error:#}")))?;
+    let mut kinds = arguments.kinds.clone();
+    kinds.sort();
+    kinds.dedup();
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let usual_jobs = (cores * JOBS_A_CORE).min(MOST_JOBS_BY_DEFAULT);
+    let options = Options {
+        out: (arguments.out.clone()).unwrap_or_else(|| default_out(&plan.name, "map")),
+        kinds,
+        jobs: arguments.jobs.map_or(usual_jobs, NonZero::get),
+        runs: arguments.runs.get(),
+        record: arguments.record,
+        budget: arguments.budget,
+        resume: arguments.resume,
+        baseline: baseline.as_ref().map(Baseline::of),
+    };
+    let recipe = Recipe::new(plan, common)?;
+    require_enabled()?;
+    let map = explore(recipe, &options, &mut Signals::listen()?).await?;
+    say(format!("\n{}", summary(&map, &options.out)));
+    Ok(map.exit)
+}

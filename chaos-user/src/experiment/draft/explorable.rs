@@ -1,0 +1,57 @@
+//! A file as `explore` takes it: as all that its experiments have in common, without their faults.
+
+use super::Draft;
+use crate::experiment::input::{Entry, Node, Place, Value, keys};
+use crate::experiment::{Overrides, Plan, Refusal};
+
+/// What the keys that a run needs come to, where a file for exploring leaves them out.
+const DEFAULTS: [(&str, &str); 2] = [("name", "explore"), ("duration", "30s")];
+
+impl Draft {
+    /// The checked plan, with no fault; and the file's other keys, with the flags laid over them.
+    pub fn explorable(&self, overrides: &Overrides) -> Result<(Plan, toml::Table), Refusal> {
+        let mut draft = self.clone();
+        if let Some(top) = draft.root.entries_mut(keys::TOP) {
+            top.retain(|entry| entry.key != "fault");
+            for (key, value) in DEFAULTS {
+                if top.iter().all(|entry| entry.key != key) {
+                    top.push(entry(key, Value::Text(value.into())));
+                }
+            }
+            let stand_in = Node::table(vec![entry("kind", Value::Text("reset".into()))]);
+            top.push(entry("fault", Value::List(vec![stand_in])));
+        }
+        let mut plan = draft.plan(overrides)?;
+        plan.faults.clear();
+        let mut table = table(&overrides.laid_over(draft.root));
+        table.remove("fault");
+        Ok((plan, table))
+    }
+}
+
+fn entry(key: &str, value: Value) -> Entry {
+    Entry {
+        key: key.into(),
+        key_place: Place::Whole,
+        node: Node {
+            value,
+            place: Place::Whole,
+        },
+    }
+}
+
+fn table(node: &Node) -> toml::Table {
+    let entries = node.entries().iter();
+    entries
+        .map(|entry| (entry.key.clone(), value(&entry.node)))
+        .collect()
+}
+
+fn value(node: &Node) -> toml::Value {
+    match &node.value {
+        Value::Text(text) => text.as_str().into(),
+        Value::Bare(text) => text.parse().unwrap_or_else(|_| text.as_str().into()),
+        Value::List(items) => toml::Value::Array(items.iter().map(value).collect()),
+        Value::Table(_) => table(node).into(),
+    }
+}

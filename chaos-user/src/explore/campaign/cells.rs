@@ -1,0 +1,127 @@
+//! Runs the cells side by side, and the failing ones again.
+
+use anyhow::Result;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+
+use super::Campaign;
+use crate::explore::ground::Ground;
+use crate::explore::map::{Aim, Cell};
+use crate::explore::progress::Progress;
+use crate::explore::show::{REPROS, write};
+use crate::explore::trial::{Outcome, Trial};
+use crate::history::{Verdict, counted};
+
+/// A busy host can make one run inconclusive.
+const RUNS_TO_CONCLUDE: u32 = 2;
+
+impl Campaign<'_> {
+    pub(super) async fn run_cells(&mut self, ground: &Ground) -> Result<()> {
+        let mut progress = Progress::begin();
+        let (mut running, mut busy) = (FuturesUnordered::new(), Vec::new());
+        let mut trouble = Ok(());
+        loop {
+            while running.len() < self.jobs
+                && trouble.is_ok()
+                && !self.stop.has_changed().unwrap_or(true)
+                && let Some(aim) = self.wanted().find(|aim| !busy.contains(*aim)).cloned()
+            {
+                let run = self.map.cell(&aim).map_or(1, |cell| cell.runs + 1);
+                let folder = format!("cells/{}/{run}", aim.slug());
+                let trial = Trial {
+                    recipe: self.recipe,
+                    ground,
+                    experiment: self.recipe.experiment(&self.map, &aim),
+                    out: self.options.out.join(&folder),
+                    is_recording: false,
+                    stop: self.stop.clone(),
+                };
+                busy.push(aim.clone());
+                running.push(async move { (aim, folder, trial.run().await) });
+            }
+            // Even after trouble, each trial that has begun is seen to its end.
+            let Some((aim, folder, outcome)) = running.next().await else {
+                return trouble;
+            };
+            busy.retain(|other| *other != aim);
+            let taken = match outcome {
+                Ok(Some(outcome)) => self.take(&aim, &folder, outcome, &mut progress),
+                stopped_or_failed => stopped_or_failed.map(drop),
+            };
+            trouble = trouble.and(taken);
+        }
+    }
+
+    /// One entry for each run that is still due: first runs come before second ones.
+    fn wanted(&self) -> impl Iterator<Item = &Aim> {
+        let cells = &self.map.cells;
+        // The user's condition for giving up holds for the whole exploration.
+        let has_aborted = cells.iter().any(|cell| cell.verdict == Verdict::Aborted);
+        let again = cells.iter().flat_map(|cell| {
+            let runs = match cell.verdict {
+                Verdict::Failed => self.options.runs,
+                Verdict::Inconclusive if !self.map.is_recovery(&cell.aim.statement) => {
+                    RUNS_TO_CONCLUDE
+                }
+                _ => 0,
+            };
+            (cell.runs..runs).map(|_| &cell.aim)
+        });
+        let all = self.map.left.iter().chain(again);
+        all.filter(move |_| !has_aborted)
+    }
+
+    fn take(
+        &mut self,
+        aim: &Aim,
+        folder: &str,
+        outcome: Outcome,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let known = self.map.statements.len();
+        if self.map.learn(outcome.heard, Some(aim)) {
+            let news = counted((self.map.statements.len() - known) as u64, "statement");
+            progress.say(&format!("         {news} joined the map"));
+        }
+        let mut cell = Cell {
+            aim: aim.clone(),
+            verdict: outcome.verdict,
+            findings: outcome.findings,
+            doubts: outcome.aborted.into_iter().chain(outcome.doubts).collect(),
+            runs: 1,
+            failed_runs: (outcome.verdict == Verdict::Failed).into(),
+            report: format!("{folder}/report.html"),
+            repro: None,
+        };
+        if let Some(earlier) = self.map.cell(aim) {
+            let counts = (earlier.runs + 1, earlier.failed_runs + cell.failed_runs);
+            // What was seen once was seen.
+            if earlier.verdict == Verdict::Failed {
+                cell = earlier.clone();
+            }
+            (cell.runs, cell.failed_runs) = counts;
+        }
+        if cell.verdict == Verdict::Failed && cell.repro.is_none() {
+            cell.repro = Some(self.write_repro(&cell)?);
+        }
+        match self.map.cells.iter_mut().find(|known| known.aim == *aim) {
+            Some(known) => *known = cell,
+            None => self.map.cells.push(cell),
+        }
+        self.save()?;
+
+        let (done, left) = (self.map.cells.len(), self.map.left.len());
+        let first_run = self.map.cell(aim).filter(|cell| cell.runs == 1);
+        progress.trial_ended(first_run, (done, done + left), self.wanted().count());
+        Ok(())
+    }
+
+    fn write_repro(&self, cell: &Cell) -> Result<String> {
+        let (out, aim) = (&self.options.out, &cell.aim);
+        let (home, name) = (out.join(REPROS), format!("{REPROS}/{}.toml", aim.slug()));
+        self.invoker.create_dir_all(&home)?;
+        let text = (self.recipe).repro(&self.map, aim, &cell.finding_kinds(), &home);
+        write(&out.join(&name), &text, &self.invoker)?;
+        Ok(name)
+    }
+}

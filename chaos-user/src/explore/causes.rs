@@ -1,0 +1,84 @@
+//! Groups the failing cells by what went wrong.
+
+use std::cmp::Reverse;
+
+use super::Baseline;
+use super::enumerate::anchor;
+use super::map::{Cause, Cell, Map};
+use crate::history::Verdict;
+
+/// These come from a setting or a habit of the whole agent, wherever the fault lands.
+const HABITS: [&str; 6] = [
+    "orphaned-lock",
+    "leaked-transaction",
+    "hung-agent",
+    "retry-storm",
+    "slow-recovery",
+    "pool-exhaustion",
+];
+
+/// These have one cause too, but are news at a statement where they did not happen before.
+const UNCAUGHT_ERRORS: [&str; 2] = ["crashed-agent", "log-pattern"];
+
+pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
+    let mut groups: Vec<((&str, Option<&str>), Vec<usize>)> = Vec::new();
+    for (index, cell) in map.cells.iter().enumerate() {
+        let findings = cell.finding_kinds().into_iter();
+        for finding in findings.filter(|_| cell.verdict == Verdict::Failed) {
+            let is_local = !HABITS.contains(&finding) && !UNCAUGHT_ERRORS.contains(&finding);
+            let key = (finding, is_local.then(|| place(map, cell, finding)));
+            match groups.iter_mut().find(|(known, _)| *known == key) {
+                Some((_, cells)) => cells.push(index),
+                None => groups.push((key, vec![index])),
+            }
+        }
+    }
+    let causes = groups.into_iter().map(|((finding, place), mut cells)| {
+        cells.sort_by_key(|&index| {
+            let cell = &map.cells[index];
+            let surety = Reverse(cell.failed_runs * 100 / cell.runs.max(1));
+            let statement = map.statement(&cell.aim.statement);
+            let runs = Reverse(statement.map_or(0, |it| it.seen.runs.max(1).ilog10()));
+            (
+                surety,
+                map.is_recovery(&cell.aim.statement),
+                cell.aim.kind,
+                runs,
+            )
+        });
+        let best = &map.cells[cells[0]];
+        let told = best.findings.iter().find(|it| it["kind"] == finding);
+        let text = |key: &str| told.and_then(|it| it[key].as_str()).unwrap_or_default();
+        let is_known = baseline.is_some_and(|baseline| {
+            let had = |&index: &usize| baseline.has_at(finding, &map.cells[index].aim.statement);
+            match place {
+                Some(_) => cells.iter().any(had),
+                None if HABITS.contains(&finding) => baseline.has(finding),
+                None => cells.iter().all(had),
+            }
+        });
+        Cause {
+            finding: finding.into(),
+            summary: text("summary").into(),
+            cure: text("cure").into(),
+            repro: best.repro.clone(),
+            cells,
+            is_known,
+        }
+    });
+    causes.collect()
+}
+
+/// The cell's transaction, by its anchor.
+fn place<'a>(map: &'a Map, cell: &'a Cell, finding: &str) -> &'a str {
+    // Of two faults, the first is to blame for what it causes alone.
+    let statement = map.statement(&cell.aim.statement);
+    let first = statement.and_then(|it| map.cell(it.after.as_ref()?));
+    let first = first.filter(|first| first.finding_kinds().contains(&finding));
+    let statement = &first.unwrap_or(cell).aim.statement;
+    let mut transactions = map.transactions.iter();
+    transactions
+        .find(|it| it.statements.contains(statement))
+        .and_then(|transaction| anchor(map, transaction))
+        .map_or(statement, |anchor| &anchor.seen.text)
+}

@@ -1,0 +1,100 @@
+//! From statements to the cells worth running.
+//!
+//! Two cells mean the same if they leave the server in the same state and tell the agent the same
+//! thing. Inside a transaction, losing a statement or its reply both end in a rollback; in
+//! autocommit, `after-statement` is `after-commit`; and `in-flight` is always one of its neighbours.
+
+use super::map::{ANY_REQUEST, Aim, FaultKind, Map, Statement};
+use super::role::Role;
+use crate::experiment::When;
+use crate::history::Transaction;
+
+/// All of the map's cells, the likeliest to fail first.
+pub fn aims(map: &Map) -> Vec<Aim> {
+    let mut ranked = Vec::new();
+    let mut add = |statement: &Statement, when, suits: &dyn Fn(FaultKind) -> bool| {
+        for &kind in map.kinds.iter().filter(|&&kind| suits(kind)) {
+            let aim = Aim {
+                statement: statement.seen.text.clone(),
+                when,
+                kind,
+            };
+            if is_within_reach(map, statement) && ranked.iter().all(|(_, known)| *known != aim) {
+                ranked.push(((statement.role, statement.seen.runs == 1, kind), aim));
+            }
+        }
+    };
+    // Where nothing is at stake, one way of losing the connection tells as much as all.
+    let is_first = |kind| Some(&kind) == map.kinds.first();
+    let withholds_requests = |kind: FaultKind| kind.is_abrupt() || kind == FaultKind::Blackhole;
+
+    for transaction in &map.transactions {
+        let Some(anchor) = anchor(map, transaction) else {
+            continue;
+        };
+        match (anchor.role, transaction.is_interactive) {
+            (Role::Write | Role::Call, true) => {
+                // After the commit, an orphaned backend holds no more than it did before.
+                add(anchor, When::AfterCommit, &|kind| {
+                    kind != FaultKind::Orphan || is_first(kind)
+                });
+                add(anchor, When::BeforeCommit, &withholds_requests);
+            }
+            (Role::Write | Role::Call, false) => {
+                add(anchor, When::AfterCommit, &|_| true);
+                add(anchor, When::BeforeStatement, &withholds_requests);
+            }
+            (Role::Schema, _) | (_, true) => {}
+            (Role::Session, false) => add(anchor, When::AfterStatement, &is_first),
+            (_, false) => add(anchor, When::AfterStatement, &|kind| {
+                kind != FaultKind::Orphan || is_first(kind)
+            }),
+        }
+    }
+    for statement in map.statements.iter().filter(|it| it.seen.leaves_open) {
+        let locks_rows = statement.seen.text.contains(" for ");
+        match statement.role {
+            Role::Schema => {}
+            Role::Write | Role::Call => add(statement, When::AfterStatement, &|_| true),
+            Role::Read if locks_rows => add(statement, When::AfterStatement, &|_| true),
+            _ => add(statement, When::AfterStatement, &is_first),
+        }
+    }
+
+    // Only an outage shows how agents retry, and whether a pool fills again.
+    let abrupt = map.kinds.iter().find(|kind| kind.is_abrupt());
+    if let Some(&kind) = abrupt.filter(|_| !ranked.is_empty()) {
+        let aim = Aim {
+            statement: ANY_REQUEST.into(),
+            when: When::Request,
+            kind,
+        };
+        ranked.push(((Role::Call, true, kind), aim));
+    }
+    ranked.sort_by_key(|&(rank, _)| rank);
+    ranked.into_iter().map(|(_, aim)| aim).collect()
+}
+
+/// The statement by which a commit trigger picks this transaction: its first write that the
+/// fewest others share.
+pub fn anchor<'a>(map: &'a Map, transaction: &Transaction) -> Option<&'a Statement> {
+    let statements = transaction.statements.iter();
+    let statements = statements.filter_map(|text| map.statement(text));
+    statements.min_by_key(|statement| {
+        let sharers = map.transactions.iter();
+        let sharers = sharers.filter(|other| other.statements.contains(&statement.seen.text));
+        let role = statement.role;
+        (
+            role != Role::Schema,
+            !role.may_write(),
+            sharers.count(),
+            role,
+        )
+    })
+}
+
+/// A cell has at most two faults: its own, and the one that brings its statement about.
+fn is_within_reach(map: &Map, statement: &Statement) -> bool {
+    let after = statement.after.as_ref();
+    after.is_none_or(|first| !map.is_recovery(&first.statement))
+}

@@ -1,0 +1,101 @@
+//! Gives each trial the same starting state.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::Recipe;
+use crate::experiment::{Dsn, Probe, Refusal, Server, Setup};
+use crate::observe::Database;
+use crate::sandbox::Sandbox;
+
+const SETUP_LIMIT: Duration = Duration::from_secs(600);
+
+pub enum Ground {
+    /// The setup ran once, in the database that a repro would use, and each trial gets a copy.
+    Clones { template: Dsn, made: Cell<u32> },
+    /// The user's server. Each trial runs the setup, and pgchaos itself removes nothing.
+    Own(Option<Dsn>),
+}
+
+impl Ground {
+    /// Why trials must take turns, if they must.
+    pub fn shared_thing(recipe: &Recipe) -> Option<&'static str> {
+        let plan = &recipe.plan;
+        let probe = plan.health.as_ref().map(|health| &health.probe);
+        if plan.postgres.server != Server::Disposable {
+            Some("your database")
+        } else if !plan.events.files.is_empty() {
+            Some("the files under [events]")
+        } else if matches!(probe, Some(Probe::Http(_) | Probe::Command(_))) {
+            Some("what [health] tests")
+        } else {
+            None
+        }
+    }
+
+    pub async fn prepare(recipe: &Recipe, jobs: usize, sandbox: &Sandbox) -> Result<Self> {
+        let plan = &recipe.plan;
+        if let Server::Existing { dsn, .. } = &plan.postgres.server {
+            return Ok(Self::Own(dsn.clone()));
+        }
+        let agents = recipe.started.count.saturating_mul(jobs as u32);
+        let template = sandbox.start_postgres(agents).await?.dsn;
+        let set_up = match &plan.postgres.setup {
+            Some(Setup::Sql(sql)) => Database::new(template.clone()).execute_script(sql).await,
+            Some(Setup::Command(argv)) => {
+                sandbox
+                    .run_command(argv, &plan.folder, Some(&template), SETUP_LIMIT)
+                    .await
+            }
+            None => Ok(()),
+        };
+        set_up.map_err(|error| Refusal(format!("the setup failed: {error:#}")))?;
+        Ok(Self::Clones {
+            template,
+            made: Cell::new(0),
+        })
+    }
+
+    /// A fresh copy of the template, if there is one.
+    pub async fn lend(&self) -> Result<Option<Dsn>> {
+        let Self::Clones { template, made } = self else {
+            return Ok(None);
+        };
+        made.set(made.get() + 1);
+        let name = format!("pgchaos_cell_{}", made.get());
+        let steps = [
+            format!("create database {name} template postgres"),
+            // CREATE DATABASE leaves out what ALTER DATABASE … SET has done.
+            format!(
+                "insert into pg_db_role_setting
+                 select clone.oid, setrole, setconfig
+                 from pg_db_role_setting, pg_database clone, pg_database template
+                 where setdatabase = template.oid
+                   and template.datname = 'postgres' and clone.datname = '{name}'"
+            ),
+        ];
+        for sql in steps {
+            let done = keeper(template).execute_script(&sql).await;
+            done.context("cannot copy the database that the setup made")?;
+        }
+        let mut clone = template.clone();
+        clone.set("dbname", &name);
+        Ok(Some(clone))
+    }
+
+    pub async fn take_back(&self, clone: &Dsn) {
+        if let (Self::Clones { template, .. }, Some(name)) = (self, clone.get("dbname")) {
+            let sql = format!("drop database {name} with (force)");
+            let _else_it_goes_with_the_server = keeper(template).execute_script(&sql).await;
+        }
+    }
+}
+
+/// Nobody may be connected to a database while it is copied.
+fn keeper(template: &Dsn) -> Database {
+    let mut dsn = template.clone();
+    dsn.set("dbname", "template1");
+    Database::new(dsn)
+}

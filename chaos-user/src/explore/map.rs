@@ -1,0 +1,223 @@
+//! `map.json`. This is a stored format: add to it, rename nothing.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::role::Role;
+use crate::experiment::When;
+use crate::history::{Heard, Sighting, Transaction, Verdict};
+
+pub const FORMAT: u32 = 1;
+pub const FILE_NAME: &str = "map.json";
+/// Stands for the statement of the one cell that aims at none.
+pub const ANY_REQUEST: &str = "(every request)";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Map {
+    pub format: u32,
+    pub name: String,
+    pub version: String,
+    pub seed: u64,
+    /// What `--resume` must find unchanged.
+    pub experiment: String,
+    pub kinds: Vec<FaultKind>,
+    pub verdict: Option<Verdict>,
+    pub exit: u8,
+    pub seconds: f64,
+    pub statements: Vec<Statement>,
+    pub transactions: Vec<Transaction>,
+    pub can_count_rows: bool,
+    pub cells: Vec<Cell>,
+    pub causes: Vec<Cause>,
+    /// The cells that have not been run.
+    pub left: Vec<Aim>,
+    pub notes: Vec<String>,
+    /// Why the map cannot say "held", its cells aside.
+    pub doubts: Vec<String>,
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Statement {
+    #[serde(flatten)]
+    pub seen: Sighting,
+    pub role: Role,
+    /// The fault in whose wake it first ran.
+    pub after: Option<Aim>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum FaultKind {
+    Reset,
+    Close,
+    Error,
+    Stall,
+    Blackhole,
+    Orphan,
+    Vanish,
+}
+
+/// One fault, at one moment of one statement.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Aim {
+    pub statement: String,
+    pub when: When,
+    pub kind: FaultKind,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cell {
+    #[serde(flatten)]
+    pub aim: Aim,
+    pub verdict: Verdict,
+    /// As in the `report.json` of the run that `report` shows.
+    pub findings: Vec<Value>,
+    pub doubts: Vec<String>,
+    pub runs: u32,
+    pub failed_runs: u32,
+    /// Both are relative to the map's folder.
+    pub report: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repro: Option<String>,
+}
+
+/// Failing cells that one mistake explains.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cause {
+    pub finding: String,
+    /// Into `cells`. The first is the one that shows it best, and gives the next three.
+    pub cells: Vec<usize>,
+    pub summary: String,
+    pub cure: String,
+    pub repro: Option<String>,
+    /// The baseline has it too.
+    pub is_known: bool,
+}
+
+impl FaultKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Reset => "reset",
+            Self::Close => "close",
+            Self::Error => "error",
+            Self::Stall => "stall",
+            Self::Blackhole => "blackhole",
+            Self::Orphan => "orphan",
+            Self::Vanish => "vanish",
+        }
+    }
+
+    /// Both ends learn of it at once, so it has no hold.
+    pub fn is_abrupt(self) -> bool {
+        matches!(self, Self::Reset | Self::Close | Self::Error)
+    }
+}
+
+impl Aim {
+    /// Such as `reset after-commit`.
+    pub fn fault(&self) -> String {
+        format!("{} {}", self.kind.name(), self.when)
+    }
+
+    /// Names its files, alike in every map.
+    pub fn slug(&self) -> String {
+        const WORDS: usize = 3;
+        const LONGEST_WORD: usize = 20;
+        let words = self.statement.split(|c: char| !c.is_ascii_alphanumeric());
+        let words = words.filter(|word| !word.is_empty() && word.len() <= LONGEST_WORD);
+        let words: Vec<_> = words.take(WORDS).collect();
+        let forms = chaos_ebpf::wire::normal_forms(&self.statement);
+        let hash = forms.first().map_or(0, |form| form.hash);
+        let (kind, when, digits) = (self.kind.name(), self.when, chaos_ebpf::mix(hash, 0) >> 40);
+        format!("{kind}-{when}-{}-{digits:06x}", words.join("-"))
+    }
+}
+
+impl Cell {
+    /// Each once.
+    pub fn finding_kinds(&self) -> Vec<&str> {
+        let kinds = self.findings.iter().filter_map(|it| it["kind"].as_str());
+        let mut kinds: Vec<_> = kinds.collect();
+        kinds.dedup();
+        kinds
+    }
+}
+
+impl Map {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let stored: Value = serde_json::from_slice(&std::fs::read(path)?)?;
+            ensure!(stored["cells"].is_array(), "it is no map of `explore`");
+            ensure!(
+                stored["format"] == FORMAT,
+                "it is in format {}, and this version of pgchaos reads format {FORMAT}",
+                stored["format"]
+            );
+            Ok(serde_json::from_value(stored)?)
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn statement(&self, text: &str) -> Option<&Statement> {
+        self.statements.iter().find(|it| it.seen.text == text)
+    }
+
+    pub fn cell(&self, aim: &Aim) -> Option<&Cell> {
+        self.cells.iter().find(|cell| cell.aim == *aim)
+    }
+
+    /// Adds the statements that are new, from a run under this fault. True if there were any.
+    pub fn learn(&mut self, heard: Heard, under: Option<&Aim>) -> bool {
+        let mut news = heard.statements;
+        news.retain(|seen| self.statement(&seen.text).is_none());
+        let is_new = |text: &String| news.iter().any(|seen| seen.text == *text);
+        let transactions = heard.transactions.into_iter();
+        self.transactions
+            .extend(transactions.filter(|it| it.statements.iter().any(is_new)));
+        self.can_count_rows &= !heard.in_the_agent;
+        let has_news = !news.is_empty();
+        self.statements
+            .extend(news.into_iter().map(|seen| Statement {
+                role: Role::of(&seen),
+                after: under.filter(|_| seen.follows_a_hit).cloned(),
+                seen,
+            }));
+        has_news
+    }
+
+    /// Whether the statement is sent only in the wake of a fault.
+    pub fn is_recovery(&self, text: &str) -> bool {
+        self.statement(text).is_some_and(|it| it.after.is_some())
+    }
+
+    /// A statement of a recovery may depend on a race, so a cell that misses it is only noted.
+    pub fn open_cells(&self) -> impl Iterator<Item = &Cell> {
+        self.cells.iter().filter(|cell| {
+            matches!(cell.verdict, Verdict::Inconclusive | Verdict::Aborted)
+                && !self.is_recovery(&cell.aim.statement)
+        })
+    }
+
+    /// Ranks as a run does: an abort, then a finding, then a doubt.
+    pub fn judge(&mut self) {
+        let mut cells = self.cells.iter();
+        let is_open = self.open_cells().next().is_some() || !self.left.is_empty();
+        let (verdict, exit) = if cells.any(|cell| cell.verdict == Verdict::Aborted) {
+            (Verdict::Aborted, 3)
+        } else if self.causes.iter().any(|cause| !cause.is_known) {
+            (Verdict::Failed, 1)
+        } else if is_open || !self.doubts.is_empty() || !self.errors.is_empty() {
+            (Verdict::Inconclusive, 4)
+        } else {
+            (Verdict::Held, 0)
+        };
+        self.verdict = Some(verdict);
+        self.exit = if self.errors.is_empty() { exit } else { 5 };
+    }
+}

@@ -1,0 +1,215 @@
+//! Writes the experiment file of each cell: the user's own, with one fault and its timing.
+
+mod spelling;
+
+use std::path::Path;
+use std::time::Duration;
+
+use toml::{Table, Value};
+
+use self::spelling::{in_order, mask_passwords, span, way};
+use super::map::{Aim, FaultKind, Map};
+use crate::experiment::{Plan, Refusal, Selector, Started, When};
+
+/// Long enough to tell a lock that nothing frees from one that is on its way out.
+const LEAST_HOLD: Duration = Duration::from_millis(2500);
+/// How far a hold outlasts a limit of `[expect]`, so that the limit can be judged.
+const BEYOND_THE_LIMIT: Duration = Duration::from_secs(1);
+/// Longer than the second over which a storm of retries is measured.
+const OUTAGE: Duration = Duration::from_millis(1500);
+const BEFORE_THE_OUTAGE: Duration = Duration::from_millis(500);
+/// How long a fault waits for its statement, beyond twice the time that it took to appear.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A frequent statement is hit once the agents are at work, and not at its very first run.
+const MOST_SKIPPED: u64 = 2;
+const RUNS_FOR_EACH_SKIP: u64 = 10;
+
+/// The top-level keys that each cell sets for itself.
+const OWN_KEYS: [&str; 7] = [
+    "name",
+    "hypothesis",
+    "duration",
+    "baseline",
+    "seed",
+    "end_early",
+    "folder",
+];
+
+const FAULT_KEYS: [&str; 3] = ["kind", "when", "statement"];
+
+/// Whether an outage causes these depends on the statement that it happens to land on. Each
+/// statement has its own cells, whose files fail every time.
+const LEFT_TO_OTHER_CELLS: [&str; 5] = [
+    "duplicate-execution",
+    "lost-write",
+    "stuck-task",
+    "broken-correlation",
+    "broken-invariant",
+];
+
+pub struct Recipe {
+    pub(super) plan: Plan,
+    pub(super) started: Started,
+    common: Table,
+    /// The same, without passwords.
+    fit_to_store: Table,
+}
+
+impl Recipe {
+    pub fn new(plan: Plan, mut common: Table) -> Result<Self, Refusal> {
+        let Selector::Command(started) = plan.target.selector.clone() else {
+            return Err(Refusal::new(
+                "`explore` starts the agents afresh for each cell, so it needs their command\n  \
+                 help: give `command` under [target], or `-- COMMAND…`",
+            ));
+        };
+        common.retain(|key, _| !OWN_KEYS.contains(&key));
+        let dsn = plan.postgres.server.dsn();
+        if let (Some(dsn), Some(Value::Table(postgres))) = (dsn, common.get_mut("postgres")) {
+            let url = dsn.without_password().url_with_password();
+            postgres.insert("dsn".into(), url.into());
+        }
+        let mut fit_to_store = common.clone();
+        fit_to_store
+            .iter_mut()
+            .for_each(|(_, it)| mask_passwords(it));
+        Ok(Self {
+            fit_to_store,
+            plan,
+            started,
+            common,
+        })
+    }
+
+    /// All that the cells have in common, to tell whether a map is of this experiment.
+    pub(super) fn fingerprint(&self) -> String {
+        self.fit_to_store.to_string()
+    }
+
+    /// The engine wants a fault in every file. The trial takes this one out again.
+    pub(super) fn recording(&self, length: Option<Duration>) -> String {
+        let mut top = self.top("recording", length.unwrap_or(self.plan.duration));
+        top.insert("end_early".into(), length.is_none().into());
+        let mut common = self.common.clone();
+        common.insert("settle".into(), "0s".into());
+        let stand_in = Table::from_iter([("kind".into(), "reset".into())]);
+        self.file(top, common, &[stand_in], None)
+    }
+
+    pub(super) fn experiment(&self, map: &Map, aim: &Aim) -> String {
+        self.cell(map, aim, None, None)
+    }
+
+    /// The same experiment, as a file to keep in `home`.
+    pub(super) fn repro(&self, map: &Map, aim: &Aim, findings: &[&str], home: &Path) -> String {
+        let hypothesis = format!("This fault causes no {}.", findings.join(" and no "));
+        self.cell(map, aim, Some(hypothesis), Some(home))
+    }
+
+    fn cell(
+        &self,
+        map: &Map,
+        aim: &Aim,
+        hypothesis: Option<String>,
+        home: Option<&Path>,
+    ) -> String {
+        let statement = map.statement(&aim.statement);
+        let first = statement.and_then(|it| it.after.as_ref());
+        let aims: Vec<&Aim> = first.into_iter().chain([aim]).collect();
+        let holds: Duration = aims.iter().filter_map(|aim| self.hold(aim.kind)).sum();
+        let duration = statement.map_or(OUTAGE, |it| {
+            holds + PATIENCE + 2 * Duration::from_secs(it.seen.first_at as u64)
+        });
+        let mut top = self.top(&aim.slug(), duration);
+        top.insert("end_early".into(), true.into());
+        top.extend(hypothesis.map(|text| ("hypothesis".into(), text.into())));
+        if aims[0].when == When::Request {
+            top.insert("baseline".into(), span(BEFORE_THE_OUTAGE));
+        }
+        let faults: Vec<_> = aims.iter().map(|aim| self.fault(map, aim)).collect();
+        let mut common = home.map_or(&self.common, |_| &self.fit_to_store).clone();
+        if aim.when == When::Request {
+            allow(&mut common, &self.plan.expect.allow);
+        }
+        self.file(top, common, &faults, home)
+    }
+
+    fn top(&self, name: &str, duration: Duration) -> Table {
+        let seed = self.plan.seed;
+        let seed = i64::try_from(seed).map_or_else(|_| seed.to_string().into(), Value::from);
+        Table::from_iter([
+            ("name".into(), format!("{}-{name}", self.plan.name).into()),
+            ("duration".into(), span(duration)),
+            ("seed".into(), seed),
+        ])
+    }
+
+    fn fault(&self, map: &Map, aim: &Aim) -> Table {
+        let mut fault = Table::from_iter([
+            ("kind".into(), aim.kind.name().into()),
+            ("when".into(), aim.when.name().into()),
+        ]);
+        let Some(seen) = map.statement(&aim.statement).map(|it| &it.seen) else {
+            fault.insert("for".into(), span(OUTAGE));
+            return fault;
+        };
+        fault.insert("statement".into(), seen.text.as_str().into());
+        fault.insert("times".into(), 1.into());
+        fault.extend(self.hold(aim.kind).map(|hold| ("hold".into(), span(hold))));
+
+        let with_rows = seen.runs - seen.empty_runs;
+        let reads_reply = matches!(aim.when, When::AfterStatement | When::AfterCommit);
+        let is_sometimes_empty = with_rows > 0 && seen.empty_runs > 0;
+        if is_sometimes_empty && reads_reply && map.can_count_rows {
+            fault.insert("min_rows".into(), 1.into());
+        }
+        let skip = (with_rows / RUNS_FOR_EACH_SKIP).min(MOST_SKIPPED);
+        if skip > 0 && !seen.follows_a_hit {
+            fault.insert("skip".into(), (skip as u32).into());
+        }
+        fault
+    }
+
+    /// An agent is blamed for its wait, or a server for a lock, only within a stated limit.
+    fn hold(&self, kind: FaultKind) -> Option<Duration> {
+        let expect = &self.plan.expect;
+        let for_the_server = expect
+            .locks_freed_within
+            .max(expect.transactions_end_within);
+        let limit = match kind {
+            _ if kind.is_abrupt() => return None,
+            FaultKind::Orphan => for_the_server,
+            _ => expect.hung_after,
+        };
+        Some(LEAST_HOLD.max(limit.unwrap_or_default() + BEYOND_THE_LIMIT))
+    }
+
+    fn file(&self, top: Table, mut file: Table, faults: &[Table], home: Option<&Path>) -> String {
+        let folder = &self.plan.folder;
+        let shown = |path: &Path, from: Option<&Path>| {
+            let path = from.map_or(path.to_owned(), |from| way(from, path));
+            Value::from(path.to_string_lossy().as_ref())
+        };
+        file.extend(top);
+        file.insert("folder".into(), shown(folder, home));
+        if let Some(Value::Table(target)) = file.get_mut("target") {
+            target.remove("folder");
+            if self.started.folder != *folder {
+                target.insert("folder".into(), shown(&self.started.folder, Some(folder)));
+            }
+        }
+        let faults = faults.iter().cloned();
+        let faults = faults.map(|fault| format!("\n[[fault]]\n{}", in_order(fault, &FAULT_KEYS)));
+        in_order(file, &OWN_KEYS) + &faults.collect::<String>()
+    }
+}
+
+fn allow(file: &mut Table, already: &[String]) {
+    let kinds = already
+        .iter()
+        .map(String::as_str)
+        .chain(LEFT_TO_OTHER_CELLS);
+    if let Value::Table(expect) = file.entry("expect").or_insert(Table::new().into()) {
+        expect.insert("allow".into(), kinds.collect::<Vec<_>>().into());
+    }
+}

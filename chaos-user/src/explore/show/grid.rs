@@ -1,0 +1,131 @@
+//! Lays the map out: statements down, moments and kinds across.
+
+use serde::Serialize;
+
+use crate::experiment::When;
+use crate::explore::map::{ANY_REQUEST, Aim, Cell, FaultKind, Map, Statement};
+use crate::history::Verdict;
+
+const MOMENTS: [When; 5] = [
+    When::BeforeStatement,
+    When::AfterStatement,
+    When::BeforeCommit,
+    When::AfterCommit,
+    When::Request,
+];
+
+#[derive(Serialize)]
+pub struct Grid<'a> {
+    pub moments: Vec<Moment>,
+    pub rows: Vec<Row<'a>>,
+    /// The statements that have no cell.
+    pub untried: Vec<&'a Statement>,
+}
+
+#[derive(Serialize)]
+pub struct Moment {
+    pub when: When,
+    pub kinds: Vec<FaultKind>,
+}
+
+#[derive(Serialize)]
+pub struct Row<'a> {
+    pub text: &'a str,
+    pub role: &'static str,
+    pub runs: Option<u64>,
+    pub is_recovery: bool,
+    /// It shares a transaction with the row above.
+    pub continues: bool,
+    pub spots: Vec<Spot<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Spot<'a> {
+    pub cell: Option<&'a Cell>,
+    pub is_left: bool,
+    pub begins_moment: bool,
+    /// Its causes, counted from 1.
+    pub causes: Vec<usize>,
+}
+
+impl<'a> Grid<'a> {
+    pub fn of(map: &'a Map) -> Self {
+        let aims = || map.cells.iter().map(|cell| &cell.aim).chain(&map.left);
+        let moments = MOMENTS.into_iter().filter_map(|when| {
+            let kinds = aims().filter(|aim| aim.when == when).map(|aim| aim.kind);
+            let mut kinds: Vec<_> = kinds.collect();
+            kinds.sort();
+            kinds.dedup();
+            (!kinds.is_empty()).then_some(Moment { when, kinds })
+        });
+        let moments: Vec<_> = moments.collect();
+
+        let by_transaction = map.transactions.iter().flat_map(|transaction| {
+            let texts = transaction.statements.iter();
+            texts.map(move |text| (text.as_str(), Some(transaction)))
+        });
+        let loose = map.statements.iter().map(|it| it.seen.text.as_str());
+        let loose = loose.chain([ANY_REQUEST]).map(|text| (text, None));
+        let (mut rows, mut above) = (Vec::<Row>::new(), None);
+        for (text, transaction) in by_transaction.chain(loose) {
+            if rows.iter().any(|row| row.text == text) || aims().all(|aim| aim.statement != text) {
+                continue;
+            }
+            let statement = map.statement(text);
+            rows.push(Row {
+                text,
+                role: statement.map_or("outage", |it| it.role.name()),
+                runs: statement.map(|it| it.seen.runs),
+                is_recovery: map.is_recovery(text),
+                continues: transaction.is_some() && transaction == above,
+                spots: spots(map, text, &moments),
+            });
+            above = transaction;
+        }
+        let statements = map.statements.iter();
+        let untried = statements.filter(|it| rows.iter().all(|row| row.text != it.seen.text));
+        Self {
+            moments,
+            untried: untried.collect(),
+            rows,
+        }
+    }
+}
+
+impl Spot<'_> {
+    pub fn mark(&self) -> String {
+        let numbers: Vec<_> = self.causes.iter().map(usize::to_string).collect();
+        match self.cell.map(|cell| cell.verdict) {
+            Some(Verdict::Failed) => format!("✗{}", numbers.join(",")),
+            Some(Verdict::Held) => "✓".into(),
+            Some(_) => "?".into(),
+            None if self.is_left => "…".into(),
+            None => String::new(),
+        }
+    }
+}
+
+fn spots<'a>(map: &'a Map, text: &str, moments: &[Moment]) -> Vec<Spot<'a>> {
+    let columns = moments.iter().flat_map(|moment| {
+        let kinds = moment.kinds.iter().enumerate();
+        kinds.map(|(place, &kind)| (place == 0, moment.when, kind))
+    });
+    let spots = columns.map(|(begins_moment, when, kind)| {
+        let statement = text.into();
+        let aim = Aim {
+            statement,
+            when,
+            kind,
+        };
+        let index = map.cells.iter().position(|cell| cell.aim == aim);
+        let causes = (1..).zip(&map.causes);
+        let causes = causes.filter(|(_, cause)| index.is_some_and(|it| cause.cells.contains(&it)));
+        Spot {
+            cell: index.map(|index| &map.cells[index]),
+            is_left: map.left.contains(&aim),
+            begins_moment,
+            causes: causes.map(|(number, _)| number).collect(),
+        }
+    });
+    spots.collect()
+}

@@ -1,0 +1,34 @@
+//! The statements that a run heard on the wire. Each text is a normal form, and so has no literal.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Heard {
+    /// In the order in which they first ran. BEGIN, COMMIT and their like are left out.
+    pub statements: Vec<Sighting>,
+    pub transactions: Vec<Transaction>,
+    /// Some were read by probes in the agent, where no trigger can count a reply's rows.
+    pub in_the_agent: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    pub text: String,
+    pub runs: u64,
+    /// Those that counted no row.
+    pub empty_runs: u64,
+    /// Seconds from the start of the recording to its first run.
+    pub first_at: f64,
+    /// Its reply can leave a transaction open.
+    pub leaves_open: bool,
+    /// It first ran after a fault had fired.
+    pub follows_a_hit: bool,
+}
+
+/// Statements that were committed together; one alone, in autocommit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transaction {
+    pub statements: Vec<String>,
+    /// The agent waited for a reply between its start and its commit.
+    pub is_interactive: bool,
+}

@@ -1,0 +1,82 @@
+//! Learns the agents' statements from copies of their connections' plaintext.
+//!
+//! Only normal forms are kept. Parameters, rows and the messages of a login are skipped unread.
+
+mod conversation;
+mod stream;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use aya::maps::{MapData, RingBuf};
+use chaos_ebpf::{Excerpt, Tap};
+
+use self::conversation::Conversation;
+use self::tally::Tally;
+use super::now;
+use crate::history::Heard;
+
+/// The most work between two turns of the run's loop.
+const EXCERPTS_A_TURN: usize = 8192;
+
+pub struct Transcript {
+    ring: RingBuf<MapData>,
+    conversations: HashMap<u64, Conversation>,
+    closed: Vec<u64>,
+    tally: Tally,
+    began: Duration,
+}
+
+impl Transcript {
+    pub(super) fn new(ring: RingBuf<MapData>) -> Self {
+        Self {
+            ring,
+            conversations: HashMap::new(),
+            closed: Vec::new(),
+            tally: Tally::default(),
+            began: now(),
+        }
+    }
+
+    pub(super) fn read(&mut self) {
+        self.tally.now = (now() - self.began).as_secs_f64();
+        for _ in 0..EXCERPTS_A_TURN {
+            let Some(entry) = self.ring.next() else {
+                for cookie in self.closed.drain(..) {
+                    self.conversations.remove(&cookie);
+                }
+                return;
+            };
+            let (excerpt, bytes) = entry.split_at(size_of::<Excerpt>());
+            let excerpt: Excerpt = bytemuck::pod_read_unaligned(excerpt);
+            self.tally.heard.in_the_agent |= excerpt.tap == Tap::AGENT;
+            self.conversations.entry(excerpt.session).or_default().hear(
+                &excerpt,
+                &bytes[..excerpt.captured as usize],
+                &mut self.tally,
+            );
+        }
+    }
+
+    pub(super) fn note_hit(&mut self) {
+        self.tally.has_hit = true;
+    }
+
+    /// Its last bytes may still be in the ring.
+    pub(super) fn note_closed(&mut self, cookie: u64) {
+        self.closed.push(cookie);
+    }
+
+    pub fn heard(&self) -> &Heard {
+        &self.tally.heard
+    }
+
+    /// How long no new statement has appeared. `None` before the first.
+    pub fn quiet_for(&self) -> Option<Duration> {
+        let newest = self.heard().statements.last()?;
+        Some(Duration::from_secs_f64(self.tally.now - newest.first_at))
+    }
+}

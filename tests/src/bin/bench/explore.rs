@@ -1,0 +1,137 @@
+//! Whether `explore` finds what it should, and how long its maps take.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Instant;
+use std::{env, fs};
+
+use pgchaos_tests::explore::{Exploration, SEEDED_BUGS};
+use pgchaos_tests::{Invocation, Pgchaos, host};
+
+use crate::Benchmark;
+
+pub const SWARMS: Benchmark = Benchmark {
+    name: "explore",
+    is_quick: false,
+    run: swarms,
+};
+pub const SEEDED: Benchmark = Benchmark {
+    name: "explore-seeded",
+    is_quick: false,
+    run: seeded,
+};
+pub const REPROS: Benchmark = Benchmark {
+    name: "explore-repros",
+    is_quick: false,
+    run: repros,
+};
+pub const QUEUES: Benchmark = Benchmark {
+    name: "explore-queues",
+    is_quick: false,
+    run: queues,
+};
+
+const REPEATS: usize = 10;
+const REPEATS_AT_ONCE: usize = 5;
+const NAIVE_BUGS: [&str; 3] = ["duplicate-execution", "stuck-task", "retry-storm"];
+
+/// Each queue, the variable that names its packages, and what its map must show.
+const EXAMPLES: [(&str, &str, &[&str]); 5] = [
+    (
+        "graphile-worker",
+        "PGCHAOS_TEST_GRAPHILE_WORKER",
+        &["crashed-agent", "duplicate-execution"],
+    ),
+    ("procrastinate", PYTHON, &["stuck-task"]),
+    ("pgqueuer", PYTHON, &[]),
+    ("pg-boss", "PGCHAOS_TEST_PG_BOSS", &[]),
+    ("dbos", PYTHON, &[]),
+];
+const PYTHON: &str = "PGCHAOS_TEST_QUEUES_PYTHON";
+
+fn swarms() -> ExitCode {
+    let [naive, careful] = ["naive", "careful"].map(Exploration::of_swarm);
+    let finds = maps("naive", &naive, naive.call(""), &NAIVE_BUGS);
+    let is_clean = maps("careful", &careful, careful.call(""), &[]) && careful.map()["exit"] == 0;
+    tally([finds, is_clean])
+}
+
+fn seeded() -> ExitCode {
+    let agent = host::built("seeded-agent");
+    let found = SEEDED_BUGS.map(|bug| {
+        let buggy = Exploration::of_seeded(bug, &agent);
+        maps(bug, &buggy, buggy.call("--runs 1"), &[bug])
+    });
+    let mended = Exploration::of_seeded("stuck-task", &agent);
+    let mut call = mended.call("--");
+    call.command.arg(&agent);
+    let is_clean = maps("mended", &mended, call, &[]) && mended.map()["exit"] == 0;
+    tally(found.into_iter().chain([is_clean]))
+}
+
+fn repros() -> ExitCode {
+    let naive = Exploration::of_swarm("naive");
+    let finds = maps("naive", &naive, naive.call("--runs 1"), &NAIVE_BUGS);
+    let always_fail = naive.repros().into_iter().map(|repro| {
+        let fails = || {
+            let elsewhere = Pgchaos::create();
+            naive.repeat(&repro, &elsewhere).finish().status.code() == Some(1)
+        };
+        let together = || {
+            std::thread::scope(|scope| {
+                let runs = [(); REPEATS_AT_ONCE].map(|()| scope.spawn(fails));
+                runs.map(|run| run.join().unwrap())
+            })
+        };
+        let runs = (0..REPEATS / REPEATS_AT_ONCE).flat_map(|_| together());
+        let failed = runs.filter(|&failed| failed).count();
+        println!("  {repro}: failed {failed} times out of {REPEATS}");
+        failed == REPEATS
+    });
+    tally(always_fail.chain([finds]))
+}
+
+fn queues() -> ExitCode {
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/queues");
+    let rest = env::var_os("PATH").unwrap();
+    let node = host::installed("PGCHAOS_TEST_QUEUES_NODE");
+    let path = env::join_paths([node].into_iter().chain(env::split_paths(&rest))).unwrap();
+    tally(EXAMPLES.map(|(queue, packages, findings)| {
+        let pgchaos = Pgchaos::create();
+        for entry in fs::read_dir(examples.join(queue)).unwrap().flatten() {
+            if entry.file_type().unwrap().is_file() {
+                fs::copy(entry.path(), pgchaos.folder().join(entry.file_name())).unwrap();
+            }
+        }
+        let link = match packages {
+            PYTHON => ".venv",
+            _ => "node_modules",
+        };
+        std::os::unix::fs::symlink(host::installed(packages), pgchaos.path(link)).unwrap();
+        let example = Exploration { pgchaos };
+        let call = example.call("").env("PATH", &path);
+        maps(queue, &example, call, findings)
+    }))
+}
+
+/// True if the map is whole, and has these findings.
+fn maps(name: &str, exploration: &Exploration, mut call: Invocation, expected: &[&str]) -> bool {
+    let began = Instant::now();
+    let output = call.command.output().unwrap();
+    let is_whole = matches!(output.status.code(), Some(0 | 1));
+    let is_right = is_whole && {
+        let (cells, found) = (exploration.all("cells").len(), exploration.findings());
+        let took = began.elapsed();
+        println!("  {name}: {cells} cells in {took:.1?}, found {found:?}");
+        expected.iter().all(|&kind| found.contains(kind))
+    };
+    if !is_right || expected.is_empty() && !output.status.success() {
+        eprintln!("{name}: {}", String::from_utf8_lossy(&output.stderr));
+    }
+    is_right
+}
+
+fn tally(outcomes: impl IntoIterator<Item = bool>) -> ExitCode {
+    let wrong = outcomes.into_iter().filter(|&is_right| !is_right).count();
+    u8::from(wrong > 0).into()
+}

@@ -1,0 +1,5 @@
+//! `explore`, in short. `cargo xtask bench explore…` has the long forms.
+
+mod maps;
+mod recording;
+mod stopping;
