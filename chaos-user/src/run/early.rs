@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use super::session::Session;
-use crate::experiment::Fault;
+use crate::experiment::{Fault, When};
 use crate::kernel::now;
 
 /// A recording has heard it all when no new statement has come for this long.
 const QUIET: Duration = Duration::from_secs(3);
+/// A queue may do committed work again after a pause, in which it looks like any pending task.
+const TIME_TO_RETRY: Duration = Duration::from_millis(2500);
 
 impl Session<'_> {
     pub fn may_end_early(&self) -> bool {
@@ -28,9 +30,11 @@ impl Session<'_> {
         let fired = story.faults[index].firings.len();
         let mut hits = story.hits.iter().map(|hit| hit.strike);
         let last = hits.rfind(|strike| strike.fault == index);
-        let hold = fault
-            .hold
-            .or(fault.kind.is_over_at_once().then_some(Duration::ZERO));
+        let pause = match fault.trigger.when {
+            When::AfterCommit => TIME_TO_RETRY,
+            _ => Duration::ZERO,
+        };
+        let hold = fault.hold.or(fault.kind.is_over_at_once().then_some(pause));
         fault.times.is_some_and(|times| fired >= times as usize)
             && last
                 .zip(hold)
