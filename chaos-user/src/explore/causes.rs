@@ -20,8 +20,11 @@ const HABITS: [&str; 6] = [
 /// These have one cause too, but are news at a statement where they did not happen before.
 const UNCAUGHT_ERRORS: [&str; 2] = ["crashed-agent", "log-pattern"];
 
+/// A kind of finding, and the transaction that it is peculiar to.
+type Key<'a> = (&'a str, Option<&'a str>);
+
 pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
-    let mut groups: Vec<((&str, Option<&str>), Vec<usize>)> = Vec::new();
+    let mut groups: Vec<(Key, Vec<usize>)> = Vec::new();
     for (index, cell) in map.cells.iter().enumerate() {
         let findings = cell.finding_kinds().into_iter();
         for finding in findings.filter(|_| cell.verdict == Verdict::Failed) {
