@@ -1,5 +1,6 @@
 //! `cargo xtask build-ebpf`: compiles the programs into the committed object.
 
+mod compare;
 pub mod rustc_wrapper;
 // A link to the file that chaos-ebpf's build script uses.
 mod source_digest;
@@ -21,7 +22,11 @@ pub fn build() -> Result<()> {
     // Taken first, so that an edit during the build leaves the object stale and not wrong.
     let digest = source_digest::compute(&crate_dir())?;
     let object = compile()?;
-    write_if_changed(&crate_dir().join(OBJECT), &object)?;
+    let committed = crate_dir().join(OBJECT);
+    if !fs::read(&committed).is_ok_and(|old| compare::are_equivalent(&old, &object)) {
+        fs::write(&committed, &object)
+            .with_context(|| format!("writing {}", committed.display()))?;
+    }
     let digest_file = crate_dir().join(source_digest::FILE);
     write_if_changed(&digest_file, format!("{digest}\n").as_bytes())?;
     eprintln!("xtask: chaos-ebpf/{OBJECT} has {} bytes", object.len());
@@ -42,7 +47,7 @@ pub fn check() -> Result<()> {
         "the eBPF sources changed since the object was compiled; run `cargo xtask build-ebpf`"
     );
     ensure!(
-        compile()? == fs::read(crate_dir().join(OBJECT))?,
+        compare::are_equivalent(&compile()?, &fs::read(crate_dir().join(OBJECT))?),
         "chaos-ebpf/{OBJECT} is not what rustc {} and the locked dependencies make of its \
          sources; run `cargo xtask build-ebpf`",
         toolchain::rustc_version()?
