@@ -9,7 +9,10 @@ mod gates;
 mod health;
 mod log;
 mod notices;
+mod output;
 mod phases;
+mod prepare;
+mod preview;
 mod session;
 mod settle;
 mod signals;
@@ -18,8 +21,9 @@ mod witnesses;
 
 use std::path::PathBuf;
 
-pub use execute::{execute, preview};
+pub use execute::execute;
 pub use gates::{command_to_retype, require_enabled, require_no_stop_file, stop_file};
+pub use preview::preview;
 pub use signals::Signals;
 
 use crate::checks::Story;
