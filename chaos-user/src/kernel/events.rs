@@ -251,13 +251,15 @@ fn read(bytes: &[u8]) -> Event {
     bytemuck::pod_read_unaligned(&bytes[..size_of::<Event>()])
 }
 
-/// An agent that finds its socket dead sends no packet to show that it tried. So one that was
-/// at work a moment ago, and had done more than log in, counts as trying.
+/// An agent that finds its socket dead sends no packet to show that it tried. So one counts as
+/// trying if it has only just spoken, or did so lately and has done more than log in.
 fn is_busy(event: &Event) -> bool {
-    const A_MOMENT: u64 = 1_000_000_000;
+    const JUST_NOW: Duration = Duration::from_millis(40);
+    const LATELY: Duration = Duration::from_secs(1);
     const SEGMENTS_OF_A_LOGIN: u32 = 12;
-    let was_at_work = event.at.saturating_sub(event.last_request) < A_MOMENT
-        && event.numbers.data_segments_sent > SEGMENTS_OF_A_LOGIN;
+    let silence = Duration::from_nanos(event.at.saturating_sub(event.last_request));
+    let was_at_work = silence < JUST_NOW
+        || silence < LATELY && event.numbers.data_segments_sent > SEGMENTS_OF_A_LOGIN;
     event.awaits_reply != 0 || event.packet.is_syn() || was_at_work
 }
 
@@ -271,4 +273,25 @@ fn statement_in(bytes: &[u8]) -> Option<String> {
             .to_owned(),
     )
     .filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+
+    use super::*;
+
+    #[test]
+    fn a_young_worker_is_busy_and_one_that_only_logged_in_is_not() {
+        let after = |milliseconds: u64, segments| {
+            let mut event = Event {
+                at: milliseconds * 1_000_000,
+                ..Event::zeroed()
+            };
+            event.numbers.data_segments_sent = segments;
+            is_busy(&event)
+        };
+        let busy = [after(15, 6), after(300, 6), after(300, 50), after(2000, 50)];
+        assert_eq!(busy, [true, false, true, false]);
+    }
 }

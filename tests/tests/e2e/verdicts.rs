@@ -97,7 +97,7 @@ fn recovery_after_the_expected_time_is_slow() {
     let scene = Scene::create();
     let _worker = Worker::start(&scene.cgroup, scene.postgres.address(), "--backoff 3s");
     scene.postgres.wait_for_clients(1);
-    let settings = "duration = '500ms'\nexpect.recover_within = '1s'";
+    let settings = "baseline = '1s'\nduration = '500ms'\nexpect.recover_within = '1s'";
     let run = scene.run(&format!("{settings}\n[[fault]]\nkind = 'reset'"));
     run.finish().exits(1);
     assert_eq!(scene.pgchaos.findings(), ["slow-recovery"]);
