@@ -2,7 +2,8 @@
 
 use crate::{Ended, Pgchaos, host};
 
-const SCHEMA: &str = include_str!("../../chaos-user/src/sandbox/swarm/schema.sql");
+/// A link to the swarm's own, since `cargo package` takes nothing from outside a crate.
+const SCHEMA: &str = include_str!("careful.sql");
 const EXPERIMENT: &str = include_str!("careful.toml");
 
 pub fn run(seed: u32) -> Ended {

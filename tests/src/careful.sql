@@ -1,0 +1,1 @@
+../../chaos-user/src/sandbox/swarm/schema.sql
