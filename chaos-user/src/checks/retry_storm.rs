@@ -7,14 +7,14 @@ use crate::history::clock;
 
 const DEFAULT_RATE: u32 = 20;
 
-/// When it was opened, and closed.
+/// When it began, and when it was answered or failed.
 type Attempt = (f64, Option<f64>);
 
 pub fn check(story: &Story) -> Outcome {
     let limit = story.plan.expect.storm_rate.unwrap_or(DEFAULT_RATE);
     let storms = story.agents.iter().filter_map(|(name, agent)| {
         let retries = agent.connections.iter().filter(|it| it.is_retry());
-        let attempts: Vec<_> = retries.map(|it| (it.opened, it.closed)).collect();
+        let attempts: Vec<_> = retries.map(|it| (it.opened, it.first_answer.or(it.closed))).collect();
         let (at, rate) = peak(&attempts).filter(|&(_, rate)| rate > limit as usize)?;
         let hit = story.last_hit_before(Some(name), at + 0.1).or(agent.strikes.first().copied())?;
         let finding = Finding {
@@ -36,34 +36,41 @@ pub fn check(story: &Story) -> Outcome {
 fn peak(attempts: &[Attempt]) -> Option<(f64, usize)> {
     const FILLED: f64 = 0.9;
     let spells = spells(attempts);
-    let seconds = spells.iter().flat_map(|spell| {
-        let starts = spell
+    let seconds = spells.iter().flat_map(|Spell { starts, end }| {
+        let filled = starts
             .iter()
             .enumerate()
-            .take_while(|(_, from)| spell[spell.len() - 1] - **from >= FILLED);
-        starts.map(|(index, &from)| (from, spell[index..].partition_point(|&at| at < from + 1.0)))
+            .take_while(move |(_, from)| end - **from >= FILLED);
+        filled.map(|(index, &from)| (from, starts[index..].partition_point(|&at| at < from + 1.0)))
     });
     seconds.reduce(|most, next| if next.1 > most.1 { next } else { most })
 }
 
-/// The attempts' starts, split at each lull. A loop can be so fast that it fills the server's
-/// backlog, and then waits a second for its SYN to be sent again: that pause is not its own.
-fn spells(attempts: &[Attempt]) -> Vec<Vec<f64>> {
+/// Attempts with no lull between them.
+struct Spell {
+    starts: Vec<f64>,
+    end: f64,
+}
+
+/// A loop can be so fast that it fills the server's backlog, and then waits a second for its SYN
+/// to be sent again. That pause is not its own, so in a loop an attempt counts until it is over.
+fn spells(attempts: &[Attempt]) -> Vec<Spell> {
     const LULL: f64 = 0.5;
-    let mut spells: Vec<Vec<f64>> = Vec::new();
-    for (index, &(opened, _)) in attempts.iter().enumerate() {
-        let paused_since = match attempts[..index] {
-            [.., (_, Some(earlier_closed)), (last, Some(closed))]
-                if earlier_closed <= last && closed <= opened =>
-            {
-                closed
-            }
-            [.., (last, _)] => last,
-            [] => f64::NEG_INFINITY,
-        };
+    let mut spells: Vec<Spell> = Vec::new();
+    let mut previous_over = None;
+    for &(began, over) in attempts {
+        let is_in_a_loop = previous_over.is_some_and(|previous| previous <= began);
+        let end = over.filter(|_| is_in_a_loop).unwrap_or(began);
+        previous_over = over;
         match spells.last_mut() {
-            Some(spell) if opened - paused_since < LULL => spell.push(opened),
-            _ => spells.push(vec![opened]),
+            Some(spell) if began - spell.end < LULL => {
+                spell.starts.push(began);
+                spell.end = end;
+            }
+            _ => spells.push(Spell {
+                starts: vec![began],
+                end,
+            }),
         }
     }
     spells
@@ -89,6 +96,7 @@ mod tests {
         let (burst, after) = (every(0.001, 100), (1.2, None));
         let mut one_by_one: Vec<_> = burst.iter().map(|&(at, _)| (at, Some(at))).collect();
         one_by_one[99].1 = Some(1.19);
+        assert_eq!(peak(&one_by_one), Some((0.0, 100)));
         one_by_one.push(after);
         assert_eq!(peak(&one_by_one), Some((0.0, 100)));
 

@@ -9,6 +9,7 @@ pub struct Connection {
     /// The agent opened it while it had not recovered from a hit.
     pub in_outage: bool,
     pub was_answered: bool,
+    pub first_answer: Option<f64>,
     /// When a fault first took hold, and whether a request was outstanding then.
     pub struck: Option<f64>,
     pub awaiting: bool,
@@ -87,6 +88,7 @@ impl Connection {
 
     pub(super) fn answer(&mut self, at: f64) {
         self.was_answered = true;
+        self.first_answer.get_or_insert(at);
         self.resumed = self.resumed.or(self.struck.and(Some(at)));
         self.stop_waiting(at);
     }
