@@ -34,8 +34,11 @@ fn a_killed_run_leaves_no_earlier_report_and_can_be_reported() {
     REPORTS.iter().for_each(|name| pgchaos.write(name, "held"));
     let mut run = pgchaos.run(&experiment("10m"));
     run.wait_for("hit");
+    let footprint = pgchaos_tests::Footprint::of(&mut run, &pgchaos);
     run.signal(Signal::SIGKILL);
     run.finish();
+    // The guardian needs its journal, which goes with the test's folder.
+    footprint.assert_gone();
     assert!(REPORTS.iter().all(|name| !pgchaos.path(name).exists()));
     pgchaos
         .call("report out")
