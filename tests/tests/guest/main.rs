@@ -1,0 +1,4 @@
+//! Run on each supported kernel, in a guest whose root cgroup and clock are the test's to break.
+
+mod matrix;
+mod root_cgroup;
