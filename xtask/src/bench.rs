@@ -10,7 +10,7 @@ use crate::setup::{self, needs};
 use crate::{product, queues, root};
 
 pub fn run(names: &[OsString]) -> Result<ExitCode> {
-    setup::ensure(needs::DISPOSABLE_SERVER)?;
+    setup::ensure(needs::BENCH)?;
     let built = product::build(&[
         "--release",
         "--bin=bench",

@@ -48,12 +48,7 @@ pub const TEST: &[Need] = &[
         probe: Probe::Program("runc"),
         source: everywhere(&["runc"]),
     },
-    Need {
-        what: "OpenSSL's command",
-        why: "to make the certificates of the tests' servers",
-        probe: Probe::Program("openssl"),
-        source: everywhere(&["openssl"]),
-    },
+    OPENSSL,
     Need {
         what: "Chromium",
         why: "to test report.html in a browser",
@@ -75,6 +70,28 @@ pub const TEST: &[Need] = &[
         why: "to start programs in the tests' network namespaces",
         probe: Probe::Program("nsenter"),
         source: everywhere(&["util-linux"]),
+    },
+];
+
+pub const BENCH: &[Need] = &[
+    POSTGRES,
+    IPROUTE2,
+    OPENSSL,
+    Need {
+        what: "pgbench",
+        why: "to make the benchmarks' load",
+        probe: Probe::Program("pgbench"),
+        source: Source::System {
+            apt: &["postgresql"],
+            dnf: &["postgresql-contrib"],
+            pacman: &["postgresql"],
+        },
+    },
+    Need {
+        what: "socat",
+        why: "to be the relay that pgchaos is compared with",
+        probe: Probe::Program("socat"),
+        source: everywhere(&["socat"]),
     },
 ];
 
@@ -194,6 +211,13 @@ const IPROUTE2: Need = Need {
         dnf: &["iproute"],
         pacman: &["iproute2"],
     },
+};
+
+const OPENSSL: Need = Need {
+    what: "OpenSSL's command",
+    why: "to make the certificates of the tests' servers",
+    probe: Probe::Program("openssl"),
+    source: everywhere(&["openssl"]),
 };
 
 const NFTABLES: Need = Need {

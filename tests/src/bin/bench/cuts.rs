@@ -1,4 +1,4 @@
-//! Whether the commit triggers ever miss, with every core busy.
+//! Whether the commit triggers ever miss with every core busy, and how soon the agent has its error.
 
 use std::process::{Command, ExitCode};
 use std::thread;
@@ -15,7 +15,12 @@ pub const BENCHMARK: Benchmark = Benchmark {
     run,
 };
 
-const CUTS: usize = 10_000;
+pub const REACTION: Benchmark = Benchmark {
+    name: "reaction",
+    is_quick: true,
+    run: || cut_commits(CUTS_PER_AGENT),
+};
+
 /// An agent never closes a socket, so it is replaced before it runs out of descriptors.
 const CUTS_PER_AGENT: usize = 500;
 
@@ -26,16 +31,23 @@ fn run() -> ExitCode {
     };
     let cores = thread::available_parallelism().unwrap().get();
     let _load: Vec<_> = (0..cores).map(spin).collect();
-    let exact = [is_exact("before-commit", 0), is_exact("after-commit", CUTS)];
+    cut_commits(10_000)
+}
+
+fn cut_commits(cuts: usize) -> ExitCode {
+    let exact = [
+        is_exact("before-commit", cuts, 0),
+        is_exact("after-commit", cuts, cuts),
+    ];
     u8::from(exact.contains(&false)).into()
 }
 
-fn is_exact(when: &str, expected_rows: usize) -> bool {
+fn is_exact(when: &str, cuts: usize, expected_rows: usize) -> bool {
     let scene = Scene::create();
     let run = scene.inject(&format!("reset --when {when} --for 1h"));
     let mut until_error = Milliseconds::default();
     let mut errors = 0;
-    for _ in 0..CUTS / CUTS_PER_AGENT {
+    for _ in 0..cuts / CUTS_PER_AGENT {
         let agent = Agent::start(&scene.cgroup);
         for round in 0..CUTS_PER_AGENT {
             let connection = agent.connect(scene.postgres.address());
@@ -52,7 +64,7 @@ fn is_exact(when: &str, expected_rows: usize) -> bool {
     let hits = run.interrupt().all("hit").len();
     scene.postgres.wait_for_clients(0);
     let rows = scene.notes();
-    println!("  {when}: {CUTS} commits, {errors} ECONNRESET, {hits} hits, {rows} rows stored");
+    println!("  {when}: {cuts} commits, {errors} ECONNRESET, {hits} hits, {rows} rows stored");
     println!("    commit to error  {until_error}");
-    (errors, hits, rows) == (CUTS, CUTS, expected_rows)
+    (errors, hits, rows) == (cuts, cuts, expected_rows)
 }

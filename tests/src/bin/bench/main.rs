@@ -1,13 +1,21 @@
 //! The benchmarks, run by `cargo xtask bench [NAME…]`. To add one, add a file and a line below.
 
 mod arming;
+mod bpf;
 mod careful;
+mod crowd;
 mod cuts;
 mod demo;
 mod explore;
+mod idle;
 mod latency;
+mod packets;
+mod pgbench;
+mod proxies;
 mod report;
 mod samples;
+mod sweep;
+mod throughput;
 
 use std::process::ExitCode;
 
@@ -25,6 +33,12 @@ const BENCHMARKS: &[Benchmark] = &[
     demo::BENCHMARK,
     latency::BENCHMARK,
     cuts::BENCHMARK,
+    cuts::REACTION,
+    packets::BENCHMARK,
+    throughput::PLAINTEXT,
+    throughput::TLS,
+    sweep::BENCHMARK,
+    idle::BENCHMARK,
     report::BENCHMARK,
     explore::SWARMS,
     explore::SEEDED,

@@ -1,5 +1,6 @@
 //! The process that the tests aim pgchaos at.
 
+mod hold;
 mod obey;
 mod work;
 
@@ -18,11 +19,14 @@ struct Arguments {
 enum Mode {
     /// Queries the server that the PG* variables name, in a loop.
     Work(work::Work),
+    /// Holds connections open until stdin ends, and then prints the errno of each, or 0.
+    Hold(hold::Hold),
 }
 
 fn main() -> ExitCode {
     match Arguments::parse().mode {
         Some(Mode::Work(work)) => work.run(),
+        Some(Mode::Hold(hold)) => hold.run(),
         None => obey::run(),
     }
 }

@@ -1,0 +1,61 @@
+//! What pgbench loses to a fault that is armed and does not fire, and what it loses to a proxy.
+
+use std::process::ExitCode;
+
+use pgchaos_tests::Postgres;
+
+use crate::Benchmark;
+use crate::pgbench::{COMMIT_TRIGGER, NO_TRIGGER, Pgbench, WORKLOADS};
+use crate::proxies::Proxy;
+use crate::samples::Samples;
+
+pub const PLAINTEXT: Benchmark = Benchmark {
+    name: "throughput",
+    is_quick: false,
+    run: || run(Postgres::start()),
+};
+
+pub const TLS: Benchmark = Benchmark {
+    name: "throughput-tls",
+    is_quick: false,
+    run: || run(Postgres::start_with_tls()),
+};
+
+/// A machine's speed drifts, so many short pairs tell more than a few long ones.
+const SECONDS_A_RUN: f64 = 0.3;
+const PAIRS: usize = 21;
+/// A proxy's cost stands far clear of the noise.
+const PAIRS_WITH_A_PROXY: usize = 5;
+
+fn run(postgres: Postgres) -> ExitCode {
+    let pgbench = Pgbench::prepare(postgres);
+    let (port, proxies) = (pgbench.port(), Proxy::all(&pgbench.scene));
+    for workload in WORKLOADS {
+        println!("  {}", workload.name);
+        let size = pgbench.size(workload, SECONDS_A_RUN);
+        let through = |port| pgbench.run(workload, port, size);
+        let mut direct_rates = Samples::default();
+        let mut compare = |name: &str, pairs, other: &dyn Fn() -> f64| {
+            let mut ratios = Samples::default();
+            for pair in 0..pairs {
+                // Each goes first in half of the pairs.
+                let early = (pair % 2 == 0).then(other);
+                let direct = through(port);
+                ratios.add(early.unwrap_or_else(other) / direct);
+                direct_rates.add(direct);
+            }
+            println!("    {name:16}{}", ratios.show(3, "of direct"));
+        };
+        // pgchaos is started anew each time, because its probes would slow the direct run too.
+        for (name, fault) in [("no trigger", NO_TRIGGER), ("trigger", COMMIT_TRIGGER)] {
+            compare(name, PAIRS, &|| {
+                pgbench.under(fault, port, |_| through(port))
+            });
+        }
+        for proxy in &proxies {
+            compare(proxy.name, PAIRS_WITH_A_PROXY, &|| through(proxy.port));
+        }
+        println!("    {:16}{}", "direct", direct_rates.show(0, "a second"));
+    }
+    ExitCode::SUCCESS
+}
