@@ -1,9 +1,9 @@
-//! What the kernel keeps for each connection to the service's port.
+//! What the kernel keeps for each connection to one of the run's services.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
-use crate::{Directions, MAX_RULES, Moment, Packet, Standing, Tls};
+use crate::{Directions, Exchange, MAX_RULES, Moment, Packet, Standing, Tls};
 
 /// A cut connection is held this long past its rule's deadline, so that a trigger at the last
 /// moment still has its follow-up before the withheld message could get through.
@@ -46,7 +46,12 @@ pub struct Connection {
     /// Whether any request has been seen.
     pub has_spoken: u8,
     pub joined: Joined,
-    pub padding: [u8; 2],
+    pub service: u8,
+    /// Kept only for a service other than the database.
+    pub exchange: Exchange,
+    /// It is cut and the server's end is gone, so what the agent still sends may leave.
+    pub drains: u8,
+    pub padding: [u8; 7],
     /// For each rule with a lasting effect, when its hold on this connection ends.
     pub held_until: [u64; MAX_RULES],
 }
@@ -80,6 +85,7 @@ impl Connection {
             awaits_reply: awaits.into(),
             stage: Stage::OPEN,
             joined: Joined::MIDWAY,
+            exchange: Exchange::SERVED,
             turns: u8::MAX,
             ..Self::zeroed()
         }

@@ -43,7 +43,8 @@ pub struct Event {
     pub tap: Tap,
     /// In [`EventKind::BLIND`].
     pub blindness: Blindness,
-    pub padding: [u8; 3],
+    pub service: u8,
+    pub padding: [u8; 2],
 }
 
 /// A rule's [`EventKind::CUT`] or [`EventKind::TOUCHED`], with the statement that tripped it.
@@ -91,13 +92,14 @@ codes! {
     }
 }
 
-/// The socket's own view of its addresses, in network order. IPv4 is mapped into IPv6.
+/// The socket's own view of its ends. Addresses are in network order, and IPv4 is mapped into IPv6.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Ends {
     pub local: [u32; 4],
     pub remote: [u32; 4],
-    pub local_port: u32,
+    pub local_port: u16,
+    pub remote_port: u16,
     pub interface: u32,
 }
 
@@ -130,12 +132,16 @@ pub enum Order {
         rule: u8,
         vouched: bool,
     },
+    /// Let the packets of a cut connection leave. TCP takes a dropped one as never sent, so until
+    /// they do, no acknowledgment can free an agent that is blocked on writing.
+    Drain,
 }
 
 impl Order {
     pub fn encode(self) -> u32 {
         match self {
             Self::Report => 0,
+            Self::Drain => 0x400,
             Self::Cut { rule } => 0x100 | u32::from(rule),
             Self::TripIfIdle { rule, vouched } => (2 + u32::from(vouched)) << 8 | u32::from(rule),
         }
@@ -150,6 +156,7 @@ impl Order {
                 rule,
                 vouched: seq >> 8 == 3,
             },
+            4 => Self::Drain,
             _ => Self::Report,
         }
     }

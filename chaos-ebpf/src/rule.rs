@@ -63,7 +63,7 @@ codes! {
         CONNECT = 2,
         /// The first bytes sent after the handshake or a reply.
         REQUEST = 3,
-        /// When the Postgres framing names the rule.
+        /// When the Postgres framing names the rule; on another service, as a request starts.
         FRAMED = 4,
     }
 }

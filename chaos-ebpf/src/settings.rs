@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
+use crate::{MAX_SERVICES, Ports};
 
 /// `SO_MARK` of the packets that any pgchaos forges. It leaves clear the bits that kube-proxy,
 /// Cilium and Tailscale route on.
@@ -15,6 +16,9 @@ pub const MAX_NAME_PATTERNS: usize = 8;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Settings {
     pub names: [NamePattern; MAX_NAME_PATTERNS],
+    pub ports: Ports,
+    /// The rules of each service.
+    pub rules_of: [u32; MAX_SERVICES],
     pub task: TaskLayout,
     pub probes: ProbeLayout,
     /// The rules that land after a reply, and those that let the reply that trips them pass.
@@ -28,7 +32,6 @@ pub struct Settings {
     /// How many generations, from the connecting process up, to look for among the known ones.
     pub generations: u32,
     pub rule_count: u32,
-    pub port: u16,
     /// The standing of a process whose name matches.
     pub named: Standing,
     /// Whether any rule needs the Postgres framing. If not, the verifier skips its code.
@@ -37,6 +40,8 @@ pub struct Settings {
     pub minds_tls: u16,
     /// Whether what the framing reads is also copied to user space.
     pub transcribes: u16,
+    /// Whether there is any service but the database.
+    pub has_services: u16,
 }
 
 /// Offsets into this kernel's `task_struct`, from its BTF.

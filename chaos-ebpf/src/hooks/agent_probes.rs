@@ -7,6 +7,7 @@
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
+use bytemuck::Zeroable;
 use chaos_ebpf::wire::{self, Flags};
 use chaos_ebpf::{
     AGENT_SESSION, Directions, RECORD_PLAINTEXT, Record, RecordStart, encrypts, mix, record_length,
@@ -44,6 +45,8 @@ struct Channel {
     last_token: u64,
     /// How much of the unfinished write has been fed.
     written: u64,
+    /// It has carried another protocol, and so is not read.
+    is_foreign: u64,
 }
 
 #[map]
@@ -58,7 +61,7 @@ static CHANNELS: LruHashMap<u64, Channel> = LruHashMap::with_max_entries(1 << 14
 #[inline(always)]
 pub fn bind(session: u64, cookie: u64) {
     if let Some(channel) = recent(&CHANNELS, &session) {
-        channel.cookie = cookie;
+        (channel.cookie, channel.is_foreign) = (cookie, 0);
     }
 }
 
@@ -88,10 +91,15 @@ pub fn before_record(registers: Registers) -> Option<()> {
         return None;
     }
     let address = write.buffer + channel.written;
+    // The object may have the address of one that was freed.
     if channel.written == 0 && is_opening(address, len) {
-        // The object may have the address of one that was freed.
-        channel.cookie = 0;
+        (channel.cookie, channel.is_foreign) = (0, 0);
         framing::start_afresh(session);
+    } else if channel.written == 0
+        && entry(&CONNECTIONS, &channel.cookie).is_none()
+        && !user(address).is_some_and(wire::starts_request)
+    {
+        (channel.cookie, channel.is_foreign) = (0, 1);
     }
     channel.written += u64::from(len);
     channel.last_token = token;
@@ -102,8 +110,14 @@ pub fn before_record(registers: Registers) -> Option<()> {
         len,
         tap: wire::Tap::Agent,
     };
-    transcript::plaintext(plaintext, Directions::REQUEST.0.into());
-    let outcome = framing::request_plaintext(plaintext);
+    // A foreign record is still named: if it leaves for the database, the write was the middle
+    // of a message, and the channel is read from then on.
+    let outcome = if channel.is_foreign == 0 {
+        transcript::plaintext(plaintext, Directions::REQUEST.0.into());
+        framing::request_plaintext(plaintext)
+    } else {
+        wire::Outcome::zeroed()
+    };
     if outcome.tripped != 0 || channel.cookie == 0 || outcome.flags.has(Flags::BLIND | Flags::LOST)
     {
         let record = Record {

@@ -35,7 +35,7 @@ pub fn parse(skb: *mut __sk_buff, direction: Directions) -> Option<Packet> {
 
 /// Whether an outgoing packet's addresses or ports are no longer those of its socket.
 #[inline(always)]
-pub fn is_translated(skb: *mut __sk_buff, ends: &Ends, port: u16) -> Option<bool> {
+pub fn is_translated(skb: *mut __sk_buff, ends: &Ends) -> Option<bool> {
     let word = |offset| load(skb, offset).map(u32::from_ne_bytes);
     let [version] = load(skb, 0)?;
     // Of an IPv6 address, the last word is the one that tells hosts apart.
@@ -48,7 +48,7 @@ pub fn is_translated(skb: *mut __sk_buff, ends: &Ends, port: u16) -> Option<bool
     Some(
         word(source)? != ends.local[3]
             || word(destination)? != ends.remote[3]
-            || ports != ends.local_port << 16 | u32::from(port),
+            || ports != u32::from(ends.local_port) << 16 | u32::from(ends.remote_port),
     )
 }
 

@@ -1,4 +1,4 @@
-//! Gives each connection to the port an entry, and takes it away again.
+//! Gives each connection to a service an entry, and takes it away again.
 
 use aya_ebpf::bindings::{
     BPF_SOCK_OPS_STATE_CB, BPF_SOCK_OPS_STATE_CB_FLAG, BPF_SOCK_OPS_TCP_CONNECT_CB, BPF_TCP_CLOSE,
@@ -7,10 +7,10 @@ use aya_ebpf::helpers::generated::{bpf_get_netns_cookie, bpf_get_socket_cookie, 
 use aya_ebpf::programs::{SockContext, SockOpsContext};
 use aya_log_ebpf::warn;
 use chaos_ebpf::atomic::take_number;
-use chaos_ebpf::{Connection, EventKind, Standing};
+use chaos_ebpf::{Connection, Endpoint, EventKind, Standing};
 
-use crate::maps::{CONNECTIONS, DECIDED, TAPS, TIES, TOTALS, entry, setting, slot};
-use crate::socket::field;
+use crate::maps::{CONNECTIONS, DECIDED, ENDPOINTS, TAPS, TIES, TOTALS, entry, setting, slot};
+use crate::socket::{AF_INET, MAPPED, field, is_watched};
 use crate::{framing, report};
 
 // SAFETY: all zeros are a valid `Connection`.
@@ -18,14 +18,17 @@ static BLANK: Connection = unsafe { core::mem::zeroed() };
 
 #[inline(always)]
 pub fn follow_state(context: &SockOpsContext) {
-    if u32::from_be(field!(context.ops, remote_port)) != u32::from(setting!(port)) {
+    let port = u32::from_be(field!(context.ops, remote_port)) as u16;
+    if !is_watched(port.to_be()) {
         return;
     }
     // SAFETY: the pointer is the program's context.
     let cookie = unsafe { bpf_get_socket_cookie(context.ops.cast()) };
     let operation = field!(context.ops, op);
     if operation == BPF_SOCK_OPS_TCP_CONNECT_CB {
-        create(context, cookie);
+        if let Some(service) = service_of(context, port) {
+            create(context, cookie, service);
+        }
     } else if operation == BPF_SOCK_OPS_STATE_CB && context.arg(1) == BPF_TCP_CLOSE {
         close(cookie);
     }
@@ -43,8 +46,32 @@ pub fn note_release(context: &SockContext) {
     }
 }
 
+/// A service that names the host comes before one that has the port on any host.
 #[inline(always)]
-fn create(context: &SockOpsContext, cookie: u64) {
+fn service_of(context: &SockOpsContext, port: u16) -> Option<u8> {
+    let ops = context.ops;
+    let ipv4 = field!(ops, remote_ip4);
+    let mut endpoint = Endpoint {
+        address: [
+            field!(ops, remote_ip6[0]),
+            field!(ops, remote_ip6[1]),
+            field!(ops, remote_ip6[2]),
+            field!(ops, remote_ip6[3]),
+        ],
+        port: port.into(),
+    };
+    if field!(ops, family) == AF_INET {
+        endpoint.address = [0, 0, MAPPED, ipv4];
+    }
+    if let Some(service) = entry(&ENDPOINTS, &endpoint) {
+        return Some(*service);
+    }
+    endpoint.address = Endpoint::ANY_HOST;
+    entry(&ENDPOINTS, &endpoint).copied()
+}
+
+#[inline(always)]
+fn create(context: &SockOpsContext, cookie: u64, service: u8) {
     #[expect(
         clippy::needless_borrows_for_generic_args,
         reason = "a copy would not fit the stack"
@@ -58,6 +85,7 @@ fn create(context: &SockOpsContext, cookie: u64) {
         }
         return;
     };
+    connection.service = service;
     // SAFETY: the first helper takes no arguments, and the second takes the program's context.
     unsafe {
         connection.born = bpf_ktime_get_ns();

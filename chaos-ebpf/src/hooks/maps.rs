@@ -4,8 +4,8 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
 use chaos_ebpf::{
-    Connection, MAX_CONNECTIONS, MAX_RULES, Record, Rule, Settings, Standing, Switch, Tally, Tap,
-    Totals,
+    Connection, Endpoint, MAX_CONNECTIONS, MAX_ENDPOINTS, MAX_RULES, Record, Rule, Settings,
+    Standing, Switch, Tally, Tap, Totals,
 };
 
 /// The loader overwrites this, and the verifier then treats it as constant.
@@ -34,6 +34,11 @@ pub static TALLIES: Array<Tally> = Array::with_max_entries(MAX_RULES as u32, 0);
 
 #[map]
 pub static TOTALS: Array<Totals> = Array::with_max_entries(1, 0);
+
+/// The service at each endpoint. A connection keeps the one that it was opened to.
+#[map]
+pub static ENDPOINTS: HashMap<Endpoint, u8> =
+    HashMap::with_max_entries(MAX_ENDPOINTS, BPF_F_NO_PREALLOC);
 
 /// By socket cookie. A socket that is not here is never touched.
 #[map]

@@ -35,6 +35,7 @@ global! {
                     rules::apply(connection, occasion, &mut Ruling::default());
                 }
             }
+            Order::Drain => connection.drains = 1,
             _ => {}
         }
         report::numbers(skb, connection, occasion);

@@ -154,6 +154,7 @@ pub fn begin<'ring>(
     event.translated = connection.translated;
     event.encrypted = connection.tls.encrypted;
     event.tap = connection.tls.tap;
+    event.service = connection.service;
     event
 }
 

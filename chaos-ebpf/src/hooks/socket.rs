@@ -3,11 +3,13 @@
 
 use aya_ebpf::bindings::{__sk_buff, bpf_sock};
 use aya_ebpf::helpers::generated::{bpf_sk_fullsock, bpf_tcp_sock};
-use chaos_ebpf::{Ends, Numbers};
+use chaos_ebpf::{Ends, Numbers, Ports};
 
 use crate::maps::setting;
 
-const AF_INET: u32 = 2;
+pub const AF_INET: u32 = 2;
+/// The third word of an IPv4 address within IPv6.
+pub const MAPPED: u32 = 0xffff_u32.to_be();
 const IPPROTO_TCP: u32 = 6;
 
 /// One load of one field. The verifier refuses the wider or indirect loads that the compiler
@@ -21,15 +23,32 @@ macro_rules! field {
 }
 pub(crate) use field;
 
+/// Whether any service has this port, which is in network order.
+#[inline(always)]
+pub fn is_watched(port: u16) -> bool {
+    let (word, bit) = Ports::place(port);
+    setting!(ports.0[word]) >> bit & 1 != 0
+}
+
 #[derive(Clone, Copy)]
 pub struct Socket(*mut bpf_sock);
 
 impl Socket {
-    /// The packet's socket, if it is TCP to the service's port.
+    /// The packet's socket, if it is TCP to a service's port.
+    #[inline(always)]
+    pub fn watched(skb: *mut __sk_buff) -> Option<Self> {
+        let socket = field!(skb, __bindgen_anon_2.sk);
+        if socket.is_null() || !is_watched(field!(socket, dst_port)) {
+            return None;
+        }
+        Self::of(skb)
+    }
+
+    /// The packet's socket, if it is TCP.
     #[inline(always)]
     pub fn of(skb: *mut __sk_buff) -> Option<Self> {
         let socket = field!(skb, __bindgen_anon_2.sk);
-        if socket.is_null() || field!(socket, dst_port) != setting!(port).to_be() {
+        if socket.is_null() {
             return None;
         }
         // SAFETY: the pointer came from the packet, and is not null.
@@ -57,11 +76,11 @@ impl Socket {
         ends.remote[2] = field!(socket, dst_ip6[2]);
         ends.remote[3] = field!(socket, dst_ip6[3]);
         if field!(socket, family) == AF_INET {
-            const MAPPED: u32 = 0xffff_u32.to_be();
             ends.local = [0, 0, MAPPED, local];
             ends.remote = [0, 0, MAPPED, remote];
         }
-        ends.local_port = field!(socket, src_port);
+        ends.local_port = field!(socket, src_port) as u16;
+        ends.remote_port = u16::from_be(field!(socket, dst_port));
         ends.interface = field!(socket, bound_dev_if);
     }
 

@@ -7,8 +7,8 @@ use aya_ebpf::helpers::generated::{
 use aya_ebpf::programs::SkBuffContext;
 use chaos_ebpf::atomic::take_number;
 use chaos_ebpf::{
-    Blindness, Connection, Directions, EventKind, FORGED_MARK, Moment, Occasion, Standing,
-    starts_record,
+    Blindness, Connection, DATABASE, Directions, EventKind, FORGED_MARK, MAX_SERVICES, Moment,
+    Occasion, Standing, starts_record,
 };
 
 use crate::global::global;
@@ -25,7 +25,7 @@ pub fn passes(context: &SkBuffContext, direction: Directions) -> bool {
 
 #[inline(always)]
 fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
-    Socket::of(skb)?;
+    Socket::watched(skb)?;
     // SAFETY: the pointer is the program's context.
     let cookie = unsafe { bpf_get_socket_cookie(skb.cast()) };
     let connection =
@@ -35,7 +35,8 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
     // SAFETY: the helper takes no arguments.
     let now = unsafe { bpf_ktime_get_coarse_ns() };
     let leased = now < switch.lease_until;
-    let active = if leased { switch.active } else { 0 };
+    let rules = setting!(rules_of[usize::from(connection.service) % MAX_SERVICES]);
+    let active = if leased { switch.active & rules } else { 0 };
     let occasion = &mut Occasion {
         cookie,
         now,
@@ -64,12 +65,16 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
     }
     if leased && connection.is_cut(now) {
         report::numbers(skb, connection, occasion);
-        return Some(false);
+        return Some(direction == Directions::REQUEST && connection.drains != 0);
     }
 
     let may_be_hit =
         connection.standing == Standing::CHOSEN || connection.standing == Standing::UNDECIDED;
-    if setting!(framing) != 0 && may_be_hit && occasion.packet.payload != 0 {
+    if setting!(framing) != 0
+        && may_be_hit
+        && is_database(connection)
+        && occasion.packet.payload != 0
+    {
         let was_read = reading::read(skb, direction, connection, occasion);
         if direction == Directions::REPLY {
             // It could be the one to withhold. TCP sends it again, after the bytes before it.
@@ -93,6 +98,12 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
         note_delivery(skb, connection, occasion);
     }
     Some(passes)
+}
+
+/// In a run with no other service, the verifier skips the code for them.
+#[inline(always)]
+fn is_database(connection: &Connection) -> bool {
+    setting!(has_services) == 0 || connection.service == DATABASE
 }
 
 #[inline(always)]
@@ -126,7 +137,7 @@ global! {
         } else if occasion.packet.payload == 0 {
             return None;
         }
-        if setting!(minds_tls) != 0
+        if (setting!(minds_tls) != 0 || !is_database(connection))
             && !connection.is_encrypted()
             && occasion.moment == Moment::REQUEST
             && headers::load(skb, occasion.packet.offset).is_some_and(starts_record)
@@ -134,19 +145,36 @@ global! {
             connection.tls.encrypted = 1;
             report::blind(Blindness::ENCRYPTED, connection, occasion);
         }
-        if setting!(framing) != 0 && occasion.packet.payload != 0 {
-            reading::publish_tie(skb, connection, occasion.cookie);
+        if occasion.packet.payload != 0 {
+            if !is_database(connection) {
+                occasion.framed = if starts_call(skb, connection, occasion) { !0 } else { 0 };
+            } else if setting!(framing) != 0 {
+                reading::publish_tie(skb, connection, occasion.cookie);
+            }
         }
         let epoch = slot(&TOTALS, 0)?.hits + 1;
         if connection.tried_at_hit != epoch {
             connection.tried_at_hit = epoch;
             let mut translated = false;
             report::with_numbers(EventKind::TRIED, Socket::of(skb)?, connection, occasion, |event| {
-                translated = headers::is_translated(skb, &event.ends, setting!(port)) == Some(true);
+                translated = headers::is_translated(skb, &event.ends) == Some(true);
             });
             connection.translated = translated.into();
         }
         Some(())
+    }
+}
+
+#[inline(always)]
+fn starts_call(skb: *mut __sk_buff, connection: &mut Connection, occasion: &Occasion) -> bool {
+    let packet = &occasion.packet;
+    let head = || headers::load(skb, packet.offset).unwrap_or_default();
+    if connection.is_encrypted() {
+        connection
+            .exchange
+            .note_encrypted_request(head(), packet.payload)
+    } else {
+        occasion.moment == Moment::REQUEST && connection.exchange.note_plain_request(head())
     }
 }
 
@@ -177,13 +205,19 @@ global! {
         }
         connection.note_delivery(packet);
         let epoch = slot(&TOTALS, 0)?.hits + 1;
-        if connection.answered_at_hit != epoch && packet.payload >= 6 {
-            let head = headers::load(skb, packet.offset)?;
-            let tail = headers::load(skb, packet.offset + packet.payload - 6)?;
-            if connection.is_earnest_answer(head, tail, packet.payload) {
-                connection.answered_at_hit = epoch;
-                report::plain(EventKind::ANSWERED, occasion.cookie, connection);
+        let is_news = connection.answered_at_hit != epoch;
+        let is_earnest = if is_database(connection) {
+            is_news && packet.payload >= 6 && {
+                let head = headers::load(skb, packet.offset)?;
+                let tail = headers::load(skb, packet.offset + packet.payload - 6)?;
+                connection.is_earnest_answer(head, tail, packet.payload)
             }
+        } else {
+            connection.exchange.note_reply(|| headers::load(skb, packet.offset))
+        };
+        if is_news && is_earnest {
+            connection.answered_at_hit = epoch;
+            report::plain(EventKind::ANSWERED, occasion.cookie, connection);
         }
         Some(())
     }

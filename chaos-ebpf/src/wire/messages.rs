@@ -22,6 +22,12 @@ const SMALL: u32 = 10_000;
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Header(pub u64);
 
+/// Whether these bytes can begin a message from a client that has logged in.
+#[inline(always)]
+pub fn starts_request([kind, length @ ..]: [u8; HEADER_BYTES as usize]) -> bool {
+    Header(u64::from(kind) << 32 | u64::from(u32::from_be_bytes(length))).is_request()
+}
+
 impl Header {
     #[inline(always)]
     pub fn kind(self) -> u8 {

@@ -35,6 +35,7 @@ mod work;
 
 #[cfg(not(target_arch = "bpf"))]
 pub use host::*;
+pub use messages::starts_request;
 pub use outcome::{Flags, Outcome, When};
 pub use pending::Change;
 pub use repeat::repeat;

@@ -161,7 +161,7 @@ fn by_time(story: &Story, holding: &Holding) -> Option<Strike> {
         fell_idle + SAME_MOMENT
     };
     let mut hits = story.hits_between(named, fell_idle - SAME_MOMENT, until);
-    let hit = hits.find(|&hit| hides_the_end(story.kind_of(hit)))?;
+    let hit = hits.find(|&hit| hit.is_on_database() && hides_the_end(story.kind_of(hit)))?;
     (backend.state.starts_with("idle") && holding.seen < story.lifted(hit) + LEAST_TO_TELL)
         .then_some(hit)
 }

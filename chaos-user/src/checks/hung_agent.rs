@@ -77,24 +77,27 @@ fn outlasts_the_fault(story: &Story, connection: &Connection, hit: Strike) -> bo
 /// The hit, and since when the agent has done nothing about it, if that is too long.
 fn silent(story: &Story, name: &str, agent: &AgentStory) -> Option<(Strike, f64)> {
     let (outage, hit) = agent.ailment().filter(|_| agent.gone.is_none())?;
+    // A client of another service may have given up on one call, and have no other to make.
+    if !hit.is_on_database() && story.plan.expect.hung_after.is_none() {
+        return None;
+    }
     let end = story.end();
     let is_in_play = |it: &Connection| {
         it.ended().is_none_or(|ended| ended > end) && (it.hit.is_some() || it.opened >= outage.from)
     };
-    if agent.connections.iter().any(is_in_play)
+    if agent.connections_to(hit.service).any(is_in_play)
         || pool_exhaustion::shrunk(story, name, agent).is_some()
     {
         return None;
     }
     let last_sign = agent
-        .connections
-        .iter()
+        .connections_to(hit.service)
         .filter_map(Connection::ended)
         .filter(|&ended| ended <= end);
     let since = last_sign.fold(outage.from, f64::max);
     // One that was still backing off has a pause of its own to go by.
     let longest_pause = agent
-        .attempts(outage.from, end)
+        .attempts(hit, outage.from, end)
         .last()
         .map_or(0.0, |last| last.opened - outage.from);
     (end - since > limit(story, LONGEST_SILENCE + 2.0 * longest_pause)).then_some((hit, since))

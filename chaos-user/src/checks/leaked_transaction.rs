@@ -120,7 +120,7 @@ fn suspect<'a>(story: &'a Story, holding: &'a Holding) -> Option<Forgotten<'a>> 
                 .filter(|it| {
                     it.hit.is_some() && story.silences(hit) && began < story.lifted(hit) + GRACE
                 })
-                .and_then(|it| agent.attempts(it.asked?, f64::MAX).next());
+                .and_then(|it| agent.attempts(hit, it.asked?, f64::MAX).next());
             let has_failed = backend.state.ends_with("(aborted)");
             (has_failed || was_replaced.is_some())
                 .then_some(clear.max(holding.seen - backend.state_age) + GRACE)?

@@ -1,5 +1,6 @@
 //! An agent left with fewer connections and no work done, or a server left with no free slot.
 
+use chaos_ebpf::DATABASE;
 use serde_json::json;
 
 use super::story::{AgentStory, Strike};
@@ -46,12 +47,13 @@ impl Shrunk {
 }
 
 /// A pool that refills only on demand is no finding, so there must be work that it leaves undone.
+/// Only the database counts: clients of other services open and close connections as they go.
 pub fn shrunk(story: &Story, name: &str, agent: &AgentStory) -> Option<Shrunk> {
-    let (first, hit, end) = (agent.strikes.first()?, agent.last_hit?, story.end());
+    let strikes = || agent.strikes.iter().copied().filter(Strike::is_on_database);
+    let (first, hit, end) = (strikes().next()?, strikes().next_back()?, story.end());
     let open_at = |at: f64| {
         let answered = agent
-            .connections
-            .iter()
+            .connections_to(DATABASE)
             .filter(|it| it.was_answered && it.opened < at);
         answered
             .filter(|it| it.ended().is_none_or(|ended| ended >= at))
@@ -72,7 +74,7 @@ pub fn shrunk(story: &Story, name: &str, agent: &AgentStory) -> Option<Shrunk> {
         .or(tasks.last_progress);
     let leaves_work =
         worked.is_some() && tasks.counts.pending > 0 && (after == 0 || tasks.counts.running == 0);
-    let attempts = agent.attempts(first.at, end).last();
+    let attempts = agent.attempts(first, first.at, end).last();
     let is_cut_off = after == 0
         && agent
             .ailment()

@@ -1,8 +1,11 @@
 //! An agent that tries to get back in faster than `[expect] storm_rate`, for a whole second.
 
+use chaos_ebpf::DATABASE;
 use serde_json::json;
 
+use super::story::{AgentStory, Connection};
 use super::{Finding, Outcome, Story};
+use crate::experiment::ServiceId;
 use crate::history::clock;
 
 const DEFAULT_RATE: u32 = 20;
@@ -10,25 +13,98 @@ const DEFAULT_RATE: u32 = 20;
 /// When it began, and when it was answered or failed.
 type Attempt = (f64, Option<f64>);
 
+/// A client may connect for each request. To be a storm, its failures must come this much faster.
+const TIMES_THE_EVERYDAY_PACE: f64 = 2.0;
+
+struct Storm {
+    at: f64,
+    rate: usize,
+    limit: usize,
+    attempts: usize,
+}
+
 pub fn check(story: &Story) -> Outcome {
-    let limit = story.plan.expect.storm_rate.unwrap_or(DEFAULT_RATE);
     let storms = story.agents.iter().filter_map(|(name, agent)| {
-        let retries = agent.connections.iter().filter(|it| it.is_retry());
-        let attempts: Vec<_> = retries.map(|it| (it.opened, it.first_answer.or(it.closed))).collect();
-        let (at, rate) = peak(&attempts).filter(|&(_, rate)| rate > limit as usize)?;
-        let hit = story.last_hit_before(Some(name), at + 0.1).or(agent.strikes.first().copied())?;
+        let each = services(story).filter_map(|service| Some((service, storm(story, agent, service)?)));
+        let (service, Storm { at, rate, limit, attempts }) = each.max_by_key(|(_, storm)| storm.rate)?;
+        let earlier = story.hits_between(Some(name), 0.0, at + 0.1).rfind(|hit| hit.service == service);
+        let hit = earlier.or(agent.strikes.first().copied())?;
         let finding = Finding {
             kind: "retry-storm",
             summary: format!("{name} tried to connect {rate} times in the second from {}, after the {}; the limit is {limit}", clock(at), story.describe(hit)),
             agents: vec![name.clone()],
             at: Some(at),
-            evidence: json!({ "agent": name, "attempts_per_second": rate, "limit": limit, "attempts": attempts.len() }),
+            evidence: json!({ "agent": name, "attempts_per_second": rate, "limit": limit, "attempts": attempts, "service": story.plan.service_name(service) }),
             cure: "Wait between attempts: double the pause each time up to a ceiling, and make part of it random.",
             ..Finding::default()
         };
         Some(finding.after(story, Some(hit)))
     });
     storms.collect()
+}
+
+/// A client that was failing from its first request shows its pace only after the rollback.
+pub fn awaits_everyday_pace(story: &Story) -> bool {
+    const TIME_TO_SHOW: f64 = 1.0;
+    let has_storm = |agent| {
+        services(story)
+            .skip(1)
+            .any(|it| storm(story, agent, it).is_some())
+    };
+    story
+        .rolled_back
+        .is_some_and(|at| story.now < at + TIME_TO_SHOW)
+        && story.agents.values().any(has_storm)
+}
+
+fn services(story: &Story) -> impl Iterator<Item = ServiceId> {
+    DATABASE..=story.plan.services.len() as ServiceId
+}
+
+fn storm(story: &Story, agent: &AgentStory, service: ServiceId) -> Option<Storm> {
+    let mut limit = story.plan.expect.storm_rate.unwrap_or(DEFAULT_RATE) as usize;
+    let connections: Vec<_> = agent.connections_to(service).collect();
+    // Where only some requests fail, each failure costs a connection and is no retry of the last.
+    let ends_a_storm = |it: &&Connection| service != DATABASE && it.was_answered;
+    let peaks = connections.split(ends_a_storm).filter_map(|run| {
+        let retries = run.iter().filter(|it| it.is_retry());
+        peak(
+            &retries
+                .map(|it| (it.opened, it.first_answer.or(it.closed)))
+                .collect::<Vec<_>>(),
+        )
+    });
+    let (at, rate) = peaks.max_by_key(|&(_, rate)| rate)?;
+    if service != DATABASE {
+        limit = limit
+            .max((TIMES_THE_EVERYDAY_PACE * everyday_pace(&connections, story.end())) as usize);
+    }
+    let attempts = connections.iter().filter(|it| it.is_retry()).count();
+    (rate > limit).then_some(Storm {
+        at,
+        rate,
+        limit,
+        attempts,
+    })
+}
+
+/// Connections a second, going by how soon another follows one that was answered and then closed.
+fn everyday_pace(connections: &[&Connection], end: f64) -> f64 {
+    let is_everyday = |it: &Connection| {
+        !it.existing
+            && it.was_answered
+            && it.struck.is_none()
+            && it.ended().is_some_and(|at| at < end)
+    };
+    let next_openings = connections.iter().skip(1).map(|it| it.opened).chain([end]);
+    let gaps = connections
+        .iter()
+        .zip(next_openings)
+        .filter(|(it, _)| is_everyday(it));
+    let (count, seconds) = gaps.fold((0.0, 0.0), |(count, seconds), (it, next)| {
+        (count + 1.0, seconds + next - it.opened)
+    });
+    if seconds > 0.0 { count / seconds } else { 0.0 }
 }
 
 /// The start and the count of the busiest second. A pool that refills in one burst is no storm, so

@@ -2,7 +2,7 @@
 
 use super::abandoned::abandoned;
 use super::story::Strike;
-use super::{Story, leaked_transaction, pool_exhaustion, stuck_task};
+use super::{Story, leaked_transaction, pool_exhaustion, retry_storm, stuck_task};
 use crate::history::TaskState;
 
 /// Whether a verdict could still change by `deadline`, a time of the history.
@@ -11,6 +11,7 @@ pub fn is_worth_waiting(story: &Story, deadline: f64) -> bool {
         || backends_are_open(story)
         || pools_are_short(story)
         || may_be_exiting(story)
+        || retry_storm::awaits_everyday_pace(story)
 }
 
 /// An agent that gives up closes its connections first, and can take seconds more to exit.
@@ -19,7 +20,11 @@ fn may_be_exiting(story: &Story) -> bool {
     let mut alive = story.agents.values().filter(|agent| agent.gone.is_none());
     alive.any(|agent| {
         let is_recent = |hit: &Strike| story.now < story.way_clear(*hit) + TIME_TO_EXIT;
-        agent.last_hit.as_ref().is_some_and(is_recent)
+        // A client that has recovered on another service may well hold no connection.
+        let hit = agent
+            .last_hit
+            .filter(|hit| hit.is_on_database() || agent.ailment().is_some());
+        hit.as_ref().is_some_and(is_recent)
             && agent.connections.iter().all(|it| it.ended().is_some())
     })
 }

@@ -93,14 +93,14 @@ fn too_many_attempts(story: &Story, name: &str, agent: &AgentStory) -> Option<Fi
     Some(finding.after(story, Some(hit)))
 }
 
-/// The clock starts once the agent needs the database and the fault lets it have it.
+/// The clock starts once the agent needs the service and the fault lets it have it.
 pub fn time_taken(story: &Story, outage: &Outage, hit: Strike) -> f64 {
     outage.until.unwrap_or(story.end()) - outage.from.max(story.way_clear(hit))
 }
 
 /// Those that failed and the one that got in; a pool's further connections are not retries.
 pub fn attempts_taken(story: &Story, agent: &AgentStory, outage: &Outage) -> usize {
-    let attempts = || agent.attempts(outage.from, outage.until.unwrap_or(story.end()));
+    let attempts = || agent.attempts_in(outage, story.end());
     attempts().filter(|it| !it.was_answered).count()
         + usize::from(attempts().any(|it| it.was_answered))
 }

@@ -42,6 +42,7 @@ fn hit(at: f64) -> (f64, Event) {
     (
         at,
         Event::Hit {
+            service: crate::experiment::database(),
             fault: 0,
             kind,
             firing: 1,

@@ -103,7 +103,9 @@ fn weigh_blindness(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<Stri
         };
         let mut hits = story.hits_between(None, 0.0, until);
         let hid_an_orphan = hits.any(|hit| {
-            hides_the_end(story.kind_of(hit)) && (blind.from..until).contains(&story.lifted(hit))
+            hit.is_on_database()
+                && hides_the_end(story.kind_of(hit))
+                && (blind.from..until).contains(&story.lifted(hit))
         });
         let list = if hid_an_orphan {
             &mut *doubts
@@ -145,7 +147,16 @@ fn doubts(story: &Story) -> Vec<String> {
 
 fn why_silent(story: &Story, fault: &Fault) -> String {
     let is_started = matches!(story.plan.target.selector, Selector::Command(_));
-    if story.connections == 0 {
+    let id = story.plan.service_id(&fault.service);
+    let is_unused = story
+        .agents
+        .values()
+        .all(|it| it.connections_to(id).next().is_none());
+    if is_unused && let Some(service) = story.plan.service(id) {
+        format!(
+            "the target had no TCP connection to {service}. If it reaches the service at another address, as through a proxy or a container's own resolver, give that with --service"
+        )
+    } else if is_unused {
         format!(
             "the target had no TCP connection to port {}. If it uses another port, give --port; if a Unix socket, which pgchaos cannot see, have it connect to 127.0.0.1",
             story.port.unwrap_or_default()
@@ -154,6 +165,8 @@ fn why_silent(story: &Story, fault: &Fault) -> String {
         "its probability is 0".into()
     } else if Pattern::of(fault) == Pattern::Sweeps && is_started && fault.every.is_none() {
         "no connection was open at its one sweep. Give it a later `at`, an `every`, or a trigger such as `when = \"request\"`".into()
+    } else if fault.kind.is_http_error() {
+        "no HTTP/1 request that the agents sent tripped it".into()
     } else if fault.trigger.when != When::Now {
         "nothing that the agents sent tripped it".into()
     } else if fault.connections == Connections::New || fault.kind.name() == "refuse" {

@@ -11,6 +11,7 @@ use super::print;
 use crate::experiment::{Draft, Plan};
 use crate::report::{printable, say, summary};
 use crate::run::{Mode, Options, Signals, execute, new_run_id, preview, require_enabled};
+use crate::target::Directory;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -66,6 +67,7 @@ pub fn default_out(name: &str, run_id: &str) -> PathBuf {
 
 pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
     let roster = preview(plan)?;
+    Directory::open(plan)?;
     let pids: Vec<u32> = roster.iter().flat_map(|roster| roster.pids()).collect();
     if json {
         let time = humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string();

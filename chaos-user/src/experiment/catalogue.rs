@@ -18,6 +18,13 @@ const ENTRIES: &[(&str, &str)] = &entries![
     "lost-listen-connection",
     "latency-plus-kills",
     "pool-exhaustion",
+    "database-slow",
+    "database-errors",
+    "llm-high-latency",
+    "llm-intermittent-errors",
+    "llm-timeout",
+    "circuit-breaker-force-open",
+    "message-bus-partition",
 ];
 
 /// Each entry's name, hypothesis and text.

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
 use super::input::quoted;
-use super::{Amount, Condition, Connections, Direction, Fault, Kind, Matcher};
+use super::{Amount, Condition, Connections, Direction, ErrorCode, Fault, Kind, Matcher};
 use super::{Plan, Probe, Selector, Server, Setup, When, scrub};
 
 impl Plan {
@@ -22,6 +22,9 @@ impl Plan {
             Some(Setup::Sql(sql)) => add("setup", sql_excerpt(sql)),
             Some(Setup::Command(argv)) => add("setup", command_line(argv)),
             None => {}
+        }
+        for service in &plan.services {
+            add("service", service.to_string());
         }
         let selector = &plan.target.selector;
         match plan.target.share {
@@ -127,6 +130,7 @@ impl Display for Fault {
         if let Some(Matcher::Sql(sql) | Matcher::Statement(sql)) = &trigger.matcher {
             write!(f, " of {}", sql_excerpt(sql))?;
         }
+        f.write_str(&self.on_service())?;
         let at_most = if trigger.when == When::Now {
             ""
         } else {
@@ -177,7 +181,10 @@ impl Display for Kind {
                 rate @ 1e3.. => write!(f, " {}kB/s", rate / 1e3),
                 rate => write!(f, " {rate}B/s"),
             },
-            Self::Error { sqlstate, .. } => write!(f, " {sqlstate}"),
+            Self::Error { code, .. } => match code {
+                ErrorCode::Sqlstate(sqlstate) => write!(f, " {sqlstate}"),
+                ErrorCode::Status(status) => write!(f, " {status}"),
+            },
             _ => Ok(()),
         }
     }

@@ -5,10 +5,15 @@ use std::time::Duration;
 use chaos_ebpf::wire::Pattern;
 use serde::{Deserialize, Serialize};
 
+use super::{database, on_service};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     #[serde(flatten)]
     pub kind: Kind,
+    /// The name of one of the plan's services, or [`super::DATABASE`].
+    #[serde(default = "database")]
+    pub service: String,
     /// Counted from the baseline's end.
     #[serde(with = "humantime_serde")]
     pub at: Duration,
@@ -29,6 +34,10 @@ pub struct Fault {
 }
 
 impl Fault {
+    pub fn on_service(&self) -> String {
+        on_service(&self.service)
+    }
+
     /// Whether a fault without a trigger takes connections as they come, so that `times` and `skip`
     /// count those and not sweeps or pulses.
     pub fn counts_connections(&self) -> bool {
@@ -66,10 +75,19 @@ pub enum Kind {
         direction: Direction,
     },
     Error {
-        sqlstate: String,
+        #[serde(flatten)]
+        code: ErrorCode,
         message: String,
     },
     Corrupt,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ErrorCode {
+    Sqlstate(String),
+    /// HTTP's.
+    Status(u16),
 }
 
 impl Kind {
@@ -89,6 +107,16 @@ impl Kind {
             Self::Error { .. } => "error",
             Self::Corrupt => "corrupt",
         }
+    }
+
+    pub fn is_http_error(&self) -> bool {
+        matches!(
+            self,
+            Self::Error {
+                code: ErrorCode::Status(_),
+                ..
+            }
+        )
     }
 
     /// Whether both ends of a hit connection learn of its end at once.

@@ -16,6 +16,7 @@ mod preset;
 mod read;
 mod refusal;
 mod scrub;
+mod service;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -30,3 +31,4 @@ pub use plan::*;
 pub use preset::Preset;
 pub use refusal::Refusal;
 pub use scrub::scrub;
+pub use service::*;

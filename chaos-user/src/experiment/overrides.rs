@@ -30,6 +30,12 @@ impl Overrides {
         });
     }
 
+    /// Adds an entry to `[services]`, or replaces the one of that name.
+    pub fn set_service(&mut self, name: &str, address: &str) {
+        let place = Place::Flag("--service".into());
+        self.push("services", name, place, Value::Text(address.to_owned()));
+    }
+
     /// The plan of `pgchaos inject`, whose one fault is set here as `fault.kind` and so on.
     pub fn injection(&self) -> Result<Plan, Refusal> {
         self.injection_with(&environment_variable).map(log_warnings)
@@ -53,7 +59,8 @@ impl Overrides {
 
     pub(super) fn laid_over(&self, mut root: Node) -> Node {
         let is_selector = |entry: &Entry| keys::SELECTORS.contains(&entry.key.as_str());
-        let mut flags = self.entries.iter().map(|(_, entry)| entry);
+        let of_target = self.entries.iter().filter(|(table, _)| *table == "target");
+        let mut flags = of_target.map(|(_, entry)| entry);
         if let Some(selector) = flags.find(|entry| is_selector(entry))
             && let Some(target) = root.entries_mut("target")
         {
@@ -78,13 +85,14 @@ impl Overrides {
             "command" => Place::Flag("-- COMMAND".into()),
             _ => Place::Flag(format!("--{}", key.replace('_', "-"))),
         };
+        self.push(table, key, place.clone(), value(&place));
+    }
+
+    fn push(&mut self, table: &'static str, key: &str, place: Place, value: Value) {
         let entry = Entry {
             key: key.to_owned(),
             key_place: place.clone(),
-            node: Node {
-                value: value(&place),
-                place,
-            },
+            node: Node { value, place },
         };
         self.entries.push((table, entry));
     }

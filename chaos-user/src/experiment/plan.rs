@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dsn, Events, Expect, Fault, Queue};
+use super::{Dsn, Events, Expect, Fault, Queue, Service};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -24,6 +24,8 @@ pub struct Plan {
     /// Where the file's commands run, and what its paths were relative to.
     pub folder: PathBuf,
     pub postgres: Postgres,
+    #[serde(default)]
+    pub services: Vec<Service>,
     pub target: Target,
     pub faults: Vec<Fault>,
     pub health: Option<Health>,

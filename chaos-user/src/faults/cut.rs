@@ -11,6 +11,11 @@ pub trait Ending {
     fn remains(&self) -> Remains {
         Remains::Nothing
     }
+
+    /// Whether what the agent still sends may leave, once the server's end is reset.
+    fn drains(&self, _: &Cut) -> bool {
+        false
+    }
 }
 
 /// The end that is kept in the dark until the fault lifts.
@@ -27,6 +32,7 @@ pub struct Cut {
     pub numbers: Numbers,
     /// The packet that showed them. A probe has no flags.
     pub packet: Packet,
+    pub is_encrypted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,6 +122,7 @@ mod tests {
                 ..Numbers::zeroed()
             },
             packet,
+            is_encrypted: false,
         }
     }
 

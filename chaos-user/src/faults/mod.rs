@@ -8,6 +8,7 @@ mod close;
 mod corrupt;
 mod cut;
 mod error;
+mod http_error;
 mod latency;
 mod loss;
 pub mod matchers;
@@ -26,7 +27,7 @@ pub use cut::{Cut, Ending, Forgery, Remains, Side};
 pub use rule::{Pattern, needs_plaintext, rule_for, spares_trigger, stops_backends};
 pub use schedule::{Schedule, Step};
 
-use crate::experiment::{Direction, Kind};
+use crate::experiment::{Direction, ErrorCode, Kind};
 
 pub enum Behaviour {
     /// The kernel holds the connection, and user space ends it.
@@ -65,9 +66,12 @@ pub fn behaviour(kind: &Kind) -> Behaviour {
         Kind::Orphan => Behaviour::End(Box::new(orphan::Orphan)),
         Kind::Vanish => Behaviour::End(Box::new(vanish::Vanish)),
         Kind::Error {
-            ref sqlstate,
+            ref code,
             ref message,
-        } => Behaviour::End(Box::new(error::Fatal::new(sqlstate, message))),
+        } => Behaviour::End(match code {
+            ErrorCode::Sqlstate(sqlstate) => Box::new(error::Fatal::new(sqlstate, message)),
+            ErrorCode::Status(status) => Box::new(http_error::HttpError::new(*status, message)),
+        }),
         Kind::Blackhole { direction } => blackhole::behaviour(direction),
         Kind::Loss { percent, direction } => loss::behaviour(percent, direction),
         Kind::Stall => Behaviour::Relay(Box::new(stall::Stall)),

@@ -60,7 +60,7 @@ pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: 
         When::Now if fault.kind == Kind::Refuse => Moment::ATTEMPT,
         When::Now if !counted => Moment::NOW,
         When::Now | When::Connect => Moment::CONNECT,
-        When::Request => Moment::REQUEST,
+        When::Request if !fault.kind.is_http_error() => Moment::REQUEST,
         _ => Moment::FRAMED,
     };
     Rule {
@@ -101,8 +101,9 @@ pub fn spares_trigger(fault: &Fault) -> bool {
         )
 }
 
+/// An HTTP error does not: under TLS it is a reset.
 pub fn needs_plaintext(fault: &Fault) -> bool {
-    matches!(fault.kind, Kind::Error { .. } | Kind::Corrupt)
+    matches!(fault.kind, Kind::Error { .. } | Kind::Corrupt) && !fault.kind.is_http_error()
 }
 
 pub fn stops_backends(fault: &Fault) -> bool {

@@ -1,11 +1,11 @@
 //! The lines of `history.jsonl`. This is a stored format: add to it, rename nothing.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Backend, Said, TaskChange, TaskCounts};
-use crate::experiment::Plan;
+use crate::experiment::{Plan, database};
 
 /// The version of the history and of `report.json`.
 pub const FORMAT: u32 = 1;
@@ -43,6 +43,13 @@ pub enum Event {
         cgroups: Vec<String>,
         took_ms: f64,
     },
+    /// Where one of `[services]` is: at the start, and whenever its host name gains an address.
+    ServiceCovered {
+        service: String,
+        port: u16,
+        /// All that it has had so far. None means any host.
+        addresses: Vec<IpAddr>,
+    },
     /// An agent was started or found. A restarted agent comes again under the same name.
     AgentJoined {
         agent: String,
@@ -73,6 +80,8 @@ pub enum Event {
     ConnectionOpened {
         connection: u64,
         agent: String,
+        #[serde(default = "database")]
+        service: String,
         existing: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         client: Option<SocketAddr>,
@@ -118,6 +127,8 @@ pub enum Event {
     Hit {
         fault: usize,
         kind: String,
+        #[serde(default = "database")]
+        service: String,
         /// Counts the fault's firings from 1. The hits of one sweep share it.
         firing: u32,
         agent: String,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use chaos_ebpf::{Connection, Joined, Stage, Standing, TCP_SYN_SENT};
+use chaos_ebpf::{Connection, DATABASE, Joined, Stage, Standing, TCP_SYN_SENT};
 
 use super::forge::Route;
 use super::injector::Injector;
@@ -15,6 +15,7 @@ use super::network::Network;
 use super::notice::Activity;
 use super::now;
 use super::tracked::Tracked;
+use crate::experiment::ServiceId;
 use crate::target::{Cgroup, OpenSocket, Roster, sockets_of};
 
 /// Keeps adopted connections' ordinals apart from those that the kernel counts out.
@@ -51,9 +52,12 @@ impl Injector {
         unexamined.sort_unstable();
         self.examined = pids;
 
-        let found =
-            sockets_of(&unexamined, self.port).context("cannot list the target's sockets")?;
+        let mut found = sockets_of(&unexamined, &self.directory.ports())
+            .context("cannot list the target's sockets")?;
         let listed = now();
+        for (_, sockets) in &mut found {
+            sockets.retain(|(_, socket)| self.service_of(socket).is_some());
+        }
         let sockets = || found.iter().flat_map(|(_, sockets)| sockets);
         roster.admit(&sockets().map(|&(pid, _)| pid).collect());
         self.publish(roster, own)?;
@@ -90,7 +94,7 @@ impl Injector {
                         .network
                         .table
                         .borrow_mut()
-                        .connected_to(self.port)
+                        .connected_to_any(&self.directory.ports())
                         .ok()?;
                     Some(sockets.iter().map(|socket| socket.cookie).collect())
                 });
@@ -105,6 +109,11 @@ impl Injector {
             .into_iter()
             .for_each(|cookie| self.note_closed(cookie, now()));
         self.networks.release_unused();
+    }
+
+    fn service_of(&self, socket: &OpenSocket) -> Option<ServiceId> {
+        self.directory
+            .service_at(socket.server.ip(), socket.server.port())
     }
 
     fn publish(&mut self, roster: &Roster, own: Option<&Cgroup>) -> Result<()> {
@@ -159,9 +168,10 @@ impl Injector {
         socket: &OpenSocket,
         listed: Duration,
     ) -> Result<()> {
-        let (Some(agent), cookie) = (roster.agent_of(pid), socket.cookie) else {
+        let (Some(agent), Some(service)) = (roster.agent_of(pid), self.service_of(socket)) else {
             return Ok(());
         };
+        let cookie = socket.cookie;
         // Unless it was passed over, one that the programs know has its event on the way.
         let is_known = |entry: Plain<Connection>| {
             entry.0.standing != Standing::STRANGER && self.maps.decided.get(&cookie, 0).is_err()
@@ -186,7 +196,7 @@ impl Injector {
             last_request,
             socket.since_sent < socket.since_received,
         );
-        entry.born = born.as_nanos() as u64;
+        (entry.born, entry.service) = (born.as_nanos() as u64, service);
         if socket.state == TCP_SYN_SENT {
             (entry.stage, entry.turns, entry.awaits_reply) = (Stage::CONNECTING, 0, 0);
             entry.joined = Joined::AT_HANDSHAKE;
@@ -201,13 +211,14 @@ impl Injector {
             agent,
             pid,
             chosen,
+            service,
             route,
             network: network.clone(),
             born,
             ordinal,
             reports_close: false,
         };
-        if chosen && self.minds_tls && entry.stage == Stage::OPEN {
+        if chosen && service == DATABASE && self.minds_tls && entry.stage == Stage::OPEN {
             self.examine_encryption(&connection, &mut entry, listed);
             // A busy one may begin a transaction between the look and the entry.
             if socket.since_sent >= AT_REST
@@ -222,7 +233,7 @@ impl Injector {
             .context("the target has too many connections")?;
         self.tracked.insert(cookie, connection);
         self.tell(
-            agent,
+            (agent, service),
             cookie,
             now,
             Activity::Opened {

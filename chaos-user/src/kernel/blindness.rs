@@ -1,19 +1,19 @@
 //! What to tell the user when a fault cannot see its traffic, and the ways out.
 
-use chaos_ebpf::Blindness;
+use chaos_ebpf::{Blindness, DATABASE};
 
 use super::injector::Injector;
 use super::notice::Notice;
-use crate::experiment::{Fault, When};
+use crate::experiment::{Fault, ServiceId, When};
 use crate::faults::needs_plaintext;
 
 impl Injector {
-    pub(super) fn note_blindness(&mut self, blindness: Blindness, agent: &str) {
+    pub(super) fn note_blindness(&mut self, blindness: Blindness, service: ServiceId, agent: &str) {
         let reads_texts = |fault: &Fault| {
             fault.trigger.matcher.is_some() || fault.trigger.when == When::BeforeCommit
         };
         let notice = match blindness {
-            Blindness::ENCRYPTED => return self.note_encrypted(),
+            Blindness::ENCRYPTED => return self.note_encrypted(service),
             Blindness::UNTAPPED => Notice::Doubt(format!(
                 "triggers cannot see the statements of {agent}: it uses TLS, its server is not a Postgres on this host, and its TLS library is not an OpenSSL that can be probed. \
                  Run the server on this host, connect with sslmode=disable, or use a trigger that needs no plaintext: now, connect or request"
@@ -39,13 +39,23 @@ impl Injector {
         self.notices.push(notice);
     }
 
-    pub(super) fn note_encrypted(&mut self) {
-        for fault in self.faults.iter().filter(|fault| needs_plaintext(fault)) {
-            self.notices.push(Notice::Doubt(format!(
-                "`{}` works in plaintext only, and left the TLS connections alone. Connect with sslmode=disable, or use `reset` or `close`",
-                fault.kind.name()
-            )));
-        }
+    pub(super) fn note_encrypted(&mut self, service: ServiceId) {
+        let way_out = match service {
+            DATABASE => "Connect with sslmode=disable",
+            _ => "Connect without TLS",
+        };
+        let notices: Vec<_> = self.faults_on(service).filter_map(|fault| {
+            let (kind, on_service) = (fault.kind.name(), fault.on_service());
+            if fault.kind.is_http_error() {
+                return Some(Notice::Note(format!(
+                    "under TLS `error`{on_service} can only reset the connection, so the agents see a reset and no status. For the status, have them use plain HTTP, as to a local mock"
+                )));
+            }
+            needs_plaintext(fault).then(|| Notice::Doubt(format!(
+                "`{kind}`{on_service} works in plaintext only, and left the TLS connections alone. {way_out}, or use `reset` or `close`"
+            )))
+        }).collect();
+        self.notices.extend(notices);
     }
 
     pub(super) fn note_agent_tap(&mut self) {

@@ -37,6 +37,8 @@ struct Case {
     hit: Option<Hit>,
     /// Bytes that must reach their receiver before the connection ends.
     spared: Option<Packet>,
+    /// The kernel has been told to let the agent's packets leave.
+    drains: bool,
     finished: bool,
     tries: u32,
     due: Option<Duration>,
@@ -191,6 +193,7 @@ impl Cuts {
             fault,
             hit: None,
             spared: None,
+            drains: false,
             finished: false,
             tries: 0,
             due: None,
@@ -212,6 +215,7 @@ impl Cuts {
             Cut {
                 numbers: event.numbers,
                 packet: event.packet,
+                is_encrypted: event.encrypted != 0,
             },
             &case.connection,
         );
@@ -240,6 +244,9 @@ impl Cuts {
             .end(&cut)
             .iter()
             .try_for_each(|forgery| connection.send(forgery))?;
+        if ending.drains(&cut) && !std::mem::replace(&mut case.drains, true) {
+            connection.probe(Order::Drain, self.token)?;
+        }
         Ok(remains == Remains::Agent
             || !matches!(connection.state()?, Some(TCP_ESTABLISHED | TCP_SYN_SENT)))
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chaos_ebpf::{Event, EventKind, Firing, Order, Standing, Tap};
+use chaos_ebpf::{DATABASE, Event, EventKind, Firing, Order, Standing, Tap};
 
 use super::adopt::standing;
 use super::forge::Route;
@@ -11,7 +11,7 @@ use super::maps::Plain;
 use super::notice::{Activity, Hit, Notice};
 use super::now;
 use super::tracked::Tracked;
-use crate::experiment::When;
+use crate::experiment::{ServiceId, When};
 use crate::faults::{Pattern, stops_backends};
 use crate::target::{AgentId, Roster};
 
@@ -74,7 +74,11 @@ impl Injector {
             }) else {
                 return false;
             };
-            if self.has_framing && event.encrypted != 0 && event.tap == Tap::UNDECIDED {
+            if self.has_framing
+                && event.service == DATABASE
+                && event.encrypted != 0
+                && event.tap == Tap::UNDECIDED
+            {
                 self.tap(event.cookie, Duration::from_nanos(event.at));
             }
             if let Some(connection) = self.tracked.get(&event.cookie) {
@@ -96,12 +100,14 @@ impl Injector {
             (EventKind::NUMBERS, _) => self.cuts.follow_up(event, now()),
             (EventKind::RELEASED, _) => self.note_released(cookie, at),
             (EventKind::CUT | EventKind::TOUCHED, _) => self.note_firing(event, statement),
-            (EventKind::TRIED, Some((agent, _))) => self.tell(agent, cookie, at, Activity::Tried),
+            (EventKind::TRIED, Some((agent, _))) => {
+                self.tell((agent, event.service), cookie, at, Activity::Tried)
+            }
             (EventKind::ANSWERED, Some((agent, _))) => {
-                self.tell(agent, cookie, at, Activity::Answered)
+                self.tell((agent, event.service), cookie, at, Activity::Answered)
             }
             (EventKind::BLIND, Some((agent, true))) => {
-                self.note_blindness(event.blindness, &roster.agent(agent).name)
+                self.note_blindness(event.blindness, event.service, &roster.agent(agent).name)
             }
             _ => {}
         }
@@ -144,9 +150,11 @@ impl Injector {
             busy: !is_idle && (when != When::Now || is_busy(event)),
             awaiting: !is_idle && event.awaits_reply != 0,
         };
-        self.unreleased.insert(cookie, connection.agent);
+        self.unreleased
+            .insert(cookie, (connection.agent, connection.service));
         self.notices.push(Notice::Activity {
             agent: connection.agent,
+            service: connection.service,
             connection: cookie,
             at,
             what,
@@ -187,12 +195,13 @@ impl Injector {
         let Some(network) = self.networks.find(event.netns_cookie, event.pid) else {
             return;
         };
-        let route = Route::of(&event.ends, self.port);
+        let route = Route::of(&event.ends);
         let connection = Tracked {
             cookie,
             agent,
             pid: event.pid,
             chosen: chosen == Some(true),
+            service: event.service,
             route,
             network,
             born: at,
@@ -201,7 +210,7 @@ impl Injector {
         };
         self.tracked.insert(cookie, connection);
         self.tell(
-            agent,
+            (agent, event.service),
             cookie,
             at,
             Activity::Opened {
@@ -219,7 +228,12 @@ impl Injector {
             .for_each(|it| it.note_closed(cookie));
 
         if let Some(connection) = self.tracked.remove(&cookie) {
-            self.tell(connection.agent, cookie, at, Activity::Closed);
+            self.tell(
+                (connection.agent, connection.service),
+                cookie,
+                at,
+                Activity::Closed,
+            );
         }
         if !self.unreleased.contains_key(&cookie) {
             self.maps.forget(cookie);
@@ -227,19 +241,26 @@ impl Injector {
     }
 
     fn note_released(&mut self, cookie: u64, at: Duration) {
-        if let Some(agent) = self.unreleased.remove(&cookie) {
-            self.tell(agent, cookie, at, Activity::Released);
+        if let Some(ends) = self.unreleased.remove(&cookie) {
+            self.tell(ends, cookie, at, Activity::Released);
         }
         if !self.tracked.contains_key(&cookie) {
             self.maps.forget(cookie);
         }
     }
 
-    pub(super) fn tell(&mut self, agent: AgentId, connection: u64, at: Duration, what: Activity) {
+    pub(super) fn tell(
+        &mut self,
+        (agent, service): (AgentId, ServiceId),
+        connection: u64,
+        at: Duration,
+        what: Activity,
+    ) {
         // The hit that a closing finished belongs before it.
         self.notices.append(&mut self.cuts.notices);
         self.notices.push(Notice::Activity {
             agent,
+            service,
             connection,
             at,
             what,

@@ -22,12 +22,12 @@ pub struct Route {
 }
 
 impl Route {
-    pub fn of(ends: &Ends, port: u16) -> Self {
+    pub fn of(ends: &Ends) -> Self {
         let address =
             |words| Ipv6Addr::from(bytemuck::cast::<[u32; 4], [u8; 16]>(words)).to_canonical();
         Self {
-            client: (address(ends.local), ends.local_port as u16).into(),
-            server: (address(ends.remote), port).into(),
+            client: (address(ends.local), ends.local_port).into(),
+            server: (address(ends.remote), ends.remote_port).into(),
             interface: ends.interface,
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
-use chaos_ebpf::{MAX_RULES, Order, Rule, Switch, Totals, mix};
+use chaos_ebpf::{DATABASE, MAX_RULES, MAX_SERVICES, Order, Rule, Switch, Totals, mix};
 
 use super::cuts::Cuts;
 use super::leftover::Ledger;
@@ -22,9 +22,9 @@ use super::taps::Taps;
 use super::tracked::Tracked;
 use super::transcript::Transcript;
 use super::wakers::Wakers;
-use crate::experiment::{Fault, Plan, When};
+use crate::experiment::{Fault, Plan, ServiceId, When};
 use crate::faults::{Behaviour, behaviour, matchers, rule_for};
-use crate::target::{AgentId, Roster};
+use crate::target::{AgentId, Directory, Roster};
 
 /// How long the rules outlast a pgchaos that has stopped renewing them.
 pub const LEASE: Duration = Duration::from_secs(2);
@@ -43,10 +43,13 @@ pub struct Injector {
     pub(super) has_framing: bool,
     pub(super) minds_tls: bool,
     pub(super) faults: Vec<Fault>,
+    /// The database's.
     pub(super) port: u16,
+    pub(super) directory: Directory,
+    pub(super) rules_of: [u32; MAX_SERVICES],
     pub(super) tracked: HashMap<u64, Tracked>,
     /// Hit connections whose agents have yet to close their descriptors.
-    pub(super) unreleased: HashMap<u64, AgentId>,
+    pub(super) unreleased: HashMap<u64, (AgentId, ServiceId)>,
     /// Connections that a sweep has picked, with its fault and order, and not yet got to.
     pub(super) to_sweep: VecDeque<(u64, usize, Order)>,
     /// The processes whose open sockets have been looked for.
@@ -64,11 +67,18 @@ pub struct Injector {
 
 impl Injector {
     /// Loads the programs. They see nothing until [`Self::follow`] attaches them.
-    pub fn load(plan: &Plan, port: u16, roster: &Roster, ledger: Box<dyn Ledger>) -> Result<Self> {
+    pub fn load(
+        plan: &Plan,
+        port: u16,
+        mut directory: Directory,
+        roster: &Roster,
+        ledger: Box<dyn Ledger>,
+    ) -> Result<Self> {
+        directory.add_database(port);
         let ledger: Rc<dyn Ledger> = ledger.into();
         let matchers = matchers::compile(&plan.faults)?;
         let has_framing = matchers.is_some() || plan.transcribes;
-        let mut settings = settings(&plan.faults, port, roster, has_framing)?;
+        let mut settings = settings(plan, &directory.ports(), roster, has_framing)?;
         settings.transcribes = plan.transcribes.into();
         let diverts = |fault: &Fault| {
             matches!(behaviour(&fault.kind), Behaviour::Relay(_))
@@ -80,7 +90,7 @@ impl Injector {
             .try_for_each(|matchers| maps.write_matchers(matchers))?;
         let mut taps = Taps::default();
         taps.choice = plan.probes;
-        Ok(Self {
+        let mut injector = Self {
             wakers: Wakers::new(&maps)?,
             transcript: plan
                 .transcribes
@@ -98,6 +108,8 @@ impl Injector {
             relays: Relays::new(&plan.faults, plan.seed),
             faults: plan.faults.clone(),
             port,
+            directory,
+            rules_of: settings.rules_of,
             tracked: HashMap::new(),
             unreleased: HashMap::new(),
             to_sweep: VecDeque::new(),
@@ -109,7 +121,9 @@ impl Injector {
             rules: Zeroable::zeroed(),
             switch: Switch::zeroed(),
             seed: plan.seed,
-        })
+        };
+        injector.write_directory()?;
+        Ok(injector)
     }
 
     pub fn attached(&self) -> Vec<String> {
@@ -186,7 +200,7 @@ impl Injector {
         let mut chosen: Vec<&Tracked> = self
             .tracked
             .values()
-            .filter(|connection| connection.chosen)
+            .filter(|connection| connection.chosen && connection.service == DATABASE)
             .collect();
         chosen.sort_by_key(|connection| connection.ordinal);
         let began = now();
@@ -239,6 +253,7 @@ impl Injector {
         let rule = &self.rules[fault];
         let takes = |connection: &&Tracked| {
             connection.chosen
+                && self.is_on(fault, connection.service)
                 && (rule.born_from..rule.born_before).contains(&(connection.born.as_nanos() as u64))
                 && rule
                     .probability

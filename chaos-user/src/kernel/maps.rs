@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::{Array, HashMap, Map, MapData, MapError, RingBuf};
 use chaos_ebpf::wire::{Session, State, Tables};
-use chaos_ebpf::{Connection, Rule, Standing, Switch, Tap, Totals};
+use chaos_ebpf::{Connection, Endpoint, Rule, Standing, Switch, Tap, Totals};
 
 use crate::faults::matchers::Matchers;
 
@@ -26,6 +26,7 @@ pub struct Maps {
     pub switch: Array<MapData, Plain<Switch>>,
     pub rules: Array<MapData, Plain<Rule>>,
     pub totals: Array<MapData, Plain<Totals>>,
+    pub endpoints: HashMap<MapData, Plain<Endpoint>, u8>,
     pub connections: HashMap<MapData, u64, Plain<Connection>>,
     pub decided: HashMap<MapData, u64, Plain<Standing>>,
     pub taps: HashMap<MapData, u64, Plain<Tap>>,
@@ -46,6 +47,7 @@ impl Maps {
             switch: take(ebpf, "SWITCH")?,
             rules: take(ebpf, "RULES")?,
             totals: take(ebpf, "TOTALS")?,
+            endpoints: take(ebpf, "ENDPOINTS")?,
             connections: take(ebpf, "CONNECTIONS")?,
             decided: take(ebpf, "DECIDED")?,
             taps: take(ebpf, "TAPS")?,

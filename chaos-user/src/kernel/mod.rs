@@ -18,6 +18,7 @@ mod pauses;
 mod programs;
 mod relay;
 mod requirements;
+mod services;
 mod settings;
 mod taps;
 mod tracked;

@@ -3,12 +3,14 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use crate::experiment::ServiceId;
 use crate::target::AgentId;
 
 #[derive(Clone, Debug)]
 pub enum Notice {
     Activity {
         agent: AgentId,
+        service: ServiceId,
         connection: u64,
         at: Duration,
         what: Activity,

@@ -34,6 +34,7 @@ pub fn try_loading() -> Result<()> {
         framing: 1,
         transcribes: 1,
         minds_tls: 1,
+        has_services: 1,
         ..Settings::zeroed()
     };
     Programs::load(&settings, false).map(drop)

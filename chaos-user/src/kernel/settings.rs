@@ -5,7 +5,7 @@ use bytemuck::Zeroable;
 use chaos_ebpf::{MAX_NAME_PATTERNS, NamePattern, Settings, Standing};
 
 use super::requirements;
-use crate::experiment::{Fault, When};
+use crate::experiment::{Plan, When};
 use crate::faults::matchers::mask;
 use crate::faults::{needs_plaintext, spares_trigger};
 use crate::target::Roster;
@@ -14,14 +14,19 @@ use crate::target::Roster;
 const GENERATIONS: u32 = 24;
 
 pub fn settings(
-    faults: &[Fault],
-    port: u16,
+    plan: &Plan,
+    ports: &[u16],
     roster: &Roster,
     has_framing: bool,
 ) -> Result<Settings> {
-    let layouts = requirements::layouts()?;
+    let (layouts, faults) = (requirements::layouts()?, &plan.faults);
     let mut settings = Settings {
-        port,
+        has_services: (!plan.services.is_empty()).into(),
+        rules_of: std::array::from_fn(|id| {
+            mask(faults, |fault| {
+                usize::from(plan.service_id(&fault.service)) == id
+            })
+        }),
         own_pid: std::process::id(),
         token: fastrand::u32(..),
         rule_count: faults.len() as u32,
@@ -34,6 +39,7 @@ pub fn settings(
         sparing_rules: mask(faults, spares_trigger),
         ..Settings::zeroed()
     };
+    ports.iter().for_each(|&port| settings.ports.insert(port));
     if has_framing {
         settings.probes = layouts.probes()?;
     }

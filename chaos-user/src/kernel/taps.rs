@@ -124,8 +124,8 @@ impl Injector {
             .uses_tls(route.client, route.server);
         if uses_tls == Some(true) {
             entry.tls.encrypted = 1;
-            self.note_encrypted();
-        } else if uses_tls.is_none() && self.faults.iter().any(needs_plaintext) {
+            self.note_encrypted(connection.service);
+        } else if uses_tls.is_none() && self.faults_on(connection.service).any(needs_plaintext) {
             self.notices.push(Notice::Note("some connections were open before the run, and are taken for plaintext until they send something".into()));
         }
         if self.has_framing && uses_tls != Some(false) {

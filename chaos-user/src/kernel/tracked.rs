@@ -8,6 +8,7 @@ use chaos_ebpf::Order;
 
 use super::forge::Route;
 use super::network::Network;
+use crate::experiment::ServiceId;
 use crate::faults::{Forgery, Side};
 use crate::target::AgentId;
 
@@ -18,6 +19,7 @@ pub struct Tracked {
     /// The process that opened it, or was found to hold it.
     pub pid: u32,
     pub chosen: bool,
+    pub service: ServiceId,
     pub route: Route,
     pub network: Rc<Network>,
     /// Zero for one that was open before the run.

@@ -1,8 +1,11 @@
 //! Each agent's health, from what its connections do.
+//!
+//! Only the service on which an agent was hit can show that it is over the hit.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
+use crate::experiment::ServiceId;
 use crate::history::HealthState;
 use crate::kernel::Activity;
 use crate::target::AgentId;
@@ -26,14 +29,64 @@ pub struct Vitals {
     count: Headcount,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Default)]
 struct Vital {
-    state: HealthState,
-    has_connected: bool,
+    connected: BTreeSet<ServiceId>,
     has_been_answered: bool,
     has_exited: bool,
-    /// The last hit since its last answer.
-    struck: Option<Duration>,
+    /// It exited, or never got in. An answer from any service ends that.
+    is_down: bool,
+    /// Each service's last hit since that service's last answer.
+    wounds: BTreeMap<ServiceId, Wound>,
+}
+
+struct Wound {
+    at: Duration,
+    /// The agent needed the service then, or has since.
+    is_felt: bool,
+}
+
+impl Vital {
+    fn state(&self) -> HealthState {
+        if self.is_down || self.wounds.values().any(|wound| wound.is_felt) {
+            HealthState::Unhealthy
+        } else if self.wounds.is_empty() {
+            HealthState::Healthy
+        } else {
+            HealthState::Unknown
+        }
+    }
+
+    fn note(&mut self, service: ServiceId, what: Activity, at: Duration) {
+        let tries = match what {
+            Activity::Opened { existing, .. } => {
+                self.connected.insert(service);
+                self.has_been_answered |= existing;
+                !existing
+            }
+            Activity::Answered => {
+                (self.has_been_answered, self.is_down) = (true, false);
+                self.wounds.remove(&service);
+                false
+            }
+            Activity::Struck { busy, .. } => {
+                let is_felt = self.wounds.get(&service).is_some_and(|it| it.is_felt);
+                self.wounds.insert(service, Wound { at, is_felt });
+                busy
+            }
+            Activity::Tried => true,
+            Activity::Released => {
+                (self.wounds.get(&service)).is_some_and(|it| at > it.at + TIDYING_UP)
+            }
+            Activity::Closed => {
+                self.is_down |= !self.has_been_answered && self.state() == HealthState::Healthy;
+                false
+            }
+        };
+        if let Some(wound) = self.wounds.get_mut(&service) {
+            wound.is_felt |= tries;
+        }
+    }
 }
 
 impl Vitals {
@@ -43,7 +96,7 @@ impl Vitals {
 
     #[cfg(test)]
     fn state(&self, agent: AgentId) -> Option<HealthState> {
-        self.agents.get(&agent).map(|vital| vital.state)
+        self.agents.get(&agent).map(Vital::state)
     }
 
     /// Gives the exited agent that this one replaces. Either way, one that comes back is
@@ -55,17 +108,15 @@ impl Vitals {
             .flatten();
         let before = self.agents.remove(&replaced.unwrap_or(agent));
         self.count.healthy += usize::from(before.is_none());
-        let (state, struck) = before.map_or((HealthState::Healthy, None), |before| {
-            (before.state, before.struck)
-        });
+        let Vital {
+            is_down, wounds, ..
+        } = before.unwrap_or_default();
         self.agents.insert(
             agent,
             Vital {
-                state,
-                struck,
-                has_connected: false,
-                has_been_answered: false,
-                has_exited: false,
+                is_down,
+                wounds,
+                ..Vital::default()
             },
         );
         replaced
@@ -73,52 +124,34 @@ impl Vitals {
 
     /// Gives the new state, if it is one.
     pub fn exit(&mut self, agent: AgentId) -> Option<HealthState> {
-        self.agents.get_mut(&agent)?.has_exited = true;
-        self.vacancies.push_back(agent);
-        self.set(agent, HealthState::Unhealthy)
+        self.vacancies
+            .extend(self.agents.contains_key(&agent).then_some(agent));
+        self.change(agent, |vital| {
+            (vital.has_exited, vital.is_down) = (true, true)
+        })
     }
 
     /// Gives the new state, if it is one.
-    pub fn note(&mut self, agent: AgentId, what: Activity, at: Duration) -> Option<HealthState> {
-        let vital = self
-            .agents
-            .get_mut(&agent)
-            .filter(|vital| !vital.has_exited)?;
-        let is_unknown = vital.state == HealthState::Unknown;
-        let state = match what {
-            Activity::Opened { existing, .. } => {
-                vital.has_connected = true;
-                vital.has_been_answered |= existing;
-                (is_unknown && !existing).then_some(HealthState::Unhealthy)?
+    pub fn note(
+        &mut self,
+        agent: AgentId,
+        service: ServiceId,
+        what: Activity,
+        at: Duration,
+    ) -> Option<HealthState> {
+        self.change(agent, |vital| {
+            if !vital.has_exited {
+                vital.note(service, what, at);
             }
-            Activity::Answered => {
-                (vital.has_been_answered, vital.struck) = (true, None);
-                HealthState::Healthy
-            }
-            Activity::Struck { busy, .. } => {
-                vital.struck = Some(at);
-                if busy || vital.state == HealthState::Unhealthy {
-                    HealthState::Unhealthy
-                } else {
-                    HealthState::Unknown
-                }
-            }
-            Activity::Tried if is_unknown => HealthState::Unhealthy,
-            Activity::Released if is_unknown && at > vital.struck? + TIDYING_UP => {
-                HealthState::Unhealthy
-            }
-            Activity::Closed if !vital.has_been_answered && !is_unknown => HealthState::Unhealthy,
-            _ => return None,
-        };
-        self.set(agent, state)
+        })
     }
 
     /// Whether no agent that a fault hit is still failing. `may_return` says whether an exited
     /// one is worth waiting for.
     pub fn have_recovered(&self, may_return: bool) -> bool {
         let is_ailing = |vital: &Vital| {
-            vital.state == HealthState::Unhealthy
-                && vital.struck.is_some()
+            vital.state() == HealthState::Unhealthy
+                && !vital.wounds.is_empty()
                 && (may_return || !vital.has_exited)
         };
         !self.agents.values().any(is_ailing)
@@ -127,7 +160,12 @@ impl Vitals {
     pub fn have_all_connected(&self) -> bool {
         self.agents
             .values()
-            .all(|vital| vital.has_connected || vital.has_exited)
+            .all(|vital| !vital.connected.is_empty() || vital.has_exited)
+    }
+
+    pub fn have_all_connected_to(&self, service: ServiceId) -> bool {
+        let mut vitals = self.agents.values();
+        vitals.all(|vital| vital.connected.contains(&service) || vital.has_exited)
     }
 
     pub fn have_all_been_answered(&self) -> bool {
@@ -136,8 +174,11 @@ impl Vitals {
             .all(|vital| vital.has_been_answered || vital.has_exited)
     }
 
-    fn set(&mut self, agent: AgentId, state: HealthState) -> Option<HealthState> {
-        let before = std::mem::replace(&mut self.agents.get_mut(&agent)?.state, state);
+    fn change(&mut self, agent: AgentId, change: impl FnOnce(&mut Vital)) -> Option<HealthState> {
+        let vital = self.agents.get_mut(&agent)?;
+        let before = vital.state();
+        change(vital);
+        let state = vital.state();
         *self.count.of(before) -= 1;
         *self.count.of(state) += 1;
         (before != state).then_some(state)
@@ -157,6 +198,7 @@ impl Headcount {
 #[cfg(test)]
 mod tests {
     use HealthState::*;
+    use chaos_ebpf::DATABASE;
 
     use super::*;
 
@@ -171,9 +213,9 @@ mod tests {
     fn after(activities: &[(u64, Activity)]) -> HealthState {
         let mut vitals = Vitals::default();
         vitals.join(0, true);
-        vitals.note(0, opened(true), Duration::ZERO);
+        vitals.note(0, DATABASE, opened(true), Duration::ZERO);
         for &(at, what) in activities {
-            vitals.note(0, what, Duration::from_millis(at));
+            vitals.note(0, DATABASE, what, Duration::from_millis(at));
         }
         vitals.state(0).unwrap()
     }
@@ -212,12 +254,29 @@ mod tests {
     }
 
     #[test]
+    fn only_the_service_that_was_hit_tells_how_the_agent_fares() {
+        const LLM: ServiceId = 1;
+        let mut vitals = Vitals::default();
+        vitals.join(0, true);
+        let mut note = |service, what| vitals.note(0, service, what, Duration::ZERO);
+        let hit = Activity::Struck {
+            busy: false,
+            awaiting: false,
+        };
+        assert_eq!(note(LLM, hit), Some(Unknown));
+        assert_eq!(note(DATABASE, Activity::Tried), None);
+        assert_eq!(note(LLM, opened(false)), Some(Unhealthy));
+        assert_eq!(note(DATABASE, Activity::Answered), None);
+        assert_eq!(note(LLM, Activity::Answered), Some(Healthy));
+    }
+
+    #[test]
     fn an_agent_that_never_gets_in_is_unhealthy() {
         let mut vitals = Vitals::default();
         vitals.join(0, true);
-        vitals.note(0, opened(false), Duration::ZERO);
+        vitals.note(0, DATABASE, opened(false), Duration::ZERO);
         assert_eq!(
-            vitals.note(0, Activity::Closed, Duration::ZERO),
+            vitals.note(0, DATABASE, Activity::Closed, Duration::ZERO),
             Some(Unhealthy)
         );
     }
@@ -236,7 +295,7 @@ mod tests {
                 unknown: 0
             }
         );
-        vitals.note(1, Activity::Answered, Duration::ZERO);
+        vitals.note(1, DATABASE, Activity::Answered, Duration::ZERO);
         assert_eq!(
             vitals.count(),
             Headcount {

@@ -31,6 +31,7 @@ pub struct Report {
 #[derive(Debug, Serialize)]
 pub struct FaultReport {
     pub kind: &'static str,
+    pub service: String,
     pub description: String,
     /// Sweeps or pulses that hit something; with a trigger, connections.
     pub fired: u64,
@@ -71,6 +72,7 @@ impl Report {
             .zip(&story.faults)
             .map(|(fault, told)| FaultReport {
                 kind: fault.kind.name(),
+                service: fault.service.clone(),
                 description: fault.to_string(),
                 fired: told.firings.len() as u64,
                 connections: told.connections,

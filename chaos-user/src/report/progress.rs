@@ -6,14 +6,16 @@ use std::io::IsTerminal;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{printable, say};
-use crate::experiment::Plan;
+use crate::experiment::{DATABASE, Fault, Plan};
 use crate::history::{Event, Record, clock, counted};
 
 /// More than this between two flushes are only counted.
 const MOST_LINES_A_FLUSH: usize = 12;
 
 pub struct Progress {
-    faults: Vec<String>,
+    faults: Vec<Fault>,
+    /// A run whose faults are all on other services says nothing of the database's port.
+    hits_database: bool,
     live: Option<ProgressBar>,
     /// Put before each line when the command's own output shares the stream.
     prefix: &'static str,
@@ -32,7 +34,9 @@ impl Progress {
         let style =
             ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is valid");
         Self {
-            faults: plan.faults.iter().map(ToString::to_string).collect(),
+            faults: plan.faults.clone(),
+            hits_database: plan.services.is_empty()
+                || plan.faults.iter().any(|it| it.service == DATABASE),
             live: is_live.then(|| ProgressBar::new_spinner().with_style(style)),
             prefix: if shares_terminal { "pgchaos: " } else { "" },
             unsaid_hits: BTreeMap::new(),
@@ -65,10 +69,30 @@ impl Progress {
             Event::ServerStarted { port, .. } => {
                 format!("a disposable Postgres listens on port {port}")
             }
-            Event::Attached { port, cgroups, .. } => match &cgroups[..] {
-                [cgroup] => format!("watching port {port} in the cgroup {cgroup}"),
-                _ => format!("watching port {port} in {} cgroups", cgroups.len()),
-            },
+            Event::Attached { port, cgroups, .. } => {
+                let what = if self.hits_database {
+                    format!("port {port}")
+                } else {
+                    "connections".into()
+                };
+                match &cgroups[..] {
+                    [cgroup] => format!("watching {what} in the cgroup {cgroup}"),
+                    _ => format!("watching {what} in {} cgroups", cgroups.len()),
+                }
+            }
+            Event::ServiceCovered {
+                service,
+                port,
+                addresses,
+            } => {
+                let hosts: Vec<_> = addresses.iter().map(ToString::to_string).collect();
+                let hosts = if hosts.is_empty() {
+                    "any host".into()
+                } else {
+                    hosts.join(", ")
+                };
+                format!("covering {service}: port {port} of {hosts}")
+            }
             Event::FaultStarted { fault } => format!("armed: {}", self.faults[*fault]),
             Event::AgentExited {
                 agent,
@@ -122,11 +146,11 @@ impl Progress {
             } else {
                 counted(count, "connection")
             };
-            let kind = self.faults[fault]
-                .split([' ', ','])
-                .next()
-                .unwrap_or_default();
-            self.say(at, &format!("{kind} hit {whom}"));
+            let fault = &self.faults[fault];
+            self.say(
+                at,
+                &format!("{}{} hit {whom}", fault.kind.name(), fault.on_service()),
+            );
         }
     }
 

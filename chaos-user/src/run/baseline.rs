@@ -6,6 +6,8 @@ use anyhow::Result;
 
 use super::session::Session;
 use super::swarm::Swarm;
+use crate::experiment::{Connections, Fault};
+use crate::faults::Pattern;
 use crate::history::counted;
 use crate::kernel::now;
 
@@ -14,6 +16,12 @@ const TIME_TO_CONNECT: Duration = Duration::from_secs(5);
 /// The same, where tasks wait for them: a framework can take this long to load on a busy host.
 const TIME_TO_LOAD: Duration = Duration::from_secs(30);
 const TIME_TO_LOG_IN: Duration = Duration::from_secs(1);
+
+/// Whether it is due at once, and can only act on connections that are open by then.
+pub fn needs_connections(fault: &Fault) -> bool {
+    fault.at.is_zero()
+        && (Pattern::of(fault) == Pattern::Sweeps || fault.connections == Connections::Existing)
+}
 
 impl Session<'_> {
     /// False if the faults must not begin.
@@ -29,8 +37,7 @@ impl Session<'_> {
             .await?;
             self.wait_for_work_to_begin().await?;
             let patience = now() + TIME_TO_CONNECT;
-            self.wait_for(patience, |session| session.vitals.have_all_connected())
-                .await?;
+            self.wait_for(patience, Self::have_all_connected).await?;
             self.wait_for(patience.min(now() + TIME_TO_LOG_IN), |session| {
                 session.vitals.have_all_been_answered()
             })
@@ -56,6 +63,12 @@ impl Session<'_> {
             "the baseline was unhealthy, so nothing was injected: {ailment}"
         ));
         Ok(false)
+    }
+
+    fn have_all_connected(&self) -> bool {
+        let needy = self.plan.faults.iter().filter(|it| needs_connections(it));
+        let mut services = needy.map(|fault| self.plan.service_id(&fault.service));
+        self.vitals.have_all_connected() && services.all(|it| self.vitals.have_all_connected_to(it))
     }
 
     async fn wait_for_work_to_begin(&mut self) -> Result<()> {

@@ -16,12 +16,13 @@ use crate::history::{Event, Writer};
 use crate::kernel::require_privileges;
 use crate::observe::{Database, probe};
 use crate::sandbox::{self, Invoker, Sandbox};
-use crate::target::{Finder, Hierarchy, Roster};
+use crate::target::{Directory, Finder, Hierarchy, Roster};
 
 /// An error means that no fault was armed. What goes wrong later is in the report.
 pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> Result<Ended> {
     gates::require_no_stop_file()?;
     let roster = preview(plan)?;
+    let directory = Directory::open(plan)?;
     require_privileges(&gates::command_to_retype(
         std::env::var_os("PGCHAOS_ENABLED").is_some(),
     ))?;
@@ -46,7 +47,13 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
     sandbox.swept().iter().for_each(|swept| log.note(swept));
 
     let outcome = conduct(
-        plan, options, roster, hierarchy, &sandbox, &mut log, signals,
+        plan,
+        options,
+        (roster, directory),
+        hierarchy,
+        &sandbox,
+        &mut log,
+        signals,
     )
     .await;
     for failure in sandbox.close().await {
@@ -74,7 +81,7 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
 async fn conduct(
     plan: &Plan,
     options: &Options,
-    roster: Option<Roster>,
+    (roster, directory): (Option<Roster>, Directory),
     hierarchy: Hierarchy,
     sandbox: &Sandbox,
     log: &mut Log,
@@ -132,6 +139,7 @@ async fn conduct(
         plan,
         options.mode,
         port,
+        directory,
         roster,
         swarm,
         probe,

@@ -13,6 +13,7 @@ mod output;
 mod phases;
 mod prepare;
 mod preview;
+mod services;
 mod session;
 mod settle;
 mod signals;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::session::Session;
+use crate::experiment::ServiceId;
 use crate::history::{Event, HitOutcome};
 use crate::kernel::{Activity, Hit, Notice};
 use crate::observe::mask_literals;
@@ -42,10 +43,11 @@ impl Session<'_> {
             match notice {
                 Notice::Activity {
                     agent,
+                    service,
                     connection,
                     at,
                     what,
-                } => self.note_activity(agent, connection, at, what),
+                } => self.note_activity(agent, service, connection, at, what),
                 Notice::Hit(hit) => self.note_hit(hit),
                 Notice::Note(text) => self.log.note(&text),
                 Notice::Doubt(text) => self.log.doubt(&text),
@@ -53,7 +55,14 @@ impl Session<'_> {
         }
     }
 
-    fn note_activity(&mut self, id: AgentId, connection: u64, at: Duration, what: Activity) {
+    fn note_activity(
+        &mut self,
+        id: AgentId,
+        service: ServiceId,
+        connection: u64,
+        at: Duration,
+        what: Activity,
+    ) {
         let (agent, standing) = (self.name(id), self.standings.get(&connection).copied());
         let event = match what {
             Activity::Opened { existing, client } => {
@@ -62,6 +71,7 @@ impl Session<'_> {
                 Some(Event::ConnectionOpened {
                     connection,
                     agent,
+                    service: self.plan.service_name(service).into(),
                     existing,
                     client: Some(client),
                 })
@@ -90,7 +100,7 @@ impl Session<'_> {
         event
             .into_iter()
             .for_each(|event| self.log.record_at(at, event));
-        let change = self.vitals.note(id, what, at);
+        let change = self.vitals.note(id, service, what, at);
         self.note_health(id, change, at);
     }
 
@@ -118,6 +128,7 @@ impl Session<'_> {
             Event::Hit {
                 fault,
                 kind,
+                service: self.plan.faults[fault].service.clone(),
                 firing,
                 agent: self.name(hit.agent),
                 connection,

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::baseline::needs_connections;
 use super::session::Session;
 use super::swarm::Swarm;
 use super::{Mode, gates};
-use crate::experiment::{Connections, Fault};
-use crate::faults::{Pattern, Step};
+use crate::faults::Step;
 use crate::history::{Event, counted};
 use crate::kernel::{LEASE, now};
 use crate::observe::Database;
@@ -92,11 +92,6 @@ impl Session<'_> {
     /// A command's first statement must not slip past, unless a fault due at once can only act
     /// on connections that are open already.
     fn arms_before_starting(&self) -> bool {
-        let needs_connections = |fault: &Fault| {
-            fault.at.is_zero()
-                && (Pattern::of(fault) == Pattern::Sweeps
-                    || fault.connections == Connections::Existing)
-        };
         let faults = &self.plan.faults;
         self.mode == Mode::Injection
             || self.plan.baseline.is_zero()

@@ -18,7 +18,7 @@ use crate::history::Event;
 use crate::kernel::{Injector, now};
 use crate::observe::{AbortWindow, Headcount, Vitals};
 use crate::sandbox::Sandbox;
-use crate::target::{Cgroup, Roster};
+use crate::target::{Cgroup, Directory, Roster};
 
 /// Between renewals of the lease, heartbeats, and looks at the stop file.
 const TICK: Duration = Duration::from_millis(250);
@@ -60,6 +60,7 @@ impl<'run> Session<'run> {
         plan: &'run Plan,
         mode: Mode,
         port: u16,
+        directory: Directory,
         mut roster: Roster,
         swarm: Option<Swarm>,
         probe: Option<mpsc::Receiver<(bool, String)>>,
@@ -70,8 +71,13 @@ impl<'run> Session<'run> {
     ) -> Result<Self> {
         let began = now();
         let own_cgroup = roster.hierarchy.get(sandbox.cgroup_folder());
-        let mut injector =
-            Injector::load(plan, port, &roster, Box::new(sandbox.journal().clone()))?;
+        let mut injector = Injector::load(
+            plan,
+            port,
+            directory,
+            &roster,
+            Box::new(sandbox.journal().clone()),
+        )?;
         roster.refresh()?;
         injector.follow(&mut roster, own_cgroup.as_ref())?;
         let attaching_took = now() - began;
@@ -105,6 +111,7 @@ impl<'run> Session<'run> {
             attaching_took,
             own_cgroup,
         };
+        session.record_services();
         session.catch_up();
         Ok(session)
     }
@@ -168,6 +175,7 @@ impl<'run> Session<'run> {
                 self.abort_because(format!("the stop file {} appeared", file.display()));
             }
         }
+        self.refresh_services()?;
         let (
             Headcount {
                 healthy,

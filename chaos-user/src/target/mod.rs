@@ -3,6 +3,7 @@
 mod census;
 mod cgroup;
 mod container;
+mod directory;
 mod encryption;
 mod finder;
 mod guard;
@@ -17,6 +18,7 @@ mod unit;
 
 pub use cgroup::{Cgroup, Hierarchy};
 pub use container::container_of;
+pub use directory::{Directory, Location, News};
 pub use finder::Finder;
 pub use namespace::Namespace;
 pub use process::Process;

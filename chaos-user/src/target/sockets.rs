@@ -78,6 +78,11 @@ impl SocketTable {
         Ok(found)
     }
 
+    pub fn connected_to_any(&mut self, ports: &[u16]) -> io::Result<Vec<OpenSocket>> {
+        let each: io::Result<Vec<_>> = ports.iter().map(|&port| self.connected_to(port)).collect();
+        Ok(each?.concat())
+    }
+
     /// The socket's TCP state, or `None` once it is closed.
     pub fn state(
         &mut self,
@@ -214,9 +219,9 @@ impl From<InetResponse> for OpenSocket {
 /// A socket, after the PID of the process that holds it.
 type Held = (u32, OpenSocket);
 
-/// The sockets to `port` that these processes hold, by namespace. A socket that several share
+/// The sockets to these ports that these processes hold, by namespace. A socket that several share
 /// goes to the first.
-pub fn sockets_of(pids: &[u32], port: u16) -> io::Result<Vec<(Namespace, Vec<Held>)>> {
+pub fn sockets_of(pids: &[u32], ports: &[u16]) -> io::Result<Vec<(Namespace, Vec<Held>)>> {
     let mut holders = HashMap::new();
     let mut namespaces = BTreeMap::new();
     for &pid in pids {
@@ -232,7 +237,7 @@ pub fn sockets_of(pids: &[u32], port: u16) -> io::Result<Vec<(Namespace, Vec<Hel
     let mut found = Vec::new();
     for namespace in namespaces.into_values() {
         let sockets = SocketTable::open(&namespace)?
-            .connected_to(port)?
+            .connected_to_any(ports)?
             .into_iter();
         let mut held: Vec<_> = sockets
             .filter_map(|socket| Some((holders.get(&socket.inode)?.0, socket)))

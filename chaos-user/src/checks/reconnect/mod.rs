@@ -34,7 +34,7 @@ pub struct Reconnect {
     pub noticed_by: Noticed,
     /// From the hit.
     pub time_to_notice: Option<f64>,
-    /// From when it needed the database and the fault let it have it.
+    /// From when it needed the service and the fault let it have it.
     pub time_to_recover: Option<f64>,
     /// In one outage, and in all.
     pub attempts: usize,
@@ -187,7 +187,7 @@ fn herd(story: &Story) -> Option<Herd> {
     let returns_of = |agent: &AgentStory| -> Vec<f64> {
         let ended = agent.outages.iter().filter(|outage| outage.hit.is_some());
         ended
-            .filter_map(|outage| Some(agent.attempts(outage.from, outage.until?).last()?.opened))
+            .filter_map(|outage| Some(agent.attempts_in(outage, outage.until?).last()?.opened))
             .collect()
     };
     let each: Vec<_> = story

@@ -21,9 +21,7 @@ pub enum Backoff {
 
 /// From the failure of each attempt to the start of the next. Attempts that overlap are a pool's.
 pub fn between_attempts(story: &Story, agent: &AgentStory, outage: &Outage) -> Vec<f64> {
-    let attempts: Vec<_> = agent
-        .attempts(outage.from, outage.until.unwrap_or(story.end()))
-        .collect();
+    let attempts: Vec<_> = agent.attempts_in(outage, story.end()).collect();
     let pauses = attempts
         .windows(2)
         .filter_map(|pair| Some(pair[1].opened - pair[0].ended()?));

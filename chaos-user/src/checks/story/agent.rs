@@ -1,8 +1,9 @@
 //! One agent's part in the story.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{Connection, Strike};
+use crate::experiment::ServiceId;
 use crate::history::HealthState;
 
 #[derive(Default)]
@@ -13,6 +14,8 @@ pub struct AgentStory {
     pub last_hit: Option<Strike>,
     /// The last hit, while no answer has followed it.
     unanswered_hit: Option<Strike>,
+    /// The services that have not answered it since a fault struck it there.
+    wounded: BTreeSet<ServiceId>,
     pub health: Option<HealthState>,
     pub outages: Vec<Outage>,
     pub exits: Vec<Exit>,
@@ -45,13 +48,33 @@ impl AgentStory {
         self.connections.get(*self.by_cookie.get(&cookie)?)
     }
 
-    /// Its attempts to connect between these times.
-    pub fn attempts(&self, from: f64, until: f64) -> impl Iterator<Item = &Connection> {
+    pub fn connections_to(&self, service: ServiceId) -> impl Iterator<Item = &Connection> {
+        self.connections
+            .iter()
+            .filter(move |it| it.service == service)
+    }
+
+    /// Its attempts to connect, between these times, to the service on which it was hit.
+    pub fn attempts(
+        &self,
+        hit: Strike,
+        from: f64,
+        until: f64,
+    ) -> impl Iterator<Item = &Connection> {
         let first = self.connections.partition_point(|it| it.opened < from);
         let within = self.connections[first..].iter();
         within
             .take_while(move |it| it.opened <= until)
-            .filter(|it| !it.existing)
+            .filter(move |it| !it.existing && it.service == hit.service)
+    }
+
+    /// Those in an outage that a fault had a part in, which lasts until `end` if it is not over.
+    pub fn attempts_in(&self, outage: &Outage, end: f64) -> impl Iterator<Item = &Connection> {
+        let (from, until) = (outage.from, outage.until.unwrap_or(end));
+        outage
+            .hit
+            .into_iter()
+            .flat_map(move |hit| self.attempts(hit, from, until))
     }
 
     /// The outage that a fault began and that has not ended.
@@ -67,11 +90,28 @@ impl AgentStory {
         self.connections.get_mut(*self.by_cookie.get(&cookie)?)
     }
 
-    pub(super) fn open(&mut self, cookie: u64, existing: bool, at: f64) {
-        let in_outage = self.ailment().is_some() || self.unanswered_hit.is_some();
+    pub(super) fn open(&mut self, cookie: u64, service: ServiceId, existing: bool, at: f64) {
+        let in_outage = (self.ailment().is_some() || self.unanswered_hit.is_some())
+            && (self.wounded.is_empty() || self.wounded.contains(&service));
         self.by_cookie.insert(cookie, self.connections.len());
         self.connections
-            .push(Connection::new(at, existing, in_outage));
+            .push(Connection::new(service, at, existing, in_outage));
+    }
+
+    pub(super) fn strike(&mut self, cookie: u64, at: f64, awaiting: bool) {
+        if let Some(connection) = self.connection_mut(cookie) {
+            connection.strike(at, awaiting);
+            let service = connection.service;
+            self.wounded.insert(service);
+        }
+    }
+
+    pub(super) fn answer(&mut self, cookie: u64, at: f64) {
+        if let Some(connection) = self.connection_mut(cookie) {
+            connection.answer(at);
+            let service = connection.service;
+            self.wounded.remove(&service);
+        }
     }
 
     /// A hit is recorded once its follow-up is done, by when the agent may have exited or even
@@ -119,6 +159,7 @@ impl AgentStory {
             (HealthState::Healthy, open) => {
                 open.into_iter().for_each(|outage| outage.until = Some(at));
                 self.unanswered_hit = None;
+                self.wounded.clear();
             }
             _ => {}
         }

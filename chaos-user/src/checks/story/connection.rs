@@ -1,12 +1,14 @@
 //! One connection, or one attempt at it, as the kernel saw it.
 
 use super::Strike;
+use crate::experiment::ServiceId;
 
 #[derive(Default)]
 pub struct Connection {
+    pub service: ServiceId,
     pub opened: f64,
     pub existing: bool,
-    /// The agent opened it while it had not recovered from a hit.
+    /// The agent opened it while it had not recovered from a hit on this service.
     pub in_outage: bool,
     pub was_answered: bool,
     pub first_answer: Option<f64>,
@@ -60,8 +62,9 @@ impl Connection {
             .max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
-    pub(super) fn new(opened: f64, existing: bool, in_outage: bool) -> Self {
+    pub(super) fn new(service: ServiceId, opened: f64, existing: bool, in_outage: bool) -> Self {
         Self {
+            service,
             opened,
             existing,
             in_outage,

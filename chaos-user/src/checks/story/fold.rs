@@ -36,11 +36,12 @@ impl Story {
             Event::ConnectionOpened {
                 connection,
                 agent,
+                service,
                 existing,
                 client,
             } => {
-                self.connections += 1;
-                if let Some(client) = client {
+                let service = self.plan.service_id(&service);
+                if let Some(client) = client.filter(|_| service == chaos_ebpf::DATABASE) {
                     self.backends.expect(
                         client.port(),
                         &agent,
@@ -48,17 +49,17 @@ impl Story {
                         (!existing).then_some(at),
                     );
                 }
-                self.agent(agent).open(connection, existing, at);
+                self.agent(agent).open(connection, service, existing, at);
             }
             Event::ConnectionAnswered { connection, agent } => {
-                self.on(agent, connection, |it| it.answer(at))
+                self.agent(agent).answer(connection, at)
             }
             Event::ConnectionStruck {
                 connection,
                 agent,
                 awaiting,
                 ..
-            } => self.on(agent, connection, |it| it.strike(at, awaiting)),
+            } => self.agent(agent).strike(connection, at, awaiting),
             Event::ConnectionTried { connection, agent } => {
                 self.on(agent, connection, |it| it.ask(at))
             }
@@ -70,6 +71,7 @@ impl Story {
             }
             Event::Hit {
                 fault,
+                service,
                 firing,
                 agent,
                 connection,
@@ -80,6 +82,7 @@ impl Story {
                 let outcome_unknown = outcome.is_some();
                 let strike = Strike {
                     fault,
+                    service: self.plan.service_id(&service),
                     at,
                     index: self.hits.len(),
                 };

@@ -1,15 +1,22 @@
 //! The hits, and how a finding speaks of one.
 
 use super::Story;
-use crate::experiment::{Kind, When};
+use crate::experiment::{Kind, ServiceId, When};
 use crate::history::clock;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Strike {
     pub fault: usize,
+    pub service: ServiceId,
     pub at: f64,
     /// Into [`Story::hits`].
     pub index: usize,
+}
+
+impl Strike {
+    pub fn is_on_database(&self) -> bool {
+        self.service == chaos_ebpf::DATABASE
+    }
 }
 
 pub struct HitStory {
@@ -42,7 +49,7 @@ impl Story {
         hold.map_or(ended, |hold| ended.min(strike.at + hold.as_secs_f64()))
     }
 
-    /// From when the fault no longer kept the agent from the database.
+    /// From when the fault no longer kept the agent from the service.
     pub fn way_clear(&self, strike: Strike) -> f64 {
         match self.kind_of(strike) {
             kind if kind.ends_connections() || *kind == Kind::Refuse => strike.at,
@@ -74,9 +81,15 @@ impl Story {
         self.hits_between(agent, 0.0, at).next_back()
     }
 
-    /// Such as `reset at 00:04.211`.
+    /// Such as `reset at 00:04.211`, or `reset on llm at 00:04.211`.
     pub fn describe(&self, strike: Strike) -> String {
-        format!("{} at {}", self.kind_of(strike).name(), clock(strike.at))
+        let fault = &self.plan.faults[strike.fault];
+        format!(
+            "{}{} at {}",
+            fault.kind.name(),
+            fault.on_service(),
+            clock(strike.at)
+        )
     }
 
     /// A clause such as ``agent-3 lost the reply to `COMMIT` at 00:04.211``.

@@ -69,15 +69,15 @@ pub struct InjectFlags {
     /// loss: how many packets in a hundred are lost
     #[arg(long, value_name = "PERCENT", help_heading = KIND)]
     percent: Option<String>,
-    /// error: the code [default: 57P01]
+    /// error, on the database: the code [default: 57P01]
     #[arg(long, value_name = "CODE", help_heading = KIND)]
     sqlstate: Option<String>,
+    /// error, on an HTTP service: the status, from 400 to 599 [default: 500]
+    #[arg(long, value_name = "CODE", help_heading = KIND)]
+    status: Option<String>,
     /// error: the text [default: Postgres's own for the code]
     #[arg(long, value_name = "TEXT", help_heading = KIND)]
     message: Option<String>,
-    /// The only one is database
-    #[arg(long, value_name = "NAME", hide = true)]
-    service: Option<String>,
     #[command(flatten)]
     common: CommonFlags,
     #[command(flatten)]
@@ -111,7 +111,8 @@ impl InjectFlags {
             ("fault.percent", &self.percent),
             ("fault.sqlstate", &self.sqlstate),
             ("fault.message", &self.message),
-            ("fault.service", &self.service),
+            ("fault.status", &self.status),
+            ("fault.service", &self.common.chosen_service()?),
         ];
         set_given(&mut overrides, &keys);
         overrides.injection()

@@ -35,6 +35,7 @@ pub struct RunFlags {
 
 impl RunFlags {
     pub fn overrides(&self) -> Result<Overrides, Refusal> {
+        self.common.require_named_services()?;
         let mut overrides = overrides(&self.common, &self.target, &self.allow)?;
         let timing = [
             ("duration", &self.duration),
@@ -59,6 +60,7 @@ pub struct ExploreFlags {
 
 impl ExploreFlags {
     pub fn overrides(&self) -> Result<Overrides, Refusal> {
+        self.common.require_named_services()?;
         overrides(&self.common, &self.target, &self.allow)
     }
 }
@@ -71,6 +73,10 @@ struct CommonFlags {
     /// The port that the agents connect to [default: the dsn's, else 5432]
     #[arg(long)]
     port: Option<String>,
+    /// Defines a service, or moves one of the file's: llm=api.example.com:443, or bus=6379 for any
+    /// host. `inject` aims at it, and also takes HOST:PORT or PORT alone
+    #[arg(long, value_name = "NAME=HOST:PORT")]
+    service: Vec<String>,
     /// Repeats an earlier run's random choices [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<String>,
@@ -80,6 +86,33 @@ struct CommonFlags {
     /// Record statements as they were sent, without masking their strings and numbers
     #[arg(long)]
     show_literals: bool,
+}
+
+impl CommonFlags {
+    fn require_named_services(&self) -> Result<(), Refusal> {
+        if self.service.iter().all(|value| value.contains('=')) {
+            return Ok(());
+        }
+        Err(Refusal::new(
+            "--service needs the name that the experiment's faults use, as in --service llm=127.0.0.1:8000",
+        ))
+    }
+
+    /// What `inject` aims at: the value that defines nothing, or else the one that is defined.
+    fn chosen_service(&self) -> Result<Option<String>, Refusal> {
+        let values = self.service.iter().map(String::as_str);
+        let (defining, mut chosen): (Vec<_>, Vec<_>) = values.partition(|it| it.contains('='));
+        if chosen.is_empty() {
+            chosen.extend(defining.iter().filter_map(|it| Some(it.split_once('=')?.0)));
+        }
+        chosen.dedup();
+        match chosen[..] {
+            [] | [_] => Ok(chosen.pop().map(Into::into)),
+            _ => Err(Refusal::new(
+                "a fault is on one service: say which with one --service NAME, or use an experiment file for several faults",
+            )),
+        }
+    }
 }
 
 #[derive(Args, Clone, Debug, Default)]
@@ -121,6 +154,9 @@ fn overrides(
         ("seed", &common.seed),
     ];
     set_given(&mut overrides, &flags);
+    for (name, address) in common.service.iter().filter_map(|it| it.split_once('=')) {
+        overrides.set_service(name.trim(), address);
+    }
     if common.show_literals {
         overrides.set("show_literals", "true");
     }

@@ -10,7 +10,7 @@ const TABLES: [(&str, &str); 11] = [
     (
         TOP,
         "format name hypothesis duration baseline settle seed show_literals end_early folder \
-         postgres target fault health abort rollback queue events expect",
+         postgres services target fault health abort rollback queue events expect",
     ),
     ("postgres", "dsn port setup"),
     (
@@ -20,7 +20,7 @@ const TABLES: [(&str, &str); 11] = [
     (
         "fault",
         "kind at for every hold times skip probability connections service when sql statement \
-         min_rows after_bytes direction delay jitter rate percent sqlstate message",
+         min_rows after_bytes direction delay jitter rate percent sqlstate status message",
     ),
     ("health", "command http sql interval timeout"),
     ("abort", "condition window"),
@@ -43,13 +43,7 @@ const TABLES: [(&str, &str); 11] = [
 ];
 
 /// Spellings that the format reserves and this version lacks: where, which, and the way round.
-const RESERVED: [(&str, &str, &str); 5] = [
-    (TOP, "services", "faults act on the database's port only"),
-    (
-        "fault",
-        "status",
-        "`error` speaks to Postgres clients only, with `sqlstate`",
-    ),
+const RESERVED: [(&str, &str, &str); 3] = [
     (
         "fault",
         "signal cpu limit run undo",
@@ -68,8 +62,9 @@ const RESERVED: [(&str, &str, &str); 5] = [
 ];
 
 /// Words that people reach for, and the key that they mean.
-const SYNONYMS: [(&str, &str); 12] = [
+const SYNONYMS: [(&str, &str); 13] = [
     ("type action", "kind"),
+    ("service", "services"),
     ("trigger", "when"),
     ("description", "hypothesis"),
     ("url database_url host user password dbname database", "dsn"),

@@ -82,7 +82,7 @@ fn stray_keys_are_sent_home_and_reserved_ones_explained() {
         ("window = '1s'", "belongs in [abort]"),
         ("target.seed = 1", "above the first table"),
         ("postgres.url = 'x'", "`dsn`"),
-        ("services.bus = 6379", "this version"),
+        ("service.bus = 6379", "did you mean `services`?"),
         ("health = 1", "must be a table"),
     ] {
         let message = refusal(&format!("{RESET}\n{text}"));

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use super::services::Services;
 use super::{kind, rules};
 use crate::experiment::describe::span;
 use crate::experiment::input::{Node, Problem, Section};
 use crate::experiment::values::{self, choice, duration, integer, positive_duration, text};
-use crate::experiment::{Connections, Fault, Matcher, Trigger, When};
+use crate::experiment::{Connections, Fault, Matcher, Trigger, When, database};
 
 /// What bounds a fault, and so what `for` defaults to.
 #[derive(Clone, Copy)]
@@ -19,9 +20,9 @@ pub enum Timeline {
     OpenUntil(Duration),
 }
 
-pub fn read(section: &Section, timeline: Timeline) -> Option<Fault> {
+pub fn read(section: &Section, timeline: Timeline, services: &mut Services) -> Option<Fault> {
     let kind = kind::read(section);
-    section.get("service", service);
+    let service = section.get("service", |node| services.choose(node));
     let at = section.get("at", duration).unwrap_or_default();
     let lasts = lasts(section, at, timeline);
     let every = section.get("every", positive_duration);
@@ -30,9 +31,14 @@ pub fn read(section: &Section, timeline: Timeline) -> Option<Fault> {
     let skip = section.get("skip", |node| integer(node, 0..=u32::MAX));
     let probability = section.get("probability", values::probability);
     let connections = section.get("connections", connections);
-    let trigger = trigger(section);
+    let mut trigger = trigger(section);
+    // An HTTP error is the answer to a request: an idle client could make nothing of one.
+    if trigger.when == When::Now && kind.as_ref().is_some_and(|kind| kind.is_http_error()) {
+        trigger.when = When::Request;
+    }
     let fault = Fault {
         kind: kind?,
+        service: service.unwrap_or_else(database),
         at,
         lasts,
         every,
@@ -70,16 +76,6 @@ fn lasts(section: &Section, at: Duration, timeline: Timeline) -> Duration {
         section.warn("for", Problem::new(cause));
     }
     written.map_or(rest, |written| written.min(rest))
-}
-
-fn service(node: &Node) -> Result<(), Problem> {
-    match values::word(node)?.as_str() {
-        "database" => Ok(()),
-        _ => Err(Problem::new(
-            "this version of pgchaos does not have services other than \"database\"",
-        )
-        .help("leave `service` out")),
-    }
 }
 
 fn connections(node: &Node) -> Result<Connections, Problem> {

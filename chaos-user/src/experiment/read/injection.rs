@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::fault::{self, Timeline};
+use super::services::Services;
 use super::{Context, LONGEST_WITHOUT_FLAG, limit_duration, postgres, seed, target};
 use crate::experiment::input::{Node, Notes, Section, keys};
 use crate::experiment::values::boolean;
@@ -24,7 +25,9 @@ pub fn injection(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> 
         true => Timeline::OpenUntil(LONGEST_WITHOUT_FLAG),
         false => Timeline::OpenFor(DEFAULT_FOR),
     };
-    let fault = fault::read(&section, timeline)?;
+    let mut services = Services::read(top.node("services"), context.allow, notes);
+    let fault = fault::read(&section, timeline, &mut services)?;
+    let services = services.finish(std::slice::from_ref(&fault), &server);
     let duration = fault.at + fault.lasts;
     limit_duration(&section, "for", duration, context.allow);
     Some(Plan {
@@ -39,6 +42,7 @@ pub fn injection(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> 
             server,
             setup: None,
         },
+        services,
         target: target?,
         faults: vec![fault],
         health: None,

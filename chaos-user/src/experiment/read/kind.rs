@@ -1,8 +1,8 @@
 //! A fault's `kind`, with the keys that belong to it.
 
 use crate::experiment::input::{Node, Problem, Section, keys, one_of, quoted};
-use crate::experiment::values::{self, choice, duration, positive_duration, scalar, text};
-use crate::experiment::{Direction, Kind};
+use crate::experiment::values::{self, choice, duration, integer, positive_duration, scalar, text};
+use crate::experiment::{DATABASE, Direction, ErrorCode, Kind};
 
 type Reader = fn(&Section) -> Option<Kind>;
 
@@ -18,11 +18,12 @@ const KINDS: [(&str, &[&str], Reader); 12] = [
     ("latency", &["delay", "jitter"], latency),
     ("bandwidth", &["rate"], bandwidth),
     ("loss", &["percent", "direction"], loss),
-    ("error", &["sqlstate", "message"], error),
+    ("error", &["sqlstate", "status", "message"], error),
     ("corrupt", &[], |_| Some(Kind::Corrupt)),
 ];
 
 const DEFAULT_SQLSTATE: &str = "57P01";
+const DEFAULT_STATUS: u16 = 500;
 /// The whole ErrorResponse has to fit in one segment.
 const LONGEST_MESSAGE: usize = 512;
 /// Some drivers and many retry loops look at the text, so it is the server's own.
@@ -110,15 +111,27 @@ fn loss(section: &Section) -> Option<Kind> {
 }
 
 fn error(section: &Section) -> Option<Kind> {
-    let sqlstate = section.get("sqlstate", sqlstate);
-    let sqlstate = sqlstate.unwrap_or_else(|| DEFAULT_SQLSTATE.to_owned());
+    let is_database = |node| values::word(node).is_ok_and(|word| word == DATABASE);
+    let help = "`sqlstate` is for the database and `status` for an HTTP service; keep one";
+    let is_for_postgres = match section.only_one_of(&["sqlstate", "status"], help) {
+        Some(key) => key == "sqlstate",
+        None => section.node("service").is_none_or(is_database),
+    };
+    let code = if is_for_postgres {
+        let sqlstate = section.get("sqlstate", sqlstate);
+        ErrorCode::Sqlstate(sqlstate.unwrap_or_else(|| DEFAULT_SQLSTATE.to_owned()))
+    } else {
+        let status = section.get("status", |node| integer(node, 400..=599));
+        ErrorCode::Status(status.unwrap_or(DEFAULT_STATUS))
+    };
     let message = section.get("message", message).unwrap_or_else(|| {
-        let known = MESSAGES.iter().find(|(code, _)| *code == sqlstate);
+        let is_its = |known: &str| matches!(&code, ErrorCode::Sqlstate(own) if own == known);
+        let known = MESSAGES.iter().find(|(known, _)| is_its(known));
         known
             .map_or("error injected by pgchaos", |(_, message)| message)
             .to_owned()
     });
-    Some(Kind::Error { sqlstate, message })
+    Some(Kind::Error { code, message })
 }
 
 fn sqlstate(node: &Node) -> Result<String, Problem> {

@@ -11,6 +11,7 @@ mod kind;
 mod postgres;
 mod preset;
 mod rules;
+mod services;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ use super::input::{Node, Notes, Problem, Section, Value, keys};
 use super::values::{self, duration, integer, positive_duration, text};
 use super::{Allow, Fault, Plan, Server};
 use fault::Timeline;
+use services::Services;
 
 const FORMAT: u32 = 1;
 const MOST_FAULTS: usize = 32;
@@ -65,7 +67,9 @@ pub fn experiment(root: &Node, context: &Context, notes: &Notes) -> Option<Plan>
     let target = target::read(&top.table("target"), context);
     let postgres = postgres::read(&top.table("postgres"), target.as_ref(), context);
     let has_database = !matches!(postgres.server, Server::Existing { dsn: None, .. });
-    let faults = faults(&top, length);
+    let mut services = Services::read(top.node("services"), context.allow, notes);
+    let faults = faults(&top, length, &mut services);
+    let services = services.finish(&faults, &postgres.server);
     let health = judging::health(&top.table("health"), has_database);
     let abort = judging::abort(&top.table("abort"), length);
     let rollback = top.table("rollback").get("command", values::argv);
@@ -81,6 +85,7 @@ pub fn experiment(root: &Node, context: &Context, notes: &Notes) -> Option<Plan>
         seed,
         folder: context.folder.to_owned(),
         postgres,
+        services,
         target: target?,
         faults,
         health,
@@ -156,7 +161,7 @@ fn limit_duration(section: &Section, key: &str, length: Duration, allow: Allow) 
     }
 }
 
-fn faults(top: &Section, length: Option<Duration>) -> Vec<Fault> {
+fn faults(top: &Section, length: Option<Duration>, services: &mut Services) -> Vec<Fault> {
     let nodes = match top.node("fault").map(|node| (node, &node.value)) {
         Some((_, Value::List(nodes))) => nodes.as_slice(),
         Some((node, Value::Table(_))) => {
@@ -186,6 +191,6 @@ fn faults(top: &Section, length: Option<Duration>) -> Vec<Fault> {
     let timeline = Timeline::Within(length.unwrap_or(Duration::MAX));
     let nodes = nodes.iter().take(MOST_FAULTS);
     nodes
-        .filter_map(|node| fault::read(&top.nested("fault", Some(node)), timeline))
+        .filter_map(|node| fault::read(&top.nested("fault", Some(node)), timeline, services))
         .collect()
 }

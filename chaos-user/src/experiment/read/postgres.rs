@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Context;
 use crate::experiment::input::{Node, Problem, Section, Value, file, quoted};
 use crate::experiment::values::{argv, integer, text};
-use crate::experiment::{DEFAULT_PORT, Dsn, Postgres, Selector, Server, Setup, Target};
+use crate::experiment::{Allow, DEFAULT_PORT, Dsn, Postgres, Selector, Server, Setup, Target};
 
 const SSH_PORT: u16 = 22;
 const LARGEST_SETUP_MIB: u64 = 16;
@@ -73,15 +73,22 @@ fn inherited_port(section: &Section, context: &Context) -> Option<u16> {
 fn existing(section: &Section, port: Option<u16>, dsn: Option<Dsn>, context: &Context) -> Server {
     let key = if section.has("port") { "port" } else { "dsn" };
     let port = port.or(dsn.as_ref().map(Dsn::port)).unwrap_or(DEFAULT_PORT);
-    if port == SSH_PORT && !context.allow.ssh_port {
-        let problem = Problem::new("port 22 is SSH's, and breaking it could lock you out");
-        section.error(key, problem.help("if you mean it, pass --allow-ssh-port"));
+    if let Err(problem) = require_not_ssh(port, context.allow) {
+        section.error(key, problem);
     }
     if key == "dsn" && dsn.as_ref().is_some_and(Dsn::has_several_ports) {
         let cause = format!("the hosts have different ports, and only {port} is hit");
         section.warn(key, Problem::new(cause).help("choose with `port`"));
     }
     Server::Existing { port, dsn }
+}
+
+pub fn require_not_ssh(port: u16, allow: Allow) -> Result<(), Problem> {
+    if port != SSH_PORT || allow.ssh_port {
+        return Ok(());
+    }
+    let problem = Problem::new("port 22 is SSH's, and breaking it could lock you out");
+    Err(problem.help("if you mean it, pass --allow-ssh-port"))
 }
 
 fn unix_socket() -> Problem {

@@ -4,7 +4,7 @@ use chaos_ebpf::wire;
 
 use crate::experiment::describe::span;
 use crate::experiment::input::{Problem, Section, one_of};
-use crate::experiment::{Connections, Direction, Fault, Kind, Matcher, When};
+use crate::experiment::{Connections, DATABASE, Direction, Fault, Kind, Matcher, When};
 
 const WITH_MATCHER: [When; 6] = [
     When::BeforeStatement,
@@ -17,7 +17,13 @@ const WITH_MATCHER: [When; 6] = [
 const WITH_MIN_ROWS: [When; 3] = [When::AfterStatement, When::InTransaction, When::AfterCommit];
 const WITH_AFTER_BYTES: [When; 2] = [When::Request, When::InFlight];
 
+const ON_ANY_SERVICE: [When; 3] = [When::Now, When::Request, When::Connect];
+
 pub fn check(section: &Section, fault: &Fault) {
+    protocol(section, fault);
+    if !section.is_sound() {
+        return;
+    }
     trigger_keys(section, fault);
     matcher(section, fault);
     kind_and_trigger(section, fault);
@@ -29,6 +35,58 @@ pub fn check(section: &Section, fault: &Fault) {
     if fault.probability == 0.0 {
         let cause = "with `probability = 0` the fault never fires, so the run is inconclusive";
         section.warn("probability", Problem::new(cause));
+    }
+}
+
+/// What only Postgres has, and what only HTTP has.
+fn protocol(section: &Section, fault: &Fault) {
+    let (service, when) = (&fault.service, fault.trigger.when);
+    let refuse =
+        |key, cause: String, help: &str| section.error(key, Problem::new(cause).help(help));
+    if service == DATABASE {
+        if section.has("status") {
+            let help = "set `service` to an HTTP service, or use `sqlstate`";
+            refuse(
+                "status",
+                "`status` is HTTP's, and the fault is on the database".into(),
+                help,
+            );
+        }
+        return;
+    }
+    let only_postgres =
+        |what: &str| format!("{what} is for the database only, and the fault is on {service}");
+    let keys = ["sql", "statement", "min_rows"];
+    let triggers = format!(
+        "the triggers for any service are {}",
+        one_of(ON_ANY_SERVICE.map(When::name))
+    );
+    if let Some(key) = keys.into_iter().find(|key| section.has(key)) {
+        refuse(key, only_postgres(&format!("`{key}`")), &triggers);
+    } else if !ON_ANY_SERVICE.contains(&when) {
+        refuse(
+            "when",
+            only_postgres(&format!("`when = \"{when}\"`")),
+            &triggers,
+        );
+    } else if section.has("sqlstate") {
+        refuse(
+            "sqlstate",
+            only_postgres("`sqlstate`"),
+            "for an HTTP service, use `status`",
+        );
+    } else if fault.kind.is_http_error() && (when == When::Connect || section.has("after_bytes")) {
+        let key = if when == When::Connect {
+            "when"
+        } else {
+            "after_bytes"
+        };
+        let help = format!("leave `{key}` out, or use close or reset");
+        refuse(
+            key,
+            "an HTTP error takes the place of the whole reply to a request".into(),
+            &help,
+        );
     }
 }
 

@@ -100,7 +100,7 @@ fn senseless_faults_are_explained() {
         ("kind = 'error', sqlstate = '57'", "five"),
         ("kind = 'reset', times = 0", "from 1"),
         ("kind = 'freeze'", "this version"),
-        ("kind = 'reset', service = 'llm'", "this version"),
+        ("kind = 'reset', service = 'llm'", "unknown service"),
     ] {
         let message = refusal(&with_fault(keys));
         assert!(
@@ -120,7 +120,7 @@ fn a_fault_is_cut_to_the_duration() {
 #[test]
 fn an_error_has_the_servers_own_words() {
     let expected = Kind::Error {
-        sqlstate: "53300".into(),
+        code: crate::experiment::ErrorCode::Sqlstate("53300".into()),
         message: "sorry, too many clients already".into(),
     };
     assert_eq!(

@@ -1,11 +1,13 @@
 //! Readers of single values. Each takes a file's value and a flag's alike.
 
+mod address;
 mod command;
 mod condition;
 mod quantity;
 #[cfg(test)]
 mod tests;
 
+pub use address::address;
 pub use command::argv;
 pub use condition::condition;
 pub use quantity::*;

@@ -12,6 +12,7 @@ fn seconds(count: u64) -> Duration {
 fn fault(kind: Kind, at: u64, lasts: u64) -> Fault {
     Fault {
         kind,
+        service: crate::experiment::database(),
         at: seconds(at),
         lasts: seconds(lasts),
         every: None,

@@ -6,6 +6,7 @@ use super::axis::{Axis, Band, Mark};
 use super::lanes::{self, DrawnLane, bars, ticks};
 use super::pins::{self, Pin};
 use super::plots::{self, Plot};
+use crate::experiment::on_service;
 use crate::history::clock;
 use crate::report::Report;
 use crate::report::timeline::Timeline;
@@ -33,7 +34,7 @@ pub struct Chart<'a> {
 
 #[derive(Serialize)]
 struct FaultRow<'a> {
-    kind: &'a str,
+    name: String,
     armed: Option<Band<'a>>,
     hits: String,
 }
@@ -57,7 +58,7 @@ impl<'a> Chart<'a> {
         });
         let faults = report.faults.iter().zip(&timeline.faults);
         let faults = faults.map(|(fault, track)| FaultRow {
-            kind: fault.kind,
+            name: format!("{}{}", fault.kind, on_service(&fault.service)),
             armed: (track.started)
                 .map(|from| axis.band(&fault.description, from, track.ended.unwrap_or(now))),
             hits: ticks(&track.hits.on(grid)),

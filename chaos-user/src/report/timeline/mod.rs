@@ -11,7 +11,7 @@ pub use series::{Gauge, Grid, Series};
 use throughput::Throughput;
 
 use super::text::shortened;
-use crate::experiment::Plan;
+use crate::experiment::{DATABASE, Plan, on_service};
 use crate::history::{Event, HealthState, Record};
 
 /// Later agents are counted in the plots, but nothing is kept to draw them.
@@ -101,16 +101,25 @@ impl Timeline {
                 self.change(agent, |lane, _| lane.health = Some(*state))
             }
             Event::ConnectionOpened {
-                agent, existing, ..
-            } => self.open(agent, *existing),
+                agent,
+                service,
+                existing,
+                ..
+            } => self.open(agent, *existing, service == DATABASE),
             Event::ConnectionClosed { agent, .. } => self.change(agent, |lane, _| lane.close()),
             Event::Hit {
                 fault,
                 kind,
+                service,
                 agent,
                 statement,
                 ..
-            } => self.hit(*fault, kind, agent, statement.as_deref()),
+            } => self.hit(
+                *fault,
+                &format!("{kind}{}", on_service(service)),
+                agent,
+                statement.as_deref(),
+            ),
             Event::FaultStarted { fault } => {
                 // `armed` comes only after the first sweep.
                 self.armed.get_or_insert(*at);
@@ -166,10 +175,12 @@ impl Timeline {
         self.healthy.set(since, self.healthy_now);
     }
 
-    fn open(&mut self, agent: &str, existing: bool) {
+    fn open(&mut self, agent: &str, existing: bool, is_to_database: bool) {
         let mut is_reconnect = false;
         self.change(agent, |lane, since| {
+            // A healthy agent's connections to other services are its everyday requests.
             is_reconnect = lane.open(since, existing)
+                && (is_to_database || lane.health != Some(HealthState::Healthy))
         });
         if is_reconnect {
             let since = self.elapsed();

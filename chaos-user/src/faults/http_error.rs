@@ -1,0 +1,77 @@
+//! `error` with a `status`: the agent reads an HTTP error in reply to its request, and then end
+//! of file. The server never gets the request.
+
+use chaos_ebpf::{ACK, Directions, TCP_CLOSE_WAIT, TCP_ESTABLISHED};
+use hyper::StatusCode;
+use serde_json::json;
+
+use super::close::close_with;
+use super::reset::Reset;
+use super::{Cut, Ending, Forgery, Side};
+
+pub struct HttpError {
+    response: Vec<u8>,
+}
+
+impl HttpError {
+    /// The body has the shape in which model providers report errors, so their SDKs show `message`.
+    pub fn new(status: u16, message: &str) -> Self {
+        let code = StatusCode::from_u16(status).ok();
+        let reason = code
+            .and_then(|code| code.canonical_reason())
+            .unwrap_or("Error");
+        let body = json!({ "error": { "code": status, "message": message, "type": "pgchaos" } });
+        let body = body.to_string();
+        let response = format!(
+            "HTTP/1.1 {status} {reason}\r\nContent-Type: application/json\r\n\
+             Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
+            body.len()
+        );
+        Self {
+            response: response.into_bytes(),
+        }
+    }
+}
+
+impl Ending for HttpError {
+    fn end(&self, cut: &Cut) -> Vec<Forgery> {
+        match cut.numbers.state {
+            _ if cut.is_encrypted => Reset.end(cut),
+            TCP_ESTABLISHED => close_with(cut, &self.response),
+            TCP_CLOSE_WAIT => acknowledgment(cut).into_iter().collect(),
+            _ => vec![cut.reset_for_agent()],
+        }
+    }
+
+    /// Most clients read nothing until they have written the whole request.
+    fn drains(&self, cut: &Cut) -> bool {
+        !cut.is_encrypted
+    }
+}
+
+/// For more of the request; or for the probe that began the draining, to make TCP send the rest.
+fn acknowledgment(cut: &Cut) -> Option<Forgery> {
+    let received = match cut.packet.direction {
+        Directions::REQUEST if cut.packet.payload != 0 => cut.packet.end(),
+        Directions::REPLY if cut.packet.flags == 0 => cut.numbers.snd_nxt,
+        _ => return None,
+    };
+    Some(Forgery {
+        window: u16::MAX,
+        ..Forgery::bare(Side::Agent, ACK, cut.numbers.rcv_nxt, received)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_message_stays_one_string_of_the_body() {
+        let error = super::HttpError::new(429, "é\"\r\n\r\nHTTP/1.1 200 OK");
+        let response = String::from_utf8(error.response).unwrap();
+        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        assert!(head.starts_with("HTTP/1.1 429 Too Many Requests\r\n"));
+        assert!(head.contains(&format!("Content-Length: {}\r\n", body.len())));
+        let body: serde_json::Value = serde_json::from_str(body).unwrap();
+        assert_eq!(body["error"]["message"], "é\"\r\n\r\nHTTP/1.1 200 OK");
+    }
+}
