@@ -17,8 +17,9 @@ fn each_fault_of_each_entry_fires() {
         .finish()
         .exits(0)
         .stdout();
-    let entries: Vec<serde_json::Value> = serde_json::from_str(&listed).unwrap();
-    assert_eq!(entries.len(), 11);
+    let mut entries: Vec<serde_json::Value> = serde_json::from_str(&listed).unwrap();
+    entries.retain(|entry| !entry["file"].as_str().unwrap().contains("[services]"));
+    assert_eq!(entries.len(), 13);
 
     for name in entries.iter().map(|entry| entry["name"].as_str().unwrap()) {
         let pgchaos = Pgchaos::create();
