@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::flags::RunFlags;
+use super::flags::{OutputFlags, RunFlags};
 use super::print;
 use crate::experiment::{Draft, Plan};
 use crate::report::{printable, say, summary};
@@ -18,27 +18,21 @@ pub struct Arguments {
     /// An experiment file, or a name from `pgchaos list`
     #[arg(value_name = "FILE|NAME")]
     experiment: String,
-    /// Where the history and the reports go [default: pgchaos-out/NAME-RUN]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Stream the history on stdout, an object a line
-    #[arg(long)]
-    json: bool,
-    /// Show the plan and the agents that it would hit, and do nothing
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    output: OutputFlags,
     #[command(flatten)]
     flags: RunFlags,
 }
 
 pub async fn main(arguments: &Arguments) -> Result<u8> {
     let plan = Draft::load(&arguments.experiment)?.plan(&arguments.flags.overrides()?)?;
-    if arguments.dry_run {
-        return dry_run(&plan, arguments.json);
+    if arguments.output.dry_run {
+        return dry_run(&plan, arguments.output.json);
     }
     require_enabled()?;
     let run_id = new_run_id();
     let out = arguments
+        .output
         .out
         .clone()
         .unwrap_or_else(|| default_out(&plan.name, &run_id));
@@ -46,7 +40,7 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         mode: Mode::Experiment,
         run_id,
         out: Some(out.clone()),
-        json: arguments.json,
+        json: arguments.output.json,
     };
     let ended = execute(&plan, &options, &mut Signals::listen()?).await?;
     say(format!("\n{}", summary(&ended.report, &out)));

@@ -3,6 +3,7 @@
 //! Their values stay text here, and are read by the code that reads the file.
 
 mod inject;
+mod output;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ mod tests;
 use clap::Args;
 
 pub use inject::InjectFlags;
+pub use output::OutputFlags;
 pub use target::TargetFlags;
 
 use crate::experiment::{Allow, Overrides, Probes, Refusal};
