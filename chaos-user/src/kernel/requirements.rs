@@ -40,14 +40,30 @@ pub fn try_loading() -> Result<()> {
     Programs::load(&settings, false).map(drop)
 }
 
-pub(super) fn layouts() -> Result<Layouts> {
+/// Gives its path.
+pub fn require_btf() -> Result<&'static str> {
     if !Path::new(BTF).exists() {
         bail!(
             "this kernel has no BTF ({BTF}), which pgchaos needs to follow processes.\n\
              Boot one built with CONFIG_DEBUG_INFO_BTF=y, as the distributions' own kernels are."
         );
     }
+    Ok(BTF)
+}
+
+pub(super) fn layouts() -> Result<Layouts> {
+    require_btf()?;
     Layouts::read()
+}
+
+/// `None` unless this release of Linux is older than any that is supported.
+pub fn cure_for_age(release: &str) -> Option<String> {
+    let mut numbers = release
+        .split(['.', '-'])
+        .map(|number| number.parse().unwrap_or(0));
+    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    let (major, minor) = OLDEST_KERNEL;
+    (version < OLDEST_KERNEL).then(|| format!("Boot Linux {major}.{minor} or later."))
 }
 
 /// Puts the cause and the cure in place of the verifier's dump, which goes to the debug log.
@@ -65,21 +81,12 @@ pub(super) fn explain(error: anyhow::Error) -> anyhow::Error {
 }
 
 fn explanation(release: &str, errno: Option<i32>, first_line: &str) -> String {
-    let mut numbers = release
-        .split(['.', '-'])
-        .map(|number| number.parse().unwrap_or(0));
-    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
-    let (major, minor) = OLDEST_KERNEL;
-    match errno {
-        Some(libc::EPERM) => "the kernel does not let this process load eBPF programs.\n\
+    match (errno, cure_for_age(release)) {
+        (Some(libc::EPERM), _) => "the kernel does not let this process load eBPF programs.\n\
              Run pgchaos as root on the host itself. A container needs --privileged, and the \
              host's PID and cgroup namespaces."
             .into(),
-        _ if version < OLDEST_KERNEL => {
-            format!(
-                "Linux {release} is too old for pgchaos's programs.\nBoot Linux {major}.{minor} or later."
-            )
-        }
+        (_, Some(cure)) => format!("Linux {release} is too old for pgchaos's programs.\n{cure}"),
         _ => {
             let cause = first_line
                 .split(". Verifier output")

@@ -26,3 +26,4 @@ pub use invoker::Invoker;
 pub use launch::{environment, find_program};
 pub use lifecycle::Sandbox;
 pub use postgres::find_postgres;
+pub use run_folder::runs_path;

@@ -16,13 +16,20 @@ pub struct RunFolder {
     _lock: File,
 }
 
+/// Where every run's folder is.
+pub fn runs_path() -> PathBuf {
+    let runtime = std::env::var_os("PGCHAOS_RUNTIME_DIR").filter(|path| !path.is_empty());
+    runtime
+        .map_or("/run/pgchaos".into(), PathBuf::from)
+        .join("runs")
+}
+
 /// The folder that holds every run's, made if it is missing.
 pub fn runs_folder() -> Result<PathBuf> {
-    let runtime = std::env::var_os("PGCHAOS_RUNTIME_DIR").filter(|path| !path.is_empty());
-    let runtime = std::path::absolute(runtime.unwrap_or_else(|| "/run/pgchaos".into()))?;
-    let runs = runtime.join("runs");
+    let runs = std::path::absolute(runs_path())?;
+    let runtime = runs.parent().unwrap_or(&runs);
     let make = |path, mode| DirBuilder::new().recursive(true).mode(mode).create(path);
-    make(&runtime, 0o755).and_then(|()| make(&runs, 0o700)).with_context(|| {
+    make(runtime, 0o755).and_then(|()| make(&runs, 0o700)).with_context(|| {
         format!(
             "cannot make {}; run pgchaos with sudo, or name another folder in PGCHAOS_RUNTIME_DIR",
             runs.display()

@@ -4,16 +4,16 @@ use std::fs::{self, File};
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use socket2::{Domain, Protocol, Socket, Type};
 
 use super::Outcome;
 use super::Status::{Fail, Note, Untried};
-use crate::kernel::{kernel_release, try_loading};
+use crate::kernel::{cure_for_age, kernel_release, require_btf, try_loading};
 use crate::run::{command_to_retype, require_enabled, stop_file};
-use crate::sandbox::find_postgres;
+use crate::sandbox::{find_postgres, runs_path};
 use crate::target::{Hierarchy, Namespace, SocketTable};
 
 type Probe = fn() -> Outcome;
@@ -59,14 +59,14 @@ fn root() -> Outcome {
 
 /// Only a note when old: distributions backport, so loading the programs is what decides.
 fn kernel() -> Outcome {
-    let detail = format!("Linux {}", kernel_release());
-    match procfs::KernelVersion::current() {
-        Ok(version) if version < procfs::KernelVersion::new(6, 1, 0) => Outcome::lack(
+    let release = kernel_release();
+    match cure_for_age(&release) {
+        Some(cure) => Outcome::lack(
             Note,
-            detail + " is older than any that is tested",
-            "Boot Linux 6.1 or later.",
+            format!("Linux {release} is older than any that is tested"),
+            cure,
         ),
-        _ => Outcome::ok(detail),
+        None => Outcome::ok(format!("Linux {release}")),
     }
 }
 
@@ -78,15 +78,10 @@ fn cgroup_v2() -> Outcome {
 }
 
 fn btf() -> Outcome {
-    const BTF: &str = "/sys/kernel/btf/vmlinux";
-    if Path::new(BTF).exists() {
-        return Outcome::ok(BTF);
+    match require_btf() {
+        Ok(path) => Outcome::ok(path),
+        Err(error) => Outcome::failure(&error),
     }
-    Outcome::lack(
-        Fail,
-        format!("no {BTF}, without which processes cannot be followed"),
-        "Boot a kernel built with CONFIG_DEBUG_INFO_BTF=y.",
-    )
 }
 
 fn programs() -> Outcome {
@@ -214,10 +209,7 @@ fn stop() -> Outcome {
 
 /// A run and its guardian lock the run's folder for as long as either lives.
 fn leftovers() -> Outcome {
-    let runtime = std::env::var_os("PGCHAOS_RUNTIME_DIR").filter(|path| !path.is_empty());
-    let runs = runtime
-        .map_or("/run/pgchaos".into(), PathBuf::from)
-        .join("runs");
+    let runs = runs_path();
     let entries = fs::read_dir(&runs).into_iter().flatten().flatten();
     let dead: Vec<_> = entries
         .filter(|run| {
