@@ -6,8 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use chaos_ebpf::{Connection, DATABASE, Joined, Stage, Standing, TCP_SYN_SENT};
+use chaos_ebpf::{Connection, DATABASE, Joined, MAX_CONNECTIONS, Stage, Standing, TCP_SYN_SENT};
 
+use super::capacity::require_room;
 use super::forge::Route;
 use super::injector::Injector;
 use super::maps::Plain;
@@ -59,6 +60,7 @@ impl Injector {
             sockets.retain(|(_, socket)| self.service_of(socket).is_some());
         }
         let sockets = || found.iter().flat_map(|(_, sockets)| sockets);
+        require_room(sockets().count(), "connections", MAX_CONNECTIONS)?;
         roster.admit(&sockets().map(|&(pid, _)| pid).collect());
         self.publish(roster, own)?;
         self.cover_birthplaces(

@@ -5,10 +5,11 @@ use std::hash::Hash;
 
 use anyhow::{Context, Result};
 use aya::Ebpf;
-use aya::maps::{Array, HashMap, Map, MapData, MapError, RingBuf};
+use aya::maps::{Array, HashMap, IterableMap, Map, MapData, MapError, RingBuf};
 use chaos_ebpf::wire::{Session, State, Tables};
 use chaos_ebpf::{Connection, Endpoint, Rule, Standing, Switch, Tap, Totals};
 
+use super::capacity::require_room;
 use crate::faults::matchers::Matchers;
 
 /// Only its keys are used here. A session has two words of the hooks' own after it.
@@ -56,14 +57,8 @@ impl Maps {
             sessions: take(ebpf, "WIRE_SESSIONS")?,
             tables: take(ebpf, "WIRE_TABLES")?,
             states: take(ebpf, "WIRE_STATES")?,
-            processes: Mirror {
-                map: take(ebpf, "PROCESSES")?,
-                written: Table::new(),
-            },
-            cgroups: Mirror {
-                map: take(ebpf, "CGROUPS")?,
-                written: Table::new(),
-            },
+            processes: Mirror::take(ebpf, "PROCESSES", "processes")?,
+            cgroups: Mirror::take(ebpf, "CGROUPS", "cgroups")?,
             events: take(ebpf, "EVENTS")?,
             segments: take(ebpf, "SEGMENTS")?,
         })
@@ -106,10 +101,24 @@ pub fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> R
 pub struct Mirror<K> {
     map: HashMap<MapData, K, Plain<Standing>>,
     written: Table<K, Standing>,
+    what: &'static str,
+    room: u32,
 }
 
 impl<K: aya::Pod + Eq + Hash> Mirror<K> {
+    fn take(ebpf: &mut Ebpf, name: &str, what: &'static str) -> Result<Self> {
+        let map: HashMap<MapData, K, Plain<Standing>> = take(ebpf, name)?;
+        let room = map.map().info()?.max_entries();
+        Ok(Self {
+            map,
+            written: Table::new(),
+            what,
+            room,
+        })
+    }
+
     pub fn set_all(&mut self, wanted: Table<K, Standing>) -> Result<()> {
+        require_room(wanted.len(), self.what, self.room)?;
         for key in self.written.keys().filter(|key| !wanted.contains_key(key)) {
             self.map.remove(key)?;
         }
@@ -119,7 +128,7 @@ impl<K: aya::Pod + Eq + Hash> Mirror<K> {
         {
             self.map
                 .insert(key, Plain(standing), 0)
-                .context("the target has too many processes or cgroups")?;
+                .with_context(|| format!("cannot tell the kernel of the target's {}", self.what))?;
         }
         self.written = wanted;
         Ok(())

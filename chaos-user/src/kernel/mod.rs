@@ -2,6 +2,7 @@
 
 mod adopt;
 mod blindness;
+mod capacity;
 mod clock;
 mod cuts;
 mod events;
@@ -29,4 +30,6 @@ pub use clock::now;
 pub use injector::{Injector, LEASE};
 pub use leftover::{Ledger, Leftover, StrikeOff};
 pub use notice::{Activity, Hit, Notice};
-pub use requirements::{kernel_release, require_privileges, try_loading};
+pub use requirements::{
+    cure_for_age, kernel_release, require_btf, require_privileges, try_loading,
+};
