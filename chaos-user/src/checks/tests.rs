@@ -26,6 +26,7 @@ pub fn judged(tables: &[&str], events: Vec<(f64, Event)>) -> Judgement {
         kernel,
         seed: 1,
         plan: Box::new(plan),
+        injection: false,
     };
     let mut story = Story::begin(&record((0.0, started))).unwrap();
     story.take(record((0.0, Event::Armed { took_ms: 1.0 })));

@@ -32,6 +32,9 @@ pub enum Event {
         kernel: String,
         seed: u64,
         plan: Box<Plan>,
+        /// It was one fault on request, and no hypothesis was put to the test.
+        #[serde(default)]
+        injection: bool,
     },
     ServerStarted {
         pid: u32,

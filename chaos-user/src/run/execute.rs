@@ -40,7 +40,7 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
     let shares_terminal = options.json || options.mode == Mode::Injection && has_command;
     let mut log = Log::begin(
         plan,
-        &options.run_id,
+        options,
         Writer::new(history, options.json),
         shares_terminal,
     );

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
+use super::{Mode, Options};
 use crate::checks::Story;
 use crate::experiment::{Plan, scrub};
 use crate::history::{Event, FORMAT, Record, Writer};
@@ -20,16 +21,22 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn begin(plan: &Plan, run_id: &str, mut writer: Writer, shares_terminal: bool) -> Self {
+    pub fn begin(
+        plan: &Plan,
+        options: &Options,
+        mut writer: Writer,
+        shares_terminal: bool,
+    ) -> Self {
         let (began, stored) = ((now(), SystemTime::now()), plan.scrubbed());
         let mut progress = Progress::new(&stored, shares_terminal);
         let event = Event::Started {
             format: FORMAT,
-            run: run_id.into(),
+            run: options.run_id.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             kernel: kernel_release(),
             seed: plan.seed,
             plan: Box::new(stored),
+            injection: options.mode == Mode::Injection,
         };
         let first = stamp(event, began.1, Duration::ZERO);
         writer.push(&first);

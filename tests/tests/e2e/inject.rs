@@ -57,6 +57,11 @@ fn a_reset_lands_on_the_command_later_and_on_nobody_else() {
     let history = scene.pgchaos.history();
     assert!(history.iter().any(|event| event["event"] == "hit"));
     bystander.assert_works();
+    let page = scene.pgchaos.read("out/report.html");
+    assert!(page.contains(">Injected<"));
+    assert!(!page.contains("href=\"#checks") && !page.contains("href=\"#finding"));
+    scene.pgchaos.call("report out").finish();
+    assert_eq!(scene.pgchaos.read("out/report.html"), page);
 }
 
 #[test]

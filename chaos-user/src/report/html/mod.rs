@@ -18,13 +18,16 @@ use super::text::{legible, shortened, span};
 use super::timeline::Timeline;
 use crate::history::{clock, counted};
 
-/// The ending `.html` is what makes minijinja escape every value.
-const TEMPLATES: [(&str, &str); 6] = [
+/// What every page has. The ending `.html` is what makes minijinja escape every value.
+const FRAME: [(&str, &str); 2] = [
+    ("head.html", include_str!("templates/head.html")),
+    ("page.css", include_str!("templates/page.css")),
+];
+const TEMPLATES: [(&str, &str); 5] = [
     ("page.html", include_str!("templates/page.html")),
     ("findings.html", include_str!("templates/findings.html")),
     ("timeline.html", include_str!("templates/timeline.html")),
     ("agents.html", include_str!("templates/agents.html")),
-    ("page.css", include_str!("templates/page.css")),
     ("timeline.css", include_str!("templates/timeline.css")),
 ];
 
@@ -38,16 +41,22 @@ struct Remarks<'a> {
     left_out: usize,
 }
 
-pub fn render(report: &Report, timeline: &Timeline) -> Result<String> {
+/// These templates, beside `head.html`, which each page includes.
+pub fn page_templates(own: &[(&'static str, &'static str)]) -> Result<Environment<'static>> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.add_filter("clock", clock);
-    environment.add_filter("span", span);
     environment.add_filter("counted", counted);
-    environment.add_filter("brief", |text: &str| shortened(text, LONGEST_TEXT));
-    for (name, source) in TEMPLATES {
+    for (name, source) in FRAME.iter().chain(own) {
         environment.add_template(name, source)?;
     }
+    Ok(environment)
+}
+
+pub fn render(report: &Report, timeline: &Timeline) -> Result<String> {
+    let mut environment = page_templates(&TEMPLATES)?;
+    environment.add_filter("clock", clock);
+    environment.add_filter("span", span);
+    environment.add_filter("brief", |text: &str| shortened(text, LONGEST_TEXT));
 
     let shown = lanes::choose(report, timeline);
     let plan = timeline.plan.describe();
@@ -57,6 +66,7 @@ pub fn render(report: &Report, timeline: &Timeline) -> Result<String> {
         .collect();
     let values = context! {
         version => env!("CARGO_PKG_VERSION"),
+        is_injection => timeline.is_injection,
         verdict => Serde(report.verdict),
         name => report.name.as_str(),
         hypothesis => Serde(&report.hypothesis),

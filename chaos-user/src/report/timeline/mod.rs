@@ -23,6 +23,7 @@ const LONGEST_TEXT: usize = 200;
 /// Series count seconds from `origin`; every other time is on the run's clock.
 pub struct Timeline {
     pub plan: Plan,
+    pub is_injection: bool,
     /// When there was first something to draw. Starting a server comes before that.
     pub origin: Option<f64>,
     pub now: f64,
@@ -60,11 +61,15 @@ pub struct Hit {
 impl Timeline {
     /// `None` unless this is a history's first record.
     pub fn begin(record: &Record) -> Option<Self> {
-        let Event::Started { plan, .. } = &record.event else {
+        let Event::Started {
+            plan, injection, ..
+        } = &record.event
+        else {
             return None;
         };
         Some(Self {
             plan: Plan::clone(plan),
+            is_injection: *injection,
             origin: None,
             now: record.at,
             armed: None,
