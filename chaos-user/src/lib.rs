@@ -2,6 +2,9 @@
 //!
 //! Each module is a stage, and imports only the stages above it in this list.
 
+#[cfg(test)]
+mod fuzzing;
+
 mod experiment;
 
 mod history;

@@ -1,11 +1,13 @@
 //! What must hold for any bytes at all. The fuzz target includes this file too.
 
 use chaos_ebpf::wire::{Flags, Matcher, Pattern, When, normal_forms};
+use chaos_ebpf::{RecordStart, encrypts, record_length, starts_record};
 
 use crate::connection::{Connection, every_moment, rule};
 
-/// Reads `input` as a conversation, and again as SQL.
+/// Reads `input` as a conversation, as a TLS record, and as SQL.
 pub fn check(input: &[u8]) {
+    input.first_chunk().into_iter().for_each(check_record);
     check_conversation(input);
     check_sql(&String::from_utf8_lossy(input).replace('\0', " "));
 }
@@ -65,6 +67,15 @@ fn check_conversation(mut input: &[u8]) {
             );
         }
     }
+}
+
+/// No Postgres message is taken for a record, and no record for the ciphertext of more than it holds.
+fn check_record(start: &RecordStart) {
+    if starts_record([start[0], start[1], start[2]]) {
+        assert!(start[0] != 0 && !start[0].is_ascii_graphic());
+    }
+    let length = record_length(start);
+    assert!((length..length + 32).all(|plaintext| !encrypts(start, plaintext)));
 }
 
 /// A normal form is its own normal form, and as a rule it matches the SQL that it came from.

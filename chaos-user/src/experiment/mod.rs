@@ -8,6 +8,8 @@ mod describe;
 mod draft;
 mod dsn;
 mod fault;
+#[cfg(test)]
+mod fuzz;
 mod input;
 mod judging;
 mod overrides;
@@ -15,6 +17,7 @@ mod plan;
 mod preset;
 mod read;
 mod refusal;
+pub mod schema;
 mod scrub;
 mod service;
 #[cfg(test)]

@@ -14,7 +14,9 @@ pub fn mask_literals(sql: &str) -> String {
             }
             '"' => (quoted(rest, '"', false), None),
             '$' => dollar_quoted(rest).map_or((word(rest), None), |length| (length, Some(MASK))),
-            '-' if rest.starts_with("--") => (rest.find('\n').unwrap_or(rest.len()), Some(' ')),
+            '-' if rest.starts_with("--") => {
+                (rest.find(['\n', '\r']).unwrap_or(rest.len()), Some(' '))
+            }
             '/' if rest.starts_with("/*") => (comment(rest), Some(' ')),
             '.' if starts_number(&rest[1..]) => (number(rest), Some(MASK)),
             '0'..='9' => (number(rest), Some(MASK)),

@@ -3,6 +3,8 @@
 mod abort;
 mod backends;
 mod database;
+#[cfg(test)]
+mod fuzz;
 mod literals;
 mod observer;
 mod output;

@@ -2,6 +2,8 @@
 
 mod evidence;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod html;
 mod json;
 mod junit;
@@ -12,6 +14,7 @@ mod text;
 mod timeline;
 
 pub use files::{FILE_NAMES, Rebuilt, write_all};
+pub use html::page_templates;
 pub use json::Report;
 pub use progress::Progress;
 pub use summary::{injection_summary, summary};

@@ -206,7 +206,7 @@ impl Dsn {
         let ports = self.get("port").and(self.ports());
         let addresses = hosts.split(',').enumerate().map(|(index, host)| {
             let host = match host.contains(':') {
-                true => format!("[{}]", host.replace('%', "%25")),
+                true => format!("[{}]", escape(host).replace("%3A", ":")),
                 false => escape(host),
             };
             match &ports {

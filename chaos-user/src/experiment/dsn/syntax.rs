@@ -8,6 +8,7 @@ const EXAMPLES: &str = "write postgresql://user@host:5432/dbname or \"host=… u
 
 pub(super) fn parse(text: &str) -> Result<Dsn, String> {
     match text.split_once("://") {
+        _ if text.contains('\0') => Err("a connection string cannot hold a NUL character".into()),
         Some((scheme, rest)) if !scheme.contains('=') => url(&scheme.to_ascii_lowercase(), rest),
         _ if text.starts_with('$') => Err("variables are not expanded in a connection string; \
              pass --dsn \"$DATABASE_URL\" on the command line"
@@ -23,6 +24,12 @@ fn url(scheme: &str, rest: &str) -> Result<Dsn, String> {
     let (scheme, driver) = scheme.split_once('+').unwrap_or((scheme, ""));
     if !matches!(scheme, "postgresql" | "postgres") {
         return Err("a connection URL starts with postgresql:// or postgres://".into());
+    }
+    if !driver
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "_-.+".contains(c))
+    {
+        return Err("what follows the URL's postgresql+ is not a driver's name".into());
     }
     let mut dsn = Dsn::from_pairs([]);
     dsn.driver = (!driver.is_empty()).then(|| driver.to_owned());

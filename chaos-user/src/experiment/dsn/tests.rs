@@ -90,6 +90,7 @@ fn mistakes_are_named_without_the_password() {
         ("host=db password=a hunter2", "no ="),
         ("Host=db;Password=hunter2", "semicolons"),
         ("${DATABASE_URL}", "--dsn"),
+        ("postgres+\t://app:hunter2@db", "driver"),
         ("", "empty"),
     ] {
         let message = Dsn::parse_with(text, |_| None).unwrap_err().0;

@@ -78,15 +78,17 @@ const SYNONYMS: [(&str, &str); 13] = [
     ("pattern patterns", "regex"),
 ];
 
+pub fn tables() -> impl Iterator<Item = &'static str> {
+    TABLES.iter().map(|&(name, _)| name)
+}
+
 pub fn of(table: &str) -> impl Iterator<Item = &'static str> + Clone {
     let found = TABLES.iter().find(|(name, _)| *name == table);
     found.map_or("", |(_, keys)| keys).split_whitespace()
 }
 
 pub fn is_key(word: &str) -> bool {
-    TABLES
-        .iter()
-        .any(|(table, _)| of(table).any(|key| key == word))
+    tables().flat_map(of).any(|key| key == word)
 }
 
 pub fn has_flag(key: &str) -> bool {

@@ -89,6 +89,8 @@ fn explain(line: &str, message: &str) -> Problem {
         problem.help("write `key = value`, not `key: value`")
     } else if line.starts_with("//") || line.starts_with(';') {
         problem.help("a comment starts with #")
+    } else if value == Some("") {
+        Problem::new("this key has no value").help("give it one, or remove the line")
     } else if message.contains("escape") {
         problem.help("write \\\\ for a backslash, or put the text in 'single quotes'")
     } else if value.is_some_and(|value| !value.starts_with(['"', '\'', '[', '{'])) {

@@ -41,6 +41,8 @@ fn what_is_not_toml_is_named() {
         ("x", b"a = 1\nname = \"\xe9\"", "line 2"),
         ("x", &huge, "1 MiB"),
         ("x", "name = “x”".as_bytes(), "curly quotes"),
+        ("x", "name\u{a0}= 'x'".as_bytes(), "non-breaking"),
+        ("x", b"name =\nduration = '1s'", "no value"),
         ("x", b"duration = 30s", "in quotes"),
         ("x", b"a = ['b'\n[[fault]]\n", "closing ]"),
         ("x", b"```toml\nname = 'x'\n```", "Markdown"),

@@ -13,6 +13,9 @@ use regex_lite::Regex;
 const MASK: &str = "***";
 /// A shorter secret is masked only as a whole word, or it would riddle the text.
 const SHORTEST_MASKED_ANYWHERE: usize = 5;
+/// Matches overlap by up to this much: in `--password --password x`, what is taken for the first
+/// password leads in the second.
+const LONGEST_LEAD_IN: usize = 64;
 
 /// In each pattern, whichever group takes part in the match is the password.
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -69,9 +72,13 @@ fn by_pattern(text: &str) -> Vec<Range<usize>> {
     if !text.contains("://") && !windows.any(|window| window.eq_ignore_ascii_case(b"passw")) {
         return Vec::new();
     }
-    let matches = PATTERNS
-        .iter()
-        .flat_map(|pattern| pattern.captures_iter(text));
+    let matches = PATTERNS.iter().flat_map(|pattern| {
+        std::iter::successors(pattern.captures(text), |last| {
+            let last = last.get(0)?.range();
+            let from = (last.start + 1).max(last.end.saturating_sub(LONGEST_LEAD_IN));
+            pattern.captures_at(text, text.ceil_char_boundary(from))
+        })
+    });
     matches
         .filter_map(|groups| groups.iter().skip(1).flatten().next())
         .filter(|password| !password.is_empty())

@@ -25,6 +25,10 @@ fn passwords_are_masked_wherever_they_are_written() {
         ("env PGPASSWORD=hunter2 psql", "env PGPASSWORD=*** psql"),
         (r#"PGPASSWORD="hun ter" psql"#, r#"PGPASSWORD="***" psql"#),
         ("worker --password hunter2 -v", "worker --password *** -v"),
+        (
+            "w --no-password --password hunter2",
+            "w --no-password *** ***",
+        ),
         ("worker --db-password=hunter2", "worker --db-password=***"),
         (
             r#"["w", "--password", "hunter2"]"#,

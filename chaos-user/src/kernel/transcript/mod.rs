@@ -3,6 +3,8 @@
 //! Only normal forms are kept. Parameters, rows and the messages of a login are skipped unread.
 
 mod conversation;
+#[cfg(test)]
+mod fuzz;
 mod stream;
 mod tally;
 #[cfg(test)]

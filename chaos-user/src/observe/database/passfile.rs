@@ -61,4 +61,25 @@ mod tests {
         assert_eq!(find("other", "ann").as_deref(), Some("anywhere"));
         assert_eq!(find("db", "bob"), None);
     }
+
+    #[test]
+    fn fuzz() {
+        let target = crate::fuzzing::Target {
+            name: "password files",
+            samples: &["#a\r\ndb:5432:*:ann:a\\:b\\\\\n*:*:*:*:c"],
+            words: r"\: \\ *: db ann",
+            rounds: 5000,
+        };
+        target.text(|text| {
+            // Any one line of text can be a name and a password, once it is escaped.
+            let value = text.replace(['\n', '\r'], "");
+            let escaped = value
+                .replace('\\', r"\\")
+                .replace(':', r"\:")
+                .replace('*', r"\*");
+            let file = format!("db:1:{escaped}:ann:{escaped}\n{text}");
+            assert_eq!(look_up(&file, ["db", "1", &value, "ann"]), Some(value));
+            look_up(text, ["db", "5432", "app", "ann"]).map(|password| password.len().min(8))
+        });
+    }
 }

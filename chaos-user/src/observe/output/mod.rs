@@ -1,6 +1,8 @@
 //! Listens to what the agents print or log, for their own events and for forbidden lines.
 
 mod follow;
+#[cfg(test)]
+mod fuzz;
 mod parse;
 
 use std::sync::Arc;
