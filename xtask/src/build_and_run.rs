@@ -9,7 +9,16 @@ use crate::process::{forget_own_package, replace_with};
 use crate::setup::{self, needs};
 use crate::{product, root};
 
-const UNPRIVILEGED_COMMANDS: &[&str] = &["check", "help", "init", "list", "report"];
+const UNPRIVILEGED_COMMANDS: &[&str] = &[
+    "check",
+    "completions",
+    "help",
+    "init",
+    "list",
+    "man",
+    "report",
+    "schema",
+];
 const COMMANDS_THAT_START_POSTGRES: &[&str] = &["demo", "explore", "run"];
 const INFORMATIONAL_FLAGS: &[&str] = &["-h", "--help", "-V", "--version"];
 

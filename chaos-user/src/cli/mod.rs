@@ -9,6 +9,7 @@ mod init;
 mod inject;
 mod list;
 mod logging;
+mod manual;
 mod ps;
 mod report;
 mod run;
@@ -59,6 +60,12 @@ enum Command {
     Ps(ps::Arguments),
     /// Show what this host supports, and how to mend what it lacks
     Doctor(doctor::Arguments),
+    /// Print a shell's completions
+    Completions(manual::completions::Arguments),
+    /// Print a man page, or write them all
+    Man(manual::man::Arguments),
+    /// Print the JSON Schema of experiment files
+    Schema,
     #[command(hide = true)]
     Guardian { arguments: Vec<OsString> },
     #[command(hide = true)]
@@ -87,6 +94,11 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::main(&arguments).map(ExitCode::from),
         Command::List(arguments) => list::main(&arguments).map(ExitCode::from),
         Command::Doctor(arguments) => doctor::main(&arguments).map(ExitCode::from),
+        Command::Completions(arguments) => {
+            manual::completions::main(&arguments).map(ExitCode::from)
+        }
+        Command::Man(arguments) => manual::man::main(&arguments).map(ExitCode::from),
+        Command::Schema => manual::print_schema().map(ExitCode::from),
         Command::Init(arguments) => block_on(init::main(&arguments)),
         Command::Ps(arguments) => block_on(ps::main(&arguments)),
         Command::Demo(arguments) => block_on(demo::main(&arguments)),

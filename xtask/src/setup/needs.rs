@@ -60,6 +60,26 @@ pub const TEST: &[Need] = &[
         source: everywhere(&["chromium"]),
     },
     Need {
+        what: "groff",
+        why: "to test the man pages",
+        probe: Probe::Program("preconv"),
+        source: Source::System {
+            apt: &["groff-base"],
+            dnf: &["groff-base"],
+            pacman: &["groff"],
+        },
+    },
+    Need {
+        what: "zsh and fish",
+        why: "to test the completions",
+        probe: Probe::Custom(|| {
+            locate::program("zsh")
+                .and(locate::program("fish"))
+                .is_some()
+        }),
+        source: everywhere(&["zsh", "fish"]),
+    },
+    Need {
         what: "sudo",
         why: "to test that started commands run as the invoking user",
         probe: Probe::Program("sudo"),
