@@ -27,6 +27,8 @@ mod run;
 
 mod explore;
 
+mod daemon;
+
 mod cli;
 
 pub use cli::main;

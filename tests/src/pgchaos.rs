@@ -58,6 +58,7 @@ impl Pgchaos {
         command.env("PGCHAOS_ENABLED", "true");
         command.env("PGCHAOS_RUNTIME_DIR", self.path("runtime"));
         command.env("PGCHAOS_STOP_FILE", self.path("stop"));
+        command.env("PGCHAOS_SOCKET", self.path("socket"));
         // The tests behave alike whether or not sudo started them.
         for name in ["SUDO_UID", "SUDO_GID", "SUDO_USER", "SUDO_COMMAND"] {
             command.env_remove(name);

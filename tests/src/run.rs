@@ -47,6 +47,14 @@ impl Run {
         self.process.pid()
     }
 
+    pub(crate) fn has_ended(&mut self) -> bool {
+        self.process.has_ended()
+    }
+
+    pub(crate) fn stderr(&self) -> String {
+        self.transcript.stderr()
+    }
+
     /// The first event of this name, whether it has come already or not.
     #[track_caller]
     pub fn wait_for(&mut self, name: &str) -> Value {

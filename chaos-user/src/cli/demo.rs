@@ -74,6 +74,7 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
             run_id: new_run_id(),
             out: Some(out.clone()),
             json: arguments.json,
+            notes: Vec::new(),
         };
         let ended = execute(&plan(style, seed)?, &options, &mut signals).await?;
         say(format!("\n{}\n", summary(&ended.report, &out)));

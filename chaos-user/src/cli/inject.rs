@@ -31,6 +31,7 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         run_id: new_run_id(),
         out: arguments.output.out.clone(),
         json: arguments.output.json,
+        notes: Vec::new(),
     };
     let ended = execute(&plan, &options, &mut Signals::listen()?).await?;
     let summary = injection_summary(&ended.report);

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod daemon;
 mod demo;
 mod doctor;
 mod explore;
@@ -48,6 +49,12 @@ enum Command {
     Run(Box<run::Arguments>),
     /// Try each fault at each moment of each statement, and map what breaks
     Explore(Box<explore::Arguments>),
+    /// Serve injections and experiments to tests and pipelines
+    Daemon(Box<daemon::Arguments>),
+    /// Show the daemon's active faults
+    Status(daemon::status::Arguments),
+    /// Roll back all that the daemon has active
+    Reset(daemon::reset::Arguments),
     /// Judge a stored run again, and rewrite its reports
     Report(report::Arguments),
     /// Write a starter file, for the queue that a database holds
@@ -70,6 +77,8 @@ enum Command {
     Guardian { arguments: Vec<OsString> },
     #[command(hide = true)]
     ExploreTrial,
+    #[command(hide = true)]
+    DaemonWorker,
     #[command(hide = true)]
     BuiltinAgent { style: swarm::Style },
 }
@@ -105,6 +114,10 @@ pub fn main() -> ExitCode {
         Command::Inject(arguments) => block_on(inject::main(&arguments)),
         Command::Explore(arguments) => block_on(explore::main(&arguments)),
         Command::ExploreTrial => block_on(crate::explore::trial_main()),
+        Command::Daemon(arguments) => block_on(daemon::main(&arguments)),
+        Command::DaemonWorker => block_on(crate::daemon::worker_main()),
+        Command::Status(arguments) => block_on(daemon::status::main(&arguments)),
+        Command::Reset(arguments) => block_on(daemon::reset::main(&arguments)),
         Command::Run(arguments) => block_on(run::main(&arguments)),
     });
     match outcome {

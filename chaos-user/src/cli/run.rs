@@ -41,6 +41,7 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         run_id,
         out: Some(out.clone()),
         json: arguments.output.json,
+        notes: Vec::new(),
     };
     let ended = execute(&plan, &options, &mut Signals::listen()?).await?;
     say(format!("\n{}", summary(&ended.report, &out)));

@@ -24,9 +24,9 @@ impl Draft {
         let path = Path::new(file_or_name);
         // A folder does not hide an entry: it may well hold that entry's last run.
         if (!path.exists() || path.is_dir())
-            && let Some((name, text)) = catalogue::find(file_or_name)
+            && let Some(entry) = Self::built_in(file_or_name)
         {
-            return Self::parse(text, name, current_folder());
+            return entry;
         }
         if !path.try_exists().unwrap_or(true) {
             return Err(not_found(file_or_name));
@@ -39,6 +39,11 @@ impl Draft {
             _ => None,
         };
         Self::parse(&text, file_or_name, folder.unwrap_or_else(current_folder))
+    }
+
+    /// An entry of the catalogue, whatever files there are.
+    pub fn built_in(name: &str) -> Option<Result<Self, Refusal>> {
+        catalogue::find(name).map(|(name, text)| Self::parse(text, name, current_folder()))
     }
 
     /// `label` names the text in messages, and its paths are relative to `folder`.
@@ -64,8 +69,19 @@ impl Draft {
 
     /// The plan, with flags taking the place of the file's keys. Warnings are logged.
     pub fn plan(&self, overrides: &Overrides) -> Result<Plan, Refusal> {
+        self.plan_and_warnings(overrides).map(log_warnings)
+    }
+
+    pub fn plan_and_warnings(&self, overrides: &Overrides) -> Result<(Plan, Vec<String>), Refusal> {
         self.plan_with(overrides, &environment_variable)
-            .map(log_warnings)
+    }
+
+    pub fn has(&self, table: &str, key: &str) -> bool {
+        self.root.get(table).is_some_and(|it| it.get(key).is_some())
+    }
+
+    pub fn hypothesis(&self) -> Option<String> {
+        super::values::text(self.root.get("hypothesis")?).ok()
     }
 
     /// Finds all that [`Self::plan`] would, but lets the target be missing. Gives the warnings.
@@ -100,6 +116,7 @@ impl Draft {
             allow: overrides.allow,
             probes: overrides.probes,
             may_lack_target,
+            is_request: overrides.is_request,
             variable,
         };
         let plan = read::experiment(&overrides.laid_over(self.root.clone()), &context, &notes);

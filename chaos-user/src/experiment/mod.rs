@@ -8,6 +8,7 @@ mod describe;
 mod draft;
 mod dsn;
 mod fault;
+mod fields;
 #[cfg(test)]
 mod fuzz;
 mod input;

@@ -9,8 +9,10 @@ use super::{Allow, Plan, Probes, Refusal};
 pub struct Overrides {
     pub allow: Allow,
     pub probes: Probes,
+    /// They came to the daemon, so messages speak of fields and not of flags.
+    pub(super) is_request: bool,
     /// Each with the name of its table.
-    entries: Vec<(&'static str, Entry)>,
+    pub(super) entries: Vec<(&'static str, Entry)>,
 }
 
 impl Overrides {
@@ -38,7 +40,11 @@ impl Overrides {
 
     /// The plan of `pgchaos inject`, whose one fault is set here as `fault.kind` and so on.
     pub fn injection(&self) -> Result<Plan, Refusal> {
-        self.injection_with(&environment_variable).map(log_warnings)
+        self.injection_and_warnings().map(log_warnings)
+    }
+
+    pub fn injection_and_warnings(&self) -> Result<(Plan, Vec<String>), Refusal> {
+        self.injection_with(&environment_variable)
     }
 
     pub(super) fn injection_with(
@@ -50,11 +56,16 @@ impl Overrides {
             allow: self.allow,
             probes: self.probes,
             may_lack_target: false,
+            is_request: self.is_request,
             variable,
         };
         let notes = Notes::default();
         let plan = read::injection(&self.laid_over(Node::table(Vec::new())), &context, &notes);
-        finish(plan, notes, &Source::default())
+        let mut source = Source::default();
+        if self.is_request {
+            source.label = "the request".into();
+        }
+        finish(plan, notes, &source)
     }
 
     pub(super) fn laid_over(&self, mut root: Node) -> Node {

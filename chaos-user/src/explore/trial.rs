@@ -169,6 +169,7 @@ pub async fn trial_main() -> Result<u8> {
         run_id: new_run_id(),
         out: Some(order.out),
         json: false,
+        notes: Vec::new(),
     };
     Ok(execute(&plan, &options, &mut signals).await?.exit)
 }

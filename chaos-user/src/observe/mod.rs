@@ -16,6 +16,7 @@ mod writes;
 
 pub use abort::AbortWindow;
 pub use database::Database;
+pub use database::tls::provider as tls_provider;
 pub use literals::mask_literals;
 pub use observer::Observer;
 pub use output::{Ear, Listener};

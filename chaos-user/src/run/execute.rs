@@ -44,7 +44,7 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
         Writer::new(history, options.json),
         shares_terminal,
     );
-    sandbox.swept().iter().for_each(|swept| log.note(swept));
+    (options.notes.iter().chain(sandbox.swept())).for_each(|note| log.note(note));
 
     let outcome = conduct(
         plan,

@@ -45,6 +45,8 @@ pub struct Options {
     pub out: Option<PathBuf>,
     /// Streams the history on standard output.
     pub json: bool,
+    /// What the history begins with, such as warnings that nobody has seen yet.
+    pub notes: Vec<String>,
 }
 
 pub struct Ended {

@@ -5,8 +5,12 @@ use std::task::Poll;
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use tokio::signal::unix::{self, SignalKind};
+use tokio::sync::mpsc::UnboundedReceiver;
 
-pub struct Signals(Vec<(Signal, unix::Signal)>);
+pub struct Signals {
+    streams: Vec<(Signal, unix::Signal)>,
+    others: Option<UnboundedReceiver<&'static str>>,
+}
 
 impl Signals {
     pub fn listen() -> Result<Self> {
@@ -18,14 +22,28 @@ impl Signals {
             .chain(hangup);
         let streams =
             wanted.map(|signal| Ok((signal, unix::signal(SignalKind::from_raw(signal as i32))?)));
-        Ok(Self(streams.collect::<Result<_>>()?))
+        Ok(Self {
+            streams: streams.collect::<Result<_>>()?,
+            others: None,
+        })
     }
 
-    pub async fn next(&mut self) -> Signal {
+    /// Further reasons to stop, each worded to stand where a signal's name would.
+    pub fn and(mut self, others: UnboundedReceiver<&'static str>) -> Self {
+        self.others = Some(others);
+        self
+    }
+
+    pub async fn next(&mut self) -> &'static str {
         std::future::poll_fn(|context| {
-            let mut streams = self.0.iter_mut();
+            if let Some(others) = &mut self.others
+                && let Poll::Ready(Some(reason)) = others.poll_recv(context)
+            {
+                return Poll::Ready(reason);
+            }
+            let mut streams = self.streams.iter_mut();
             let arrived = streams.find_map(|(signal, stream)| {
-                stream.poll_recv(context).is_ready().then_some(*signal)
+                (stream.poll_recv(context).is_ready()).then_some(signal.as_str())
             });
             arrived.map_or(Poll::Pending, Poll::Ready)
         })

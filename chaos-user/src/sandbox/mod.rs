@@ -27,3 +27,4 @@ pub use launch::{environment, find_program};
 pub use lifecycle::Sandbox;
 pub use postgres::find_postgres;
 pub use run_folder::runs_path;
+pub use sweep::sweep_up;

@@ -6,7 +6,12 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::journal::Journal;
-use super::run_folder::RunFolder;
+use super::run_folder::{RunFolder, runs_folder};
+
+/// For a start that opens no sandbox of its own.
+pub fn sweep_up() -> Result<Vec<String>> {
+    Ok(sweep(&runs_folder()?))
+}
 
 /// A sentence for each dead run. Trouble with one is told, and never stops the new run.
 pub fn sweep(runs: &Path) -> Vec<String> {

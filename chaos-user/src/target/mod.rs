@@ -25,4 +25,4 @@ pub use process::Process;
 pub use roster::{AgentId, Change, Roster};
 pub use servers::{Servers, is_idle_outside_transaction};
 pub use sockets::{OpenSocket, SocketTable, sockets_of};
-pub use unit::unit_of;
+pub use unit::{is_unit, unit_of};

@@ -28,6 +28,6 @@ pub fn unit_of(cgroup: &Cgroup) -> Option<String> {
         .map(str::to_owned)
 }
 
-fn is_unit(name: &str) -> bool {
+pub fn is_unit(name: &str) -> bool {
     SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }

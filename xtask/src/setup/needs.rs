@@ -50,6 +50,12 @@ pub const TEST: &[Need] = &[
     },
     OPENSSL,
     Need {
+        what: "curl",
+        why: "to call the daemon as another user",
+        probe: Probe::Program("curl"),
+        source: everywhere(&["curl"]),
+    },
+    Need {
         what: "Chromium",
         why: "to test report.html in a browser",
         probe: Probe::Custom(|| {

@@ -118,7 +118,7 @@ impl CommonFlags {
 }
 
 #[derive(Args, Clone, Debug, Default)]
-struct AllowFlags {
+pub struct AllowFlags {
     /// Let the target be the root cgroup, which holds every process
     #[arg(long, help_heading = "Safety")]
     allow_root_cgroup: bool,
@@ -136,6 +136,18 @@ struct AllowFlags {
     allow_long_duration: bool,
 }
 
+impl AllowFlags {
+    pub fn allow(&self) -> Allow {
+        Allow {
+            root_cgroup: self.allow_root_cgroup,
+            pid_1: self.allow_pid_1,
+            pgchaos: self.allow_self,
+            ssh_port: self.allow_ssh_port,
+            long_duration: self.allow_long_duration,
+        }
+    }
+}
+
 fn overrides(
     common: &CommonFlags,
     target: &TargetFlags,
@@ -143,13 +155,7 @@ fn overrides(
 ) -> Result<Overrides, Refusal> {
     let mut overrides = Overrides::default();
     overrides.probes = common.probes;
-    overrides.allow = Allow {
-        root_cgroup: allow.allow_root_cgroup,
-        pid_1: allow.allow_pid_1,
-        pgchaos: allow.allow_self,
-        ssh_port: allow.allow_ssh_port,
-        long_duration: allow.allow_long_duration,
-    };
+    overrides.allow = allow.allow();
     let flags = [
         ("postgres.dsn", &common.dsn),
         ("postgres.port", &common.port),

@@ -106,7 +106,7 @@ impl Source {
                 let (line, column) = self.line_and_column(span.start);
                 format!("{}:{line}:{column}: ", self.label)
             }
-            Place::Flag(flag) => format!("{flag}: "),
+            Place::Flag(name) | Place::Field(name) => format!("{name}: "),
             Place::Whole if self.label.is_empty() => String::new(),
             Place::Whole => format!("{}: ", self.label),
         };

@@ -8,6 +8,8 @@ pub enum Place {
     File(Range<usize>),
     /// The flag as typed, such as `--min-rows`.
     Flag(String),
+    /// The name of a field in a request to the daemon.
+    Field(String),
     /// The input as a whole, for what is missing from it.
     Whole,
 }

@@ -40,6 +40,7 @@ pub struct Context<'a> {
     pub probes: super::Probes,
     /// For `check`, since flags may yet give one.
     pub may_lack_target: bool,
+    pub is_request: bool,
     /// Looks up an environment variable.
     pub variable: &'a dyn Fn(&str) -> Option<String>,
 }

@@ -13,6 +13,7 @@ const MOST_STARTED_AGENTS: u32 = 1000;
 const HIGHEST_PID: u32 = 1 << 22;
 const TARGET_FLAGS: &str = "add --cgroup PATH, --pid PID, --process NAME, --unit NAME or \
     --container NAME, or end the command line with -- COMMAND";
+const TARGET_FIELD: &str = r#"add `target`, such as {"pid": 4242} or {"cgroup": "/workers"}"#;
 
 pub fn read(section: &Section, context: &Context) -> Option<Target> {
     let share = section.get("share", values::share);
@@ -27,7 +28,12 @@ pub fn read(section: &Section, context: &Context) -> Option<Target> {
             let problem = Problem::new("the file names no target");
             section.warn("", problem.help(format!("to run it, {TARGET_FLAGS}")));
         } else if section.is_sound() {
-            section.error_here(Problem::new("no target is given").help(TARGET_FLAGS));
+            let help = if context.is_request {
+                TARGET_FIELD
+            } else {
+                TARGET_FLAGS
+            };
+            section.error_here(Problem::new("no target is given").help(help));
         }
         return None;
     };

@@ -1,0 +1,81 @@
+use super::*;
+
+fn admits(rule: &str, scope: Scope, name: &str) -> bool {
+    let caller = Caller::over_tcp([127, 0, 0, 1].into());
+    let rules = [rule.parse().unwrap()];
+    AllowList::of(&caller, &rules)
+        .check_name(scope, name)
+        .is_ok()
+}
+
+#[test]
+fn a_cgroup_rule_admits_what_is_below_it_and_nothing_beside_it() {
+    let mount = Hierarchy::find().unwrap().mount().display().to_string();
+    for name in [
+        "/jobs",
+        "jobs",
+        "/jobs/",
+        "/jobs/a/b",
+        &format!("{mount}/jobs/a"),
+    ] {
+        assert!(admits("cgroup:/jobs", Scope::Cgroup, name), "{name}");
+    }
+    for name in [
+        "/",
+        "/jobs2",
+        "/other/jobs",
+        "/jobs/../other",
+        "/jobs/.*",
+        "/job?",
+        "/*",
+    ] {
+        assert!(!admits("cgroup:/jobs", Scope::Cgroup, name), "{name}");
+    }
+}
+
+#[test]
+fn a_star_in_a_cgroup_rule_spans_one_level() {
+    assert!(admits("cgroup:/jobs/*/ci", Scope::Cgroup, "/jobs/a/ci/x"));
+    assert!(!admits("cgroup:/jobs/*/ci", Scope::Cgroup, "/jobs/a/b/ci"));
+    assert!(!admits("cgroup:/jobs/*", Scope::Cgroup, "/jobs"));
+    assert!(!admits("cgroup:/jobs/*", Scope::Cgroup, "/jobs/.."));
+}
+
+#[test]
+fn a_glob_in_a_request_must_be_the_rules_own() {
+    assert!(admits("process:worker-?", Scope::Process, "worker-1"));
+    assert!(admits("process:worker-?", Scope::Process, "worker-?"));
+    assert!(!admits("process:worker-?", Scope::Process, "worker-*"));
+}
+
+#[test]
+fn a_rule_speaks_for_its_own_kind_of_target() {
+    assert!(admits("container:web", Scope::Container, "web"));
+    assert!(!admits("container:web", Scope::Process, "web"));
+    assert!(!admits("own", Scope::Process, "web"));
+    assert!(admits("any", Scope::Process, "web"));
+}
+
+#[test]
+fn a_unit_may_lack_its_suffix_on_either_side() {
+    assert!(admits("unit:api", Scope::Unit, "api.service"));
+    assert!(admits("unit:api.service", Scope::Unit, "api"));
+    assert!(!admits("unit:api", Scope::Unit, "api.slice"));
+    assert!(!admits("unit:*.service", Scope::Unit, "system.slice"));
+}
+
+#[test]
+fn a_rule_that_means_nothing_is_refused() {
+    for text in [
+        "",
+        "all",
+        "cgroup",
+        "cgroup:",
+        "pid:7",
+        "own:me",
+        "listener:http",
+        "unit:[a",
+    ] {
+        assert!(text.parse::<AllowRule>().is_err(), "{text}");
+    }
+}

@@ -1,0 +1,91 @@
+//! A live run, as its supervisor and the requests about it share it.
+
+use std::sync::Arc;
+
+use tokio::sync::{Notify, watch};
+
+use super::error::{ApiError, Code};
+use super::metrics::Totals;
+use super::run::Run;
+use super::tally::Tally;
+
+pub struct Live {
+    pub id: Arc<str>,
+    /// Its receivers are woken only when the run arms or ends.
+    pub(super) progress: watch::Sender<Progress>,
+    pub(super) must_stop: Notify,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    /// `None` until the worker has accepted the request, and again if it refuses after all.
+    pub tally: Option<Tally>,
+    pub refusal: Option<ApiError>,
+    pub has_ended: bool,
+}
+
+impl Progress {
+    pub fn has_armed(&self) -> bool {
+        (self.tally.as_ref()).is_some_and(|tally| tally.run.expires.is_some())
+    }
+}
+
+impl Live {
+    pub fn new(id: String) -> Self {
+        Self {
+            id: id.into(),
+            progress: watch::Sender::default(),
+            must_stop: Notify::new(),
+        }
+    }
+
+    pub fn view(&self) -> Option<Run> {
+        self.progress.borrow().tally.as_ref().map(Tally::view)
+    }
+
+    pub fn totals(&self) -> Option<Totals> {
+        // Until it arms, it may yet be refused, and a counter must never go down.
+        let progress = self.progress.borrow();
+        (progress.tally.as_ref().map(Tally::totals)).filter(|_| progress.has_armed())
+    }
+
+    pub fn stop(&self) {
+        self.must_stop.notify_one();
+    }
+
+    /// The answer to the request that started it. Dropped before that, it stops the run, whose id
+    /// nobody would learn.
+    pub async fn armed(&self) -> Result<Run, ApiError> {
+        struct StopUnlessAnswered<'a>(&'a Live);
+        impl Drop for StopUnlessAnswered<'_> {
+            fn drop(&mut self) {
+                self.0.stop();
+            }
+        }
+        let guard = StopUnlessAnswered(self);
+        (self.wait_until(|progress| progress.has_ended || progress.has_armed())).await;
+        std::mem::forget(guard);
+
+        let progress = self.progress.borrow();
+        match (&progress.refusal, self.view()) {
+            (Some(refusal), _) => Err(refusal.clone()),
+            // An experiment whose baseline was unhealthy never arms, and has its verdict.
+            (_, Some(run)) if progress.has_armed() => Ok(run),
+            (_, Some(run)) if run.verdict.is_some() && run.errors.is_empty() => Ok(run),
+            (_, Some(run)) if !run.errors.is_empty() => {
+                Err(Code::Failed.because(run.errors.join("; ")))
+            }
+            _ => Err(Code::Failed.because("the run was stopped before its fault was armed")),
+        }
+    }
+
+    /// `None` if it was refused.
+    pub async fn ended(&self) -> Option<Run> {
+        self.wait_until(|progress| progress.has_ended).await;
+        self.view()
+    }
+
+    async fn wait_until(&self, condition: fn(&Progress) -> bool) {
+        let _we_hold_the_sender = self.progress.subscribe().wait_for(condition).await.is_ok();
+    }
+}

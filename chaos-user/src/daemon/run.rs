@@ -1,0 +1,94 @@
+//! A run as the API gives it. As `run.json` it is a stored format: add to it, rename nothing.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::history::Verdict;
+
+/// An injection or an experiment.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Run {
+    pub id: String,
+    pub r#type: Type,
+    pub name: String,
+    pub state: State,
+    /// A user's name, or the address from which the token came.
+    pub caller: String,
+    pub target: String,
+    pub seed: u64,
+    pub faults: Vec<Firings>,
+    pub agents: Agents,
+    /// Times are in RFC 3339.
+    pub started: String,
+    /// When the faults end by themselves. Known once they are armed.
+    pub expires: Option<String>,
+    pub ended: Option<String>,
+    /// `held`, `failed`, `aborted` or `inconclusive`. An injection has none.
+    #[schema(value_type = Option<String>)]
+    pub verdict: Option<Verdict>,
+    /// What `pgchaos run` or `pgchaos inject` would have exited with.
+    pub exit: Option<u8>,
+    /// The kinds of the report's findings.
+    pub findings: Vec<String>,
+    /// Warnings, and whatever else is worth knowing.
+    pub notes: Vec<String>,
+    /// Why a fault may not have done its work, or the run cannot say `held`.
+    pub doubts: Vec<String>,
+    pub errors: Vec<String>,
+    /// What `GET runs/{id}/{file}` has.
+    pub files: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Type {
+    Injection,
+    Experiment,
+}
+
+/// `interrupted` means that the daemon or the run's process died.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Starting,
+    Armed,
+    Settling,
+    Finished,
+    Interrupted,
+}
+
+impl State {
+    pub fn may_have_faults(self) -> bool {
+        self <= Self::Armed
+    }
+
+    pub fn has_ended(self) -> bool {
+        self >= Self::Finished
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Firings {
+    pub kind: String,
+    pub description: String,
+    /// Sweeps or pulses that hit something; with a trigger, connections.
+    pub fired: u64,
+    pub hits: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Agents {
+    pub healthy: usize,
+    pub unhealthy: usize,
+    pub unknown: usize,
+}
+
+impl std::iter::Sum for Agents {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), |sum, count| Self {
+            healthy: sum.healthy + count.healthy,
+            unhealthy: sum.unhealthy + count.unhealthy,
+            unknown: sum.unknown + count.unknown,
+        })
+    }
+}

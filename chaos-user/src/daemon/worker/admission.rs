@@ -1,0 +1,87 @@
+//! From a request to a plan that its caller may run. It is judged here and not in the daemon, so
+//! that the target is looked at just before it is hit.
+
+use super::Order;
+use crate::daemon::allow::AllowList;
+use crate::daemon::error::{ApiError, Code};
+use crate::daemon::request::{Experiment, Request, only_in_files};
+use crate::experiment::{Draft, Overrides, Plan, Selector};
+
+/// With the warnings that reading it gave.
+pub fn plan(order: &Order) -> Result<(Plan, Vec<String>), ApiError> {
+    let allowed = AllowList::of(&order.caller, &order.terms.allow_list);
+    allowed.require_any()?;
+    let mut overrides = Overrides::default();
+    overrides.allow = order.terms.lifted;
+    order.request.lay_over(&mut overrides);
+    let lend_database = |overrides: &mut Overrides| {
+        if let Some(dsn) = &order.terms.dsn {
+            overrides.set("postgres.dsn", dsn);
+        }
+    };
+
+    let (planned, is_vouched_for, is_aimed_by_caller) = match &order.request {
+        Request::Injection(_) => {
+            lend_database(&mut overrides);
+            (overrides.injection_and_warnings()?, false, true)
+        }
+        Request::Experiment(experiment) => {
+            let (draft, is_in_folder) = find(experiment, order, &allowed)?;
+            let is_aimed_by_caller = experiment.target.is_some();
+            let starts_agents = draft.has("target", "command") && !is_aimed_by_caller;
+            if !draft.has("postgres", "dsn") && !starts_agents {
+                lend_database(&mut overrides);
+            }
+            let planned = draft.plan_and_warnings(&overrides)?;
+            (planned, is_in_folder, is_aimed_by_caller || !is_in_folder)
+        }
+    };
+    let plan = &planned.0;
+    if is_aimed_by_caller {
+        if matches!(plan.target.selector, Selector::Command(_)) {
+            return Err(only_in_files("a command"));
+        }
+        allowed.check_target(plan)?;
+        check_pids(plan, order)?;
+    }
+    if !is_vouched_for {
+        allowed.check_faults(plan)?;
+    }
+    Ok(planned)
+}
+
+/// And whether it is from the folder, whose files come before the catalogue.
+fn find(
+    experiment: &Experiment,
+    order: &Order,
+    allowed: &AllowList,
+) -> Result<(Draft, bool), ApiError> {
+    let written = experiment.name()?;
+    if let Some((name, path)) = order.terms.folder.find(written)? {
+        allowed.check_file(&name)?;
+        return Ok((Draft::load(&path.to_string_lossy())?, true));
+    }
+    let draft = Draft::built_in(written).ok_or_else(|| {
+        Code::NotFound.because(format!(
+            "there is no experiment {written:?} in the daemon's folder or the catalogue; \
+             GET experiments lists them"
+        ))
+    })?;
+    Ok((draft?, false))
+}
+
+fn check_pids(plan: &Plan, order: &Order) -> Result<(), ApiError> {
+    let Selector::Pid(pids) = &plan.target.selector else {
+        return Ok(());
+    };
+    if order.caller.has_other_pids {
+        return Err(Code::BadRequest.because(
+            "the caller is in another PID namespace than the daemon, so its PIDs name other \
+             processes. Aim at its container or its cgroup.",
+        ));
+    }
+    if pids.contains(&std::os::unix::process::parent_id()) && !plan.allow.pgchaos {
+        return Err(Code::BadRequest.because("the target includes the daemon itself"));
+    }
+    Ok(())
+}
