@@ -63,8 +63,7 @@ impl Collector for Snapshot {
             totals.verdicts(),
         )?;
 
-        // The encoder writes the largest number as +Inf.
-        let bounds = BUCKETS.into_iter().chain([f64::MAX]);
+        let bounds = BUCKETS.into_iter().chain([f64::INFINITY]);
         let buckets: Vec<_> = bounds.zip(totals.buckets).collect();
         let help = "From unhealthy to healthy.";
         to.encode_descriptor(

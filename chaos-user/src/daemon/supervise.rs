@@ -126,6 +126,7 @@ fn hear(line: &str, progress: &mut Progress, runs: &Runs, order: &Order) -> bool
             Ok(Message::Refused(refusal)) => (*tally, progress.refusal) = (None, Some(refusal)),
             Ok(Message::Judged(judged)) => {
                 if let Some(Tally { run, .. }) = tally {
+                    run.exit = Some(judged.exit);
                     (run.findings, run.notes, run.doubts) =
                         (judged.findings, judged.notes, judged.doubts);
                 }

@@ -9,6 +9,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 pub const HEARTBEAT: u8 = b'.';
 pub const STOP: u8 = b'!';
+pub const STOPPED: &str = "a stop through the daemon";
 
 /// Leaves time for the rollback within the 3 s that any fault may outlast a frozen pgchaos.
 const SILENCE_LIMIT: Duration = Duration::from_millis(2500);
@@ -31,7 +32,7 @@ fn await_reason(words: &mpsc::Receiver<u8>) -> &'static str {
     loop {
         match words.recv_timeout(SILENCE_LIMIT) {
             Ok(HEARTBEAT) => {}
-            Ok(_) => return "a stop through the daemon",
+            Ok(_) => return STOPPED,
             Err(RecvTimeoutError::Timeout) => return "the daemon's silence",
             Err(RecvTimeoutError::Disconnected) => return "the daemon's death",
         }

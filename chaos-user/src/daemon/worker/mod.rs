@@ -21,6 +21,8 @@ use super::{AllowRule, Folder};
 use crate::experiment::Allow;
 use crate::run::{Ended, Mode, Options, Signals, execute, require_enabled};
 
+const INCONCLUSIVE: u8 = 4;
+
 /// What the daemon was started with, and every request is held to.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Terms {
@@ -49,6 +51,7 @@ pub enum Message {
 
 #[derive(Serialize, Deserialize)]
 pub struct Judged {
+    pub exit: u8,
     pub findings: Vec<String>,
     pub notes: Vec<String>,
     pub doubts: Vec<String>,
@@ -95,19 +98,30 @@ async fn obey(order: &Order, signals: &mut Signals) -> Result<Ended, ApiError> {
     Ok(execute(&plan, &options, signals).await?)
 }
 
-fn judged(Ended { story, report, .. }: Ended, r#type: Type) -> Judged {
+fn judged(ended: Ended, r#type: Type) -> Judged {
+    let Ended {
+        mut story,
+        report,
+        mut exit,
+    } = ended;
     let is_experiment = r#type == Type::Experiment;
     let kinds = report
         .findings_by_kind()
         .map(|same| same[0].kind.to_owned());
     let findings = kinds.filter(|_| is_experiment).collect();
     let aborted = report.aborted.map(|reason| format!("aborted: {reason}"));
-    // An injection judges nothing, and to be stopped is its usual end.
-    let (notes, doubts) = match is_experiment {
-        true => (report.notes, report.doubts),
-        false => (story.notes, story.doubts),
+    let (notes, doubts) = if is_experiment {
+        (report.notes, report.doubts)
+    } else {
+        // To be stopped is an injection's usual end. Of any other, its caller knows nothing.
+        if let Some(cause) = story.interrupted.filter(|cause| cause != leash::STOPPED) {
+            story.doubts.push(format!("{cause} ended the fault early"));
+            exit = if exit == 0 { INCONCLUSIVE } else { exit };
+        }
+        (story.notes, story.doubts)
     };
     Judged {
+        exit,
         findings,
         notes: aborted
             .into_iter()
