@@ -24,6 +24,11 @@ impl Cgroup {
         Self::at(Self::mount().join(host::unique_name()))
     }
 
+    /// One that a run of the test's own made, and failed to remove.
+    pub fn claim(path: PathBuf) -> Self {
+        Self { path }
+    }
+
     pub fn child(&self, name: &str) -> Self {
         Self::at(self.path.join(name))
     }

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use aya::programs::ProgramInfo;
 use procfs::process::{Process, all_processes};
 
-use crate::{Cgroup, Pgchaos, Run, cgroup, eventually};
+use crate::{BpfObjects, Cgroup, Pgchaos, Run, cgroup, eventually};
 
 /// Taken while the run is live. On drop it removes what pgchaos failed to.
 pub struct Footprint {
-    /// A link keeps its program loaded, so with the programs the links are gone too.
-    programs: BTreeSet<u32>,
+    objects: BpfObjects,
     /// Each with its start time, since PIDs are used again.
     processes: BTreeSet<(i32, u64)>,
     pub cgroup: PathBuf,
@@ -27,24 +26,17 @@ impl Footprint {
         let name = format!("pgchaos-{}", started["run"].as_str().unwrap());
         let runtime = pgchaos.path("runtime");
         let footprint = Self {
-            programs: programs_held_by(run.pid()),
+            objects: BpfObjects::held_by(run.pid()),
             processes: processes_of(run.pid().cast_signed(), &runtime),
             cgroup: Cgroup::mount().join(name),
             runtime,
         };
-        let names = footprint.loaded_programs();
+        let name = |program: &ProgramInfo| String::from_utf8_lossy(program.name()).into_owned();
+        let names: Vec<_> = footprint.objects.programs().iter().map(name).collect();
         assert!(!names.is_empty(), "pgchaos holds no eBPF program");
         let recognisable = |name: &String| name.starts_with("pgchaos_");
         assert!(names.iter().all(recognisable), "{names:?}");
         footprint
-    }
-
-    fn loaded_programs(&self) -> Vec<String> {
-        aya::programs::loaded_programs()
-            .flatten()
-            .filter(|program| self.programs.contains(&program.id()))
-            .map(|program| String::from_utf8_lossy(program.name()).into_owned())
-            .collect()
     }
 
     /// pgchaos and whatever it had started, as far as they still run.
@@ -59,16 +51,13 @@ impl Footprint {
 
     #[track_caller]
     pub fn assert_gone(&self) {
-        eventually("the programs are gone", || {
-            self.loaded_programs().is_empty()
+        eventually("the programs, links and maps are gone", || {
+            self.objects.remaining().is_empty()
         });
         eventually("the processes are gone", || self.survivors().is_empty());
         eventually("the run's cgroup is gone", || !self.cgroup.exists());
         eventually("nothing that started later runs", || {
-            !all_processes()
-                .unwrap()
-                .flatten()
-                .any(|process| inherits(&process, &self.runtime))
+            heirs(&self.runtime).is_empty()
         });
     }
 }
@@ -77,20 +66,6 @@ impl Drop for Footprint {
     fn drop(&mut self) {
         cgroup::destroy(&self.cgroup);
     }
-}
-
-fn programs_held_by(pid: u32) -> BTreeSet<u32> {
-    let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap();
-    let program = |info: String| {
-        let id = info
-            .lines()
-            .find_map(|line| line.strip_prefix("prog_id:"))?;
-        id.trim().parse().ok()
-    };
-    descriptors
-        .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok())
-        .filter_map(program)
-        .collect()
 }
 
 /// The descendants of `root`, and those that left its tree but kept its environment.
@@ -112,6 +87,18 @@ fn processes_of(root: i32, runtime: &Path) -> BTreeSet<(i32, u64)> {
             return family;
         }
     }
+}
+
+impl Pgchaos {
+    /// Whatever still runs of all that it started with its own environment, guardians included.
+    pub fn processes(&self) -> Vec<Process> {
+        heirs(&self.path("runtime"))
+    }
+}
+
+fn heirs(runtime: &Path) -> Vec<Process> {
+    let all = all_processes().unwrap().flatten();
+    all.filter(|process| inherits(process, runtime)).collect()
 }
 
 fn inherits(process: &Process, runtime: &Path) -> bool {

@@ -5,6 +5,7 @@
 //! test. Whatever goes wrong is a panic.
 
 mod agent;
+mod bpf;
 pub mod careful;
 mod cgroup;
 pub mod client;
@@ -23,9 +24,11 @@ mod run;
 mod scene;
 pub mod script;
 mod spawn;
+mod tls;
 mod wait;
 
 pub use agent::{Agent, Connection, Worker};
+pub use bpf::BpfObjects;
 pub use cgroup::Cgroup;
 pub use client::{Answer, Failure, REFUSED, RESET, TIMED_OUT};
 pub use daemon::{Api, Daemon};
@@ -40,4 +43,5 @@ pub use postgres::{Postgres, PostgresOptions};
 pub use run::{Ended, Run, seconds_between};
 pub use scene::Scene;
 pub use spawn::{Place, Process, output_of};
-pub use wait::{A_WHILE, eventually, patience};
+pub use tls::tls_connector;
+pub use wait::{A_WHILE, comes_true, eventually, patience};

@@ -55,7 +55,7 @@ impl Namespace {
         self.set_address("eth0", subnet, 2);
     }
 
-    fn add_nat_rule(&self, hook: &str, rule: &str) {
+    pub fn add_nat_rule(&self, hook: &str, rule: &str) {
         self.run(&format!(
             "nft 'table inet nat {{ chain {hook} {{ type nat hook {hook} priority 0; {rule}; }}; }}'"
         ));

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -95,6 +95,26 @@ impl Run {
             next += 1;
         }
         found
+    }
+
+    /// For an event that may never come: false once the time is up, or pgchaos has ended.
+    pub fn tells_within(&mut self, name: &str, time: Duration) -> bool {
+        let (deadline, mut next) = (Instant::now() + time, 0);
+        loop {
+            if next == self.transcript.stdout.len() {
+                let left = deadline.saturating_duration_since(Instant::now());
+                let Ok(line) = self.lines.recv_timeout(left) else {
+                    return false;
+                };
+                self.transcript.stdout.push(line);
+            }
+            // A kill may have cut the last line short.
+            let event = serde_json::from_str::<Value>(&self.transcript.stdout[next]);
+            if event.is_ok_and(|event| event["event"] == name) {
+                return true;
+            }
+            next += 1;
+        }
     }
 
     /// False at the end of stdout.

@@ -19,8 +19,8 @@ pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
     assert!(comes_true(condition), "gave up waiting until {what}");
 }
 
-/// For `Drop`, where a second panic would abort the process.
-pub(crate) fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
+/// For `Drop`, where a second panic would abort the process, and for callers with more to tell.
+pub fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
     let deadline = Instant::now() + patience();
     while !condition() {
         if Instant::now() > deadline {

@@ -11,6 +11,7 @@ mod product;
 mod queues;
 mod root;
 mod setup;
+mod soak;
 mod test;
 mod vm;
 
@@ -25,6 +26,8 @@ usage: cargo xtask TASK
   build-and-run [ARGS…]   build pgchaos and run it with ARGS, or else its demo
   test [FILTER]           run the unit and end-to-end tests
   bench [NAME…]           run the quick benchmarks, or the named ones, on a release build
+  soak [--cycles N] [--seed N] [--lanes N]
+                          kill pgchaos at random moments, and look for what it leaves behind
   lint                    run rustfmt and clippy
   build-ebpf [--check]    compile the eBPF object, or compare it with the committed one
   vm [--kernel 6.1|6.12] [--systemd] [--timeout SECONDS] [FILTER | -- COMMAND…]
@@ -57,6 +60,7 @@ fn dispatch(task: &str, args: &[OsString]) -> Result<ExitCode> {
         (_, [flag]) if flag == "--help" || flag == "-h" => println!("{USAGE}"),
         ("test", _) => return test::run(args),
         ("bench", _) => return bench::run(args),
+        ("soak", _) => return soak::run(args),
         ("lint", []) => lint::run()?,
         ("build-ebpf", []) => ebpf::build()?,
         ("build-ebpf", [flag]) if flag == "--check" => ebpf::check()?,

@@ -99,6 +99,8 @@ pub const TEST: &[Need] = &[
     },
 ];
 
+pub const SOAK: &[Need] = &[POSTGRES, IPROUTE2, NFTABLES, OPENSSL];
+
 pub const BENCH: &[Need] = &[
     POSTGRES,
     IPROUTE2,

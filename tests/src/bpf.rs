@@ -1,0 +1,77 @@
+//! The eBPF programs, links and maps that a process holds, as the kernel lists them.
+
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, AsRawFd};
+use std::{fs, io};
+
+use aya::maps::MapInfo;
+use aya::programs::ProgramInfo;
+use nix::errno::Errno;
+use nix::libc;
+
+/// Each kind's field in `fdinfo`, and the command that gives the next id of that kind.
+const KINDS: [(&str, i32); 3] = [("prog_id", 11), ("map_id", 12), ("link_id", 31)];
+const UPDATE_ELEMENT: i32 = 2;
+
+#[derive(Debug, Default)]
+pub struct BpfObjects(BTreeSet<(&'static str, u32)>);
+
+impl BpfObjects {
+    pub fn held_by(pid: u32) -> Self {
+        let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo")).into_iter();
+        let texts = descriptors
+            .flatten()
+            .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
+        let object = |line: &str| {
+            let (field, id) = line.split_once(':')?;
+            let (kind, _) = KINDS.into_iter().find(|&(kind, _)| kind == field)?;
+            Some((kind, id.trim().parse().ok()?))
+        };
+        let objects = texts.flat_map(|text| text.lines().filter_map(object).collect::<Vec<_>>());
+        Self(objects.collect())
+    }
+
+    /// Those that the kernel still has. Asking takes no reference that would keep one alive.
+    pub fn remaining(&self) -> Vec<(&'static str, u32)> {
+        let exists = |&(kind, id): &(&str, u32)| {
+            let (_, command) = KINDS.into_iter().find(|&(name, _)| name == kind).unwrap();
+            let mut after_and_next = [u64::from(id - 1)];
+            bpf(command, &mut after_and_next).is_ok() && after_and_next[0] >> 32 == u64::from(id)
+        };
+        self.0.iter().copied().filter(exists).collect()
+    }
+
+    pub fn programs(&self) -> Vec<ProgramInfo> {
+        let loaded = aya::programs::loaded_programs().flatten();
+        loaded
+            .filter(|program| self.0.contains(&("prog_id", program.id())))
+            .collect()
+    }
+
+    /// Fills a hash map with entries that belong to nothing, until it takes no more.
+    #[track_caller]
+    pub fn fill(&self, name: &str) {
+        let ids = self.0.iter().filter(|(kind, _)| *kind == "map_id");
+        let mut maps = ids.filter_map(|&(_, id)| MapInfo::from_id(id).ok());
+        let map = maps.find(|map| map.name() == name.as_bytes()).expect(name);
+        let (descriptor, zeros) = (map.fd().unwrap(), vec![0_u8; map.value_size() as usize]);
+        assert!(map.key_size() as usize <= size_of::<u64>());
+        let insert = |key: u64| {
+            let map = descriptor.as_fd().as_raw_fd() as u64;
+            let (key, value) = (&raw const key as u64, zeros.as_ptr() as u64);
+            bpf(UPDATE_ELEMENT, &mut [map, key, value, 0])
+        };
+        // Far above any socket's cookie, cgroup's id or PID.
+        let mut keys = (0..=map.max_entries()).map(|serial| u64::MAX - u64::from(serial));
+        let refusal = keys.find_map(|key| insert(key).err()).expect("a full map");
+        assert_eq!(refusal.raw_os_error(), Some(Errno::E2BIG as i32));
+    }
+}
+
+/// aya's maps need their types. `attributes` is the start of a little-endian `union bpf_attr`.
+fn bpf(command: i32, attributes: &mut [u64]) -> io::Result<()> {
+    let (start, length) = (attributes.as_mut_ptr(), size_of_val(attributes));
+    // SAFETY: the commands used here write only within `attributes`, and check what they read.
+    Errno::result(unsafe { libc::syscall(libc::SYS_bpf, command, start, length) })?;
+    Ok(())
+}
