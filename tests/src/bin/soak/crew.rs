@@ -16,6 +16,7 @@ pub struct Hand {
     pub name: String,
     program: PathBuf,
     diary: PathBuf,
+    flags: &'static str,
     pub process: Option<Process>,
 }
 
@@ -28,7 +29,7 @@ pub fn prepare(command: &mut Command, plan: &Plan, lane: &Lane) {
 }
 
 impl Hand {
-    pub fn new(pgchaos: &Pgchaos) -> Self {
+    pub fn new(pgchaos: &Pgchaos, flags: &'static str) -> Self {
         let name = host::unique_name();
         // The kernel names a process after the file that it ran.
         let (program, diary) = (pgchaos.path(&name), format!("{name}.diary"));
@@ -38,13 +39,18 @@ impl Hand {
             name,
             program,
             diary: pgchaos.path(&diary),
+            flags,
             process: None,
         }
     }
 
-    pub fn argv(&self) -> [String; 4] {
+    pub fn argv(&self) -> Vec<String> {
         let [program, diary] = [&self.program, &self.diary].map(|path| path.display().to_string());
-        [program, "worker".into(), self.name.clone(), diary]
+        let words = [&program, "worker", &self.name, &diary].into_iter();
+        words
+            .chain(self.flags.split(' '))
+            .map(String::from)
+            .collect()
     }
 
     pub fn start(&mut self, cgroup: &Cgroup, plan: &Plan, lane: &Lane) {

@@ -85,7 +85,14 @@ impl<'a> Cycle<'a> {
     fn begin(plan: &'a Plan, lane: &'a Lane) -> Self {
         let (pgchaos, postgres) = (Pgchaos::create(), lane.postgres(plan.server));
         let (shared, apart) = (Cgroup::create(), Cgroup::create());
-        let (mut target, mut bystander) = (Hand::new(&pgchaos), Hand::new(&pgchaos));
+        let needs_cancels = plan.faults.iter().any(|fault| fault.when == "cancel");
+        let flags = if needs_cancels {
+            "--pause=200ms --cancels"
+        } else {
+            "--pause=300ms"
+        };
+        let mut target = Hand::new(&pgchaos, flags);
+        let mut bystander = Hand::new(&pgchaos, "--pause=400ms");
         postgres.sql("truncate entries");
         bystander.start(&shared, plan, lane);
         match plan.target {

@@ -4,7 +4,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
 use pgchaos_tests::tls_connector;
@@ -26,6 +26,12 @@ pub struct Worker {
     name: String,
     /// Gets a line for each transfer that was confirmed, and for each error.
     diary: PathBuf,
+    /// Between visits. The backend that each one starts is most of a soak's cost.
+    #[arg(long, value_parser = humantime::parse_duration)]
+    pause: Duration,
+    /// Cancel a statement on each visit.
+    #[arg(long)]
+    cancels: bool,
     /// When stdin ends, use each connection once more, and exit.
     #[arg(long)]
     until_end_of_input: bool,
@@ -37,7 +43,7 @@ enum Role {
     Steady,
     /// Sits on a lock, and so sends nothing that would mend its connection.
     Idle,
-    /// Connects for each transfer, and cancels a statement.
+    /// Connects for each transfer.
     Visiting,
 }
 
@@ -69,7 +75,7 @@ impl Worker {
         while let Err(error) = self.keep_at(role, &mut serial).await {
             let state = error.code().map_or("-", SqlState::code);
             self.write(&format!("error {state} {role:?} {error:?}"));
-            sleep(Duration::from_millis(30)).await;
+            sleep(Duration::from_millis(100)).await;
         }
     }
 
@@ -78,9 +84,7 @@ impl Worker {
         if let Role::Idle = role {
             let lock = "select pg_advisory_lock(pg_backend_pid())";
             client.batch_execute(lock).await?;
-            while !MUST_FINISH.load(Ordering::Relaxed) && !client.is_closed() {
-                sleep(Duration::from_millis(10)).await;
-            }
+            rest(&client, LIFETIME).await;
             return client.batch_execute("select").await;
         }
         loop {
@@ -93,11 +97,13 @@ impl Worker {
                 return Ok(());
             }
             if let Role::Visiting = role {
-                cancel_a_nap(&client).await?;
-                sleep(Duration::from_millis(100)).await;
+                if self.cancels {
+                    cancel_a_nap(&client).await?;
+                }
+                rest(&client, self.pause).await;
                 client = self.connect().await?;
             } else {
-                sleep(Duration::from_millis(20)).await;
+                sleep(Duration::from_millis(40)).await;
             }
         }
     }
@@ -116,6 +122,13 @@ impl Worker {
     fn write(&self, line: &str) {
         let mut diary = fs::File::options().append(true).open(&self.diary).unwrap();
         diary.write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+}
+
+async fn rest(client: &Client, at_most: Duration) {
+    let began = Instant::now();
+    while !MUST_FINISH.load(Ordering::Relaxed) && !client.is_closed() && began.elapsed() < at_most {
+        sleep(Duration::from_millis(25)).await;
     }
 }
 
