@@ -1,11 +1,14 @@
 //! Network namespaces. Nothing here touches the host's own.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::process::{self, Command};
 use std::thread;
 
 use nix::sched::{CloneFlags, unshare};
+use procfs::net::TcpState;
 
 use crate::{Place, host, output_of};
 
@@ -101,4 +104,20 @@ impl Nat {
             _router: router,
         }
     }
+}
+
+/// The IPv4 sockets of a process's namespace that are open though their other end there is not.
+/// They are paired by their ports, which a NAT keeps.
+pub fn half_cut_connections(resident: u32) -> Vec<[SocketAddr; 2]> {
+    let resident = procfs::process::Process::new(resident.cast_signed()).unwrap();
+    let mut pairs = BTreeMap::<_, Vec<_>>::new();
+    for socket in resident.tcp().unwrap() {
+        let ends = [socket.local_address, socket.remote_address];
+        if socket.state == TcpState::Established {
+            let ports = BTreeSet::from(ends.map(|end| end.port()));
+            pairs.entry(ports).or_default().push(ends);
+        }
+    }
+    let single = pairs.into_values().filter(|sockets| sockets.len() == 1);
+    single.flatten().collect()
 }

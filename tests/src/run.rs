@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::{Process, Signal, patience};
+use crate::{Process, Signal, eventually, patience};
 
 pub struct Run {
     // Declared first, so that a failed test's transcript includes the rollback.
@@ -137,6 +137,18 @@ impl Run {
 
     pub fn signal(&mut self, signal: Signal) {
         self.process.signal(signal);
+    }
+
+    /// Returns once SIGSTOP has taken effect, with the process unless it had ended already.
+    #[track_caller]
+    pub fn stop(&mut self) -> Option<procfs::process::Process> {
+        self.signal(Signal::SIGSTOP);
+        let process = procfs::process::Process::new(self.pid().cast_signed()).ok()?;
+        let has_stopped = || process.stat().is_ok_and(|stat| stat.state == 'T');
+        eventually("pgchaos has stopped", || {
+            self.process.has_ended() || has_stopped()
+        });
+        (!self.process.has_ended()).then_some(process)
     }
 
     /// Ends the run as Ctrl-C does.

@@ -52,9 +52,14 @@ impl Scene {
     /// Runs an experiment on the cgroup and the server, and returns once it is armed.
     #[track_caller]
     pub fn run(&self, experiment: &str) -> Run {
+        self.start(experiment).armed()
+    }
+
+    /// As [`Self::run`], without the wait.
+    pub fn start(&self, experiment: &str) -> Run {
         let (dsn, cgroup) = (self.postgres.dsn(), &self.cgroup);
         let aim = format!("postgres.dsn = '{dsn}'\ntarget.cgroup = '{cgroup}'");
-        self.pgchaos.run(&format!("{aim}\n{experiment}")).armed()
+        self.pgchaos.run(&format!("{aim}\n{experiment}"))
     }
 
     pub fn notes(&self) -> usize {

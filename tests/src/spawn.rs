@@ -41,10 +41,7 @@ impl Place for Command {
     fn without_cgroup_v2(&mut self) -> &mut Self {
         let cgroups = Cgroup::mount();
         let unmount = move || {
-            unshare(CloneFlags::CLONE_NEWNS)?;
-            // Or the unmount would spread to the host.
-            let private = MsFlags::MS_REC | MsFlags::MS_PRIVATE;
-            mount(None::<&str>, "/", None::<&str>, private, None::<&str>)?;
+            enter_private_mounts()?;
             Ok(umount2(&cgroups, MntFlags::MNT_DETACH)?)
         };
         // SAFETY: the closure makes system calls only, and nix copies short paths to the stack.
@@ -62,6 +59,13 @@ impl Place for Command {
         // the other steps. The forked child has one thread, so they wait on no other.
         unsafe { self.pre_exec(drop_privileges) }
     }
+}
+
+/// From now on, what this thread mounts or unmounts does not spread to the host.
+pub fn enter_private_mounts() -> nix::Result<()> {
+    unshare(CloneFlags::CLONE_NEWNS)?;
+    let private = MsFlags::MS_REC | MsFlags::MS_PRIVATE;
+    mount(None::<&str>, "/", None::<&str>, private, None::<&str>)
 }
 
 /// Runs a command that has to succeed, and returns its stdout, trimmed.

@@ -19,8 +19,19 @@ pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
     assert!(comes_true(condition), "gave up waiting until {what}");
 }
 
-/// For `Drop`, where a second panic would abort the process, and for callers with more to tell.
-pub fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
+/// Waits until `look` finds nothing, or else tells what it found last.
+#[track_caller]
+pub fn none_left<T: std::fmt::Debug>(what: &str, look: impl Fn() -> Vec<T>) {
+    let mut left = Vec::new();
+    let is_clear = comes_true(|| {
+        left = look();
+        left.is_empty()
+    });
+    assert!(is_clear, "{what} are left: {left:?}");
+}
+
+/// For `Drop`, where a second panic would abort the process.
+pub(crate) fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
     let deadline = Instant::now() + patience();
     while !condition() {
         if Instant::now() > deadline {

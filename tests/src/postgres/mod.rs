@@ -27,6 +27,7 @@ pub struct Postgres {
     pub port: u16,
     // Declared before the folder, so that it ends before its files go.
     process: Process,
+    command: Command,
     folder: TempDir,
 }
 
@@ -84,8 +85,21 @@ impl Postgres {
         Self {
             port,
             process: Process::spawn(command.unprivileged(), Signal::SIGQUIT),
+            command,
             folder,
         }
+    }
+
+    /// A fast shutdown, as `systemctl stop` makes.
+    pub fn stop(&mut self) {
+        self.process.signal(Signal::SIGINT);
+        self.process.wait();
+    }
+
+    pub fn restart(&mut self) {
+        self.stop();
+        self.process = Process::spawn(&mut self.command, Signal::SIGQUIT);
+        eventually("Postgres starts again", || self.client().is_ok());
     }
 
     pub fn free_port() -> u16 {

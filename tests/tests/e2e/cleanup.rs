@@ -109,11 +109,7 @@ fn under_sigstop_the_fault_ends_with_its_lease() {
         .connect_within(scene.postgres.address(), A_WHILE);
     assert_eq!(attempt.err(), Some(Failure::Silence));
 
-    run.signal(Signal::SIGSTOP);
-    let process = procfs::process::Process::new(run.pid().cast_signed()).unwrap();
-    eventually("pgchaos has stopped", || {
-        process.stat().unwrap().state == 'T'
-    });
+    run.stop();
     std::thread::sleep(LEASE);
     // TCP would hide a fault that ended late by sending again, unless it gives up at once.
     connection.set_user_timeout(Duration::from_millis(1));

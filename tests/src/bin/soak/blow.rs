@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use pgchaos_tests::{Run, Signal, eventually, patience};
+use pgchaos_tests::{Run, Signal, patience};
 use procfs::process::Process;
 
 use crate::plan::{Blow, Moment, Plan};
@@ -35,25 +35,16 @@ pub fn strike(run: &mut Run, blow: Blow) {
     match blow {
         Blow::Kill => run.signal(Signal::SIGKILL),
         Blow::Terminate => run.signal(Signal::SIGTERM),
-        Blow::StopThenContinue | Blow::StopThenKill => drop(stop(run)),
+        Blow::StopThenContinue | Blow::StopThenKill => drop(run.stop()),
         Blow::KillWithGuardian => {
             // While it is stopped, it neither replaces its guardian nor frees a child's PID.
-            let children = stop(run).map(|pgchaos| children_of(&pgchaos));
+            let children = run.stop().map(|pgchaos| children_of(&pgchaos));
             for child in children.into_iter().flatten().filter(is_guardian) {
                 kill(Pid::from_raw(child.pid), Signal::SIGKILL).unwrap();
             }
             run.signal(Signal::SIGKILL);
         }
     }
-}
-
-/// `None` if it had ended already.
-fn stop(run: &mut Run) -> Option<Process> {
-    let pgchaos = Process::new(run.pid().cast_signed()).ok()?;
-    run.signal(Signal::SIGSTOP);
-    let state = || pgchaos.stat().map_or('Z', |stat| stat.state);
-    eventually("pgchaos has stopped", || matches!(state(), 'T' | 'Z'));
-    (state() == 'T').then_some(pgchaos)
 }
 
 fn children_of(parent: &Process) -> Vec<Process> {

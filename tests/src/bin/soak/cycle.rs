@@ -4,13 +4,15 @@ use std::collections::HashSet;
 use std::fs;
 use std::time::Duration;
 
-use pgchaos_tests::{Cgroup, Pgchaos, Postgres, Run, Signal, eventually};
+use pgchaos_tests::{
+    Cgroup, Pgchaos, Postgres, Run, Signal, eventually, half_cut_connections, none_left,
+};
 use procfs::process::Process;
 
 use crate::crew::{self, Hand};
 use crate::lane::Lane;
 use crate::plan::{Blow, Plan, Server, Target};
-use crate::remains::{self, Traces, none_left};
+use crate::remains::{self, Traces};
 use crate::{blow, worker};
 
 /// The events that open each phase of a run, the last phase first.
@@ -168,7 +170,7 @@ impl<'a> Cycle<'a> {
 
     fn assert_no_fault_lasts(&mut self) {
         let bystander = self.bystander.process.as_ref().unwrap().pid();
-        remains::assert_none_half_cut(&Process::new(bystander.cast_signed()).unwrap());
+        none_left("half-cut connections", || half_cut_connections(bystander));
         remains::assert_at_liberty(&self.bystander, &self.shared);
         none_left("stopped backends", || {
             let pids = self

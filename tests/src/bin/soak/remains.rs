@@ -1,11 +1,10 @@
 //! Everything that pgchaos could leave behind, and how each is looked for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pgchaos_tests::{BpfObjects, Cgroup, Pgchaos, comes_true};
-use procfs::net::TcpState;
+use pgchaos_tests::{BpfObjects, Cgroup, Pgchaos, none_left};
 use procfs::process::Process;
 
 use crate::crew::Hand;
@@ -58,21 +57,6 @@ impl Drop for Traces {
     }
 }
 
-/// `resident` is any process in the lane's namespace, where both ends of each connection are.
-pub fn assert_none_half_cut(resident: &Process) {
-    none_left("half-cut connections", || {
-        let mut ends = BTreeMap::<_, Vec<_>>::new();
-        for socket in resident.tcp().unwrap() {
-            let (local, remote) = (socket.local_address, socket.remote_address);
-            if socket.state == TcpState::Established {
-                let ports = BTreeSet::from([local.port(), remote.port()]);
-                ends.entry(ports).or_default().push((local, remote));
-            }
-        }
-        ends.into_values().filter(|ends| ends.len() == 1).collect()
-    });
-}
-
 /// It runs, in the cgroup where it was started.
 pub fn assert_at_liberty(hand: &Hand, home: &Cgroup) {
     let pid = hand.process.as_ref().unwrap().pid();
@@ -102,16 +86,6 @@ pub fn assert_at_liberty(hand: &Hand, home: &Cgroup) {
             .filter(|path| path.is_dir())
             .collect()
     });
-}
-
-#[track_caller]
-pub fn none_left<T: std::fmt::Debug>(what: &str, look: impl Fn() -> Vec<T>) {
-    let mut left = Vec::new();
-    let is_clear = comes_true(|| {
-        left = look();
-        left.is_empty()
-    });
-    assert!(is_clear, "{what} are left: {left:?}");
 }
 
 fn names_in(folder: &Path) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! The process that the tests aim pgchaos at.
 
 mod hold;
+mod knock;
 mod obey;
 mod work;
 
@@ -19,6 +20,8 @@ struct Arguments {
 enum Mode {
     /// Queries the server that the PG* variables name, in a loop.
     Work(work::Work),
+    /// Tries a closed port so many times.
+    Knock(knock::Knock),
     /// Holds connections open until stdin ends, and then prints the errno of each, or 0.
     Hold(hold::Hold),
 }
@@ -27,6 +30,7 @@ fn main() -> ExitCode {
     match Arguments::parse().mode {
         Some(Mode::Work(work)) => work.run(),
         Some(Mode::Hold(hold)) => hold.run(),
+        Some(Mode::Knock(knock)) => knock.run(),
         None => obey::run(),
     }
 }
