@@ -1,6 +1,7 @@
 //! The process that undoes the journal when pgchaos dies or stops.
 //!
-//! Its standard input is a socket on which pgchaos sends a byte for each heartbeat.
+//! Its standard input is a socket on which pgchaos sends a byte for each heartbeat. Its standard
+//! output is the journal, which it therefore has even if the run's folder is deleted.
 
 use std::ffi::{CString, OsString};
 use std::io::{ErrorKind, Read};
@@ -12,10 +13,13 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result};
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
 use super::cgroup::Cgroup;
 use super::journal::Journal;
+use super::process::Process;
 use super::run_folder::RunFolder;
+use crate::kernel::LEASE;
 
 pub const ARMED: u8 = b'A';
 pub const DISARMED: u8 = b'D';
@@ -29,6 +33,7 @@ const SILENCE_LIMIT: Duration = Duration::from_millis(2500);
 enum Alarm {
     Silence,
     HungUp,
+    HungUpArmed,
 }
 
 /// `pgchaos guardian RUN_FOLDER`; `args` is what follows the word `guardian`.
@@ -56,10 +61,11 @@ fn guard(path: &Path, mut line: UnixStream) -> Result<()> {
     let _cosmetic = nix::sys::prctl::set_name(c"pgchaos-guard");
     // The out-of-memory killer is one of the deaths to clear up after.
     let _needs_privilege = fs::write("/proc/self/oom_score_adj", "-1000");
-    let Some(folder) = RunFolder::join(path)? else {
-        return Ok(());
-    };
-    let journal = Journal::reopen(&folder.journal_path())?;
+    let folder = RunFolder::join_if_there(path)?;
+    let journal = io::stdout().as_fd().try_clone_to_owned()?;
+    let journal = Journal::inherit(&folder.journal_path(), journal.into());
+    let pgchaos = getsockopt(&line, PeerCredentials)?.pid().cast_unsigned();
+    let pgchaos = Process::identify(pgchaos).ok().and_then(|it| it.open());
     let run_cgroup = journal
         .read()?
         .cgroup
@@ -70,10 +76,16 @@ fn guard(path: &Path, mut line: UnixStream) -> Result<()> {
     }
 
     // A pgchaos that wakes after a lapse may record more, so only hanging up ends the watch.
-    while listen(&mut line, SILENCE_LIMIT) == Alarm::Silence {
+    let mut alarm = listen(&mut line, SILENCE_LIMIT);
+    while alarm == Alarm::Silence {
         let _undo_regardless = fs::write(folder.lapse_path(), "");
         let failures = undo(&journal)?;
         let _told_in_the_log = fs::write(folder.lapse_path(), failures.join("\n"));
+        alarm = listen(&mut line, SILENCE_LIMIT);
+    }
+    // Its descriptors close one by one. Until the last has, a probe could stop another backend.
+    if let Some(pgchaos) = pgchaos.filter(|_| alarm == Alarm::HungUpArmed) {
+        pgchaos.ends_within(LEASE);
     }
     undo(&journal)?;
     leave(&run_cgroup)?;
@@ -91,6 +103,7 @@ fn listen(line: &mut UnixStream, silence_limit: Duration) -> Alarm {
             Ok(count @ 1..) => armed = beats[count - 1] == ARMED,
             Err(ErrorKind::Interrupted) => {}
             Err(ErrorKind::WouldBlock) => return Alarm::Silence,
+            Ok(0) | Err(_) if armed => return Alarm::HungUpArmed,
             Ok(0) | Err(_) => return Alarm::HungUp,
         }
     }

@@ -1,14 +1,15 @@
 //! The undo journal: a JSON object a line, only ever appended to.
 //!
-//! Nothing is synced. The journal must outlive a process, not the kernel.
+//! Nothing is synced. The journal must outlive a process, not the kernel. It is read through its
+//! descriptor, and so outlives its name too.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -41,6 +42,8 @@ struct Shared {
     path: PathBuf,
     file: File,
     next_ticket: AtomicU64,
+    /// Done, though the disk had no room to say so.
+    unmarked: Mutex<Vec<Ticket>>,
 }
 
 #[derive(Default)]
@@ -72,15 +75,25 @@ impl Journal {
 
     fn with(path: &Path, options: &mut fs::OpenOptions) -> Result<Self> {
         let file = options
+            .read(true)
             .append(true)
             .open(path)
             .with_context(|| format!("cannot open the undo journal {}", path.display()))?;
-        let (path, next_ticket) = (path.to_owned(), AtomicU64::new(1));
-        Ok(Self(Arc::new(Shared {
-            path,
+        Ok(Self::inherit(path, file))
+    }
+
+    /// For undoing only, from what [`Self::bequeath`] gave.
+    pub(super) fn inherit(path: &Path, file: File) -> Self {
+        Self(Arc::new(Shared {
+            path: path.to_owned(),
             file,
-            next_ticket,
-        })))
+            next_ticket: AtomicU64::new(1),
+            unmarked: Mutex::default(),
+        }))
+    }
+
+    pub(super) fn bequeath(&self) -> std::io::Result<File> {
+        self.0.file.try_clone()
     }
 
     /// Call this before the deed, and leave the deed undone if it fails.
@@ -92,10 +105,23 @@ impl Journal {
 
     /// The entry needs no undoing any more.
     pub fn done(&self, ticket: Ticket) {
-        // Undoing twice is harmless, so a lost mark costs only time.
+        // Another process will undo it again, which is harmless.
         if let Err(error) = self.append(&Line::Done(ticket)) {
             tracing::debug!("{error:#}");
+            self.unmarked().push(ticket);
         }
+    }
+
+    fn unmarked(&self) -> MutexGuard<'_, Vec<Ticket>> {
+        self.0
+            .unmarked
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn bytes(&self) -> std::io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.0.file.metadata()?.len() as usize];
+        self.0.file.read_exact_at(&mut bytes, 0).map(|()| bytes)
     }
 
     fn append(&self, line: &Line) -> Result<()> {
@@ -110,7 +136,9 @@ impl Journal {
 
     pub(super) fn read(&self) -> Result<Contents> {
         let path = self.0.path.display();
-        let bytes = fs::read(&self.0.path).with_context(|| format!("cannot read {path}"))?;
+        let bytes = self
+            .bytes()
+            .with_context(|| format!("cannot read {path}"))?;
         let mut contents = Contents::default();
         for line in bytes.split(|byte| *byte == b'\n') {
             match serde_json::from_slice(line) {
@@ -126,6 +154,9 @@ impl Journal {
                     bail!("{path} is from another version of pgchaos; run that one to clear it")
                 }
             }
+        }
+        for ticket in self.unmarked().iter() {
+            contents.pending.remove(ticket);
         }
         Ok(contents)
     }

@@ -67,7 +67,8 @@ impl Sandbox {
             cgroup.child(guardian::CGROUP).create()?;
             journal.record(Undo::Cgroup(commands.clone()))?;
             commands.create()?;
-            anyhow::Ok((journal, Lifeline::start(folder.path())?))
+            let lifeline = Lifeline::start(folder.path(), &journal)?;
+            anyhow::Ok((journal, lifeline))
         };
         let (journal, lifeline) = begin().inspect_err(|_| {
             let _else_the_next_sweep = (cgroup.remove(), folder.remove());
@@ -160,9 +161,7 @@ impl Sandbox {
         }
         // The guardian goes last and removes the rest, so that no moment is unguarded.
         state.lifeline.release(GUARDIAN_PATIENCE);
-        if self.folder.journal_path().exists()
-            && let Err(error) = self.folder.retire(&self.journal)
-        {
+        if let Err(error) = self.folder.retire(&self.journal) {
             failures.push(format!("{error:#}"));
         }
         failures

@@ -14,6 +14,7 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::unistd::setsid;
 
 use super::guardian::{ARMED, DISARMED};
+use super::journal::Journal;
 use super::process::Process;
 
 /// What a terminal sends, or a kill aimed at everything called pgchaos. The guardian must outlast
@@ -30,6 +31,7 @@ const IGNORED: [Signal; 7] = [
 
 pub struct Lifeline {
     run_folder: PathBuf,
+    journal: Journal,
     guardian: Child,
     line: UnixStream,
     pub armed: bool,
@@ -37,7 +39,7 @@ pub struct Lifeline {
 
 impl Lifeline {
     /// Does not wait for the guardian: whatever happens meanwhile is in the journal for it to find.
-    pub fn start(run_folder: &Path) -> Result<Self> {
+    pub fn start(run_folder: &Path, journal: &Journal) -> Result<Self> {
         let (line, far_end) = UnixStream::pair()?;
         line.set_nonblocking(true)?;
         // Unlike the program's path, this is still the same version after an upgrade or a rebuild.
@@ -48,7 +50,7 @@ impl Lifeline {
             .arg(run_folder)
             .current_dir("/")
             .stdin(OwnedFd::from(far_end))
-            .stdout(Stdio::null())
+            .stdout(journal.bequeath()?)
             .stderr(Stdio::null());
         // SAFETY: the closure makes only async-signal-safe calls, and installs no handler.
         unsafe {
@@ -67,6 +69,7 @@ impl Lifeline {
             .context("cannot start the guardian; is /proc mounted?")?;
         Ok(Self {
             run_folder: run_folder.to_owned(),
+            journal: journal.clone(),
             guardian,
             line,
             armed: false,
@@ -87,7 +90,7 @@ impl Lifeline {
             return;
         };
         tracing::warn!("the guardian ended ({status}); starting another");
-        match Self::start(&self.run_folder) {
+        match Self::start(&self.run_folder, &self.journal) {
             Ok(fresh) => {
                 *self = Self {
                     armed: self.armed,

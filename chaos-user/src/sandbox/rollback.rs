@@ -76,6 +76,11 @@ impl Sandbox {
 impl Rollback {
     /// Blocks until the command has ended, also when another process started it.
     pub(super) fn run_once(&self) -> Result<()> {
+        ensure!(
+            self.token.parent().is_some_and(Path::exists),
+            "the run's folder was deleted, so `{}` may not have run; run it by hand",
+            self.argv[0]
+        );
         if self.token.exists() {
             match self.start() {
                 Ok(Some((child, capture))) => return self.finish(child, &capture),

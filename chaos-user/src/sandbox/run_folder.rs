@@ -13,7 +13,7 @@ use super::undo::Undo;
 
 pub struct RunFolder {
     path: PathBuf,
-    _lock: File,
+    _lock: Option<File>,
 }
 
 /// Where every run's folder is.
@@ -71,6 +71,15 @@ impl RunFolder {
         })
     }
 
+    /// As [`Self::join`], for one who has the journal open and needs no folder to undo it.
+    pub fn join_if_there(path: &Path) -> Result<Self> {
+        let absent = || Self {
+            path: path.to_owned(),
+            _lock: None,
+        };
+        Ok(Self::join(path)?.unwrap_or_else(absent))
+    }
+
     /// `None` while pgchaos or its guardian lives, or when another sweep was first.
     pub fn claim_if_dead(path: &Path) -> Result<Option<Self>> {
         Self::lock(path, File::try_lock)
@@ -88,7 +97,7 @@ impl RunFolder {
         }
         Ok(path.exists().then(|| Self {
             path: path.to_owned(),
-            _lock: lock,
+            _lock: Some(lock),
         }))
     }
 
