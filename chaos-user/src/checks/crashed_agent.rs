@@ -5,11 +5,14 @@ use serde_json::json;
 use super::story::Exit;
 use super::{Finding, Outcome, Story};
 use crate::experiment::Selector;
-use crate::history::clock;
+use crate::history::{clock, counted};
 
 pub fn check(story: &Story) -> Outcome {
     let Selector::Command(started) = &story.plan.target.selector else {
-        return Outcome::skipped("a `command` target: only an agent's parent learns how it ended");
+        return Outcome {
+            doubts: vanished(story).into_iter().collect(),
+            ..Outcome::skipped("a `command` target: only an agent's parent learns how it ended")
+        };
     };
     let mut outcome = Outcome::default();
     for (name, agent) in &story.agents {
@@ -51,4 +54,18 @@ pub fn check(story: &Story) -> Outcome {
         }
     }
     outcome
+}
+
+/// A target that has gone for good may have crashed, or been taken away before it could recover.
+fn vanished(story: &Story) -> Option<String> {
+    let agents = || story.agents.values();
+    let unrecovered =
+        agents().filter(|agent| agent.exits.last().is_some_and(|exit| exit.after.is_some()));
+    let count = unrecovered.count() as u64;
+    (count > 0 && agents().all(|agent| agent.gone.is_some())).then(|| {
+        format!(
+            "the whole target went during the run, when {} had not recovered from a fault; it may have crashed",
+            counted(count, "agent")
+        )
+    })
 }

@@ -23,6 +23,7 @@ pub fn judge(story: &Story) -> Judgement {
     let (mut findings, mut checks, mut notes) = (Vec::new(), Vec::new(), story.notes.clone());
     let mut doubts = doubts(story);
     weigh_blindness(story, &mut notes, &mut doubts);
+    weigh_restarts(story, &mut notes, &mut doubts);
     // Without a fault, what goes wrong says nothing about the hypothesis.
     for (kind, check) in CHECKS.into_iter().filter(|_| story.armed.is_some()) {
         let outcome = check(story);
@@ -117,6 +118,21 @@ fn weigh_blindness(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<Stri
             until - blind.from,
             blind.why
         ));
+    }
+}
+
+/// A restart frees what an abandoned backend held, which would pass for the system's own doing.
+fn weigh_restarts(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<String>) {
+    for &(after, by) in &story.backends.restarts {
+        let restarted = format!("the server had restarted by {}", clock(by));
+        let mut hits = story.hits_between(None, 0.0, by);
+        if hits.any(|hit| hides_the_end(story.kind_of(hit)) && story.lifted(hit) > after) {
+            doubts.push(format!(
+                "{restarted}, which ended the backends that a fault had left behind"
+            ));
+        } else {
+            notes.push(restarted);
+        }
     }
 }
 

@@ -200,6 +200,8 @@ pub enum Event {
         connected: bool,
         detail: String,
     },
+    /// The observer found that the server has restarted since its last sample.
+    ServerRestarted,
     /// `expire_leases` under `[queue]` was run.
     LeasesExpired,
     /// One of the agents' own events.

@@ -27,6 +27,8 @@ pub struct Cuts {
     /// When each case next needs attention.
     agenda: BTreeSet<(Duration, u64)>,
     unfinished: usize,
+    /// The connections of which no end could be kept in the dark, and why not the first.
+    pub unhidden: Option<(u64, String)>,
     pub notices: Vec<Notice>,
 }
 
@@ -39,6 +41,8 @@ struct Case {
     spared: Option<Packet>,
     /// The kernel has been told to let the agent's packets leave.
     drains: bool,
+    /// As the kernel last showed it.
+    cut: Option<Cut>,
     finished: bool,
     tries: u32,
     due: Option<Duration>,
@@ -65,12 +69,19 @@ impl Cuts {
             cases: HashMap::new(),
             agenda: BTreeSet::new(),
             unfinished: 0,
+            unhidden: None,
             notices: Vec::new(),
         }
     }
 
     pub fn is_idle(&self) -> bool {
         self.unfinished == 0
+    }
+
+    pub fn has_heard_of(&self, cookie: u64) -> bool {
+        self.cases
+            .get(&cookie)
+            .is_some_and(|case| case.hit.is_some())
     }
 
     pub fn next_due(&self) -> Option<Duration> {
@@ -194,6 +205,7 @@ impl Cuts {
             hit: None,
             spared: None,
             drains: false,
+            cut: None,
             finished: false,
             tries: 0,
             due: None,
@@ -219,13 +231,12 @@ impl Cuts {
             },
             &case.connection,
         );
+        case.cut = Some(cut);
         let remains = ending.remains();
         if remains != Remains::Nothing && case.dark_end.is_none() {
-            let resets = if remains == Remains::Server {
-                cut.resets_for_server()
-            } else {
-                vec![cut.reset_for_agent()]
-            };
+            // For both ends, since pgchaos may die before it has ended the first.
+            let mut resets = cut.resets_for_server();
+            resets.push(cut.reset_for_agent());
             let half_cut = HalfCut {
                 namespace: connection.network.namespace.inode(),
                 route: connection.route,
@@ -240,10 +251,7 @@ impl Cuts {
                 sink,
             });
         }
-        ending
-            .end(&cut)
-            .iter()
-            .try_for_each(|forgery| connection.send(forgery))?;
+        connection.send_together(&ending.end(&cut))?;
         if ending.drains(&cut) && !std::mem::replace(&mut case.drains, true) {
             connection.probe(Order::Drain, self.token)?;
         }
@@ -291,11 +299,18 @@ impl Cuts {
         if case.finished || matches!(connection.state(), Ok(None)) {
             return self.note_closed(cookie, now);
         }
+        // The hold drops the reset that the kernel sends for a destroyed socket.
+        let resets = case.cut.iter().flat_map(Cut::resets_for_server);
+        let _the_best_there_is = connection.send_together(&resets.collect::<Vec<_>>());
         match connection.destroy() {
             Ok(()) => {
                 self.notices.push(Notice::Note(format!(
                     "some connections were ended with SOCK_DESTROY, so their agents saw ECONNABORTED in place of the fault's own effect: {cause}"
                 )));
+                let ending = self.endings[case.fault].as_ref();
+                if ending.is_some_and(|(ending, _)| ending.remains() != Remains::Nothing) {
+                    self.unhidden.get_or_insert_with(|| (0, cause.into())).0 += 1;
+                }
                 case.hit
                     .get_or_insert_with(|| Hit::on(connection, case.fault, 0, now));
                 self.finish(cookie, now);
@@ -337,11 +352,7 @@ impl Cuts {
         }) = case.dark_end
         {
             drop(sink);
-            match half_cut
-                .resets
-                .iter()
-                .try_for_each(|reset| case.connection.send(reset))
-            {
+            match case.connection.send_together(&half_cut.resets) {
                 Ok(()) => strike_off(),
                 // It stays in the journal, which tries again when the run closes.
                 Err(error) => tracing::debug!(%error, "cannot reset a half-cut connection"),

@@ -97,7 +97,10 @@ impl Injector {
         match (event.kind, owner) {
             (EventKind::OPENED, _) => self.note_opened(event, roster),
             (EventKind::CLOSED, _) => self.note_closed(cookie, at),
-            (EventKind::NUMBERS, _) => self.cuts.follow_up(event, now()),
+            (EventKind::NUMBERS, _) => match self.lost_cut(event) {
+                Some(cut) => self.note_firing(&cut, None),
+                None => self.cuts.follow_up(event, now()),
+            },
             (EventKind::RELEASED, _) => self.note_released(cookie, at),
             (EventKind::CUT | EventKind::TOUCHED, _) => self.note_firing(event, statement),
             (EventKind::TRIED, Some((agent, _))) => {
@@ -107,6 +110,7 @@ impl Injector {
                 self.tell((agent, event.service), cookie, at, Activity::Answered)
             }
             (EventKind::BLIND, Some((agent, true))) => {
+                self.note_if_unread(cookie);
                 self.note_blindness(event.blindness, event.service, &roster.agent(agent).name)
             }
             _ => {}
@@ -120,6 +124,13 @@ impl Injector {
             usize::from(event.rule),
         );
         self.transcript.iter_mut().for_each(|it| it.note_hit());
+        // The probes also serve any other server that runs the same program.
+        if event.pid != 0
+            && stops_backends(&self.faults[index])
+            && let Err(error) = self.promise_to_resume(event.pid)
+        {
+            self.notices.push(Notice::Note(format!("{error:#}")));
+        }
         let fault = &self.faults[index];
         let hold_ends = fault
             .hold
@@ -178,17 +189,9 @@ impl Injector {
         let vouched = event.standing != Standing::UNDECIDED;
         let owner = roster.owner(event.pid, event.ancestor, event.cgroup, vouched);
         let chosen = owner.map(|agent| roster.agent(agent).chosen);
-        if !vouched
-            && let Err(error) = self.maps.decided.insert(
-                cookie,
-                Plain(chosen.map_or(Standing::STRANGER, standing)),
-                0,
-            )
-            && owner.is_some()
-        {
-            self.notices.push(Notice::Doubt(format!(
-                "some of the target's connections were left alone: {error}"
-            )));
+        let decision = Plain(chosen.map_or(Standing::STRANGER, standing));
+        if !vouched && self.maps.decided.insert(cookie, decision, 0).is_err() && owner.is_some() {
+            self.left_alone.insert(cookie);
         }
         // Without a namespace the connection is gone already, and its process too.
         let Some(agent) = owner else { return };

@@ -8,6 +8,7 @@ use etherparse::{PacketBuilder, TcpHeader};
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, Protocol, Socket, Type};
 
+use super::burst::{self, Datagram};
 use crate::faults::{Forgery, Side};
 
 /// Leaves room for the headers within an IP packet's 16-bit length.
@@ -41,40 +42,38 @@ impl Route {
     }
 }
 
-/// Raw sockets of one address family, in the agent's network namespace.
-pub struct Forge {
-    /// Marked, so that the ingress hook lets its packets through a hold.
-    to_agent: Socket,
-    /// Unmarked, so that its packets are routed and translated as the agent's own are.
-    to_server: Socket,
-}
+/// A raw socket of one address family, in the agent's network namespace.
+pub struct Forge(Socket);
 
 impl Forge {
     pub fn open(domain: Domain) -> io::Result<Self> {
-        let open = || Socket::new(domain, Type::RAW, Some(Protocol::from(libc::IPPROTO_RAW)));
-        let forge = Self {
-            to_agent: open()?,
-            to_server: open()?,
-        };
-        forge.to_agent.set_mark(FORGED_MARK)?;
-        Ok(forge)
+        let socket = Socket::new(domain, Type::RAW, Some(Protocol::from(libc::IPPROTO_RAW)))?;
+        // Each packet has a mark of its own. This shows at once whether we may set one.
+        socket.set_mark(0)?;
+        Ok(Self(socket))
     }
 
     pub fn socket(&self) -> &Socket {
-        &self.to_agent
+        &self.0
     }
 
-    pub fn send(&self, route: &Route, forgery: &Forgery) -> io::Result<()> {
-        let (socket, from, mut to) = match forgery.to {
-            Side::Agent => (&self.to_agent, route.server, route.client),
-            Side::Server => (&self.to_server, route.client, route.server),
+    /// All or none of them leave if pgchaos is killed, so no end is reset without the other.
+    pub fn send(&self, route: &Route, forgeries: &[Forgery]) -> io::Result<()> {
+        let datagram = |forgery: &Forgery| {
+            let (mark, from, mut to) = match forgery.to {
+                // Marked, so that the ingress hook lets it through a hold.
+                Side::Agent => (FORGED_MARK, route.server, route.client),
+                // Unmarked, so that it is routed and translated as the agent's own are.
+                Side::Server => (0, route.client, route.server),
+            };
+            let bytes = encode(from, to, forgery)?;
+            // A raw socket reads a port as a protocol number.
+            to.set_port(0);
+            let to = route.scoped(to).into();
+            Ok(Datagram { bytes, to, mark })
         };
-        let packet = encode(from, to, forgery)?;
-        // A raw socket reads a port as a protocol number.
-        to.set_port(0);
-        socket
-            .send_to_with_flags(&packet, &route.scoped(to).into(), libc::MSG_DONTWAIT)
-            .map(drop)
+        let datagrams: io::Result<Vec<_>> = forgeries.iter().map(datagram).collect();
+        burst::send(&self.0, &datagrams?)
     }
 }
 

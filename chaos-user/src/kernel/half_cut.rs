@@ -13,7 +13,7 @@ use super::tracked::Tracked;
 use crate::faults::Forgery;
 use crate::target::Namespace;
 
-/// All that another process needs to reset the remaining end. It is stored in the undo journal.
+/// All that another process needs to reset what remains. It is stored in the undo journal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HalfCut {
     pub(super) namespace: u64,
@@ -31,10 +31,7 @@ impl HalfCut {
             return Ok(());
         };
         let network = Network::open(namespace)?;
-        let sent = self
-            .resets
-            .iter()
-            .try_for_each(|reset| network.send(&self.route, reset));
+        let sent = network.send(&self.route, &self.resets);
         sent.with_context(|| format!("cannot reset the connection from {}", self.route.client))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
-use chaos_ebpf::{DATABASE, MAX_RULES, MAX_SERVICES, Order, Rule, Switch, Totals, mix};
+use chaos_ebpf::{DATABASE, MAX_RULES, MAX_SERVICES, Order, Rule, Switch, mix};
 
 use super::cuts::Cuts;
 use super::leftover::Ledger;
@@ -54,6 +54,8 @@ pub struct Injector {
     pub(super) to_sweep: VecDeque<(u64, usize, Order)>,
     /// The processes whose open sockets have been looked for.
     pub(super) examined: HashSet<u32>,
+    /// Connections that no rule could be applied to, for want of room in a table.
+    pub(super) left_alone: HashSet<u64>,
     pub(super) has_followed: bool,
     pub(super) adopted: u64,
     pub(super) notices: Vec<Notice>,
@@ -114,6 +116,7 @@ impl Injector {
             unreleased: HashMap::new(),
             to_sweep: VecDeque::new(),
             examined: HashSet::new(),
+            left_alone: HashSet::new(),
             has_followed: false,
             adopted: 0,
             notices: Vec::new(),
@@ -226,6 +229,7 @@ impl Injector {
     /// Tells the kernel that a TLS handshake that it holds will be seen to.
     pub(super) fn promise_attention(&mut self, now: Duration) {
         if self.has_framing
+            && !self.taps.are_full
             && Duration::from_nanos(self.switch.attended_until) < now + LEASE * 3 / 4
         {
             self.switch.attended_until = (now + LEASE).as_nanos() as u64;
@@ -287,11 +291,7 @@ impl Injector {
         self.transcript.as_ref()
     }
 
-    pub fn totals(&self) -> Result<Totals> {
-        Ok(self.maps.totals.get(&0, 0)?.0)
-    }
-
-    fn write_switch(&mut self) -> Result<()> {
+    pub(super) fn write_switch(&mut self) -> Result<()> {
         self.maps
             .switch
             .set(0, Plain(self.switch), 0)

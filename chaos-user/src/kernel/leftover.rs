@@ -15,6 +15,9 @@ pub enum Leftover {
     /// The kernel stops a backend before user space hears of it, so this covers any of them.
     StoppedBackends {
         program: FileId,
+        /// Other servers may run that program, with backends that somebody else has stopped.
+        #[serde(default)]
+        postmaster: Option<u32>,
     },
 }
 
@@ -30,8 +33,11 @@ impl Leftover {
     pub fn undo(&self) -> Result<()> {
         match self {
             Self::HalfCut(half_cut) => half_cut.finish(),
-            Self::StoppedBackends { program } => {
-                resume_all(*program);
+            Self::StoppedBackends {
+                program,
+                postmaster,
+            } => {
+                resume_all(*program, *postmaster);
                 Ok(())
             }
         }

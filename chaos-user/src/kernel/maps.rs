@@ -74,6 +74,13 @@ impl Maps {
         Ok(())
     }
 
+    pub fn lacks_room_for_sessions(&mut self) -> bool {
+        const NO_COOKIE: u64 = 0;
+        let is_full = self.sessions.insert(NO_COOKIE, [0; _], 0).is_err();
+        let _ = self.sessions.remove(&NO_COOKIE);
+        is_full
+    }
+
     /// Removes what the kernel keeps for a connection, if it has not done so itself.
     pub fn forget(&mut self, cookie: u64) {
         if let Ok(Plain(connection)) = self.connections.get(&cookie, 0) {

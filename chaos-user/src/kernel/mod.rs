@@ -2,6 +2,7 @@
 
 mod adopt;
 mod blindness;
+mod burst;
 mod capacity;
 mod clock;
 mod cuts;
@@ -15,6 +16,7 @@ mod maps;
 mod network;
 mod notice;
 mod notrack;
+mod overflow;
 mod pauses;
 mod programs;
 mod relay;

@@ -46,7 +46,7 @@ impl Network {
         outcome
     }
 
-    pub fn send(&self, route: &Route, forgery: &Forgery) -> io::Result<()> {
+    pub fn send(&self, route: &Route, forgeries: &[Forgery]) -> io::Result<()> {
         let forge = if route.client.is_ipv4() {
             Some(&self.v4)
         } else {
@@ -54,7 +54,7 @@ impl Network {
         };
         forge
             .ok_or(io::ErrorKind::Unsupported)?
-            .send(route, forgery)
+            .send(route, forgeries)
     }
 
     /// The name that the programs have for this namespace.

@@ -1,6 +1,6 @@
 //! Backends that a probe has stopped, to hold back a request that they have already decrypted.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -64,14 +64,18 @@ impl Drop for Pause {
     }
 }
 
-pub fn resume_all(program: FileId) {
-    let runs_it = |process: &Process| {
-        file_id(Path::new(&format!("/proc/{}/exe", process.pid))) == Some(program)
+pub fn program_of(pid: u32) -> PathBuf {
+    format!("/proc/{pid}/exe").into()
+}
+
+pub fn resume_all(program: FileId, postmaster: Option<u32>) {
+    let is_backend = |process: &Process| {
+        postmaster.is_none_or(|postmaster| process.parent == postmaster)
+            && file_id(&program_of(process.pid)) == Some(program)
     };
-    let stopped = Process::all()
-        .into_iter()
-        .filter(|process| process.is_stopped && runs_it(process));
-    stopped.for_each(|backend| signal(&backend, Signal::SIGCONT));
+    // Not only the stopped: SIGCONT also takes back a SIGSTOP that is still pending.
+    let backends = Process::all().into_iter().filter(is_backend);
+    backends.for_each(|backend| signal(&backend, Signal::SIGCONT));
 }
 
 /// It fails only if the backend has just ended.

@@ -4,7 +4,8 @@
 //! and still miss no statement.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::collections::hash_map::Entry;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,6 +17,7 @@ use super::leftover::{Leftover, StrikeOff};
 use super::maps::Plain;
 use super::notice::Notice;
 use super::now;
+use super::pauses::program_of;
 use super::tracked::Tracked;
 use crate::experiment::Probes;
 use crate::faults::{needs_plaintext, stops_backends};
@@ -63,7 +65,9 @@ pub struct Taps {
     probed: HashMap<(FileId, &'static str), Vec<&'static str>>,
     servers: Option<(Duration, Servers)>,
     has_probed_server: bool,
-    promises: Vec<StrikeOff>,
+    pub are_full: bool,
+    /// By the postmaster whose backends may be stopped.
+    promises: HashMap<u32, StrikeOff>,
 }
 
 impl Taps {
@@ -86,7 +90,9 @@ impl Taps {
 
     /// No backend is stopped any more, and none can be.
     pub fn discharge(&mut self) {
-        self.promises.drain(..).for_each(|strike_off| strike_off());
+        self.promises
+            .drain()
+            .for_each(|(_, strike_off)| strike_off());
     }
 }
 
@@ -103,10 +109,11 @@ impl Injector {
             at
         };
         let tap = self.choose_tap(&connection, since);
-        if let Err(error) = self.maps.taps.insert(cookie, Plain(tap), 0) {
-            self.notices.push(Notice::Doubt(format!(
-                "a TLS connection could not be read: {error}"
-            )));
+        if self.maps.taps.insert(cookie, Plain(tap), 0).is_err() {
+            self.left_alone.insert(cookie);
+            // The kernel would wait for that word, and hold the handshake, for the whole run.
+            (self.taps.are_full, self.switch.attended_until) = (true, 0);
+            let _else_the_promise_runs_out = self.write_switch();
         }
     }
 
@@ -154,7 +161,7 @@ impl Injector {
                 .taps
                 .servers(since)
                 .backend_despite_nat(route.client, route.server)
-            && self.probe_server(&PathBuf::from(format!("/proc/{backend}/exe")))?
+            && self.probe_server(backend)?
         {
             return Ok(Tap::SERVER);
         }
@@ -172,17 +179,28 @@ impl Injector {
         Ok(Tap::AGENT)
     }
 
-    fn probe_server(&mut self, program: &Path) -> Result<bool> {
+    /// Journals that this backend, or any other of its server, may have to be resumed.
+    pub(super) fn promise_to_resume(&mut self, backend: u32) -> Result<()> {
+        if self.faults.iter().any(stops_backends)
+            && let Some(postmaster) = Process::get(backend).map(|backend| backend.parent)
+            && let Entry::Vacant(promise) = self.taps.promises.entry(postmaster)
+            && let Some(program) = file_id(&program_of(backend))
+        {
+            let postmaster = Some(postmaster);
+            promise.insert(self.ledger.record(&Leftover::StoppedBackends {
+                program,
+                postmaster,
+            })?);
+        }
+        Ok(())
+    }
+
+    fn probe_server(&mut self, backend: u32) -> Result<bool> {
+        let program = &program_of(backend);
         let Some(file) = file_id(program) else {
             return Ok(false);
         };
-        let is_new = !self.taps.probed.contains_key(&(file, SERVER[0].0));
-        if is_new && self.faults.iter().any(stops_backends) {
-            self.taps.promises.push(
-                self.ledger
-                    .record(&Leftover::StoppedBackends { program: file })?,
-            );
-        }
+        self.promise_to_resume(backend)?;
         let is_complete = self.probe(file, program, &SERVER)?.len() == SERVER.len();
         self.taps.has_probed_server |= is_complete;
         Ok(is_complete)

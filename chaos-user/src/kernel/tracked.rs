@@ -31,7 +31,11 @@ pub struct Tracked {
 
 impl Tracked {
     pub fn send(&self, forgery: &Forgery) -> io::Result<()> {
-        self.network.send(&self.route, forgery)
+        self.send_together(std::slice::from_ref(forgery))
+    }
+
+    pub fn send_together(&self, forgeries: &[Forgery]) -> io::Result<()> {
+        self.network.send(&self.route, forgeries)
     }
 
     /// The ingress hook swallows a probe, and answers with the socket's sequence numbers.

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::observer::Watcher;
-use super::{Database, mask_literals};
+use super::{ClockWatch, Database, mask_literals};
 use crate::history::{Backend, Event};
+use crate::kernel::now;
 
 const QUERY: &str = include_str!("backends.sql");
 /// Between samples that say the same.
@@ -18,6 +19,9 @@ pub struct BackendWatcher {
     database: Database,
     show_literals: bool,
     is_lost: bool,
+    clock: ClockWatch,
+    /// When the server started, in its own words.
+    birth: Option<String>,
     /// When the history was last told, and of how many connections and holders.
     told: Option<(Instant, u32, usize)>,
 }
@@ -30,17 +34,20 @@ impl BackendWatcher {
             database,
             show_literals,
             is_lost: false,
+            clock: ClockWatch::default(),
+            birth: None,
             told: None,
         }
     }
 
     async fn read(&mut self, is_last: bool) -> Result<Vec<Event>> {
+        let asked = now();
         let rows = self.database.rows(QUERY, usize::MAX).await?.sample;
         let totals = [0, 1, 2, 3].map(|column| value::<u32>(rows.first()?, column));
         let [Some(connections), Some(slots), Some(hidden), Some(visible)] = totals else {
             bail!("pg_stat_activity gave no totals");
         };
-        let mut events = Vec::new();
+        let mut events = self.upheavals(&rows[0], asked);
         if hidden > 0 {
             let text = "the dsn's role cannot see other roles' backends, so their locks go unchecked; grant it pg_read_all_stats";
             events.push(Event::Note { text: text.into() });
@@ -63,6 +70,20 @@ impl BackendWatcher {
             });
         }
         Ok(events)
+    }
+
+    /// What has happened to the server itself since the last sample.
+    fn upheavals(&mut self, row: &Row, asked: Duration) -> Vec<Event> {
+        let step = value(row, 15).and_then(|reading| self.clock.step(asked..now(), reading));
+        let stepped = step.map(|step| Event::Doubt {
+            text: format!(
+                "the server's clock was stepped by {step:+.0} s, so the ages of its locks, transactions and leases cannot be trusted"
+            ),
+        });
+        let earlier = std::mem::replace(&mut self.birth, value(row, 16));
+        let restarted =
+            (earlier.is_some() && earlier != self.birth).then_some(Event::ServerRestarted);
+        stepped.into_iter().chain(restarted).collect()
     }
 
     async fn sees_all(&self) -> Result<bool> {

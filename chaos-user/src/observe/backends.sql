@@ -42,5 +42,9 @@ select (select count(*) from clients),
        extract(epoch from clock_timestamp() - h.state_change),
        extract(epoch from clock_timestamp() - h.xact_start),
        left(h.query, 200), array_to_json(h.locks),
-       (select count(*) from blockers b where b.pid = h.pid)
+       (select count(*) from blockers b where b.pid = h.pid),
+       extract(epoch from clock_timestamp()),
+       -- After a crash the postmaster stays, and starts its helpers again.
+       extract(epoch from coalesce((select min(backend_start) from pg_stat_activity where backend_type = 'checkpointer'),
+                                   pg_postmaster_start_time()))
 from (select) as one left join holders h on true

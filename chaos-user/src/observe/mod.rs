@@ -2,6 +2,7 @@
 
 mod abort;
 mod backends;
+mod clock;
 mod database;
 #[cfg(test)]
 mod fuzz;
@@ -15,6 +16,7 @@ mod vitals;
 mod writes;
 
 pub use abort::AbortWindow;
+pub use clock::ClockWatch;
 pub use database::Database;
 pub use database::tls::provider as tls_provider;
 pub use literals::mask_literals;

@@ -17,6 +17,7 @@ mod services;
 mod session;
 mod settle;
 mod signals;
+mod surroundings;
 mod swarm;
 mod witnesses;
 

@@ -10,7 +10,7 @@ use super::session::Session;
 use super::swarm::Swarm;
 use super::{Mode, gates};
 use crate::faults::Step;
-use crate::history::{Event, counted};
+use crate::history::Event;
 use crate::kernel::{LEASE, now};
 use crate::observe::Database;
 
@@ -162,29 +162,6 @@ impl Session<'_> {
         live.into_iter()
             .for_each(|fault| self.log.record(Event::FaultEnded { fault }));
         self.log.record(Event::RolledBack { took_ms });
-        Ok(())
-    }
-
-    fn count_losses(&mut self) -> Result<()> {
-        let totals = self.injector.totals()?;
-        if totals.lost_events > 0 {
-            self.log.doubt(&format!(
-                "the kernel's ring was full, and lost {}",
-                counted(totals.lost_events, "event")
-            ));
-        }
-        if totals.untracked > 0 {
-            self.log.doubt(&format!(
-                "the kernel's table was full, and left {} alone",
-                counted(totals.untracked, "connection")
-            ));
-        }
-        if totals.lost_segments > 0 {
-            self.log.note(&format!(
-                "{} found no room to be held, and waited for the server to send them again",
-                counted(totals.lost_segments, "segment")
-            ));
-        }
         Ok(())
     }
 

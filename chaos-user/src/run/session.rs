@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use super::agents::CENSUS_INTERVAL;
 use super::log::Log;
 use super::notices::Standing;
+use super::surroundings::Surroundings;
 use super::swarm::Swarm;
 use super::witnesses::Witnesses;
 use super::{Mode, Signals, gates};
@@ -36,6 +37,7 @@ pub struct Session<'run> {
     pub vitals: Vitals,
     pub probe: Option<mpsc::Receiver<(bool, String)>>,
     pub witnesses: Witnesses,
+    pub surroundings: Surroundings,
     /// The open connections of which the history has more to learn.
     pub standings: HashMap<u64, Standing>,
     pub probe_passes: Option<bool>,
@@ -90,6 +92,7 @@ impl<'run> Session<'run> {
             schedule: Schedule::new(&plan.faults),
             abort: plan.abort.clone().map(AbortWindow::new),
             vitals: Vitals::default(),
+            surroundings: Surroundings::of(sandbox),
             probe_passes: None,
             is_armed: false,
             must_stop: false,
@@ -113,6 +116,7 @@ impl<'run> Session<'run> {
         };
         session.record_services();
         session.catch_up();
+        session.look_around();
         Ok(session)
     }
 
@@ -166,6 +170,7 @@ impl<'run> Session<'run> {
     fn tick(&mut self) -> Result<()> {
         self.next_tick = now() + TICK;
         self.sandbox.heartbeat();
+        self.look_around();
         if self.is_armed {
             self.injector.renew()?;
             self.note_any_lapse();

@@ -16,7 +16,7 @@ fn a_short_soak() {
 /// A sweep spends most of its time between one end's reset and the other's.
 #[test]
 fn in_the_middle_of_a_sweep_no_connection_stays_half_cut() {
-    const CONNECTIONS: usize = 200;
+    const CONNECTIONS: usize = 900;
     let (pgchaos, cgroup) = (Pgchaos::create(), Cgroup::create());
     for kind in ["reset", "orphan", "vanish"].repeat(3) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -17,6 +17,8 @@ pub struct Backends {
     /// The times for which the server had no free slot.
     pub full: Vec<Full>,
     pub blind: Vec<Blind>,
+    /// The times between which the server restarted.
+    pub restarts: Vec<(f64, f64)>,
 }
 
 /// One backend, for as long as it held an advisory lock or stayed in one transaction.
@@ -92,6 +94,10 @@ impl Backends {
             gone: Some(at),
             ..old
         }));
+    }
+
+    pub(super) fn note_restart(&mut self, at: f64) {
+        self.restarts.push((self.sampled.unwrap_or(0.0), at));
     }
 
     pub(super) fn note_observer(&mut self, at: f64, connected: bool, why: String) {

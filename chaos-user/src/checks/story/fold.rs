@@ -125,6 +125,7 @@ impl Story {
                 slots,
                 holders,
             } => self.backends.sample(at, connections, slots, holders),
+            Event::ServerRestarted => self.backends.note_restart(at),
             Event::Observer { connected, detail } => {
                 self.backends.note_observer(at, connected, detail)
             }

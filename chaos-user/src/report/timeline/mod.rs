@@ -146,6 +146,7 @@ impl Timeline {
             Event::RolledBack { .. } => self.rolled_back = Some(*at),
             Event::Aborted { reason } => self.mark(&format!("aborted: {reason}")),
             Event::Interrupted { signal } => self.mark(&format!("interrupted by {signal}")),
+            Event::ServerRestarted => self.mark("the server had restarted"),
             Event::LeasesExpired => self.mark("the leases were expired"),
             Event::Observer {
                 connected: false,

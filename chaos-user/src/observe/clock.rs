@@ -1,0 +1,50 @@
+//! Notices that a clock was stepped, by holding it against the monotonic one.
+
+use std::ops::Range;
+use std::time::Duration;
+
+/// In seconds. Far more than a clock is slewed between two readings.
+const LEAST_STEP: f64 = 1.0;
+
+#[derive(Default)]
+pub struct ClockWatch {
+    /// How far the clock was ahead of the monotonic one, at the least and at the most.
+    lead: Option<(f64, f64)>,
+}
+
+impl ClockWatch {
+    /// The clock showed `reading` at some time in `asked`. Gives any step since the last reading.
+    pub fn step(&mut self, asked: Range<Duration>, reading: f64) -> Option<f64> {
+        let [least, most] = [asked.end, asked.start].map(|time| reading - time.as_secs_f64());
+        let (was_least, was_most) = self.lead.replace((least, most))?;
+        let (forward, back) = (least - was_most, most - was_least);
+        (forward > LEAST_STEP)
+            .then_some(forward)
+            .or((back < -LEAST_STEP).then_some(back))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_answer_is_no_step_and_a_step_is_told_once() {
+        let mut watch = ClockWatch::default();
+        let readings = [
+            (0, 0, 100),
+            (1, 9, 108),
+            (10, 10, 110),
+            (11, 11, 171),
+            (12, 12, 172),
+            (13, 13, 143),
+        ];
+        let steps = readings.map(|(from, to, reading)| {
+            watch.step(
+                Duration::from_secs(from)..Duration::from_secs(to),
+                reading.into(),
+            )
+        });
+        assert_eq!(steps, [None, None, None, Some(60.0), None, Some(-30.0)]);
+    }
+}
