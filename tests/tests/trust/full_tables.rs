@@ -55,6 +55,6 @@ fn an_agent_that_finds_no_room_ends_the_run_with_its_faults() {
     let run = scene.run("duration = '10m'\n[[fault]]\nkind = 'blackhole'");
     BpfObjects::held_by(run.pid()).fill("PROCESSES");
     scene.connect().assert_works();
-    run.finish().exits(5).says("too many processes");
+    run.finish().exits(5).says("the target's processes");
     assert_eq!(scene.pgchaos.report()["verdict"], "inconclusive");
 }
