@@ -101,5 +101,6 @@ pub struct Switch {
     /// Until this time user space can be counted on to see to a TLS handshake that is held.
     pub attended_until: u64,
     pub active: u32,
-    pub padding: u32,
+    /// Counts the hits that user space makes by itself, which also ask for fresh answers.
+    pub acts: u32,
 }

@@ -152,7 +152,7 @@ global! {
                 reading::publish_tie(skb, connection, occasion.cookie);
             }
         }
-        let epoch = slot(&TOTALS, 0)?.hits + 1;
+        let epoch = epoch()?;
         if connection.tried_at_hit != epoch {
             connection.tried_at_hit = epoch;
             let mut translated = false;
@@ -204,7 +204,7 @@ global! {
             return None;
         }
         connection.note_delivery(packet);
-        let epoch = slot(&TOTALS, 0)?.hits + 1;
+        let epoch = epoch()?;
         let is_news = connection.answered_at_hit != epoch;
         let is_earnest = if is_database(connection) {
             is_news && packet.payload >= 6 && {
@@ -221,4 +221,10 @@ global! {
         }
         Some(())
     }
+}
+
+/// Changes at each hit, and is never 0.
+#[inline(always)]
+fn epoch() -> Option<u64> {
+    Some(slot(&TOTALS, 0)?.hits + u64::from(slot(&SWITCH, 0)?.acts) + 1)
 }

@@ -127,8 +127,10 @@ pub fn abandoned<'a>(story: &'a Story, holding: &'a Holding) -> Option<Abandoned
         None => (by_time(story, holding)?, "the time at which it fell idle"),
     };
     let told = &story.hits[hit.index];
-    let since = story.agents[&told.agent]
-        .connection(told.connection)?
+    let since = story
+        .agents
+        .get(&told.agent)?
+        .connection(told.connection?)?
         .ended()?;
     let lifted = story.lifted(hit);
     let freed_itself = holding

@@ -19,7 +19,7 @@ pub fn check(story: &Story) -> Outcome {
         let crashes: Vec<&Exit> = agent
             .exits
             .iter()
-            .filter(|exit| exit.code != Some(0))
+            .filter(|exit| exit.code != Some(0) && !exit.killed)
             .collect();
         let Some(first) = crashes
             .iter()

@@ -20,7 +20,9 @@ pub fn check(story: &Story) -> Outcome {
             Some((hit, since, seconds)) => (hit, since, seconds, "waited for an answer", "Put a deadline on each query, and close the connection when it passes. TCP's own timeouts do not fire while the other end acknowledges."),
             None => {
                 let (hit, since) = silent(story, name, agent)?;
-                (hit, since, story.end() - since, "was alive and made no attempt to connect", "Reconnect after every connection error, in the background tasks too; or exit, and let a supervisor restart the agent.")
+                let is_connected = story.kind_of(hit).acts_on_processes() && agent.connections.iter().any(|it| it.ended().is_none_or(|ended| ended > story.end()));
+                let what = if is_connected { "was alive and did no more work" } else { "was alive and made no attempt to connect" };
+                (hit, since, story.end() - since, what, "Reconnect after every connection error, in the background tasks too; or exit, and let a supervisor restart the agent.")
             }
         };
         let finding = Finding {
@@ -78,7 +80,8 @@ fn outlasts_the_fault(story: &Story, connection: &Connection, hit: Strike) -> bo
 fn silent(story: &Story, name: &str, agent: &AgentStory) -> Option<(Strike, f64)> {
     let (outage, hit) = agent.ailment().filter(|_| agent.gone.is_none())?;
     // A client of another service may have given up on one call, and have no other to make.
-    if !hit.is_on_database() && story.plan.expect.hung_after.is_none() {
+    let uses_database = agent.connections_to(chaos_ebpf::DATABASE).next().is_some();
+    if !(hit.is_on_database() && uses_database) && story.plan.expect.hung_after.is_none() {
         return None;
     }
     let end = story.end();
@@ -94,7 +97,12 @@ fn silent(story: &Story, name: &str, agent: &AgentStory) -> Option<(Strike, f64)
         .connections_to(hit.service)
         .filter_map(Connection::ended)
         .filter(|&ended| ended <= end);
-    let since = last_sign.fold(outage.from, f64::max);
+    // One that is frozen or starved cannot try.
+    let could_try = match story.kind_of(hit).acts_on_processes() {
+        true => story.way_clear(hit).max(outage.from),
+        false => outage.from,
+    };
+    let since = last_sign.fold(could_try, f64::max);
     // One that was still backing off has a pause of its own to go by.
     let longest_pause = agent
         .attempts(hit, outage.from, end)

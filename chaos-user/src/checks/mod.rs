@@ -30,8 +30,9 @@ mod words;
 pub use finding::{CheckResult, Finding, Outcome};
 pub use reconnect::{Reconnect, Reconnects};
 pub use settle::{has_lingering_tasks, has_overdue_tasks, is_worth_waiting};
-pub use story::Story;
+pub use story::{Story, Victim};
 pub use verdict::judge;
+pub use words::{distinct, some_of};
 
 type Check = fn(&Story) -> Outcome;
 

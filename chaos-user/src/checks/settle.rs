@@ -25,6 +25,7 @@ fn may_be_exiting(story: &Story) -> bool {
             .last_hit
             .filter(|hit| hit.is_on_database() || agent.ailment().is_some());
         hit.as_ref().is_some_and(is_recent)
+            && !agent.connections.is_empty()
             && agent.connections.iter().all(|it| it.ended().is_some())
     })
 }

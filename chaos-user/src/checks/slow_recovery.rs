@@ -18,6 +18,7 @@ pub fn check(story: &Story) -> Outcome {
                 .filter_map(|(name, agent)| {
                     too_slow(story, name, agent).or_else(|| too_many_attempts(story, name, agent))
                 })
+                .chain(slow_to_return(story))
                 .collect()
         }
     };
@@ -60,6 +61,29 @@ fn too_slow(story: &Story, name: &str, agent: &AgentStory) -> Option<Finding> {
         ..Finding::default()
     };
     Some(finding.after(story, Some(hit)))
+}
+
+/// A killed listener has no health of its own to go by.
+fn slow_to_return(story: &Story) -> impl Iterator<Item = Finding> {
+    story.faults.iter().filter_map(|fault| {
+        let limit = story.plan.expect.recover_within?;
+        let killed = fault.victims.iter().filter(|it| !it.is_agent && it.ended_after.is_some() && story.kind_of(it.strike).kills());
+        let timed = killed.map(|it| (it, it.came_back_after.unwrap_or(story.end() - it.at)));
+        let (victim, took) = timed.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, took)| *took > limit.as_secs_f64())?;
+        let what = match victim.came_back_after {
+            Some(_) => format!("took {took:.2} s to come back from"),
+            None => format!("had not come back {took:.2} s after"),
+        };
+        let finding = Finding {
+            kind: "slow-recovery",
+            summary: format!("{} {what} the {}; the limit is {}", victim.name, story.describe(victim.strike), span(limit)),
+            at: Some(victim.at),
+            evidence: json!({ "victim": victim.name, "fault": victim.strike.fault, "seconds": took, "recovered": victim.came_back_after.is_some() }),
+            cure: "Have a supervisor restart it, with a short first delay.",
+            ..Finding::default()
+        };
+        Some(finding.after(story, Some(victim.strike)))
+    })
 }
 
 fn too_many_attempts(story: &Story, name: &str, agent: &AgentStory) -> Option<Finding> {

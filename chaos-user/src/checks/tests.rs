@@ -43,6 +43,8 @@ fn hit(at: f64) -> (f64, Event) {
     (
         at,
         Event::Hit {
+            outside: false,
+            pids: Vec::new(),
             service: crate::experiment::database(),
             fault: 0,
             kind,

@@ -2,7 +2,7 @@
 
 use super::abandoned::hides_the_end;
 use super::{CHECKS, CheckResult, Finding, Reconnects, Story};
-use crate::experiment::{Connections, Fault, Selector, When};
+use crate::experiment::{Connections, Fault, Kind, Selector, When};
 use crate::faults::Pattern;
 use crate::history::{Verdict, clock};
 
@@ -57,7 +57,7 @@ pub fn judge(story: &Story) -> Judgement {
         }
         notes.extend(outcome.notes);
     }
-    if story.faults.iter().all(|fault| fault.connections == 0) {
+    if story.faults.iter().all(|fault| fault.hits == 0) {
         notes.extend(
             findings
                 .drain(..)
@@ -147,7 +147,7 @@ fn doubts(story: &Story) -> Vec<String> {
     let was_cut_short =
         story.armed.is_none() || story.aborted.is_some() || story.interrupted.is_some();
     for (index, (fault, told)) in story.plan.faults.iter().zip(&story.faults).enumerate() {
-        if told.connections == 0 && (told.started || !was_cut_short) {
+        if told.hits == 0 && (told.started || !was_cut_short) {
             doubts.push(format!(
                 "fault {} ({fault}) never fired: {}",
                 index + 1,
@@ -168,7 +168,17 @@ fn why_silent(story: &Story, fault: &Fault) -> String {
         .agents
         .values()
         .all(|it| it.connections_to(id).next().is_none());
-    if is_unused && let Some(service) = story.plan.service(id) {
+    let needs_no_connection =
+        fault.kind.is_act() && fault.kind != Kind::Terminate && fault.trigger.when == When::Now;
+    if needs_no_connection && fault.probability < 1.0 {
+        "its `probability` never came up".into()
+    } else if let Some(port) = fault.kind.listener() {
+        format!("no process that pgchaos may hit listened on port {port} when it was due")
+    } else if needs_no_connection && fault.kind.acts_on_processes() {
+        "the target had no process that pgchaos may hit when it was due".into()
+    } else if needs_no_connection {
+        "it did not take effect before it ended".into()
+    } else if is_unused && let Some(service) = story.plan.service(id) {
         format!(
             "the target had no TCP connection to {service}. If it reaches the service at another address, as through a proxy or a container's own resolver, give that with --service"
         )

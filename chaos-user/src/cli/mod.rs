@@ -80,6 +80,8 @@ enum Command {
     #[command(hide = true)]
     DaemonWorker,
     #[command(hide = true)]
+    HoldSlots,
+    #[command(hide = true)]
     BuiltinAgent { style: swarm::Style },
 }
 
@@ -118,6 +120,7 @@ pub fn main() -> ExitCode {
         Command::DaemonWorker => block_on(crate::daemon::worker_main()),
         Command::Status(arguments) => block_on(daemon::status::main(&arguments)),
         Command::Reset(arguments) => block_on(daemon::reset::main(&arguments)),
+        Command::HoldSlots => block_on(crate::observe::hold_slots_main()),
         Command::Run(arguments) => block_on(run::main(&arguments)),
     });
     match outcome {

@@ -25,6 +25,11 @@ const ENTRIES: &[(&str, &str)] = &entries![
     "llm-timeout",
     "circuit-breaker-force-open",
     "message-bus-partition",
+    "tool-executor-failures",
+    "swarm-engine-degradation",
+    "resource-exhaustion",
+    "database-restart",
+    "kill-process",
 ];
 
 /// Each entry's name, hypothesis and text.

@@ -185,8 +185,20 @@ impl Display for Kind {
                 ErrorCode::Sqlstate(sqlstate) => write!(f, " {sqlstate}"),
                 ErrorCode::Status(status) => write!(f, " {status}"),
             },
+            Self::Kill { signal, .. } => write!(f, " with {signal}"),
+            Self::Throttle { cpu } => write!(f, " to {} of a processor", percentage(*cpu)),
+            Self::Memory { limit } => write!(f, " limited to {limit}"),
+            Self::Restart { run: Some(run) } => write!(f, " by `{}`", command_line(run)),
+            Self::Command { run, undo } => {
+                write!(f, " `{}`", command_line(run))?;
+                undo.iter()
+                    .try_for_each(|undo| write!(f, ", undone by `{}`", command_line(undo)))
+            }
             _ => Ok(()),
-        }
+        }?;
+        self.listener().map_or(Ok(()), |port| {
+            write!(f, " of whoever listens on port {port}")
+        })
     }
 }
 
@@ -220,6 +232,7 @@ impl Display for Condition {
 impl Display for Selector {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (key, names) = match self {
+            Self::Nobody => return f.write_str("none"),
             Self::Cgroup(paths) => ("cgroup", paths),
             Self::Pid(pids) => ("pid", &pids.iter().map(u32::to_string).collect()),
             Self::Process(names) => ("process", names),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chaos_ebpf::wire::Pattern;
 use serde::{Deserialize, Serialize};
 
-use super::{database, on_service};
+use super::{Argv, MemoryLimit, Signal, database, on_service};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
@@ -80,6 +80,30 @@ pub enum Kind {
         message: String,
     },
     Corrupt,
+    Kill {
+        signal: Signal,
+        listener: Option<u16>,
+    },
+    Freeze {
+        listener: Option<u16>,
+    },
+    Throttle {
+        /// In percent of one processor.
+        cpu: f64,
+    },
+    Memory {
+        limit: MemoryLimit,
+    },
+    Terminate,
+    Restart {
+        /// `None` for the disposable server.
+        run: Option<Argv>,
+    },
+    Exhaust,
+    Command {
+        run: Argv,
+        undo: Option<Argv>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,6 +130,14 @@ impl Kind {
             Self::Loss { .. } => "loss",
             Self::Error { .. } => "error",
             Self::Corrupt => "corrupt",
+            Self::Kill { .. } => "kill",
+            Self::Freeze { .. } => "freeze",
+            Self::Throttle { .. } => "throttle",
+            Self::Memory { .. } => "memory",
+            Self::Terminate => "terminate",
+            Self::Restart { .. } => "restart",
+            Self::Exhaust => "exhaust",
+            Self::Command { .. } => "command",
         }
     }
 
@@ -121,7 +153,10 @@ impl Kind {
 
     /// Whether both ends of a hit connection learn of its end at once.
     pub fn is_over_at_once(&self) -> bool {
-        matches!(self, Self::Reset | Self::Close | Self::Error { .. })
+        matches!(
+            self,
+            Self::Reset | Self::Close | Self::Error { .. } | Self::Terminate
+        ) || self.kills()
     }
 
     /// Whether a hit connection is gone for good. The other kinds last for a time, then lift.

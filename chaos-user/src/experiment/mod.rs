@@ -3,6 +3,7 @@
 //! `input` turns a file and flags into one tree whose values remember where they were written,
 //! `values` reads single values, and `read` builds the plan from the tree.
 
+mod act;
 mod catalogue;
 mod describe;
 mod draft;
@@ -25,6 +26,7 @@ mod service;
 mod tests;
 mod values;
 
+pub use act::{MemoryLimit, Signal};
 pub use catalogue::catalogue;
 pub use draft::Draft;
 pub use dsn::{DEFAULT_PORT, Dsn};

@@ -112,6 +112,8 @@ pub enum Selector {
     Unit(Vec<String>),
     Container(Vec<String>),
     Command(Started),
+    /// Each fault finds what it hits by itself, and no agent is watched.
+    Nobody,
 }
 
 /// Agents that pgchaos starts.

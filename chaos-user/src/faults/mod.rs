@@ -17,6 +17,7 @@ mod reset;
 mod rule;
 mod schedule;
 mod stall;
+mod tripwire;
 mod vanish;
 
 use std::time::Duration;
@@ -27,7 +28,7 @@ pub use cut::{Cut, Ending, Forgery, Remains, Side};
 pub use rule::{Pattern, needs_plaintext, rule_for, spares_trigger, stops_backends};
 pub use schedule::{Schedule, Step};
 
-use crate::experiment::{Direction, ErrorCode, Kind};
+use crate::experiment::{Direction, ErrorCode, Fault, Kind};
 
 pub enum Behaviour {
     /// The kernel holds the connection, and user space ends it.
@@ -39,6 +40,8 @@ pub enum Behaviour {
     },
     /// The kernel takes the reply off the wire, and user space delivers it.
     Relay(Box<dyn Relay>),
+    /// The kernel has no part in it: user space does it to processes or to the server.
+    Act,
 }
 
 /// What happens to a reply's bytes between the wire and the agent.
@@ -59,8 +62,8 @@ pub trait Relay {
     }
 }
 
-pub fn behaviour(kind: &Kind) -> Behaviour {
-    match *kind {
+pub fn behaviour(fault: &Fault) -> Behaviour {
+    match fault.kind {
         Kind::Reset | Kind::Refuse => Behaviour::End(Box::new(reset::Reset)),
         Kind::Close => Behaviour::End(Box::new(close::Close)),
         Kind::Orphan => Behaviour::End(Box::new(orphan::Orphan)),
@@ -82,5 +85,12 @@ pub fn behaviour(kind: &Kind) -> Behaviour {
             Behaviour::Relay(Box::new(bandwidth::Bandwidth { bytes_per_second }))
         }
         Kind::Corrupt => Behaviour::Relay(Box::new(corrupt::Corrupt)),
+        Kind::Kill { .. } | Kind::Freeze { .. } => tripwire::behaviour(fault),
+        Kind::Throttle { .. }
+        | Kind::Memory { .. }
+        | Kind::Terminate
+        | Kind::Restart { .. }
+        | Kind::Exhaust
+        | Kind::Command { .. } => Behaviour::Act,
     }
 }

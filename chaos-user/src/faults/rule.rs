@@ -11,9 +11,9 @@ use crate::experiment::{Connections, Direction, Fault, Kind, When};
 /// Who decides that a fault fires, and so what `times` and `skip` count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pattern {
-    /// User space ends the open connections, once or at each interval.
+    /// User space ends the open connections, or does its act, once or at each interval.
     Sweeps,
-    /// User space switches a lasting rule on and off.
+    /// User space switches a lasting rule or act on and off.
     Pulses,
     /// The kernel counts the connections that trip the rule.
     Trips,
@@ -30,9 +30,9 @@ impl Pattern {
             } else {
                 Self::Trips
             }
-        } else if !fault.kind.ends_connections() {
+        } else if fault.kind.lasts() {
             Self::Pulses
-        } else if fault.connections == Connections::New && !repeats {
+        } else if fault.counts_connections() {
             Self::Trips
         } else {
             Self::Sweeps
@@ -44,8 +44,9 @@ impl Pattern {
 /// both on the kernel's clock.
 pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: Duration) -> Rule {
     let nanos = |time: Duration| time.as_nanos() as u64;
-    let (effect, direction, loss) = match behaviour(&fault.kind) {
-        Behaviour::End(_) => (Effect::CUT, Direction::Both, Chance::CERTAIN),
+    let (effect, direction, loss) = match behaviour(fault) {
+        // An act's rule is never switched on.
+        Behaviour::End(_) | Behaviour::Act => (Effect::CUT, Direction::Both, Chance::CERTAIN),
         Behaviour::Drop { direction, chance } => (Effect::DROP, direction, chance),
         Behaviour::Relay(_) => (Effect::DIVERT, Direction::Reply, Chance::CERTAIN),
     };
@@ -117,7 +118,7 @@ fn backend_signal(fault: &Fault) -> i32 {
         fault.trigger.when,
         When::BeforeStatement | When::BeforeCommit | When::Cancel
     );
-    match behaviour(&fault.kind) {
+    match behaviour(fault) {
         _ if !withholds_request => 0,
         Behaviour::End(ending) if ending.remains() != Remains::Server => libc::SIGTERM,
         Behaviour::End(_) => libc::SIGSTOP,
@@ -126,6 +127,6 @@ fn backend_signal(fault: &Fault) -> i32 {
         {
             libc::SIGSTOP
         }
-        Behaviour::Drop { .. } | Behaviour::Relay(_) => 0,
+        Behaviour::Drop { .. } | Behaviour::Relay(_) | Behaviour::Act => 0,
     }
 }

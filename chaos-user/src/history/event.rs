@@ -69,6 +69,9 @@ pub enum Event {
         signal: Option<i32>,
         /// pgchaos ended it, so this is no crash.
         stopped: bool,
+        /// It died of a `kill`, so this is no crash either.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        killed: bool,
     },
     AgentHealth {
         agent: String,
@@ -126,7 +129,7 @@ pub enum Event {
     FaultStarted {
         fault: usize,
     },
-    /// A fault took effect on a connection, and its follow-up is done.
+    /// A fault took effect, and its follow-up is done.
     Hit {
         fault: usize,
         kind: String,
@@ -135,14 +138,37 @@ pub enum Event {
         /// Counts the fault's firings from 1. The hits of one sweep share it.
         firing: u32,
         agent: String,
-        connection: u64,
-        client: SocketAddr,
-        server: SocketAddr,
+        /// `agent` names no agent, but a listener, the server or a command.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        outside: bool,
+        /// These three are absent unless it hit a connection.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        connection: Option<u64>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        client: Option<SocketAddr>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        server: Option<SocketAddr>,
+        /// The processes that it hit.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pids: Vec<u32>,
         /// The start of the statement that tripped the fault, with its literals masked.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         statement: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         outcome: Option<HitOutcome>,
+    },
+    /// What a `kill` or a `restart` hit has ended. `victim` is the hit's `agent`.
+    VictimEnded {
+        fault: usize,
+        victim: String,
+    },
+    /// It runs again, or another process has taken its place.
+    VictimReturned {
+        fault: usize,
+        victim: String,
+        pid: Option<u32>,
+        /// From the hit.
+        took_ms: f64,
     },
     FaultEnded {
         fault: usize,

@@ -57,7 +57,7 @@ struct DarkEnd {
 
 impl Cuts {
     pub fn new(faults: &[Fault], ledger: Rc<dyn Ledger>, token: u32) -> Self {
-        let ending = |fault: &Fault| match behaviour(&fault.kind) {
+        let ending = |fault: &Fault| match behaviour(fault) {
             Behaviour::End(ending) => Some((ending, fault.hold)),
             _ => None,
         };

@@ -279,12 +279,16 @@ fn read(bytes: &[u8]) -> Event {
 /// trying if it has only just spoken, or did so lately and has done more than log in.
 fn is_busy(event: &Event) -> bool {
     const JUST_NOW: Duration = Duration::from_millis(40);
+    let silence = Duration::from_nanos(event.at.saturating_sub(event.last_request));
+    let was_at_work =
+        silence < JUST_NOW || was_lately_at_work(silence, event.numbers.data_segments_sent);
+    event.awaits_reply != 0 || event.packet.is_syn() || was_at_work
+}
+
+pub(super) fn was_lately_at_work(silence: Duration, segments_sent: u32) -> bool {
     const LATELY: Duration = Duration::from_secs(1);
     const SEGMENTS_OF_A_LOGIN: u32 = 12;
-    let silence = Duration::from_nanos(event.at.saturating_sub(event.last_request));
-    let was_at_work = silence < JUST_NOW
-        || silence < LATELY && event.numbers.data_segments_sent > SEGMENTS_OF_A_LOGIN;
-    event.awaits_reply != 0 || event.packet.is_syn() || was_at_work
+    silence < LATELY && segments_sent > SEGMENTS_OF_A_LOGIN
 }
 
 fn statement_in(bytes: &[u8]) -> Option<String> {

@@ -83,8 +83,7 @@ impl Injector {
         let mut settings = settings(plan, &directory.ports(), roster, has_framing)?;
         settings.transcribes = plan.transcribes.into();
         let diverts = |fault: &Fault| {
-            matches!(behaviour(&fault.kind), Behaviour::Relay(_))
-                || fault.trigger.after_bytes.is_some()
+            matches!(behaviour(fault), Behaviour::Relay(_)) || fault.trigger.after_bytes.is_some()
         };
         let (mut programs, mut maps) = Programs::load(&settings, plan.faults.iter().any(diverts))?;
         matchers
@@ -190,6 +189,9 @@ impl Injector {
             .set(fault as u32, Plain(rule), 0)
             .context("cannot write a rule")?;
         self.rules[fault] = rule;
+        if matches!(behaviour(&self.faults[fault]), Behaviour::Act) {
+            return Ok(());
+        }
         self.relays.switch_on(fault, until);
         self.switch.active |= 1 << fault;
         if self.faults[fault].trigger.when == When::Idle {
@@ -252,8 +254,16 @@ impl Injector {
         Ok(())
     }
 
-    /// Picks the open connections that the fault is to end.
+    /// Ends the connections that this round picks.
     pub fn sweep(&mut self, fault: usize, round: u32) {
+        let order = Order::Cut { rule: fault as u8 };
+        let picked = self.pick(fault, round).into_iter();
+        self.to_sweep
+            .extend(picked.map(|cookie| (cookie, fault, order)));
+    }
+
+    /// The open connections that the fault is to end, in the order of their opening.
+    pub fn pick(&self, fault: usize, round: u32) -> Vec<u64> {
         let rule = &self.rules[fault];
         let takes = |connection: &&Tracked| {
             connection.chosen
@@ -265,11 +275,7 @@ impl Injector {
         };
         let mut picked: Vec<&Tracked> = self.tracked.values().filter(takes).collect();
         picked.sort_by_key(|connection| connection.ordinal);
-        self.to_sweep.extend(
-            picked
-                .iter()
-                .map(|connection| (connection.cookie, fault, Order::Cut { rule: fault as u8 })),
-        );
+        picked.iter().map(|connection| connection.cookie).collect()
     }
 
     /// Resets the ends that this fault has kept in the dark.

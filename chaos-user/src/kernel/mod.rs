@@ -10,6 +10,7 @@ mod events;
 mod forge;
 mod half_cut;
 mod injector;
+mod inquiry;
 mod layout;
 mod leftover;
 mod maps;
@@ -30,6 +31,7 @@ mod wakers;
 
 pub use clock::now;
 pub use injector::{Injector, LEASE};
+pub use inquiry::Glimpse;
 pub use leftover::{Ledger, Leftover, StrikeOff};
 pub use notice::{Activity, Hit, Notice};
 pub use requirements::{

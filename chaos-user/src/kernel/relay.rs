@@ -40,7 +40,7 @@ struct Held {
 
 impl Relays {
     pub fn new(faults: &[Fault], seed: u64) -> Self {
-        let relay = |fault: &Fault| match behaviour(&fault.kind) {
+        let relay = |fault: &Fault| match behaviour(fault) {
             Behaviour::Relay(relay) => Some(relay),
             _ => None,
         };

@@ -18,6 +18,7 @@ mod writes;
 pub use abort::AbortWindow;
 pub use clock::ClockWatch;
 pub use database::Database;
+pub use database::slots::{FULL, hold_slots_main};
 pub use database::tls::provider as tls_provider;
 pub use literals::mask_literals;
 pub use observer::Observer;

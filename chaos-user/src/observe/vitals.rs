@@ -36,6 +36,8 @@ struct Vital {
     has_exited: bool,
     /// It exited, or never got in. An answer from any service ends that.
     is_down: bool,
+    /// A fault on its processes is why.
+    was_felled: bool,
     /// Each service's last hit since that service's last answer.
     wounds: BTreeMap<ServiceId, Wound>,
 }
@@ -65,7 +67,7 @@ impl Vital {
                 !existing
             }
             Activity::Answered => {
-                (self.has_been_answered, self.is_down) = (true, false);
+                (self.has_been_answered, self.is_down, self.was_felled) = (true, false, false);
                 self.wounds.remove(&service);
                 false
             }
@@ -109,12 +111,16 @@ impl Vitals {
         let before = self.agents.remove(&replaced.unwrap_or(agent));
         self.count.healthy += usize::from(before.is_none());
         let Vital {
-            is_down, wounds, ..
+            is_down,
+            was_felled,
+            wounds,
+            ..
         } = before.unwrap_or_default();
         self.agents.insert(
             agent,
             Vital {
                 is_down,
+                was_felled,
                 wounds,
                 ..Vital::default()
             },
@@ -146,12 +152,28 @@ impl Vitals {
         })
     }
 
+    /// A fault keeps the agent from its work. Gives the new state, if it is one.
+    pub fn fell(&mut self, agent: AgentId) -> Option<HealthState> {
+        self.change(agent, |vital| {
+            (vital.is_down, vital.was_felled) = (true, true)
+        })
+    }
+
+    /// The agent is over that, and if `wholly` over the hits on its connections too, with no
+    /// answer to show for it. Gives the new state, if it is one.
+    pub fn revive(&mut self, agent: AgentId, wholly: bool) -> Option<HealthState> {
+        self.change(agent, |vital| {
+            (vital.is_down, vital.was_felled) = (vital.has_exited, false);
+            vital.wounds.retain(|_, _| !wholly);
+        })
+    }
+
     /// Whether no agent that a fault hit is still failing. `may_return` says whether an exited
     /// one is worth waiting for.
     pub fn have_recovered(&self, may_return: bool) -> bool {
         let is_ailing = |vital: &Vital| {
             vital.state() == HealthState::Unhealthy
-                && !vital.wounds.is_empty()
+                && (vital.was_felled || !vital.wounds.is_empty())
                 && (may_return || !vital.has_exited)
         };
         !self.agents.values().any(is_ailing)

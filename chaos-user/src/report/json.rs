@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::checks::{CheckResult, Finding, Reconnects, Story, judge};
-use crate::history::{FORMAT, HealthState, Verdict, counted};
+use crate::checks::{CheckResult, Finding, Reconnects, Story, Victim, judge};
+use crate::history::{FORMAT, HealthState, Verdict};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -35,7 +35,13 @@ pub struct FaultReport {
     pub description: String,
     /// Sweeps or pulses that hit something; with a trigger, connections.
     pub fired: u64,
+    pub hits: u64,
+    /// The hits that were on a connection.
     pub connections: u64,
+    /// What a `kill` or a `restart` hit.
+    pub victims: Vec<Victim>,
+    /// Such as `fired 10 times, on 40 connections`.
+    pub outcome: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -49,12 +55,7 @@ pub struct AgentReport {
 impl FaultReport {
     /// Such as `reset every 200ms: fired 10 times, on 40 connections`.
     pub fn firings(&self) -> String {
-        format!(
-            "{}: fired {}, on {}",
-            self.description,
-            counted(self.fired, "time"),
-            counted(self.connections, "connection")
-        )
+        format!("{}: {}", self.description, self.outcome)
     }
 }
 
@@ -66,17 +67,21 @@ impl Report {
 
     pub fn of(story: &Story) -> Self {
         let (plan, judgement) = (&story.plan, judge(story));
-        let faults = plan
-            .faults
-            .iter()
-            .zip(&story.faults)
-            .map(|(fault, told)| FaultReport {
-                kind: fault.kind.name(),
-                service: fault.service.clone(),
-                description: fault.to_string(),
-                fired: told.firings.len() as u64,
-                connections: told.connections,
-            });
+        let faults =
+            plan.faults
+                .iter()
+                .zip(&story.faults)
+                .enumerate()
+                .map(|(index, (fault, told))| FaultReport {
+                    kind: fault.kind.name(),
+                    service: fault.service.clone(),
+                    description: fault.to_string(),
+                    fired: told.firings.len() as u64,
+                    hits: told.hits,
+                    connections: told.connections,
+                    victims: told.victims.clone(),
+                    outcome: super::outcome::outcome(story, index),
+                });
         let agents = story.agents.iter().map(|(name, agent)| AgentReport {
             name: name.clone(),
             chosen: agent.chosen,

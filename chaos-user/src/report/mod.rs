@@ -7,6 +7,7 @@ mod fuzz;
 mod html;
 mod json;
 mod junit;
+mod outcome;
 mod progress;
 mod summary;
 mod terminal;

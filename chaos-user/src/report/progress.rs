@@ -19,8 +19,8 @@ pub struct Progress {
     live: Option<ProgressBar>,
     /// Put before each line when the command's own output shares the stream.
     prefix: &'static str,
-    /// By fault: since when, how many, and the last one's agent and statement.
-    unsaid_hits: BTreeMap<usize, (f64, u64, String)>,
+    /// By fault and what it hit: since when, how many, and the last one's agent and statement.
+    unsaid_hits: BTreeMap<(usize, &'static str), (f64, u64, String)>,
     hits: u64,
     lines: usize,
 }
@@ -46,18 +46,28 @@ impl Progress {
     }
 
     pub fn take(&mut self, record: &Record) {
-        let is_routine = matches!(record.event, Event::AgentExited { .. });
+        let is_routine = matches!(
+            record.event,
+            Event::AgentExited { .. } | Event::VictimEnded { .. } | Event::VictimReturned { .. }
+        );
         let line = match &record.event {
             Event::Hit {
                 fault,
                 agent,
                 statement,
+                outside,
+                pids,
                 ..
             } => {
                 self.hits += 1;
+                let noun = match (outside, pids.is_empty()) {
+                    (true, _) => "time",
+                    (_, false) => "agent",
+                    (_, true) => "connection",
+                };
                 let (_, count, last) =
                     self.unsaid_hits
-                        .entry(*fault)
+                        .entry((*fault, noun))
                         .or_insert((record.at, 0, String::new()));
                 *count += 1;
                 *last = statement.as_ref().map_or(agent.clone(), |statement| {
@@ -76,6 +86,7 @@ impl Progress {
                     "connections".into()
                 };
                 match &cgroups[..] {
+                    [] => return,
                     [cgroup] => format!("watching {what} in the cgroup {cgroup}"),
                     _ => format!("watching {what} in {} cgroups", cgroups.len()),
                 }
@@ -98,6 +109,7 @@ impl Progress {
                 agent,
                 code,
                 stopped: false,
+                killed: false,
                 ..
             } if *code != Some(0) => {
                 format!(
@@ -106,6 +118,10 @@ impl Progress {
                         .unwrap_or_default()
                 )
             }
+            Event::VictimEnded { victim, .. } => format!("{victim} is down"),
+            Event::VictimReturned {
+                victim, took_ms, ..
+            } => format!("{victim} came back after {:.2} s", took_ms / 1e3),
             Event::SwarmHealth { healthy: true, .. } => "the health check passes".into(),
             Event::SwarmHealth { detail, .. } => format!("the health check fails: {detail}"),
             Event::Aborted { reason } => format!("aborting: {reason}"),
@@ -140,11 +156,11 @@ impl Progress {
     }
 
     fn say_hits(&mut self) {
-        for (fault, (at, count, last)) in std::mem::take(&mut self.unsaid_hits) {
+        for ((fault, noun), (at, count, last)) in std::mem::take(&mut self.unsaid_hits) {
             let whom = if count == 1 {
                 last
             } else {
-                counted(count, "connection")
+                counted(count, noun)
             };
             let fault = &self.faults[fault];
             self.say(

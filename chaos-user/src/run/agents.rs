@@ -38,16 +38,15 @@ impl Session<'_> {
     }
 
     pub fn join(&mut self, id: AgentId, pid: Option<u32>) {
-        let replaces = self
-            .vitals
-            .join(id, self.swarm.is_none())
-            .map(|replaced| self.name(replaced));
+        let replaced = self.vitals.join(id, self.swarm.is_none());
+        let replaces = replaced.map(|replaced| self.name(replaced));
         self.log.record(Event::AgentJoined {
             agent: self.name(id),
             pid,
             chosen: self.roster.agent(id).chosen,
             replaces,
         });
+        self.note_return(replaced.unwrap_or(id), id, pid);
     }
 
     pub fn leave(&mut self, id: AgentId, status: Option<ExitStatus>) {
@@ -56,12 +55,19 @@ impl Session<'_> {
             status.and_then(|status| status.signal()),
         );
         let stopped = self.must_leave || self.swarm.is_some() && self.sandbox.lapsed();
+        let killed = !stopped && self.was_killed(id, status);
         self.log.record(Event::AgentExited {
             agent: self.name(id),
             code,
             signal,
             stopped,
+            killed,
         });
+        if killed {
+            self.fell(id);
+        }
+        let loosened = self.loosen_grips_on(id);
+        self.fail_on(loosened);
         if !stopped {
             let change = self.vitals.exit(id);
             self.note_health(id, change, now());

@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::session::Session;
-use super::swarm::Swarm;
 use crate::experiment::{Connections, Fault};
 use crate::faults::Pattern;
 use crate::history::counted;
@@ -31,10 +30,7 @@ impl Session<'_> {
             if agents_start_later {
                 return Ok(true);
             }
-            self.wait_for(Duration::MAX, |session| {
-                !session.swarm.as_ref().is_some_and(Swarm::is_starting)
-            })
-            .await?;
+
             self.wait_for_work_to_begin().await?;
             let patience = now() + TIME_TO_CONNECT;
             self.wait_for(patience, Self::have_all_connected).await?;

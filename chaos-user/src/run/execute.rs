@@ -4,6 +4,7 @@ use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
 
+use super::acts::controller_for;
 use super::log::Log;
 use super::output::{begin_output, conclude};
 use super::prepare::prepare_database;
@@ -115,6 +116,10 @@ async fn conduct(
             let parent = hierarchy
                 .get(&sandbox.prepare_agents(started.count)?)
                 .context("the agents' cgroup is gone")?;
+            // From the start, since a cgroup counts only the memory that comes after that.
+            for controller in plan.faults.iter().filter_map(|it| controller_for(&it.kind)) {
+                sandbox.enable_controller(controller, &parent.folder.join("agent-1"))?;
+            }
             Roster::new(
                 Finder::Started {
                     parent,
@@ -135,7 +140,7 @@ async fn conduct(
         .health
         .clone()
         .map(|health| probe::watch(health, &plan.folder, dsn.clone(), sandbox.runner()));
-    let session = Session::attach(
+    let mut session = Session::attach(
         plan,
         options.mode,
         port,
@@ -148,6 +153,7 @@ async fn conduct(
         log,
         signals,
     )?;
+    session.acts.dsn.clone_from(&dsn);
     session.run(dsn.map(Database::new)).await
 }
 

@@ -14,6 +14,8 @@ use crate::target::{AgentId, Change};
 pub enum Standing {
     Unanswered,
     Struck,
+    /// Struck by a fault that the server has yet to carry out.
+    Doomed,
 }
 
 impl Session<'_> {
@@ -39,6 +41,7 @@ impl Session<'_> {
                 Change::Left(agent) => self.leave(agent, None),
             }
         }
+        let mut killed = Vec::new();
         for notice in self.injector.take_notices() {
             match notice {
                 Notice::Activity {
@@ -48,10 +51,17 @@ impl Session<'_> {
                     at,
                     what,
                 } => self.note_activity(agent, service, connection, at, what),
-                Notice::Hit(hit) => self.note_hit(hit),
+                Notice::Hit(hit) => {
+                    let kills = self.plan.faults[hit.fault].kind.kills();
+                    killed.extend(kills.then_some((hit.fault, hit.connection)));
+                    self.note_hit(hit);
+                }
                 Notice::Note(text) => self.log.note(&text),
                 Notice::Doubt(text) => self.log.doubt(&text),
             }
+        }
+        for (fault, connection) in killed {
+            self.injector.end_tripped(fault, connection);
         }
     }
 
@@ -64,6 +74,15 @@ impl Session<'_> {
         what: Activity,
     ) {
         let (agent, standing) = (self.name(id), self.standings.get(&connection).copied());
+        let is_answer = what == Activity::Answered;
+        if is_answer && standing == Some(Standing::Doomed) {
+            return;
+        }
+        let was_refused = what == Activity::Closed && standing == Some(Standing::Unanswered);
+        if was_refused && service == chaos_ebpf::DATABASE {
+            self.note_turned_away(id, connection);
+        }
+        let is_absorbed = is_answer && self.absorbs_answer(id, standing == Some(Standing::Struck));
         let event = match what {
             Activity::Opened { existing, client } => {
                 self.standings
@@ -85,7 +104,7 @@ impl Session<'_> {
                     awaiting,
                 })
             }
-            Activity::Tried => (standing == Some(Standing::Struck))
+            Activity::Tried => matches!(standing, Some(Standing::Struck | Standing::Doomed))
                 .then_some(Event::ConnectionTried { connection, agent }),
             Activity::Answered => self
                 .standings
@@ -100,11 +119,21 @@ impl Session<'_> {
         event
             .into_iter()
             .for_each(|event| self.log.record_at(at, event));
-        let change = self.vitals.note(id, service, what, at);
-        self.note_health(id, change, at);
+        if !is_absorbed {
+            let change = self.vitals.note(id, service, what, at);
+            self.note_health(id, change, at);
+        }
     }
 
     fn note_hit(&mut self, hit: Hit) {
+        let mut pids = Vec::new();
+        if self.plan.faults[hit.fault].kind.acts_on_processes() {
+            let tripped = self.trip_act(&hit);
+            pids = self.fail_on(tripped).unwrap_or_default();
+            if pids.is_empty() {
+                return self.log.note("a trigger held a connection whose process was not hit: it had exited or is one of pgchaos's, or the fault had just ended");
+            }
+        }
         let Hit {
             fault,
             connection,
@@ -131,9 +160,11 @@ impl Session<'_> {
                 service: self.plan.faults[fault].service.clone(),
                 firing,
                 agent: self.name(hit.agent),
-                connection,
-                client,
-                server,
+                outside: false,
+                connection: Some(connection),
+                client: Some(client),
+                server: Some(server),
+                pids,
                 statement,
                 outcome: hit.outcome_unknown.then_some(HitOutcome::Unknown),
             },

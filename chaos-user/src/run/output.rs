@@ -68,7 +68,7 @@ pub fn conclude(
 
 /// A command's own failure comes first; else whether the fault fired, and for certain.
 fn injection_exit(log: &Log, status: Option<ExitStatus>) -> u8 {
-    let has_fired = log.story.faults.iter().any(|fault| fault.connections > 0);
+    let has_fired = log.story.faults.iter().any(|fault| fault.hits > 0);
     match status.filter(|status| !status.success()) {
         Some(status) => status
             .code()

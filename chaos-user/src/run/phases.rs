@@ -9,7 +9,8 @@ use super::baseline::needs_connections;
 use super::session::Session;
 use super::swarm::Swarm;
 use super::{Mode, gates};
-use crate::faults::Step;
+use crate::experiment::{Fault, When};
+use crate::faults::{Behaviour, Step, behaviour};
 use crate::history::Event;
 use crate::kernel::{LEASE, now};
 use crate::observe::Database;
@@ -54,6 +55,10 @@ impl Session<'_> {
             .await?;
         if !arms_first {
             self.swarm.iter_mut().for_each(Swarm::start_all);
+            self.wait_for(Duration::MAX, |session| {
+                !session.swarm.as_ref().is_some_and(Swarm::is_starting)
+            })
+            .await?;
         }
         if self.mode == Mode::Experiment && !self.watch_baseline(arms_first).await? {
             return Ok(());
@@ -65,6 +70,14 @@ impl Session<'_> {
         self.is_armed = true;
         self.take_steps(began, began)?;
         self.finish_follow_ups().await?;
+        while !self.must_stop && !self.acts.chores.are_live() && now() < began + self.plan.duration
+        {
+            self.turn(began + self.schedule.next_due().unwrap_or(self.plan.duration))
+                .await?;
+            if !self.must_stop {
+                self.take_steps(began, now())?;
+            }
+        }
         self.log.record(Event::Armed {
             took_ms: (self.attaching_took + (now() - began)).as_secs_f64() * 1e3,
         });
@@ -93,6 +106,12 @@ impl Session<'_> {
     /// on connections that are open already.
     fn arms_before_starting(&self) -> bool {
         let faults = &self.plan.faults;
+        let needs_processes = |fault: &Fault| {
+            fault.at.is_zero() && fault.kind.acts_on_processes() && fault.trigger.when == When::Now
+        };
+        if faults.iter().any(needs_processes) {
+            return false;
+        }
         self.mode == Mode::Injection
             || self.plan.baseline.is_zero()
                 && faults.iter().any(|fault| fault.at.is_zero())
@@ -106,24 +125,36 @@ impl Session<'_> {
 
     fn take_steps(&mut self, began: Duration, now: Duration) -> Result<()> {
         for step in self.schedule.take_due(now - began) {
+            let is_act =
+                |fault: usize| matches!(behaviour(&self.plan.faults[fault]), Behaviour::Act);
             match step {
                 Step::Start(fault) => self.log.record(Event::FaultStarted { fault }),
                 Step::On {
                     fault,
                     until,
                     round,
-                } => self.injector.switch_on(
-                    fault,
-                    began + self.plan.faults[fault].at,
-                    began + until,
-                    round,
-                )?,
+                } => {
+                    let (armed, lasts) = (
+                        began + self.plan.faults[fault].at,
+                        self.plan.faults[fault].kind.lasts(),
+                    );
+                    self.injector
+                        .switch_on(fault, armed, began + until, round)?;
+                    if is_act(fault) && lasts {
+                        self.fire_act(fault, round)?;
+                    }
+                }
+                Step::Sweep { fault, round } if is_act(fault) => self.fire_act(fault, round)?,
                 Step::Sweep { fault, round } => self.injector.sweep(fault, round),
-                Step::Off(fault) => self.injector.switch_off([fault])?,
+                Step::Off(fault) => {
+                    self.injector.switch_off([fault])?;
+                    self.lift_acts(|other| other == fault)?;
+                }
                 Step::End(fault) => {
                     self.injector.switch_off([fault])?;
                     self.catch_up();
                     self.injector.lift(fault);
+                    self.lift_acts(|other| other == fault)?;
                     self.log.record(Event::FaultEnded { fault });
                 }
             }
@@ -150,13 +181,18 @@ impl Session<'_> {
         self.injector
             .switch_off(0..self.plan.faults.len())
             .context("the rollback is incomplete")?;
+        self.lift_acts(|_| true)
+            .context("the rollback is incomplete")?;
         self.finish_follow_ups().await?;
         self.note_any_lapse();
         self.injector
             .end_lease()
             .context("the rollback is incomplete")?;
-        let took_ms = (now() - began).as_secs_f64() * 1e3;
         self.is_armed = false;
+        while !self.acts.chores.are_over() {
+            self.turn(Duration::MAX).await?;
+        }
+        let took_ms = (now() - began).as_secs_f64() * 1e3;
         self.sandbox.set_armed(false);
         self.catch_up();
         live.into_iter()

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
-use crate::experiment::{Plan, Probe, Selector, Setup};
+use super::acts::require_controller;
+use crate::experiment::{Fault, Plan, Probe, Refusal, Selector, Setup};
 use crate::faults::matchers;
 use crate::sandbox::find_program;
-use crate::target::{Finder, Hierarchy, Roster};
+use crate::target::{Finder, Hierarchy, Roster, listeners_on};
 
 /// Refuses what a run would refuse, and touches nothing. Gives a running target's agents.
 pub fn preview(plan: &Plan) -> Result<Option<Roster>> {
@@ -30,17 +31,41 @@ pub fn preview(plan: &Plan) -> Result<Option<Roster>> {
     for argv in setup.chain(health) {
         find_program(argv, &plan.folder)?;
     }
-    // The setup may be what makes the rollback's program.
-    if let Some(argv) = plan
-        .rollback
-        .as_ref()
-        .filter(|_| !matches!(plan.postgres.setup, Some(Setup::Command(_))))
-    {
-        find_program(argv, &plan.folder)?;
-    }
     let hierarchy = Hierarchy::find()?;
+    for fault in &plan.faults {
+        require_controller(&fault.kind, &hierarchy)?;
+    }
+    // The setup may be what makes these programs, or starts the listener.
+    if !matches!(plan.postgres.setup, Some(Setup::Command(_))) {
+        let of_faults = plan.faults.iter().flat_map(|fault| fault.kind.commands());
+        for argv in of_faults.chain(&plan.rollback) {
+            find_program(argv, &plan.folder)?;
+        }
+        require_listeners(plan)?;
+    }
     let finder = Finder::for_running(&plan.target.selector, &hierarchy)?;
     Ok(finder
         .map(|finder| Roster::new(finder, hierarchy, plan.target.share, plan.allow, plan.seed))
         .transpose()?)
+}
+
+/// For the faults that get one chance, at once. Started agents may bring their listener along.
+fn require_listeners(plan: &Plan) -> Result<()> {
+    let is_due = |fault: &&Fault| (plan.baseline + fault.at).is_zero() && fault.every.is_none();
+    let ports = plan
+        .faults
+        .iter()
+        .filter(is_due)
+        .filter_map(|fault| fault.kind.listener());
+    // Only root sees who holds a socket.
+    let can_tell =
+        nix::unistd::geteuid().is_root() && !matches!(plan.target.selector, Selector::Command(_));
+    for port in ports.filter(|_| can_tell) {
+        if listeners_on(port)?.is_empty() {
+            return Err(Refusal(format!(
+                "no process that pgchaos may hit listens on TCP port {port}.\n`ss -ltnp` shows who listens in this network namespace."
+            )).into());
+        }
+    }
+    Ok(())
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::mpsc;
 
+use super::acts::Acts;
 use super::agents::CENSUS_INTERVAL;
 use super::log::Log;
 use super::notices::Standing;
@@ -34,6 +35,7 @@ pub struct Session<'run> {
     pub roster: Roster,
     pub swarm: Option<Swarm>,
     pub schedule: Schedule,
+    pub acts: Acts<'run>,
     pub vitals: Vitals,
     pub probe: Option<mpsc::Receiver<(bool, String)>>,
     pub witnesses: Witnesses,
@@ -93,6 +95,7 @@ impl<'run> Session<'run> {
             abort: plan.abort.clone().map(AbortWindow::new),
             vitals: Vitals::default(),
             surroundings: Surroundings::of(sandbox),
+            acts: Acts::default(),
             probe_passes: None,
             is_armed: false,
             must_stop: false,
@@ -130,12 +133,12 @@ impl<'run> Session<'run> {
             .filter(|_| self.is_armed && !self.must_stop);
         let swarm_due = self.swarm.as_ref().and_then(Swarm::next_due);
         let census_due = self.swarm.is_none().then_some(self.next_census);
-        let wake = [abort_due, swarm_due, census_due]
+        let wake = [abort_due, swarm_due, census_due, self.acts.next_due()]
             .into_iter()
             .flatten()
             .fold(deadline.min(self.next_tick), Duration::min);
         let (swarm, probe) = (&mut self.swarm, &mut self.probe);
-        let mut testimony = Vec::new();
+        let (mut testimony, mut step) = (Vec::new(), None);
         tokio::select! {
             biased;
             signal = self.signals.next() => {
@@ -144,12 +147,15 @@ impl<'run> Session<'run> {
             }
             Some((agent, status)) = async { swarm.as_mut()?.next_exit().await } => self.note_exit(agent, status),
             Some((passes, detail)) = async { probe.as_mut()?.recv().await } => self.note_probe(passes, &detail),
+            next = self.acts.chores.next() => step = next,
             () = self.injector.wait() => {}
             events = self.witnesses.next() => testimony = events,
             () = tokio::time::sleep(wake.saturating_sub(now())) => {}
         }
-        if now() >= self.next_tick {
-            self.tick()?;
+        self.stay_alive()?;
+        while let Some(step) = step.take().or_else(|| self.acts.chores.next_waiting()) {
+            let outcome = step(self);
+            self.fail_on(outcome);
         }
         // The kernel's news comes first: it has times of its own, and the rest may follow from it.
         self.catch_up();
@@ -159,11 +165,22 @@ impl<'run> Session<'run> {
                 && let Some((agent, pid)) = swarm.start_one_due(self.sandbox)?
             {
                 self.join(agent, pid);
+                self.spread_acts()?;
             }
         } else if now() >= self.next_census {
             self.take_census()?;
+            self.spread_acts()?;
         }
+        self.attend_to_acts()?;
         self.weigh_abort();
+        Ok(())
+    }
+
+    /// For work that holds up the loop: renews the lease if that is due.
+    pub fn stay_alive(&mut self) -> Result<()> {
+        if now() >= self.next_tick {
+            self.tick()?;
+        }
         Ok(())
     }
 

@@ -105,6 +105,7 @@ impl Session<'_> {
             .as_ref()
             .is_none_or(|swarm| swarm.started.restart);
         match self.probe {
+            _ if self.acts.await_a_return(may_return) => false,
             Some(_) => self.probe_passes == Some(true),
             None => self.vitals.have_recovered(may_return),
         }

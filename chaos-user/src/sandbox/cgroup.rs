@@ -55,12 +55,44 @@ impl Cgroup {
         Ok(self.entrance()?.write_all(b"0")?)
     }
 
-    /// Signals each process here and below. One that forks meanwhile may be missed.
-    pub fn signal(&self, signal: Signal) {
+    /// The processes here, and not below.
+    pub fn members(&self) -> Vec<u32> {
         let members = fs::read_to_string(self.0.join("cgroup.procs")).unwrap_or_default();
         // A process outside our PID namespace is listed as 0, which to kill(2) means our group.
-        for pid in members.lines().flat_map(str::parse).filter(|pid| *pid > 0) {
-            let _ended_meanwhile = kill(Pid::from_raw(pid), signal);
+        let pids = members.lines().flat_map(str::parse);
+        pids.filter(|pid| *pid > 0).collect()
+    }
+
+    /// The root of its hierarchy.
+    pub fn top(&self) -> Self {
+        let is_cgroup = |folder: &&Path| folder.join("cgroup.controllers").exists();
+        Self::at(
+            self.0
+                .ancestors()
+                .filter(is_cgroup)
+                .last()
+                .unwrap_or(&self.0),
+        )
+    }
+
+    /// Where a process can live that belongs to no run.
+    pub fn commons(&self) -> Result<Self> {
+        let top = self.top();
+        // The root of a cgroup namespace takes no process once it has controllers enabled. Where
+        // the first process lives, there is room.
+        let controllers = fs::read_to_string(top.0.join("cgroup.subtree_control"))?;
+        if controllers.trim().is_empty() || !top.0.join("cgroup.type").exists() {
+            return Ok(top);
+        }
+        let cgroups = fs::read_to_string("/proc/1/cgroup")?;
+        let of_init = cgroups.lines().find_map(|line| line.strip_prefix("0::/"));
+        Ok(top.child(of_init.unwrap_or_default()))
+    }
+
+    /// Signals each process here and below. One that forks meanwhile may be missed.
+    pub fn signal(&self, signal: Signal) {
+        for pid in self.members() {
+            let _ended_meanwhile = kill(Pid::from_raw(pid as i32), signal);
         }
         self.children().for_each(|child| child.signal(signal));
     }

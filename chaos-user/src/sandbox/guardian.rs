@@ -15,7 +15,6 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
-use super::cgroup::Cgroup;
 use super::journal::Journal;
 use super::process::Process;
 use super::run_folder::RunFolder;
@@ -88,7 +87,8 @@ fn guard(path: &Path, mut line: UnixStream) -> Result<()> {
         pgchaos.ends_within(LEASE);
     }
     undo(&journal)?;
-    leave(&run_cgroup)?;
+    // A cgroup cannot be removed from inside.
+    run_cgroup.commons()?.enter()?;
     folder.retire(&journal)
 }
 
@@ -113,21 +113,6 @@ fn undo(journal: &Journal) -> Result<Vec<String>> {
     let failures = journal.undo_all()?.failures;
     failures.iter().for_each(|failure| complain(failure));
     Ok(failures)
-}
-
-/// A cgroup cannot be removed from inside.
-fn leave(run_cgroup: &Cgroup) -> Result<()> {
-    let root = run_cgroup
-        .path()
-        .parent()
-        .context("the run's cgroup has no parent")?;
-    Cgroup::at(root).enter().or_else(|refusal| {
-        // The root of a cgroup namespace takes no process once it has controllers enabled. Where
-        // the first process lives, there is room.
-        let cgroups = fs::read_to_string("/proc/1/cgroup")?;
-        let of_init = cgroups.lines().find_map(|line| line.strip_prefix("0::/"));
-        Cgroup::at(root.join(of_init.ok_or(refusal)?)).enter()
-    })
 }
 
 /// The system log is the only place left to speak once pgchaos is dead.

@@ -161,10 +161,12 @@ impl Journal {
         Ok(contents)
     }
 
-    /// Undoes every pending entry, the newest first. Failures stay for a retry. Blocks.
+    /// Undoes every pending entry: faults first, and else the newest. Failures stay for a retry. Blocks.
     pub(super) fn undo_all(&self) -> Result<Outcome> {
         let mut outcome = Outcome::default();
-        for (ticket, undo) in self.read()?.pending.into_iter().rev() {
+        let mut pending = Vec::from_iter(self.read()?.pending.into_iter().rev());
+        pending.sort_by_key(|(_, undo)| !undo.is_urgent());
+        for (ticket, undo) in pending {
             match undo.perform() {
                 Ok(()) => {
                     self.done(ticket);

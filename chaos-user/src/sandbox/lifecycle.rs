@@ -1,5 +1,6 @@
 //! Opening and closing the sandbox of one run.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -9,8 +10,10 @@ use anyhow::{Result, ensure};
 use tokio::sync::oneshot;
 
 use super::cgroup::Cgroup;
-use super::journal::{Journal, Ticket};
+use super::journal::Journal;
 use super::lifeline::Lifeline;
+use super::postgres::Disposable;
+use super::promise::Promise;
 use super::run_folder::{RunFolder, runs_folder};
 use super::sweep::sweep;
 use super::undo::Undo;
@@ -34,7 +37,10 @@ pub struct Sandbox {
 
 pub(super) struct State {
     lifeline: Lifeline,
-    pub rollback: Option<(Ticket, Undo)>,
+    pub rollback: Option<Promise>,
+    /// The controllers that the run has claimed, each after the id of its cgroup.
+    pub controllers: HashSet<(u64, String)>,
+    pub disposable: Option<Disposable>,
     /// Each resolves when an agent's output has been copied to its end.
     pub copiers: Vec<oneshot::Receiver<()>>,
     /// Kept to be reaped.
@@ -84,6 +90,8 @@ impl Sandbox {
             state: Mutex::new(State {
                 lifeline,
                 rollback: None,
+                controllers: HashSet::new(),
+                disposable: None,
                 copiers: vec![],
                 servers: vec![],
             }),

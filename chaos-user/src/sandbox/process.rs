@@ -32,6 +32,19 @@ impl Process {
         })
     }
 
+    /// As it was when it was found, whoever has its PID now.
+    pub fn of(found: &crate::target::Process) -> Result<Self> {
+        Ok(Self {
+            pid: found.pid,
+            started: found.start_time,
+            boot: procfs::sys::kernel::random::boot_id()?,
+        })
+    }
+
+    pub fn is_running(&self) -> bool {
+        crate::target::Process::get(self.pid).is_some_and(|it| it.start_time == self.started)
+    }
+
     /// `None` when the process is gone.
     pub fn open(&self) -> Option<Handle> {
         // SAFETY: pidfd_open takes no pointer.
@@ -43,16 +56,25 @@ impl Process {
     }
 }
 
+/// A process that has just ended is no error.
+pub fn send_signal(process: &crate::target::Process, signal: i32) -> Result<()> {
+    let handle = Process::of(process)?.open();
+    handle.map_or(Ok(()), |handle| handle.send(signal))
+}
+
 impl Handle {
-    /// A process that has just ended is no error.
     pub fn signal(&self, signal: Signal) -> Result<()> {
+        self.send(signal as i32)
+    }
+
+    /// A process that has just ended is no error.
+    pub fn send(&self, signal: i32) -> Result<()> {
         let (fd, no_info) = (self.0.as_raw_fd(), std::ptr::null::<libc::siginfo_t>());
         // SAFETY: the only pointer is null, which pidfd_send_signal allows.
-        let sent =
-            unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal as i32, no_info, 0) };
+        let sent = unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal, no_info, 0) };
         match Errno::result(sent) {
             Ok(_) | Err(Errno::ESRCH) => Ok(()),
-            Err(error) => Err(error).with_context(|| format!("cannot send {signal}")),
+            Err(error) => Err(error).with_context(|| format!("cannot send signal {signal}")),
         }
     }
 

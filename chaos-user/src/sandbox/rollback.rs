@@ -42,54 +42,48 @@ impl Sandbox {
         folder: &Path,
         environment: Vec<(String, String)>,
     ) -> Result<()> {
-        let rollback = Rollback {
-            argv: argv.to_vec(),
-            folder: std::path::absolute(folder)?,
-            inherited: std::env::vars_os().collect(),
-            added: environment,
-            user: self.invoker.clone(),
-            cgroup: self.make_cgroup("rollback")?,
-            token: self.folder.path().join("rollback-due"),
-        };
-        File::create_new(&rollback.token).context("cannot promise the rollback command")?;
-        let undo = Undo::Rollback(Box::new(rollback));
-        let ticket = self.journal().record(undo.clone())?;
-        self.state().rollback = Some((ticket, undo));
+        let cgroup = self.make_cgroup("rollback")?;
+        let rollback = self.make_due(argv, folder, environment, cgroup, "rollback-due")?;
+        self.state().rollback = Some(self.promise(Undo::Rollback(Box::new(rollback)))?);
         Ok(())
     }
 
     /// Runs the promised command now, if there is one and it has not run.
     pub async fn run_rollback(&self) -> Result<()> {
-        let Some((ticket, undo)) = self.state().rollback.take() else {
+        let Some(promise) = self.state().rollback.take() else {
             return Ok(());
         };
-        let journal = self.journal().clone();
-        tokio::task::spawn_blocking(move || {
-            let outcome = undo.perform();
-            journal.done(ticket);
-            outcome
+        promise.keep_aside().await
+    }
+
+    pub(super) fn make_due(
+        &self,
+        argv: &[String],
+        folder: &Path,
+        added: Vec<(String, String)>,
+        cgroup: Cgroup,
+        token: &str,
+    ) -> Result<Rollback> {
+        let token = self.folder.path().join(token);
+        File::create_new(&token).with_context(|| format!("cannot promise to run `{}`", argv[0]))?;
+        Ok(Rollback {
+            argv: argv.to_vec(),
+            folder: std::path::absolute(folder)?,
+            inherited: std::env::vars_os().collect(),
+            added,
+            user: self.invoker.clone(),
+            cgroup,
+            token,
         })
-        .await?
     }
 }
 
 impl Rollback {
     /// Blocks until the command has ended, also when another process started it.
     pub(super) fn run_once(&self) -> Result<()> {
-        ensure!(
-            self.token.parent().is_some_and(Path::exists),
-            "the run's folder was deleted, so `{}` may not have run; run it by hand",
-            self.argv[0]
-        );
-        if self.token.exists() {
-            match self.start() {
-                Ok(Some((child, capture))) => return self.finish(child, &capture),
-                Ok(None) => {}
-                Err(error) => {
-                    let _spent_either_way = std::fs::remove_file(&self.token);
-                    return Err(error.context("the rollback command did not run"));
-                }
-            }
+        let started = self.start_if_due();
+        if let Some((child, capture)) = started.context("the rollback command did not run")? {
+            return self.finish(child, &capture);
         }
         ensure!(
             self.cgroup.empties_within(LIMIT),
@@ -97,6 +91,24 @@ impl Rollback {
             humantime::format_duration(LIMIT)
         );
         Ok(())
+    }
+
+    pub(super) fn program(&self) -> &str {
+        &self.argv[0]
+    }
+
+    pub(super) fn start_if_due(&self) -> Result<Option<(Child, Capture)>> {
+        ensure!(
+            self.token.parent().is_some_and(Path::exists),
+            "the run's folder was deleted, so `{}` may not have run; run it by hand",
+            self.argv[0]
+        );
+        if !self.token.exists() {
+            return Ok(None);
+        }
+        self.start().inspect_err(|_| {
+            let _spent_either_way = std::fs::remove_file(&self.token);
+        })
     }
 
     /// `None` when another process took the token first.
@@ -131,8 +143,7 @@ impl Rollback {
     }
 
     fn finish(&self, mut child: Child, capture: &Capture) -> Result<()> {
-        let process = Process::identify(child.id())?.open();
-        let in_time = process.is_some_and(|process| process.ends_within(LIMIT));
+        let in_time = ends_in_time(&child)?;
         // What it left in the background ends with the run anyway, and whoever else waits for the
         // command knows its end by the empty cgroup.
         self.cgroup.kill();
@@ -140,4 +151,10 @@ impl Rollback {
         let what = format!("the rollback command `{}`", self.argv[0]);
         capture.judge(&what, status, LIMIT)
     }
+}
+
+/// Blocks, and does not reap it.
+pub(super) fn ends_in_time(child: &Child) -> Result<bool> {
+    let process = Process::identify(child.id())?.open();
+    Ok(process.is_some_and(|process| process.ends_within(LIMIT)))
 }

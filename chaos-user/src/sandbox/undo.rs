@@ -10,6 +10,8 @@ use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
+use super::claim::Claim;
+use super::errand::Errand;
 use super::journal::Journal;
 use super::process::Process;
 use super::rollback::Rollback;
@@ -32,6 +34,12 @@ pub enum Undo {
     Rollback(Box<Rollback>),
     /// Resets a connection's end that was kept in the dark, or resumes a stopped backend.
     Fault(Box<Leftover>),
+    /// Thaws, resumes, lifts a limit, or moves processes back to their own cgroup.
+    Claim(Box<Claim>),
+    /// As `Cgroup`, for processes whose running is a fault.
+    Nuisance(Cgroup),
+    /// A fault's `undo` command.
+    Errand(Box<Errand>),
 }
 
 impl Ledger for Journal {
@@ -44,13 +52,20 @@ impl Ledger for Journal {
 
 impl Undo {
     pub(super) fn can_be_retried(&self) -> bool {
-        !matches!(self, Self::Rollback(_))
+        !matches!(self, Self::Rollback(_) | Self::Errand(_))
+    }
+
+    /// Whether it lifts a fault, and so must not wait for a user's command to end.
+    pub(super) fn is_urgent(&self) -> bool {
+        matches!(self, Self::Fault(_) | Self::Claim(_) | Self::Nuisance(_))
     }
 
     /// Blocks.
     pub(super) fn perform(&self) -> Result<()> {
         match self {
-            Self::Cgroup(cgroup) => cgroup.destroy(),
+            Self::Cgroup(cgroup) | Self::Nuisance(cgroup) => cgroup.destroy(),
+            Self::Claim(claim) => claim.withdraw(),
+            Self::Errand(errand) => errand.run_once(),
             Self::Folder(path) => match fs::remove_dir_all(path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
                 outcome => outcome.with_context(|| format!("cannot remove {}", path.display())),
@@ -73,7 +88,16 @@ impl Undo {
 impl fmt::Display for Undo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Cgroup(cgroup) => write!(f, "removed the cgroup {}", cgroup.path().display()),
+            Self::Claim(claim) => write!(
+                f,
+                "restored {} in {}",
+                claim.setting.name(),
+                claim.cgroup.path().display()
+            ),
+            Self::Errand(_) => f.write_str("ran a fault's undo command"),
+            Self::Cgroup(cgroup) | Self::Nuisance(cgroup) => {
+                write!(f, "removed the cgroup {}", cgroup.path().display())
+            }
             Self::Folder(path) => write!(f, "removed {}", path.display()),
             Self::Server(postmaster) => write!(f, "stopped Postgres (PID {})", postmaster.pid),
             Self::Rollback(_) => f.write_str("ran the rollback command"),

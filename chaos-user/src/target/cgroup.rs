@@ -43,6 +43,11 @@ impl Hierarchy {
         &self.mount
     }
 
+    pub fn has_controller(&self, controller: &str) -> bool {
+        let all = fs::read_to_string(self.mount.join("cgroup.controllers")).unwrap_or_default();
+        all.split_whitespace().any(|name| name == controller)
+    }
+
     /// The folder of a cgroup given by its name or by its path in the file system.
     pub fn folder_of(&self, given: &Path) -> PathBuf {
         let name = given.strip_prefix(&self.mount).unwrap_or(given);

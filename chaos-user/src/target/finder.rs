@@ -34,7 +34,9 @@ impl Finder {
                 "{what}.\n`pgchaos ps` shows who is connected to Postgres."
             ))
         };
-        if !matches!(selector, Selector::Command(_)) && !Process::sees_the_hosts_pids() {
+        if !matches!(selector, Selector::Command(_) | Selector::Nobody)
+            && !Process::sees_the_hosts_pids()
+        {
             return Err(Refusal::new(
                 "pgchaos runs in a PID namespace of its own, so it cannot tell which process the kernel means.\n\
                  Run it on the host or in a container with --pid=host, or let it start the agents with `-- COMMAND`.",
@@ -42,6 +44,7 @@ impl Finder {
         }
         Ok(Some(match selector {
             Selector::Command(_) => return Ok(None),
+            Selector::Nobody => Self::Cgroups(Vec::new()),
             Selector::Cgroup(paths) => {
                 if let Some(path) = paths.iter().find(|path| cgroups_matching(hierarchy, path).is_empty()) {
                     return Err(missing(format!("there is no cgroup {path:?} under {}", hierarchy.mount().display())));

@@ -57,10 +57,24 @@ impl Process {
         std::iter::successors(Self::get(self.parent), |process| Self::get(process.parent))
     }
 
+    /// Whether this very process has not exited.
+    pub fn is_running(&self) -> bool {
+        Self::get(self.pid).is_some_and(|found| found.start_time == self.start_time)
+    }
+
+    /// Sorts the oldest first.
+    pub fn seniority(&self) -> (u64, u32) {
+        (self.start_time, self.pid)
+    }
+
+    /// Its arguments, each ended by a zero.
+    pub fn command_line(&self) -> Vec<u8> {
+        fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default()
+    }
+
     /// What people would call it: by its kernel name, its program, or the script that it runs.
     pub fn names(&self) -> Vec<String> {
-        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
-        let mut names = names_in_command_line(&line);
+        let mut names = names_in_command_line(&self.command_line());
         names.push(self.comm.clone());
         names
     }

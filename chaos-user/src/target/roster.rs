@@ -18,6 +18,15 @@ pub struct Agent {
     pub pids: Vec<u32>,
 }
 
+impl Agent {
+    /// A started command's are known only to its cgroup.
+    pub fn current_pids(&self) -> Vec<u32> {
+        self.cgroup
+            .as_ref()
+            .map_or_else(|| self.pids.clone(), Cgroup::pids)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
     Joined(AgentId),
@@ -85,6 +94,30 @@ impl Roster {
 
     pub fn present(&self) -> impl Iterator<Item = &Agent> {
         self.present.iter().map(|&id| &self.agents[id])
+    }
+
+    pub fn present_ids(&self) -> impl Iterator<Item = AgentId> {
+        self.present.iter().copied()
+    }
+
+    pub fn has_had_agents(&self) -> bool {
+        !self.agents.is_empty()
+    }
+
+    /// Adds the process that has taken a killed one's place to a target of PIDs, to be watched
+    /// but never hit, since nobody named it. False for other targets, which find it themselves.
+    pub fn watch(&mut self, successor: &Process) -> bool {
+        let Finder::Families(families) = &mut self.finder else {
+            return false;
+        };
+        let sighting = Sighting::of_process(successor);
+        families.push((sighting.clone(), vec![successor.clone()]));
+        self.join(vec![sighting]);
+        self.agents
+            .last_mut()
+            .into_iter()
+            .for_each(|it| it.chosen = false);
+        true
     }
 
     /// Whether a newcomer is sure to be chosen, so that the kernel need not ask.

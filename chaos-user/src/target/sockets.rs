@@ -37,6 +37,7 @@ pub struct OpenSocket {
     pub cgroup: Option<u64>,
     pub since_sent: Duration,
     pub since_received: Duration,
+    pub data_segments_sent: u32,
 }
 
 impl SocketTable {
@@ -52,20 +53,28 @@ impl SocketTable {
 
     /// The sockets that are connected to `port`, or on their way to or from that.
     pub fn connected_to(&mut self, port: u16) -> io::Result<Vec<OpenSocket>> {
+        let over =
+            StateFlags::LISTEN | StateFlags::TIME_WAIT | StateFlags::CLOSE | StateFlags::SYN_RECV;
+        self.list(!over, (0, port))
+    }
+
+    pub fn listening_on(&mut self, port: u16) -> io::Result<Vec<OpenSocket>> {
+        self.list(StateFlags::LISTEN, (port, 0))
+    }
+
+    /// `ports` are the local and the remote one, or 0 for any.
+    fn list(&mut self, states: StateFlags, ports: (u16, u16)) -> io::Result<Vec<OpenSocket>> {
         let mut found = Vec::new();
         for (family, mut socket_id) in [
             (AF_INET, SocketId::new_v4()),
             (AF_INET6, SocketId::new_v6()),
         ] {
-            socket_id.destination_port = port;
+            (socket_id.source_port, socket_id.destination_port) = ports;
             let request = InetRequest {
                 family,
                 protocol: IPPROTO_TCP,
                 extensions: ExtensionFlags::INFO,
-                states: !(StateFlags::LISTEN
-                    | StateFlags::TIME_WAIT
-                    | StateFlags::CLOSE
-                    | StateFlags::SYN_RECV),
+                states: StateFlags::from_bits_retain(states.bits()),
                 socket_id,
             };
             match self.ask(request, None, NLM_F_DUMP) {
@@ -188,16 +197,19 @@ impl From<InetResponse> for OpenSocket {
             cgroup: None,
             since_sent: Duration::MAX,
             since_received: Duration::MAX,
+            data_segments_sent: 0,
         };
         for attribute in response.nlas {
             match attribute {
                 Nla::TcpInfo(info) => {
-                    let milliseconds = |offset: usize| {
-                        let bytes = info.get(offset..).and_then(<[u8]>::first_chunk);
-                        bytes.map_or(Duration::MAX, |bytes| {
-                            Duration::from_millis(u32::from_ne_bytes(*bytes).into())
-                        })
+                    let field = |offset: usize| {
+                        Some(u32::from_ne_bytes(*info.get(offset..)?.first_chunk()?))
                     };
+                    let milliseconds = |offset| {
+                        field(offset).map_or(Duration::MAX, |it| Duration::from_millis(it.into()))
+                    };
+                    // `tcpi_data_segs_out`.
+                    socket.data_segments_sent = field(156).unwrap_or(0);
                     // `tcpi_last_data_sent` and `tcpi_last_data_recv`.
                     socket.since_sent = milliseconds(44);
                     socket.since_received = milliseconds(52);

@@ -54,6 +54,8 @@ pub enum Noticed {
     Keepalive,
     /// The connection outlived the fault.
     WaitedItOut,
+    /// The fault was on the process, and left its connections alone or ended with it.
+    NothingToNotice,
     Never,
 }
 
@@ -120,17 +122,21 @@ fn reconnect(story: &Story, name: &str, agent: &AgentStory) -> Reconnect {
     let recovered = outages.iter().filter(|outage| outage.until.is_some());
     let times =
         recovered.filter_map(|outage| Some(time_taken(story, outage, outage.hit?).max(0.0)));
-    let noticings = agent
-        .connections
-        .iter()
-        .filter_map(|it| Some(noticed(story, it, it.hit?)));
+    let noticings = agent.connections.iter().filter_map(|it| {
+        Some(noticed(
+            story,
+            it,
+            it.hit
+                .filter(|&hit| !story.kind_of(hit).acts_on_processes())?,
+        ))
+    });
     let slowest = noticings.max_by(|a, b| {
         let rank = |(how, time): &(Noticed, Option<f64>)| {
             time.unwrap_or(if *how == Noticed::Never { -2.0 } else { -1.0 })
         };
         rank(a).total_cmp(&rank(b))
     });
-    let (noticed_by, time_to_notice) = slowest.unwrap_or((Noticed::Never, None));
+    let (noticed_by, time_to_notice) = slowest.unwrap_or((Noticed::NothingToNotice, None));
     let series: Vec<_> = outages
         .iter()
         .map(|outage| pauses::between_attempts(story, agent, outage))
@@ -155,8 +161,14 @@ fn noticed(story: &Story, connection: &Connection, hit: Strike) -> (Noticed, Opt
     let struck = connection.struck.unwrap_or(hit.at);
     let after = |how, at: f64| (how, Some((at - struck).max(0.0)));
     let kind = story.kind_of(hit);
-    if kind.ends_connections() && *kind != Kind::Vanish || *kind == Kind::Refuse {
-        return match by_the_end(connection.released) {
+    if kind.ends_connections() && *kind != Kind::Vanish || *kind == Kind::Refuse || kind.is_act() {
+        // When the server ends a connection, TCP is done only once the agent has let go too.
+        let released = if kind.is_act() {
+            connection.ended()
+        } else {
+            connection.released
+        };
+        return match by_the_end(released) {
             Some(at)
                 if connection.awaiting || at - struck < AT_ONCE && connection.asked.is_none() =>
             {

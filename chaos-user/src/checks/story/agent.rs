@@ -13,7 +13,7 @@ pub struct AgentStory {
     pub strikes: Vec<Strike>,
     pub last_hit: Option<Strike>,
     /// The last hit, while no answer has followed it.
-    unanswered_hit: Option<Strike>,
+    pub(super) unanswered_hit: Option<Strike>,
     /// The services that have not answered it since a fault struck it there.
     wounded: BTreeSet<ServiceId>,
     pub health: Option<HealthState>,
@@ -35,11 +35,13 @@ pub struct Outage {
     pub hit: Option<Strike>,
 }
 
-/// One that pgchaos did not cause.
+/// One before pgchaos stopped the agents.
 pub struct Exit {
     pub at: f64,
     pub code: Option<i32>,
     pub signal: Option<i32>,
+    /// By a `kill`, so it is no crash.
+    pub killed: bool,
     pub after: Option<Strike>,
 }
 
@@ -116,8 +118,8 @@ impl AgentStory {
 
     /// A hit is recorded once its follow-up is done, by when the agent may have exited or even
     /// recovered. Gives it with the time at which it struck.
-    pub(super) fn take_hit(&mut self, mut strike: Strike, cookie: u64) -> Strike {
-        if let Some(connection) = self.connection_mut(cookie) {
+    pub(super) fn take_hit(&mut self, mut strike: Strike, cookie: Option<u64>) -> Strike {
+        if let Some(connection) = cookie.and_then(|cookie| self.connection_mut(cookie)) {
             let is_its_strike = connection.hit.is_none();
             strike.at = connection
                 .struck
@@ -126,8 +128,7 @@ impl AgentStory {
             connection.hit = Some(strike);
         }
         self.hits += 1;
-        self.strikes.push(strike);
-        self.last_hit = Some(strike);
+        self.witness(strike);
         self.unanswered_hit = Some(strike).filter(|_| self.health != Some(HealthState::Healthy));
         let is_since = |outage: &&mut Outage| outage.until.is_none_or(|until| until > strike.at);
         if let Some(outage) = self.outages.last_mut().filter(is_since) {
@@ -138,6 +139,12 @@ impl AgentStory {
             exit.after = Some(strike);
         }
         strike
+    }
+
+    /// A hit that may explain what the agent does next, though it may have been on something else.
+    pub(super) fn witness(&mut self, strike: Strike) {
+        self.strikes.push(strike);
+        self.last_hit = Some(strike);
     }
 
     pub(super) fn turn(&mut self, state: HealthState, at: f64) {

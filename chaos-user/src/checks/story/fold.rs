@@ -1,6 +1,7 @@
 //! What each record adds to the story.
 
 use super::{AgentStory, Connection, Exit, HitStory, Invariant, LogMatch, Story, Strike};
+use crate::experiment::Kind;
 use crate::history::{Event, HealthState, Record};
 
 impl Story {
@@ -22,13 +23,18 @@ impl Story {
                 code,
                 signal,
                 stopped: false,
+                killed,
             } => {
                 let agent = self.agent(agent);
+                if killed {
+                    agent.unanswered_hit = agent.last_hit;
+                }
                 agent.gone = Some(at);
                 agent.exits.push(Exit {
                     at,
                     code,
                     signal,
+                    killed,
                     after: agent.last_hit,
                 });
             }
@@ -74,6 +80,7 @@ impl Story {
                 service,
                 firing,
                 agent,
+                outside,
                 connection,
                 statement,
                 outcome,
@@ -94,8 +101,20 @@ impl Story {
                         connection,
                         statement,
                         outcome_unknown,
+                        is_outside: outside,
                     },
                 );
+            }
+            Event::VictimEnded { fault, victim } if fault < self.faults.len() => {
+                self.faults[fault].end_victim(&victim, at)
+            }
+            Event::VictimReturned {
+                fault,
+                victim,
+                took_ms,
+                ..
+            } if fault < self.faults.len() => {
+                self.faults[fault].return_victim(&victim, took_ms / 1e3)
             }
             Event::FaultStarted { fault } if fault < self.faults.len() => {
                 self.faults[fault].started = true
@@ -182,9 +201,19 @@ impl Story {
             return;
         };
         fault.firings.insert(firing);
-        fault.connections += 1;
-        let agent = self.agent(hit.agent.clone());
-        hit.strike = agent.take_hit(hit.strike, hit.connection);
+        fault.hits += 1;
+        fault.connections += u64::from(hit.connection.is_some());
+        if hit.is_outside {
+            let present = self.agents.values_mut().filter(|it| it.gone.is_none());
+            present.for_each(|agent| agent.witness(hit.strike));
+        } else {
+            let agent = self.agents.entry(hit.agent.clone()).or_default();
+            hit.strike = agent.take_hit(hit.strike, hit.connection);
+        }
+        let kind = &self.plan.faults[hit.strike.fault].kind;
+        if kind.kills() || hit.is_outside && matches!(kind, Kind::Restart { .. }) {
+            fault.add_victim(hit.agent.clone(), hit.strike, !hit.is_outside);
+        }
         self.hits.push(hit);
     }
 

@@ -22,7 +22,9 @@ impl Strike {
 pub struct HitStory {
     pub strike: Strike,
     pub agent: String,
-    pub connection: u64,
+    /// `agent` names a listener, the server or the host.
+    pub is_outside: bool,
+    pub connection: Option<u64>,
     pub statement: Option<String>,
     pub outcome_unknown: bool,
 }
@@ -52,7 +54,15 @@ impl Story {
     /// From when the fault no longer kept the agent from the service.
     pub fn way_clear(&self, strike: Strike) -> f64 {
         match self.kind_of(strike) {
-            kind if kind.ends_connections() || *kind == Kind::Refuse => strike.at,
+            Kind::Refuse => strike.at,
+            Kind::Restart { .. } => {
+                let restarts = &self.faults[strike.fault].victims;
+                let latest = restarts.iter().rfind(|it| it.strike.index <= strike.index);
+                latest
+                    .and_then(|it| Some(it.at + it.came_back_after?))
+                    .unwrap_or(self.now)
+            }
+            kind if !kind.lasts() => strike.at,
             _ => self.lifted(strike),
         }
     }
@@ -102,7 +112,7 @@ impl Story {
         } = &self.hits[strike.index];
         let (fault, time) = (&self.plan.faults[strike.fault], clock(strike.at));
         let quoted = |otherwise: &str| statement.as_deref().map_or(otherwise.into(), quote);
-        let loses = fault.kind.ends_connections();
+        let loses = fault.kind.ends_connections() || fault.kind.kills();
         let open = if *outcome_unknown {
             " (whose outcome is unknown)"
         } else {

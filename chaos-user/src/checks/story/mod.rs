@@ -6,6 +6,7 @@ mod connection;
 mod fold;
 mod hits;
 mod tasks;
+mod victims;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -14,6 +15,7 @@ pub use backends::{Backends, Holding};
 pub use connection::Connection;
 pub use hits::{HitStory, Strike};
 pub use tasks::{Task, Tasks};
+pub use victims::Victim;
 
 use crate::experiment::Plan;
 use crate::history::{Event, Phase, Record, Repeated};
@@ -53,7 +55,10 @@ pub struct FaultStory {
     pub started: bool,
     pub ended: Option<f64>,
     pub firings: BTreeSet<u32>,
+    pub hits: u64,
+    /// The hits that were on a connection.
     pub connections: u64,
+    pub victims: Vec<Victim>,
 }
 
 pub struct Invariant {

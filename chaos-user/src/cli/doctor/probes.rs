@@ -18,10 +18,11 @@ use crate::target::{Hierarchy, Namespace, SocketTable};
 
 type Probe = fn() -> Outcome;
 
-pub const ALL: [(&str, Probe); 14] = [
+pub const ALL: [(&str, Probe); 15] = [
     ("root", root),
     ("kernel", kernel),
     ("cgroup v2", cgroup_v2),
+    ("controllers", controllers),
     ("BTF", btf),
     ("eBPF programs", || as_root(programs)),
     ("raw sockets", || as_root(raw_sockets)),
@@ -134,6 +135,22 @@ fn destroy_own_connection() -> io::Result<()> {
     error
         .map(drop)
         .ok_or_else(|| io::Error::other("the connection lived on"))
+}
+
+fn controllers() -> Outcome {
+    let hierarchy = Hierarchy::find().ok();
+    let has = |name| hierarchy.as_ref().is_some_and(|it| it.has_controller(name));
+    let lack = match (has("cpu"), has("memory")) {
+        (true, true) => return Outcome::ok("cgroup v2 has cpu and memory"),
+        (false, true) => "no cpu controller, so `throttle` is refused",
+        (true, false) => "no memory controller, so `memory` is refused",
+        (false, false) => "no cpu or memory controller, so `throttle` and `memory` are refused",
+    };
+    Outcome::lack(
+        Note,
+        format!("cgroup v2 has {lack}"),
+        "If cgroup v1 holds them, boot with systemd.unified_cgroup_hierarchy=1.",
+    )
 }
 
 fn uprobes() -> Outcome {

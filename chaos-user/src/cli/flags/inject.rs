@@ -11,8 +11,8 @@ const KIND: &str = "For some kinds";
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct InjectFlags {
-    /// reset, close, refuse, blackhole, stall, orphan, vanish, latency, bandwidth, loss, error or
-    /// corrupt
+    /// reset, close, refuse, blackhole, stall, orphan, vanish, latency, bandwidth, loss, error,
+    /// corrupt, kill, freeze, throttle, memory, terminate, restart, exhaust or command
     kind: String,
     /// When the fault is armed [default: 0s]
     #[arg(long, value_name = "TIME", help_heading = SCHEDULE)]
@@ -78,6 +78,24 @@ pub struct InjectFlags {
     /// error: the text [default: Postgres's own for the code]
     #[arg(long, value_name = "TEXT", help_heading = KIND)]
     message: Option<String>,
+    /// kill: by name or number [default: KILL]
+    #[arg(long, value_name = "SIGNAL", help_heading = KIND, allow_negative_numbers = true)]
+    signal: Option<String>,
+    /// kill, freeze: hit whoever listens on this TCP port, in place of the target
+    #[arg(long, value_name = "PORT", help_heading = KIND)]
+    listener: Option<String>,
+    /// throttle: the part of one processor that each agent keeps, such as 10%
+    #[arg(long, value_name = "PERCENT", help_heading = KIND)]
+    cpu: Option<String>,
+    /// memory: such as 64MiB, or 50% of what is in use
+    #[arg(long, value_name = "SIZE", help_heading = KIND)]
+    limit: Option<String>,
+    /// command, restart: the command to run, which is not given to a shell
+    #[arg(long, value_name = "COMMAND", help_heading = KIND)]
+    run: Option<String>,
+    /// command: the command that undoes it
+    #[arg(long, value_name = "COMMAND", help_heading = KIND)]
+    undo: Option<String>,
     #[command(flatten)]
     common: CommonFlags,
     #[command(flatten)]
@@ -113,6 +131,12 @@ impl InjectFlags {
             ("fault.message", &self.message),
             ("fault.status", &self.status),
             ("fault.service", &self.common.chosen_service()?),
+            ("fault.signal", &self.signal),
+            ("fault.listener", &self.listener),
+            ("fault.cpu", &self.cpu),
+            ("fault.limit", &self.limit),
+            ("fault.run", &self.run),
+            ("fault.undo", &self.undo),
         ];
         set_given(&mut overrides, &keys);
         overrides.injection()

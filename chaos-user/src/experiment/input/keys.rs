@@ -20,7 +20,8 @@ const TABLES: [(&str, &str); 11] = [
     (
         "fault",
         "kind at for every hold times skip probability connections service when sql statement \
-         min_rows after_bytes direction delay jitter rate percent sqlstate status message",
+         min_rows after_bytes direction delay jitter rate percent sqlstate status message \
+         signal listener cpu limit run undo",
     ),
     ("health", "command http sql interval timeout"),
     ("abort", "condition window"),
@@ -40,25 +41,6 @@ const TABLES: [(&str, &str); 11] = [
          transactions_end_within no_rows no_logs allow",
     ),
     ("postgres.setup", "command"),
-];
-
-/// Spellings that the format reserves and this version lacks: where, which, and the way round.
-const RESERVED: [(&str, &str, &str); 3] = [
-    (
-        "fault",
-        "signal cpu limit run undo",
-        "its faults act on connections only",
-    ),
-    (
-        "kind",
-        "terminate restart exhaust",
-        "`error` with a `sqlstate` shows agents the same FATAL",
-    ),
-    (
-        "kind",
-        "kill freeze throttle memory command",
-        "its faults act on connections only",
-    ),
 ];
 
 /// Words that people reach for, and the key that they mean.
@@ -105,21 +87,8 @@ pub fn header(table: &str) -> String {
     }
 }
 
-/// `scope` is a table, or `kind` for the kinds of fault.
-pub fn reserved(scope: &str, word: &str) -> Option<Problem> {
-    let (.., way_round) = RESERVED
-        .iter()
-        .find(|(name, words, _)| *name == scope && words.split(' ').any(|one| one == word))?;
-    let what = if scope == "kind" { "the kind " } else { "" };
-    let cause = format!("this version of pgchaos does not have {what}`{word}`");
-    Some(Problem::new(cause).help(*way_round))
-}
-
 /// Why `key` is wrong in `table`, and the key of that table that was probably meant.
 pub fn unknown(table: &str, key: &str) -> (Problem, Option<&'static str>) {
-    if let Some(problem) = reserved(table, key) {
-        return (problem, None);
-    }
     let preposition = if table == TOP { "at" } else { "in" };
     let problem = Problem::new(format!(
         "unknown key {} {preposition} {}",

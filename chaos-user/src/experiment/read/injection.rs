@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::fault::{self, Timeline};
 use super::services::Services;
-use super::{Context, LONGEST_WITHOUT_FLAG, limit_duration, postgres, seed, target};
+use super::{Context, LONGEST_WITHOUT_FLAG, act, limit_duration, postgres, seed, target};
 use crate::experiment::input::{Node, Notes, Section, keys};
 use crate::experiment::values::boolean;
 use crate::experiment::{Events, Expect, Plan, Postgres};
@@ -17,7 +17,7 @@ pub fn injection(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> 
     let seed = seed(&top);
     let targets = top.table("target");
     let has_command = targets.has("command");
-    let target = target::read(&targets, context);
+    let target = target::read(&targets, top.node("fault"), context);
     let server = postgres::for_injection(&top.table("postgres"), has_command, context);
 
     let section = top.table("fault");
@@ -28,6 +28,7 @@ pub fn injection(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> 
     let mut services = Services::read(top.node("services"), context.allow, notes);
     let fault = fault::read(&section, timeline, &mut services)?;
     let services = services.finish(std::slice::from_ref(&fault), &server);
+    act::check_setting(&section, &fault, &server, target.as_ref(), context);
     let duration = fault.at + fault.lasts;
     limit_duration(&section, "for", duration, context.allow);
     Some(Plan {

@@ -1,5 +1,6 @@
 //! A fault's `kind`, with the keys that belong to it.
 
+use super::act;
 use crate::experiment::input::{Node, Problem, Section, keys, one_of, quoted};
 use crate::experiment::values::{self, choice, duration, integer, positive_duration, scalar, text};
 use crate::experiment::{DATABASE, Direction, ErrorCode, Kind};
@@ -7,7 +8,7 @@ use crate::experiment::{DATABASE, Direction, ErrorCode, Kind};
 type Reader = fn(&Section) -> Option<Kind>;
 
 /// Each kind, its own keys, and how it is read.
-const KINDS: [(&str, &[&str], Reader); 12] = [
+const KINDS: [(&str, &[&str], Reader); 20] = [
     ("reset", &[], |_| Some(Kind::Reset)),
     ("close", &[], |_| Some(Kind::Close)),
     ("refuse", &[], |_| Some(Kind::Refuse)),
@@ -20,6 +21,14 @@ const KINDS: [(&str, &[&str], Reader); 12] = [
     ("loss", &["percent", "direction"], loss),
     ("error", &["sqlstate", "status", "message"], error),
     ("corrupt", &[], |_| Some(Kind::Corrupt)),
+    ("kill", &["signal", "listener"], act::kill),
+    ("freeze", &["listener"], act::freeze),
+    ("throttle", &["cpu"], act::throttle),
+    ("memory", &["limit"], act::memory),
+    ("terminate", &[], |_| Some(Kind::Terminate)),
+    ("restart", &["run"], act::restart),
+    ("exhaust", &[], |_| Some(Kind::Exhaust)),
+    ("command", &["run", "undo"], act::command),
 ];
 
 const DEFAULT_SQLSTATE: &str = "57P01";
@@ -58,13 +67,9 @@ const MESSAGES: [(&str, &str); 12] = [
 ];
 
 pub fn read(section: &Section) -> Option<Kind> {
-    let (name, own_keys, reader) =
-        section.require("kind", "\"reset\"", |node| {
-            match keys::reserved("kind", &values::word(node)?) {
-                Some(problem) => Err(problem),
-                None => choice(node, "kind", &KINDS, |(name, ..)| name),
-            }
-        })?;
+    let (name, own_keys, reader) = section.require("kind", "\"reset\"", |node| {
+        choice(node, "kind", &KINDS, |(name, ..)| name)
+    })?;
     for key in keys::of("fault").filter(|key| section.has(key) && !own_keys.contains(key)) {
         let owners = KINDS.iter().filter(|(_, keys, _)| keys.contains(&key));
         let owners = one_of(owners.map(|(name, ..)| *name));

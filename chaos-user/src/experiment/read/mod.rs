@@ -3,6 +3,7 @@
 //! Where a value is wrong, the mistake is noted and a default stands in, so that one pass finds
 //! every mistake. The plan that comes out is used only if nothing was noted.
 
+mod act;
 mod events;
 mod fault;
 mod injection;
@@ -65,11 +66,13 @@ pub fn experiment(root: &Node, context: &Context, notes: &Notes) -> Option<Plan>
     let settle = top.get("settle", duration).unwrap_or(DEFAULT_SETTLE);
     let seed = seed(&top);
 
-    let target = target::read(&top.table("target"), context);
+    let target = target::read(&top.table("target"), top.node("fault"), context);
     let postgres = postgres::read(&top.table("postgres"), target.as_ref(), context);
     let has_database = !matches!(postgres.server, Server::Existing { dsn: None, .. });
     let mut services = Services::read(top.node("services"), context.allow, notes);
-    let faults = faults(&top, length, &mut services);
+    let faults = faults(&top, length, &mut services, |section, fault| {
+        act::check_setting(section, fault, &postgres.server, target.as_ref(), context)
+    });
     let services = services.finish(&faults, &postgres.server);
     let health = judging::health(&top.table("health"), has_database);
     let abort = judging::abort(&top.table("abort"), length);
@@ -162,7 +165,12 @@ fn limit_duration(section: &Section, key: &str, length: Duration, allow: Allow) 
     }
 }
 
-fn faults(top: &Section, length: Option<Duration>, services: &mut Services) -> Vec<Fault> {
+fn faults(
+    top: &Section,
+    length: Option<Duration>,
+    services: &mut Services,
+    check: impl Fn(&Section, &Fault),
+) -> Vec<Fault> {
     let nodes = match top.node("fault").map(|node| (node, &node.value)) {
         Some((_, Value::List(nodes))) => nodes.as_slice(),
         Some((node, Value::Table(_))) => {
@@ -192,6 +200,9 @@ fn faults(top: &Section, length: Option<Duration>, services: &mut Services) -> V
     let timeline = Timeline::Within(length.unwrap_or(Duration::MAX));
     let nodes = nodes.iter().take(MOST_FAULTS);
     nodes
-        .filter_map(|node| fault::read(&top.nested("fault", Some(node)), timeline, services))
+        .filter_map(|node| {
+            let section = top.nested("fault", Some(node));
+            fault::read(&section, timeline, services).inspect(|fault| check(&section, fault))
+        })
         .collect()
 }

@@ -20,6 +20,9 @@ const WITH_AFTER_BYTES: [When; 2] = [When::Request, When::InFlight];
 const ON_ANY_SERVICE: [When; 3] = [When::Now, When::Request, When::Connect];
 
 pub fn check(section: &Section, fault: &Fault) {
+    if fault.kind.is_act() {
+        super::act::check_keys(section, fault);
+    }
     protocol(section, fault);
     if !section.is_sound() {
         return;
@@ -234,7 +237,8 @@ fn sweeps(section: &Section, fault: &Fault) {
         }
         return;
     };
-    if !fault.kind.ends_connections() && fault.hold.is_none_or(|hold| hold >= every) {
+    let lifts = fault.kind.lasts() || fault.kind.affects_server() && fault.hold.is_some();
+    if lifts && fault.hold.is_none_or(|hold| hold >= every) {
         let key = if fault.hold.is_some() {
             "hold"
         } else {

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use super::{Context, current_folder, existing_folder};
+use super::{Context, act, current_folder, existing_folder};
 use crate::experiment::input::keys::SELECTORS;
 use crate::experiment::input::{Node, Place, Problem, Section};
 use crate::experiment::values::{self, boolean, integer, list, text};
@@ -15,7 +15,7 @@ const TARGET_FLAGS: &str = "add --cgroup PATH, --pid PID, --process NAME, --unit
     --container NAME, or end the command line with -- COMMAND";
 const TARGET_FIELD: &str = r#"add `target`, such as {"pid": 4242} or {"cgroup": "/workers"}"#;
 
-pub fn read(section: &Section, context: &Context) -> Option<Target> {
+pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Option<Target> {
     let share = section.get("share", values::share);
     let count = section.get("count", |node| integer(node, 1..=MOST_STARTED_AGENTS));
     let restart = section.get("restart", boolean);
@@ -24,7 +24,10 @@ pub fn read(section: &Section, context: &Context) -> Option<Target> {
         "a run has one kind of target, which may be a list",
     );
     let Some(key) = key else {
-        if context.may_lack_target {
+        if faults.is_some_and(need_no_target) {
+            let (selector, share) = (Selector::Nobody, Amount::Percent(100.0));
+            return Some(Target { selector, share });
+        } else if context.may_lack_target {
             let problem = Problem::new("the file names no target");
             section.warn("", problem.help(format!("to run it, {TARGET_FLAGS}")));
         } else if section.is_sound() {
@@ -69,6 +72,11 @@ pub fn read(section: &Section, context: &Context) -> Option<Target> {
     let target = Target { selector, share };
     check(section, &target, context);
     Some(target)
+}
+
+fn need_no_target(faults: &Node) -> bool {
+    let each = list(faults, |fault| Ok(act::needs_no_target(fault)));
+    each.is_ok_and(|each| !each.is_empty() && !each.contains(&false))
 }
 
 fn some<T>(node: &Node, read: fn(&Node) -> Result<T, Problem>) -> Result<Vec<T>, Problem> {

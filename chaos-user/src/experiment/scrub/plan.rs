@@ -76,8 +76,11 @@ impl Plan {
             if let Some(Matcher::Sql(sql) | Matcher::Statement(sql)) = &mut fault.trigger.matcher {
                 texts.push(sql);
             }
-            if let Kind::Error { message, .. } = &mut fault.kind {
-                texts.push(message);
+            match &mut fault.kind {
+                Kind::Error { message, .. } => texts.push(message),
+                Kind::Restart { run } => commands.extend(run),
+                Kind::Command { run, undo } => commands.extend(std::iter::once(run).chain(undo)),
+                _ => {}
             }
         }
         (commands, texts)

@@ -3,6 +3,7 @@
 mod address;
 mod command;
 mod condition;
+mod process;
 mod quantity;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ mod tests;
 pub use address::address;
 pub use command::argv;
 pub use condition::condition;
+pub use process::{cpu, memory_limit, signal};
 pub use quantity::*;
 
 use super::input::{Node, Problem, Value, nearest, one_of, quoted};

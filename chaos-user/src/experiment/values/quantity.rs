@@ -12,7 +12,7 @@ use crate::experiment::input::{Node, Problem, quoted};
 /// Keeps sums of durations, in nanoseconds, far from overflow.
 const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
-fn expected(wanted: &str, written: &str) -> Problem {
+pub(super) fn expected(wanted: &str, written: &str) -> Problem {
     Problem::new(format!("expected {wanted}, found {}", quoted(written)))
 }
 
@@ -70,7 +70,7 @@ pub fn positive_duration(node: &Node) -> Result<Duration, Problem> {
 }
 
 /// Finite and not negative.
-fn decimal(text: &str) -> Option<f64> {
+pub(super) fn decimal(text: &str) -> Option<f64> {
     let number = text.trim().parse::<f64>().ok();
     number.filter(|number| number.is_finite() && number.is_sign_positive())
 }
@@ -144,17 +144,20 @@ fn multiplier(prefix: &str) -> Option<f64> {
     Some(base.powi(power as i32))
 }
 
+/// In bytes.
+pub(super) fn size(text: &str) -> Option<f64> {
+    let (number, unit) = split_unit(text)?;
+    let unit = unit.to_lowercase();
+    let prefix = ["bytes", "byte", "b"]
+        .iter()
+        .find_map(|end| unit.strip_suffix(end));
+    Some(number * multiplier(prefix.unwrap_or(&unit))?)
+}
+
 pub fn bytes(node: &Node) -> Result<u64, Problem> {
     const WANTED: &str = "a number of bytes";
     let written = scalar(node, WANTED)?;
-    let size = split_unit(written).and_then(|(number, unit)| {
-        let unit = unit.to_lowercase();
-        let prefix = ["bytes", "byte", "b"]
-            .iter()
-            .find_map(|end| unit.strip_suffix(end));
-        Some(number * multiplier(prefix.unwrap_or(&unit))?)
-    });
-    match size {
+    match size(written) {
         Some(size) if size <= f64::from(u32::MAX) => Ok(size.round() as u64),
         Some(_) => Err(expected("less than 4GiB", written)),
         None => Err(expected(WANTED, written).help("write it like 4096, \"64KiB\" or \"1MB\"")),

@@ -4,6 +4,7 @@ mod connect;
 mod error;
 mod passfile;
 mod settings;
+pub mod slots;
 pub(super) mod tls;
 
 use std::collections::HashMap;

@@ -115,6 +115,19 @@ impl Timeline {
             Event::Hit {
                 fault,
                 kind,
+                agent,
+                outside: true,
+                ..
+            } => {
+                self.count_hit(*fault);
+                self.mark(&format!("{kind} hit {agent}"));
+            }
+            Event::VictimReturned { victim, .. } if self.place_of(victim).is_none() => {
+                self.mark(&format!("{victim} came back"))
+            }
+            Event::Hit {
+                fault,
+                kind,
                 service,
                 agent,
                 statement,
@@ -194,12 +207,16 @@ impl Timeline {
         }
     }
 
-    fn hit(&mut self, fault: usize, kind: &str, agent: &str, statement: Option<&str>) {
-        self.change(agent, Lane::take_hit);
+    fn count_hit(&mut self, fault: usize) {
         let since = self.elapsed();
         if let Some(track) = self.faults.get_mut(fault) {
             track.hits.add(since, 1);
         }
+    }
+
+    fn hit(&mut self, fault: usize, kind: &str, agent: &str, statement: Option<&str>) {
+        self.change(agent, Lane::take_hit);
+        self.count_hit(fault);
         if self.hits.len() < MOST_HITS {
             self.hits.push(Hit {
                 at: self.now,

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod locate;
+mod restart;
 
 use std::fs;
 use std::io::ErrorKind;
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use self::cluster::{Cluster, SUPERUSER};
 pub use self::locate::find_postgres;
+pub use self::restart::Disposable;
 use super::Sandbox;
 use super::process::Process;
 use super::undo::Undo;
@@ -57,6 +59,13 @@ impl Sandbox {
                 // Said outright, to overrule a PGSSLMODE that the agents would inherit.
                 ("sslmode", "disable"),
             ]);
+            self.state().disposable = Some(Disposable {
+                cluster: cluster.into(),
+                port,
+                addresses,
+                agents,
+                postmaster: Process::identify(pid)?,
+            });
             return Ok(Postgres { dsn, port, pid });
         }
         bail!("Postgres lost {PORT_ATTEMPTS} free ports in a row to other programs; try again")

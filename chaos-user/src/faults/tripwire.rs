@@ -1,0 +1,24 @@
+//! `kill` and `freeze` with a trigger: what the kernel does to the connection that trips them, so
+//! that nothing gets through while user space turns to the process.
+
+use super::{Behaviour, blackhole, stall, vanish};
+use crate::experiment::{Direction, Fault, When};
+
+pub fn behaviour(fault: &Fault) -> Behaviour {
+    let withholds_reply = fault.trigger.after_bytes.is_some()
+        || matches!(
+            fault.trigger.when,
+            When::InFlight | When::AfterStatement | When::AfterCommit
+        );
+    if fault.trigger.when == When::Now {
+        Behaviour::Act
+    } else if fault.kind.kills() {
+        // The agent's end is reset only after the signal, or it could act on the error first.
+        Behaviour::End(Box::new(vanish::Vanish))
+    } else if withholds_reply {
+        // Unlike a dropped reply, a held one arrives as soon as the process is thawed.
+        Behaviour::Relay(Box::new(stall::Stall))
+    } else {
+        blackhole::behaviour(Direction::Request)
+    }
+}

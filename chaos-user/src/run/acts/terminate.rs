@@ -1,0 +1,73 @@
+//! `terminate`: a real `pg_terminate_backend`, of the backends of the target's own connections.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+
+use super::chore::Chore;
+use crate::history::counted;
+use crate::kernel::Glimpse;
+use crate::observe::Database;
+
+const CLIENTS: &str =
+    "select pid, host(client_addr), client_port from pg_stat_activity where client_port > 0";
+
+pub async fn terminate(chore: Chore<'_>) -> Result<()> {
+    if !chore.connections.is_empty()
+        && let Err(error) = end_backends(&chore).await
+    {
+        chore.doubt(error);
+    }
+    chore.tell(|session| session.reprieve());
+    Ok(())
+}
+
+async fn end_backends(chore: &Chore<'_>) -> Result<()> {
+    let database = Database::new(chore.dsn.clone().context("there is no dsn")?);
+    let backends = backends_by_client(&database).await?;
+    let with_backend = |it: &Glimpse| Some((*backends.get(&it.client)?, it.clone()));
+    let found: HashMap<u32, Glimpse> = chore.connections.iter().filter_map(with_backend).collect();
+    if found.is_empty() {
+        // Not a doubt: they may only have closed, and a fault that never fires is one anyway.
+        let text = format!(
+            "terminate found no backend for {}: the server must see the agents' own addresses, with no pooler or NAT between, and the dsn's role must be allowed to see their sessions",
+            counted(chore.connections.len() as u64, "connection")
+        );
+        chore.tell(move |session| {
+            session.log.note(&text);
+            Ok(())
+        });
+        return Ok(());
+    }
+    let doomed: Vec<_> = found.values().cloned().collect();
+    chore.tell(move |session| session.doom(&doomed));
+    // With the port too, so that a PID which has changed hands is left alone.
+    let pairs = found
+        .iter()
+        .map(|(pid, it)| format!("({pid}, {})", it.client.port()));
+    let sql = format!(
+        "select pid, pg_terminate_backend(pid) from pg_stat_activity where (pid, client_port) in (values {})",
+        pairs.collect::<Vec<_>>().join(", ")
+    );
+    for row in database.rows(&sql, usize::MAX).await?.sample {
+        if let [Some(pid), Some(ended)] = &row[..]
+            && ended == "t"
+            && let Some(connection) = found.get(&pid.parse()?).cloned()
+        {
+            chore.hit(move |session| session.blow_on(&connection));
+        }
+    }
+    Ok(())
+}
+
+async fn backends_by_client(database: &Database) -> Result<HashMap<SocketAddr, u32>> {
+    let read = |row: Vec<Option<String>>| {
+        let [pid, address, port] = <[_; 3]>::try_from(row).ok()?;
+        let address: std::net::IpAddr = address?.parse().ok()?;
+        let client = SocketAddr::new(address.to_canonical(), port?.parse().ok()?);
+        Some((client, pid?.parse().ok()?))
+    };
+    let rows = database.rows(CLIENTS, usize::MAX).await?;
+    Ok(rows.sample.into_iter().filter_map(read).collect())
+}

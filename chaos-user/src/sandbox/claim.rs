@@ -1,0 +1,184 @@
+//! A run's claim on a setting that other runs may claim too.
+//!
+//! The claims, and the value from before the first of them, are kept in an extended attribute of
+//! the cgroup. So runs that know nothing of each other can end in any order: the strictest value
+//! holds, and the last to leave puts back what the first found.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::fs::{XattrFlags, getxattr, removexattr, setxattr};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::cgroup::Cgroup;
+use super::process::Process;
+use super::setting::{RUNNING, Setting};
+
+/// The lock's holder may be the very pgchaos whose standing still the guardian is making up for.
+const LOCK_PATIENCE: Duration = Duration::from_millis(300);
+/// The kernel's `XATTR_SIZE_MAX`.
+const LONGEST_ATTRIBUTE: usize = 1 << 16;
+
+/// A stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub(super) cgroup: Cgroup,
+    pub(super) setting: Setting,
+    stake: Stake,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Stake {
+    owner: Process,
+    id: u64,
+    value: String,
+}
+
+/// A stored format, shared with other versions of pgchaos.
+#[derive(Serialize, Deserialize)]
+struct Register {
+    prior: String,
+    stakes: Vec<Stake>,
+}
+
+impl Claim {
+    pub(super) fn new(cgroup: &Path, setting: Setting, value: String) -> Result<Self> {
+        let (owner, id) = (Process::identify(std::process::id())?, fastrand::u64(..));
+        Ok(Self {
+            cgroup: Cgroup::at(cgroup),
+            setting,
+            stake: Stake { owner, id, value },
+        })
+    }
+
+    pub(super) fn make(&self) -> io::Result<()> {
+        let (cgroup, _lock) = (self.cgroup.path(), Lock::take(&self.cgroup));
+        if matches!(self.setting, Setting::Enclosure { .. }) && !cgroup.exists() {
+            fs::create_dir(cgroup)?;
+        }
+        let mut register = match Register::load(cgroup, &self.setting)? {
+            Some(register) => register,
+            None => Register {
+                prior: self.setting.read(cgroup)?,
+                stakes: Vec::new(),
+            },
+        };
+        register.stakes.push(self.stake.clone());
+        register.store(cgroup, &self.setting)?;
+        register.enforce(cgroup, &self.setting)
+    }
+
+    /// Succeeds too if the claim was never made, or its cgroup is gone.
+    pub(super) fn withdraw(&self) -> Result<()> {
+        let (cgroup, setting) = (self.cgroup.path(), &self.setting);
+        let _lock = Lock::take(&self.cgroup);
+        let withdraw = || match Register::load(cgroup, setting)? {
+            Some(mut register) => {
+                // A dead run's stake goes too, in case its journal was lost with it.
+                let stays = |stake: &Stake| *stake != self.stake && stake.owner.is_running();
+                register.stakes.retain(stays);
+                register.enforce(cgroup, setting)?;
+                register.store(cgroup, setting)
+            }
+            None if matches!(setting, Setting::Enclosure { .. }) => {
+                setting.write(cgroup, &setting.read(cgroup)?)
+            }
+            None => Ok(()),
+        };
+        match withdraw() {
+            Err(error) if is_gone(&error) && matches!(setting, Setting::Stopped(_)) => {
+                setting.write(cgroup, RUNNING)
+            }
+            Err(error) if is_gone(&error) => Ok(()),
+            outcome => outcome,
+        }
+        .with_context(|| format!("cannot restore {} in {}", setting.name(), cgroup.display()))
+    }
+}
+
+/// The home of the processes in `cgroup`, if that is an enclosure.
+pub(super) fn home_of_enclosure(cgroup: &Path) -> Option<Cgroup> {
+    let any = Setting::Enclosure {
+        home: Cgroup::at(cgroup),
+    };
+    Some(Cgroup::at(Register::load(cgroup, &any).ok()??.prior))
+}
+
+/// Whether the cgroup or the process has gone meanwhile.
+pub(super) fn is_gone(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::NotFound
+        || matches!(error.raw_os_error(), Some(libc::ENODEV | libc::ESRCH))
+}
+
+impl Register {
+    fn attribute(setting: &Setting) -> String {
+        format!("trusted.pgchaos.v1.{}", setting.name())
+    }
+
+    fn load(cgroup: &Path, setting: &Setting) -> io::Result<Option<Self>> {
+        let mut bytes = vec![0; LONGEST_ATTRIBUTE];
+        match getxattr(cgroup, Self::attribute(setting), &mut bytes[..]) {
+            Ok(length) => Ok(Some(serde_json::from_slice(&bytes[..length])?)),
+            Err(Errno::NODATA) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn store(&self, cgroup: &Path, setting: &Setting) -> io::Result<()> {
+        let name = Self::attribute(setting);
+        Ok(match self.stakes.is_empty() {
+            true => removexattr(cgroup, name),
+            false => setxattr(
+                cgroup,
+                name,
+                &serde_json::to_vec(self)?,
+                XattrFlags::empty(),
+            ),
+        }?)
+    }
+
+    fn enforce(&self, cgroup: &Path, setting: &Setting) -> io::Result<()> {
+        let values = self.stakes.iter().map(|stake| &stake.value);
+        let strictest = values.fold(&self.prior, |least, value| {
+            match setting.leeway(value) < setting.leeway(least) {
+                true => value,
+                false => least,
+            }
+        });
+        setting.write(cgroup, strictest)
+    }
+}
+
+/// One for the whole hierarchy, since enclosures come and go under it.
+struct Lock(File);
+
+impl Lock {
+    /// `None` if it could not be had in time. Lifting a fault matters more than a rare race.
+    fn take(cgroup: &Cgroup) -> Option<Self> {
+        /// Once it has been waited for in vain, the claims that follow at once do not wait again.
+        static GAVE_UP: Mutex<Option<Instant>> = Mutex::new(None);
+        let mut gave_up = GAVE_UP.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_hopeless = gave_up.is_some_and(|at| at.elapsed() < LOCK_PATIENCE);
+        let (top, began) = (File::open(cgroup.top().path()).ok()?, Instant::now());
+        while top.try_lock().is_err() {
+            if is_hopeless || began.elapsed() > LOCK_PATIENCE {
+                *gave_up = Some(Instant::now());
+                return None;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Some(Self(top))
+    }
+}
+
+/// Closing would not do: a child that is being forked has a copy of the descriptor.
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _closing_unlocks_too = self.0.unlock();
+    }
+}

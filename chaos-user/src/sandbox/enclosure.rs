@@ -1,0 +1,98 @@
+//! Cgroups that keep a fault's victims apart from the bystanders with whom they share one.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::cgroup::Cgroup;
+use super::claim::home_of_enclosure;
+use super::holds::{Holds, unless_gone};
+use super::setting::Setting;
+
+const FROZEN: &str = "pgchaos-frozen-";
+const LIMITED: &str = "pgchaos-limited-";
+/// Each round moves those that were forked during the one before.
+const MOST_ROUNDS: usize = 100;
+
+impl Holds<'_> {
+    /// Moves a process to a cgroup below its own, where all that applies to that still does.
+    pub fn enclose_below(&mut self, pid: u32, current: &Path) -> Result<PathBuf> {
+        let parent = current.parent().filter(|_| is_frozen_apart(current));
+        let home = parent.unwrap_or(current);
+        if let Some(outer_home) = home_of_enclosure(home) {
+            self.set(home, Setting::Enclosure { home: outer_home }, "")?;
+        }
+        self.enclose(
+            &[pid],
+            home.join(format!("{FROZEN}{pid}")),
+            Cgroup::at(home),
+        )
+    }
+
+    /// Moves processes to a cgroup beside their own, since none below it can have a controller
+    /// while the bystanders are there. `None` while a freeze has them.
+    pub fn enclose_beside(&mut self, pids: &[u32], current: &Path) -> Result<Option<PathBuf>> {
+        let Some(first) = pids.first().filter(|_| !is_frozen_apart(current)) else {
+            return Ok(None);
+        };
+        let home = Cgroup::at(current).true_home();
+        let parent = home.path().parent().filter(|_| home != home.top());
+        let enclosure = parent
+            .unwrap_or(home.path())
+            .join(format!("{LIMITED}{first}"));
+        self.enclose(pids, enclosure, home).map(Some)
+    }
+
+    fn enclose(&mut self, pids: &[u32], enclosure: PathBuf, home: Cgroup) -> Result<PathBuf> {
+        self.set(&enclosure, Setting::Enclosure { home }, "")?;
+        for pid in pids {
+            unless_gone(Cgroup::at(&enclosure).admit(*pid))
+                .with_context(|| format!("cannot move process {pid} to {}", enclosure.display()))?;
+        }
+        Ok(enclosure)
+    }
+}
+
+pub fn is_enclosure(cgroup: &Path) -> bool {
+    home_of_enclosure(cgroup).is_some()
+}
+
+fn is_frozen_apart(cgroup: &Path) -> bool {
+    let name = cgroup.file_name().unwrap_or_default();
+    name.to_string_lossy().starts_with(FROZEN)
+}
+
+impl Cgroup {
+    /// Itself, or if it is an enclosure, where its processes belong.
+    pub(super) fn true_home(self) -> Self {
+        home_of_enclosure(self.path()).map_or(self, Self::true_home)
+    }
+
+    /// Moves its processes to `home`, or if that has gone to the nearest cgroup above it that
+    /// takes them, and removes it.
+    pub(super) fn dissolve_into(&self, home: &Self) -> io::Result<()> {
+        for _ in 0..MOST_ROUNDS {
+            for pid in self.members() {
+                let mut homes = home.path().ancestors().map(Self::at);
+                let _has_ended = homes.any(|home| home.admit(pid).is_ok());
+            }
+            match self.remove() {
+                Err(error) if error.kind() == ErrorKind::ResourceBusy => {
+                    // One that is exiting cannot be moved, and is soon gone.
+                    self.empties_within(std::time::Duration::from_millis(5));
+                }
+                outcome => return outcome,
+            }
+        }
+        self.remove()
+    }
+
+    fn admit(&self, pid: u32) -> io::Result<()> {
+        let mut entrance = fs::File::options()
+            .write(true)
+            .open(self.path().join("cgroup.procs"))?;
+        io::Write::write_all(&mut entrance, pid.to_string().as_bytes())
+    }
+}

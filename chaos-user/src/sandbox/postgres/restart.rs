@@ -1,0 +1,64 @@
+//! Stopping the disposable server, and starting it again on the same port.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::signal::Signal;
+
+use super::PORT_ATTEMPTS;
+use super::cluster::Cluster;
+use crate::sandbox::Sandbox;
+use crate::sandbox::process::Process;
+
+const STOP_LIMIT: Duration = Duration::from_secs(60);
+/// An outgoing connection may have been given the port while it was free.
+const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(200);
+
+#[derive(Clone)]
+pub struct Disposable {
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) port: u16,
+    pub(super) addresses: &'static str,
+    pub(super) agents: u32,
+    pub(super) postmaster: Process,
+}
+
+impl Sandbox {
+    /// A fast shutdown, as `pg_ctl restart` makes by default.
+    pub async fn stop_postgres(&self) -> Result<()> {
+        let Some(postmaster) = self.disposable()?.postmaster.open() else {
+            return Ok(());
+        };
+        postmaster.signal(Signal::SIGINT)?;
+        let has_ended = tokio::task::spawn_blocking(move || postmaster.ends_within(STOP_LIMIT));
+        ensure!(has_ended.await?, "Postgres did not shut down");
+        self.state()
+            .servers
+            .retain_mut(|server| matches!(server.try_wait(), Ok(None)));
+        Ok(())
+    }
+
+    /// Gives the new postmaster's PID, once it is ready.
+    pub async fn start_postgres_again(&self) -> Result<u32> {
+        let old = self.disposable()?;
+        for _ in 0..PORT_ATTEMPTS {
+            self.ensure_not_lapsed()?;
+            if let Some(pid) = self
+                .serve(&old.cluster, old.port, old.addresses, old.agents)
+                .await?
+            {
+                let postmaster = Process::identify(pid)?;
+                self.state().disposable = Some(Disposable { postmaster, ..old });
+                return Ok(pid);
+            }
+            tokio::time::sleep(BETWEEN_ATTEMPTS).await;
+        }
+        bail!("another program has taken port {}", old.port)
+    }
+
+    fn disposable(&self) -> Result<Disposable> {
+        let disposable = self.state().disposable.clone();
+        disposable.context("there is no disposable server")
+    }
+}

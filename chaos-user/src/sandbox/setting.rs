@@ -1,0 +1,104 @@
+//! What a fault may set on a cgroup or a process, and how each is read and written.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::cgroup::Cgroup;
+use super::process::Process;
+
+/// The value of [`Setting::Stopped`] for a process that runs.
+pub const RUNNING: &str = "running";
+
+/// A stored format: add variants, rename nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Setting {
+    Freeze,
+    CpuMax,
+    MemoryHigh,
+    /// Whether the cgroup's children have this controller: `+` or `-`.
+    Controller(String),
+    /// The number of the signal that stopped it.
+    Stopped(Process),
+    /// The cgroup is there only to keep some processes apart. Its value is empty for as long as
+    /// it does, and then the home that they go back to.
+    Enclosure {
+        home: Cgroup,
+    },
+}
+
+impl Setting {
+    /// Tells it from the others on the same cgroup.
+    pub(super) fn name(&self) -> String {
+        match self {
+            Self::Freeze => "cgroup.freeze".into(),
+            Self::CpuMax => "cpu.max".into(),
+            Self::MemoryHigh => "memory.high".into(),
+            Self::Controller(controller) => format!("{controller}-controller"),
+            Self::Stopped(process) => format!("stop-of-{}", process.pid),
+            Self::Enclosure { .. } => "enclosure".into(),
+        }
+    }
+
+    pub(super) fn read(&self, cgroup: &Path) -> io::Result<String> {
+        Ok(match self {
+            Self::Controller(controller) => {
+                let enabled = fs::read_to_string(cgroup.join("cgroup.subtree_control"))?;
+                let is_enabled = enabled.split_whitespace().any(|name| name == controller);
+                if is_enabled { "+" } else { "-" }.into()
+            }
+            Self::Stopped(process) => match crate::target::Process::get(process.pid) {
+                Some(found) if found.is_stopped => libc::SIGSTOP.to_string(),
+                _ => RUNNING.into(),
+            },
+            Self::Enclosure { home } => home.path().to_string_lossy().into_owned(),
+            _ => fs::read_to_string(cgroup.join(self.name()))?.trim().into(),
+        })
+    }
+
+    pub(super) fn write(&self, cgroup: &Path, value: &str) -> io::Result<()> {
+        match self {
+            Self::Controller(controller) => {
+                let change = format!("{value}{controller}");
+                match fs::write(cgroup.join("cgroup.subtree_control"), change) {
+                    // Somebody else has come to use it below.
+                    Err(error) if value == "-" && error.kind() == ErrorKind::ResourceBusy => Ok(()),
+                    outcome => outcome,
+                }
+            }
+            Self::Stopped(process) => {
+                let signal = value.parse().unwrap_or(libc::SIGCONT);
+                let sent = process.open().map(|handle| handle.send(signal));
+                sent.unwrap_or(Ok(())).map_err(io::Error::other)
+            }
+            Self::Enclosure { .. } if value.is_empty() => Ok(()),
+            Self::Enclosure { .. } => Cgroup::at(cgroup).dissolve_into(&Cgroup::at(value)),
+            _ => {
+                let mut file = fs::File::options()
+                    .write(true)
+                    .open(cgroup.join(self.name()))?;
+                io::Write::write_all(&mut file, value.as_bytes())
+            }
+        }
+    }
+
+    /// How much a value lets the processes do. Of several, the least counts.
+    pub(super) fn leeway(&self, value: &str) -> f64 {
+        let number = |text: &str| text.parse().unwrap_or(f64::INFINITY);
+        match self {
+            Self::CpuMax => value
+                .split_once(' ')
+                .map_or(f64::INFINITY, |(quota, period)| {
+                    number(quota) / number(period)
+                }),
+            Self::MemoryHigh => number(value),
+            Self::Freeze => f64::from(value != "1"),
+            Self::Controller(_) => f64::from(value != "+"),
+            Self::Stopped(_) => f64::from(value == RUNNING),
+            Self::Enclosure { .. } => f64::from(!value.is_empty()),
+        }
+    }
+}

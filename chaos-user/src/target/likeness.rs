@@ -1,0 +1,52 @@
+//! How the process that a supervisor starts in a killed one's place is known.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use nix::time::{ClockId, clock_gettime};
+
+use super::{Cgroup, Hierarchy, Process};
+
+#[derive(Clone, Debug)]
+pub struct Likeness {
+    command_line: Vec<u8>,
+    user: Option<u32>,
+    cgroup: PathBuf,
+    /// The time of the look, counted as [`Process::start_time`] is.
+    seen: u64,
+}
+
+impl Likeness {
+    pub fn of(process: &Process, home: &Cgroup) -> Self {
+        let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map(std::time::Duration::from);
+        Self {
+            command_line: process.command_line(),
+            user: user_of(process),
+            cgroup: home.name.clone(),
+            seen: uptime.unwrap_or_default().as_millis() as u64 * procfs::ticks_per_second() / 1000,
+        }
+    }
+
+    /// Whether it started after the look.
+    pub fn predates(&self, process: &Process) -> bool {
+        process.start_time >= self.seen
+    }
+
+    /// Whether it is new, and runs the same command line as the same user in the same cgroup.
+    pub fn fits(&self, process: &Process, hierarchy: &Hierarchy) -> bool {
+        self.predates(process)
+            && process.command_line() == self.command_line
+            && user_of(process) == self.user
+            && hierarchy
+                .of_process(process.pid)
+                .is_some_and(|home| home.name == self.cgroup)
+    }
+}
+
+fn user_of(process: &Process) -> Option<u32> {
+    Some(
+        std::fs::metadata(format!("/proc/{}", process.pid))
+            .ok()?
+            .uid(),
+    )
+}
