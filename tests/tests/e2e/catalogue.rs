@@ -19,6 +19,13 @@ fn each_fault_of_each_entry_fires() {
         .stdout();
     let mut entries: Vec<serde_json::Value> = serde_json::from_str(&listed).unwrap();
     entries.retain(|entry| !entry["file"].as_str().unwrap().contains("[services]"));
+    // These have tests of their own, in `processes` and `guest`.
+    let acts = ["kill", "freeze", "memory", "restart"].map(|kind| format!("kind = \"{kind}\""));
+    entries.retain(|entry| {
+        !acts
+            .iter()
+            .any(|act| entry["file"].as_str().unwrap().contains(act))
+    });
     assert_eq!(entries.len(), 13);
 
     for name in entries.iter().map(|entry| entry["name"].as_str().unwrap()) {
