@@ -61,6 +61,7 @@ impl<'a> AllowList<'a> {
                 });
             }
             Selector::Command(_) => return self.require(false, "a command", "experiment:NAME"),
+            Selector::Nobody => return Ok(()),
         };
         (names.iter()).try_for_each(|name| self.check_name(scope, name))
     }
