@@ -114,7 +114,7 @@ impl Store {
 
     /// `run.json` is as old as the run's start, so the rest is taken from its history.
     fn mark_interrupted(&self, stored: Run) -> (Run, Totals) {
-        const WHY: &str = "the daemon died during the run, and its faults were rolled back";
+        const WHY: &str = "the daemon died during the run";
         let replay = || {
             let history = self.folder_of(&stored.id).join(reader::FILE_NAME);
             let (first, mut history) = reader::open(&history).ok()?;

@@ -39,6 +39,20 @@ fn a_fault_is_live_when_the_post_returns_and_gone_when_the_delete_does() {
 }
 
 #[test]
+fn an_injection_that_never_fired_says_why() {
+    let host = Host::create();
+    let ended = host.api.remove(&host.inject(json!({ "kind": "reset" })));
+    assert_eq!(ended["exit"], 4);
+    let [doubt] = &ended["doubts"].as_array().unwrap()[..] else {
+        panic!("{ended}");
+    };
+    assert!(
+        doubt.as_str().unwrap().contains("no TCP connection"),
+        "{doubt}"
+    );
+}
+
+#[test]
 fn each_injection_has_its_own_expiry_and_rollback() {
     let host = Host::create();
     let other = Cgroup::create();

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 pub use leash::{HEARTBEAT, STOP};
 
+use leash::STOPPED;
+
 use super::access::Caller;
 use super::error::ApiError;
 use super::request::Request;
@@ -100,7 +102,7 @@ async fn obey(order: &Order, signals: &mut Signals) -> Result<Ended, ApiError> {
 
 fn judged(ended: Ended, r#type: Type) -> Judged {
     let Ended {
-        mut story,
+        story,
         report,
         mut exit,
     } = ended;
@@ -114,11 +116,12 @@ fn judged(ended: Ended, r#type: Type) -> Judged {
         (report.notes, report.doubts)
     } else {
         // To be stopped is an injection's usual end. Of any other, its caller knows nothing.
-        if let Some(cause) = story.interrupted.filter(|cause| cause != leash::STOPPED) {
-            story.doubts.push(format!("{cause} ended the fault early"));
-            exit = if exit == 0 { INCONCLUSIVE } else { exit };
+        if exit == 0 && story.interrupted.is_some_and(|cause| cause != STOPPED) {
+            exit = INCONCLUSIVE;
         }
-        (story.notes, story.doubts)
+        let mut doubts = report.doubts;
+        doubts.retain(|doubt| !doubt.starts_with(STOPPED));
+        (story.notes, doubts)
     };
     Judged {
         exit,
