@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use crate::process::{Run, cargo};
 use crate::setup::{self, needs};
-use crate::{drivers, ebpf};
+use crate::{drivers, ebpf, paths, stages};
 
 const DENY_WARNINGS: [&str; 2] = ["--", "--deny=warnings"];
 
@@ -20,5 +20,10 @@ pub fn run() -> Result<()> {
         .args(DENY_WARNINGS)
         .run();
     let bpf = ebpf::cargo_for_bpf("clippy")?.args(DENY_WARNINGS).run();
-    formatting.and(host).and(bpf).and(drivers::lint())
+    let stages = stages::check(&paths::workspace().join("chaos-user/src"));
+    formatting
+        .and(host)
+        .and(bpf)
+        .and(stages)
+        .and(drivers::lint())
 }

@@ -12,6 +12,7 @@ mod queues;
 mod root;
 mod setup;
 mod soak;
+mod stages;
 mod test;
 mod vm;
 
