@@ -105,3 +105,17 @@ impl fmt::Display for Undo {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A dead run's journal may be swept up by a later release.
+    #[test]
+    fn each_kind_of_entry_that_a_release_wrote_is_still_read() {
+        for line in include_str!("released-journal.jsonl").lines() {
+            let entry = serde_json::from_str::<Undo>(line);
+            assert!(entry.is_ok(), "{line}: {entry:?}");
+        }
+    }
+}

@@ -5,6 +5,7 @@ mod damage;
 mod files;
 mod junit;
 mod page;
+mod released;
 mod terminal;
 
 use pgchaos_tests::Pgchaos;

@@ -1,0 +1,55 @@
+//! What a released pgchaos stored still opens, and still means the same. The files in `released/`
+//! were written by that release, and are never changed.
+
+use std::fs;
+use std::path::Path;
+
+use pgchaos_tests::Pgchaos;
+use serde_json::Value;
+
+fn with_files_of(release: &str) -> Pgchaos {
+    let pgchaos = Pgchaos::create();
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("released");
+    for file in folder.join(release).read_dir().unwrap().flatten() {
+        fs::copy(file.path(), pgchaos.folder().join(file.file_name())).unwrap();
+    }
+    pgchaos
+}
+
+/// Fields may be added, and sentences reworded.
+#[track_caller]
+fn assert_keeps(then: &Value, now: &Value, place: &str) {
+    match (then, now) {
+        (Value::Object(then), Value::Object(_)) => then
+            .iter()
+            .for_each(|(key, value)| assert_keeps(value, &now[key], &format!("{place}.{key}"))),
+        (Value::Array(then), Value::Array(now)) => {
+            assert_eq!(then.len(), now.len(), "the length of {place}: {now:?}");
+            (then.iter().zip(now)).for_each(|(then, now)| assert_keeps(then, now, place));
+        }
+        (Value::String(then), Value::String(_)) if then.split(' ').count() > 5 => {}
+        _ => assert_eq!(then, now, "{place}"),
+    }
+}
+
+#[test]
+fn a_history_of_format_1_is_judged_as_it_was() {
+    let pgchaos = with_files_of("format-1");
+    pgchaos.call("report . --out out").finish().exits(1);
+    let then = serde_json::from_str(&pgchaos.read("report.json")).unwrap();
+    assert_keeps(&then, &pgchaos.report(), "report");
+}
+
+#[test]
+fn an_experiment_file_of_format_1_gives_the_plan_that_it_gave() {
+    let pgchaos = with_files_of("format-1");
+    let history = pgchaos.read("history.jsonl");
+    let first = history.lines().next().unwrap();
+    let first = first.replace("/srv/app", pgchaos.folder().to_str().unwrap());
+    let started: Value = serde_json::from_str(&first).unwrap();
+    let binary = pgchaos_tests::host::pgchaos_binary();
+    let dry_run = pgchaos.call("run experiment.toml --dry-run --json");
+    let path = format!("{}:/usr/bin:/bin", binary.parent().unwrap().display());
+    let planned = dry_run.env("PATH", path).finish().exits(0);
+    assert_keeps(&started["plan"], &planned.first("dry-run")["plan"], "plan");
+}
