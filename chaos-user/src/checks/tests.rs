@@ -38,7 +38,7 @@ pub fn judged(tables: &[&str], events: Vec<(f64, Event)>) -> Judgement {
 }
 
 fn hit(at: f64) -> (f64, Event) {
-    let address = "127.0.0.1:1".parse().unwrap();
+    let address = "127.0.0.1:1".parse().ok();
     let (kind, agent) = ("reset".into(), "agent-1".into());
     (
         at,
@@ -50,7 +50,7 @@ fn hit(at: f64) -> (f64, Event) {
             kind,
             firing: 1,
             agent,
-            connection: 1,
+            connection: Some(1),
             client: address,
             server: address,
             statement: None,
@@ -161,6 +161,7 @@ fn an_exit_that_pgchaos_caused_is_no_crash() {
                 code: None,
                 signal: Some(15),
                 stopped,
+                killed: false,
             },
         )
     };
