@@ -6,6 +6,8 @@ mod allow;
 mod client;
 mod error;
 mod folder;
+#[cfg(test)]
+mod fuzz;
 mod listen;
 mod live;
 mod metrics;

@@ -12,6 +12,9 @@ seed = 7
 [postgres]
 dsn = "postgresql://app@db:5433/app?sslmode=require"
 setup = { command = "migrate --all" }
+[services]
+llm = "api.example.com:443"
+bus = "[::1]:6379"
 [target]
 command = ["python", "worker.py"]
 count = 4
@@ -32,6 +35,24 @@ kind = "error"
 when = "after-commit"
 statement = "update t set a = 1"
 min_rows = 1
+[[fault]]
+kind = "error"
+service = "llm"
+status = 429
+[[fault]]
+kind = "kill"
+signal = "RTMIN+1"
+listener = 9000
+[[fault]]
+kind = "throttle"
+cpu = "10%"
+[[fault]]
+kind = "memory"
+limit = "64MiB"
+[[fault]]
+kind = "command"
+run = "./break.sh"
+undo = ["./mend.sh"]
 [health]
 http = "http://127.0.0.1:80/up"
 [queue]
@@ -68,6 +89,12 @@ fn experiment_files() {
     let keys: Vec<_> = keys::tables().flat_map(keys::of).collect();
     let words = keys.join(" ")
         + r#" [[fault]] [target] """ ''' \u0000 true false 1979-05-27 [] {} 365d 1ns"#;
+    assert!(
+        Draft::parse(EVERY_TABLE, "x.toml", "/")
+            .unwrap()
+            .check()
+            .is_ok()
+    );
     let mut with_target = Overrides::default();
     with_target.set("target.process", "worker");
     let target = Target {
@@ -120,6 +147,9 @@ fn single_values() {
             "8Mbit",
             "1MB/s",
             "1_000",
+            "[::1]:80",
+            "a.b:443",
+            "SIGRTMAX-1",
             "healthy_agents <= 50%",
             "sh -c 'a \"b\"' c\\ d",
         ],
@@ -139,6 +169,10 @@ fn single_values() {
             values::rate(&node).map(|it| it > 0),
             values::integer(&node, 1..=9_u32).map(|it| text.contains(&it.to_string())),
             values::share(&node).map(|it| !matches!(it, super::Amount::Percent(..=0.0))),
+            values::address(&node).map(|it| it.port != 0),
+            values::signal(&node).map(|it| (1..=libc::SIGRTMAX()).contains(&it.0)),
+            values::cpu(&node).map(|it| it >= 1.0 && it.is_finite()),
+            values::memory_limit(&node).map(|_| !text.contains("inf")),
             values::condition(&node).map(|_| text.to_lowercase().contains("healthy")),
             values::argv(&node).map(|it| it.iter().all(|word| !word.contains('\0'))),
         ];

@@ -8,6 +8,8 @@ mod clock;
 mod cuts;
 mod events;
 mod forge;
+#[cfg(test)]
+mod fuzz;
 mod half_cut;
 mod injector;
 mod inquiry;

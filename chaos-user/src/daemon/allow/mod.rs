@@ -1,5 +1,7 @@
 //! The allow-list: what callers other than root may aim at.
 
+#[cfg(test)]
+mod fuzz;
 mod rule;
 #[cfg(test)]
 mod tests;
