@@ -5,7 +5,7 @@ module.exports = [
   {
     languageOptions: {
       sourceType: "commonjs",
-      globals: { console: "readonly", process: "readonly" },
+      globals: { console: "readonly", fetch: "readonly", process: "readonly" },
     },
   },
 ];

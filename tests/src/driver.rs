@@ -55,7 +55,8 @@ impl Driver {
     }
 }
 
-fn source(name: &str) -> String {
+/// The path of a file in `drivers/`.
+pub fn source(name: &str) -> String {
     let drivers = Path::new(env!("CARGO_MANIFEST_DIR")).join("drivers");
     drivers.join(name).display().to_string()
 }

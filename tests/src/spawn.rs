@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
@@ -21,6 +22,8 @@ pub trait Place {
     fn in_namespace(&mut self, namespace: &Namespace) -> &mut Self;
     /// In a mount namespace of its own, where cgroup v2 is not mounted.
     fn without_cgroup_v2(&mut self) -> &mut Self;
+    /// In a mount namespace of its own, with the `hosts` and `nsswitch.conf` of this folder.
+    fn with_resolver_of(&mut self, folder: &Path) -> &mut Self;
     fn unprivileged(&mut self) -> &mut Self;
 }
 
@@ -46,6 +49,31 @@ impl Place for Command {
         };
         // SAFETY: the closure makes system calls only, and nix copies short paths to the stack.
         unsafe { self.pre_exec(unmount) }
+    }
+
+    fn with_resolver_of(&mut self, folder: &Path) -> &mut Self {
+        let files = ["hosts", "nsswitch.conf"]
+            .map(|name| (folder.join(name), Path::new("/etc").join(name)));
+        // The C library would ask this daemon first, which goes by the host's own files.
+        let cache = Path::new("/run/nscd");
+        let hidden = cache
+            .exists()
+            .then(|| (folder.to_owned(), cache.to_owned()));
+        let cover = move || {
+            enter_private_mounts()?;
+            for (own, hosts) in files.iter().chain(&hidden) {
+                mount(
+                    Some(own),
+                    hosts,
+                    None::<&str>,
+                    MsFlags::MS_BIND,
+                    None::<&str>,
+                )?;
+            }
+            Ok(())
+        };
+        // SAFETY: the closure makes system calls only, and nix copies short paths to the stack.
+        unsafe { self.pre_exec(cover) }
     }
 
     fn unprivileged(&mut self) -> &mut Self {

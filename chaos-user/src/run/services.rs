@@ -33,6 +33,10 @@ impl Session<'_> {
                 )),
             }
         }
+        // Started agents have no census to notice the end of the connections that one brought in.
+        if self.swarm.is_some() && !plan.services.is_empty() {
+            self.injector.reconcile();
+        }
         Ok(())
     }
 

@@ -39,11 +39,10 @@ pub fn create(binaries: &Path, tls: bool) -> TempDir {
     let settings = format!("{SETTINGS}ssl = {ssl}\n");
     fs::write(data.join("postgresql.auto.conf"), settings).unwrap();
     if tls {
-        let request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 \
-                       -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 \
-                       -addext basicConstraints=CA:FALSE -keyout server.key -out server.crt";
         let mut openssl = Command::new(host::program("openssl"));
-        openssl.args(request.split_whitespace()).current_dir(&data);
+        openssl
+            .args(super::SELF_SIGNED.split_whitespace())
+            .current_dir(&data);
         output_of(openssl.unprivileged());
     }
     folder

@@ -13,6 +13,11 @@ use tempfile::TempDir;
 use crate::client::{Client, Login};
 use crate::{Connection, Failure, Namespace, Place, Process, Signal, eventually, host, patience};
 
+/// The arguments of `openssl` that make a server's certificate and key.
+pub(crate) const SELF_SIGNED: &str = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 \
+    -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 \
+    -addext basicConstraints=CA:FALSE -keyout server.key -out server.crt";
+
 #[derive(Default)]
 pub struct PostgresOptions<'a> {
     /// The folder of `postgres` and `initdb`. By default, the system's.

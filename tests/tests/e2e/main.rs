@@ -21,6 +21,7 @@ mod schedule;
 mod secrets;
 mod selection;
 mod servers;
+mod services;
 mod targets;
 mod tls;
 mod translated;

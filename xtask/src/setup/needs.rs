@@ -86,6 +86,22 @@ pub const TEST: &[Need] = &[
         source: everywhere(&["zsh", "fish"]),
     },
     Need {
+        what: "Redis",
+        why: "to be the tests' message bus",
+        probe: Probe::Program("redis-server"),
+        source: Source::System {
+            apt: &["redis-server"],
+            dnf: &["redis"],
+            pacman: &["redis"],
+        },
+    },
+    Need {
+        what: "curl",
+        why: "to test that it reads an injected HTTP error",
+        probe: Probe::Program("curl"),
+        source: everywhere(&["curl"]),
+    },
+    Need {
         what: "sudo",
         why: "to test that started commands run as the invoking user",
         probe: Probe::Program("sudo"),

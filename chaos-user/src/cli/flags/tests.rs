@@ -97,3 +97,30 @@ fn mistakes_in_flags_are_told_in_flags() {
         assert!(refusal.contains(message), "{line}: {refusal}");
     }
 }
+
+#[test]
+fn a_flag_moves_a_built_in_s_service_and_a_misspelt_one_gets_a_warning() {
+    let draft = Draft::load("llm-timeout").unwrap();
+    let overrides =
+        |line: &str| flags::<RunFlags>(&format!("--pid 7 --service {line}")).overrides();
+    let plan = draft.plan(&overrides("llm=[::1]:8000").unwrap()).unwrap();
+    assert_eq!(plan.services[0].to_string(), "llm ([::1]:8000)");
+    let warnings = draft.check_with(&overrides("lm=8000").unwrap()).unwrap();
+    assert!(warnings[0].contains("no fault is on"), "{warnings:?}");
+    assert!(overrides("8000").is_err());
+}
+
+#[test]
+fn an_injection_is_on_the_one_service_that_its_flags_point_to() {
+    let service = |flags| {
+        inject(&format!("reset --pid 7 {flags}")).map(|plan| plan.faults[0].service.clone())
+    };
+    assert_eq!(service("--service 8000").unwrap(), "port 8000");
+    assert_eq!(service("--service llm=8000").unwrap(), "llm");
+    assert_eq!(
+        service("--service a=1 --service b=2 --service b").unwrap(),
+        "b"
+    );
+    assert!(service("--service a=1 --service b=2").is_err());
+    assert!(service("--service llm").is_err());
+}
