@@ -46,39 +46,34 @@ pub fn check(story: &Story) -> Outcome {
 /// A client that was failing from its first request shows its pace only after the rollback.
 pub fn awaits_everyday_pace(story: &Story) -> bool {
     const TIME_TO_SHOW: f64 = 1.0;
-    let has_storm = |agent| {
-        services(story)
+    let is_suspect = |agent| {
+        let mut peaks = services(story)
             .skip(1)
-            .any(|it| storm(story, agent, it).is_some())
+            .filter_map(|it| busiest_second(agent, it));
+        peaks.any(|(_, rate)| rate > stated_limit(story))
     };
     story
         .rolled_back
         .is_some_and(|at| story.now < at + TIME_TO_SHOW)
-        && story.agents.values().any(has_storm)
+        && story.agents.values().any(is_suspect)
 }
 
 fn services(story: &Story) -> impl Iterator<Item = ServiceId> {
     DATABASE..=story.plan.services.len() as ServiceId
 }
 
+fn stated_limit(story: &Story) -> usize {
+    story.plan.expect.storm_rate.unwrap_or(DEFAULT_RATE) as usize
+}
+
 fn storm(story: &Story, agent: &AgentStory, service: ServiceId) -> Option<Storm> {
-    let mut limit = story.plan.expect.storm_rate.unwrap_or(DEFAULT_RATE) as usize;
+    let (at, rate) = busiest_second(agent, service)?;
     let connections: Vec<_> = agent.connections_to(service).collect();
-    // Where only some requests fail, each failure costs a connection and is no retry of the last.
-    let ends_a_storm = |it: &&Connection| service != DATABASE && it.was_answered;
-    let peaks = connections.split(ends_a_storm).filter_map(|run| {
-        let retries = run.iter().filter(|it| it.is_retry());
-        peak(
-            &retries
-                .map(|it| (it.opened, it.first_answer.or(it.closed)))
-                .collect::<Vec<_>>(),
-        )
-    });
-    let (at, rate) = peaks.max_by_key(|&(_, rate)| rate)?;
-    if service != DATABASE {
-        limit = limit
-            .max((TIMES_THE_EVERYDAY_PACE * everyday_pace(&connections, story.end())) as usize);
-    }
+    let pace = match service {
+        DATABASE => 0.0,
+        _ => everyday_pace(&connections, story.end()),
+    };
+    let limit = stated_limit(story).max((TIMES_THE_EVERYDAY_PACE * pace) as usize);
     let attempts = connections.iter().filter(|it| it.is_retry()).count();
     (rate > limit).then_some(Storm {
         at,
@@ -86,6 +81,20 @@ fn storm(story: &Story, agent: &AgentStory, service: ServiceId) -> Option<Storm>
         limit,
         attempts,
     })
+}
+
+fn busiest_second(agent: &AgentStory, service: ServiceId) -> Option<(f64, usize)> {
+    let connections: Vec<_> = agent.connections_to(service).collect();
+    // Where only some requests fail, each failure costs a connection and is no retry of the last.
+    let ends_a_storm = |it: &&Connection| service != DATABASE && it.was_answered;
+    let peaks = connections.split(ends_a_storm).filter_map(|run| {
+        let retries = run.iter().filter(|it| it.is_retry());
+        let attempts: Vec<_> = retries
+            .map(|it| (it.opened, it.first_answer.or(it.closed)))
+            .collect();
+        peak(&attempts)
+    });
+    peaks.max_by_key(|&(_, rate)| rate)
 }
 
 /// Connections a second, going by how soon another follows one that was answered and then closed.

@@ -17,7 +17,7 @@ use super::notice::Activity;
 use super::now;
 use super::tracked::Tracked;
 use crate::experiment::ServiceId;
-use crate::target::{Cgroup, OpenSocket, Roster, sockets_of};
+use crate::target::{Cgroup, Finder, OpenSocket, Roster, sockets_of};
 
 /// Keeps adopted connections' ordinals apart from those that the kernel counts out.
 const FIRST_ADOPTED: u64 = 1 << 48;
@@ -40,8 +40,11 @@ impl Injector {
         for home in roster.homes() {
             reach_grew |= self.programs.cover(&home)?;
         }
+        // Started agents live below pgchaos's own cgroup, and are no helpers.
+        let helpers = own.filter(|_| !matches!(roster.finder, Finder::Started { .. }));
         let is_own = |pid: u32| {
-            own.zip(roster.hierarchy.of_process(pid))
+            helpers
+                .zip(roster.hierarchy.of_process(pid))
                 .is_some_and(|(own, home)| own.contains(&home))
         };
         let pids: HashSet<u32> = roster.pids().collect();

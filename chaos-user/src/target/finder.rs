@@ -140,8 +140,8 @@ impl Finder {
                     census.sightings.push(Sighting {
                         identity,
                         name,
+                        pids: cgroup.iter().flat_map(Cgroup::pids).collect(),
                         cgroup,
-                        pids: Vec::new(),
                     });
                 }
                 return census;

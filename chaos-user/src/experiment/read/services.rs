@@ -72,7 +72,10 @@ impl<'a> Services<'a> {
                 let problem = Problem::new(format!("port {port} is the database's"));
                 let help = "name the service's host too, or give the database's port with --port";
                 self.notes.error(place, problem.help(help));
-            } else if matches!(place, Place::Flag(_)) && !is_hit(name) && !faults.is_empty() {
+            } else if matches!(place, Place::Flag(_) | Place::Field(_))
+                && !is_hit(name)
+                && !faults.is_empty()
+            {
                 // A misspelt name would leave a built-in aimed at its default.
                 let hit = self.names().chain([DATABASE]).filter(|name| is_hit(name));
                 let problem = Problem::new(format!("no fault is on the service {}", quoted(name)));

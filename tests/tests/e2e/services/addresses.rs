@@ -1,6 +1,7 @@
 //! Which connections a service's address covers, and host names that change theirs.
 
 use pgchaos_tests::*;
+use serde_json::json;
 
 use super::{RESET_ERROR, Stage};
 
@@ -101,4 +102,36 @@ fn a_name_that_does_not_resolve_or_that_leads_to_another_service_is_refused() {
         knowing(call, &pgchaos, hosts).finish().exits(2).says(cause);
     }
     assert!(!pgchaos.path("ran").exists());
+}
+
+#[test]
+fn a_request_to_the_daemon_gives_an_address_or_moves_a_built_in_s_service() {
+    let mut stage = Stage::create();
+    let daemon = Daemon::start(&stage.pgchaos, "");
+    let (target, address) = (
+        json!({ "cgroup": stage.cgroup.to_string() }),
+        stage.provider.address(),
+    );
+    for (route, mut body, seen) in [
+        (
+            "injections",
+            json!({ "kind": "error", "status": 503, "service": stage.provider.port }),
+            "503",
+        ),
+        (
+            "injections",
+            json!({ "kind": "error", "service": "api", "services": { "api": address } }),
+            "500",
+        ),
+        (
+            "experiments/predefined",
+            json!({ "name": "circuit-breaker-force-open", "services": { "llm": address } }),
+            RESET_ERROR,
+        ),
+    ] {
+        body["target"] = target.clone();
+        let run = daemon.api().start(route, &body);
+        assert_eq!(stage.call(), seen);
+        daemon.api().remove(&run);
+    }
 }
