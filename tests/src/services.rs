@@ -11,7 +11,8 @@ use tempfile::TempDir;
 use crate::driver::source;
 use crate::postgres::SELF_SIGNED;
 use crate::{
-    A_WHILE, Cgroup, Place, Postgres, Process, Signal, eventually, host, output_of, patience,
+    A_WHILE, Cgroup, Namespace, Place, Postgres, Process, Signal, eventually, host, output_of,
+    patience,
 };
 
 /// An HTTP server that answers 200, on 127.0.0.1, 127.0.0.2 and ::1.
@@ -24,17 +25,22 @@ pub struct Provider {
 
 impl Provider {
     pub fn start() -> Self {
-        Self::launch("http")
+        Self::launch("http", None)
+    }
+
+    pub fn start_in(namespace: &Namespace) -> Self {
+        Self::launch("http", Some(namespace))
     }
 
     pub fn start_with_tls() -> Self {
-        Self::launch("https")
+        Self::launch("https", None)
     }
 
-    fn launch(scheme: &'static str) -> Self {
+    fn launch(scheme: &'static str, namespace: Option<&Namespace>) -> Self {
         let folder = host::scratch_folder();
         let mut command = Command::new(host::program("python3"));
         command.args([&source("provider.py"), "log"]);
+        namespace.map(|namespace| command.in_namespace(namespace));
         if scheme == "https" {
             let mut openssl = Command::new(host::program("openssl"));
             output_of(
@@ -111,9 +117,16 @@ impl Redis {
 
     /// How many of the callers' commands it has run.
     pub fn calls(&self) -> usize {
+        output_of(&mut self.command("incrby calls 0"))
+            .parse()
+            .unwrap()
+    }
+
+    pub fn command(&self, words: &str) -> Command {
         let mut cli = Command::new(host::program("redis-cli"));
-        let count = output_of(cli.args(["-p", &self.port.to_string(), "incrby", "calls", "0"]));
-        count.parse().unwrap()
+        cli.args(["-p", &self.port.to_string()])
+            .args(words.split(' '));
+        cli
     }
 }
 

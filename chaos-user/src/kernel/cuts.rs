@@ -253,6 +253,14 @@ impl Cuts {
         }
         connection.send_together(&ending.end(&cut))?;
         if ending.drains(&cut) && !std::mem::replace(&mut case.drains, true) {
+            // A NAT would take the acknowledgments for a new connection, and give them another port.
+            if event.translated != 0
+                && let Err(error) = connection.network.bypass_nat()
+            {
+                self.notices.push(Notice::Doubt(format!(
+                    "an agent that sends a large request may not get its HTTP error past the NAT in its namespace: {error}"
+                )));
+            }
             connection.probe(Order::Drain, self.token)?;
         }
         Ok(remains == Remains::Agent

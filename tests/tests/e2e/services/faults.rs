@@ -1,5 +1,6 @@
 //! Each kind and each trigger on another service, and each fault on its own service alone.
 
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use pgchaos_tests::*;
@@ -41,6 +42,21 @@ fn bandwidth_slows_a_reply_of_any_protocol() {
     let began = Instant::now();
     assert_eq!(stage.call(), "200");
     assert!(began.elapsed() >= Duration::from_millis(200));
+}
+
+#[test]
+fn a_subscriber_that_sends_nothing_is_healthy_again_at_its_next_message() {
+    let (stage, redis) = (Stage::create(), Redis::start());
+    let mut subscribe = redis.command("subscribe news");
+    subscribe.in_cgroup(&stage.cgroup).stdout(Stdio::null());
+    let _subscriber = Process::spawn(&mut subscribe, Signal::SIGKILL);
+    let publish = || output_of(&mut redis.command("publish news hello"));
+    eventually("it has subscribed", || publish() == "1");
+    let line = format!("inject latency --delay 10ms --service {}", redis.port);
+    let mut run = stage.aim(&line).start().armed();
+    publish();
+    run.wait_for("hit");
+    run.wait_for_with("agent-health", "state", "healthy");
 }
 
 #[test]

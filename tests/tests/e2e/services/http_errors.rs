@@ -49,6 +49,21 @@ fn a_connection_kept_alive_from_before_the_run_gets_the_error_only_when_it_asks(
 }
 
 #[test]
+fn a_large_request_to_a_published_port_gets_its_error() {
+    let (namespace, pgchaos) = (Namespace::create(), Pgchaos::create());
+    let provider = Provider::start_in(&namespace);
+    let rule = format!(
+        "ip daddr 127.0.0.9 tcp dport 80 dnat ip to {}",
+        provider.address()
+    );
+    namespace.add_nat_rule("output", &rule);
+    let mut call = pgchaos.call("inject error --times 1 --service 127.0.0.9:80 --");
+    call.command.args(Caller::argv("")).in_namespace(&namespace);
+    let calls = format!("http://127.0.0.9 {LARGE} {}\n", patience().as_secs()).repeat(2);
+    assert_eq!(call.stdin(&calls).finish().exits(0).stdout(), "500\n200");
+}
+
+#[test]
 fn under_tls_it_resets_one_request_for_each_firing_and_says_so() {
     let mut stage = Stage::around(Provider::start_with_tls());
     let run = stage.arm("inject error --status 503 --skip 2 --times 1");
@@ -64,7 +79,7 @@ fn under_tls_it_resets_one_request_for_each_firing_and_says_so() {
 fn a_service_that_does_not_speak_http_is_left_alone_and_the_run_says_why() {
     let (redis, pgchaos) = (Redis::start(), Pgchaos::create());
     let port = redis.port;
-    let line = format!("inject error --service {port} -- redis-cli -p {port} ping");
+    let line = format!("inject error --service 127.0.0.1:{port} -- redis-cli -p {port} ping");
     let ended = pgchaos.call(&line).finish().exits(4);
     assert_eq!(ended.says("no HTTP/1 request").stdout(), "PONG");
 }
