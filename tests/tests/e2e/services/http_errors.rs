@@ -68,7 +68,8 @@ fn under_tls_it_resets_one_request_for_each_firing_and_says_so() {
     let mut stage = Stage::around(Provider::start_with_tls());
     let run = stage.arm("inject error --status 503 --skip 2 --times 1");
     let once = stage.provider.url() + "/once";
-    let served = [(); 4].map(|()| stage.caller.call(&once) == "200");
+    // With no body, since a session ticket that came just before one would make it a request.
+    let served = [(); 4].map(|()| stage.caller.post(&once, 0) == "200");
     assert_eq!(served, [true, true, false, true]);
     assert_eq!(stage.provider.requests(), 3);
     let ended = run.interrupt().says("can only reset");
