@@ -6,6 +6,7 @@
 
 mod agent;
 mod bpf;
+mod browser;
 pub mod careful;
 mod cgroup;
 pub mod client;
@@ -30,6 +31,7 @@ mod wait;
 
 pub use agent::{Agent, Connection, Worker};
 pub use bpf::BpfObjects;
+pub use browser::Browser;
 pub use cgroup::Cgroup;
 pub use client::{Answer, Failure, REFUSED, RESET, TIMED_OUT};
 pub use daemon::{Api, Daemon};

@@ -49,7 +49,8 @@ impl Namespace {
         self.run(&format!("ip link set {device} up"));
     }
 
-    fn plug_into(&self, router: &Self, subnet: u8) {
+    /// This end is 10.0.SUBNET.2, and the router's is 10.0.SUBNET.1.
+    pub fn plug_into(&self, router: &Self, subnet: u8) {
         let (port, here) = (format!("port{subnet}"), self.path());
         router.run(&format!(
             "ip link add {port} type veth peer name eth0 netns {here}"

@@ -1,6 +1,5 @@
 //! The reports: `pgchaos report` on stored histories, the page in a browser, and a run's files.
 
-mod browser;
 mod damage;
 mod files;
 mod junit;

@@ -1,15 +1,12 @@
 //! report.html, as Chromium shows it from a file.
 
-use pgchaos_tests::Pgchaos;
 use pgchaos_tests::pretend::Pretend;
+use pgchaos_tests::{Browser, Pgchaos};
 use serde_json::Value;
 
-use crate::browser::Browser;
 use crate::{MARKUP, careful, crowd, has_controls, hostile, reported};
 
 const NOTHING: [&Value; 0] = [];
-const SIDEWAYS_SCROLL: &str =
-    "document.documentElement.scrollWidth - document.documentElement.clientWidth";
 
 fn open(pgchaos: &Pgchaos) -> Browser {
     Browser::open(&pgchaos.path("out/report.html"))
@@ -71,7 +68,7 @@ fn a_failed_run_shows_its_verdict_then_findings_then_lanes() {
             .contains("recover_within")
     );
     assert_eq!(dead_links(&mut page), 0);
-    assert_eq!(page.complaints(), NOTHING);
+    assert_eq!(page.complaints("/report.html"), NOTHING);
 }
 
 #[test]
@@ -117,8 +114,8 @@ fn hostile_text_is_shown_and_does_nothing() {
     );
     assert!(!has_controls(&pgchaos.read("out/report.html")));
     page.resize(360);
-    assert_eq!(page.evaluate(SIDEWAYS_SCROLL), 0);
-    assert_eq!(page.complaints(), NOTHING);
+    assert_eq!(page.sideways_scroll(), 0);
+    assert_eq!(page.complaints("/report.html"), NOTHING);
 }
 
 #[test]
@@ -128,7 +125,7 @@ fn two_hundred_agents_have_a_lane_each_on_a_phone_light_or_dark() {
     assert_eq!(page.texts(".lane .name").len(), 200);
     assert_eq!(page.texts("#agents tbody tr").len(), 200);
     page.resize(360);
-    assert_eq!(page.evaluate(SIDEWAYS_SCROLL), 0);
+    assert_eq!(page.sideways_scroll(), 0);
 
     let [light, dark] = ["light", "dark"].map(|scheme| {
         page.prefer(scheme);
@@ -138,7 +135,7 @@ fn two_hundred_agents_have_a_lane_each_on_a_phone_light_or_dark() {
         })
     });
     assert_eq!([light, dark], [[true, false], [false, true]]);
-    assert_eq!(page.complaints(), NOTHING);
+    assert_eq!(page.complaints("/report.html"), NOTHING);
 }
 
 #[test]
@@ -155,22 +152,15 @@ fn a_crowd_too_large_to_draw_says_who_is_left_out() {
 fn the_keyboard_zooms_and_goes_from_a_pin_to_its_evidence() {
     let pgchaos = reported(&Pretend::default());
     let mut page = open(&pgchaos);
-    let tab_to = |page: &mut Browser, selector: &str| {
-        let is_reached = (0..200).any(|_| {
-            page.press("Tab", 9);
-            page.evaluate(&format!("document.activeElement.matches({selector:?})")) == true
-        });
-        assert!(is_reached, "Tab never reached {selector}");
-    };
     let width = |page: &mut Browser| page.each(".track", "offsetWidth")[0].as_f64().unwrap();
 
-    tab_to(&mut page, ".zoom input");
+    page.tab_to(".zoom input");
     let before = width(&mut page);
     page.press("ArrowRight", 39);
     assert_eq!((width(&mut page) / before).round(), 4.0);
 
     assert_eq!(page.each(".finding:has(#finding-2)", "open"), [false]);
-    tab_to(&mut page, ".pin[href='#finding-2']");
+    page.tab_to(".pin[href='#finding-2']");
     page.press("Enter", 13);
     pgchaos_tests::eventually("the finding opens", || {
         page.each(".finding:has(#finding-2)", "open") == [true]

@@ -5,9 +5,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 
-use pgchaos_tests::{Process, Signal, host, patience};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use crate::{Process, Signal, eventually, host, patience};
 
 const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run \
     --disable-background-networking --disable-component-update --disable-sync";
@@ -23,6 +24,10 @@ pub struct Browser {
 
 impl Browser {
     pub fn open(page: &Path) -> Self {
+        Self::visit(&format!("file://{}", page.display()))
+    }
+
+    pub fn visit(url: &str) -> Self {
         let profile = host::scratch_folder();
         let program =
             which::which("chromium-browser").unwrap_or_else(|_| host::program("chromium"));
@@ -61,19 +66,56 @@ impl Browser {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
         browser.resize(1200);
-        browser.call(
-            "Page.navigate",
-            json!({ "url": format!("file://{}", page.display()) }),
-        );
-        pgchaos_tests::eventually("the page has loaded", || {
-            browser.evaluate("location.protocol + document.readyState") == "file:complete"
-        });
+        browser.go_to(url);
         browser
+    }
+
+    pub fn go_to(&mut self, url: &str) {
+        self.call("Page.navigate", json!({ "url": url }));
+        self.wait_until("location.protocol != 'about:' && document.readyState == 'complete'");
+    }
+
+    #[track_caller]
+    pub fn wait_until(&mut self, expression: &str) {
+        eventually(expression, || self.evaluate(expression) == true);
+    }
+
+    /// With the mouse, so the element has to be in view.
+    #[track_caller]
+    pub fn click(&mut self, selector: &str) {
+        let middle = self.evaluate(&format!(
+            "{{ const e = document.querySelector({selector:?}); e.scrollIntoView(); \
+             const r = e.getBoundingClientRect(); [r.x + r.width / 2, r.y + r.height / 2] }}"
+        ));
+        for kind in ["mousePressed", "mouseReleased"] {
+            let (x, y) = (&middle[0], &middle[1]);
+            let event = json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": 1 });
+            self.call("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    pub fn type_text(&mut self, text: &str) {
+        self.call("Input.insertText", json!({ "text": text }));
+    }
+
+    pub fn tab_to(&mut self, selector: &str) {
+        let focused = format!("document.activeElement.matches({selector:?})");
+        let reached = (0..200).any(|_| {
+            self.press("Tab", 9);
+            self.evaluate(&focused) == true
+        });
+        assert!(reached, "Tab does not reach {selector}");
+    }
+
+    /// By how many pixels the page is wider than the window.
+    pub fn sideways_scroll(&mut self) -> Value {
+        self.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth")
     }
 
     #[track_caller]
     pub fn evaluate(&mut self, expression: &str) -> Value {
-        let request = json!({ "expression": expression, "returnByValue": true });
+        let request =
+            json!({ "expression": expression, "returnByValue": true, "awaitPromise": true });
         let mut answer = self.call("Runtime.evaluate", request);
         assert!(
             answer["exceptionDetails"].is_null(),
@@ -113,13 +155,13 @@ impl Browser {
         }
     }
 
-    /// Whatever reached the console, and every request but the page's own.
-    pub fn complaints(&self) -> Vec<&Value> {
+    /// Whatever reached the console, and every request but those for the page's `own` addresses.
+    pub fn complaints(&self, own: &str) -> Vec<&Value> {
         let is_complaint = |event: &&Value| match event["method"].as_str().unwrap() {
             "Log.entryAdded" | "Runtime.consoleAPICalled" | "Runtime.exceptionThrown" => true,
             "Network.requestWillBeSent" => {
                 let url = event["params"]["request"]["url"].as_str().unwrap();
-                !url.ends_with("/report.html") && !url.starts_with("data:")
+                !url.contains(own) && !url.starts_with("data:")
             }
             _ => false,
         };
