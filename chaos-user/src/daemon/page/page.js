@@ -120,17 +120,18 @@ function fillRow(row, run) {
   const seconds = Math.ceil(leftMs / 1000);
   const clock = `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
   const health = HEALTH.filter((key) => run.agents[key]).map((key) => `${run.agents[key]} ${key}`);
-  const firings = ({ kind, fired, hits }) =>
-    fired ? `${kind} fired ${counted(fired, "time")}, ${counted(hits, "hit")}` : `${kind} not fired`;
+  const firings = ({ description, fired, hits }) =>
+    `${description}: ${fired ? `fired ${counted(fired, "time")}, ${counted(hits, "hit")}` : "not fired"}`;
 
   row.dataset.state = run.verdict ?? run.state;
   const texts = {
     ".badge": row.dataset.state,
     ".name": run.name,
     ".target": run.target,
-    ".faults": run.faults.map(firings).join("; "),
+    ".faults": run.faults.map(firings).join("\n"),
     ".findings": [...new Set(run.findings)].join(", "),
     ".errors": run.errors.join("\n"),
+    ".doubts": run.doubts.join("\n"),
     ".left": expiry ? `${clock} left` : "",
     ".health": ended ? "" : health.join(", "),
     ".origin": `${new Date(run.started).toLocaleString()} · ${run.caller} · ${run.id}`,
