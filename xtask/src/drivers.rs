@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::Run;
 use crate::setup::{self, needs};
-use crate::{paths, queues};
+use crate::{clients, paths, queues};
 
 const FOLDER: &str = "tests/drivers";
 const REQUIREMENTS: &str = "tests/drivers/requirements.txt";
@@ -21,7 +21,7 @@ const NEWEST_POSTGRES: &str = "18.6";
 pub fn install() -> Result<[(&'static str, PathBuf); 4]> {
     setup::ensure(needs::DRIVERS)?;
     Ok([
-        ("PGCHAOS_TEST_PYTHON", python(&[REQUIREMENTS])?),
+        ("PGCHAOS_TEST_PYTHON", main_python()?),
         ("PGCHAOS_TEST_OLD_PYTHON", python(&[OLD_REQUIREMENTS])?),
         ("PGCHAOS_TEST_NODE_MODULES", node_modules(FOLDER)?),
         ("PGCHAOS_TEST_NEWEST_POSTGRES", newest_postgres()?),
@@ -29,23 +29,38 @@ pub fn install() -> Result<[(&'static str, PathBuf); 4]> {
 }
 
 pub fn lint() -> Result<()> {
-    let ruff = python(&[REQUIREMENTS])?.join("bin/ruff");
-    let modules = node_modules(FOLDER)?;
-    for folder in [FOLDER, queues::FOLDER].map(|folder| paths::workspace().join(folder)) {
-        for task in [&["check"][..], &["format", "--check"]] {
-            let mut ruff = Command::new(&ruff);
-            ruff.args(task)
-                .args(["--quiet", "--no-cache"])
-                .current_dir(&folder)
-                .run()?;
-        }
-        Command::new(modules.join(".bin/eslint"))
-            .args(["--ignore-pattern", "**/.venv"])
-            .env("NODE_PATH", &modules)
-            .current_dir(&folder)
+    for folder in [FOLDER, queues::FOLDER] {
+        ruff(folder)?;
+        eslint(folder)?.run()?;
+    }
+    Ok(())
+}
+
+pub fn ruff(folder: &str) -> Result<()> {
+    let ruff = main_python()?.join("bin/ruff");
+    for task in [&["check"][..], &["format", "--check"]] {
+        Command::new(&ruff)
+            .args(task)
+            .args(["--quiet", "--no-cache"])
+            .current_dir(paths::workspace().join(folder))
             .run()?;
     }
     Ok(())
+}
+
+pub fn eslint(folder: &str) -> Result<Command> {
+    let modules = node_modules(FOLDER)?;
+    let mut eslint = Command::new(modules.join(".bin/eslint"));
+    eslint
+        .args(["--ignore-pattern", "**/.venv"])
+        .env("NODE_PATH", &modules)
+        .current_dir(paths::workspace().join(folder));
+    Ok(eslint)
+}
+
+/// The drivers, the linters, and what the Python client is tested with.
+pub fn main_python() -> Result<PathBuf> {
+    python(&[REQUIREMENTS, clients::REQUIREMENTS])
 }
 
 /// A cache entry that is made anew when the files that pin its versions change.

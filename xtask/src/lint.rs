@@ -1,11 +1,11 @@
 //! `cargo xtask lint`: formatting and clippy, for the host and for the BPF target, and the
-//! linters of the tests' drivers.
+//! linters of the tests' drivers and the daemon's clients.
 
 use anyhow::Result;
 
 use crate::process::{Run, cargo};
 use crate::setup::{self, needs};
-use crate::{drivers, ebpf, paths, stages};
+use crate::{clients, drivers, ebpf, paths, stages};
 
 const DENY_WARNINGS: [&str; 2] = ["--", "--deny=warnings"];
 
@@ -26,4 +26,5 @@ pub fn run() -> Result<()> {
         .and(bpf)
         .and(stages)
         .and(drivers::lint())
+        .and(clients::lint())
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod build_and_run;
+mod clients;
 mod drivers;
 mod ebpf;
 mod lint;

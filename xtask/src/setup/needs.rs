@@ -57,7 +57,7 @@ pub const TEST: &[Need] = &[
     },
     Need {
         what: "Chromium",
-        why: "to test report.html in a browser",
+        why: "to test report.html and the live page in a browser",
         probe: Probe::Custom(|| {
             locate::program("chromium")
                 .or(locate::program("chromium-browser"))
@@ -113,6 +113,12 @@ pub const TEST: &[Need] = &[
         probe: Probe::Program("nsenter"),
         source: everywhere(&["util-linux"]),
     },
+    Need {
+        what: "setpriv",
+        why: "to test the Python client as an unprivileged user",
+        probe: Probe::Program("setpriv"),
+        source: everywhere(&["util-linux"]),
+    },
 ];
 
 pub const SOAK: &[Need] = &[POSTGRES, IPROUTE2, NFTABLES, OPENSSL];
@@ -141,7 +147,7 @@ pub const BENCH: &[Need] = &[
 
 pub const PYTHON: &[Need] = &[Need {
     what: "Python with venv",
-    why: "to run psycopg, asyncpg and ruff",
+    why: "to run psycopg, asyncpg, the Python client and its linters",
     probe: Probe::Custom(locate::has_python_venv),
     source: Source::System {
         apt: &["python3-venv"],
