@@ -52,6 +52,16 @@ pub struct TaskLayout {
     pub real_parent: u32,
     pub group_leader: u32,
     pub comm: u32,
+    pub start_boottime: u32,
+    /// Keeps [`Settings`] free of hidden padding.
+    pub padding: u32,
+}
+
+/// Tells a process from any other that has had its PID. `start_time` is as `/proc` gives it, in
+/// hundredths of a second since boot.
+#[inline(always)]
+pub fn process_key(pid: u32, start_time: u64) -> u64 {
+    start_time << 32 | u64::from(pid)
 }
 
 /// What the probes read, as offsets: with these, one object serves every architecture.

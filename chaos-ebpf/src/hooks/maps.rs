@@ -66,8 +66,9 @@ pub static TAPPED: LruHashMap<u32, u8> = LruHashMap::with_max_entries(1 << 13, 0
 #[map]
 pub static RECORDS: LruHashMap<u64, Record> = LruHashMap::with_max_entries(1 << 14, 0);
 
+/// By [`chaos_ebpf::process_key`].
 #[map]
-pub static PROCESSES: HashMap<u32, Standing> =
+pub static PROCESSES: HashMap<u64, Standing> =
     HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
 
 #[map]

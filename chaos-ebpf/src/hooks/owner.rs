@@ -2,12 +2,13 @@
 
 use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_skb_ancestor_cgroup_id};
-use chaos_ebpf::{Event, MAX_NAME_PATTERNS, Standing};
+use chaos_ebpf::{Event, MAX_NAME_PATTERNS, Standing, process_key};
 
 use crate::maps::{CGROUPS, PROCESSES, entry, setting};
 use crate::memory::kernel as read;
 
 const MAX_CGROUP_DEPTH: i32 = 16;
+const NANOSECONDS_A_TICK: u64 = 10_000_000;
 
 /// Fills in the event's `pid`, `ancestor` and `standing`.
 #[inline(always)]
@@ -53,7 +54,9 @@ fn by_ancestry(mut task: u64, event: &mut Event) {
         if pid == 0 {
             return;
         }
-        if let Some(standing) = entry(&PROCESSES, &pid) {
+        let leader = read(task, setting!(task.group_leader));
+        let started: u64 = read(leader, setting!(task.start_boottime));
+        if let Some(standing) = entry(&PROCESSES, &process_key(pid, started / NANOSECONDS_A_TICK)) {
             event.ancestor = pid;
             event.standing = *standing;
             return;

@@ -6,7 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use chaos_ebpf::{Connection, DATABASE, Joined, MAX_CONNECTIONS, Stage, Standing, TCP_SYN_SENT};
+use chaos_ebpf::{
+    Connection, DATABASE, Joined, MAX_CONNECTIONS, Stage, Standing, TCP_SYN_SENT, process_key,
+};
 
 use super::capacity::require_room;
 use super::forge::Route;
@@ -17,7 +19,7 @@ use super::notice::Activity;
 use super::now;
 use super::tracked::Tracked;
 use crate::experiment::ServiceId;
-use crate::target::{Cgroup, Finder, OpenSocket, Roster, sockets_of};
+use crate::target::{Cgroup, Finder, OpenSocket, Process, Roster, sockets_of};
 
 /// Keeps adopted connections' ordinals apart from those that the kernel counts out.
 const FIRST_ADOPTED: u64 = 1 << 48;
@@ -124,7 +126,9 @@ impl Injector {
     fn publish(&mut self, roster: &Roster, own: Option<&Cgroup>) -> Result<()> {
         let mut cgroups: HashMap<u64, Standing> =
             own.iter().map(|own| (own.id, Standing::STRANGER)).collect();
-        let mut processes = HashMap::from([(std::process::id(), Standing::STRANGER)]);
+        let own_process =
+            Process::get(std::process::id()).map(|own| process_key(own.pid, own.start_time));
+        let mut processes = HashMap::from_iter(own_process.map(|key| (key, Standing::STRANGER)));
         if roster.chooses_all() {
             cgroups.extend(
                 roster
@@ -137,7 +141,11 @@ impl Injector {
             match &agent.cgroup {
                 Some(cgroup) => drop(cgroups.insert(cgroup.id, standing(agent.chosen))),
                 None => {
-                    processes.extend(agent.pids.iter().map(|&pid| (pid, standing(agent.chosen))))
+                    let keys = agent
+                        .births
+                        .iter()
+                        .map(|&(pid, start_time)| process_key(pid, start_time));
+                    processes.extend(keys.map(|key| (key, standing(agent.chosen))))
                 }
             }
         }

@@ -35,6 +35,8 @@ impl Layouts {
             real_parent: offset("real_parent")?,
             group_leader: offset("group_leader")?,
             comm: offset("comm")?,
+            start_boottime: offset("start_boottime")?,
+            padding: 0,
         })
     }
 

@@ -36,7 +36,7 @@ pub struct Maps {
     sessions: Sessions,
     tables: Array<MapData, Plain<Tables>>,
     states: Array<MapData, Plain<State>>,
-    pub processes: Mirror<u32>,
+    pub processes: Mirror<u64>,
     pub cgroups: Mirror<u64>,
     pub events: RingBuf<MapData>,
     pub segments: RingBuf<MapData>,
@@ -133,9 +133,9 @@ impl<K: aya::Pod + Eq + Hash> Mirror<K> {
             .iter()
             .filter(|(key, standing)| self.written.get(key) != Some(standing))
         {
-            self.map
-                .insert(key, Plain(standing), 0)
-                .with_context(|| format!("cannot tell the kernel of the target's {}", self.what))?;
+            self.map.insert(key, Plain(standing), 0).with_context(|| {
+                format!("the kernel has no room for the target's {}", self.what)
+            })?;
         }
         self.written = wanted;
         Ok(())

@@ -17,6 +17,8 @@ pub struct Sighting {
     /// The cgroup that is all its own, if it has one.
     pub cgroup: Option<Cgroup>,
     pub pids: Vec<u32>,
+    /// Without a cgroup, each PID with its start time: a PID alone may pass to a stranger.
+    pub births: Vec<(u32, u64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,6 +41,16 @@ impl Sighting {
             name: format!("{}-{}", process.comm, process.pid),
             cgroup: None,
             pids: vec![process.pid],
+            births: vec![(process.pid, process.start_time)],
+        }
+    }
+
+    pub fn with_processes(self, processes: &[Process]) -> Self {
+        let births = processes.iter().map(|it| (it.pid, it.start_time));
+        Self {
+            pids: processes.iter().map(|it| it.pid).collect(),
+            births: births.collect(),
+            ..self
         }
     }
 
@@ -47,6 +59,7 @@ impl Sighting {
             identity: Identity::Lasting(name.clone()),
             name,
             pids: cgroup.pids(),
+            births: Vec::new(),
             cgroup: Some(cgroup),
         }
     }

@@ -103,11 +103,7 @@ impl Finder {
                         .filter(|&pid| pid != root.pids[0])
                         .collect();
                     *members = with_descendants(members, &all, &other_roots);
-                    let pids = members.iter().map(|member| member.pid).collect();
-                    census.sightings.push(Sighting {
-                        pids,
-                        ..root.clone()
-                    });
+                    census.sightings.push(root.clone().with_processes(members));
                 }
             }
             Self::Names(patterns) => {
@@ -142,6 +138,7 @@ impl Finder {
                         name,
                         pids: cgroup.iter().flat_map(Cgroup::pids).collect(),
                         cgroup,
+                        births: Vec::new(),
                     });
                 }
                 return census;
@@ -210,16 +207,14 @@ fn sight_container(container: container::Container, hierarchy: &Hierarchy) -> Si
         return Sighting::of_cgroup(container.name, cgroup);
     }
     let first: Vec<Process> = Process::get(container.pid).into_iter().collect();
-    let pids = with_descendants(&first, &Process::all(), &[])
-        .iter()
-        .map(|process| process.pid)
-        .collect();
-    Sighting {
+    let sighting = Sighting {
         identity: Identity::Lasting(container.name.clone()),
         name: container.name,
         cgroup: None,
-        pids,
-    }
+        pids: Vec::new(),
+        births: Vec::new(),
+    };
+    sighting.with_processes(&with_descendants(&first, &Process::all(), &[]))
 }
 
 /// Those of `known` that still run, and their descendants, short of pgchaos and of `others`.

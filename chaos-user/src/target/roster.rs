@@ -16,6 +16,8 @@ pub struct Agent {
     pub chosen: bool,
     pub cgroup: Option<Cgroup>,
     pub pids: Vec<u32>,
+    /// See [`Sighting::births`].
+    pub births: Vec<(u32, u64)>,
 }
 
 impl Agent {
@@ -258,10 +260,15 @@ impl Roster {
             return Some(id);
         }
         let process = process.filter(|_| self.finder.follows_children())?;
-        let line =
-            std::iter::once(process.pid).chain(process.ancestors().map(|ancestor| ancestor.pid));
-        line.take_while(|&pid| pid != std::process::id())
-            .find_map(|pid| self.agent_of(pid))
+        let agent_of = |process: Process| {
+            let birth = (process.pid, process.start_time);
+            self.agent_of(process.pid).filter(|&id| {
+                self.agents[id].cgroup.is_some() || self.agents[id].births.contains(&birth)
+            })
+        };
+        let line = std::iter::once(process.clone()).chain(process.ancestors());
+        line.take_while(|process| process.pid != std::process::id())
+            .find_map(agent_of)
     }
 
     fn take(&mut self, census: Census) {
@@ -304,6 +311,7 @@ impl Roster {
                 chosen,
                 cgroup: None,
                 pids: Vec::new(),
+                births: Vec::new(),
             });
             self.update(id, &sighting);
             self.ids.insert(sighting.identity, id);
@@ -315,6 +323,7 @@ impl Roster {
     fn update(&mut self, id: AgentId, sighting: &Sighting) {
         self.agents[id].cgroup.clone_from(&sighting.cgroup);
         self.agents[id].pids.clone_from(&sighting.pids);
+        self.agents[id].births.clone_from(&sighting.births);
         self.by_pid
             .extend(sighting.pids.iter().map(|&pid| (pid, id)));
         self.by_cgroup
