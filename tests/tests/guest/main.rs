@@ -2,3 +2,6 @@
 
 mod matrix;
 mod root_cgroup;
+mod tls;
+mod upheavals;
+mod verifier;
