@@ -21,7 +21,7 @@ pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
 
 /// Waits until `look` finds nothing, or else tells what it found last.
 #[track_caller]
-pub fn none_left<T: std::fmt::Debug>(what: &str, look: impl Fn() -> Vec<T>) {
+pub fn none_left<T: std::fmt::Debug>(what: &str, mut look: impl FnMut() -> Vec<T>) {
     let mut left = Vec::new();
     let is_clear = comes_true(|| {
         left = look();

@@ -1,6 +1,7 @@
 //! The soak's side of its workers.
 
 use std::os::unix::fs::symlink;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -18,6 +19,7 @@ pub struct Hand {
     diary: PathBuf,
     flags: &'static str,
     pub process: Option<Process>,
+    pub is_mortal: bool,
 }
 
 /// What points a worker at the cycle's server.
@@ -41,6 +43,7 @@ impl Hand {
             diary: pgchaos.path(&diary),
             flags,
             process: None,
+            is_mortal: false,
         }
     }
 
@@ -70,11 +73,16 @@ impl Hand {
         rests.map(|rest| rest.trim().to_owned()).collect()
     }
 
+    /// Only one that a fault may have killed is let off.
+    pub fn is_dead(&mut self) -> bool {
+        self.is_mortal && self.process.as_mut().is_some_and(Process::has_ended)
+    }
+
     #[track_caller]
-    pub fn wait_for_progress(&self) {
+    pub fn wait_for_progress(&mut self) {
         let before = self.noted("stored").len();
         eventually("a worker stores a transfer", || {
-            self.noted("stored").len() > before
+            self.is_dead() || self.noted("stored").len() > before
         });
     }
 
@@ -84,6 +92,11 @@ impl Hand {
         let mut process = self.process.take().unwrap();
         drop(process.child.stdin.take());
         eventually("a worker has finished", || process.has_ended());
-        assert!(process.wait().success(), "a worker failed");
+        let status = process.wait();
+        let was_killed = self.is_mortal && status.signal() == Some(Signal::SIGKILL as i32);
+        assert!(
+            status.success() || was_killed,
+            "a worker ended with {status}"
+        );
     }
 }

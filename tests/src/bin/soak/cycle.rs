@@ -10,6 +10,7 @@ use pgchaos_tests::{
 use procfs::process::Process;
 
 use crate::crew::{self, Hand};
+use crate::faults::{BREAKAGE, Fault};
 use crate::lane::Lane;
 use crate::plan::{Blow, Plan, Server, Target};
 use crate::remains::{self, Traces};
@@ -94,6 +95,7 @@ impl<'a> Cycle<'a> {
             "--pause=300ms"
         };
         let mut target = Hand::new(&pgchaos, flags);
+        target.is_mortal = plan.faults.iter().any(Fault::is_lethal);
         let mut bystander = Hand::new(&pgchaos, "--pause=400ms");
         postgres.sql("truncate entries");
         bystander.start(&shared, plan, lane);
@@ -171,7 +173,7 @@ impl<'a> Cycle<'a> {
     fn assert_no_fault_lasts(&mut self) {
         let bystander = self.bystander.process.as_ref().unwrap().pid();
         none_left("half-cut connections", || half_cut_connections(bystander));
-        remains::assert_at_liberty(&self.bystander, &self.shared);
+        remains::assert_at_liberty(&mut self.bystander, &self.shared);
         none_left("stopped backends", || {
             let pids = self
                 .postgres
@@ -185,15 +187,17 @@ impl<'a> Cycle<'a> {
                 .map(|stat| stat.pid)
                 .collect()
         });
-        // A damaged length has a driver wait for bytes that never come: that is the fault's work.
-        if self.plan.has("corrupt") {
-            return;
-        }
+        let breakage = self.pgchaos.path(BREAKAGE);
+        eventually("a command's `undo` has run", || !breakage.exists());
         if self.target.process.is_some() {
             let is_apart = self.plan.target == Target::Cgroup;
             let home = if is_apart { &self.apart } else { &self.shared };
-            remains::assert_at_liberty(&self.target, home);
-            self.target.wait_for_progress();
+            remains::assert_at_liberty(&mut self.target, home);
+            remains::assert_as_made(home);
+            // A damaged length has a driver wait for bytes that never come: that is the fault's work.
+            if !self.plan.has("corrupt") {
+                self.target.wait_for_progress();
+            }
         }
     }
 

@@ -15,32 +15,49 @@ pub struct Fault {
 enum Family {
     /// It is over as soon as it has fired.
     Ends,
-    /// It ends a connection, and keeps one end in the dark.
-    HalfEnds,
-    Drops,
+    Lasts,
     /// It acts on replies only.
     Relays,
     /// It lasts, and takes no trigger.
     Untriggered,
+    /// It is over at once, and takes no trigger.
+    Sweeps,
 }
 
-/// `orphan` and `vanish` leave the most to undo, and so come twice.
+/// Those that leave the most to undo come twice.
 const KINDS: &[(&str, &str, Family)] = &[
     ("reset", "", Family::Ends),
     ("close", "", Family::Ends),
     ("error", "", Family::Ends),
-    ("orphan", "", Family::HalfEnds),
-    ("orphan", "", Family::HalfEnds),
-    ("vanish", "", Family::HalfEnds),
-    ("vanish", "", Family::HalfEnds),
-    ("blackhole", "", Family::Drops),
-    ("loss", "percent = 20", Family::Drops),
+    ("orphan", "", Family::Lasts),
+    ("orphan", "", Family::Lasts),
+    ("vanish", "", Family::Lasts),
+    ("vanish", "", Family::Lasts),
+    ("blackhole", "", Family::Lasts),
+    ("loss", "percent = 20", Family::Lasts),
     ("stall", "", Family::Relays),
     ("latency", "delay = '30ms'", Family::Relays),
     ("bandwidth", "rate = '20kB/s'", Family::Relays),
     ("corrupt", "", Family::Relays),
     ("refuse", "", Family::Untriggered),
+    ("kill", "", Family::Ends),
+    ("kill", "signal = 'STOP'", Family::Lasts),
+    ("freeze", "", Family::Lasts),
+    ("freeze", "", Family::Lasts),
+    ("terminate", "", Family::Sweeps),
+    ("command", BREAK_AND_MEND, Family::Untriggered),
 ];
+
+/// They hit every client by design, and so are kept from the bystander's server.
+const ON_A_WHOLE_SERVER: &[(&str, &str, Family)] = &[
+    ("restart", "", Family::Untriggered),
+    ("exhaust", "", Family::Untriggered),
+];
+
+/// The file that a `command` fault makes, and its `undo` removes.
+pub const BREAKAGE: &str = "broken";
+const BREAK_AND_MEND: &str =
+    "run = ['sh', '-c', 'touch broken; sleep 600 &']\nundo = ['rm', '-f', 'broken']";
 
 const TRIGGERS: [&str; 10] = [
     "request",
@@ -56,8 +73,10 @@ const TRIGGERS: [&str; 10] = [
 ];
 
 pub fn draw(random: &mut Rng, server: Server) -> Fault {
-    let (kind, own_keys, family) = pick(random, KINDS);
-    let is_triggered = family != Family::Untriggered && random.u8(..3) != 0;
+    let is_whole = server == Server::Disposable && random.bool();
+    let (kind, own_keys, family) = pick(random, if is_whole { ON_A_WHOLE_SERVER } else { KINDS });
+    let is_triggered =
+        !matches!(family, Family::Untriggered | Family::Sweeps) && random.u8(..3) != 0;
     let when = if is_triggered {
         pick(random, &TRIGGERS)
     } else {
@@ -77,13 +96,17 @@ pub fn draw(random: &mut Rng, server: Server) -> Fault {
     match (is_triggered, family) {
         (true, Family::Ends) => sometimes("times = 2"),
         (true, _) => sometimes("hold = '80ms'"),
-        (false, Family::Ends) => sometimes("every = '40ms'"),
+        (false, Family::Ends | Family::Sweeps) => sometimes("every = '40ms'"),
         (false, _) => sometimes("every = '120ms'\nhold = '80ms'"),
     }
     Fault { kind, when, keys }
 }
 
 impl Fault {
+    pub fn is_lethal(&self) -> bool {
+        self.kind == "kill" && self.keys[0].is_empty()
+    }
+
     pub fn to_toml(&self) -> String {
         let Self { kind, when, keys } = self;
         format!(

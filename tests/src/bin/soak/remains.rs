@@ -58,9 +58,12 @@ impl Drop for Traces {
 }
 
 /// It runs, in the cgroup where it was started.
-pub fn assert_at_liberty(hand: &Hand, home: &Cgroup) {
+pub fn assert_at_liberty(hand: &mut Hand, home: &Cgroup) {
     let pid = hand.process.as_ref().unwrap().pid();
     none_left("restraints on a worker", || {
+        if hand.is_dead() {
+            return Vec::new();
+        }
         let read = |name| fs::read_to_string(home.path().join(name)).unwrap();
         let state = Process::new(pid.cast_signed())
             .unwrap()
@@ -79,11 +82,24 @@ pub fn assert_at_liberty(hand: &Hand, home: &Cgroup) {
         ];
         restraints.into_iter().flatten().collect()
     });
+}
+
+pub fn assert_as_made(cgroup: &Cgroup) {
     none_left("cgroups below a worker's", || {
-        let entries = fs::read_dir(home.path()).unwrap().flatten();
+        let entries = fs::read_dir(cgroup.path()).unwrap().flatten();
         entries
             .map(|entry| entry.path())
             .filter(|path| path.is_dir())
+            .collect()
+    });
+    none_left("claims on a worker's cgroup", || {
+        let mut names = [0; 4096];
+        let length = rustix::fs::listxattr(cgroup.path(), &mut names[..]).unwrap();
+        let names = String::from_utf8_lossy(&names[..length]);
+        names
+            .split('\0')
+            .filter(|name| name.contains("pgchaos"))
+            .map(String::from)
             .collect()
     });
 }
