@@ -60,6 +60,11 @@ impl Daemon {
         self.run.pid()
     }
 
+    /// The process of each live run.
+    pub fn workers(&self) -> Vec<u32> {
+        workers_of(self.pid())
+    }
+
     pub fn signal(&mut self, signal: Signal) {
         self.run.signal(signal);
     }
@@ -245,4 +250,11 @@ impl Reply {
 #[track_caller]
 pub fn id_of(run: &Value) -> &str {
     run["id"].as_str().unwrap()
+}
+
+pub fn workers_of(daemon: u32) -> Vec<u32> {
+    let all = procfs::process::all_processes().unwrap();
+    let stats = all.filter_map(|process| process.ok()?.stat().ok());
+    let children = stats.filter(|stat| stat.ppid == daemon.cast_signed());
+    children.map(|stat| stat.pid.cast_unsigned()).collect()
 }

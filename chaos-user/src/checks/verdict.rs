@@ -4,7 +4,7 @@ use super::abandoned::hides_the_end;
 use super::{CHECKS, CheckResult, Finding, Reconnects, Story};
 use crate::experiment::{Connections, Fault, Kind, Selector, When};
 use crate::faults::Pattern;
-use crate::history::{Verdict, clock};
+use crate::history::{STOPPED, Verdict, clock};
 
 pub struct Judgement {
     pub verdict: Verdict,
@@ -142,6 +142,8 @@ fn doubts(story: &Story) -> Vec<String> {
         story
             .interrupted
             .iter()
+            // That is how an injection usually ends.
+            .filter(|signal| !(story.is_injection && *signal == STOPPED))
             .map(|signal| format!("{signal} ended the run early")),
     );
     let was_cut_short =

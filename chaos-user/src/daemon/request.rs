@@ -27,7 +27,7 @@ pub enum Request {
 pub struct Injection {
     #[schema(value_type = String, example = "reset")]
     kind: Value,
-    /// Needed, except for a `kill` with a `listener`.
+    /// Needed, except with a `listener` and for `exhaust`.
     target: Option<Target>,
     #[serde(flatten)]
     setting: Setting,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::history::Verdict;
+use crate::history::{HealthState, Verdict};
 
 /// An injection or an experiment.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -83,12 +83,16 @@ pub struct Agents {
     pub unknown: usize,
 }
 
-impl std::iter::Sum for Agents {
-    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
-        counts.fold(Self::default(), |sum, count| Self {
-            healthy: sum.healthy + count.healthy,
-            unhealthy: sum.unhealthy + count.unhealthy,
-            unknown: sum.unknown + count.unknown,
-        })
+impl FromIterator<HealthState> for Agents {
+    fn from_iter<I: IntoIterator<Item = HealthState>>(states: I) -> Self {
+        let mut count = Self::default();
+        for state in states {
+            *match state {
+                HealthState::Healthy => &mut count.healthy,
+                HealthState::Unhealthy => &mut count.unhealthy,
+                HealthState::Unknown => &mut count.unknown,
+            } += 1;
+        }
+        count
     }
 }

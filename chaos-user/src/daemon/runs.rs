@@ -1,5 +1,6 @@
 //! The daemon's runs: those that are live, and those that it keeps.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -11,11 +12,12 @@ use super::error::{ApiError, Code};
 use super::live::Live;
 use super::metrics::Totals;
 use super::request::Request;
-use super::run::Run;
+use super::run::{Agents, Run};
 use super::store::{Bound, Kept, Store};
 use super::supervise::supervise;
 use super::tally::Tally;
 use super::worker::{Order, Terms};
+use crate::history::HealthState;
 use crate::run::{new_run_id, require_no_stop_file};
 
 /// The kernel attaches at most 64 programs to one hook of a cgroup; half are left to others.
@@ -142,6 +144,22 @@ impl Runs {
         runs.filter(|run| run.state.may_have_faults())
             .map(|run| self.with_files(run))
             .collect()
+    }
+
+    /// Those of the active runs, each once and at its worst.
+    pub fn agents(&self) -> Agents {
+        let mut worst = HashMap::new();
+        for live in &self.book().live {
+            let progress = live.progress.borrow();
+            let active = (progress.tally.iter()).filter(|it| it.run.state.may_have_faults());
+            for (agent, state) in active.flat_map(Tally::health) {
+                let known = worst.entry(agent).or_insert(state);
+                if *known == HealthState::Healthy || state == HealthState::Unhealthy {
+                    *known = state;
+                }
+            }
+        }
+        worst.into_values().collect()
     }
 
     /// The newest first.

@@ -12,6 +12,9 @@ pub const MOST_REMARKS: usize = 50;
 /// Stands for all agents, where `[health]` speaks for them.
 const SWARM: &str = "";
 
+/// Tells an agent across runs: its name, and its PID, as every run that starts agents has an `agent-1`.
+pub type AgentKey = (String, Option<u32>);
+
 pub struct Tally {
     pub run: Run,
     duration: Duration,
@@ -26,6 +29,7 @@ pub struct Tally {
 #[derive(Clone, Copy)]
 struct Watched {
     state: HealthState,
+    pid: Option<u32>,
     has_exited: bool,
     /// When its present outage began.
     down_since: Option<f64>,
@@ -33,6 +37,7 @@ struct Watched {
 
 const NEWCOMER: Watched = Watched {
     state: HealthState::Healthy,
+    pid: None,
     has_exited: false,
     down_since: None,
 };
@@ -97,10 +102,14 @@ impl Tally {
                 }
             }
             Event::AgentJoined {
-                agent, replaces, ..
+                agent,
+                pid,
+                replaces,
+                ..
             } => {
                 let before = self.agents.remove(replaces.as_ref().unwrap_or(agent));
                 let watched = Watched {
+                    pid: *pid,
                     has_exited: false,
                     ..before.unwrap_or(NEWCOMER)
                 };
@@ -153,19 +162,16 @@ impl Tally {
     }
 
     pub fn view(&self) -> Run {
-        let mut agents = Agents::default();
-        let swarm = self.agents.get(SWARM).map(|swarm| swarm.state);
-        for (_, watched) in self.agents.iter().filter(|(name, _)| *name != SWARM) {
-            *match swarm.unwrap_or(watched.state) {
-                HealthState::Healthy => &mut agents.healthy,
-                HealthState::Unhealthy => &mut agents.unhealthy,
-                HealthState::Unknown => &mut agents.unknown,
-            } += 1;
-        }
         Run {
-            agents,
+            agents: self.health().map(|(_, state)| state).collect(),
             ..self.run.clone()
         }
+    }
+
+    pub fn health(&self) -> impl Iterator<Item = (AgentKey, HealthState)> {
+        let swarm = self.agents.get(SWARM).map(|swarm| swarm.state);
+        let agents = self.agents.iter().filter(|(name, _)| *name != SWARM);
+        agents.map(move |(name, it)| ((name.clone(), it.pid), swarm.unwrap_or(it.state)))
     }
 
     /// This run's part of the metrics.

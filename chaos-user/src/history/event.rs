@@ -10,6 +10,9 @@ use crate::experiment::{Plan, database};
 /// The version of the history and of `report.json`.
 pub const FORMAT: u32 = 1;
 
+/// The `signal` of `interrupted`, when a caller of the daemon has asked for the run's end.
+pub const STOPPED: &str = "a stop through the daemon";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     #[serde(flatten)]

@@ -101,6 +101,53 @@ fn a_file_in_the_folder_needs_a_rule_and_vouches_only_for_its_own_target() {
 }
 
 #[test]
+fn faults_that_reach_beyond_the_target_need_rules_of_their_own() {
+    let scene = Scene::create();
+    let (dsn, port) = (scene.postgres.dsn(), scene.postgres.port);
+    let flags = format!(
+        "--listen 127.0.0.1:0 --dsn {dsn} --allow cgroup:{}",
+        scene.cgroup
+    );
+    let host = Host::around(scene, &format!("{flags} --allow listener:1"));
+    let caller = host.daemon.port().with_token();
+    let faults = [
+        (
+            json!({ "kind": "freeze", "listener": port }),
+            format!("listener:{port}"),
+        ),
+        (
+            json!({ "kind": "kill", "listener": port }),
+            format!("listener:{port}"),
+        ),
+        (json!({ "kind": "exhaust" }), "--allow database".into()),
+    ];
+    for (fault, rule) in &faults {
+        caller
+            .post("injections", fault)
+            .is_refused(403, "forbidden", rule);
+        caller
+            .post("injections", &host.aimed(fault.clone()))
+            .is_refused(403, "forbidden", rule);
+    }
+    host.assert_nothing_ran();
+    host.scene.connect().assert_works();
+
+    drop(host.daemon);
+    let host = Host::around(
+        host.scene,
+        &format!("{flags} --allow database --allow listener:{port}"),
+    );
+    let caller = host.daemon.port().with_token();
+    for fault in [
+        json!({ "kind": "exhaust" }),
+        json!({ "kind": "kill", "signal": "CONT", "listener": port }),
+    ] {
+        let run = caller.start("injections", &fault);
+        assert_eq!(caller.remove(&run)["faults"][0]["fired"], 1, "{fault}");
+    }
+}
+
+#[test]
 fn own_admits_the_processes_of_the_user_on_the_socket() {
     let user = host::unprivileged_user();
     let host = Host::with(&format!("--group {} --allow own", user.gid));

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::{fs, thread};
 
+use pgchaos_tests::daemon::{id_of, workers_of};
 use pgchaos_tests::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{Host, ids, workers};
+use crate::{Host, ids};
 
 const CLIENTS: usize = 20;
 const EACH: usize = 10;
@@ -17,34 +18,12 @@ fn descriptors(pid: u32) -> usize {
     fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
 }
 
-/// Such as `("map_id", 7)`, for all that the daemon's workers hold now.
-fn objects_held(daemon: u32) -> Vec<(String, u32)> {
-    let infos = (workers(daemon).into_iter())
-        .flat_map(|pid| {
-            fs::read_dir(format!("/proc/{pid}/fdinfo"))
-                .into_iter()
-                .flatten()
-        })
-        .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
-    let object = |line: &str| {
-        let (kind, id) = line.split_once(':')?;
-        let is_bpf = ["prog_id", "map_id", "link_id"].contains(&kind);
-        is_bpf.then(|| (kind.to_owned(), id.trim().parse().unwrap()))
-    };
-    infos
-        .flat_map(|info| info.lines().filter_map(object).collect::<Vec<_>>())
-        .collect()
-}
-
-/// A link keeps its program loaded, and a map's entries go with it.
-fn objects_loaded() -> BTreeSet<(String, u32)> {
-    let programs = aya::programs::loaded_programs()
-        .flatten()
-        .map(|it| ("prog_id".into(), it.id()));
-    let maps = aya::maps::loaded_maps()
-        .flatten()
-        .map(|it| ("map_id".into(), it.id()));
-    programs.chain(maps).collect()
+fn writes_history_of(pid: u32, run: &Value) -> bool {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten();
+    let mut files = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+    files.any(|file| file.ends_with(format!("{}/history.jsonl", id_of(run))))
 }
 
 #[test]
@@ -53,7 +32,7 @@ fn two_hundred_injections_from_twenty_clients_leave_nothing() {
     let server = host.scene.postgres.address();
     let bystander = host.scene.connect();
     let before = descriptors(host.daemon.pid());
-    let held = Mutex::new(BTreeSet::new());
+    let held = Mutex::new(Vec::new());
     let (api, daemon, fault) = (
         &host.api,
         host.daemon.pid(),
@@ -67,8 +46,17 @@ fn two_hundred_injections_from_twenty_clients_leave_nothing() {
         for _ in 0..EACH {
             let run = api.start("injections", &fault);
             assert_eq!(agent.visit(server), REFUSED);
-            let objects = objects_held(daemon);
-            held.lock().unwrap().extend(objects);
+            let worker = workers_of(daemon)
+                .into_iter()
+                .find(|&pid| writes_history_of(pid, &run));
+            let objects = BpfObjects::held_by(worker.unwrap());
+            let kinds: BTreeSet<_> = objects
+                .remaining()
+                .into_iter()
+                .map(|(kind, _)| kind)
+                .collect();
+            assert_eq!(kinds.len(), 3, "it holds programs, links and maps");
+            held.lock().unwrap().push(objects);
             assert_eq!(api.remove(&run)["errors"], json!([]));
             assert_eq!(agent.visit(server), Ok(vec![vec!["1".into()]]));
         }
@@ -76,17 +64,13 @@ fn two_hundred_injections_from_twenty_clients_leave_nothing() {
     thread::scope(|scope| (0..CLIENTS).for_each(|_| drop(scope.spawn(client))));
 
     let held = held.into_inner().unwrap();
-    for kind in ["prog_id", "map_id", "link_id"] {
-        let seen = held.iter().filter(|(its, _)| its == kind).count();
-        assert!(seen >= CLIENTS * EACH, "saw only {seen} of {kind}");
-    }
-    eventually("the programs and maps are gone", || {
-        held.is_disjoint(&objects_loaded())
+    none_left("eBPF objects", || {
+        held.iter().flat_map(BpfObjects::remaining).collect()
     });
     eventually("the descriptors are closed", || {
         descriptors(daemon) == before
     });
-    assert_eq!(workers(daemon), [0; 0]);
+    assert_eq!(workers_of(daemon), [0; 0]);
     assert_eq!(
         host.scene
             .pgchaos

@@ -5,7 +5,16 @@ use nix::unistd::Pid;
 use pgchaos_tests::*;
 use serde_json::json;
 
-use crate::{Host, workers};
+use crate::Host;
+
+#[test]
+fn a_killed_daemon_leaves_no_fault_and_its_next_start_marks_the_runs() {
+    let mut faults = EveryFault::arm();
+    faults.kill_daemon();
+    none_left("faults", || faults.leftovers());
+    faults.assert_all_is_well();
+    faults.assert_next_start_marks_them_interrupted();
+}
 
 #[test]
 fn a_daemon_that_is_told_to_stop_rolls_back_first() {
@@ -40,11 +49,11 @@ fn a_killed_run_takes_no_other_with_it() {
     let host = Host::create();
     let connection = host.scene.connect();
     let doomed = host.inject(json!({ "kind": "blackhole", "connections": "existing" }));
-    let [worker] = workers(host.daemon.pid())[..] else {
+    let [worker] = host.daemon.workers()[..] else {
         panic!("one run has one process");
     };
     let other = host.inject(json!({ "kind": "refuse" }));
-    kill(Pid::from_raw(worker), Signal::SIGKILL).unwrap();
+    kill(Pid::from_raw(worker.cast_signed()), Signal::SIGKILL).unwrap();
 
     let ended = host.api.wait_for(&doomed);
     assert_eq!(ended["state"], "interrupted");

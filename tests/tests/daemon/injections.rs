@@ -30,6 +30,8 @@ fn a_fault_is_live_when_the_post_returns_and_gone_when_the_delete_does() {
     );
     assert_eq!(removed["faults"][0]["fired"], 1);
     assert_eq!(removed["doubts"], json!([]));
+    let report = host.api.get(&format!("runs/{}/report.json", id_of(&made)));
+    assert_eq!(report["doubts"], json!([]));
     assert_eq!(host.api.get("injections"), json!([]));
     assert_eq!(
         host.api.get(&format!("injections/{}", id_of(&made))),

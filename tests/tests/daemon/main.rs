@@ -68,10 +68,3 @@ impl Host {
 fn ids(runs: &Value) -> Vec<&str> {
     runs.as_array().unwrap().iter().map(daemon::id_of).collect()
 }
-
-fn workers(daemon: u32) -> Vec<i32> {
-    let all = procfs::process::all_processes().unwrap();
-    let stats = all.filter_map(|process| process.ok()?.stat().ok());
-    let children = stats.filter(|stat| stat.ppid == daemon.cast_signed());
-    children.map(|stat| stat.pid).collect()
-}

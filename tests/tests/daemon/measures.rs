@@ -19,7 +19,14 @@ fn health_and_metrics_follow_an_outage_as_it_happens() {
     eventually("the firing counts", || {
         host.api.get("metrics")["faults_fired"] == 1
     });
-    assert_eq!(host.api.get("status")["active"], 1);
+    let second = host.inject(json!({ "kind": "refuse", "probability": 0 }));
+    let status = host.api.get("status");
+    assert_eq!(status["active"], 2);
+    assert_eq!(
+        status["agents"],
+        json!({ "healthy": 0, "unhealthy": 1, "unknown": 0 })
+    );
+    host.api.remove(&second);
 
     host.scene.connect().assert_works();
     eventually("the agent is healthy", || {
@@ -27,10 +34,13 @@ fn health_and_metrics_follow_an_outage_as_it_happens() {
     });
     host.api.remove(&run);
     let metrics = host.api.get("metrics");
-    assert_eq!(metrics["faults_fired_by_kind"], json!({ "reset": 1 }));
+    assert_eq!(
+        metrics["faults_fired_by_kind"],
+        json!({ "reset": 1, "refuse": 0 })
+    );
     assert_eq!(
         (&metrics["runs"], &metrics["active"]),
-        (&json!(1), &json!(0))
+        (&json!(2), &json!(0))
     );
     assert_eq!(
         (&metrics["agents_hit"], &metrics["recovery_rate"]),

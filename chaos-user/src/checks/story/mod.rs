@@ -23,6 +23,7 @@ use crate::history::{Event, Phase, Record, Repeated};
 pub struct Story {
     pub plan: Plan,
     pub run: String,
+    pub is_injection: bool,
     pub kernel: String,
     pub started: String,
     pub port: Option<u16>,
@@ -79,7 +80,11 @@ impl Story {
     /// `None` unless this is a history's first record.
     pub fn begin(record: &Record) -> Option<Self> {
         let Event::Started {
-            run, kernel, plan, ..
+            run,
+            kernel,
+            plan,
+            injection,
+            ..
         } = &record.event
         else {
             return None;
@@ -88,6 +93,7 @@ impl Story {
             faults: vec![FaultStory::default(); plan.faults.len()],
             plan: Plan::clone(plan),
             run: run.clone(),
+            is_injection: *injection,
             kernel: kernel.clone(),
             started: record.time.clone(),
             port: None,

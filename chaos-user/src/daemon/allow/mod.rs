@@ -69,7 +69,18 @@ impl<'a> AllowList<'a> {
     }
 
     /// For the faults that reach beyond the target.
-    pub fn check_faults(&self, _plan: &Plan) -> Result<(), ApiError> {
+    pub fn check_faults(&self, plan: &Plan) -> Result<(), ApiError> {
+        for kind in plan.faults.iter().map(|fault| &fault.kind) {
+            if let Some(port) = kind.listener() {
+                let is_admitted = self.rules.contains(&AllowRule::Listener(port));
+                let what = format!("the listener on port {port}");
+                self.require(is_admitted, &what, &format!("listener:{port}"))?;
+            }
+            if kind.affects_server() {
+                let is_admitted = self.rules.contains(&AllowRule::Database);
+                self.require(is_admitted, "a fault on the whole server", "database")?;
+            }
+        }
         Ok(())
     }
 

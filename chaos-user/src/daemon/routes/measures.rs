@@ -22,7 +22,7 @@ pub struct Status {
     pub version: String,
     /// The runs whose faults may be live.
     pub active: usize,
-    /// Of those runs. An agent counts once for each run that aims at it.
+    /// Of those runs. An agent that several aim at counts once, at its worst.
     pub agents: Agents,
 }
 
@@ -32,13 +32,12 @@ pub struct Status {
 pub async fn status(State(runs): Shared) -> Json<Status> {
     let closed_gate = access::gate().err().map(|refusal| refusal.error);
     let reason = closed_gate.or_else(|| Some(require_no_stop_file().err()?.0));
-    let active = runs.active();
     Json(Status {
         enabled: reason.is_none(),
         reason,
         version: env!("CARGO_PKG_VERSION").into(),
-        active: active.len(),
-        agents: active.iter().map(|run| run.agents).sum(),
+        active: runs.active().len(),
+        agents: runs.agents(),
     })
 }
 

@@ -45,6 +45,9 @@ pub fn plan(order: &Order) -> Result<(Plan, Vec<String>), ApiError> {
         check_pids(plan, order)?;
     }
     if !is_vouched_for {
+        if (plan.faults.iter()).any(|fault| !fault.kind.commands().is_empty()) {
+            return Err(only_in_files("a command"));
+        }
         allowed.check_faults(plan)?;
     }
     Ok(planned)

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use crate::history::STOPPED;
+
 pub const HEARTBEAT: u8 = b'.';
 pub const STOP: u8 = b'!';
-pub const STOPPED: &str = "a stop through the daemon";
 
 /// Leaves time for the rollback within the 3 s that any fault may outlast a frozen pgchaos.
 const SILENCE_LIMIT: Duration = Duration::from_millis(2500);

@@ -12,8 +12,6 @@ use serde::{Deserialize, Serialize};
 
 pub use leash::{HEARTBEAT, STOP};
 
-use leash::STOPPED;
-
 use super::access::Caller;
 use super::error::ApiError;
 use super::request::Request;
@@ -21,6 +19,7 @@ use super::run::Type;
 use super::tally::MOST_REMARKS;
 use super::{AllowRule, Folder};
 use crate::experiment::Allow;
+use crate::history::STOPPED;
 use crate::run::{Ended, Mode, Options, Signals, execute, require_enabled};
 
 const INCONCLUSIVE: u8 = 4;
@@ -76,7 +75,7 @@ pub async fn worker_main() -> Result<u8> {
     std::io::stdin().lock().read_line(&mut line)?;
     let order: Order = serde_json::from_str(&line)?;
     let message = match obey(&order, &mut signals.and(leash::hold())).await {
-        Ok(ended) => Message::Judged(judged(ended, order.r#type())),
+        Ok(ended) => Message::Judged(judged(ended)),
         Err(error) => Message::Refused(error),
     };
     let line = serde_json::to_string(&message)?;
@@ -100,37 +99,37 @@ async fn obey(order: &Order, signals: &mut Signals) -> Result<Ended, ApiError> {
     Ok(execute(&plan, &options, signals).await?)
 }
 
-fn judged(ended: Ended, r#type: Type) -> Judged {
-    let Ended {
+fn judged(
+    Ended {
         story,
         report,
-        mut exit,
-    } = ended;
-    let is_experiment = r#type == Type::Experiment;
+        exit,
+    }: Ended,
+) -> Judged {
     let kinds = report
         .findings_by_kind()
         .map(|same| same[0].kind.to_owned());
-    let findings = kinds.filter(|_| is_experiment).collect();
+    let findings = kinds.filter(|_| !story.is_injection).collect();
+    // A caller who did not end its fault must learn that something else did.
+    let was_cut_short = story.interrupted.is_some_and(|cause| cause != STOPPED);
     let aborted = report.aborted.map(|reason| format!("aborted: {reason}"));
-    let (notes, doubts) = if is_experiment {
-        (report.notes, report.doubts)
+    let notes = if story.is_injection {
+        story.notes
     } else {
-        // To be stopped is an injection's usual end. Of any other, its caller knows nothing.
-        if exit == 0 && story.interrupted.is_some_and(|cause| cause != STOPPED) {
-            exit = INCONCLUSIVE;
-        }
-        let mut doubts = report.doubts;
-        doubts.retain(|doubt| !doubt.starts_with(STOPPED));
-        (story.notes, doubts)
+        report.notes
     };
     Judged {
-        exit,
+        exit: if exit == 0 && was_cut_short {
+            INCONCLUSIVE
+        } else {
+            exit
+        },
         findings,
         notes: aborted
             .into_iter()
             .chain(notes)
             .take(MOST_REMARKS)
             .collect(),
-        doubts: doubts.into_iter().take(MOST_REMARKS).collect(),
+        doubts: report.doubts.into_iter().take(MOST_REMARKS).collect(),
     }
 }

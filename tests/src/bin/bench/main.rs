@@ -5,6 +5,7 @@ mod bpf;
 mod careful;
 mod crowd;
 mod cuts;
+mod daemon;
 mod demo;
 mod explore;
 mod idle;
@@ -30,6 +31,7 @@ struct Benchmark {
 const BENCHMARKS: &[Benchmark] = &[
     arming::BENCHMARK,
     careful::BENCHMARK,
+    daemon::BENCHMARK,
     demo::BENCHMARK,
     latency::BENCHMARK,
     cuts::BENCHMARK,
