@@ -17,6 +17,8 @@ LIFETIME = 120
 QUERY = b"Q\0\0\0\x0dselect 1\0"
 READY = b"Z\0\0\0\x05I"
 LOGIN = struct.pack(">I", 3 << 16) + b"user\0postgres\0\0"
+SSL_REQUEST = struct.pack(">II", 8, 80877103)
+TLS = ssl._create_unverified_context()
 
 pool: dict[str, http.client.HTTPConnection] = {}
 
@@ -24,12 +26,14 @@ pool: dict[str, http.client.HTTPConnection] = {}
 def connect(url: str, timeout: float) -> http.client.HTTPConnection:
     parts = urlsplit(url)
     if parts.scheme == "https":
-        context = ssl._create_unverified_context()
-        connection = http.client.HTTPSConnection(parts.netloc, timeout=timeout, context=context)
+        connection = http.client.HTTPSConnection(parts.netloc, timeout=timeout, context=TLS)
     else:
         connection = http.client.HTTPConnection(parts.netloc, timeout=timeout)
     connection.connect()
-    if parts.scheme == "postgres":
+    if parts.scheme == "postgres+tls":
+        exchange(connection.sock, SSL_REQUEST, b"S")
+        connection.sock = TLS.wrap_socket(connection.sock)
+    if parts.scheme.startswith("postgres"):
         exchange(connection.sock, struct.pack(">I", len(LOGIN) + 4) + LOGIN, READY)
     return connection
 
@@ -47,7 +51,7 @@ def exchange(sock: socket.socket, request: bytes, end: bytes) -> str:
 def ask(connection: http.client.HTTPConnection, url: str, size: int) -> str:
     if url.startswith("redis:"):
         return exchange(connection.sock, b"*2\r\n$4\r\nINCR\r\n$5\r\ncalls\r\n", b"\r\n")
-    if url.startswith("postgres:"):
+    if url.startswith("postgres"):
         return exchange(connection.sock, QUERY, READY)
     connection.request("POST", "/v1/messages", b"x" * size)
     response = connection.getresponse()

@@ -12,6 +12,7 @@ use nix::libc;
 /// Each kind's field in `fdinfo`, and the command that gives the next id of that kind.
 const KINDS: [(&str, i32); 3] = [("prog_id", 11), ("map_id", 12), ("link_id", 31)];
 const UPDATE_ELEMENT: i32 = 2;
+const NEXT_KEY: i32 = 4;
 
 #[derive(Debug, Default)]
 pub struct BpfObjects(BTreeSet<(&'static str, u32)>);
@@ -51,11 +52,8 @@ impl BpfObjects {
     /// Fills a hash map with entries that belong to nothing, until it takes no more.
     #[track_caller]
     pub fn fill(&self, name: &str) {
-        let ids = self.0.iter().filter(|(kind, _)| *kind == "map_id");
-        let mut maps = ids.filter_map(|&(_, id)| MapInfo::from_id(id).ok());
-        let map = maps.find(|map| map.name() == name.as_bytes()).expect(name);
+        let map = self.map(name);
         let (descriptor, zeros) = (map.fd().unwrap(), vec![0_u8; map.value_size() as usize]);
-        assert!(map.key_size() as usize <= size_of::<u64>());
         let insert = |key: u64| {
             let map = descriptor.as_fd().as_raw_fd() as u64;
             let (key, value) = (&raw const key as u64, zeros.as_ptr() as u64);
@@ -66,12 +64,34 @@ impl BpfObjects {
         let refusal = keys.find_map(|key| insert(key).err()).expect("a full map");
         assert_eq!(refusal.raw_os_error(), Some(Errno::E2BIG as i32));
     }
+
+    #[track_caller]
+    pub fn entries_in(&self, name: &str) -> usize {
+        let descriptor = self.map(name).fd().unwrap();
+        let after = |key: &u64| {
+            let (map, mut next) = (descriptor.as_fd().as_raw_fd() as u64, 0_u64);
+            let mut attributes = [map, std::ptr::from_ref(key) as u64, &raw mut next as u64];
+            bpf(NEXT_KEY, &mut attributes).ok().map(|()| next)
+        };
+        // The key after one that is absent is the first.
+        std::iter::successors(after(&0), after).count()
+    }
+
+    #[track_caller]
+    fn map(&self, name: &str) -> MapInfo {
+        let ids = self.0.iter().filter(|(kind, _)| *kind == "map_id");
+        let mut maps = ids.filter_map(|&(_, id)| MapInfo::from_id(id).ok());
+        let map = maps.find(|map| map.name() == name.as_bytes()).expect(name);
+        assert!(map.key_size() as usize <= size_of::<u64>());
+        map
+    }
 }
 
 /// aya's maps need their types. `attributes` is the start of a little-endian `union bpf_attr`.
 fn bpf(command: i32, attributes: &mut [u64]) -> io::Result<()> {
     let (start, length) = (attributes.as_mut_ptr(), size_of_val(attributes));
-    // SAFETY: the commands used here write only within `attributes`, and check what they read.
+    // SAFETY: the commands used here write only within `attributes` and to a key that it points to,
+    // which has room; and they check what they read.
     Errno::result(unsafe { libc::syscall(libc::SYS_bpf, command, start, length) })?;
     Ok(())
 }

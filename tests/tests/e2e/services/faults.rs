@@ -137,3 +137,25 @@ fn another_service_is_not_parsed_even_if_it_speaks_postgres() {
     scene.agent.connect(other).assert_works();
     assert_eq!(scene.connect().query("select 1"), RESET);
 }
+
+#[test]
+fn probes_in_an_agent_read_its_database_and_not_its_https() {
+    let (scene, provider) = (
+        Scene::around(Postgres::start_with_tls()),
+        Provider::start_with_tls(),
+    );
+    let mut caller = Caller::start(&scene.cgroup);
+    let database = format!("postgres+tls://{}", scene.postgres.address());
+    let mut run = scene.inject(&format!(
+        "reset --when before-statement --skip 1 --probes agent --service llm={} --service database",
+        provider.address()
+    ));
+    assert_eq!(caller.call(&database), "ok");
+    let objects = BpfObjects::held_by(run.pid());
+    let parsed = objects.entries_in("WIRE_SESSIONS");
+    assert_ne!(parsed, 0);
+    assert_eq!([(); 2].map(|()| caller.call(&provider.url())), ["200"; 2]);
+    assert_eq!(objects.entries_in("WIRE_SESSIONS"), parsed);
+    assert_ne!(caller.call(&database), "ok");
+    assert_eq!(run.wait_for("hit")["service"], "database");
+}
