@@ -170,8 +170,7 @@ fn why_silent(story: &Story, fault: &Fault) -> String {
         .agents
         .values()
         .all(|it| it.connections_to(id).next().is_none());
-    let needs_no_connection =
-        fault.kind.is_act() && fault.kind != Kind::Terminate && fault.trigger.when == When::Now;
+    let needs_no_connection = fault.is_timed_act() && fault.kind != Kind::Terminate;
     if needs_no_connection && fault.probability < 1.0 {
         "its `probability` never came up".into()
     } else if let Some(port) = fault.kind.listener() {

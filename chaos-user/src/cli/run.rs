@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::flags::{OutputFlags, RunFlags};
 use super::print;
-use crate::experiment::{Draft, Plan};
+use crate::experiment::{Draft, Fault, Plan};
 use crate::report::{printable, say, summary};
 use crate::run::{Mode, Options, Signals, execute, new_run_id, preview, require_enabled};
-use crate::target::Directory;
+use crate::target::{Directory, listeners_on};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -75,11 +75,15 @@ pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
         .describe()
         .iter()
         .for_each(|line| say(printable(line)));
+    let has_listener = |fault: &Fault| fault.kind.listener().is_some();
+    let only_watches = !plan.faults.is_empty() && plan.faults.iter().all(has_listener);
     if let Some(roster) = roster {
         for agent in roster.present() {
             say(format!(
                 "{} {}",
-                if agent.chosen {
+                if only_watches {
+                    "would watch"
+                } else if agent.chosen {
                     "would hit"
                 } else {
                     "would spare"
@@ -89,9 +93,19 @@ pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
         }
         for cgroup in roster.cgroups() {
             say(format!(
-                "would hit whichever processes connect from {}; it has now: {:?}",
+                "would {} whichever processes connect from {}; it has now: {:?}",
+                if only_watches { "watch" } else { "hit" },
                 printable(&cgroup.to_string()),
                 cgroup.pids()
+            ));
+        }
+    }
+    for port in plan.faults.iter().filter_map(|fault| fault.kind.listener()) {
+        for listener in listeners_on(port)? {
+            let name = printable(&listener.comm);
+            say(format!(
+                "would hit {name}-{}, which listens on port {port}",
+                listener.pid
             ));
         }
     }

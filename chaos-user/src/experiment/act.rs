@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Argv, Kind};
+use super::{Argv, Fault, Kind, When};
 
 /// By its number on Linux.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +48,13 @@ impl Display for MemoryLimit {
             Self::Bytes(bytes) => write!(f, "{}MB", bytes as f64 / 1e6),
             Self::Percent(percent) => write!(f, "{percent}% of its use"),
         }
+    }
+}
+
+impl Fault {
+    /// Whether it is an act that the clock fires, and not a trigger.
+    pub fn is_timed_act(&self) -> bool {
+        self.kind.is_act() && self.trigger.when == When::Now
     }
 }
 

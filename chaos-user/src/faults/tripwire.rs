@@ -1,7 +1,7 @@
 //! `kill` and `freeze` with a trigger: what the kernel does to the connection that trips them, so
 //! that nothing gets through while user space turns to the process.
 
-use super::{Behaviour, blackhole, stall, vanish};
+use super::{Behaviour, blackhole, reset, stall, vanish};
 use crate::experiment::{Direction, Fault, When};
 
 pub fn behaviour(fault: &Fault) -> Behaviour {
@@ -10,7 +10,10 @@ pub fn behaviour(fault: &Fault) -> Behaviour {
             fault.trigger.when,
             When::InFlight | When::AfterStatement | When::AfterCommit
         );
-    if fault.trigger.when == When::Now {
+    if fault.is_timed_act() && fault.kind.kills() {
+        // Only for a connection on which another fault is withholding a message.
+        Behaviour::End(Box::new(reset::Reset))
+    } else if fault.is_timed_act() {
         Behaviour::Act
     } else if fault.kind.kills() {
         // The agent's end is reset only after the signal, or it could act on the error first.

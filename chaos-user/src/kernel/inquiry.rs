@@ -24,6 +24,7 @@ pub struct Glimpse {
     pub was_adopted: bool,
     pub is_at_work: bool,
     pub awaits_reply: bool,
+    has_unsent: bool,
 }
 
 impl Injector {
@@ -49,6 +50,7 @@ impl Injector {
                 server: connection.route.server,
                 was_adopted: !connection.reports_close,
                 is_at_work: was_lately_at_work(socket.since_sent, socket.data_segments_sent),
+                has_unsent: socket.unacknowledged > 0,
                 awaits_reply: socket.since_sent < socket.since_received,
             })
         };
@@ -85,6 +87,17 @@ impl Injector {
             held.find_map(|(pid, socket)| (socket.cookie == cookie).then_some(pid))
         };
         among(&[connection.pid]).or_else(|| among(&others()))
+    }
+
+    /// For the connection of an agent that `fault` has killed: resets it if another fault is
+    /// withholding a message, which would otherwise arrive when that fault lifts.
+    pub fn end_if_withheld(&mut self, fault: usize, connection: &Glimpse) {
+        if connection.has_unsent
+            && self.unreleased.contains_key(&connection.cookie)
+            && let Some(tracked) = self.tracked.get(&connection.cookie)
+        {
+            self.cuts.order(tracked, fault, super::now());
+        }
     }
 
     /// Ends the agent's side of the connections that tripped a `kill`. A dead agent's socket would

@@ -51,6 +51,8 @@ impl Session<'_> {
                     at,
                     what,
                 } => self.note_activity(agent, service, connection, at, what),
+                // A killed agent's connection was tidied away; the hit was on the agent.
+                Notice::Hit(hit) if self.plan.faults[hit.fault].is_timed_act() => {}
                 Notice::Hit(hit) => {
                     let kills = self.plan.faults[hit.fault].kind.kills();
                     killed.extend(kills.then_some((hit.fault, hit.connection)));

@@ -9,8 +9,8 @@ use super::baseline::needs_connections;
 use super::session::Session;
 use super::swarm::Swarm;
 use super::{Mode, gates};
-use crate::experiment::{Fault, When};
-use crate::faults::{Behaviour, Step, behaviour};
+use crate::experiment::Fault;
+use crate::faults::Step;
 use crate::history::Event;
 use crate::kernel::{LEASE, now};
 use crate::observe::Database;
@@ -38,6 +38,7 @@ impl Session<'_> {
         } else if has_armed {
             self.settle(database.as_ref()).await?;
         }
+        self.look_at_victims()?;
         self.count_losses()?;
         if let Some(transcript) = self.injector.transcript() {
             let heard = Box::new(transcript.heard().clone());
@@ -107,7 +108,7 @@ impl Session<'_> {
     fn arms_before_starting(&self) -> bool {
         let faults = &self.plan.faults;
         let needs_processes = |fault: &Fault| {
-            fault.at.is_zero() && fault.kind.acts_on_processes() && fault.trigger.when == When::Now
+            fault.at.is_zero() && fault.kind.acts_on_processes() && fault.is_timed_act()
         };
         if faults.iter().any(needs_processes) {
             return false;
@@ -125,8 +126,7 @@ impl Session<'_> {
 
     fn take_steps(&mut self, began: Duration, now: Duration) -> Result<()> {
         for step in self.schedule.take_due(now - began) {
-            let is_act =
-                |fault: usize| matches!(behaviour(&self.plan.faults[fault]), Behaviour::Act);
+            let is_act = |fault: usize| self.plan.faults[fault].is_timed_act();
             match step {
                 Step::Start(fault) => self.log.record(Event::FaultStarted { fault }),
                 Step::On {

@@ -169,7 +169,6 @@ impl<'run> Session<'run> {
             }
         } else if now() >= self.next_census {
             self.take_census()?;
-            self.spread_acts()?;
         }
         self.attend_to_acts()?;
         self.weigh_abort();

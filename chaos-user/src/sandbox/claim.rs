@@ -4,11 +4,9 @@
 //! the cgroup. So runs that know nothing of each other can end in any order: the strictest value
 //! holds, and the last to leave puts back what the first found.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::fs::{XattrFlags, getxattr, removexattr, setxattr};
@@ -16,11 +14,10 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
+use super::lock::Lock;
 use super::process::Process;
 use super::setting::{RUNNING, Setting};
 
-/// The lock's holder may be the very pgchaos whose standing still the guardian is making up for.
-const LOCK_PATIENCE: Duration = Duration::from_millis(300);
 /// The kernel's `XATTR_SIZE_MAX`.
 const LONGEST_ATTRIBUTE: usize = 1 << 16;
 
@@ -56,8 +53,16 @@ impl Claim {
         })
     }
 
+    /// An enclosure comes and goes under the lock, so its parent bears that.
+    fn lock(&self) -> Option<Lock> {
+        match self.setting {
+            Setting::Enclosure { .. } => Lock::take(self.cgroup.path().parent()?),
+            _ => Lock::take(self.cgroup.path()),
+        }
+    }
+
     pub(super) fn make(&self) -> io::Result<()> {
-        let (cgroup, _lock) = (self.cgroup.path(), Lock::take(&self.cgroup));
+        let (cgroup, _lock) = (self.cgroup.path(), self.lock());
         if matches!(self.setting, Setting::Enclosure { .. }) && !cgroup.exists() {
             fs::create_dir(cgroup)?;
         }
@@ -76,7 +81,7 @@ impl Claim {
     /// Succeeds too if the claim was never made, or its cgroup is gone.
     pub(super) fn withdraw(&self) -> Result<()> {
         let (cgroup, setting) = (self.cgroup.path(), &self.setting);
-        let _lock = Lock::take(&self.cgroup);
+        let _lock = self.lock();
         let withdraw = || match Register::load(cgroup, setting)? {
             Some(mut register) => {
                 // A dead run's stake goes too, in case its journal was lost with it.
@@ -151,34 +156,5 @@ impl Register {
             }
         });
         setting.write(cgroup, strictest)
-    }
-}
-
-/// One for the whole hierarchy, since enclosures come and go under it.
-struct Lock(File);
-
-impl Lock {
-    /// `None` if it could not be had in time. Lifting a fault matters more than a rare race.
-    fn take(cgroup: &Cgroup) -> Option<Self> {
-        /// Once it has been waited for in vain, the claims that follow at once do not wait again.
-        static GAVE_UP: Mutex<Option<Instant>> = Mutex::new(None);
-        let mut gave_up = GAVE_UP.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_hopeless = gave_up.is_some_and(|at| at.elapsed() < LOCK_PATIENCE);
-        let (top, began) = (File::open(cgroup.top().path()).ok()?, Instant::now());
-        while top.try_lock().is_err() {
-            if is_hopeless || began.elapsed() > LOCK_PATIENCE {
-                *gave_up = Some(Instant::now());
-                return None;
-            }
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        Some(Self(top))
-    }
-}
-
-/// Closing would not do: a child that is being forked has a copy of the descriptor.
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _closing_unlocks_too = self.0.unlock();
     }
 }

@@ -37,7 +37,7 @@ impl Holds<'_> {
         let Some(first) = pids.first().filter(|_| !is_frozen_apart(current)) else {
             return Ok(None);
         };
-        let home = Cgroup::at(current).true_home();
+        let home = Cgroup::at(true_home(current));
         let parent = home.path().parent().filter(|_| home != home.top());
         let enclosure = parent
             .unwrap_or(home.path())
@@ -55,8 +55,9 @@ impl Holds<'_> {
     }
 }
 
-pub fn is_enclosure(cgroup: &Path) -> bool {
-    home_of_enclosure(cgroup).is_some()
+/// The cgroup itself, or if it is an enclosure, where its processes belong.
+pub fn true_home(cgroup: &Path) -> PathBuf {
+    home_of_enclosure(cgroup).map_or_else(|| cgroup.to_owned(), |home| true_home(home.path()))
 }
 
 fn is_frozen_apart(cgroup: &Path) -> bool {
@@ -65,11 +66,6 @@ fn is_frozen_apart(cgroup: &Path) -> bool {
 }
 
 impl Cgroup {
-    /// Itself, or if it is an enclosure, where its processes belong.
-    pub(super) fn true_home(self) -> Self {
-        home_of_enclosure(self.path()).map_or(self, Self::true_home)
-    }
-
     /// Moves its processes to `home`, or if that has gone to the nearest cgroup above it that
     /// takes them, and removes it.
     pub(super) fn dissolve_into(&self, home: &Self) -> io::Result<()> {

@@ -16,6 +16,7 @@ use anyhow::{Context, Result};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
 use super::journal::Journal;
+use super::lock::Lock;
 use super::process::Process;
 use super::run_folder::RunFolder;
 use crate::kernel::LEASE;
@@ -58,6 +59,7 @@ fn lifeline() -> Option<UnixStream> {
 fn guard(path: &Path, mut line: UnixStream) -> Result<()> {
     // Started through /proc/self/exe, it would show as "exe".
     let _cosmetic = nix::sys::prctl::set_name(c"pgchaos-guard");
+    Lock::be_brief();
     // The out-of-memory killer is one of the deaths to clear up after.
     let _needs_privilege = fs::write("/proc/self/oom_score_adj", "-1000");
     let folder = RunFolder::join_if_there(path)?;

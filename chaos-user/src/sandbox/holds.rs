@@ -1,6 +1,7 @@
 //! What one firing of a fault has set on cgroups and processes, each part in the journal first.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -8,6 +9,7 @@ use anyhow::{Context, Result};
 use super::Sandbox;
 use super::cgroup::Cgroup;
 use super::claim::{Claim, is_gone};
+use super::enclosure::true_home;
 use super::process::Process;
 use super::promise::Promise;
 use super::setting::Setting;
@@ -42,7 +44,7 @@ impl<'run> Holds<'run> {
     /// Sends a signal that stops the process, until it is released.
     pub fn stop(&mut self, process: &target::Process, home: &Path, signal: Signal) -> Result<()> {
         let setting = Setting::Stopped(Process::of(process)?);
-        self.set(Cgroup::at(home).true_home().path(), setting, signal.0)
+        self.set(&true_home(home), setting, signal.0)
     }
 
     /// Fails with the first that could not be undone. Those stay in the journal.
@@ -59,9 +61,7 @@ impl Sandbox {
         let above = cgroup.ancestors().skip(1);
         let above: Vec<_> = above.filter(|it| it.starts_with(top.path())).collect();
         for ancestor in above.into_iter().rev() {
-            let id = ancestor
-                .metadata()
-                .map_or(0, |found| std::os::unix::fs::MetadataExt::ino(&found));
+            let id = ancestor.metadata().map_or(0, |found| found.ino());
             if self.state().controllers.insert((id, controller.into())) {
                 let setting = Setting::Controller(controller.into());
                 Holds::new(self).set(ancestor, setting, "+").context(

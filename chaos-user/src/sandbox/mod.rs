@@ -13,6 +13,7 @@ mod journal;
 mod launch;
 mod lifecycle;
 mod lifeline;
+mod lock;
 mod nuisance;
 mod output;
 mod owned_files;
@@ -29,7 +30,7 @@ mod undo;
 
 pub use agents::{Launch, Output};
 pub use command::Runner;
-pub use enclosure::is_enclosure;
+pub use enclosure::true_home;
 pub use guardian::guardian_main;
 pub use holds::Holds;
 pub use invoker::Invoker;

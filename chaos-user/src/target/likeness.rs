@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use nix::time::{ClockId, clock_gettime};
 
-use super::{Cgroup, Hierarchy, Process};
+use super::{Hierarchy, Process};
 
 #[derive(Clone, Debug)]
 pub struct Likeness {
@@ -17,12 +17,13 @@ pub struct Likeness {
 }
 
 impl Likeness {
-    pub fn of(process: &Process, home: &Cgroup) -> Self {
+    /// `cgroup` is the folder of the one that it belongs in.
+    pub fn of(process: &Process, cgroup: PathBuf) -> Self {
         let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map(std::time::Duration::from);
         Self {
             command_line: process.command_line(),
             user: user_of(process),
-            cgroup: home.name.clone(),
+            cgroup,
             seen: uptime.unwrap_or_default().as_millis() as u64 * procfs::ticks_per_second() / 1000,
         }
     }
@@ -39,7 +40,7 @@ impl Likeness {
             && user_of(process) == self.user
             && hierarchy
                 .of_process(process.pid)
-                .is_some_and(|home| home.name == self.cgroup)
+                .is_some_and(|home| home.folder == self.cgroup)
     }
 }
 

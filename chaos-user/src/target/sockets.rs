@@ -38,6 +38,8 @@ pub struct OpenSocket {
     pub since_sent: Duration,
     pub since_received: Duration,
     pub data_segments_sent: u32,
+    /// The bytes in its send queue.
+    pub unacknowledged: u32,
 }
 
 impl SocketTable {
@@ -198,6 +200,7 @@ impl From<InetResponse> for OpenSocket {
             since_sent: Duration::MAX,
             since_received: Duration::MAX,
             data_segments_sent: 0,
+            unacknowledged: response.header.send_queue,
         };
         for attribute in response.nlas {
             match attribute {

@@ -115,6 +115,10 @@ fn a_listener_needs_no_target_and_is_judged_by_its_return() {
     let mut supervisor = supervise(&cgroup, &tool_server(port));
     eventually("it listens", listens);
     let first = child_called(&supervisor, "socket");
+    let dry = pgchaos.call(&format!("inject kill --listener {port} --dry-run"));
+    dry.finish()
+        .exits(0)
+        .says(&format!("-{first}, which listens"));
     let mut run = inject(&pgchaos, &format!("kill --listener {port}"));
     assert_eq!(run.wait_for("hit")["pids"], json!([first]));
     assert_ne!(run.wait_for("victim-returned")["pid"], first);
@@ -176,6 +180,21 @@ fn no_pgchaos_is_hit_though_it_descends_from_the_target() {
         said().contains("\"finished\"")
     });
     frozen.assert_runs();
+}
+
+#[test]
+fn a_built_in_agent_is_fair_though_it_is_pgchaos() {
+    let (postgres, pgchaos) = (Postgres::start(), Pgchaos::create());
+    let (dsn, program) = (postgres.dsn(), host::pgchaos_binary());
+    let line = format!(
+        "inject kill --dsn {dsn} -- {} builtin-agent careful",
+        program.display()
+    );
+    pgchaos
+        .call(&line)
+        .finish()
+        .exits(128 + 9)
+        .says("kill hit agent-1");
 }
 
 #[test]

@@ -110,3 +110,17 @@ fn restart_runs_the_users_command_to_its_end_and_leaves_its_server_running() {
         .exits(5)
         .says("may be down");
 }
+
+#[test]
+fn a_server_that_is_down_leaves_nothing_when_pgchaos_is_killed() {
+    let pgchaos = Pgchaos::create();
+    let mut run = pgchaos.run(&format!(
+        "duration = '10m'\ntarget.{}\n[[fault]]\nkind = 'restart'\nhold = '9m'",
+        Worker::as_target("")
+    ));
+    let footprint = Footprint::of(&mut run, &pgchaos);
+    let port = run.wait_for("server-started")["port"].as_u64().unwrap();
+    assert!(std::net::TcpStream::connect(format!("127.0.0.1:{port}")).is_err());
+    run.signal(Signal::SIGKILL);
+    footprint.assert_gone();
+}

@@ -86,3 +86,23 @@ fn a_hold_thaws_the_agent_while_the_fault_goes_on() {
     run.wait_for_with("agent-health", "state", "healthy");
     connection.assert_works();
 }
+
+#[test]
+fn a_commit_that_another_fault_withholds_dies_with_its_agent() {
+    let scene = Scene::create();
+    let connection = scene.connect();
+    connection
+        .query("begin; insert into notes values (1)")
+        .unwrap();
+    let mut run = scene.run(
+        "duration = '10m'
+         [[fault]]\nkind = 'blackhole'\nwhen = 'before-commit'
+         [[fault]]\nkind = 'kill'\nat = '2s'",
+    );
+    connection.send("commit");
+    run.wait_for_with("hit", "kind", "blackhole");
+    run.wait_for("victim-ended");
+    run.interrupt();
+    scene.postgres.wait_for_end_of(&connection);
+    assert_eq!(scene.notes(), 0);
+}

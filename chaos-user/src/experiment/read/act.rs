@@ -4,7 +4,9 @@ use super::Context;
 use super::postgres::{ADD_A_DSN, require_not_ssh};
 use crate::experiment::input::{Node, Problem, Section};
 use crate::experiment::values::{self, argv, integer};
-use crate::experiment::{Amount, Fault, Kind, Selector, Server, Signal, Target, When, database};
+use crate::experiment::{
+    Amount, Connections, Fault, Kind, Selector, Server, Signal, Target, When, database,
+};
 
 pub fn kill(section: &Section) -> Option<Kind> {
     Some(Kind::Kill {
@@ -77,6 +79,13 @@ pub fn check_keys(section: &Section, fault: &Fault) {
     } else if *kind != Kind::Terminate {
         let cause = format!("{name} does not choose among connections");
         refuse("connections", cause, "leave `connections` out");
+    } else if fault.connections == Connections::New && fault.every.is_none() {
+        let cause = "terminate fires once, as it is armed, when no connection is new yet".into();
+        refuse(
+            "connections",
+            cause,
+            "add `every`, or leave `connections` out",
+        );
     }
     if !has_trigger && fault.service != database() {
         let help = "leave `service` out; to kill or freeze whoever serves a port, use `listener`";

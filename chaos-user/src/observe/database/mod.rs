@@ -60,6 +60,13 @@ impl Database {
         text.contains("(42P01)") || text.contains("(3F000)")
     }
 
+    /// Whether the server is up, though it would not let pgchaos in.
+    pub fn was_refused_by_a_running_server(error: &anyhow::Error) -> bool {
+        let text = format!("{error:#}");
+        text.contains("password missing")
+            || text.contains("Postgres said") && !text.contains("(57P0")
+    }
+
     /// Runs statements that may write. They are never sent twice: a lost reply may hide a commit.
     pub async fn execute_script(&self, sql: &str) -> Result<()> {
         // A connection of its own, because a script may change settings, as pg_dump's output does.

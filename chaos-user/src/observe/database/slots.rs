@@ -23,6 +23,11 @@ pub async fn hold_slots_main() -> Result<u8> {
     let mut url = String::new();
     std::io::stdin().read_line(&mut url)?;
     let dsn = Dsn::parse(url.trim_end())?;
+    // Should the guardian have died too, the end of the input tells that pgchaos has.
+    std::thread::spawn(|| {
+        let _either_way = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        std::process::exit(0)
+    });
     let mut held = Vec::new();
     // Of several that come at once, more are turned away than need be.
     let filled = match fill(&dsn, &mut held, AT_ONCE).await {

@@ -1,16 +1,18 @@
 //! Firings that take time. They run beside the run's loop, and hand it steps to take.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
+use chaos_ebpf::{Chance, DATABASE, mix};
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{mpsc, watch};
 
-use super::{Blow, errand};
-use crate::experiment::{Dsn, Fault};
+use super::{Blow, perform};
+use crate::experiment::{Dsn, Fault, Kind};
+use crate::history::Event;
 use crate::kernel::Glimpse;
 use crate::run::session::Session;
 use crate::sandbox::Sandbox;
@@ -51,7 +53,7 @@ impl Chore<'_> {
         let _the_run_is_over = self.steps.send(Box::new(step));
     }
 
-    pub fn record(&self, event: crate::history::Event) {
+    pub fn record(&self, event: Event) {
         self.tell(move |session| {
             session.log.record(event);
             Ok(())
@@ -151,17 +153,16 @@ impl Session<'_> {
     /// A round is left out while the firing before it is not over.
     pub(super) fn begin_chore(&mut self, index: usize, round: u32) {
         let fault = &self.plan.faults[index];
-        let takes_connections = fault.kind == crate::experiment::Kind::Terminate;
-        let seed = chaos_ebpf::mix(self.plan.seed, index as u64);
-        let comes_up = chaos_ebpf::Chance::of(fault.probability).comes_up(seed, round.into());
+        let takes_connections = fault.kind == Kind::Terminate;
+        let seed = mix(self.plan.seed, index as u64);
+        let comes_up = Chance::of(fault.probability).comes_up(seed, round.into());
         if self.acts.chores.underway.contains_key(&index) || !takes_connections && !comes_up {
             return;
         }
         let mut connections = self.injector.glimpse();
-        connections.retain(|connection| connection.service == chaos_ebpf::DATABASE);
+        connections.retain(|connection| connection.service == DATABASE);
         if takes_connections {
-            let picked: std::collections::HashSet<u64> =
-                self.injector.pick(index, round).into_iter().collect();
+            let picked: HashSet<u64> = self.injector.pick(index, round).into_iter().collect();
             connections.retain(|connection| picked.contains(&connection.cookie));
         }
         let (chores, (lift, lifted)) = (&mut self.acts.chores, watch::channel(()));
@@ -193,6 +194,6 @@ impl Session<'_> {
         };
         chores
             .running
-            .push(errand(&fault.kind, chore).map(end).boxed_local());
+            .push(perform(&fault.kind, chore).map(end).boxed_local());
     }
 }

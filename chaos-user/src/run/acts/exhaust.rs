@@ -28,13 +28,13 @@ async fn keep_full(chore: &Chore<'_>, helper: &mut Child) -> Result<()> {
         .as_ref()
         .context("there is no dsn")?
         .url_with_password();
-    let (input, output) = helper
+    let (mut input, output) = helper
         .stdin
         .take()
         .zip(helper.stdout.take())
         .context("no pipes")?;
     // On a pipe, since anyone can read a command line.
-    { input }.write_all(url.as_bytes()).await?;
+    input.write_all(format!("{url}\n").as_bytes()).await?;
     let said = BufReader::new(output)
         .lines()
         .next_line()

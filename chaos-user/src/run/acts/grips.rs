@@ -7,8 +7,9 @@ use anyhow::Result;
 use chaos_ebpf::{Chance, mix};
 
 use super::victims::Victim;
-use super::{Blow, afflict};
-use crate::kernel::{Hit, now};
+use super::{Blow, afflict, controller_for};
+use crate::experiment::Kind;
+use crate::kernel::Hit;
 use crate::run::session::Session;
 use crate::sandbox::Holds;
 use crate::target::AgentId;
@@ -69,15 +70,22 @@ impl<'run> Session<'run> {
         if victims.is_empty() {
             return Ok(());
         }
-        let at_work = self
-            .injector
-            .glimpse()
-            .into_iter()
-            .filter(|it| it.is_at_work);
+        let connections = self.injector.glimpse();
+        let at_work = connections.iter().filter(|it| it.is_at_work);
         let at_work: HashSet<AgentId> = at_work.map(|it| it.agent).collect();
         for victim in victims {
             // A great many take longer than the lease.
             self.stay_alive()?;
+            if self.must_stop {
+                break;
+            }
+            // Before the signal, since the kernel cuts only a connection that is open.
+            if matches!(fault.kind, Kind::Kill { signal, .. } if signal.asks_to_exit()) {
+                let own = connections
+                    .iter()
+                    .filter(|it| Some(it.agent) == victim.agent);
+                own.for_each(|it| self.injector.end_if_withheld(pulse.fault, it));
+            }
             let mut holds = Holds::new(self.sandbox);
             let whole = victim
                 .cgroup
@@ -94,7 +102,10 @@ impl<'run> Session<'run> {
             self.record_blow(pulse.fault, firing, Blow::on(&victim));
         }
         // A victim may have been moved to a cgroup where its new sockets would go unseen.
-        self.next_census = now();
+        if controller_for(&fault.kind).is_some() {
+            self.injector
+                .follow(&mut self.roster, self.own_cgroup.as_ref())?;
+        }
         Ok(())
     }
 

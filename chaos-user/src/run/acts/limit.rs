@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::victims::Victim;
 use crate::experiment::{Kind, Refusal};
-use crate::sandbox::{Holds, Setting, is_enclosure};
+use crate::sandbox::{Holds, Setting, true_home};
 use crate::target::Hierarchy;
 
 pub const CPU: &str = "cpu";
@@ -41,6 +41,11 @@ pub fn limit(
     holds: &mut Holds,
     value: impl Fn(&Path) -> String,
 ) -> Result<bool> {
+    ensure!(
+        victim.cgroup.is_some() || !victim.is_confined,
+        "{} cannot be limited, since pgchaos or PID 1 is in its cgroup; aim at its processes",
+        victim.name
+    );
     let mut cgroups = Vec::from_iter(victim.cgroup.iter().map(|it| it.folder.clone()));
     for (folder, (home, pids)) in victim
         .by_home()
@@ -50,7 +55,7 @@ pub fn limit(
         // Their own is better if they have it to themselves: it has counted their memory, and a
         // manager may remove a cgroup that is left empty.
         let is_theirs = !home.is_root()
-            && !is_enclosure(&folder)
+            && true_home(&folder) == folder
             && home.pids().iter().all(|pid| pids.contains(pid));
         match is_theirs {
             true => cgroups.push(folder),

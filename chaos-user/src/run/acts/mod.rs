@@ -1,6 +1,6 @@
 //! The faults that pgchaos does itself, to processes and to the server.
 //!
-//! A kind is one file, and one line in [`afflict`] or in [`errand`].
+//! A kind is one file, and one line in [`afflict`] or in [`perform`].
 
 mod chore;
 mod command;
@@ -34,6 +34,9 @@ use crate::experiment::{Dsn, Kind};
 use crate::kernel::now;
 use crate::sandbox::Holds;
 
+/// A started agent is met as it starts; other newcomers, within about this.
+const BETWEEN_SPREADS: Duration = Duration::from_millis(100);
+
 /// Does a fault to one victim's processes. False if that has to wait.
 fn afflict(kind: &Kind, victim: &Victim, holds: &mut Holds) -> Result<bool> {
     match *kind {
@@ -46,7 +49,7 @@ fn afflict(kind: &Kind, victim: &Victim, holds: &mut Holds) -> Result<bool> {
 }
 
 /// One firing of a fault that takes time, from its start until all of it is undone.
-fn errand<'run>(kind: &'run Kind, chore: Chore<'run>) -> LocalBoxFuture<'run, Result<()>> {
+fn perform<'run>(kind: &'run Kind, chore: Chore<'run>) -> LocalBoxFuture<'run, Result<()>> {
     match kind {
         Kind::Terminate => terminate::terminate(chore).boxed_local(),
         Kind::Restart { run } => restart::restart(chore, run.as_deref()).boxed_local(),
@@ -63,6 +66,7 @@ pub struct Acts<'run> {
     grips: Vec<Grip<'run>>,
     vigils: Vec<Vigil>,
     next_look: Duration,
+    next_spread: Duration,
     pub chores: Chores<'run>,
 }
 
@@ -101,6 +105,10 @@ impl Session<'_> {
     pub fn attend_to_acts(&mut self) -> Result<()> {
         let now = now();
         self.let_go(|grip| grip.until.is_some_and(|until| until <= now))?;
+        if now >= self.acts.next_spread {
+            self.acts.next_spread = now + BETWEEN_SPREADS;
+            self.spread_acts()?;
+        }
         self.keep_vigils()
     }
 }

@@ -58,6 +58,7 @@ async fn users_server(chore: &Chore<'_>, argv: &[String]) -> Result<()> {
     let patience = Instant::now() + TIME_TO_START;
     loop {
         match database.rows("select 1", 0).await {
+            Err(error) if Database::was_refused_by_a_running_server(&error) => return Ok(()),
             Err(_) if Instant::now() < patience => tokio::time::sleep(BETWEEN_TRIES).await,
             outcome => return outcome.map(drop),
         }

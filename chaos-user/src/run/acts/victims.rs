@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use crate::experiment::Fault;
 use crate::run::session::Session;
+use crate::sandbox::true_home;
 use crate::target::{AgentId, Cgroup, Likeness, Process, listeners_on, share};
 
 #[derive(Clone)]
@@ -17,6 +19,8 @@ pub struct Victim {
     pub processes: Vec<(Process, Cgroup)>,
     /// A cgroup that holds them, and nothing that must be spared.
     pub cgroup: Option<Cgroup>,
+    /// The target is a cgroup, a unit or a container, which a process leaves if it is moved.
+    pub is_confined: bool,
     /// Of the oldest, from before the fault.
     pub likeness: Likeness,
 }
@@ -52,12 +56,6 @@ impl Session<'_> {
             let victim = self.victim(name, None, found.iter().map(|it| it.pid), None);
             return Ok(Vec::from_iter(victim));
         }
-        let takes_all = self.roster.chooses_all() && fault.probability == 1.0;
-        let mut outermost = self.roster.cgroups().to_vec();
-        outermost.sort();
-        outermost.dedup_by(|inner, outer| outer.contains(inner));
-        // A cgroup that is frozen or limited is so as a whole.
-        let is_whole = takes_all && fault.kind.holds_cgroups();
         let mut victims = Vec::new();
         for id in self.roster.present_ids() {
             let agent = self.roster.agent(id);
@@ -66,30 +64,39 @@ impl Session<'_> {
                 victims.extend(self.victim(name, Some(id), pids, agent.cgroup.as_ref()));
             }
         }
+        if met.is_empty() || !victims.is_empty() || !self.roster.has_had_agents() {
+            self.add_target_cgroups(fault, met, &mut victims);
+        }
+        Ok(victims)
+    }
+
+    /// A target cgroup is frozen or limited as a whole. Otherwise its processes that have no
+    /// connection are hit only if none has ever had one, or a supervisor would die with its workers.
+    fn add_target_cgroups(&self, fault: &Fault, met: &HashSet<String>, victims: &mut Vec<Victim>) {
+        let takes_all = self.roster.chooses_all() && fault.probability == 1.0;
+        let is_whole = takes_all && fault.kind.holds_cgroups();
+        let mut outermost = self.roster.cgroups().to_vec();
+        outermost.sort();
+        outermost.dedup_by(|inner, outer| outer.contains(inner));
         for cgroup in outermost.iter().filter(|cgroup| !cgroup.is_root()) {
             let name = format!("the cgroup {cgroup}");
-            let is_news = met.is_empty()
-                || !victims.is_empty()
-                || !self.roster.has_had_agents() && !met.contains(&name);
-            if !is_news {
-                continue;
-            }
-            let Some(all) = self.victim(name, None, cgroup.pids(), Some(cgroup)) else {
+            let has_news = victims.iter().any(|it| cgroup.contains(&it.processes[0].1));
+            let pids = (has_news || !met.contains(&name)).then(|| cgroup.pids());
+            let Some(all) = self.victim(name, None, pids.unwrap_or_default(), Some(cgroup)) else {
                 continue;
             };
-            let inside = victims
-                .iter_mut()
-                .filter(|it| cgroup.contains(&it.processes[0].1));
-            let mut inside = inside.peekable();
-            if is_whole && inside.peek().is_some() {
+            let is_agentless = !self.roster.has_had_agents();
+            if is_whole && has_news {
+                let inside = victims
+                    .iter_mut()
+                    .filter(|it| cgroup.contains(&it.processes[0].1));
                 inside.for_each(|victim| victim.cgroup.clone_from(&all.cgroup));
-            } else if is_whole && met.is_empty() || takes_all && !self.roster.has_had_agents() {
+            } else if is_whole && met.is_empty() || takes_all && is_agentless {
                 victims.push(all);
-            } else if !self.roster.has_had_agents() {
+            } else if is_agentless {
                 victims.extend(self.share_of(&all));
             }
         }
-        Ok(victims)
     }
 
     /// With no agent to go by, each process counts as one.
@@ -108,7 +115,8 @@ impl Session<'_> {
             agent: None,
             processes: vec![(process.clone(), home.clone())],
             cgroup: None,
-            likeness: Likeness::of(process, home),
+            is_confined: true,
+            likeness: Likeness::of(process, true_home(&home.folder)),
         };
         picked.map(alone).collect()
     }
@@ -143,10 +151,11 @@ impl Session<'_> {
         processes.sort_by_key(|(process, _)| process.seniority());
         let (head, home) = processes.first()?;
         Some(Victim {
-            likeness: Likeness::of(head, home),
+            likeness: Likeness::of(head, true_home(&home.folder)),
             name,
             agent,
             processes,
+            is_confined: cgroup.is_some() || !self.roster.cgroups().is_empty(),
             cgroup: cgroup.filter(|_| spared.is_empty()).cloned(),
         })
     }

@@ -97,19 +97,24 @@ impl Session<'_> {
             return Ok(());
         }
         let began = now();
-        self.note_ends();
-        if self.acts.vigils.iter().any(|vigil| vigil.has_ended) {
-            self.look_for_returns()?;
-        }
+        self.look_at_victims()?;
         let latest = self.acts.vigils.last().map_or(began, |vigil| vigil.since);
         let pause = ((now() - latest) / PRECISION).clamp(PAUSE.0, PAUSE.1);
         self.acts.next_look = now() + pause.max((now() - began) * 4);
         Ok(())
     }
 
+    pub fn look_at_victims(&mut self) -> Result<()> {
+        self.note_ends();
+        match self.acts.vigils.iter().any(|vigil| vigil.has_ended) {
+            true => self.look_for_returns(),
+            false => Ok(()),
+        }
+    }
+
     fn note_ends(&mut self) {
         for vigil in &mut self.acts.vigils {
-            if !vigil.has_ended && !self.must_leave && !vigil.head.is_running() {
+            if !vigil.has_ended && !vigil.head.is_running() {
                 vigil.has_ended = true;
                 let (fault, victim) = (vigil.fault, vigil.name.clone());
                 self.log.record(Event::VictimEnded { fault, victim });
