@@ -108,6 +108,9 @@ fn weigh_blindness(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<Stri
                 && hides_the_end(story.kind_of(hit))
                 && (blind.from..until).contains(&story.lifted(hit))
         });
+        if !hid_an_orphan && story.was_restarting(blind.from, until) {
+            continue;
+        }
         let list = if hid_an_orphan {
             &mut *doubts
         } else {
@@ -130,7 +133,7 @@ fn weigh_restarts(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<Strin
             doubts.push(format!(
                 "{restarted}, which ended the backends that a fault had left behind"
             ));
-        } else {
+        } else if !story.was_restarting(after, by) {
             notes.push(restarted);
         }
     }

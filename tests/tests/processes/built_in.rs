@@ -56,6 +56,7 @@ fn database_restart_tells_a_patient_worker_from_a_storm() {
         ended.first("victim-returned")["pid"],
         ended.first("server-started")["pid"]
     );
+    assert!(!ended.stderr().contains("the observer lost"));
     let output = pgchaos.read("out/agent-1.log");
     assert!(output.contains("Errno(111)"), "{output}");
     assert_eq!(

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{FaultStory, Strike};
+use super::{FaultStory, Story, Strike};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Victim {
@@ -15,6 +15,16 @@ pub struct Victim {
     pub strike: Strike,
     #[serde(skip)]
     pub is_agent: bool,
+}
+
+impl Story {
+    /// Whether a `restart` had the server down at some time between these.
+    pub fn was_restarting(&self, from: f64, until: f64) -> bool {
+        let mut victims = self.faults.iter().flat_map(|fault| &fault.victims);
+        victims.any(|it| {
+            !self.kind_of(it.strike).kills() && it.at <= until && self.way_clear(it.strike) >= from
+        })
+    }
 }
 
 impl FaultStory {

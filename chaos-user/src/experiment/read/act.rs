@@ -1,7 +1,7 @@
 //! The keys of the kinds that act on processes and servers, and what they need of the rest.
 
 use super::Context;
-use super::postgres::{ADD_A_DSN, require_not_ssh};
+use super::postgres::require_not_ssh;
 use crate::experiment::input::{Node, Problem, Section};
 use crate::experiment::values::{self, argv, integer};
 use crate::experiment::{
@@ -137,9 +137,10 @@ pub fn check_setting(
             && (target.share != Amount::Percent(100.0) || fault.probability < 1.0)
     });
     let (cause, help) = match (&fault.kind, server) {
-        (Kind::Terminate | Kind::Exhaust, Server::Existing { dsn: None, .. }) => {
-            (format!("{name} has to log in to the database"), ADD_A_DSN)
-        }
+        (Kind::Terminate | Kind::Exhaust, Server::Existing { dsn: None, .. }) => (
+            format!("{name} has to log in to the database"),
+            "give it a `dsn`",
+        ),
         (Kind::Restart { run: None }, Server::Existing { .. }) => (
             "pgchaos did not start this server, so it does not know how to restart it".into(),
             "give the fault a `run`, such as \"systemctl restart postgresql\"; or, with `pgchaos run` and a command as the target, leave out the dsn and the port for a disposable server",
