@@ -51,7 +51,11 @@ pub struct Connection {
     pub exchange: Exchange,
     /// It is cut and the server's end is gone, so what the agent still sends may leave.
     pub drains: u8,
-    pub padding: [u8; 7],
+    /// The requests that did not start as TLS does, up to 255.
+    pub plain_requests: u8,
+    /// The framing has seen for itself that the packets are TLS, and needs no more of them.
+    pub is_opaque: u8,
+    pub padding: [u8; 5],
     /// For each rule with a lasting effect, when its hold on this connection ends.
     pub held_until: [u64; MAX_RULES],
 }

@@ -43,6 +43,15 @@ pub struct Rule {
     pub padding: [u8; 2],
 }
 
+impl Rule {
+    /// Whether it passes every packet of a connection that was never hit, unless the framing
+    /// names it.
+    pub fn is_dormant(&self) -> bool {
+        let is_swept = self.moment == Moment::NOW && self.effect == Effect::CUT;
+        self.countdown == 0 && (self.moment == Moment::FRAMED || is_swept)
+    }
+}
+
 codes! {
     Effect {
         /// Hold the connection both ways, for user space to end it.
@@ -103,4 +112,7 @@ pub struct Switch {
     pub active: u32,
     /// Counts the hits that user space makes by itself, which also ask for fresh answers.
     pub acts: u32,
+    /// The rules for which [`Rule::is_dormant`] holds.
+    pub dormant: u32,
+    pub padding: u32,
 }

@@ -233,3 +233,40 @@ fn a_framed_rule_trips_only_when_it_is_named() {
     assert_eq!(step(!(1 << 4)), PASS);
     assert_eq!(step(1 << 4), Decision { firing: 1, ..PASS });
 }
+
+#[test]
+fn a_dormant_rule_may_be_skipped() {
+    let moments = [
+        Moment::NOW,
+        Moment::ATTEMPT,
+        Moment::CONNECT,
+        Moment::REQUEST,
+        Moment::FRAMED,
+    ];
+    let mut dormant = 0;
+    for effect in [Effect::CUT, Effect::DROP, Effect::DIVERT] {
+        for rule in moments
+            .map(|moment| rule(effect, moment))
+            .iter()
+            .filter(|rule| rule.is_dormant())
+        {
+            dormant += 1;
+            for occasion in [request(), reply(0, 10)] {
+                let (mut tally, mut connection) = (Tally::zeroed(), connection(0));
+                assert_eq!(
+                    decide(0, rule, &mut tally, &mut connection, &occasion),
+                    PASS
+                );
+                assert_eq!(tally.matches, 0);
+            }
+            assert!(
+                !Rule {
+                    countdown: 1,
+                    ..*rule
+                }
+                .is_dormant()
+            );
+        }
+    }
+    assert_eq!(dormant, 4);
+}

@@ -7,7 +7,6 @@
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use bytemuck::Zeroable;
 use chaos_ebpf::wire::{self, Flags};
 use chaos_ebpf::{
     AGENT_SESSION, Directions, RECORD_PLAINTEXT, Record, RecordStart, encrypts, mix, record_length,
@@ -114,9 +113,9 @@ pub fn before_record(registers: Registers) -> Option<()> {
     // of a message, and the channel is read from then on.
     let outcome = if channel.is_foreign == 0 {
         transcript::plaintext(plaintext, Directions::REQUEST.0.into());
-        framing::request_plaintext(plaintext)
+        framing::read_plaintext(Directions::REQUEST, plaintext)
     } else {
-        wire::Outcome::zeroed()
+        wire::Outcome::NOTHING
     };
     if outcome.tripped != 0 || channel.cookie == 0 || outcome.flags.has(Flags::BLIND | Flags::LOST)
     {
@@ -183,7 +182,7 @@ pub fn after_read(registers: Registers) -> Option<()> {
         tap: wire::Tap::Agent,
     };
     transcript::plaintext(plaintext, Directions::REPLY.0.into());
-    let outcome = framing::reply_plaintext(plaintext);
+    let outcome = framing::read_plaintext(Directions::REPLY, plaintext);
     let tripped = outcome.tripped & setting!(sparing_rules);
     rules::apply_in_probe(
         connection,

@@ -1,5 +1,7 @@
 //! Finds the TCP header and the payload of a packet, which starts at its IP header.
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::bpf_skb_load_bytes;
 use chaos_ebpf::{Directions, Ends, Packet};
@@ -10,17 +12,27 @@ const TCP: u8 = 6;
 
 #[inline(always)]
 pub fn load<const N: usize>(skb: *mut __sk_buff, offset: u32) -> Option<[u8; N]> {
-    let mut bytes = [0; N];
-    // SAFETY: the helper writes at most `N` bytes, and checks the packet's bounds.
-    let failed =
-        unsafe { bpf_skb_load_bytes(skb.cast(), offset, bytes.as_mut_ptr().cast(), N as u32) };
-    (failed == 0).then_some(bytes)
+    // To zero it first would be a call of `memset`.
+    let mut bytes = MaybeUninit::<[u8; N]>::uninit();
+    // SAFETY: the helper checks the packet's bounds, and writes exactly `N` bytes if it succeeds.
+    unsafe {
+        let failed = bpf_skb_load_bytes(skb.cast(), offset, bytes.as_mut_ptr().cast(), N as u32);
+        (failed == 0).then(|| bytes.assume_init())
+    }
+}
+
+/// Unlike the payload, the IP and TCP headers are always where a program can read them in place.
+#[inline(always)]
+fn header<const N: usize>(skb: *mut __sk_buff, offset: u32) -> Option<&'static [u8; N]> {
+    let start = field!(skb, data) as usize + offset as usize;
+    // SAFETY: the bytes are within the packet's first part, which stays while the program runs.
+    (start + N <= field!(skb, data_end) as usize).then(|| unsafe { &*(start as *const [u8; N]) })
 }
 
 #[inline(always)]
 pub fn parse(skb: *mut __sk_buff, direction: Directions) -> Option<Packet> {
     let start = tcp_offset(skb)?;
-    let tcp: [u8; 16] = load(skb, start)?;
+    let tcp: &[u8; 16] = header(skb, start)?;
     let offset = start + u32::from(tcp[12] >> 4) * 4;
     Some(Packet {
         seq: u32::from_be_bytes([tcp[4], tcp[5], tcp[6], tcp[7]]),
@@ -54,7 +66,7 @@ pub fn is_translated(skb: *mut __sk_buff, ends: &Ends) -> Option<bool> {
 
 #[inline(always)]
 fn tcp_offset(skb: *mut __sk_buff) -> Option<u32> {
-    let ip: [u8; 8] = load(skb, 0)?;
+    let ip: &[u8; 8] = header(skb, 0)?;
     if ip[0] >> 4 == 4 {
         return Some(u32::from(ip[0] & 0x0f) * 4);
     }
@@ -64,7 +76,7 @@ fn tcp_offset(skb: *mut __sk_buff) -> Option<u32> {
         if next == TCP {
             break;
         }
-        let [following, length] = load(skb, offset)?;
+        let &[following, length] = header(skb, offset)?;
         (next, offset) = (following, offset + (u32::from(length) + 1) * 8);
     }
     (next == TCP).then_some(offset)

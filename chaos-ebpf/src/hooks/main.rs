@@ -2,6 +2,7 @@
 #![no_std]
 #![no_main]
 
+mod activity;
 mod agent_probes;
 mod framing;
 mod global;

@@ -1,7 +1,7 @@
 //! Finds the rules that a packet trips: by reading it, or under TLS from what the probes read.
 
 use aya_ebpf::bindings::__sk_buff;
-use chaos_ebpf::wire::{Flags, repeat};
+use chaos_ebpf::wire::{Flags, Outcome, repeat};
 use chaos_ebpf::{
     Blindness, Connection, Directions, Moment, Occasion, RecordStart, Tap, ahead, record_length,
     starts_record, token,
@@ -18,6 +18,9 @@ use crate::{headers, report, transcript};
 const UNFED_TURNS: u8 = 5;
 const MOST_RECORDS_A_SEGMENT: u32 = 4096;
 
+/// What user space is told of.
+pub const BLINDING: Flags = Flags(Flags::GSS.0 | Flags::FOREIGN.0 | Flags::BLIND.0 | Flags::LOST.0);
+
 /// Sets `occasion.framed`. False if the segment lies beyond a gap, and so was not read.
 #[inline(always)]
 pub fn read(
@@ -27,25 +30,26 @@ pub fn read(
     occasion: &mut Occasion,
 ) -> bool {
     let packet = &occasion.packet;
-
-    let payload = Payload {
+    let payload = &mut Payload {
         cookie: occasion.cookie,
         seq: packet.seq,
         offset: packet.offset,
         len: packet.payload,
         joined: connection.joined,
     };
-    let outcome = if direction == Directions::REQUEST {
-        framing::request(skb, &payload)
-    } else {
-        framing::reply(skb, &payload)
-    };
+    let mut outcome = Outcome::NOTHING;
+    if connection.is_opaque == 0 {
+        outcome = framing::read_packet(skb, direction, payload);
+    }
     occasion.framed = outcome.tripped;
     if connection.is_encrypted() {
-        if direction == Directions::REQUEST {
-            follow_encrypted_request(skb, connection, occasion);
-        } else {
+        if outcome.flags.has(Flags::TLS) {
+            connection.is_opaque = 1;
+        }
+        if direction == Directions::REPLY {
             occasion.framed |= connection.tls.due_on_reply(&occasion.packet);
+        } else if connection.tls.tap != Tap::SERVER || connection.tls.is_fed == 0 {
+            follow_encrypted_request(skb, connection, occasion);
         }
         return true;
     }
@@ -58,7 +62,7 @@ pub fn read(
 
 #[inline(always)]
 pub fn report_blindness(flags: Flags, connection: &mut Connection, occasion: &mut Occasion) {
-    if flags.has(Flags::GSS | Flags::FOREIGN | Flags::BLIND | Flags::LOST) {
+    if flags.has(BLINDING) {
         let blindness = match () {
             () if flags.has(Flags::GSS) => Blindness::GSSAPI,
             () if flags.has(Flags::FOREIGN) => Blindness::NOT_POSTGRES,

@@ -1,7 +1,7 @@
 //! Puts a packet, or a moment that a probe saw, to each rule that is switched on.
 
 use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_send_signal};
-use bytemuck::Zeroable;
+use bytemuck::{Pod, Zeroable};
 use chaos_ebpf::atomic::take_number;
 use chaos_ebpf::wire::Text;
 use chaos_ebpf::{
@@ -15,7 +15,7 @@ use crate::{framing, report};
 
 /// What the rules make of an occasion, all together.
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 pub struct Ruling {
     pub dropped: u32,
     /// The rules that divert the packet.

@@ -1,8 +1,8 @@
 //! Probes in a Postgres backend, which read a TLS connection whatever its driver.
 //!
-//! Reads are taken from `be_tls_read`, which never blocks: a backend that was waiting in
-//! `secure_read` when the probes were attached would return from it unseen. Writes are taken
-//! from `secure_write`, since `be_tls_write` is given the same bytes again after a full socket.
+//! Reads are taken from `secure_read`, or from `be_tls_read` within it, or from both: the first to
+//! return with bytes takes them. Writes are taken from `secure_write`, since `be_tls_write` is
+//! given the same bytes again after a full socket.
 
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::helpers::generated::bpf_get_current_task;
@@ -18,21 +18,18 @@ use crate::{reading, rules, transcript};
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Backend {
-    /// The arguments of the read under way.
+    /// The arguments of the read under way; no buffer once its bytes are taken.
     port: u64,
     buffer: u64,
-    tie: u64,
+    /// Its socket, and the cookie of the agent's end.
+    tcp: u64,
+    cookie: u64,
+    /// When the process that these two belong to started, since a later one may have its PID.
+    started: u64,
 }
 
 #[map]
 static BACKENDS: LruHashMap<u64, Backend> = LruHashMap::with_max_entries(1 << 14, 0);
-
-struct Tied {
-    cookie: u64,
-    connection: &'static mut Connection,
-    /// The sequence number of the next byte that the backend writes.
-    write_seq: u32,
-}
 
 /// Claims the connection before its handshake could be held for user space to look.
 #[inline(always)]
@@ -59,7 +56,9 @@ pub fn before_read(registers: Registers) {
             Backend {
                 port,
                 buffer,
-                tie: 0,
+                tcp: 0,
+                cookie: 0,
+                started: 0,
             },
             0,
         )),
@@ -73,21 +72,28 @@ pub fn after_read(registers: Registers) -> Option<()> {
         .filter(|&len| len != 0)?;
     let thread = bpf_get_current_pid_tgid();
     let backend = recent(&BACKENDS, &thread)?;
-    let Tied {
-        cookie,
-        connection,
-        write_seq,
-    } = tied(backend.port, backend)?;
+    let address = Some(core::mem::take(&mut backend.buffer)).filter(|&address| address != 0)?;
+    let connection = served_by(backend, backend.port)?;
+    let cookie = backend.cookie;
     let plaintext = &mut Plaintext {
         cookie,
-        address: backend.buffer,
+        address,
         len,
         tap: wire::Tap::Server,
     };
-    transcript::plaintext(plaintext, Directions::REQUEST.0.into());
-    let outcome = framing::request_plaintext(plaintext);
-    let occasion =
-        &mut rules::occasion_in_probe(cookie, Directions::REQUEST, outcome.tripped, write_seq);
+    if connection.is_encrypted() {
+        transcript::plaintext(plaintext, Directions::REQUEST.0.into());
+    }
+    let outcome = framing::read_plaintext(Directions::REQUEST, plaintext);
+    if outcome.tripped == 0 && !outcome.flags.has(reading::BLINDING) {
+        return Some(());
+    }
+    let occasion = &mut rules::occasion_in_probe(
+        cookie,
+        Directions::REQUEST,
+        outcome.tripped,
+        backend.write_seq(),
+    );
     reading::report_blindness(outcome.flags, connection, occasion);
     rules::apply_in_probe(connection, occasion, (thread >> 32) as u32);
     Some(())
@@ -97,11 +103,8 @@ pub fn after_read(registers: Registers) -> Option<()> {
 #[inline(always)]
 pub fn before_write(registers: Registers) -> Option<()> {
     let backend = recent(&BACKENDS, &bpf_get_current_pid_tgid())?;
-    let Tied {
-        cookie,
-        connection,
-        write_seq,
-    } = tied(registers.argument::<0>(), backend)?;
+    let connection = served_by(backend, registers.argument::<0>())?;
+    let cookie = backend.cookie;
     let (address, len) = (registers.argument::<1>(), registers.argument::<2>() as u32);
     let plaintext = &mut Plaintext {
         cookie,
@@ -110,40 +113,44 @@ pub fn before_write(registers: Registers) -> Option<()> {
         tap: wire::Tap::Server,
     };
     transcript::plaintext(plaintext, Directions::REPLY.0.into());
-    let tripped = framing::reply_plaintext(plaintext).tripped;
+    let tripped = framing::read_plaintext(Directions::REPLY, plaintext).tripped;
     if tripped != 0 {
         // A record has at least this much more than its plaintext, and is of no use until whole.
         const OVERHEAD: u32 = 21;
         connection
             .tls
             .reply
-            .add(tripped, write_seq.wrapping_add(len + OVERHEAD));
+            .add(tripped, backend.write_seq().wrapping_add(len + OVERHEAD));
     }
     Some(())
 }
 
 /// The target's connection that this backend serves.
 #[inline(always)]
-fn tied(port: u64, backend: &mut Backend) -> Option<Tied> {
-    let tcp = socket_of(port)?;
-    let read = tie_of(tcp);
-    // Another CPU may be halfway through one half, but not through both.
-    let differs = read ^ backend.tie;
-    let tie = if differs as u32 == 0 || differs >> 32 == 0 {
-        backend.tie
-    } else {
-        read
-    };
-    let cookie = *entry(&TIES, &tie)?;
-    backend.tie = tie;
-    let connection =
-        entry(&CONNECTIONS, &cookie).filter(|connection| connection.tls.tap == Tap::SERVER)?;
-    connection.tls.is_fed = 1;
-    Some(Tied {
-        cookie,
-        connection,
-        write_seq: kernel(tcp, setting!(probes.write_seq)),
+fn served_by(backend: &mut Backend, port: u64) -> Option<&'static mut Connection> {
+    // SAFETY: the helper takes no arguments.
+    let started = kernel(
+        unsafe { bpf_get_current_task() },
+        setting!(task.start_boottime),
+    );
+    if backend.started != started {
+        backend.tcp = socket_of(port)?;
+        backend.cookie = *entry(&TIES, &tie_of(backend.tcp))?;
+        backend.started = started;
+    }
+    let connection = entry(&CONNECTIONS, &backend.cookie)?;
+    (connection.tls.tap == Tap::SERVER).then(|| {
+        connection.tls.is_fed = 1;
+        connection
     })
+}
+
+impl Backend {
+    /// The sequence number of the next byte that it writes.
+    #[inline(always)]
+    fn write_seq(&self) -> u32 {
+        kernel(self.tcp, setting!(probes.write_seq))
+    }
 }
 
 /// The address of the `tcp_sock`. A `Port` begins with its descriptor in every Postgres.

@@ -3,7 +3,7 @@
 
 use aya_ebpf::bindings::{__sk_buff, bpf_sock};
 use aya_ebpf::helpers::generated::{bpf_sk_fullsock, bpf_tcp_sock};
-use chaos_ebpf::{Ends, Numbers, Ports};
+use chaos_ebpf::{Directions, Ends, Numbers, Ports};
 
 use crate::maps::setting;
 
@@ -30,20 +30,17 @@ pub fn is_watched(port: u16) -> bool {
     setting!(ports.0[word]) >> bit & 1 != 0
 }
 
+/// Whether the packet's socket is connected to a service's port.
+#[inline(always)]
+pub fn is_to_service(skb: *mut __sk_buff) -> bool {
+    let socket = field!(skb, __bindgen_anon_2.sk);
+    !socket.is_null() && is_watched(field!(socket, dst_port))
+}
+
 #[derive(Clone, Copy)]
 pub struct Socket(*mut bpf_sock);
 
 impl Socket {
-    /// The packet's socket, if it is TCP to a service's port.
-    #[inline(always)]
-    pub fn watched(skb: *mut __sk_buff) -> Option<Self> {
-        let socket = field!(skb, __bindgen_anon_2.sk);
-        if socket.is_null() || !is_watched(field!(socket, dst_port)) {
-            return None;
-        }
-        Self::of(skb)
-    }
-
     /// The packet's socket, if it is TCP.
     #[inline(always)]
     pub fn of(skb: *mut __sk_buff) -> Option<Self> {
@@ -82,6 +79,17 @@ impl Socket {
         ends.local_port = field!(socket, src_port) as u16;
         ends.remote_port = u16::from_be(field!(socket, dst_port));
         ends.interface = field!(socket, bound_dev_if);
+    }
+
+    /// How far the bytes in one direction are known to have been delivered.
+    #[inline(always)]
+    pub fn delivered(self, direction: Directions) -> Option<u32> {
+        // SAFETY: the pointer is a full socket's.
+        let tcp = core::ptr::NonNull::new(unsafe { bpf_tcp_sock(self.0) })?.as_ptr();
+        Some(match direction {
+            Directions::REQUEST => field!(tcp, snd_una),
+            _ => field!(tcp, rcv_nxt),
+        })
     }
 
     /// As [`chaos_ebpf::tie`] makes it, for the end that connected.

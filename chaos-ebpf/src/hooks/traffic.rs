@@ -1,21 +1,16 @@
 //! Passes or drops each packet of the target's connections.
 
 use aya_ebpf::bindings::__sk_buff;
-use aya_ebpf::helpers::generated::{
-    bpf_get_socket_cookie, bpf_ktime_get_coarse_ns, bpf_skb_cgroup_id,
-};
+use aya_ebpf::helpers::generated::{bpf_get_socket_cookie, bpf_ktime_get_coarse_ns};
 use aya_ebpf::programs::SkBuffContext;
-use chaos_ebpf::atomic::take_number;
-use chaos_ebpf::{
-    Blindness, Connection, DATABASE, Directions, EventKind, FORGED_MARK, MAX_SERVICES, Moment,
-    Occasion, Standing, starts_record,
-};
+use chaos_ebpf::wire::clear;
+use chaos_ebpf::{Connection, Directions, FORGED_MARK, MAX_SERVICES, Moment, Occasion, Standing};
 
-use crate::global::global;
-use crate::maps::{CONNECTIONS, DECIDED, SWITCH, TOTALS, entry, setting, slot};
+use crate::activity::{is_database, note_delivery, note_request};
+use crate::maps::{CONNECTIONS, DECIDED, SWITCH, entry, setting, slot};
 use crate::rules::{self, Ruling};
-use crate::socket::{Socket, field};
-use crate::{headers, orders, owner, reading, report};
+use crate::socket::{field, is_to_service};
+use crate::{headers, orders, reading, report};
 
 #[inline(always)]
 pub fn passes(context: &SkBuffContext, direction: Directions) -> bool {
@@ -25,7 +20,9 @@ pub fn passes(context: &SkBuffContext, direction: Directions) -> bool {
 
 #[inline(always)]
 fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
-    Socket::watched(skb)?;
+    if !is_to_service(skb) {
+        return None;
+    }
     // SAFETY: the pointer is the program's context.
     let cookie = unsafe { bpf_get_socket_cookie(skb.cast()) };
     let connection =
@@ -91,6 +88,9 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
             }
         }
     }
+    if connection.was_hit == 0 {
+        occasion.active &= !switch.dormant | occasion.framed;
+    }
     let passes = connection.standing != Standing::CHOSEN
         || occasion.active == 0
         || apply_rules(skb, direction, connection, occasion);
@@ -98,12 +98,6 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
         note_delivery(skb, connection, occasion);
     }
     Some(passes)
-}
-
-/// In a run with no other service, the verifier skips the code for them.
-#[inline(always)]
-fn is_database(connection: &Connection) -> bool {
-    setting!(has_services) == 0 || connection.service == DATABASE
 }
 
 #[inline(always)]
@@ -114,6 +108,8 @@ fn apply_rules(
     occasion: &mut Occasion,
 ) -> bool {
     let ruling = &mut Ruling::default();
+    // This leaves the assignment above dead, and so spares a call of `memset`.
+    clear(ruling);
     rules::apply(connection, occasion, ruling);
     let diverting = if ruling.dropped == 0 {
         ruling.diverting
@@ -127,104 +123,4 @@ fn apply_rules(
         report::numbers(skb, connection, occasion);
     }
     ruling.dropped | diverting == 0
-}
-
-global! {
-    fn note_request as pgchaos_note_request([skb] connection: Connection, occasion: Occasion) {
-        occasion.moment = connection.note_request(&occasion.packet, occasion.now);
-        if occasion.moment == Moment::ATTEMPT {
-            introduce(skb, connection, occasion);
-        } else if occasion.packet.payload == 0 {
-            return None;
-        }
-        if (setting!(minds_tls) != 0 || !is_database(connection))
-            && !connection.is_encrypted()
-            && occasion.moment == Moment::REQUEST
-            && headers::load(skb, occasion.packet.offset).is_some_and(starts_record)
-        {
-            connection.tls.encrypted = 1;
-            report::blind(Blindness::ENCRYPTED, connection, occasion);
-        }
-        if occasion.packet.payload != 0 {
-            if !is_database(connection) {
-                occasion.framed = if starts_call(skb, connection, occasion) { !0 } else { 0 };
-            } else if setting!(framing) != 0 {
-                reading::publish_tie(skb, connection, occasion.cookie);
-            }
-        }
-        let epoch = epoch()?;
-        if connection.tried_at_hit != epoch {
-            connection.tried_at_hit = epoch;
-            let mut translated = false;
-            report::with_numbers(EventKind::TRIED, Socket::of(skb)?, connection, occasion, |event| {
-                translated = headers::is_translated(skb, &event.ends) == Some(true);
-            });
-            connection.translated = translated.into();
-        }
-        Some(())
-    }
-}
-
-#[inline(always)]
-fn starts_call(skb: *mut __sk_buff, connection: &mut Connection, occasion: &Occasion) -> bool {
-    let packet = &occasion.packet;
-    let head = || headers::load(skb, packet.offset).unwrap_or_default();
-    if connection.is_encrypted() {
-        connection
-            .exchange
-            .note_encrypted_request(head(), packet.payload)
-    } else {
-        occasion.moment == Moment::REQUEST && connection.exchange.note_plain_request(head())
-    }
-}
-
-global! {
-    fn introduce as pgchaos_introduce([skb] connection: Connection, occasion: Occasion) {
-        let totals = slot(&TOTALS, 0)?;
-        // If the ring is full, user space could not follow up: so it stays a stranger.
-        let (mut standing, mut ordinal) = (Standing::STRANGER, 0);
-        report::with_numbers(EventKind::OPENED, Socket::of(skb)?, connection, occasion, |event| {
-            owner::identify(skb, event);
-            if event.standing == Standing::CHOSEN || event.standing == Standing::UNDECIDED {
-                event.ordinal = take_number(&mut totals.connections);
-            }
-            // SAFETY: the packet is the program's context.
-            event.cgroup = unsafe { bpf_skb_cgroup_id(skb) };
-            (standing, ordinal) = (event.standing, event.ordinal);
-        });
-        (connection.standing, connection.ordinal) = (standing, ordinal);
-        Some(())
-    }
-}
-
-global! {
-    fn note_delivery as pgchaos_note_delivery([skb] connection: Connection, occasion: Occasion) {
-        let packet = &occasion.packet;
-        if packet.payload == 0 || connection.cut_by != 0 {
-            return None;
-        }
-        connection.note_delivery(packet);
-        let epoch = epoch()?;
-        let is_news = connection.answered_at_hit != epoch;
-        let is_earnest = if is_database(connection) {
-            is_news && packet.payload >= 6 && {
-                let head = headers::load(skb, packet.offset)?;
-                let tail = headers::load(skb, packet.offset + packet.payload - 6)?;
-                connection.is_earnest_answer(head, tail, packet.payload)
-            }
-        } else {
-            connection.exchange.note_reply(|| headers::load(skb, packet.offset))
-        };
-        if is_news && is_earnest {
-            connection.answered_at_hit = epoch;
-            report::plain(EventKind::ANSWERED, occasion.cookie, connection);
-        }
-        Some(())
-    }
-}
-
-/// Changes at each hit, and is never 0.
-#[inline(always)]
-fn epoch() -> Option<u64> {
-    Some(slot(&TOTALS, 0)?.hits + u64::from(slot(&SWITCH, 0)?.acts) + 1)
 }

@@ -1,15 +1,22 @@
 //! A cursor over one run of bytes, and over the message that it is in.
 
+use core::mem::offset_of;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::messages::{HEADER_BYTES, Header};
 use super::repeat::repeat;
 use super::{Source, WINDOW, Window};
 
+const WORD: usize = size_of::<u64>();
+
+/// A turn of [`repeat`] is a call, which costs more than a header or a short name does. So these
+/// go in plain loops, which the verifier unrolls.
+const MOST_UNROLLED: u32 = 12;
+
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Frame {
-    window: Window,
     /// The latest bytes gathered, the last one lowest.
     pub gathered: u64,
     gathered_len: u32,
@@ -23,6 +30,9 @@ pub struct Frame {
     pub body_left: u32,
     pub kind: u8,
     padding: [u8; 3],
+    window: Window,
+    /// Lets a word be read at any place of the window, without a test for its end.
+    overhang: [u8; WORD],
 }
 
 impl Frame {
@@ -47,10 +57,15 @@ impl Frame {
         self.end - self.at
     }
 
+    #[inline(always)]
+    fn has(&self, wanted: u32) -> bool {
+        self.at + wanted.min(self.run_left()) <= self.window_end
+    }
+
     /// Brings the next `wanted` bytes into the window, or as many as the run has.
     #[inline(always)]
     pub fn fill(&mut self, source: &(impl Source + ?Sized), wanted: u32) -> bool {
-        if self.at + wanted.min(self.run_left()) <= self.window_end {
+        if self.has(wanted) {
             return true;
         }
         let len = self.run_left().min(WINDOW as u32);
@@ -64,10 +79,42 @@ impl Frame {
         self.window[(self.at - self.window_start + ahead) as usize % WINDOW]
     }
 
+    /// The bytes from the cursor on. Those that [`Self::fill`] has not brought in are stale.
+    #[inline(always)]
+    pub fn peek_word(&self) -> [u8; WORD] {
+        let at = offset_of!(Self, window) + (self.at - self.window_start) as usize % WINDOW;
+        core::array::from_fn(|index| bytemuck::bytes_of(self)[at + index])
+    }
+
     #[inline(always)]
     pub fn peek_header(&self) -> Header {
-        let byte = |ahead| u64::from(self.peek(ahead));
-        Header(byte(0) << 32 | byte(1) << 24 | byte(2) << 16 | byte(3) << 8 | byte(4))
+        let [kind, a, b, c, d, ..] = self.peek_word();
+        Header(u64::from(kind) << 32 | u64::from(u32::from_be_bytes([a, b, c, d])))
+    }
+
+    /// Up to eight bytes of what is left of the body, the first lowest, if the window has all of it.
+    #[inline(always)]
+    pub fn body_start(&self) -> Option<u64> {
+        let surplus = 8 * (WORD as u32).saturating_sub(self.body_left) % u64::BITS;
+        (self.body_left != 0 && self.body_left <= self.window_end.saturating_sub(self.at))
+            .then(|| u64::from_le_bytes(self.peek_word()) << surplus >> surplus)
+    }
+
+    /// Between two messages, passes over those that `passes` accepts, short of the run's last.
+    /// Says whether the window has the header after them.
+    #[inline(always)]
+    pub fn pass_over(&mut self, mut passes: impl FnMut(Header) -> bool) -> bool {
+        for _ in 0..MOST_UNROLLED {
+            if self.is_gathering() || self.at + HEADER_BYTES > self.window_end {
+                break;
+            }
+            let header = self.peek_header();
+            if header.body_len() >= self.run_left() - HEADER_BYTES || !passes(header) {
+                return true;
+            }
+            self.at += HEADER_BYTES + header.body_len();
+        }
+        self.has(HEADER_BYTES)
     }
 
     #[inline(always)]
@@ -111,12 +158,25 @@ impl Frame {
     #[inline(always)]
     pub fn scan(&mut self, mut take: impl FnMut(u8) -> bool) {
         let len = self.window_end.saturating_sub(self.at).min(self.body_left);
-        repeat(len, move |_| {
-            let byte = self.peek(0);
-            self.at += 1;
-            self.body_left -= 1;
-            take(byte)
-        });
+        repeat(len, move |_| take(self.take_byte()));
+    }
+
+    /// As [`Self::scan`], for a few bytes: it may stop short.
+    #[inline(always)]
+    pub fn scan_few(&mut self, mut take: impl FnMut(u8) -> bool) {
+        for _ in 0..MOST_UNROLLED {
+            if self.at >= self.window_end || self.body_left == 0 || !take(self.take_byte()) {
+                break;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn take_byte(&mut self) -> u8 {
+        let byte = self.peek(0);
+        self.at += 1;
+        self.body_left -= 1;
+        byte
     }
 
     /// Passes over as much of the body as the run holds, unread.

@@ -50,6 +50,21 @@ impl Header {
         self.is_one_of(const { [set(b"123Icns"), set(b"CKZ"), set(b"ADEGHNRSTVWdtv")] })
     }
 
+    #[inline(always)]
+    pub fn is_describe(self) -> bool {
+        self.kind() == b'D' && (1..SMALL).contains(&self.body_len())
+    }
+
+    /// Whether it is one of the common replies that end no statement.
+    #[inline(always)]
+    pub fn is_interim_reply(self) -> bool {
+        match self.kind() {
+            b'D' | b'T' | b'd' => (1..LARGE).contains(&self.body_len()),
+            b'1' | b'2' | b'n' => self.body_len() == 0,
+            _ => false,
+        }
+    }
+
     /// Takes the kinds of message by the size of their bodies, as sets of bits.
     #[inline(always)]
     fn is_one_of(self, [empty, small, large]: [[u64; 2]; 3]) -> bool {

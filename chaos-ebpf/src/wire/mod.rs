@@ -33,6 +33,7 @@ mod tables;
 mod tag;
 mod work;
 
+pub use clear::clear;
 #[cfg(not(target_arch = "bpf"))]
 pub use host::*;
 pub use messages::starts_request;

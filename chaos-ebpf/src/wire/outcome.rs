@@ -3,15 +3,10 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::Tables;
-use super::clear::clear;
 
-/// The moments that a rule can wait for. The first five are in requests, the rest in replies.
+/// The moments that a rule can wait for. The first three are in requests, the rest in replies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum When {
-    /// The first bytes after a connect or a reply, in any protocol.
-    Request,
-    /// The first bytes after the TCP handshake, in any protocol.
-    Connect,
     /// The end of a CancelRequest.
     Cancel,
     /// The end of a Query or an Execute. Held, it is `before-statement`; let go, `in-flight`.
@@ -29,10 +24,8 @@ pub enum When {
 }
 
 impl When {
-    pub const COUNT: usize = 9;
+    pub const COUNT: usize = 7;
     pub const ALL: [Self; Self::COUNT] = [
-        Self::Request,
-        Self::Connect,
         Self::Cancel,
         Self::BeforeStatement,
         Self::BeforeCommit,
@@ -96,42 +89,19 @@ pub struct Outcome {
     /// tells them apart.
     pub tripped: u32,
     pub flags: Flags,
-    /// The latest ReadyForQuery's `I`, `T` or `E`; 0 before the first.
-    pub status: u8,
-    padding: u8,
-    /// How many of a segment's bytes had not been seen before.
-    pub new_bytes: u64,
-    /// TCP's bytes in this direction since the other end last sent any, these included.
-    pub turn_bytes: u64,
-    /// TCP's bytes in this direction since the session began, these included.
-    pub total_bytes: u64,
-}
-
-impl Default for Outcome {
-    #[inline(always)]
-    fn default() -> Self {
-        let mut outcome = Self::NOTHING;
-        // This leaves the assignment above dead, and so spares a call of `memset`.
-        clear(&mut outcome);
-        outcome
-    }
+    padding: u16,
 }
 
 impl Outcome {
     pub const NOTHING: Self = Self {
         tripped: 0,
         flags: Flags(0),
-        status: 0,
         padding: 0,
-        new_bytes: 0,
-        turn_bytes: 0,
-        total_bytes: 0,
     };
 
     #[inline(always)]
-    pub(super) fn describe(&mut self, opaque: Flags, status: u8) -> &Self {
-        self.flags |= opaque;
-        self.status = status;
+    pub fn with(mut self, flags: Flags) -> Self {
+        self.flags |= flags;
         self
     }
 

@@ -31,7 +31,7 @@ mod phase {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Replies {
-    pub outcome: Outcome,
+    outcome: Outcome,
     pub inbox: Inbox,
     pub proof: Proof,
     pub culprits: Culprits,
@@ -52,7 +52,7 @@ pub struct Replies {
 
 impl Replies {
     #[inline(always)]
-    pub fn lose_place(&mut self) {
+    fn lose_place(&mut self) {
         if self.phase >= phase::HEADER {
             self.outcome.flags |= Flags::LOST;
         }
@@ -65,18 +65,23 @@ impl Replies {
     pub fn read(
         &mut self,
         requests: &Requests,
+        missed: bool,
         source: &(impl Source + ?Sized),
         offset: u32,
         len: u32,
         store: &impl Store,
-    ) {
-        self.frame.begin_run(offset, len);
-        if len == 0 || self.phase < phase::HEADER && !self.find_place(requests, source) {
-            return;
+    ) -> Outcome {
+        self.outcome = Outcome::NOTHING;
+        if missed {
+            self.lose_place();
         }
-        repeat(MAX_TURNS, |_| {
-            self.step(requests, source, store) && self.frame.run_left() != 0
-        });
+        self.frame.begin_run(offset, len);
+        if len != 0 && (self.phase >= phase::HEADER || self.find_place(requests, source)) {
+            repeat(MAX_TURNS, |_| {
+                self.step(requests, source, store) && self.frame.run_left() != 0
+            });
+        }
+        self.outcome
     }
 
     /// Says whether the run can be read from the cursor on.
@@ -126,6 +131,14 @@ impl Replies {
             return false;
         }
         if self.phase == phase::HEADER {
+            let rows = &mut self.rows;
+            if !self.frame.pass_over(|header| {
+                let passes = header.is_interim_reply();
+                *rows += u64::from(passes && header.kind() == b'D');
+                passes
+            }) {
+                return true;
+            }
             let Some(header) = self.frame.take_header() else {
                 return true;
             };
@@ -141,11 +154,19 @@ impl Replies {
             }
         }
         if self.phase == phase::TAG {
-            let tag = &mut self.tag;
-            self.frame.scan(move |byte| {
-                tag.push(byte);
-                true
-            });
+            match self.frame.body_start() {
+                Some(start) if self.tag.is_empty() && store.tables().with_min_rows == 0 => {
+                    self.tag = Tag::starting(start);
+                    self.frame.skip_body();
+                }
+                _ => {
+                    let tag = &mut self.tag;
+                    self.frame.scan(move |byte| {
+                        tag.push(byte);
+                        true
+                    });
+                }
+            }
         } else {
             self.frame.skip_body();
         }

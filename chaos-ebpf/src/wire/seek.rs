@@ -23,8 +23,7 @@ impl Frame {
 
     #[inline(always)]
     pub fn is_one_opening(&self) -> bool {
-        let byte = |ahead| u64::from(self.peek(ahead));
-        let opening = Opening(self.peek_header().0 << 24 | byte(5) << 16 | byte(6) << 8 | byte(7));
+        let opening = Opening(u64::from_be_bytes(self.peek_word()));
         self.run_left().checked_sub(OPENING_BYTES) == Some(opening.body_len()) && opening.is_valid()
     }
 

@@ -2,12 +2,12 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::clear::clear;
 use super::pending::Position;
 use super::replies::Replies;
 use super::requests::Requests;
 use super::stream::Stream;
 use super::{Flags, Outcome, Segment, Source, Store, Tables, When};
+use crate::Directions;
 
 /// Where the plaintext of a TLS connection is taken from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,11 +16,8 @@ pub enum Tap {
     /// The server's reads and writes. It passes connections without TLS through the same
     /// functions; their bytes are ignored, since their packets are read.
     Server,
-    /// The agent's TLS library, in both directions.
+    /// The agent's TLS library.
     Agent,
-    /// The agent's TLS library, requests only. The transaction's state is then a forecast that no
-    /// reply corrects: a COMMIT after an error is taken for one that would commit.
-    AgentRequests,
 }
 
 /// All zeros, it joins a connection midway.
@@ -51,112 +48,54 @@ impl Session {
         self.requests.expect_no_transaction();
     }
 
+    /// Whether a segment that starts here is the very next, so that its `delivered` is not needed.
     #[inline(always)]
-    pub fn request_segment(
-        &mut self,
-        source: &(impl Source + ?Sized),
-        segment: &Segment,
-        store: &impl Store,
-    ) -> &Outcome {
-        let missed = self.sent.catch_up(segment, self.from_handshake != 0);
-        let new = self.sent.accept(segment, self.received.total.get());
-        let outcome = &mut self.sent.outcome;
-        if new != 0 && outcome.turn_bytes == new.into() {
-            outcome.trip(store.tables(), When::Request, !0);
-            if self.from_handshake != 0 && outcome.total_bytes == new.into() {
-                outcome.trip(store.tables(), When::Connect, !0);
-            }
-        }
-        if self.opaque() == Flags(0) {
-            clear(&mut self.requests.outcome);
-            if missed {
-                self.requests.lose_place();
-            }
-            self.requests.read(
-                &self.replies,
-                source,
-                segment.offset + (segment.len - new),
-                new,
-                store,
-            );
-            self.sent.outcome.tripped |= self.requests.outcome.tripped;
-            self.sent.outcome.flags |= self.requests.outcome.flags;
-        }
-        let (opaque, status) = (self.opaque(), self.status());
-        self.sent.outcome.describe(opaque, status)
+    pub fn expects(&mut self, direction: Directions, seq: u32) -> bool {
+        self.stream(direction).expects(seq)
     }
 
     #[inline(always)]
-    pub fn reply_segment(
+    pub fn read_segment(
         &mut self,
+        direction: Directions,
         source: &(impl Source + ?Sized),
         segment: &Segment,
         store: &impl Store,
-    ) -> &Outcome {
-        let missed = self.received.catch_up(segment, self.from_handshake != 0);
-        let new = self.received.accept(segment, self.sent.total.get());
+    ) -> Outcome {
+        let from_handshake = self.from_handshake != 0;
+        let stream = self.stream(direction);
+        let missed = stream.catch_up(segment, from_handshake);
+        let new = stream.accept(segment);
+        let mut outcome = Outcome::NOTHING;
         if self.opaque() == Flags(0) {
-            clear(&mut self.replies.outcome);
-            if missed {
-                self.replies.lose_place();
-            }
-            self.replies.read(
-                &self.requests,
-                source,
-                segment.offset + (segment.len - new),
-                new,
-                store,
-            );
-            self.received.outcome.tripped |= self.replies.outcome.tripped;
-            self.received.outcome.flags |= self.replies.outcome.flags;
+            let len = new.unwrap_or(0);
+            let offset = segment.offset + (segment.len - len);
+            outcome = self.read(direction, missed, source, offset, len, store);
         }
-        let (opaque, status) = (self.opaque(), self.status());
-        self.received.outcome.describe(opaque, status)
+        outcome.with(self.opaque() | if new.is_none() { Flags::GAP } else { Flags(0) })
     }
 
-    /// Reads the first `len` bytes of `source` as the next that the agent sent inside TLS.
+    /// Reads the first `len` bytes of `source` as the next that were sent inside TLS.
     #[inline(always)]
-    pub fn request_plaintext(
+    pub fn read_plaintext(
         &mut self,
+        direction: Directions,
         source: &(impl Source + ?Sized),
         len: u32,
         tap: Tap,
         store: &impl Store,
-    ) -> &Outcome {
-        if tap != Tap::Server {
-            self.requests.opaque.set(Flags::TLS);
+    ) -> Outcome {
+        if tap == Tap::Server && !self.opaque().has(Flags::TLS) {
+            return Outcome::NOTHING;
         }
-        if !self.opaque().has(Flags::TLS) {
-            return &Outcome::NOTHING;
-        }
-        clear(&mut self.requests.outcome);
-        self.requests.decrypted = 1;
-        self.requests.unanswered = (tap == Tap::AgentRequests).into();
-        self.requests.read(&self.replies, source, 0, len, store);
-        let status = self.status();
-        self.requests.outcome.describe(Flags::TLS, status)
-    }
-
-    /// Reads the first `len` bytes of `source` as the next that the server sent inside TLS.
-    #[inline(always)]
-    pub fn reply_plaintext(
-        &mut self,
-        source: &(impl Source + ?Sized),
-        len: u32,
-        tap: Tap,
-        store: &impl Store,
-    ) -> &Outcome {
-        if tap != Tap::Server {
-            self.replies.opaque.set(Flags::TLS);
-        }
-        if !self.opaque().has(Flags::TLS) {
-            return &Outcome::NOTHING;
-        }
-        clear(&mut self.replies.outcome);
-        self.replies.decrypted = 1;
-        self.replies.read(&self.requests, source, 0, len, store);
-        let status = self.status();
-        self.replies.outcome.describe(Flags::TLS, status)
+        let (opaque, decrypted) = match direction {
+            Directions::REQUEST => (&mut self.requests.opaque, &mut self.requests.decrypted),
+            _ => (&mut self.replies.opaque, &mut self.replies.decrypted),
+        };
+        opaque.set(Flags::TLS);
+        *decrypted = 1;
+        self.read(direction, false, source, 0, len, store)
+            .with(Flags::TLS)
     }
 
     /// Whether a reply segment that starts here would be beyond a gap. Any CPU may ask.
@@ -189,6 +128,31 @@ impl Session {
             self.requests.culprits.of(rule)
         } else {
             self.replies.culprits.of(rule)
+        }
+    }
+
+    #[inline(always)]
+    fn stream(&mut self, direction: Directions) -> &mut Stream {
+        match direction {
+            Directions::REQUEST => &mut self.sent,
+            _ => &mut self.received,
+        }
+    }
+
+    #[inline(always)]
+    fn read(
+        &mut self,
+        direction: Directions,
+        missed: bool,
+        source: &(impl Source + ?Sized),
+        offset: u32,
+        len: u32,
+        store: &impl Store,
+    ) -> Outcome {
+        let (requests, replies) = (&mut self.requests, &mut self.replies);
+        match direction {
+            Directions::REQUEST => requests.read(replies, missed, source, offset, len, store),
+            _ => replies.read(requests, missed, source, offset, len, store),
         }
     }
 

@@ -1,7 +1,8 @@
 //! Where the bytes are: in a packet, in a process's memory or in a slice.
 
-/// Enough for a whole small request or reply, so that most packets are read with one copy.
-pub const WINDOW: usize = 128;
+/// A copy costs more to start than to make, so this takes several rows of a large result at once.
+/// With two of them a session still fits the kernel's 4 KiB allocation.
+pub const WINDOW: usize = 1024;
 
 pub type Window = [u8; WINDOW];
 

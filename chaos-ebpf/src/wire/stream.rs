@@ -2,9 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::clear::clear;
 use super::shared::Shared;
-use super::{Flags, Outcome};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Segment {
@@ -20,12 +18,6 @@ pub struct Segment {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Stream {
-    /// Apart from the parser's, which under TLS a probe may be writing at the same time.
-    pub outcome: Outcome,
-    pub total: Shared<u64>,
-    turn: u64,
-    /// The other direction's total when this turn began.
-    heard: u64,
     next_seq: Shared<u32>,
     anchored: u32,
 }
@@ -34,6 +26,11 @@ impl Stream {
     #[inline(always)]
     pub fn is_early(&self, seq: u32) -> bool {
         self.anchored != 0 && is_after(seq, self.next_seq.get())
+    }
+
+    #[inline(always)]
+    pub fn expects(&self, seq: u32) -> bool {
+        self.anchored != 0 && seq == self.next_seq.get()
     }
 
     /// Finds where the stream stands, and returns whether bytes were delivered unseen.
@@ -55,29 +52,16 @@ impl Stream {
         missed
     }
 
-    /// Returns how many bytes at the segment's end are new.
+    /// Returns how many bytes at the segment's end are new, unless it lies beyond a gap.
     #[inline(always)]
-    pub fn accept(&mut self, segment: &Segment, other_total: u64) -> u32 {
-        let (early, outcome) = (self.is_early(segment.seq), &mut self.outcome);
-        clear(outcome);
-        let mut new = 0;
-        if early {
-            outcome.flags |= Flags::GAP;
-        } else {
-            new = segment
-                .len
-                .saturating_sub(self.next_seq.get().wrapping_sub(segment.seq));
+    pub fn accept(&mut self, segment: &Segment) -> Option<u32> {
+        if self.is_early(segment.seq) {
+            return None;
         }
-        if new != 0 && self.heard != other_total {
-            (self.heard, self.turn) = (other_total, 0);
-        }
-        self.next_seq.set(self.next_seq.get().wrapping_add(new));
-        self.turn += u64::from(new);
-        self.total.set(self.total.get() + u64::from(new));
-        outcome.new_bytes = new.into();
-        outcome.turn_bytes = self.turn;
-        outcome.total_bytes = self.total.get();
-        new
+        let next = self.next_seq.get();
+        let new = segment.len.saturating_sub(next.wrapping_sub(segment.seq));
+        self.next_seq.set(next.wrapping_add(new));
+        Some(new)
     }
 }
 

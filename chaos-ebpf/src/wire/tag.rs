@@ -15,6 +15,21 @@ pub struct Tag {
 }
 
 impl Tag {
+    /// One that has these first bytes, and whose number no rule needs.
+    #[inline(always)]
+    pub fn starting(head: u64) -> Self {
+        Self {
+            head,
+            len: 8,
+            rows: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     #[inline(always)]
     pub fn push(&mut self, byte: u8) {
         if self.len < 8 {

@@ -50,7 +50,7 @@ fn check_conversation(mut input: &[u8]) {
         let at = midway.delivered[usize::from(is_request)];
         midway.feed(is_request, bytes);
         let again = midway.segment(is_request, at, bytes);
-        assert_eq!((again.tripped, again.new_bytes), (0, 0));
+        assert_eq!(again.tripped, 0);
 
         let expected = whole.feed(is_request, bytes);
         let (head, tail) = bytes.split_at(bytes.len() / 3);

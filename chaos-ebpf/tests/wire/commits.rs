@@ -171,7 +171,10 @@ fn in_transaction_waits_for_the_matching_statement() {
         connection.send(&[query(sql)]);
         let outcome = connection.receive(&[complete(sql), ready(status)]);
         assert_eq!(
-            (trips(outcome, When::InTransaction), outcome.status),
+            (
+                trips(outcome, When::InTransaction),
+                connection.session.status()
+            ),
             (expected, status)
         );
         assert_eq!(trips(outcome, When::Idle), status == b'I');

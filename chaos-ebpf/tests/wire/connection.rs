@@ -1,6 +1,7 @@
 //! A session with TCP's bookkeeping around it.
 
 use bytemuck::Zeroable;
+use chaos_ebpf::Directions;
 use chaos_ebpf::wire::{Matcher, MemoryStore, Outcome, Pattern, Segment, Session, When, compile};
 
 /// Close to the end of sequence space, so that every test wraps around.
@@ -45,19 +46,19 @@ impl Connection {
         if at <= *delivered {
             *delivered = (at + payload.len()).max(*delivered);
         }
-        if is_request {
-            *self
-                .session
-                .request_segment(&packet[..], &segment, &self.store)
-        } else {
-            *self
-                .session
-                .reply_segment(&packet[..], &segment, &self.store)
-        }
+        self.session
+            .read_segment(direction(is_request), &packet[..], &segment, &self.store)
     }
 
     pub fn feed(&mut self, is_request: bool, payload: &[u8]) -> Outcome {
         self.segment(is_request, self.delivered[usize::from(is_request)], payload)
+    }
+}
+
+pub fn direction(is_request: bool) -> Directions {
+    match is_request {
+        true => Directions::REQUEST,
+        false => Directions::REPLY,
     }
 }
 

@@ -32,7 +32,7 @@ fn joined_at_any_write_it_never_invents_a_commit_and_misses_none_unannounced() {
                             );
                         }
                     }
-                    has_been_idle |= outcome.status == b'I';
+                    has_been_idle |= connection.session.status() == b'I';
                 }
             }
         }
@@ -44,7 +44,7 @@ fn a_statement_prepared_earlier_is_a_blind_spot_but_its_commit_is_still_proved()
     let mut connection = Connection::midway(&every_moment(None));
     let outcome = connection.send(&[run("S_1"), sync()]);
     assert_eq!(outcome.flags, Flags::BLIND);
-    assert!(trips(outcome, When::BeforeStatement) && !trips(outcome, When::Connect));
+    assert!(trips(outcome, When::BeforeStatement));
     assert!(trips(
         connection.receive(&[message(b'2', b""), complete("COMMIT")]),
         When::AfterCommit

@@ -196,7 +196,7 @@ fn compile_refuses_what_cannot_work() {
         Some(CompileError::NotOneStatement { rule: 0, count: 0 })
     );
     let at_connect = Matcher {
-        when: Some(When::Connect),
+        when: Some(When::Cancel),
         ..before("a")
     };
     assert_eq!(

@@ -1,6 +1,6 @@
 //! How connections open.
 
-use chaos_ebpf::wire::{Flags, When};
+use chaos_ebpf::wire::{Flags, Outcome, When};
 
 use crate::capture;
 use crate::connection::{Connection, every_moment};
@@ -91,23 +91,17 @@ fn a_cancel_request_trips_with_a_key_of_either_protocol_version() {
 }
 
 #[test]
-fn another_protocol_still_has_requests_and_byte_counts() {
+fn another_protocol_is_told_in_both_directions_and_trips_nothing() {
     let mut connection = fresh();
-    let mut feed = |is_request, bytes: &[u8]| {
-        let outcome = connection.feed(is_request, bytes);
-        assert_eq!(outcome.flags, Flags::FOREIGN);
-        (
-            trips(outcome, When::Connect),
-            trips(outcome, When::Request),
-            outcome.turn_bytes,
-            outcome.total_bytes,
-        )
-    };
-    assert_eq!(feed(true, b"GET /"), (true, true, 5, 5));
-    assert_eq!(feed(true, b"a"), (false, false, 6, 6));
-    assert_eq!(feed(false, b"200"), (false, false, 3, 3));
-    assert_eq!(feed(true, b"GET /"), (false, true, 5, 11));
-    assert_eq!(feed(false, b"404"), (false, false, 3, 6));
+    for (is_request, bytes) in [
+        (true, "GET /"),
+        (true, "a"),
+        (false, "200"),
+        (true, "GET /"),
+    ] {
+        let outcome = connection.feed(is_request, bytes.as_bytes());
+        assert_eq!(outcome, Outcome::NOTHING.with(Flags::FOREIGN));
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use chaos_ebpf::wire::{Flags, Matcher, Outcome, Pattern, Source, Tap, WINDOW, Wh
 use postgres_protocol::message::backend::Message;
 
 use crate::capture::{self, Capture};
-use crate::connection::{Connection, every_moment};
+use crate::connection::{Connection, direction, every_moment};
 use crate::messages::*;
 
 /// The outcome of each byte of the replies and of the requests, fed one at a time.
@@ -107,7 +107,6 @@ fn a_segment_trips_what_its_new_bytes_would_one_by_one() {
                         "{}, seed {seed}",
                         capture.name
                     );
-                    assert_eq!(outcome.new_bytes, new.len() as u64);
                 }
             }
         }
@@ -136,7 +135,13 @@ fn bodies_that_do_not_matter_are_not_read() {
         sync(),
     ];
     let sent = Counted(sent.concat(), Cell::new(0));
-    let outcome = *session.request_plaintext(&sent, sent.0.len() as u32, Tap::Agent, store);
+    let outcome = session.read_plaintext(
+        direction(true),
+        &sent,
+        sent.0.len() as u32,
+        Tap::Agent,
+        store,
+    );
     assert!(trips(outcome, When::BeforeStatement) && !trips(outcome, When::BeforeCommit));
     assert!(sent.1.get() <= 3 * WINDOW);
 
@@ -147,7 +152,13 @@ fn bodies_that_do_not_matter_are_not_read() {
         ready(b'I'),
     ];
     let answered = Counted(answered.concat(), Cell::new(0));
-    let outcome = *session.reply_plaintext(&answered, answered.0.len() as u32, Tap::Agent, store);
+    let outcome = session.read_plaintext(
+        direction(false),
+        &answered,
+        answered.0.len() as u32,
+        Tap::Agent,
+        store,
+    );
     assert!(trips(outcome, When::AfterStatement) && !trips(outcome, When::AfterCommit));
     assert!(answered.1.get() <= 2 * WINDOW);
 }

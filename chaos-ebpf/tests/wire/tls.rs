@@ -3,25 +3,16 @@
 use chaos_ebpf::wire::{Flags, Outcome, Pattern, Tap, When};
 
 use crate::capture;
-use crate::connection::{Connection, every_moment};
-use crate::drivers::DRIVERS;
+use crate::connection::{Connection, direction, every_moment};
 use crate::messages::*;
 
 const RECORD: &[u8] = b"\x17\x03\x03\x00\x02ab";
-/// The rules of `every_moment` that only the packets trip.
-const OF_TCP: u32 = 1 << When::Request as u32 | 1 << When::Connect as u32;
 
 impl Connection {
     fn tap(&mut self, tap: Tap, is_request: bool, bytes: &[u8]) -> Outcome {
-        if is_request {
-            *self
-                .session
-                .request_plaintext(bytes, bytes.len() as u32, tap, &self.store)
-        } else {
-            *self
-                .session
-                .reply_plaintext(bytes, bytes.len() as u32, tap, &self.store)
-        }
+        let (direction, len) = (direction(is_request), bytes.len() as u32);
+        self.session
+            .read_plaintext(direction, bytes, len, tap, &self.store)
     }
 
     /// The server's probes see the negotiation too.
@@ -42,30 +33,10 @@ fn probes_see_what_packets_would_from_the_startup_or_after_it() {
             let mut connection = Connection::fresh(&matchers).encrypted();
             for (write, truth) in capture.writes.iter().zip(&truth).skip(first) {
                 let outcome = connection.tap(tap, write.is_request, &write.bytes);
-                assert_eq!(outcome.tripped, truth.tripped & !OF_TCP, "{}", capture.name);
+                assert_eq!(outcome.tripped, truth.tripped, "{}", capture.name);
                 assert_eq!(outcome.flags, truth.flags | Flags::TLS);
-                assert_eq!(
-                    connection.feed(write.is_request, RECORD).tripped & !OF_TCP,
-                    0
-                );
+                assert_eq!(connection.feed(write.is_request, RECORD).tripped, 0);
             }
-        }
-    }
-}
-
-#[test]
-fn requests_alone_tell_which_would_commit() {
-    for (driver, _) in DRIVERS {
-        let (capture, matchers) = (
-            capture::named(driver),
-            every_moment(Some(Pattern::Sql("insert"))),
-        );
-        let mut connection = Connection::midway(&matchers);
-        let writes = capture.writes.iter().zip(capture.replay(&matchers));
-        for (write, truth) in writes.skip(2).filter(|(write, _)| write.is_request) {
-            let outcome = connection.tap(Tap::AgentRequests, true, &write.bytes);
-            assert_eq!(outcome.tripped, truth.tripped & !OF_TCP, "{driver}");
-            assert_eq!(outcome.flags, truth.flags | Flags::TLS);
         }
     }
 }
@@ -87,8 +58,12 @@ fn the_servers_probes_leave_a_plaintext_connection_to_its_packets() {
 fn memory_that_cannot_be_read_is_a_lost_place() {
     let mut connection = Connection::fresh(&[]).encrypted();
     connection.tap(Tap::Server, true, &startup());
-    let outcome = connection
-        .session
-        .request_plaintext(&[][..], 12, Tap::Server, &connection.store);
+    let outcome = connection.session.read_plaintext(
+        direction(true),
+        &[][..],
+        12,
+        Tap::Server,
+        &connection.store,
+    );
     assert_eq!(outcome.flags, Flags::LOST | Flags::TLS);
 }

@@ -194,6 +194,7 @@ impl Injector {
         }
         self.relays.switch_on(fault, until);
         self.switch.active |= 1 << fault;
+        self.switch.dormant |= u32::from(rule.is_dormant()) << fault;
         if self.faults[fault].trigger.when == When::Idle {
             self.look_for_idle(fault);
         }

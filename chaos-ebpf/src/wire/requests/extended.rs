@@ -33,7 +33,7 @@ impl Requests {
     pub(super) fn read_name(&mut self, store: &impl Store) {
         const ENDED: u8 = 0x80;
         let (name, len) = (&mut self.name, &mut self.name_len);
-        self.frame.scan(move |byte| {
+        self.frame.scan_few(move |byte| {
             if byte == 0 {
                 *len |= ENDED;
             } else if *len <= SIGNIFICANT_BYTES {

@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use super::clear::clear;
 use super::forecast::Forecast;
 use super::frame::Frame;
-use super::messages::OPENING_BYTES;
+use super::messages::{Header, OPENING_BYTES};
 use super::pending::Outbox;
 use super::repeat::{MAX_TURNS, repeat};
 use super::replies::Replies;
@@ -31,7 +31,7 @@ mod phase {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Requests {
-    pub outcome: Outcome,
+    outcome: Outcome,
     pub outbox: Outbox,
     pub culprits: Culprits,
     frame: Frame,
@@ -57,12 +57,11 @@ pub struct Requests {
     pub started: Shared<u8>,
     /// Whether the bytes come from inside TLS.
     pub decrypted: u8,
-    /// Whether the reply half is never fed.
-    pub unanswered: u8,
     phase: u8,
     name_len: u8,
     names_read: u8,
     executing: u8,
+    padding: u8,
 }
 
 impl Requests {
@@ -77,7 +76,7 @@ impl Requests {
     }
 
     #[inline(always)]
-    pub fn lose_place(&mut self) {
+    fn lose_place(&mut self) {
         if self.phase != phase::UNKNOWN {
             self.outcome.flags |= Flags::LOST;
         }
@@ -93,18 +92,23 @@ impl Requests {
     pub fn read(
         &mut self,
         replies: &Replies,
+        missed: bool,
         source: &(impl Source + ?Sized),
         offset: u32,
         len: u32,
         store: &impl Store,
-    ) {
-        self.frame.begin_run(offset, len);
-        if len == 0 || self.phase <= phase::OPENING && !self.find_place(source) {
-            return;
+    ) -> Outcome {
+        self.outcome = Outcome::NOTHING;
+        if missed {
+            self.lose_place();
         }
-        repeat(MAX_TURNS, |_| {
-            self.step(replies, source, store) && self.frame.run_left() != 0
-        });
+        self.frame.begin_run(offset, len);
+        if len != 0 && (self.phase > phase::OPENING || self.find_place(source)) {
+            repeat(MAX_TURNS, |_| {
+                self.step(replies, source, store) && self.frame.run_left() != 0
+            });
+        }
+        self.outcome
     }
 
     /// Takes at least one byte, and says whether the rest of the run can be read.
@@ -124,6 +128,9 @@ impl Requests {
                 return false;
             }
         } else if self.phase == phase::HEADER {
+            if !self.frame.pass_over(Header::is_describe) {
+                return true;
+            }
             let Some(header) = self.frame.take_header() else {
                 return true;
             };
@@ -196,12 +203,7 @@ impl Requests {
     fn execute(&mut self, replies: &Replies, store: &impl Store) {
         (self.executing, self.syncs_in_copy) = (0, 0);
         let (statement, tables) = (&self.executed, store.tables());
-        if self.unanswered == 0 {
-            self.outbox.note_execution(statement, &replies.inbox, store);
-        } else if self.forecast.status == 0 {
-            // Nothing will ever say, and most connections spend most time outside a transaction.
-            self.forecast.status = b'I';
-        }
+        self.outbox.note_execution(statement, &replies.inbox, store);
         if statement.verb == Verb::EMPTY {
             return;
         }
@@ -251,7 +253,7 @@ impl Requests {
     fn continue_copy(&mut self, replies: &Replies, store: &impl Store) {
         let batch = self.forecast.batch;
         let syncs = self.outbox.position.get().batch().wrapping_sub(batch);
-        if syncs != self.syncs_in_copy && self.unanswered == 0 {
+        if syncs != self.syncs_in_copy {
             let more = syncs.wrapping_sub(self.syncs_in_copy);
             self.outbox
                 .note_syncs_in_copy(batch, more, &replies.inbox, store);
