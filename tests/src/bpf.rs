@@ -1,7 +1,8 @@
 //! The eBPF programs, links and maps that a process holds, as the kernel lists them.
 
 use std::collections::BTreeSet;
-use std::os::fd::{AsFd, AsRawFd};
+use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::{fs, io};
 
 use aya::maps::MapInfo;
@@ -9,20 +10,25 @@ use aya::programs::ProgramInfo;
 use nix::errno::Errno;
 use nix::libc;
 
+use crate::Cgroup;
+
 /// Each kind's field in `fdinfo`, and the command that gives the next id of that kind.
 const KINDS: [(&str, i32); 3] = [("prog_id", 11), ("map_id", 12), ("link_id", 31)];
 const UPDATE_ELEMENT: i32 = 2;
 const NEXT_KEY: i32 = 4;
+const LOAD_PROGRAM: i32 = 5;
+const CREATE_LINK: i32 = 28;
+
+/// The kernel's numbers for two types of program.
+pub const PROBE_PROGRAM: u64 = 2;
+pub const PACKET_PROGRAM: u64 = 8;
 
 #[derive(Debug, Default)]
 pub struct BpfObjects(BTreeSet<(&'static str, u32)>);
 
 impl BpfObjects {
     pub fn held_by(pid: u32) -> Self {
-        let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo")).into_iter();
-        let texts = descriptors
-            .flatten()
-            .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
+        let texts = descriptions(pid);
         let object = |line: &str| {
             let (field, id) = line.split_once(':')?;
             let (kind, _) = KINDS.into_iter().find(|&(kind, _)| kind == field)?;
@@ -87,11 +93,43 @@ impl BpfObjects {
     }
 }
 
-/// aya's maps need their types. `attributes` is the start of a little-endian `union bpf_attr`.
-fn bpf(command: i32, attributes: &mut [u64]) -> io::Result<()> {
+/// The kernel's description of each of a process's descriptors.
+pub fn descriptions(pid: u32) -> impl Iterator<Item = String> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fdinfo"))
+        .into_iter()
+        .flatten();
+    entries.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok())
+}
+
+/// A program that passes every packet of a cgroup unread, both ways, for as long as the
+/// descriptors are open.
+pub fn attach_empty_program(cgroup: &Cgroup) -> [OwnedFd; 3] {
+    /// `r0 = 1; exit`
+    static CODE: [u64; 2] = [0x1_0000_00b7, 0x95];
+    let pair = |first: u64, second: u64| first | second << 32;
+    // SAFETY: both commands return a new descriptor.
+    let create = |command, attributes: &mut [u64]| unsafe {
+        OwnedFd::from_raw_fd(bpf(command, attributes).unwrap())
+    };
+    let (code, license) = (CODE.as_ptr() as u64, c"MIT".as_ptr() as u64);
+    let program = create(
+        LOAD_PROGRAM,
+        &mut [pair(PACKET_PROGRAM, CODE.len() as u64), code, license],
+    );
+    let folder = File::open(cgroup.path()).unwrap();
+    let ends = pair(program.as_raw_fd() as u64, folder.as_raw_fd() as u64);
+    let [ingress, egress] = [0, 1].map(|hook| create(CREATE_LINK, &mut [ends, hook]));
+    [program, ingress, egress]
+}
+
+/// aya's maps need their types, and its programs an object. `attributes` is the start of a
+/// little-endian `union bpf_attr`.
+fn bpf(command: i32, attributes: &mut [u64]) -> io::Result<i32> {
     let (start, length) = (attributes.as_mut_ptr(), size_of_val(attributes));
     // SAFETY: the commands used here write only within `attributes` and to a key that it points to,
     // which has room; and they check what they read.
     Errno::result(unsafe { libc::syscall(libc::SYS_bpf, command, start, length) })?;
     Ok(())
+    // SAFETY: the commands used here write only within `attributes`, and check what they read.
+    Ok(Errno::result(unsafe { libc::syscall(libc::SYS_bpf, command, start, length) })? as i32)
 }

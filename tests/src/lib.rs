@@ -5,7 +5,7 @@
 //! test. Whatever goes wrong is a panic.
 
 mod agent;
-mod bpf;
+pub mod bpf;
 mod browser;
 pub mod careful;
 mod cgroup;

@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
-use pgchaos_tests::{Agent, Scene};
+use pgchaos_tests::{Agent, Postgres, Scene};
 
 use crate::Benchmark;
+use crate::pgbench::{COMMIT_TRIGGER, Pgbench, SELECT};
 use crate::samples::Milliseconds;
 
 pub const BENCHMARK: Benchmark = Benchmark {
@@ -23,6 +24,7 @@ fn run() -> ExitCode {
         ("reset", "cgroup"),
         ("reset", "pid"),
         ("blackhole", "cgroup"),
+        (COMMIT_TRIGGER, "cgroup"),
     ] {
         let [mut arming, mut from_spawn, mut rollback] = <[Milliseconds; 3]>::default();
         for _ in 0..ROUNDS {
@@ -46,5 +48,27 @@ fn run() -> ExitCode {
         println!("    spawn to armed  {from_spawn}");
         println!("    rollback        {rollback}");
     }
+    println!(
+        "  the first TLS connection's wait for the probes\n{:20}{}",
+        "",
+        first_handshake()
+    );
     ExitCode::SUCCESS
+}
+
+/// How much longer a trigger's first client takes than its second.
+fn first_handshake() -> Milliseconds {
+    let pgbench = Pgbench::prepare(Postgres::start_with_tls());
+    let visit = || {
+        let began = Instant::now();
+        pgbench.run(SELECT, pgbench.port(), 1);
+        began.elapsed()
+    };
+    let mut waits = Milliseconds::default();
+    for _ in 0..ROUNDS {
+        waits.add_duration(pgbench.under(COMMIT_TRIGGER, pgbench.port(), |_| {
+            visit().saturating_sub(visit())
+        }));
+    }
+    waits
 }

@@ -1,15 +1,16 @@
 //! More idle connections than a Postgres would take, in a network namespace of their own.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, setns};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use pgchaos_tests::{Cgroup, Namespace, Place, Process, Signal, host};
+use pgchaos_tests::{Cgroup, Namespace, Place, Process, Signal, host, patience};
 
 pub const PORT: u16 = 5432;
 pub const CONNECTIONS_AN_AGENT: usize = 20;
@@ -22,19 +23,20 @@ pub struct Crowd {
 }
 
 impl Crowd {
-    /// Nobody is connected yet.
-    pub fn create() -> Self {
+    pub fn connect(connections: usize) -> Self {
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
         setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
-        Self {
+        let mut crowd = Self {
             agents: Vec::new(),
             server_ends: Vec::new(),
             cgroup: Cgroup::create(),
             namespace: Namespace::create(),
-        }
+        };
+        crowd.fill(connections);
+        crowd
     }
 
-    pub fn connect(&mut self, connections: usize) {
+    fn fill(&mut self, connections: usize) {
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, PORT));
         let namespace = File::open(self.namespace.path()).unwrap();
         let listening = thread::spawn(move || {
@@ -54,6 +56,19 @@ impl Crowd {
                 .push(Process::spawn(&mut command, Signal::SIGKILL));
             let accepted = listener.incoming().take(CONNECTIONS_AN_AGENT);
             self.server_ends.extend(accepted.map(Result::unwrap));
+        }
+    }
+
+    /// Until the kernel counts no TCP socket in the namespace.
+    pub fn wait_until_empty(&self) {
+        let counts = format!("/proc/{}/net/sockstat", self.agents[0].pid());
+        let deadline = Instant::now() + patience();
+        while !fs::read_to_string(&counts)
+            .unwrap()
+            .contains("TCP: inuse 0 ")
+        {
+            assert!(Instant::now() < deadline, "some connections survived");
+            thread::sleep(Duration::from_millis(1));
         }
     }
 

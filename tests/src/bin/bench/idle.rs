@@ -9,7 +9,7 @@ use procfs::process::{MMapPath, Process};
 
 use crate::crowd::{CONNECTIONS_AN_AGENT, Crowd, PORT};
 use crate::pgbench::COMMIT_TRIGGER;
-use crate::{Benchmark, bpf};
+use crate::{Benchmark, accounts};
 
 pub const BENCHMARK: Benchmark = Benchmark {
     name: "idle",
@@ -17,14 +17,13 @@ pub const BENCHMARK: Benchmark = Benchmark {
     run,
 };
 
-const WATCH: Duration = Duration::from_secs(10);
+const WATCH: Duration = Duration::from_secs(20);
 
 fn run() -> ExitCode {
     println!("  connections  agents   arming  resident  at its peak  kernel's maps  of a core");
-    for connections in [20, 1_000, 3_000, 10_000] {
+    for connections in [1_000, 3_000, 10_000] {
         // Those that were open before the run cost the most: their ends must be looked for.
-        let mut crowd = Crowd::create();
-        crowd.connect(connections);
+        let crowd = Crowd::connect(connections);
         let (pgchaos, cgroup) = (Pgchaos::create(), &crowd.cgroup);
         let aim = format!("--cgroup {cgroup} --port {PORT}");
         let line = format!("inject {COMMIT_TRIGGER} {aim} --for 1h --json");
@@ -48,7 +47,7 @@ fn run() -> ExitCode {
             connections / CONNECTIONS_AN_AGENT,
             megabytes(|status| status.vmrss),
             megabytes(|status| status.vmhwm),
-            bpf::map_bytes(run.pid()) as f64 / 1e6,
+            accounts::map_bytes(run.pid()) as f64 / 1e6,
         );
     }
     ExitCode::SUCCESS

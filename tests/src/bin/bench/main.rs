@@ -1,7 +1,7 @@
 //! The benchmarks, run by `cargo xtask bench [NAME…]`. To add one, add a file and a line below.
 
+mod accounts;
 mod arming;
-mod bpf;
 mod careful;
 mod crowd;
 mod cuts;

@@ -4,9 +4,10 @@ use std::process::{self, ExitCode};
 
 use aya::sys::{Stats, enable_stats};
 use pgchaos_tests::Postgres;
+use pgchaos_tests::bpf::{self, PACKET_PROGRAM as PACKET, PROBE_PROGRAM as PROBE};
 
 use crate::Benchmark;
-use crate::bpf::{self, PACKET, PROBE, ProgramType};
+use crate::accounts::nanoseconds_a_run;
 use crate::pgbench::{COMMIT_TRIGGER, NO_TRIGGER, Pgbench, SELECT};
 use crate::samples::Samples;
 
@@ -82,15 +83,4 @@ fn run() -> ExitCode {
     }
     println!("  Each includes the counters' own clock reads, which are all of the first.");
     ExitCode::SUCCESS
-}
-
-fn nanoseconds_a_run(pid: u32, wanted: ProgramType) -> f64 {
-    let (mut runs, mut nanoseconds) = (0, 0);
-    for (kind, count, time) in bpf::run_times(pid) {
-        if kind == wanted {
-            (runs, nanoseconds) = (runs + count, nanoseconds + time);
-        }
-    }
-    assert_ne!(runs, 0, "the programs never ran");
-    nanoseconds as f64 / runs as f64
 }

@@ -1,10 +1,11 @@
 //! Resetting thousands of idle connections, against `ss -K`.
 
+use std::fs::File;
 use std::process::{Command, ExitCode, Stdio};
-use std::time::Instant;
+use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
-use pgchaos_tests::{Pgchaos, Place, host, seconds_between};
+use pgchaos_tests::{Pgchaos, Place, Process, Signal, host};
 
 use crate::Benchmark;
 use crate::crowd::{Crowd, PORT};
@@ -16,72 +17,80 @@ pub const BENCHMARK: Benchmark = Benchmark {
     run,
 };
 
-const PAIRS: usize = 5;
+const PAIRS: usize = 7;
+const SPANS: [&str; 3] = [
+    "fault to last socket gone",
+    "fault to all checked",
+    "command to last socket gone",
+];
 
 fn run() -> ExitCode {
     let mut survivors = 0;
     for connections in [1_000, 3_000, 10_000] {
-        let [mut destroying, mut sweeping, mut in_all] = <[Milliseconds; 3]>::default();
-        let [mut sweep_ratios, mut whole_ratios] = <[Samples; 2]>::default();
+        let mut destroying = Milliseconds::default();
+        let mut spans = SPANS.map(|_| (Milliseconds::default(), Samples::default()));
         for _ in 0..PAIRS {
-            let [mut theirs, mut ours] = [Crowd::create(), Crowd::create()];
-            theirs.connect(connections);
-            let ss = destroy(&theirs);
-            survivors += theirs.survivors(Errno::ECONNABORTED);
-            ours.connect(connections);
-            let (sweep, whole) = reset(&ours);
-            survivors += ours.survivors(Errno::ECONNRESET);
-            destroying.add(ss);
-            sweeping.add(sweep);
-            in_all.add(whole);
-            sweep_ratios.add(sweep / ss);
-            whole_ratios.add(whole / ss);
+            let mut crowd = Crowd::connect(connections);
+            let theirs = destroy(&crowd);
+            survivors += crowd.survivors(Errno::ECONNABORTED);
+            destroying.add_duration(theirs);
+            crowd = Crowd::connect(connections);
+            for (ours, (times, ratios)) in reset(&crowd).into_iter().zip(&mut spans) {
+                times.add_duration(ours);
+                ratios.add(ours.div_duration_f64(theirs));
+            }
+            survivors += crowd.survivors(Errno::ECONNRESET);
         }
-        println!("  {connections} connections");
-        println!("    ss -K             {destroying}");
-        println!("    the sweep         {sweeping}");
-        println!("                      {}", sweep_ratios.show(2, "× "));
-        println!("    from the command  {in_all}");
-        println!("                      {}", whole_ratios.show(2, "× "));
+        println!(
+            "  {connections} connections\n    {:28}{destroying}",
+            "ss -K"
+        );
+        for (span, (times, ratios)) in SPANS.iter().zip(&spans) {
+            println!("    {span:28}{times}\n{:32}{}", "", ratios.show(2, "× "));
+        }
     }
     println!("  {survivors} survivors");
     u8::from(survivors != 0).into()
 }
 
-/// In milliseconds.
-fn destroy(crowd: &Crowd) -> f64 {
+/// From its start until the last socket is gone.
+fn destroy(crowd: &Crowd) -> Duration {
     let mut ss = Command::new(host::program("ss"));
     ss.args(["-K", "-tnH", "dport", "=", &PORT.to_string()]);
-    let mut ss = (ss
-        .in_namespace(&crowd.namespace)
-        .stdout(Stdio::null())
-        .spawn())
-    .unwrap();
-    let began = Instant::now();
-    assert!(ss.wait().unwrap().success());
-    began.elapsed().as_secs_f64() * 1e3
+    let (began, ended) = run_until_empty(
+        ss.in_namespace(&crowd.namespace).stdout(Stdio::null()),
+        crowd,
+    );
+    ended.duration_since(began).unwrap()
 }
 
-/// The milliseconds until the last connection has ended: from the fault's start, and from the
-/// command's. Like `ss`, it has no reader meanwhile.
-fn reset(crowd: &Crowd) -> (f64, f64) {
+/// The [`SPANS`]. Like `ss`, pgchaos has no reader meanwhile.
+fn reset(crowd: &Crowd) -> [Duration; 3] {
     let (pgchaos, cgroup) = (Pgchaos::create(), &crowd.cgroup);
     let line = format!("inject reset --cgroup {cgroup} --port {PORT} --for 1ms --json");
     let mut command = pgchaos.call(&line).command;
-    command.stdout(std::fs::File::create(pgchaos.path("events")).unwrap());
-    let mut child = command.stderr(Stdio::null()).spawn().unwrap();
-    let began = std::time::SystemTime::now();
-    assert!(child.wait().unwrap().success());
+    command.stdout(File::create(pgchaos.path("events")).unwrap());
+    let (began, ended) = run_until_empty(command.stderr(Stdio::null()), crowd);
     let events = pgchaos.read("events");
-    let first = |name: &str| -> serde_json::Value {
+    let time_of = |name: &str| {
         let line = events
             .lines()
             .find(|line| line.contains(&format!(r#""event":"{name}""#)));
-        serde_json::from_str(line.expect(name)).unwrap()
+        let event: serde_json::Value = serde_json::from_str(line.expect(name)).unwrap();
+        humantime::parse_rfc3339(event["time"].as_str().unwrap()).unwrap()
     };
     // A sweep counts as armed once each of its connections is known to have ended.
-    let (started, armed) = (first("fault-started"), first("armed"));
-    let ended = humantime::parse_rfc3339(armed["time"].as_str().unwrap()).unwrap();
-    let whole = ended.duration_since(began).unwrap().as_secs_f64();
-    (seconds_between(&started, &armed) * 1e3, whole * 1e3)
+    let (fired, checked) = (time_of("fault-started"), time_of("armed"));
+    [(fired, ended), (fired, checked), (began, ended)]
+        .map(|(from, to)| to.duration_since(from).unwrap())
+}
+
+/// When the command began, and when the crowd's last socket was gone.
+fn run_until_empty(command: &mut Command, crowd: &Crowd) -> (SystemTime, SystemTime) {
+    let mut process = Process::spawn(command, Signal::SIGTERM);
+    let began = SystemTime::now();
+    crowd.wait_until_empty();
+    let ended = SystemTime::now();
+    assert!(process.wait().success());
+    (began, ended)
 }

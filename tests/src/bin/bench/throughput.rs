@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use pgchaos_tests::Postgres;
 
 use crate::Benchmark;
-use crate::pgbench::{COMMIT_TRIGGER, NO_TRIGGER, Pgbench, WORKLOADS};
+use crate::pgbench::{COMMIT_TRIGGER, NO_TRIGGER, Pgbench, SELECT, WORKLOADS};
 use crate::proxies::Proxy;
 use crate::samples::Samples;
 
@@ -49,7 +49,11 @@ fn run(postgres: Postgres) -> ExitCode {
         // pgchaos is started anew each time, because its probes would slow the direct run too.
         for (name, fault) in [("no trigger", NO_TRIGGER), ("trigger", COMMIT_TRIGGER)] {
             compare(name, PAIRS, &|| {
-                pgbench.under(fault, port, |_| through(port))
+                pgbench.under(fault, port, |_| {
+                    // The first TLS handshake waits for the probes, which `arming` measures.
+                    pgbench.run(SELECT, port, 1);
+                    through(port)
+                })
             });
         }
         for proxy in &proxies {
