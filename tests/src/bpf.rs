@@ -77,7 +77,7 @@ impl BpfObjects {
         let after = |key: &u64| {
             let (map, mut next) = (descriptor.as_fd().as_raw_fd() as u64, 0_u64);
             let mut attributes = [map, std::ptr::from_ref(key) as u64, &raw mut next as u64];
-            bpf(NEXT_KEY, &mut attributes).ok().map(|()| next)
+            bpf(NEXT_KEY, &mut attributes).ok().map(|_| next)
         };
         // The key after one that is absent is the first.
         std::iter::successors(after(&0), after).count()
@@ -128,8 +128,5 @@ fn bpf(command: i32, attributes: &mut [u64]) -> io::Result<i32> {
     let (start, length) = (attributes.as_mut_ptr(), size_of_val(attributes));
     // SAFETY: the commands used here write only within `attributes` and to a key that it points to,
     // which has room; and they check what they read.
-    Errno::result(unsafe { libc::syscall(libc::SYS_bpf, command, start, length) })?;
-    Ok(())
-    // SAFETY: the commands used here write only within `attributes`, and check what they read.
     Ok(Errno::result(unsafe { libc::syscall(libc::SYS_bpf, command, start, length) })? as i32)
 }

@@ -11,7 +11,6 @@ use chaos_ebpf::{
 };
 
 use super::capacity::require_room;
-use super::forge::Route;
 use super::injector::Injector;
 use super::maps::Plain;
 use super::network::Network;
@@ -214,11 +213,7 @@ impl Injector {
             (entry.stage, entry.turns, entry.awaits_reply) = (Stage::CONNECTING, 0, 0);
             entry.joined = Joined::AT_HANDSHAKE;
         }
-        let route = Route {
-            client: socket.client,
-            server: socket.server,
-            interface: socket.interface,
-        };
+        let route = socket.route();
         let connection = Tracked {
             cookie,
             agent,

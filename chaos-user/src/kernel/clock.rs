@@ -6,7 +6,28 @@ use nix::time::{ClockId, clock_gettime};
 
 /// `CLOCK_MONOTONIC`, which no change of the date moves.
 pub fn now() -> Duration {
-    clock_gettime(ClockId::CLOCK_MONOTONIC)
-        .expect("Linux has a monotonic clock")
-        .into()
+    read(ClockId::CLOCK_MONOTONIC)
+}
+
+/// Keeps a recurring chore to one part in `share` of a core, within bounds on its rest.
+pub struct Pace {
+    pub share: u32,
+    pub shortest: Duration,
+    pub longest: Duration,
+}
+
+impl Pace {
+    /// Does the chore, and gives its result and when it is next due. The cost is processor time,
+    /// so that a busy host does not make it rarer.
+    pub fn keep<T>(&self, chore: impl FnOnce() -> T) -> (T, Duration) {
+        let used = || read(ClockId::CLOCK_THREAD_CPUTIME_ID);
+        let before = used();
+        let result = chore();
+        let rest = ((used() - before) * self.share).clamp(self.shortest, self.longest);
+        (result, now() + rest)
+    }
+}
+
+fn read(clock: ClockId) -> Duration {
+    clock_gettime(clock).expect("Linux has this clock").into()
 }

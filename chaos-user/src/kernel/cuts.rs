@@ -10,12 +10,16 @@ use chaos_ebpf::{Directions, Event, Order, Packet, TCP_ESTABLISHED, TCP_SYN_SENT
 use super::half_cut::{HalfCut, open_sink};
 use super::leftover::{Ledger, Leftover, StrikeOff};
 use super::notice::{Hit, Notice};
-use super::tracked::Tracked;
+use super::outbox::Outbox;
+use super::tracked::{Tracked, probe};
 use crate::experiment::Fault;
 use crate::faults::{Behaviour, Cut, Ending, Remains, behaviour};
 
 /// The waits between tries double from a millisecond, to about half a second in all.
 const TRIES: u32 = 9;
+
+/// The most work between two turns of the run's loop.
+const TRIES_A_TURN: usize = 2048;
 
 type EndingAndHold = (Box<dyn Ending>, Option<Duration>);
 
@@ -27,6 +31,9 @@ pub struct Cuts {
     /// When each case next needs attention.
     agenda: BTreeSet<(Duration, u64)>,
     unfinished: usize,
+    pub outbox: Outbox,
+    /// The cases of a large sweep. None is checked on until all have had their first try.
+    batched: Vec<u64>,
     /// The connections of which no end could be kept in the dark, and why not the first.
     pub unhidden: Option<(u64, String)>,
     pub notices: Vec<Notice>,
@@ -43,6 +50,7 @@ struct Case {
     drains: bool,
     /// As the kernel last showed it.
     cut: Option<Cut>,
+    is_batched: bool,
     finished: bool,
     tries: u32,
     due: Option<Duration>,
@@ -69,6 +77,8 @@ impl Cuts {
             cases: HashMap::new(),
             agenda: BTreeSet::new(),
             unfinished: 0,
+            outbox: Outbox::default(),
+            batched: Vec::new(),
             unhidden: None,
             notices: Vec::new(),
         }
@@ -85,7 +95,10 @@ impl Cuts {
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        self.agenda.first().map(|&(due, _)| due)
+        match self.batched.is_empty() {
+            true => self.agenda.first().map(|&(due, _)| due),
+            false => Some(Duration::ZERO),
+        }
     }
 
     /// Asks the kernel to cut a connection, for a sweep.
@@ -93,6 +106,29 @@ impl Cuts {
         if !self.cases.contains_key(&connection.cookie) {
             self.open(connection, fault);
             self.try_again(connection.cookie, now);
+        }
+    }
+
+    /// As [`Self::order`], through the outbox. [`Self::check_batched`] must follow.
+    pub fn order_in_batch(&mut self, connection: &Tracked, fault: usize) {
+        if !self.cases.contains_key(&connection.cookie) {
+            self.open(connection, fault).is_batched = true;
+            let order = Order::Cut { rule: fault as u8 };
+            self.outbox.add(connection, vec![probe(order, self.token)]);
+            self.batched.push(connection.cookie);
+        }
+    }
+
+    /// From here on each is a case like any other, and so is tried again if need be.
+    pub fn check_batched(&mut self, now: Duration) {
+        for cookie in std::mem::take(&mut self.batched) {
+            if let Some(case) = self.cases.get_mut(&cookie) {
+                case.is_batched = false;
+                if !case.finished {
+                    case.tries = 1;
+                    self.reschedule(cookie, Some(now));
+                }
+            }
         }
     }
 
@@ -175,7 +211,10 @@ impl Cuts {
     }
 
     pub fn attend(&mut self, now: Duration) {
-        while let Some(&(_, cookie)) = self.agenda.first().filter(|(due, _)| *due <= now) {
+        for _ in 0..TRIES_A_TURN {
+            let Some(&(_, cookie)) = self.agenda.first().filter(|(due, _)| *due <= now) else {
+                return;
+            };
             self.reschedule(cookie, None);
             if self.cases[&cookie].finished {
                 self.close(cookie);
@@ -198,7 +237,7 @@ impl Cuts {
         cookies.into_iter().for_each(|cookie| self.close(cookie));
     }
 
-    fn open(&mut self, connection: &Tracked, fault: usize) {
+    fn open(&mut self, connection: &Tracked, fault: usize) -> &mut Case {
         let case = Case {
             connection: connection.clone(),
             fault,
@@ -206,13 +245,14 @@ impl Cuts {
             spared: None,
             drains: false,
             cut: None,
+            is_batched: false,
             finished: false,
             tries: 0,
             due: None,
             dark_end: None,
         };
-        self.cases.insert(connection.cookie, case);
         self.unfinished += 1;
+        self.cases.entry(connection.cookie).or_insert(case)
     }
 
     /// Sends the fault's segments, and says whether they have done their work.
@@ -231,8 +271,11 @@ impl Cuts {
             },
             &case.connection,
         );
-        case.cut = Some(cut);
-        let remains = ending.remains();
+        let (is_first, remains) = (case.cut.replace(cut).is_none(), ending.remains());
+        if case.is_batched && is_first && remains == Remains::Nothing && !ending.drains(&cut) {
+            self.outbox.add(connection, ending.end(&cut));
+            return Ok(false);
+        }
         if remains != Remains::Nothing && case.dark_end.is_none() {
             // For both ends, since pgchaos may die before it has ended the first.
             let mut resets = cut.resets_for_server();
@@ -263,16 +306,19 @@ impl Cuts {
             }
             connection.probe(Order::Drain, self.token)?;
         }
-        Ok(remains == Remains::Agent
-            || !matches!(connection.state()?, Some(TCP_ESTABLISHED | TCP_SYN_SENT)))
+        Ok(remains == Remains::Agent || !connection.state()?.is_some_and(is_open))
     }
 
     fn try_again(&mut self, cookie: u64, now: Duration) {
         let Some(case) = self.cases.get(&cookie) else {
             return;
         };
-        if case.tries > 0 && matches!(case.connection.state(), Ok(None)) {
-            return self.note_closed(cookie, now);
+        match (case.tries > 0).then(|| case.connection.state()) {
+            Some(Ok(None)) => return self.note_closed(cookie, now),
+            Some(Ok(Some(state))) if case.cut.is_some() && !is_open(state) => {
+                return self.finish(cookie, now);
+            }
+            _ => {}
         }
         if case.tries == TRIES {
             return self.fall_back(cookie, "forged packets do not reach its socket", now);
@@ -291,7 +337,11 @@ impl Cuts {
     }
 
     fn plan_retry(&mut self, cookie: u64, now: Duration) {
-        if let Some(case) = self.cases.get_mut(&cookie).filter(|case| !case.finished) {
+        if let Some(case) = self
+            .cases
+            .get_mut(&cookie)
+            .filter(|case| !case.finished && !case.is_batched)
+        {
             let wait = Duration::from_millis(1 << case.tries);
             case.tries += 1;
             self.reschedule(cookie, Some(now + wait));
@@ -376,4 +426,8 @@ impl Cuts {
             self.agenda.extend(due.map(|due| (due, cookie)));
         }
     }
+}
+
+fn is_open(state: u32) -> bool {
+    matches!(state, TCP_ESTABLISHED | TCP_SYN_SENT)
 }

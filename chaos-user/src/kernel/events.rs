@@ -5,7 +5,6 @@ use std::time::Duration;
 use chaos_ebpf::{DATABASE, Event, EventKind, Firing, Order, Standing, Tap};
 
 use super::adopt::standing;
-use super::forge::Route;
 use super::injector::Injector;
 use super::maps::Plain;
 use super::notice::{Activity, Hit, Notice};
@@ -13,12 +12,15 @@ use super::now;
 use super::tracked::Tracked;
 use crate::experiment::{ServiceId, When};
 use crate::faults::{Pattern, stops_backends};
-use crate::target::{AgentId, Roster};
+use crate::target::{AgentId, Roster, Route};
 
 /// The most work between two turns of the run's loop, which must renew the lease on time.
 const EVENTS_A_TURN: usize = 2048;
 const SEGMENTS_A_TURN: usize = 256;
-const PROBES_A_TURN: usize = 256;
+const PROBES_A_TURN: usize = 1024;
+
+/// A sweep of fewer is over sooner if each connection is seen through by itself.
+const LEAST_IN_A_BATCH: usize = 128;
 
 impl Injector {
     pub fn attend(&mut self, roster: &mut Roster) {
@@ -35,17 +37,22 @@ impl Injector {
             self.dispatch(&event, statement, roster);
             events += 1;
         }
+        self.cuts.outbox.flush();
         // A segment's connection, and its hold, are known only once the events before it are.
         self.has_backlog = events == EVENTS_A_TURN || self.read_segments();
         self.transcript.iter_mut().for_each(|it| it.read());
         self.relays.deliver_due(now());
         self.pauses.resume_due(now(), self.switch.active);
         if !self.has_backlog {
+            if self.to_sweep.is_empty() {
+                self.cuts.check_batched(now());
+            }
             self.cuts.attend(now());
         }
     }
 
     fn send_probes(&mut self) {
+        let in_batch = self.to_sweep.len() >= LEAST_IN_A_BATCH;
         for (cookie, fault, order) in self
             .to_sweep
             .drain(..self.to_sweep.len().min(PROBES_A_TURN))
@@ -54,13 +61,17 @@ impl Injector {
                 continue;
             };
             if let Order::Cut { .. } = order {
-                self.cuts.order(connection, fault, now());
+                match in_batch {
+                    true => self.cuts.order_in_batch(connection, fault),
+                    false => self.cuts.order(connection, fault, now()),
+                }
             } else if let Err(error) = connection.probe(order, self.token) {
                 self.notices.push(Notice::Doubt(format!(
                     "an idle connection could not be reached: {error}"
                 )));
             }
         }
+        self.cuts.outbox.flush();
     }
 
     /// True if there may be more.

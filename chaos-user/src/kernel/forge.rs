@@ -1,46 +1,18 @@
 //! Sends TCP segments in the name of either end of a connection.
 
 use std::io;
-use std::net::{Ipv6Addr, SocketAddr, SocketAddrV6};
+use std::net::SocketAddr;
 
-use chaos_ebpf::{ACK, Ends, FIN, FORGED_MARK, RST};
+use chaos_ebpf::{ACK, FIN, FORGED_MARK, RST};
 use etherparse::{PacketBuilder, TcpHeader};
-use serde::{Deserialize, Serialize};
 use socket2::{Domain, Protocol, Socket, Type};
 
 use super::burst::{self, Datagram};
 use crate::faults::{Forgery, Side};
+use crate::target::Route;
 
 /// Leaves room for the headers within an IP packet's 16-bit length.
 pub const LARGEST_PAYLOAD: usize = 65_000;
-
-/// A connection as the agent's socket sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Route {
-    pub client: SocketAddr,
-    pub server: SocketAddr,
-    pub interface: u32,
-}
-
-impl Route {
-    pub fn of(ends: &Ends) -> Self {
-        let address =
-            |words| Ipv6Addr::from(bytemuck::cast::<[u32; 4], [u8; 16]>(words)).to_canonical();
-        Self {
-            client: (address(ends.local), ends.local_port).into(),
-            server: (address(ends.remote), ends.remote_port).into(),
-            interface: ends.interface,
-        }
-    }
-
-    /// A link-local address means nothing without its interface.
-    pub fn scoped(&self, address: SocketAddr) -> SocketAddr {
-        match address {
-            SocketAddr::V6(v6) => SocketAddrV6::new(*v6.ip(), v6.port(), 0, self.interface).into(),
-            v4 => v4,
-        }
-    }
-}
 
 /// A raw socket of one address family, in the agent's network namespace.
 pub struct Forge(Socket);
@@ -58,23 +30,27 @@ impl Forge {
     }
 
     /// All or none of them leave if pgchaos is killed, so no end is reset without the other.
-    pub fn send(&self, route: &Route, forgeries: &[Forgery]) -> io::Result<()> {
-        let datagram = |forgery: &Forgery| {
-            let (mark, from, mut to) = match forgery.to {
-                // Marked, so that the ingress hook lets it through a hold.
-                Side::Agent => (FORGED_MARK, route.server, route.client),
-                // Unmarked, so that it is routed and translated as the agent's own are.
-                Side::Server => (0, route.client, route.server),
-            };
-            let bytes = encode(from, to, forgery)?;
-            // A raw socket reads a port as a protocol number.
-            to.set_port(0);
-            let to = route.scoped(to).into();
-            Ok(Datagram { bytes, to, mark })
-        };
-        let datagrams: io::Result<Vec<_>> = forgeries.iter().map(datagram).collect();
+    pub fn send<'a>(
+        &self,
+        segments: impl Iterator<Item = (&'a Route, &'a Forgery)>,
+    ) -> io::Result<()> {
+        let datagrams: io::Result<Vec<_>> = segments.map(datagram).collect();
         burst::send(&self.0, &datagrams?)
     }
+}
+
+fn datagram((route, forgery): (&Route, &Forgery)) -> io::Result<Datagram> {
+    let (mark, from, mut to) = match forgery.to {
+        // Marked, so that the ingress hook lets it through a hold.
+        Side::Agent => (FORGED_MARK, route.server, route.client),
+        // Unmarked, so that it is routed and translated as the agent's own are.
+        Side::Server => (0, route.client, route.server),
+    };
+    let bytes = encode(from, to, forgery)?;
+    // A raw socket reads a port as a protocol number.
+    to.set_port(0);
+    let to = route.scoped(to).into();
+    Ok(Datagram { bytes, to, mark })
 }
 
 fn encode(from: SocketAddr, to: SocketAddr, forgery: &Forgery) -> io::Result<Vec<u8>> {

@@ -7,11 +7,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, SockFilter, Socket, Type};
 
-use super::forge::Route;
 use super::network::Network;
 use super::tracked::Tracked;
 use crate::faults::Forgery;
-use crate::target::Namespace;
+use crate::target::{Namespace, Route};
 
 /// All that another process needs to reset what remains. It is stored in the undo journal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

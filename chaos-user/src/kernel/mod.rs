@@ -19,6 +19,7 @@ mod maps;
 mod network;
 mod notice;
 mod notrack;
+mod outbox;
 mod overflow;
 mod pauses;
 mod programs;
@@ -31,7 +32,7 @@ mod tracked;
 mod transcript;
 mod wakers;
 
-pub use clock::now;
+pub use clock::{Pace, now};
 pub use injector::{Injector, LEASE};
 pub use inquiry::Glimpse;
 pub use leftover::{Ledger, Leftover, StrikeOff};

@@ -8,10 +8,10 @@ use std::rc::Rc;
 
 use socket2::Domain;
 
-use super::forge::{Forge, Route};
+use super::forge::Forge;
 use super::notrack::Notrack;
 use crate::faults::Forgery;
-use crate::target::{Namespace, SocketTable};
+use crate::target::{Namespace, Route, SocketTable};
 
 pub struct Network {
     pub namespace: Namespace,
@@ -47,14 +47,17 @@ impl Network {
     }
 
     pub fn send(&self, route: &Route, forgeries: &[Forgery]) -> io::Result<()> {
-        let forge = if route.client.is_ipv4() {
-            Some(&self.v4)
-        } else {
-            self.v6.as_ref()
-        };
-        forge
+        let segments = forgeries.iter().map(|forgery| (route, forgery));
+        self.forge(route)
             .ok_or(io::ErrorKind::Unsupported)?
-            .send(route, forgeries)
+            .send(segments)
+    }
+
+    pub fn forge(&self, route: &Route) -> Option<&Forge> {
+        match route.client.is_ipv4() {
+            true => Some(&self.v4),
+            false => self.v6.as_ref(),
+        }
     }
 
     /// The name that the programs have for this namespace.

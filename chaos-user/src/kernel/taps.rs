@@ -11,7 +11,6 @@ use std::time::Duration;
 use anyhow::Result;
 use chaos_ebpf::{Connection, Tap};
 
-use super::forge::Route;
 use super::injector::Injector;
 use super::leftover::{Leftover, StrikeOff};
 use super::maps::Plain;
@@ -22,19 +21,21 @@ use super::tracked::Tracked;
 use crate::experiment::Probes;
 use crate::faults::{needs_plaintext, stops_backends};
 use crate::target::symbols::{FileId, file_id, function_offsets, mapped_code};
-use crate::target::{Process, Servers, is_idle_outside_transaction};
+use crate::target::{Process, Route, Servers, is_idle_outside_transaction};
 
-/// Each function, with the programs for it. Those for a return come first, and those that
-/// start the reading last, so that no call is half seen.
-const SERVER: [(&str, &[&str]); 3] = [
-    ("secure_write", &["pgchaos_server_writes"]),
-    (
-        "be_tls_read",
-        &["pgchaos_server_has_read", "pgchaos_server_reads"],
-    ),
-    ("be_tls_open_server", &["pgchaos_server_opens"]),
-];
-const AGENT: [(&str, &[&str]); 5] = [
+/// A function, with the programs for it. Those for a return come first, and those that start the
+/// reading last, so that no call is half seen.
+type Point = (&'static str, &'static [&'static str]);
+
+const SERVER: [Point; 3] = [WRITES, ("secure_read", READS), OPENS];
+/// A backend that is waiting in `secure_read` would return from it unseen. This function never
+/// blocks, but is called twice for most requests, and each call costs two traps.
+const SERVER_MIDWAY: [Point; 3] = [WRITES, READS_MIDWAY, OPENS];
+const WRITES: Point = ("secure_write", &["pgchaos_server_writes"]);
+const READS: &[&str] = &["pgchaos_server_has_read", "pgchaos_server_reads"];
+const READS_MIDWAY: Point = ("be_tls_read", READS);
+const OPENS: Point = ("be_tls_open_server", &["pgchaos_server_opens"]);
+const AGENT: [Point; 5] = [
     ("BIO_write", &["pgchaos_agent_encrypts"]),
     (
         "SSL_read",
@@ -161,7 +162,7 @@ impl Injector {
                 .taps
                 .servers(since)
                 .backend_despite_nat(route.client, route.server)
-            && self.probe_server(backend)?
+            && self.probe_server(backend, !connection.reports_close)?
         {
             return Ok(Tap::SERVER);
         }
@@ -195,24 +196,24 @@ impl Injector {
         Ok(())
     }
 
-    fn probe_server(&mut self, backend: u32) -> Result<bool> {
+    fn probe_server(&mut self, backend: u32, is_midway: bool) -> Result<bool> {
         let program = &program_of(backend);
         let Some(file) = file_id(program) else {
             return Ok(false);
         };
         self.promise_to_resume(backend)?;
-        let is_complete = self.probe(file, program, &SERVER)?.len() == SERVER.len();
+        let points = if is_midway { &SERVER_MIDWAY } else { &SERVER };
+        let functions = self.probe(file, program, points)?;
+        let is_complete = functions.len() == points.len();
+        if is_complete && is_midway && !functions.contains(&READS_MIDWAY.0) {
+            self.probe(file, program, &[READS_MIDWAY])?;
+        }
         self.taps.has_probed_server |= is_complete;
         Ok(is_complete)
     }
 
     /// Attaches to those of `points` that the file has, once, and gives their names.
-    fn probe(
-        &mut self,
-        file: FileId,
-        path: &Path,
-        points: &[(&'static str, &[&str])],
-    ) -> Result<Vec<&'static str>> {
+    fn probe(&mut self, file: FileId, path: &Path, points: &[Point]) -> Result<Vec<&'static str>> {
         let key = (file, points[0].0);
         if let Some(functions) = self.taps.probed.get(&key) {
             return Ok(functions.clone());

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use chaos_ebpf::Order;
 
-use super::forge::Route;
 use super::network::Network;
 use crate::experiment::ServiceId;
 use crate::faults::{Forgery, Side};
-use crate::target::AgentId;
+use crate::target::{AgentId, Route};
 
 #[derive(Clone)]
 pub struct Tracked {
@@ -40,31 +39,25 @@ impl Tracked {
 
     /// The ingress hook swallows a probe, and answers with the socket's sequence numbers.
     pub fn probe(&self, order: Order, token: u32) -> io::Result<()> {
-        self.send(&Forgery::bare(Side::Agent, 0, order.encode(), token))
+        self.send(&probe(order, token))
     }
 
     /// The TCP state of the agent's socket, or `None` once it is closed.
     pub fn state(&self) -> io::Result<Option<u32>> {
-        let Route {
-            client,
-            server,
-            interface,
-        } = self.route;
         self.network
             .table
             .borrow_mut()
-            .state(self.cookie, client, server, interface)
+            .state(self.cookie, self.route)
     }
 
     pub fn destroy(&self) -> io::Result<()> {
-        let Route {
-            client,
-            server,
-            interface,
-        } = self.route;
         self.network
             .table
             .borrow_mut()
-            .destroy(self.cookie, client, server, interface)
+            .destroy(self.cookie, self.route)
     }
+}
+
+pub fn probe(order: Order, token: u32) -> Forgery {
+    Forgery::bare(Side::Agent, 0, order.encode(), token)
 }

@@ -8,17 +8,35 @@ use anyhow::Result;
 
 use super::session::Session;
 use crate::history::Event;
-use crate::kernel::now;
+use crate::kernel::{Pace, now};
 use crate::target::AgentId;
 
-/// Looking for newcomers takes at most this part of the time, within these bounds.
-const CENSUS_SHARE: u32 = 200;
-pub const CENSUS_INTERVAL: (Duration, Duration) =
-    (Duration::from_millis(100), Duration::from_secs(1));
+/// Looking for newcomers, and for the ends of the connections that were open before the run.
+/// Together they keep an idle run under a hundredth of a core.
+pub const CENSUS: Pace = Pace {
+    share: 300,
+    shortest: Duration::from_millis(100),
+    longest: Duration::from_secs(3),
+};
+const RECONCILING: Pace = Pace {
+    share: 400,
+    longest: Duration::from_secs(10),
+    ..CENSUS
+};
 
 impl Session<'_> {
     pub fn take_census(&mut self) -> Result<()> {
-        let began = now();
+        let followed;
+        (followed, self.next_census) = CENSUS.keep(|| self.follow_target());
+        followed?;
+        if now() >= self.next_reconciling {
+            ((), self.next_reconciling) = RECONCILING.keep(|| self.injector.reconcile());
+        }
+        self.catch_up();
+        Ok(())
+    }
+
+    fn follow_target(&mut self) -> Result<()> {
         match self.roster.refresh() {
             Ok(()) => self
                 .injector
@@ -26,10 +44,6 @@ impl Session<'_> {
             Err(refusal) if !self.must_stop => self.abort_because(refusal.to_string()),
             Err(_) => {}
         }
-        self.injector.reconcile();
-        self.next_census =
-            now() + ((now() - began) * CENSUS_SHARE).clamp(CENSUS_INTERVAL.0, CENSUS_INTERVAL.1);
-        self.catch_up();
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::sync::mpsc;
 
 use super::acts::Acts;
-use super::agents::CENSUS_INTERVAL;
+use super::agents::CENSUS;
 use super::log::Log;
 use super::notices::Standing;
 use super::surroundings::Surroundings;
@@ -56,6 +56,7 @@ pub struct Session<'run> {
     pub own_cgroup: Option<Cgroup>,
     next_tick: Duration,
     pub next_census: Duration,
+    pub next_reconciling: Duration,
 }
 
 impl<'run> Session<'run> {
@@ -102,7 +103,8 @@ impl<'run> Session<'run> {
             must_leave: false,
             phase: ("starting", None),
             next_tick: now() + TICK,
-            next_census: now() + CENSUS_INTERVAL.0,
+            next_census: now() + CENSUS.shortest,
+            next_reconciling: Duration::ZERO,
             plan,
             mode,
             sandbox,

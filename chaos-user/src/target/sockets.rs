@@ -15,7 +15,7 @@ use netlink_packet_sock_diag::inet::{
     ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags,
 };
 
-use super::{Namespace, Process};
+use super::{Namespace, Process, Route, in_parts};
 
 const INET_DIAG_CGROUP_ID: u16 = 21;
 
@@ -40,6 +40,16 @@ pub struct OpenSocket {
     pub data_segments_sent: u32,
     /// The bytes in its send queue.
     pub unacknowledged: u32,
+}
+
+impl OpenSocket {
+    pub fn route(&self) -> Route {
+        Route {
+            client: self.client,
+            server: self.server,
+            interface: self.interface,
+        }
+    }
 }
 
 impl SocketTable {
@@ -95,14 +105,8 @@ impl SocketTable {
     }
 
     /// The socket's TCP state, or `None` once it is closed.
-    pub fn state(
-        &mut self,
-        cookie: u64,
-        client: SocketAddr,
-        server: SocketAddr,
-        interface: u32,
-    ) -> io::Result<Option<u32>> {
-        match self.ask(exactly(cookie, client, server, interface), None, 0) {
+    pub fn state(&mut self, cookie: u64, route: Route) -> io::Result<Option<u32>> {
+        match self.ask(exactly(cookie, route), None, 0) {
             Ok(sockets) => Ok(sockets.first().map(|socket| socket.state)),
             Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESTALE)) => {
                 Ok(None)
@@ -112,19 +116,9 @@ impl SocketTable {
     }
 
     /// As `ss -K` does. The socket's owner gets ECONNABORTED.
-    pub fn destroy(
-        &mut self,
-        cookie: u64,
-        client: SocketAddr,
-        server: SocketAddr,
-        interface: u32,
-    ) -> io::Result<()> {
-        self.ask(
-            exactly(cookie, client, server, interface),
-            Some(SOCK_DESTROY),
-            NLM_F_ACK,
-        )
-        .map(drop)
+    pub fn destroy(&mut self, cookie: u64, route: Route) -> io::Result<()> {
+        self.ask(exactly(cookie, route), Some(SOCK_DESTROY), NLM_F_ACK)
+            .map(drop)
     }
 
     fn ask(
@@ -169,7 +163,12 @@ impl SocketTable {
     }
 }
 
-fn exactly(cookie: u64, client: SocketAddr, server: SocketAddr, interface: u32) -> InetRequest {
+fn exactly(cookie: u64, route: Route) -> InetRequest {
+    let Route {
+        client,
+        server,
+        interface,
+    } = route;
     InetRequest {
         family: if client.is_ipv4() { AF_INET } else { AF_INET6 },
         protocol: IPPROTO_TCP,
@@ -239,11 +238,12 @@ type Held = (u32, OpenSocket);
 pub fn sockets_of(pids: &[u32], ports: &[u16]) -> io::Result<Vec<(Namespace, Vec<Held>)>> {
     let mut holders = HashMap::new();
     let mut namespaces = BTreeMap::new();
-    for &pid in pids {
-        let mut has_sockets = false;
-        for (place, inode) in Process::socket_inodes(pid).enumerate() {
+    let inodes_of = |&pid: &u32| (pid, Vec::from_iter(Process::socket_inodes(pid)));
+    let parts = in_parts(pids, |pids| Vec::from_iter(pids.iter().map(inodes_of)));
+    for (pid, inodes) in parts.into_iter().flatten() {
+        let has_sockets = !inodes.is_empty();
+        for (place, inode) in inodes.into_iter().enumerate() {
             holders.entry(inode).or_insert((pid, place));
-            has_sockets = true;
         }
         if has_sockets && let Ok(namespace) = Namespace::of_process(pid) {
             namespaces.insert(namespace.inode(), namespace);
@@ -258,7 +258,7 @@ pub fn sockets_of(pids: &[u32], ports: &[u16]) -> io::Result<Vec<(Namespace, Vec
             .filter_map(|socket| Some((holders.get(&socket.inode)?.0, socket)))
             .collect();
         // A seed needs an order that repeats. Inodes and cookies come in batches for each CPU.
-        held.sort_by_key(|(_, socket)| holders[&socket.inode]);
+        held.sort_by_cached_key(|(_, socket)| holders[&socket.inode]);
         found.push((namespace, held));
     }
     Ok(found)

@@ -118,18 +118,27 @@ fn from_a_namespace_behind_nat() {
     assert_eq!(scene.notes(), 0);
 }
 
+/// The larger sweeps go in a batch.
 #[test]
 fn one_sweep_takes_every_connection_once() {
     let scene = Scene::create();
-    let connections: Vec<_> = (0..50).map(|_| scene.connect()).collect();
-    let run = scene.inject("reset");
-    for connection in &connections {
-        assert_eq!(connection.read(), RESET);
-    }
-    scene.postgres.wait_for_clients(0);
-    scene.connect().assert_works();
+    let closed = Err(Failure::EndOfFile);
+    for (kind, count, ending) in [
+        ("reset", 10, RESET),
+        ("reset", 130, RESET),
+        ("close", 130, closed),
+    ] {
+        let connections: Vec<_> = (0..count).map(|_| scene.connect()).collect();
+        let run = scene.inject(kind);
+        for connection in &connections {
+            assert_eq!(connection.read(), ending);
+        }
+        scene.postgres.wait_for_clients(0);
+        let latecomer = Agent::start(&scene.cgroup);
+        latecomer.connect(scene.postgres.address()).assert_works();
 
-    let hits = run.interrupt().all("hit");
-    assert_eq!(hits.len(), connections.len());
-    assert!(hits.iter().all(|hit| hit["firing"] == 1));
+        let hits = run.interrupt().all("hit");
+        assert_eq!(hits.len(), count, "{kind}");
+        assert!(hits.iter().all(|hit| hit["firing"] == 1));
+    }
 }

@@ -7,6 +7,7 @@ use pgchaos_tests::*;
 
 const TAPS: [&str; 2] = ["--probes auto", "--probes agent"];
 const INSERT: &str = "insert into notes values (1)";
+const JOIN_CGROUP: &str = r#"echo $$ > "$0/cgroup.procs" && exec "$@""#;
 
 /// One TLS connection, in the scene's cgroup.
 struct Psql {
@@ -21,7 +22,7 @@ impl Psql {
 
     fn connect_through(scene: &Scene, wrapper: &[&str], host: &str) -> Self {
         let mut child = Command::new("sh")
-            .args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec "$@""#])
+            .args(["-c", JOIN_CGROUP])
             .arg(scene.cgroup.path())
             .args(wrapper)
             .arg(Postgres::system_binaries().join("psql"))
@@ -82,6 +83,24 @@ fn a_transaction_begun_before_the_run_is_cut_at_its_commit() {
             assert_eq!(scene.notes(), stored, "{when} {tap}");
         }
     }
+}
+
+/// The two kinds of connection are read in different functions, one within the other.
+#[test]
+fn a_connection_that_joins_late_is_read_beside_a_new_one_and_neither_twice() {
+    let scene = scene();
+    let outside = Cgroup::create();
+    let leave = ["sh", "-c", JOIN_CGROUP, &outside.to_string()];
+    let mut late = Psql::connect_through(&scene, &leave, "127.0.0.1");
+    let mut run = scene.inject("reset --when before-statement --sql 'into notes' --skip 1");
+    let mut new = Psql::connect(&scene);
+    scene.cgroup.adopt(late.child.id());
+    run.wait_for_with("connection-opened", "existing", true);
+    assert!(new.runs(INSERT));
+    assert!(!late.runs(INSERT));
+    assert!(!new.runs(INSERT));
+    scene.postgres.wait_for_clients(0);
+    assert_eq!(scene.notes(), 1);
 }
 
 #[test]

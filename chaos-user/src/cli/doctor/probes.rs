@@ -130,7 +130,7 @@ fn destroy_own_connection() -> io::Result<()> {
         .iter()
         .find(|it| (it.client, it.server) == (client, server));
     let own = own.ok_or(io::ErrorKind::NotFound)?;
-    table.destroy(own.cookie, client, server, own.interface)?;
+    table.destroy(own.cookie, own.route())?;
     let error = stream.take_error()?;
     error
         .map(drop)
