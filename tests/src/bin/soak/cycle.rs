@@ -90,13 +90,13 @@ impl<'a> Cycle<'a> {
         let (shared, apart) = (Cgroup::create(), Cgroup::create());
         let needs_cancels = plan.faults.iter().any(|fault| fault.when == "cancel");
         let flags = if needs_cancels {
-            "--pause=200ms --cancels"
+            "--pause=50ms --cancels"
         } else {
-            "--pause=300ms"
+            "--pause=80ms"
         };
         let mut target = Hand::new(&pgchaos, flags);
         target.is_mortal = plan.faults.iter().any(Fault::is_lethal);
-        let mut bystander = Hand::new(&pgchaos, "--pause=400ms");
+        let mut bystander = Hand::new(&pgchaos, "--pause=140ms");
         postgres.sql("truncate entries");
         bystander.start(&shared, plan, lane);
         match plan.target {
@@ -122,7 +122,10 @@ impl<'a> Cycle<'a> {
             format!("name = 'soak'\nseed = {seed}\nduration = '{duration:?}'\nsettle = '100ms'\n");
         text += &match self.plan.server {
             Server::Disposable => "postgres.setup = 'schema.sql'\n".into(),
-            _ => format!("postgres.dsn = '{}'\n", self.postgres.dsn()),
+            _ if self.plan.is_observed || self.plan.has("terminate") => {
+                format!("postgres.dsn = '{}'\n", self.postgres.dsn())
+            }
+            _ => format!("postgres.port = {}\n", self.postgres.port),
         };
         text += &match self.plan.target {
             Target::Cgroup => format!("target.cgroup = '{}'\n", self.apart),

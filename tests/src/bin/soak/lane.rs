@@ -21,6 +21,11 @@ impl Lane {
             "output",
             &format!("ip daddr {PUBLISHED} dnat ip to 127.0.0.1"),
         );
+        // With an address of their own, they never clash with a direct one, and so keep their ports.
+        network.add_nat_rule(
+            "postrouting",
+            &format!("ct status dnat snat ip to {PUBLISHED}"),
+        );
         let [plain, tls] = [false, true].map(|tls| {
             let postgres = Postgres::start_with(&PostgresOptions {
                 tls,

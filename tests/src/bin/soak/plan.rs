@@ -16,6 +16,8 @@ pub struct Plan {
     pub faults: Vec<Fault>,
     pub duration: Duration,
     pub has_rollback_command: bool,
+    /// pgchaos gets the dsn, and not just the port.
+    pub is_observed: bool,
     pub blow: Blow,
     pub moment: Moment,
     /// From that moment to the blow.
@@ -110,6 +112,7 @@ impl Plan {
             moment: weighted(random, &moments),
             // From 100 µs to 200 ms, as often in one decade as in another.
             delay: Duration::from_micros(100).mul_f64(2000_f64.powf(random.f64())),
+            is_observed: target == Target::Command || random.u8(..8) == 0,
         }
     }
 

@@ -14,6 +14,8 @@ use tokio_postgres::{Client, Config, Error};
 
 /// Each transfer is two rows that cancel out, with a seal that shows any altered byte.
 pub const SCHEMA: &str = "create table entries (transfer text, amount int, seal text)";
+/// The backend that each visit starts would otherwise be most of a soak's cost.
+const PAUSES_BETWEEN_VISITS: u32 = 6;
 const SEAL_REPEATS: usize = 100;
 
 /// Ends a worker whose soak was itself killed.
@@ -26,7 +28,7 @@ pub struct Worker {
     name: String,
     /// Gets a line for each transfer that was confirmed, and for each error.
     diary: PathBuf,
-    /// Between visits. The backend that each one starts is most of a soak's cost.
+    /// Between transfers on the steady connection.
     #[arg(long, value_parser = humantime::parse_duration)]
     pause: Duration,
     /// Cancel a statement on each visit.
@@ -100,10 +102,10 @@ impl Worker {
                 if self.cancels {
                     cancel_a_nap(&client).await?;
                 }
-                rest(&client, self.pause).await;
+                rest(&client, self.pause * PAUSES_BETWEEN_VISITS).await;
                 client = self.connect().await?;
             } else {
-                sleep(Duration::from_millis(40)).await;
+                rest(&client, self.pause).await;
             }
         }
     }
@@ -128,7 +130,7 @@ impl Worker {
 async fn rest(client: &Client, at_most: Duration) {
     let began = Instant::now();
     while !MUST_FINISH.load(Ordering::Relaxed) && !client.is_closed() && began.elapsed() < at_most {
-        sleep(Duration::from_millis(25)).await;
+        sleep(Duration::from_millis(30)).await;
     }
 }
 
