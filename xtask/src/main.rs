@@ -32,7 +32,7 @@ usage: cargo xtask TASK
                           kill pgchaos at random moments, and look for what it leaves behind
   lint                    run rustfmt and clippy
   build-ebpf [--check]    compile the eBPF object, or compare it with the committed one
-  vm [--kernel 6.1|6.12] [--systemd] [--timeout SECONDS] [FILTER | -- COMMAND…]
+  vm [--kernel 6.1|6.12] [--systemd] [--short] [--timeout SECONDS] [FILTER | -- COMMAND…]
                           run the guest tests, or a command, on Debian's kernels in QEMU
 
 Each task installs what it lacks. See docs/development.md.";

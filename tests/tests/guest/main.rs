@@ -4,6 +4,7 @@ mod daemon;
 mod limits;
 mod matrix;
 mod root_cgroup;
+mod server;
 mod tls;
 mod upheavals;
 mod verifier;

@@ -1,6 +1,9 @@
-//! Every fault on connections, and every trigger. Loading the programs is slow in a guest, so one
+//! Every trigger, and every fault that takes one. Loading the programs is slow in a guest, so one
 //! run holds many faults, each of which waits for a statement of its own.
 
+use std::net::TcpListener;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use pgchaos_tests::*;
@@ -12,70 +15,38 @@ const REPLY_BYTES: usize = 8000;
 /// What the agent and the server must see once this statement has been sent.
 type Check = fn(&Scene, &Connection, &str);
 
-/// A fault's keys, how many rows its statement stores in the end, and its check.
-const CASES: &[(&str, usize, Check)] = &[
-    ("kind = 'reset', when = 'before-statement'", 0, is_reset),
-    ("kind = 'reset', when = 'in-flight'", 1, is_reset),
-    (
-        "kind = 'reset', when = 'in-flight', after_bytes = 9",
-        1,
-        is_reset,
-    ),
-    (
-        "kind = 'reset', when = 'after-statement', min_rows = 1",
-        1,
-        is_reset,
-    ),
-    (
-        "kind = 'reset', when = 'in-transaction'",
-        0,
-        is_reset_in_its_transaction,
-    ),
-    ("kind = 'reset', when = 'before-commit'", 0, is_reset),
-    ("kind = 'reset', when = 'after-commit'", 1, is_reset),
-    ("kind = 'close', when = 'before-commit'", 0, is_closed),
-    (
-        "kind = 'error', when = 'before-commit', sqlstate = '57P02'",
-        0,
-        gets_a_fatal,
-    ),
-    ("kind = 'orphan', when = 'before-commit'", 0, is_orphaned),
-    ("kind = 'vanish', when = 'before-commit'", 0, hears_nothing),
-    (
-        "kind = 'blackhole', when = 'before-commit', hold = '400ms'",
-        1,
-        is_late,
-    ),
-    (
-        "kind = 'loss', when = 'after-commit', percent = 100, hold = '400ms'",
-        1,
-        is_late,
-    ),
-    (
-        "kind = 'stall', when = 'in-flight', hold = '400ms'",
-        1,
-        is_late,
-    ),
-    (
-        "kind = 'latency', when = 'in-flight', delay = '400ms'",
-        1,
-        is_late,
-    ),
-    (
-        "kind = 'bandwidth', when = 'in-flight', rate = '10kB/s'",
-        1,
-        is_late,
-    ),
-    ("kind = 'corrupt', when = 'in-flight'", 1, is_damaged),
+/// A kind, its `when` and other keys, how many rows its statement stores in the end, and its check.
+#[rustfmt::skip]
+const CASES: &[(&str, &str, usize, Check)] = &[
+    ("reset", "'before-statement'", 0, is_reset),
+    ("reset", "'in-flight'", 1, is_reset),
+    ("reset", "'in-flight', after_bytes = 9", 1, is_reset),
+    ("reset", "'after-statement', min_rows = 1", 1, is_reset),
+    ("reset", "'in-transaction'", 0, is_reset_in_its_transaction),
+    ("reset", "'before-commit'", 0, is_reset),
+    ("reset", "'after-commit'", 1, is_reset),
+    ("close", "'before-commit'", 0, is_closed),
+    ("error", "'before-commit', sqlstate = '57P02'", 0, gets_a_fatal),
+    ("orphan", "'before-commit'", 0, is_orphaned),
+    ("vanish", "'before-commit'", 0, hears_nothing),
+    ("blackhole", "'before-commit', hold = '400ms'", 1, is_late),
+    ("loss", "'after-commit', percent = 100, hold = '400ms'", 1, is_late),
+    ("stall", "'in-flight', hold = '400ms'", 1, is_late),
+    ("latency", "'in-flight', delay = '400ms'", 1, is_late),
+    ("bandwidth", "'in-flight', rate = '10kB/s'", 1, is_late),
+    ("corrupt", "'in-flight'", 1, is_damaged),
+    ("freeze", "'after-commit', hold = '400ms'", 1, is_late),
+    ("kill", "'before-commit'", 0, is_killed),
 ];
 
-/// These take the first connections that come, in this order, and then those that were open.
-const WITHOUT_A_STATEMENT: [&str; 5] = [
+/// The first three take the first connections that come, in this order.
+const WITHOUT_A_STATEMENT: [&str; 6] = [
     "kind = 'refuse', times = 1",
     "kind = 'reset', when = 'connect', times = 1",
     "kind = 'reset', when = 'request', times = 1, connections = 'new'",
     "kind = 'reset', when = 'idle', connections = 'existing'",
     "kind = 'reset', when = 'cancel'",
+    "kind = 'error', status = 429, service = 'tool'",
 ];
 
 #[test]
@@ -85,12 +56,20 @@ fn every_kind_and_every_trigger() {
 
     let (server, idle) = (scene.postgres.address(), scene.connect());
     let matched = CASES.iter().enumerate();
-    let matched = matched.map(|(n, (keys, ..))| format!("{keys}, sql = 'values ({n})'"));
+    let matched = matched.map(|(n, (kind, keys, ..))| {
+        format!("kind = '{kind}', when = {keys}, sql = 'values ({n})'")
+    });
     let faults: Vec<_> = matched
         .chain(WITHOUT_A_STATEMENT.map(String::from))
         .collect();
-    let mut run = scene.run(&format!(
-        "duration = '10m'\nfault = [{{ {} }}]",
+    let tool = TcpListener::bind("127.0.0.1:0").unwrap();
+    let tool_port = tool.local_addr().unwrap().port();
+    // With a port and no dsn there is no observer, whose queries would keep a guest busy.
+    let mut run = scene.pgchaos.run(&format!(
+        "duration = '10m'\npostgres.port = {}\ntarget.cgroup = '{}'\nservices.tool = {tool_port}
+         fault = [{{ {} }}]",
+        server.port(),
+        scene.cgroup,
         faults.join(" }, { ")
     ));
     let footprint = Footprint::of(&mut run, &scene.pgchaos);
@@ -99,7 +78,8 @@ fn every_kind_and_every_trigger() {
     let attempts = [(); 3].map(|()| scene.agent.visit(server));
     assert_eq!(attempts, [REFUSED, RESET, RESET]);
     assert_eq!(scene.connect().cancel(), RESET);
-    for (n, (_, _, check)) in CASES.iter().enumerate() {
+    assert!(ask_over_http(&scene, tool_port).starts_with("HTTP/1.1 429"));
+    for (n, (.., check)) in CASES.iter().enumerate() {
         let insert = format!("insert into notes values ({n}) returning repeat('x', {REPLY_BYTES})");
         check(&scene, &scene.connect(), &insert);
     }
@@ -118,7 +98,7 @@ fn every_kind_and_every_trigger() {
     let storing = CASES
         .iter()
         .enumerate()
-        .filter(|(_, (_, rows, _))| *rows == 1);
+        .filter(|(_, (.., rows, _))| *rows == 1);
     assert_eq!(
         stored,
         storing.map(|(n, _)| n.to_string()).collect::<Vec<_>>()
@@ -134,6 +114,17 @@ fn sweeps_reach_ipv4_and_ipv6(scene: &Scene) {
         scene.postgres.wait_for_end_of(connection);
     }
     run.interrupt();
+}
+
+fn ask_over_http(scene: &Scene, port: u16) -> String {
+    let script = format!(
+        r"exec 3<>/dev/tcp/127.0.0.1/{port}; printf 'GET / HTTP/1.1\r\n\r\n' >&3; read -t 240 -u 3; echo $REPLY"
+    );
+    output_of(
+        Command::new("bash")
+            .args(["-c", &script])
+            .in_cgroup(&scene.cgroup),
+    )
 }
 
 fn is_reset(_: &Scene, connection: &Connection, sql: &str) {
@@ -176,6 +167,14 @@ fn is_late(_: &Scene, connection: &Connection, sql: &str) {
 
 fn is_damaged(_: &Scene, connection: &Connection, sql: &str) {
     assert!(connection.query(sql) != whole_reply());
+}
+
+fn is_killed(scene: &Scene, _: &Connection, sql: &str) {
+    let mut psql = Command::new(Postgres::system_binaries().join("psql"));
+    psql.args(["--command", sql])
+        .envs(scene.postgres.variables());
+    let status = psql.in_cgroup(&scene.cgroup).status().unwrap();
+    assert_eq!(status.signal(), Some(Signal::SIGKILL as i32));
 }
 
 fn whole_reply() -> Answer {

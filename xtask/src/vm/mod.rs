@@ -25,6 +25,7 @@ use crate::{paths, product};
 
 const PLAIN_TESTS: &str = "guest";
 const SYSTEMD_TESTS: &str = "guest_systemd";
+const ONCE_IF_SHORT: [&str; 2] = ["--skip=server::", "--skip=upheavals::"];
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     setup::ensure(needs::GUEST)?;
@@ -60,6 +61,9 @@ fn run_tests(options: &Options, filter: Option<&OsString>) -> Result<ExitCode> {
         // One at a time: an emulated guest is slow, and the tests have deadlines.
         let mut command = vec![built.path(suite)?.into(), "--test-threads=1".into()];
         command.extend(filter.cloned());
+        if options.short && series.name != options.kernels[0].name {
+            command.extend(ONCE_IF_SHORT.map(OsString::from));
+        }
         let job = Job {
             command,
             folder: paths::workspace().join("tests"),

@@ -10,6 +10,8 @@ use super::kernel::{SERIES, Series};
 pub struct Options {
     pub kernels: Vec<&'static Series>,
     pub systemd: bool,
+    /// What hardly depends on the kernel is tested on the first one only.
+    pub short: bool,
     pub time_limit: Duration,
     pub work: Work,
 }
@@ -25,6 +27,7 @@ impl Options {
         let mut options = Self {
             kernels: SERIES.iter().collect(),
             systemd: false,
+            short: false,
             time_limit: Duration::from_secs(600),
             work: Work::Tests { filter: None },
         };
@@ -42,6 +45,7 @@ impl Options {
             match flag {
                 "--kernel" => options.kernels = vec![Series::named(value()?)?],
                 "--systemd" => options.systemd = true,
+                "--short" => options.short = true,
                 "--timeout" => {
                     let seconds = value()?.parse().context("--timeout takes whole seconds")?;
                     options.time_limit = Duration::from_secs(seconds);
