@@ -74,6 +74,27 @@ fn faults_and_what_they_hold() {
 }
 
 #[test]
+fn services() {
+    let service = |index| format!("services.s{index} = {}\n", 1000 + index);
+    let services = |count| String::from_iter((0..count).map(service)) + RESET;
+    assert_limit(31, "limit is 31", with(services));
+}
+
+#[test]
+fn cgroups_that_the_kernels_table_cannot_hold() {
+    let (pgchaos, parent) = (Pgchaos::create(), Cgroup::create());
+    for index in 0..8193 {
+        std::fs::create_dir(parent.path().join(index.to_string())).unwrap();
+    }
+    let line = format!("inject reset --for 1s --cgroup '{parent}/*'");
+    pgchaos
+        .call(&line)
+        .finish()
+        .exits(2)
+        .says("cgroups, and the limit is 8192");
+}
+
+#[test]
 fn started_agents() {
     let agents = |count| format!("target = {{ command = 'true', count = {count} }}\n{RESET}");
     assert_limit(1000, "1 to 1000", with(agents));

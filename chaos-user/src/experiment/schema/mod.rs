@@ -1,5 +1,8 @@
 //! The experiment file's JSON Schema, for editors. Reading a file does not go through it.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::LazyLock;
 
 use serde_json::Value;
