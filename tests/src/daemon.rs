@@ -77,10 +77,7 @@ impl Daemon {
 
     /// As root, on the socket.
     pub fn api(&self) -> Api {
-        Api {
-            address: Address::Socket(self.socket.clone()),
-            headers: Vec::new(),
-        }
+        Api::on_socket(&self.socket)
     }
 
     /// Over plain TCP, as yet with no token.
@@ -119,6 +116,13 @@ pub struct Reply {
 }
 
 impl Api {
+    pub fn on_socket(path: impl Into<PathBuf>) -> Self {
+        Self {
+            address: Address::Socket(path.into()),
+            headers: Vec::new(),
+        }
+    }
+
     pub fn with(mut self, header: &str) -> Self {
         self.headers.push(format!("{header}\r\n"));
         self

@@ -3,6 +3,7 @@
 mod bench;
 mod build_and_run;
 mod clients;
+mod deb;
 mod drivers;
 mod ebpf;
 mod lint;
@@ -15,6 +16,7 @@ mod setup;
 mod soak;
 mod stages;
 mod test;
+mod try_install;
 mod vm;
 
 use std::ffi::OsString;
@@ -34,6 +36,8 @@ usage: cargo xtask TASK
   build-ebpf [--check]    compile the eBPF object, or compare it with the committed one
   vm [--kernel 6.1|6.12] [--systemd] [--short] [--timeout SECONDS] [FILTER | -- COMMAND…]
                           run the guest tests, or a command, on Debian's kernels in QEMU
+  deb [--binary PATH]     make a Debian package of a release build, or of that program
+  try-install             install from git and from the crates with stable Rust, and run the demo
 
 Each task installs what it lacks. See docs/development.md.";
 
@@ -66,6 +70,9 @@ fn dispatch(task: &str, args: &[OsString]) -> Result<ExitCode> {
         ("lint", []) => lint::run()?,
         ("build-ebpf", []) => ebpf::build()?,
         ("build-ebpf", [flag]) if flag == "--check" => ebpf::check()?,
+        ("deb", []) => deb::run(None)?,
+        ("deb", [flag, binary]) if flag == "--binary" => deb::run(Some(binary.as_ref()))?,
+        ("try-install", []) => try_install::run()?,
         ("vm", _) => match vm::Options::parse(args) {
             Ok(options) => return vm::run(&options),
             Err(error) => return Ok(misuse(&error.to_string())),

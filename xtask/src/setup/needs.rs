@@ -29,6 +29,17 @@ pub const BUILD_EBPF: &[Need] = &[
 
 pub const BUILD: &[Need] = &[C_COMPILER];
 
+pub const DEB: &[Need] = &[Need {
+    what: "dpkg's tools",
+    why: "to build a Debian package, which takes a Debian or Ubuntu host",
+    probe: Probe::Program("dpkg-shlibdeps"),
+    source: Source::System {
+        apt: &["dpkg-dev"],
+        dnf: &[],
+        pacman: &[],
+    },
+}];
+
 pub const DISPOSABLE_SERVER: &[Need] = &[POSTGRES];
 
 pub const TEST: &[Need] = &[

@@ -21,7 +21,7 @@ use options::Work;
 use qemu::Qemu;
 
 use crate::setup::{self, needs};
-use crate::{paths, product};
+use crate::{deb, paths, product};
 
 const PLAIN_TESTS: &str = "guest";
 const SYSTEMD_TESTS: &str = "guest_systemd";
@@ -70,6 +70,9 @@ fn run_tests(options: &Options, filter: Option<&OsString>) -> Result<ExitCode> {
             pgchaos: built.path("pgchaos")?.clone(),
             systemd: suite == SYSTEMD_TESTS,
         };
+        if job.systemd {
+            deb::build_for_guest(&job.pgchaos)?;
+        }
         let outcome = boot(series, &job, options)?;
         let passed = tests_passed(&outcome.stdout);
         passed_anywhere |= passed > 0;

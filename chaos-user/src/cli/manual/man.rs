@@ -10,7 +10,7 @@ use clap_mangen::Man;
 use super::public_commands;
 use crate::cli::print;
 use crate::experiment::Refusal;
-use crate::report::{printable, say};
+use crate::report::printable;
 
 const ABOUT_THE_PROGRAM: &str = include_str!("pgchaos.roff");
 const SEE_THE_PROGRAM: &str = ".SH \"SEE ALSO\"\n.BR pgchaos (1)\n";
@@ -51,7 +51,6 @@ fn write_all(program: &Command, out: &Path) -> Result<()> {
         fs::write(&path, page(command)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    say(format!("The man pages are in {}.", out.display()));
     Ok(())
 }
 
