@@ -20,9 +20,13 @@ pub fn refusal(text: &str) -> String {
 
 #[test]
 fn every_entry_of_the_catalogue_runs_once_given_a_target() {
-    let mut overrides = Overrides::default();
-    overrides.set("target.process", "worker");
     for (name, hypothesis, _) in catalogue() {
+        let mut overrides = Overrides::default();
+        match name {
+            // Only a server that pgchaos started can be restarted without a command.
+            "database-restart" => overrides.set("target.command", "worker"),
+            _ => overrides.set("target.process", "worker"),
+        }
         let draft = Draft::load(&name.replace('-', "_")).unwrap();
         let remarks = draft.check().unwrap();
         assert!(

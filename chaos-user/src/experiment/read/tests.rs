@@ -99,7 +99,8 @@ fn senseless_faults_are_explained() {
         ("kind = 'reset', delay = '1s'", "goes with latency"),
         ("kind = 'error', sqlstate = '57'", "five"),
         ("kind = 'reset', times = 0", "from 1"),
-        ("kind = 'freeze'", "this version"),
+        ("kind = 'kill', hold = '1s'", "over at once"),
+        ("kind = 'throttle', cpu = '0.5%'", "at least 1%"),
         ("kind = 'reset', service = 'llm'", "unknown service"),
     ] {
         let message = refusal(&with_fault(keys));
