@@ -45,7 +45,8 @@ impl Qemu {
             .args(["-serial", "file:console", "-initrd", "initramfs"])
             .args([
                 "-append",
-                "console=ttyS0 quiet panic=-1 oops=panic mitigations=off",
+                // On a busy host the check of the timer fails, and the kernel panics.
+                "console=ttyS0 quiet panic=-1 oops=panic mitigations=off no_timer_check",
             ])
             .arg("-kernel")
             .arg(kernel.image())
