@@ -1,11 +1,11 @@
-//! `cargo xtask lint`: formatting and clippy, for the host and for the BPF target, and the
-//! linters of the tests' drivers and the daemon's clients.
+//! `cargo xtask lint`: formatting and clippy, for the host and for the BPF target, the docs'
+//! links, and the linters of the tests' drivers and the daemon's clients.
 
 use anyhow::Result;
 
 use crate::process::{Run, cargo};
 use crate::setup::{self, needs};
-use crate::{clients, drivers, ebpf, paths, stages};
+use crate::{clients, drivers, ebpf, links, paths, stages};
 
 const DENY_WARNINGS: [&str; 2] = ["--", "--deny=warnings"];
 
@@ -25,6 +25,7 @@ pub fn run() -> Result<()> {
         .and(host)
         .and(bpf)
         .and(stages)
+        .and(links::check(&paths::workspace()))
         .and(drivers::lint())
         .and(clients::lint())
 }

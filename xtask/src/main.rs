@@ -6,6 +6,7 @@ mod clients;
 mod deb;
 mod drivers;
 mod ebpf;
+mod links;
 mod lint;
 mod paths;
 mod process;
@@ -32,7 +33,7 @@ usage: cargo xtask TASK
   bench [NAME…]           run the quick benchmarks, or the named ones, on a release build
   soak [--cycles N] [--seed N] [--lanes N]
                           kill pgchaos at random moments, and look for what it leaves behind
-  lint                    run rustfmt and clippy
+  lint                    run the formatters and linters, and check the docs' links
   build-ebpf [--check]    compile the eBPF object, or compare it with the committed one
   vm [--kernel 6.1|6.12] [--systemd] [--short] [--timeout SECONDS] [FILTER | -- COMMAND…]
                           run the guest tests, or a command, on Debian's kernels in QEMU
