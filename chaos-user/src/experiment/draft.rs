@@ -43,7 +43,11 @@ impl Draft {
 
     /// An entry of the catalogue, whatever files there are.
     pub fn built_in(name: &str) -> Option<Result<Self, Refusal>> {
-        catalogue::find(name).map(|(name, text)| Self::parse(text, name, current_folder()))
+        let (name, text) = catalogue::find(name)?;
+        Some(Self::parse(text, name, current_folder()).map(|mut draft| {
+            draft.source.is_built_in = true;
+            draft
+        }))
     }
 
     /// `label` names the text in messages, and its paths are relative to `folder`.
@@ -55,6 +59,7 @@ impl Draft {
             label: label.to_owned(),
             text: text.replace("\r\n", "\n").replace('\r', "\n"),
             secrets: Vec::new(),
+            is_built_in: false,
         };
         let notes = Notes::default();
         let root = syntax::parse(&source, &notes);

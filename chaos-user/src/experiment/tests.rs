@@ -43,6 +43,19 @@ fn every_entry_of_the_catalogue_runs_once_given_a_target() {
 }
 
 #[test]
+fn a_built_in_is_cut_short_quietly_and_a_copy_of_it_is_not() {
+    let mut overrides = Overrides::default();
+    overrides.set("target.process", "worker");
+    overrides.set("duration", "2s");
+    let warnings = |draft: Draft| draft.plan_and_warnings(&overrides).unwrap().1.join("\n");
+    let (name, _, text) = catalogue().find(|it| it.0 == "kill-everyone").unwrap();
+    assert_eq!(warnings(Draft::load(name).unwrap()), "");
+    let of_copy = warnings(Draft::parse(text, "copy.toml", ".").unwrap());
+    assert!(of_copy.contains("`for` runs past"), "{of_copy}");
+    assert!(of_copy.contains("`window` is longer"), "{of_copy}");
+}
+
+#[test]
 fn the_catalogue_is_the_experiments_folder() {
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/experiments")).unwrap();
     let files = files.map(|file| file.unwrap().file_name().into_string().unwrap());

@@ -17,6 +17,7 @@ const LONGEST_QUOTATION: usize = 80;
 pub struct Problem {
     pub cause: String,
     pub help: Option<String>,
+    is_for_author: bool,
 }
 
 impl Problem {
@@ -24,11 +25,18 @@ impl Problem {
         Self {
             cause: cause.into(),
             help: None,
+            is_for_author: false,
         }
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
+        self
+    }
+
+    /// Marks a warning that asks for an edit of the file, which a built-in's user cannot make.
+    pub fn for_author(mut self) -> Self {
+        self.is_for_author = true;
         self
     }
 }
@@ -39,6 +47,7 @@ pub struct Source {
     pub label: String,
     pub text: String,
     pub secrets: Vec<String>,
+    pub is_built_in: bool,
 }
 
 #[derive(Default)]
@@ -60,7 +69,8 @@ impl Notes {
     pub fn finish(self, source: &Source) -> Result<Vec<String>, Refusal> {
         let mut errors = self.errors.into_inner();
         if errors.is_empty() {
-            let warnings = self.warnings.into_inner();
+            let mut warnings = self.warnings.into_inner();
+            warnings.retain(|(_, problem)| !(source.is_built_in && problem.is_for_author));
             let lines = warnings
                 .iter()
                 .map(|(place, problem)| match source.word(place, problem) {

@@ -73,7 +73,7 @@ fn lasts(section: &Section, at: Duration, timeline: Timeline) -> Duration {
         );
     } else if written.is_some_and(|written| written > rest) {
         let cause = format!("`for` runs past the duration, and is cut to {}", span(rest));
-        section.warn("for", Problem::new(cause));
+        section.warn("for", Problem::new(cause).for_author());
     }
     written.map_or(rest, |written| written.min(rest))
 }

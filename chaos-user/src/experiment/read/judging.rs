@@ -61,10 +61,8 @@ pub fn abort(section: &Section, length: Option<Duration>) -> Option<Abort> {
             "`window` is longer than the {} that faults run",
             span(length)
         );
-        section.warn(
-            "window",
-            Problem::new(cause).help("the abort cannot cut them short"),
-        );
+        let problem = Problem::new(cause).help("the abort cannot cut them short");
+        section.warn("window", problem.for_author());
     }
     let condition = section.require("condition", "\"healthy_agents < 50%\"", condition)?;
     let is_floor = matches!(condition.comparison, Comparison::Below | Comparison::AtMost);
