@@ -171,7 +171,7 @@ fn pid_namespace() -> Outcome {
     match fs::metadata("/proc/self/ns/pid") {
         Ok(namespace) if namespace.ino() != INITIAL => Outcome::lack(
             Note,
-            "not the host's, so the kernel's PIDs differ and only whole cgroups can be followed",
+            "not the host's, so the kernel's PIDs differ and only a command can be the target",
             "Run pgchaos on the host, or give its container --pid=host.",
         ),
         _ => Outcome::ok("the host's"),
