@@ -140,6 +140,10 @@ impl Request {
 }
 
 impl Experiment {
+    pub fn has_addresses(&self) -> bool {
+        !(self.setting.port.is_null() && self.setting.services.is_null())
+    }
+
     pub fn name(&self) -> Result<&str, ApiError> {
         (self.name.as_str()).ok_or_else(|| Code::BadRequest.because("`name` must be text"))
     }

@@ -92,6 +92,12 @@ fn a_file_in_the_folder_needs_a_rule_and_vouches_only_for_its_own_target() {
     let post = |body| caller.post("experiments/predefined", &body);
     post(json!({ "name": "secret" })).is_refused(403, "forbidden", "experiment:secret");
     post(host.aimed(json!({ "name": "team-a" }))).is_refused(403, "forbidden", "the cgroup");
+    for moved in [
+        json!({ "name": "team-a", "port": 1 }),
+        json!({ "name": "team-a", "services": { "bus": 1 } }),
+    ] {
+        post(moved).is_refused(403, "forbidden", "`port` or `services`");
+    }
     host.assert_nothing_ran();
     post(json!({ "name": "team-a" })).json(201);
     assert_eq!(
@@ -129,6 +135,10 @@ fn faults_that_reach_beyond_the_target_need_rules_of_their_own() {
             .post("injections", &host.aimed(fault.clone()))
             .is_refused(403, "forbidden", rule);
     }
+    let terminate = host.aimed(json!({ "kind": "terminate" }));
+    caller
+        .post("injections", &terminate)
+        .is_refused(403, "forbidden", "--allow database");
     host.assert_nothing_ran();
     host.scene.connect().assert_works();
 

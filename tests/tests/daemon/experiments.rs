@@ -116,6 +116,21 @@ fn the_daemons_database_serves_a_file_that_names_none() {
 }
 
 #[test]
+fn a_setup_for_a_disposable_server_never_reaches_the_daemons_database() {
+    let scene = Scene::create();
+    let flags = format!("--dsn {}", scene.postgres.dsn());
+    let host = Host::around(scene, &flags);
+    host.scene.pgchaos.write(
+        "experiments/own.toml",
+        "name = 'own'\nduration = '1s'\ntarget.command = ['true']\n\
+         postgres.setup = 'insert into notes values (1)'\n[[fault]]\nkind = 'reset'",
+    );
+    let reply = host.api.post(START, &host.aimed(json!({ "name": "own" })));
+    reply.is_refused(400, "bad-request", "`setup` has no database");
+    assert_eq!(host.scene.notes(), 0);
+}
+
+#[test]
 fn an_experiment_that_cannot_run_says_why_and_is_not_kept() {
     let host = Host::create();
     let pgchaos = &host.scene.pgchaos;

@@ -14,7 +14,7 @@ pub use rule::AllowRule;
 
 use super::access::Caller;
 use super::error::{ApiError, Code};
-use crate::experiment::{Plan, Selector};
+use crate::experiment::{Kind, Plan, Selector};
 use crate::run::preview;
 use crate::target::{Hierarchy, Process, is_unit};
 use rule::Scope;
@@ -76,12 +76,20 @@ impl<'a> AllowList<'a> {
                 let what = format!("the listener on port {port}");
                 self.require(is_admitted, &what, &format!("listener:{port}"))?;
             }
-            if kind.affects_server() {
+            // `terminate` goes by a client's address, which a caller can copy from a bystander.
+            if kind.affects_server() || *kind == Kind::Terminate {
                 let is_admitted = self.rules.contains(&AllowRule::Database);
-                self.require(is_admitted, "a fault on the whole server", "database")?;
+                self.require(is_admitted, "a fault on the server", "database")?;
             }
         }
         Ok(())
+    }
+
+    /// Another address would turn a file's faults on traffic that it never named, and lead the
+    /// agents that it starts, with their password, to whoever listens there.
+    pub fn check_readdressing(&self) -> Result<(), ApiError> {
+        let what = "`port` or `services` with a file's own target";
+        self.require(false, what, "any")
     }
 
     fn check_name(&self, scope: Scope, name: &str) -> Result<(), ApiError> {

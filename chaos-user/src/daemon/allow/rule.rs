@@ -13,7 +13,7 @@ pub enum AllowRule {
     Any,
     /// Processes of the caller's own user.
     Own,
-    /// Faults that hit the server, and so every client of it.
+    /// Faults that act on the server, through the daemon's own login.
     Database,
     Listener(u16),
     Named(Scope, String),

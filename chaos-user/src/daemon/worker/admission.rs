@@ -27,13 +27,16 @@ pub fn plan(order: &Order) -> Result<(Plan, Vec<String>), ApiError> {
         }
         Request::Experiment(experiment) => {
             let (draft, is_in_folder) = find(experiment, order, &allowed)?;
-            let is_aimed_by_caller = experiment.target.is_some();
-            let starts_agents = draft.has("target", "command") && !is_aimed_by_caller;
-            if !draft.has("postgres", "dsn") && !starts_agents {
+            let is_aimed_by_caller = experiment.target.is_some() || !is_in_folder;
+            if !is_aimed_by_caller && experiment.has_addresses() {
+                allowed.check_readdressing()?;
+            }
+            // With a `command` its SQL is meant for a disposable server, whatever the target is now.
+            if !draft.has("postgres", "dsn") && !draft.has("target", "command") {
                 lend_database(&mut overrides);
             }
             let planned = draft.plan_and_warnings(&overrides)?;
-            (planned, is_in_folder, is_aimed_by_caller || !is_in_folder)
+            (planned, is_in_folder, is_aimed_by_caller)
         }
     };
     let plan = &planned.0;
