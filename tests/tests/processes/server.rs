@@ -34,6 +34,37 @@ fn terminate_ends_the_targets_backends_and_no_other() {
 }
 
 #[test]
+fn terminate_spares_a_bystander_with_the_address_that_the_target_has_to_another_port() {
+    let (scene, namespace) = (Scene::create(), Namespace::create());
+    let bystander = scene.connect();
+    let port = &bystander.query("select inet_client_port()").unwrap()[0][0];
+    let other = Postgres::start_with(&PostgresOptions {
+        namespace: Some(&namespace),
+        ..PostgresOptions::default()
+    });
+    namespace.run(&format!(
+        "sh -c 'echo {port} {port} >/proc/sys/net/ipv4/ip_local_port_range'"
+    ));
+    let cgroup = Cgroup::create();
+    let agent = Agent::start_in(&cgroup, &namespace);
+    let twin = agent.connect(other.address());
+    assert_eq!(
+        &twin.query("select inet_client_port()").unwrap()[0][0],
+        port
+    );
+
+    let (dsn, port) = (scene.postgres.dsn(), other.port);
+    let line = format!("inject terminate --cgroup {cgroup} --port {port} --dsn {dsn} --for 1s");
+    scene
+        .pgchaos
+        .call(&line)
+        .finish()
+        .exits(4)
+        .says("found no backend");
+    bystander.assert_works();
+}
+
+#[test]
 fn a_worker_recovers_from_terminate_and_one_that_exits_has_crashed() {
     let (postgres, pgchaos) = (Postgres::start(), Pgchaos::create());
     let run = |flags| {

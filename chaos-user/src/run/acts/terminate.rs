@@ -10,8 +10,12 @@ use crate::history::counted;
 use crate::kernel::Glimpse;
 use crate::observe::Database;
 
-const CLIENTS: &str =
-    "select pid, host(client_addr), client_port from pg_stat_activity where client_port > 0";
+const CLIENTS: &str = "select pid, host(client_addr), client_port, current_setting('port') \
+    from pg_stat_activity where client_port > 0";
+
+/// A client's address, and the server's port. The address alone is not enough: a connection to a
+/// pooler can have the very one that a bystander has to the server.
+type Ends = (SocketAddr, u16);
 
 pub async fn terminate(chore: Chore<'_>) -> Result<()> {
     if !chore.connections.is_empty()
@@ -25,8 +29,9 @@ pub async fn terminate(chore: Chore<'_>) -> Result<()> {
 
 async fn end_backends(chore: &Chore<'_>) -> Result<()> {
     let database = Database::new(chore.dsn.clone().context("there is no dsn")?);
-    let backends = backends_by_client(&database).await?;
-    let with_backend = |it: &Glimpse| Some((*backends.get(&it.client)?, it.clone()));
+    let backends = backends_by_ends(&database).await?;
+    let with_backend =
+        |it: &Glimpse| Some((*backends.get(&(it.client, it.server.port()))?, it.clone()));
     let found: HashMap<u32, Glimpse> = chore.connections.iter().filter_map(with_backend).collect();
     if found.is_empty() {
         // Not a doubt: they may only have closed, and a fault that never fires is one anyway.
@@ -61,12 +66,12 @@ async fn end_backends(chore: &Chore<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn backends_by_client(database: &Database) -> Result<HashMap<SocketAddr, u32>> {
+async fn backends_by_ends(database: &Database) -> Result<HashMap<Ends, u32>> {
     let read = |row: Vec<Option<String>>| {
-        let [pid, address, port] = <[_; 3]>::try_from(row).ok()?;
+        let [pid, address, port, server_port] = <[_; 4]>::try_from(row).ok()?;
         let address: std::net::IpAddr = address?.parse().ok()?;
         let client = SocketAddr::new(address.to_canonical(), port?.parse().ok()?);
-        Some((client, pid?.parse().ok()?))
+        Some(((client, server_port?.parse().ok()?), pid?.parse().ok()?))
     };
     let rows = database.rows(CLIENTS, usize::MAX).await?;
     Ok(rows.sample.into_iter().filter_map(read).collect())
