@@ -152,6 +152,45 @@ fn recovery_is_timed_from_when_the_fault_lets_go() {
 }
 
 #[test]
+fn a_health_check_that_is_slow_to_pass_again_or_never_does_is_not_held() {
+    let (probe, limit) = (
+        "[health]\ncommand = ['true']\n",
+        "[expect]\nrecover_within = '2s'\n",
+    );
+    let answer = |at, healthy| {
+        (
+            at,
+            Event::SwarmHealth {
+                healthy,
+                detail: String::new(),
+            },
+        )
+    };
+    let verdict = |limit, later: &[(f64, Event)]| {
+        let settled = [
+            (9.0, Event::Settled { recovered: false }),
+            answer(9.5, false),
+        ];
+        let events = [&[hit(1.0), answer(1.5, false)], later, &settled].concat();
+        judged(&[RESET, probe, limit], events).verdict
+    };
+    assert_eq!(verdict(limit, &[answer(3.9, true)]), Verdict::Held);
+    assert_eq!(verdict(limit, &[answer(4.1, true)]), Verdict::Failed);
+    assert_eq!(verdict(limit, &[]), Verdict::Failed);
+    assert_eq!(verdict("", &[answer(8.0, true)]), Verdict::Held);
+    assert_eq!(verdict("", &[]), Verdict::Inconclusive);
+
+    let done = Event::AgentExited {
+        agent: "agent-1".into(),
+        code: Some(0),
+        signal: None,
+        stopped: false,
+        killed: false,
+    };
+    assert_eq!(verdict(limit, &[(1.6, done)]), Verdict::Held);
+}
+
+#[test]
 fn an_exit_that_pgchaos_caused_is_no_crash() {
     let exit = |stopped| {
         (

@@ -162,6 +162,16 @@ fn an_unhealthy_baseline_is_inconclusive_and_nothing_is_cut() {
 }
 
 #[test]
+fn a_health_check_that_never_passes_again_is_not_held() {
+    let pgchaos = Pgchaos::create();
+    let run = pgchaos.run(
+        "duration = '1s'\nsettle = '1s'\nhealth.command = ['test', '!', '-e', 'sick']\n\
+         health.interval = '50ms'\n[[fault]]\nkind = 'command'\nrun = 'touch sick'",
+    );
+    run.finish().exits(4).says("the health check failed from");
+}
+
+#[test]
 fn setup_and_output_paths_follow_the_file_and_the_run() {
     let pgchaos = Pgchaos::create();
     pgchaos.write("suite/schema.sql", "create table seeded as select 1 as n");

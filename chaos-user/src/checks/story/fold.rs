@@ -39,6 +39,7 @@ impl Story {
                 });
             }
             Event::AgentHealth { agent, state } => self.agent(agent).turn(state, at),
+            Event::SwarmHealth { healthy, .. } => self.take_probe(healthy, at),
             Event::ConnectionOpened {
                 connection,
                 agent,

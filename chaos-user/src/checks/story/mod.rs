@@ -5,6 +5,7 @@ mod backends;
 mod connection;
 mod fold;
 mod hits;
+mod probe;
 mod tasks;
 mod victims;
 
@@ -14,6 +15,7 @@ pub use agent::{AgentStory, Exit, Outage};
 pub use backends::{Backends, Holding};
 pub use connection::Connection;
 pub use hits::{HitStory, Strike};
+pub use probe::Failing;
 pub use tasks::{Task, Tasks};
 pub use victims::Victim;
 
@@ -32,6 +34,7 @@ pub struct Story {
     pub agents: BTreeMap<String, AgentStory>,
     /// The agent behind each PID and each `agent_id`.
     aliases: HashMap<String, String>,
+    pub probe_failures: Vec<Failing>,
     pub tasks: Tasks,
     pub backends: Backends,
     pub executions: BTreeMap<Phase, (u64, Vec<Repeated>)>,
@@ -100,6 +103,7 @@ impl Story {
             hits: Vec::new(),
             agents: BTreeMap::new(),
             aliases: HashMap::new(),
+            probe_failures: Vec::new(),
             tasks: Tasks::default(),
             backends: Backends::default(),
             executions: BTreeMap::new(),
