@@ -4,7 +4,7 @@ use super::abandoned::hides_the_end;
 use super::{CHECKS, CheckResult, Finding, Reconnects, Story};
 use crate::experiment::{Connections, Fault, Kind, Selector, When};
 use crate::faults::Pattern;
-use crate::history::{STOPPED, Verdict, clock};
+use crate::history::{Grounds, STOPPED, Verdict, clock};
 
 pub struct Judgement {
     pub verdict: Verdict,
@@ -17,8 +17,6 @@ pub struct Judgement {
     pub reconnects: Reconnects,
 }
 
-/// An abort outranks a finding, since the run was cut short; a finding outranks a doubt, since
-/// what was seen was seen.
 pub fn judge(story: &Story) -> Judgement {
     let (mut findings, mut checks, mut notes) = (Vec::new(), Vec::new(), story.notes.clone());
     let mut doubts = doubts(story);
@@ -68,16 +66,12 @@ pub fn judge(story: &Story) -> Judgement {
 
     let reconnects = Reconnects::of(story);
     notes.extend(reconnects.notes());
-    let (verdict, exit) = if story.aborted.is_some() {
-        (Verdict::Aborted, 3)
-    } else if !findings.is_empty() {
-        (Verdict::Failed, 1)
-    } else if !doubts.is_empty() || !story.failures.is_empty() {
-        (Verdict::Inconclusive, 4)
-    } else {
-        (Verdict::Held, 0)
-    };
-    let exit = if story.failures.is_empty() { exit } else { 5 };
+    let (verdict, exit) = Verdict::weigh(Grounds {
+        abort: story.aborted.is_some(),
+        finding: !findings.is_empty(),
+        doubt: !doubts.is_empty(),
+        failure: !story.failures.is_empty(),
+    });
     Judgement {
         verdict,
         exit,

@@ -78,8 +78,8 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         };
         let ended = execute(&plan(style, seed)?, &options, &mut signals).await?;
         say(format!("\n{}\n", summary(&ended.report, &out)));
-        if ended.exit > 1 || ended.story.interrupted.is_some() {
-            return Ok(ended.exit.max(4));
+        if ended.exit > Verdict::Failed.exit() || ended.story.interrupted.is_some() {
+            return Ok(ended.exit.max(Verdict::Inconclusive.exit()));
         }
         runs.push(ended);
     }
@@ -104,7 +104,7 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         say(
             "\nThe naive swarm should have repeated tasks and the careful one none, and that is not what happened.",
         );
-        Ok(1)
+        Ok(Verdict::Failed.exit())
     }
 }
 

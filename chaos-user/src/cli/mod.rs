@@ -22,11 +22,9 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::experiment::{Refusal, scrub};
+use crate::history::{BAD_INPUT, HOST_FAILED};
 use crate::report::say;
 use crate::sandbox::{guardian_main, swarm};
-
-const BAD_INPUT: u8 = 2;
-const HOST_FAILED: u8 = 5;
 
 const EXIT_CODES: &str = "Exit codes: 0 held, 1 failed, 2 bad input or refused, 3 aborted, 4 inconclusive, 5 the host or pgchaos failed.";
 

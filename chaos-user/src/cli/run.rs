@@ -9,6 +9,7 @@ use serde_json::json;
 use super::flags::{OutputFlags, RunFlags};
 use super::print;
 use crate::experiment::{Draft, Fault, Plan};
+use crate::history::timestamp;
 use crate::report::{printable, say, summary};
 use crate::run::{Mode, Options, Signals, execute, new_run_id, preview, require_enabled};
 use crate::target::{Directory, listeners_on};
@@ -65,7 +66,7 @@ pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
     Directory::open(plan)?;
     let pids: Vec<u32> = roster.iter().flat_map(|roster| roster.pids()).collect();
     if json {
-        let time = humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string();
+        let time = timestamp(std::time::SystemTime::now());
         print(
             json!({ "event": "dry-run", "time": time, "plan": plan.scrubbed(), "pids": pids })
                 .to_string(),

@@ -15,10 +15,10 @@ use super::error::Code;
 use super::live::{Live, Progress};
 use super::run::State;
 use super::runs::Runs;
-use super::tally::{Tally, timestamp};
+use super::tally::Tally;
 use super::worker::{HEARTBEAT, Message, Order, STOP};
 use super::{DSN_VARIABLE, TOKEN_VARIABLE};
-use crate::history::Record;
+use crate::history::{Record, timestamp};
 use crate::report::{printable, say, verdict_word};
 
 const BETWEEN_HEARTBEATS: Duration = Duration::from_millis(250);

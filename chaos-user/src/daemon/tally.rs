@@ -1,11 +1,11 @@
 //! Follows a run's history for what the API tells of it, and keeps none of the rest.
 
 use std::collections::{HashMap, HashSet};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::metrics::Totals;
 use super::run::{Agents, Firings, Run, State, Type};
-use crate::history::{Event, HealthState, Record};
+use crate::history::{Event, HealthState, Record, timestamp};
 
 /// The notes, doubts and errors that a run lists, of each; its report has them all.
 pub const MOST_REMARKS: usize = 50;
@@ -202,10 +202,6 @@ impl Tally {
             self.run.errors.push(why.into());
         }
     }
-}
-
-pub fn timestamp(time: SystemTime) -> String {
-    humantime::format_rfc3339_micros(time).to_string()
 }
 
 fn remark(list: &mut Vec<String>, text: &str) {

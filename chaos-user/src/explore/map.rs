@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::role::Role;
 use crate::experiment::When;
-use crate::history::{Heard, Sighting, Transaction, Verdict};
+use crate::history::{Grounds, Heard, Sighting, Transaction, Verdict};
 
 pub const FORMAT: u32 = 1;
 pub const FILE_NAME: &str = "map.json";
@@ -204,20 +204,15 @@ impl Map {
         })
     }
 
-    /// Ranks as a run does: an abort, then a finding, then a doubt.
     pub fn judge(&mut self) {
         let mut cells = self.cells.iter();
         let is_open = self.open_cells().next().is_some() || !self.left.is_empty();
-        let (verdict, exit) = if cells.any(|cell| cell.verdict == Verdict::Aborted) {
-            (Verdict::Aborted, 3)
-        } else if self.causes.iter().any(|cause| !cause.is_known) {
-            (Verdict::Failed, 1)
-        } else if is_open || !self.doubts.is_empty() || !self.errors.is_empty() {
-            (Verdict::Inconclusive, 4)
-        } else {
-            (Verdict::Held, 0)
-        };
-        self.verdict = Some(verdict);
-        self.exit = if self.errors.is_empty() { exit } else { 5 };
+        let (verdict, exit) = Verdict::weigh(Grounds {
+            abort: cells.any(|cell| cell.verdict == Verdict::Aborted),
+            finding: self.causes.iter().any(|cause| !cause.is_known),
+            doubt: is_open || !self.doubts.is_empty(),
+            failure: !self.errors.is_empty(),
+        });
+        (self.verdict, self.exit) = (Some(verdict), exit);
     }
 }

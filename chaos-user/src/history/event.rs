@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, Said, TaskChange, TaskCounts};
+use super::{Backend, Said, TaskChange, TaskCounts, Verdict};
 use crate::experiment::{Plan, database};
 
 /// The version of the history and of `report.json`.
@@ -301,13 +301,4 @@ pub enum Phase {
 pub struct Repeated {
     pub task: String,
     pub executions: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Held,
-    Failed,
-    Aborted,
-    Inconclusive,
 }

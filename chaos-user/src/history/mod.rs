@@ -4,11 +4,13 @@ mod event;
 pub mod reader;
 mod seen;
 mod statements;
+mod verdict;
 mod words;
 mod writer;
 
 pub use event::*;
 pub use seen::*;
 pub use statements::{Heard, Sighting, Transaction};
-pub use words::{clock, counted};
+pub use verdict::{BAD_INPUT, Grounds, HOST_FAILED, Verdict};
+pub use words::{clock, counted, timestamp};
 pub use writer::Writer;

@@ -1,5 +1,12 @@
 //! A history's times and counts, as people read them.
 
+use std::time::SystemTime;
+
+/// In RFC 3339, and of one length, so that it sorts as text.
+pub fn timestamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_micros(time).to_string()
+}
+
 /// Such as `01:04.211`.
 pub fn clock(seconds: f64) -> String {
     let milliseconds = (seconds * 1000.0).round() as u64;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::{Mode, Options};
 use crate::checks::Story;
 use crate::experiment::{Plan, scrub};
-use crate::history::{Event, FORMAT, Record, Writer};
+use crate::history::{Event, FORMAT, Record, Writer, timestamp};
 use crate::kernel::{kernel_release, now};
 use crate::report::Progress;
 
@@ -110,10 +110,9 @@ impl Log {
 }
 
 fn stamp(event: Event, began: SystemTime, since: Duration) -> Record {
-    let time = humantime::format_rfc3339_micros(began + since).to_string();
     Record {
         event,
-        time,
+        time: timestamp(began + since),
         at: since.as_micros() as f64 / 1e6,
     }
 }

@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 use super::log::Log;
 use super::{Ended, Mode, Options};
 use crate::experiment::Refusal;
-use crate::history::Event;
+use crate::history::{Event, Verdict, reader};
 use crate::report::{FILE_NAMES, Report, write_all};
 use crate::sandbox::Invoker;
 
@@ -15,7 +15,7 @@ use crate::sandbox::Invoker;
 pub fn begin_output(out: &Path, invoker: &Invoker) -> Result<std::fs::File, Refusal> {
     let begin = || {
         invoker.create_dir_all(out)?;
-        let history = invoker.create(&out.join("history.jsonl"))?;
+        let history = invoker.create(&out.join(reader::FILE_NAME))?;
         for entry in std::fs::read_dir(out)?.flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             let is_agents = name
@@ -75,6 +75,6 @@ fn injection_exit(log: &Log, status: Option<ExitStatus>) -> u8 {
             .or(status.signal().map(|signal| 128 + signal))
             .unwrap_or(1) as u8,
         None if has_fired && log.story.doubts.is_empty() => 0,
-        None => 4,
+        None => Verdict::Inconclusive.exit(),
     }
 }

@@ -16,7 +16,7 @@ use super::{InQuery, Refused, Shared};
 use crate::daemon::error::ApiError;
 use crate::daemon::live::Live;
 use crate::daemon::runs::Told;
-use crate::daemon::tally::timestamp;
+use crate::history::timestamp;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -19,10 +19,8 @@ use super::run::Type;
 use super::tally::MOST_REMARKS;
 use super::{AllowRule, Folder};
 use crate::experiment::Allow;
-use crate::history::STOPPED;
+use crate::history::{STOPPED, Verdict};
 use crate::run::{Ended, Mode, Options, Signals, execute, require_enabled};
-
-const INCONCLUSIVE: u8 = 4;
 
 /// What the daemon was started with, and every request is held to.
 #[derive(Clone, Serialize, Deserialize)]
@@ -120,7 +118,7 @@ fn judged(
     };
     Judged {
         exit: if exit == 0 && was_cut_short {
-            INCONCLUSIVE
+            Verdict::Inconclusive.exit()
         } else {
             exit
         },
