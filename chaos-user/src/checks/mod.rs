@@ -19,6 +19,7 @@ mod pool_exhaustion;
 mod reconnect;
 mod retry_storm;
 mod settle;
+mod silence;
 mod slow_recovery;
 mod story;
 mod stuck_task;

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use clap::Args;
 
+use super::dry_run::dry_run;
 use super::flags::{InjectFlags, OutputFlags};
-use super::run::dry_run;
 use crate::experiment::{Refusal, Selector};
 use crate::report::{injection_summary, say};
 use crate::run::{Mode, Options, Signals, execute, new_run_id, require_enabled};

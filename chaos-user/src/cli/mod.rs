@@ -4,6 +4,7 @@ mod check;
 mod daemon;
 mod demo;
 mod doctor;
+mod dry_run;
 mod explore;
 mod flags;
 mod init;

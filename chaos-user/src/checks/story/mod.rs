@@ -5,6 +5,7 @@ mod backends;
 mod connection;
 mod fold;
 mod hits;
+mod mishap;
 mod probe;
 mod tasks;
 mod victims;

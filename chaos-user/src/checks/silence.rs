@@ -1,0 +1,45 @@
+//! Why a fault never fired.
+
+use super::Story;
+use crate::experiment::{Connections, Fault, Kind, Selector, When};
+use crate::faults::Pattern;
+
+pub fn why_silent(story: &Story, fault: &Fault) -> String {
+    let is_started = matches!(story.plan.target.selector, Selector::Command(_));
+    let id = story.plan.service_id(&fault.service);
+    let is_unused = story
+        .agents
+        .values()
+        .all(|it| it.connections_to(id).next().is_none());
+    let needs_no_connection = fault.is_timed_act() && fault.kind != Kind::Terminate;
+    if needs_no_connection && fault.probability < 1.0 {
+        "its `probability` never came up".into()
+    } else if let Some(port) = fault.kind.listener() {
+        format!("no process that pgchaos may hit listened on port {port} when it was due")
+    } else if needs_no_connection && fault.kind.acts_on_processes() {
+        "the target had no process that pgchaos may hit when it was due".into()
+    } else if needs_no_connection {
+        "it did not take effect before it ended".into()
+    } else if is_unused && let Some(service) = story.plan.service(id) {
+        format!(
+            "the target had no TCP connection to {service}. If it reaches the service at another address, as through a proxy or a container's own resolver, give that with --service"
+        )
+    } else if is_unused {
+        format!(
+            "the target had no TCP connection to port {}. If it uses another port, give --port; if a Unix socket, which pgchaos cannot see, have it connect to 127.0.0.1",
+            story.port.unwrap_or_default()
+        )
+    } else if fault.probability == 0.0 {
+        "its probability is 0".into()
+    } else if Pattern::of(fault) == Pattern::Sweeps && is_started && fault.every.is_none() {
+        "no connection was open at its one sweep. Give it a later `at`, an `every`, or a trigger such as `when = \"request\"`".into()
+    } else if fault.kind.is_http_error() {
+        "no HTTP/1 request that the agents sent tripped it".into()
+    } else if fault.trigger.when != When::Now {
+        "nothing that the agents sent tripped it".into()
+    } else if fault.connections == Connections::New || fault.kind == Kind::Refuse {
+        "no agent opened a connection that it could take".into()
+    } else {
+        "it found no connection, or no traffic, to act on".into()
+    }
+}

@@ -1,0 +1,66 @@
+//! `--dry-run`: the plan in words, and whom it would hit.
+
+use std::time::SystemTime;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::print;
+use crate::experiment::{Fault, Plan};
+use crate::history::timestamp;
+use crate::report::{printable, say};
+use crate::run::preview;
+use crate::target::{Directory, listeners_on};
+
+pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
+    let roster = preview(plan)?;
+    Directory::open(plan)?;
+    let pids: Vec<u32> = roster.iter().flat_map(|roster| roster.pids()).collect();
+    if json {
+        let time = timestamp(SystemTime::now());
+        print(
+            json!({ "event": "dry-run", "time": time, "plan": plan.scrubbed(), "pids": pids })
+                .to_string(),
+        );
+    }
+    plan.scrubbed()
+        .describe()
+        .iter()
+        .for_each(|line| say(printable(line)));
+    let has_listener = |fault: &Fault| fault.kind.listener().is_some();
+    let only_watches = !plan.faults.is_empty() && plan.faults.iter().all(has_listener);
+    if let Some(roster) = roster {
+        for agent in roster.present() {
+            say(format!(
+                "{} {}",
+                if only_watches {
+                    "would watch"
+                } else if agent.chosen {
+                    "would hit"
+                } else {
+                    "would spare"
+                },
+                printable(&agent.name)
+            ));
+        }
+        for cgroup in roster.cgroups() {
+            say(format!(
+                "would {} whichever processes connect from {}; it has now: {:?}",
+                if only_watches { "watch" } else { "hit" },
+                printable(&cgroup.to_string()),
+                cgroup.pids()
+            ));
+        }
+    }
+    for port in plan.faults.iter().filter_map(|fault| fault.kind.listener()) {
+        for listener in listeners_on(port)? {
+            let name = printable(&listener.comm);
+            say(format!(
+                "would hit {name}-{}, which listens on port {port}",
+                listener.pid
+            ));
+        }
+    }
+    say("This was a dry run: nothing was touched.");
+    Ok(0)
+}
