@@ -42,15 +42,24 @@ pub fn check(story: &Story) -> Outcome {
         if started.restart {
             outcome.notes.push(format!("{summary}; it was restarted"));
         } else {
-            outcome.findings.push(Finding {
-                kind: "crashed-agent",
-                summary,
-                agents: vec![name.clone()],
-                at: Some(first.at),
-                evidence: json!({ "agent": name, "at": first.at, "code": first.code, "signal": first.signal }),
-                cure: "Catch connection errors and reconnect. If a supervisor restarts it in production, set `restart = true`.",
-..Finding::default()
-            }.after(story, first.after));
+            outcome.findings.push(
+                Finding {
+                    kind: "crashed-agent",
+                    summary,
+                    agents: vec![name.clone()],
+                    at: Some(first.at),
+                    evidence: json!({
+                        "agent": name,
+                        "at": first.at,
+                        "code": first.code,
+                        "signal": first.signal,
+                    }),
+                    cure: "Catch connection errors and reconnect. If a supervisor restarts it in \
+                           production, set `restart = true`.",
+                    ..Finding::default()
+                }
+                .after(story, first.after),
+            );
         }
     }
     outcome
@@ -64,7 +73,8 @@ fn vanished(story: &Story) -> Option<String> {
     let count = unrecovered.count() as u64;
     (count > 0 && agents().all(|agent| agent.gone.is_some())).then(|| {
         format!(
-            "the whole target went during the run, when {} had not recovered from a fault; it may have crashed",
+            "the whole target went during the run, when {} had not recovered from a fault; it may \
+             have crashed",
             counted(count, "agent")
         )
     })

@@ -17,17 +17,43 @@ const GRACE: f64 = 2.0;
 pub fn check(story: &Story) -> Outcome {
     let hung = story.agents.iter().filter_map(|(name, agent)| {
         let (hit, since, seconds, what, cure) = match waiting(story, agent) {
-            Some((hit, since, seconds)) => (hit, since, seconds, "waited for an answer", "Put a deadline on each query, and close the connection when it passes. TCP's own timeouts do not fire while the other end acknowledges."),
+            Some((hit, since, seconds)) => (
+                hit,
+                since,
+                seconds,
+                "waited for an answer",
+                "Put a deadline on each query, and close the connection when it passes. TCP's own \
+                 timeouts do not fire while the other end acknowledges.",
+            ),
             None => {
                 let (hit, since) = silent(story, name, agent)?;
-                let is_connected = story.kind_of(hit).acts_on_processes() && agent.connections.iter().any(|it| it.ended().is_none_or(|ended| ended > story.end()));
-                let what = if is_connected { "was alive and did no more work" } else { "was alive and made no attempt to connect" };
-                (hit, since, story.end() - since, what, "Reconnect after every connection error, in the background tasks too; or exit, and let a supervisor restart the agent.")
+                let is_connected = story.kind_of(hit).acts_on_processes()
+                    && agent
+                        .connections
+                        .iter()
+                        .any(|it| it.ended().is_none_or(|ended| ended > story.end()));
+                let what = if is_connected {
+                    "was alive and did no more work"
+                } else {
+                    "was alive and made no attempt to connect"
+                };
+                (
+                    hit,
+                    since,
+                    story.end() - since,
+                    what,
+                    "Reconnect after every connection error, in the background tasks too; or \
+                     exit, and let a supervisor restart the agent.",
+                )
             }
         };
         let finding = Finding {
             kind: "hung-agent",
-            summary: format!("{name} {what} for {seconds:.1} s from {}, after {}", clock(since), story.mishap(hit)),
+            summary: format!(
+                "{name} {what} for {seconds:.1} s from {}, after {}",
+                clock(since),
+                story.mishap(hit)
+            ),
             agents: vec![name.clone()],
             at: Some(since),
             evidence: json!({ "agent": name, "state": what, "since": since, "seconds": seconds }),

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::story::{AgentStory, Strike};
 use super::{Finding, Outcome, Story};
+use crate::experiment::Kind;
 use crate::history::clock;
 
 /// How long the work must have stood still, or the server have been full.
@@ -20,15 +21,30 @@ pub struct Shrunk {
 
 pub fn check(story: &Story) -> Outcome {
     let pools = story.agents.iter().filter_map(|(name, agent)| {
-        let Shrunk { before, after, hit, since } = shrunk(story, name, agent).filter(|it| it.is_overdue(story))?;
+        let Shrunk {
+            before,
+            after,
+            hit,
+            since,
+        } = shrunk(story, name, agent).filter(|it| it.is_overdue(story))?;
         let seconds = story.end() - since;
         let finding = Finding {
             kind: "pool-exhaustion",
-            summary: format!("{name} was left with {after} of its {before} connections after the {}, and for {seconds:.1} s neither worked nor tried to connect", story.describe(hit)),
+            summary: format!(
+                "{name} was left with {after} of its {before} connections after the {}, and for \
+                 {seconds:.1} s neither worked nor tried to connect",
+                story.describe(hit)
+            ),
             agents: vec![name.clone()],
             at: Some(since),
-            evidence: json!({ "agent": name, "connections_before": before, "connections_after": after, "seconds": seconds }),
-            cure: "Give a connection's slot back on every path, errors included, and put a timeout on taking one from the pool.",
+            evidence: json!({
+                "agent": name,
+                "connections_before": before,
+                "connections_after": after,
+                "seconds": seconds,
+            }),
+            cure: "Give a connection's slot back on every path, errors included, and put a \
+                   timeout on taking one from the pool.",
             ..Finding::default()
         };
         Some(finding.after(story, Some(hit)))
@@ -96,7 +112,7 @@ fn server_full(story: &Story) -> Option<Finding> {
         .plan
         .faults
         .iter()
-        .any(|fault| fault.kind.name() == "exhaust");
+        .any(|fault| fault.kind == Kind::Exhaust);
     let first_hit = story.hits.first()?.strike.at;
     let sampled = story.backends.sampled?;
     let (full, seconds) = story.backends.full.iter().find_map(|full| {
@@ -112,14 +128,16 @@ fn server_full(story: &Story) -> Option<Finding> {
     let finding = Finding {
         kind: "pool-exhaustion",
         summary: format!(
-            "all {} of the server's connection slots were taken for {seconds:.1} s from {}, after the {}",
+            "all {} of the server's connection slots were taken for {seconds:.1} s from {}, after \
+             the {}",
             full.slots,
             clock(full.from),
             story.describe(hit)
         ),
         at: Some(full.from),
         evidence: json!({ "slots": full.slots, "seconds": seconds }),
-        cure: "Close a connection before replacing it, cap the pools, and set idle_session_timeout or tcp_keepalives_idle so that the server drops dead ones.",
+        cure: "Close a connection before replacing it, cap the pools, and set \
+               idle_session_timeout or tcp_keepalives_idle so that the server drops dead ones.",
         ..Finding::default()
     };
     Some(finding.after(story, Some(hit)))

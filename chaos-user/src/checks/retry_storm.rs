@@ -25,17 +25,40 @@ struct Storm {
 
 pub fn check(story: &Story) -> Outcome {
     let storms = story.agents.iter().filter_map(|(name, agent)| {
-        let each = services(story).filter_map(|service| Some((service, storm(story, agent, service)?)));
-        let (service, Storm { at, rate, limit, attempts }) = each.max_by_key(|(_, storm)| storm.rate)?;
-        let earlier = story.hits_between(Some(name), 0.0, at + 0.1).rfind(|hit| hit.service == service);
+        let each =
+            services(story).filter_map(|service| Some((service, storm(story, agent, service)?)));
+        let (
+            service,
+            Storm {
+                at,
+                rate,
+                limit,
+                attempts,
+            },
+        ) = each.max_by_key(|(_, storm)| storm.rate)?;
+        let earlier = story
+            .hits_between(Some(name), 0.0, at + 0.1)
+            .rfind(|hit| hit.service == service);
         let hit = earlier.or(agent.strikes.first().copied())?;
         let finding = Finding {
             kind: "retry-storm",
-            summary: format!("{name} tried to connect {rate} times in the second from {}, after the {}; the limit is {limit}", clock(at), story.describe(hit)),
+            summary: format!(
+                "{name} tried to connect {rate} times in the second from {}, after the {}; the \
+                 limit is {limit}",
+                clock(at),
+                story.describe(hit)
+            ),
             agents: vec![name.clone()],
             at: Some(at),
-            evidence: json!({ "agent": name, "attempts_per_second": rate, "limit": limit, "attempts": attempts, "service": story.plan.service_name(service) }),
-            cure: "Wait between attempts: double the pause each time up to a ceiling, and make part of it random.",
+            evidence: json!({
+                "agent": name,
+                "attempts_per_second": rate,
+                "limit": limit,
+                "attempts": attempts,
+                "service": story.plan.service_name(service),
+            }),
+            cure: "Wait between attempts: double the pause each time up to a ceiling, and make \
+                   part of it random.",
             ..Finding::default()
         };
         Some(finding.after(story, Some(hit)))

@@ -55,20 +55,25 @@ pub fn check(story: &Story) -> Outcome {
     let mut outcome = Outcome::default();
     if !leased.is_empty() {
         outcome.notes.push(format!(
-            "waiting for its lease when the run ended: task {}. To see what comes of it, give `expire_leases` under [queue], or a longer `settle`",
+            "waiting for its lease when the run ended: task {}. To see what comes of it, give \
+             `expire_leases` under [queue], or a longer `settle`",
             some_of(&ids(&leased))
         ));
     }
     if !in_hand.is_empty() && queue.longest_task.is_none() {
         outcome.notes.push(format!(
-            "still running since a hit, and taken to be in hand: task {}. `longest_task` under [queue] says when that is too long",
+            "still running since a hit, and taken to be in hand: task {}. `longest_task` under \
+             [queue] says when that is too long",
             some_of(&ids(&in_hand))
         ));
     }
     if let Some(first) = stuck.iter().min_by(|a, b| a.hit.at.total_cmp(&b.hit.at)) {
         let cases = stuck.iter().take(MOST_CASES).map(|it| {
             json!({
-                "task": it.id, "owner": it.task.owner.as_deref(), "agent": it.agent, "owner_died_at": it.owner_died,
+                "task": it.id,
+                "owner": it.task.owner.as_deref(),
+                "agent": it.agent,
+                "owner_died_at": it.owner_died,
                 "running_since": it.task.changed, "last_seen": now, "hit_at": it.hit.at,
             })
         });
@@ -84,7 +89,8 @@ pub fn check(story: &Story) -> Outcome {
             tasks,
             at: Some(first.task.changed.max(first.hit.at)),
             evidence: json!({ "tasks": cases.collect::<Vec<_>>() }),
-            cure: "Give each claim a lease that others take over when it runs out, and have a worker look for its own claims after it reconnects.",
+            cure: "Give each claim a lease that others take over when it runs out, and have a \
+                   worker look for its own claims after it reconnects.",
             ..Finding::default()
         };
         outcome.findings.push(finding.after(story, Some(first.hit)));

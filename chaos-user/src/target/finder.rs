@@ -38,43 +38,68 @@ impl Finder {
             && !Process::sees_the_hosts_pids()
         {
             return Err(Refusal::new(
-                "pgchaos runs in a PID namespace of its own, so it cannot tell which process the kernel means.\n\
-                 Run it on the host or in a container with --pid=host, or let it start the agents with `-- COMMAND`.",
+                "pgchaos runs in a PID namespace of its own, so it cannot tell which process the \
+                 kernel means.\nRun it on the host or in a container with --pid=host, or let it \
+                 start the agents with `-- COMMAND`.",
             ));
         }
         Ok(Some(match selector {
             Selector::Command(_) => return Ok(None),
             Selector::Nobody => Self::Cgroups(Vec::new()),
             Selector::Cgroup(paths) => {
-                if let Some(path) = paths.iter().find(|path| cgroups_matching(hierarchy, path).is_empty()) {
-                    return Err(missing(format!("there is no cgroup {path:?} under {}", hierarchy.mount().display())));
+                if let Some(path) = paths
+                    .iter()
+                    .find(|path| cgroups_matching(hierarchy, path).is_empty())
+                {
+                    return Err(missing(format!(
+                        "there is no cgroup {path:?} under {}",
+                        hierarchy.mount().display()
+                    )));
                 }
                 Self::Cgroups(paths.clone())
             }
             Selector::Pid(pids) => {
                 let family = |&pid| {
-                    let root = process_of_thread(pid).ok_or_else(|| missing(format!("no process has the PID {pid}")))?;
+                    let root = process_of_thread(pid)
+                        .ok_or_else(|| missing(format!("no process has the PID {pid}")))?;
                     Ok((Sighting::of_process(&root), vec![root]))
                 };
                 Self::Families(pids.iter().map(family).collect::<Result<_, Refusal>>()?)
             }
             Selector::Process(names) => {
                 let (patterns, all) = (patterns(names)?, Process::all());
-                if let Some(pattern) = patterns.iter().find(|pattern| !all.iter().any(|process| is_named(process, std::slice::from_ref(pattern)))) {
-                    return Err(missing(format!("no process is named {:?}", pattern.as_str())));
+                if let Some(pattern) = patterns.iter().find(|pattern| {
+                    !all.iter()
+                        .any(|process| is_named(process, std::slice::from_ref(pattern)))
+                }) {
+                    return Err(missing(format!(
+                        "no process is named {:?}",
+                        pattern.as_str()
+                    )));
                 }
                 Self::Names(patterns)
             }
             Selector::Unit(names) => {
                 let patterns = patterns(names)?;
-                if let Some(pattern) = patterns.iter().find(|pattern| unit::matching(hierarchy, pattern).is_empty()) {
-                    return Err(missing(format!("no running systemd unit is named {:?}", pattern.as_str())));
+                if let Some(pattern) = patterns
+                    .iter()
+                    .find(|pattern| unit::matching(hierarchy, pattern).is_empty())
+                {
+                    return Err(missing(format!(
+                        "no running systemd unit is named {:?}",
+                        pattern.as_str()
+                    )));
                 }
                 Self::Units(patterns)
             }
-            Selector::Container(names) => Self::Containers(container::Watcher::start(hierarchy, patterns(names)?).map_err(|name| {
-                missing(format!("neither Docker nor Podman has a running container {name:?} (give a rootless container by its id)"))
-            })?),
+            Selector::Container(names) => Self::Containers(
+                container::Watcher::start(hierarchy, patterns(names)?).map_err(|name| {
+                    missing(format!(
+                        "neither Docker nor Podman has a running container {name:?} (give a \
+                         rootless container by its id)"
+                    ))
+                })?,
+            ),
         }))
     }
 
