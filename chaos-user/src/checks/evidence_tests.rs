@@ -154,3 +154,31 @@ fn a_server_that_stays_full_is_exhausted() {
     assert_eq!(kinds(&full_until(2.5)), [""; 0]);
     assert_eq!(kinds(&full_until(6.0)), ["pool-exhaustion"]);
 }
+
+#[test]
+fn a_line_counts_if_a_command_was_under_way_though_its_hit_came_later() {
+    let tables = [
+        "[[fault]]\nkind = 'command'\nrun = 'true'\n",
+        "[expect]\nno_logs = 'panic'\n",
+    ];
+    let printed_at = |at: f64| {
+        let mut events = [
+            (1.0, json!({ "event": "fault-started", "fault": 0 })),
+            (
+                at,
+                json!({ "event": "log-matched", "agent": "agent-1", "pattern": "panic", "line": "panic" }),
+            ),
+            (
+                3.0,
+                json!({ "event": "hit", "fault": 0, "kind": "command", "firing": 1, "agent": "the host", "outside": true }),
+            ),
+        ];
+        events.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let parsed = events.map(|(at, event)| (at, serde_json::from_value(event).unwrap()));
+        judged(&tables, parsed.into())
+    };
+    assert_eq!(kinds(&printed_at(0.5)), [""; 0]);
+    let judgement = printed_at(1.5);
+    assert_eq!(kinds(&judgement), ["log-pattern"]);
+    assert_eq!(judgement.findings[0].hit_at, Some(3.0));
+}

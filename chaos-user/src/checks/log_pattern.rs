@@ -17,7 +17,7 @@ pub fn check(story: &Story) -> Outcome {
             "the agents' output: `file` under [events], or a `command` target",
         );
     }
-    let first_hit = story.hits.first().map_or(0.0, |hit| hit.strike.at);
+    let onset = story.onset().unwrap_or(0.0);
     let mut outcome = Outcome::default();
     for pattern in &plan.expect.no_logs {
         // What agents print as they are being stopped is not the faults' doing.
@@ -25,7 +25,7 @@ pub fn check(story: &Story) -> Outcome {
             .log_matches
             .iter()
             .filter(|it| it.pattern == *pattern && it.at <= story.end());
-        let (before, after): (Vec<_>, Vec<_>) = matches.partition(|it| it.at < first_hit);
+        let (before, after): (Vec<_>, Vec<_>) = matches.partition(|it| it.at < onset);
         if let Some(early) = before.first() {
             outcome.notes.push(format!(
                 "{} printed this before any fault: {}",
@@ -33,7 +33,7 @@ pub fn check(story: &Story) -> Outcome {
             ));
         }
         let Some(first) = after.first() else { continue };
-        let hit = story.last_hit_before(story.agent_called(&first.agent), first.at);
+        let hit = story.hit_to_blame(story.agent_called(&first.agent), first.at);
         let cause = hit.map(|hit| format!(", after the {}", story.describe(hit)));
         let lines = after
             .iter()

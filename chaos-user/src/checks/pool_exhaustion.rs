@@ -113,7 +113,7 @@ fn server_full(story: &Story) -> Option<Finding> {
         .faults
         .iter()
         .any(|fault| fault.kind == Kind::Exhaust);
-    let first_hit = story.hits.first()?.strike.at;
+    let onset = story.onset()?;
     let sampled = story.backends.sampled?;
     let (full, seconds) = story.backends.full.iter().find_map(|full| {
         let from = if is_intended {
@@ -122,9 +122,9 @@ fn server_full(story: &Story) -> Option<Finding> {
             full.from
         };
         let seconds = full.until.unwrap_or(sampled) - from;
-        (full.from > first_hit && seconds >= GRACE).then_some((full, seconds))
+        (full.from > onset && seconds >= GRACE).then_some((full, seconds))
     })?;
-    let hit = story.last_hit_before(None, full.from)?;
+    let hit = story.hit_to_blame(None, full.from)?;
     let finding = Finding {
         kind: "pool-exhaustion",
         summary: format!(

@@ -146,15 +146,13 @@ fn lingerer<'a>(
     let agent = by_owner.or_else(|| story.agent_called(&told?.last.agent));
     let owner_died = owner_died(story, task, agent);
     // What was left over from before the run is not this one's doing.
-    if owner_died
-        .is_some_and(|died| died < story.hits.first().map_or(f64::MAX, |hit| hit.strike.at))
-    {
+    if owner_died.is_some_and(|died| died < story.onset().unwrap_or(f64::MAX)) {
         return None;
     }
     let first_since = story
         .hits_between(agent, task.changed_after, f64::MAX)
         .next();
-    let hit = first_since.or_else(|| story.last_hit_before(agent, owner_died?))?;
+    let hit = first_since.or_else(|| story.hit_to_blame(agent, owner_died?))?;
 
     let limit = queue
         .longest_task

@@ -145,7 +145,7 @@ fn doubts(story: &Story) -> Vec<String> {
     let was_cut_short =
         story.armed.is_none() || story.aborted.is_some() || story.interrupted.is_some();
     for (index, (fault, told)) in story.plan.faults.iter().zip(&story.faults).enumerate() {
-        if told.hits == 0 && (told.started || !was_cut_short) {
+        if told.hits == 0 && (told.started.is_some() || !was_cut_short) {
             doubts.push(format!(
                 "fault {} ({fault}) never fired: {}",
                 index + 1,

@@ -106,7 +106,7 @@ impl Session<'_> {
                     let key = (
                         agent.clone(),
                         pattern.clone(),
-                        self.log.story.hits.is_empty(),
+                        self.log.story.onset().is_none(),
                     );
                     let kept = self.witnesses.lines_kept.entry(key).or_default();
                     if *kept == MOST_LINES_KEPT {

@@ -118,7 +118,7 @@ impl Story {
                 self.faults[fault].return_victim(&victim, took_ms / 1e3)
             }
             Event::FaultStarted { fault } if fault < self.faults.len() => {
-                self.faults[fault].started = true
+                self.faults[fault].started = Some(at)
             }
             Event::FaultEnded { fault } if fault < self.faults.len() => {
                 self.faults[fault].ended = Some(at)

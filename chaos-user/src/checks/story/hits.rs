@@ -87,4 +87,29 @@ impl Story {
     pub fn last_hit_before(&self, agent: Option<&str>, at: f64) -> Option<Strike> {
         self.hits_between(agent, 0.0, at).next_back()
     }
+
+    /// From when trouble may be the faults' doing.
+    pub fn onset(&self) -> Option<f64> {
+        let unannounced =
+            (0..self.faults.len()).filter_map(|fault| self.acts_unannounced_from(fault));
+        let first_hit = self.hits.first().map(|hit| hit.strike.at);
+        unannounced.chain(first_hit).reduce(f64::min)
+    }
+
+    /// The last hit before `at`, or else one that may have been under way by then.
+    pub fn hit_to_blame(&self, agent: Option<&str>, at: f64) -> Option<Strike> {
+        self.last_hit_before(agent, at).or_else(|| {
+            self.hits_between(None, at, f64::MAX).find(|hit| {
+                self.acts_unannounced_from(hit.fault)
+                    .is_some_and(|from| from <= at)
+            })
+        })
+    }
+
+    /// A command, or an act on the server, has its hit once it is known to have worked. The agents
+    /// may feel it seconds sooner.
+    fn acts_unannounced_from(&self, fault: usize) -> Option<f64> {
+        let kind = &self.plan.faults[fault].kind;
+        (self.faults[fault].started).filter(|_| kind.is_act() && !kind.acts_on_processes())
+    }
 }

@@ -57,7 +57,7 @@ pub struct Story {
 
 #[derive(Clone, Default)]
 pub struct FaultStory {
-    pub started: bool,
+    pub started: Option<f64>,
     pub ended: Option<f64>,
     pub firings: BTreeSet<u32>,
     pub hits: u64,
