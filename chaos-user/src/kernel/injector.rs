@@ -134,7 +134,7 @@ impl Injector {
 
     /// Returns when [`Self::attend`] has something to do.
     pub async fn wait(&self) {
-        if self.has_backlog || !self.to_sweep.is_empty() {
+        if self.has_backlog || self.is_sweeping() {
             return tokio::task::yield_now().await;
         }
         let due = [
@@ -153,6 +153,11 @@ impl Injector {
         self.notices.append(&mut self.cuts.notices);
         self.notices.append(&mut self.relays.notices);
         std::mem::take(&mut self.notices)
+    }
+
+    /// Whether some connections that were picked have yet to be got to. Chores can wait for that.
+    pub fn is_sweeping(&self) -> bool {
+        !self.to_sweep.is_empty()
     }
 
     /// Whether every connection that was picked or held has had its follow-up.

@@ -169,7 +169,7 @@ impl<'run> Session<'run> {
                 self.join(agent, pid);
                 self.spread_acts()?;
             }
-        } else if now() >= self.next_census {
+        } else if now() >= self.next_census && !self.injector.is_sweeping() {
             self.take_census()?;
         }
         self.attend_to_acts()?;
