@@ -25,7 +25,6 @@ use crate::{deb, paths, product};
 
 const PLAIN_TESTS: &str = "guest";
 const SYSTEMD_TESTS: &str = "guest_systemd";
-const ONCE_IF_SHORT: [&str; 2] = ["--skip=server::", "--skip=upheavals::"];
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     setup::ensure(needs::GUEST)?;
@@ -61,8 +60,10 @@ fn run_tests(options: &Options, filter: Option<&OsString>) -> Result<ExitCode> {
         // One at a time: an emulated guest is slow, and the tests have deadlines.
         let mut command = vec![built.path(suite)?.into(), "--test-threads=1".into()];
         command.extend(filter.cloned());
-        if options.short && series.name != options.kernels[0].name {
-            command.extend(ONCE_IF_SHORT.map(OsString::from));
+        if options.short {
+            let is_first = series.name == options.kernels[0].name;
+            command.push("--skip=server::".into());
+            command.extend((!is_first).then(|| "--skip=upheavals::".into()));
         }
         let job = Job {
             command,

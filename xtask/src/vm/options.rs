@@ -10,7 +10,7 @@ use super::kernel::{SERIES, Series};
 pub struct Options {
     pub kernels: Vec<&'static Series>,
     pub systemd: bool,
-    /// What hardly depends on the kernel is tested on the first one only.
+    /// What hardly depends on the kernel is tested on the first one only, or left to the host.
     pub short: bool,
     pub time_limit: Duration,
     pub work: Work,
