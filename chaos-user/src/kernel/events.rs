@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use chaos_ebpf::{DATABASE, Event, EventKind, Firing, Order, Standing, Tap};
+use chaos_ebpf::{DATABASE, Event, EventKind, Firing, Standing, Tap};
 
 use super::adopt::standing;
+use super::busy::is_busy;
 use super::injector::Injector;
 use super::maps::Plain;
 use super::notice::{Activity, Hit, Notice};
@@ -17,10 +18,6 @@ use crate::target::{AgentId, Roster, Route};
 /// The most work between two turns of the run's loop, which must renew the lease on time.
 const EVENTS_A_TURN: usize = 2048;
 const SEGMENTS_A_TURN: usize = 256;
-const PROBES_A_TURN: usize = 1024;
-
-/// A sweep of fewer is over sooner if each connection is seen through by itself.
-const LEAST_IN_A_BATCH: usize = 128;
 
 impl Injector {
     pub fn attend(&mut self, roster: &mut Roster) {
@@ -49,29 +46,6 @@ impl Injector {
             }
             self.cuts.attend(now());
         }
-    }
-
-    fn send_probes(&mut self) {
-        let in_batch = self.to_sweep.len() >= LEAST_IN_A_BATCH;
-        for (cookie, fault, order) in self
-            .to_sweep
-            .drain(..self.to_sweep.len().min(PROBES_A_TURN))
-        {
-            let Some(connection) = self.tracked.get(&cookie) else {
-                continue;
-            };
-            if let Order::Cut { .. } = order {
-                match in_batch {
-                    true => self.cuts.order_in_batch(connection, fault),
-                    false => self.cuts.order(connection, fault, now()),
-                }
-            } else if let Err(error) = connection.probe(order, self.token) {
-                self.notices.push(Notice::Doubt(format!(
-                    "an idle connection could not be reached: {error}"
-                )));
-            }
-        }
-        self.cuts.outbox.flush();
     }
 
     /// True if there may be more.
@@ -286,22 +260,6 @@ fn read(bytes: &[u8]) -> Event {
     bytemuck::pod_read_unaligned(&bytes[..size_of::<Event>()])
 }
 
-/// An agent that finds its socket dead sends no packet to show that it tried. So one counts as
-/// trying if it has only just spoken, or did so lately and has done more than log in.
-fn is_busy(event: &Event) -> bool {
-    const JUST_NOW: Duration = Duration::from_millis(40);
-    let silence = Duration::from_nanos(event.at.saturating_sub(event.last_request));
-    let was_at_work =
-        silence < JUST_NOW || was_lately_at_work(silence, event.numbers.data_segments_sent);
-    event.awaits_reply != 0 || event.packet.is_syn() || was_at_work
-}
-
-pub(super) fn was_lately_at_work(silence: Duration, segments_sent: u32) -> bool {
-    const LATELY: Duration = Duration::from_secs(1);
-    const SEGMENTS_OF_A_LOGIN: u32 = 12;
-    silence < LATELY && segments_sent > SEGMENTS_OF_A_LOGIN
-}
-
 fn statement_in(bytes: &[u8]) -> Option<String> {
     let firing: Firing = bytemuck::try_pod_read_unaligned(bytes).ok()?;
     let text = String::from_utf8_lossy(firing.statement.as_bytes());
@@ -312,25 +270,4 @@ fn statement_in(bytes: &[u8]) -> Option<String> {
             .to_owned(),
     )
     .filter(|text| !text.is_empty())
-}
-
-#[cfg(test)]
-mod tests {
-    use bytemuck::Zeroable;
-
-    use super::*;
-
-    #[test]
-    fn a_young_worker_is_busy_and_one_that_only_logged_in_is_not() {
-        let after = |milliseconds: u64, segments| {
-            let mut event = Event {
-                at: milliseconds * 1_000_000,
-                ..Event::zeroed()
-            };
-            event.numbers.data_segments_sent = segments;
-            is_busy(&event)
-        };
-        let busy = [after(15, 6), after(300, 6), after(300, 50), after(2000, 50)];
-        assert_eq!(busy, [true, false, true, false]);
-    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
-use chaos_ebpf::{DATABASE, MAX_RULES, MAX_SERVICES, Order, Rule, Switch, mix};
+use chaos_ebpf::{MAX_RULES, MAX_SERVICES, Order, Rule, Switch, mix};
 
 use super::cuts::Cuts;
 use super::leftover::Ledger;
@@ -62,7 +62,7 @@ pub struct Injector {
     /// Reading stopped short of a ring's end.
     pub(super) has_backlog: bool,
     wakers: Wakers,
-    rules: [Rule; MAX_RULES],
+    pub(super) rules: [Rule; MAX_RULES],
     pub(super) switch: Switch,
     seed: u64,
 }
@@ -155,11 +155,6 @@ impl Injector {
         std::mem::take(&mut self.notices)
     }
 
-    /// Whether some connections that were picked have yet to be got to. Chores can wait for that.
-    pub fn is_sweeping(&self) -> bool {
-        !self.to_sweep.is_empty()
-    }
-
     /// Whether every connection that was picked or held has had its follow-up.
     pub fn is_idle(&self) -> bool {
         !self.has_backlog && self.to_sweep.is_empty() && self.cuts.is_idle()
@@ -206,34 +201,6 @@ impl Injector {
         self.write_switch()
     }
 
-    /// A connection that sits idle already sends no packet to trip the rule.
-    fn look_for_idle(&mut self, fault: usize) {
-        let mut chosen: Vec<&Tracked> = self
-            .tracked
-            .values()
-            .filter(|connection| connection.chosen && connection.service == DATABASE)
-            .collect();
-        chosen.sort_by_key(|connection| connection.ordinal);
-        let began = now();
-        for connection in chosen {
-            let said = if connection.reports_close {
-                Some(false)
-            } else {
-                self.taps.server_says_idle(connection.route, began)
-            };
-            if said.is_none() {
-                self.notices.push(Notice::Note(
-                    "some connections were open before the run, to a server that is not on this host: `idle` knows them only from their next reply on".into(),
-                ));
-            }
-            let order = Order::TripIfIdle {
-                rule: fault as u8,
-                vouched: said == Some(true),
-            };
-            self.to_sweep.push_back((connection.cookie, fault, order));
-        }
-    }
-
     /// Tells the kernel that a TLS handshake that it holds will be seen to.
     pub(super) fn promise_attention(&mut self, now: Duration) {
         if self.has_framing
@@ -258,30 +225,6 @@ impl Injector {
             .into_iter()
             .for_each(|fault| self.relays.switch_off(fault));
         Ok(())
-    }
-
-    /// Ends the connections that this round picks.
-    pub fn sweep(&mut self, fault: usize, round: u32) {
-        let order = Order::Cut { rule: fault as u8 };
-        let picked = self.pick(fault, round).into_iter();
-        self.to_sweep
-            .extend(picked.map(|cookie| (cookie, fault, order)));
-    }
-
-    /// The open connections that the fault is to end, in the order of their opening.
-    pub fn pick(&self, fault: usize, round: u32) -> Vec<u64> {
-        let rule = &self.rules[fault];
-        let takes = |connection: &&Tracked| {
-            connection.chosen
-                && self.is_on(fault, connection.service)
-                && (rule.born_from..rule.born_before).contains(&(connection.born.as_nanos() as u64))
-                && rule
-                    .probability
-                    .comes_up(mix(rule.seed, round.into()), connection.ordinal)
-        };
-        let mut picked: Vec<&Tracked> = self.tracked.values().filter(takes).collect();
-        picked.sort_by_key(|connection| connection.ordinal);
-        picked.iter().map(|connection| connection.cookie).collect()
     }
 
     /// Resets the ends that this fault has kept in the dark.

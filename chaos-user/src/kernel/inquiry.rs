@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 
-use super::events::was_lately_at_work;
+use super::busy::was_lately_at_work;
 use super::injector::Injector;
 use super::notice::Activity;
 use super::tracked::Tracked;

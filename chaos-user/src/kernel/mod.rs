@@ -3,6 +3,7 @@
 mod adopt;
 mod blindness;
 mod burst;
+mod busy;
 mod capacity;
 mod clock;
 mod cuts;
@@ -27,6 +28,7 @@ mod relay;
 mod requirements;
 mod services;
 mod settings;
+mod sweeps;
 mod taps;
 mod tracked;
 mod transcript;

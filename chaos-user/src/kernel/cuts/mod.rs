@@ -1,5 +1,8 @@
 //! Ends the connections that the kernel holds, and makes sure that they did end.
 
+mod dark_end;
+mod retries;
+
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
@@ -7,19 +10,14 @@ use std::time::Duration;
 use anyhow::Result;
 use chaos_ebpf::{Directions, Event, Order, Packet, TCP_ESTABLISHED, TCP_SYN_SENT, ahead};
 
-use super::half_cut::{HalfCut, open_sink};
-use super::leftover::{Ledger, Leftover, StrikeOff};
+use self::dark_end::DarkEnd;
+use self::retries::TRIES;
+use super::leftover::Ledger;
 use super::notice::{Hit, Notice};
 use super::outbox::Outbox;
 use super::tracked::{Tracked, probe};
 use crate::experiment::Fault;
 use crate::faults::{Behaviour, Cut, Ending, Remains, behaviour};
-
-/// The waits between tries double from a millisecond, to about half a second in all.
-const TRIES: u32 = 9;
-
-/// The most work between two turns of the run's loop.
-const TRIES_A_TURN: usize = 2048;
 
 type EndingAndHold = (Box<dyn Ending>, Option<Duration>);
 
@@ -55,12 +53,6 @@ struct Case {
     tries: u32,
     due: Option<Duration>,
     dark_end: Option<DarkEnd>,
-}
-
-struct DarkEnd {
-    half_cut: HalfCut,
-    sink: Option<socket2::Socket>,
-    strike_off: StrikeOff,
 }
 
 impl Cuts {
@@ -201,26 +193,10 @@ impl Cuts {
         {
             self.finish(cookie, now);
         }
-        if self.cases.get(&cookie).is_some_and(|case| {
-            case.dark_end
-                .as_ref()
-                .is_none_or(|dark| dark.sink.is_none())
-        }) {
+        let hides_from_server =
+            |case: &Case| case.dark_end.as_ref().is_some_and(DarkEnd::is_server);
+        if !self.cases.get(&cookie).is_some_and(hides_from_server) {
             self.close(cookie);
-        }
-    }
-
-    pub fn attend(&mut self, now: Duration) {
-        for _ in 0..TRIES_A_TURN {
-            let Some(&(_, cookie)) = self.agenda.first().filter(|(due, _)| *due <= now) else {
-                return;
-            };
-            self.reschedule(cookie, None);
-            if self.cases[&cookie].finished {
-                self.close(cookie);
-            } else {
-                self.try_again(cookie, now);
-            }
         }
     }
 
@@ -277,22 +253,7 @@ impl Cuts {
             return Ok(false);
         }
         if remains != Remains::Nothing && case.dark_end.is_none() {
-            // For both ends, since pgchaos may die before it has ended the first.
-            let mut resets = cut.resets_for_server();
-            resets.push(cut.reset_for_agent());
-            let half_cut = HalfCut {
-                namespace: connection.network.namespace.inode(),
-                route: connection.route,
-                resets,
-            };
-            let sink = (remains == Remains::Server)
-                .then(|| open_sink(connection))
-                .transpose()?;
-            case.dark_end = Some(DarkEnd {
-                strike_off: self.ledger.record(&Leftover::HalfCut(half_cut.clone()))?,
-                half_cut,
-                sink,
-            });
+            case.dark_end = Some(DarkEnd::keep(connection, &cut, remains, &*self.ledger)?);
         }
         connection.send_together(&ending.end(&cut))?;
         if ending.drains(&cut) && !std::mem::replace(&mut case.drains, true) {
@@ -307,78 +268,6 @@ impl Cuts {
             connection.probe(Order::Drain, self.token)?;
         }
         Ok(remains == Remains::Agent || !connection.state()?.is_some_and(is_open))
-    }
-
-    fn try_again(&mut self, cookie: u64, now: Duration) {
-        let Some(case) = self.cases.get(&cookie) else {
-            return;
-        };
-        match (case.tries > 0).then(|| case.connection.state()) {
-            Some(Ok(None)) => return self.note_closed(cookie, now),
-            Some(Ok(Some(state))) if case.cut.is_some() && !is_open(state) => {
-                return self.finish(cookie, now);
-            }
-            _ => {}
-        }
-        if case.tries == TRIES {
-            return self.fall_back(cookie, "forged packets do not reach its socket", now);
-        }
-        let order = if case.hit.is_none() {
-            Order::Cut {
-                rule: case.fault as u8,
-            }
-        } else {
-            Order::Report
-        };
-        match case.connection.probe(order, self.token) {
-            Ok(()) => self.plan_retry(cookie, now),
-            Err(error) => self.fall_back(cookie, &error.to_string(), now),
-        }
-    }
-
-    fn plan_retry(&mut self, cookie: u64, now: Duration) {
-        if let Some(case) = self
-            .cases
-            .get_mut(&cookie)
-            .filter(|case| !case.finished && !case.is_batched)
-        {
-            let wait = Duration::from_millis(1 << case.tries);
-            case.tries += 1;
-            self.reschedule(cookie, Some(now + wait));
-        }
-    }
-
-    /// SOCK_DESTROY ends both ends, but with an error that no real network gives.
-    fn fall_back(&mut self, cookie: u64, cause: &str, now: Duration) {
-        let Some(case) = self.cases.get_mut(&cookie) else {
-            return;
-        };
-        let connection = &case.connection;
-        if case.finished || matches!(connection.state(), Ok(None)) {
-            return self.note_closed(cookie, now);
-        }
-        // The hold drops the reset that the kernel sends for a destroyed socket.
-        let resets = case.cut.iter().flat_map(Cut::resets_for_server);
-        let _the_best_there_is = connection.send_together(&resets.collect::<Vec<_>>());
-        match connection.destroy() {
-            Ok(()) => {
-                self.notices.push(Notice::Note(format!(
-                    "some connections were ended with SOCK_DESTROY, so their agents saw ECONNABORTED in place of the fault's own effect: {cause}"
-                )));
-                let ending = self.endings[case.fault].as_ref();
-                if ending.is_some_and(|(ending, _)| ending.remains() != Remains::Nothing) {
-                    self.unhidden.get_or_insert_with(|| (0, cause.into())).0 += 1;
-                }
-                case.hit
-                    .get_or_insert_with(|| Hit::on(connection, case.fault, 0, now));
-                self.finish(cookie, now);
-            }
-            Err(error) => {
-                let client = connection.route.client;
-                self.notices.push(Notice::Doubt(format!("the connection from {client} could not be ended: {cause}; SOCK_DESTROY: {error}")));
-            }
-        }
-        self.close(cookie);
     }
 
     fn finish(&mut self, cookie: u64, now: Duration) {
@@ -403,27 +292,8 @@ impl Cuts {
             return;
         };
         self.unfinished -= usize::from(!case.finished);
-        if let Some(DarkEnd {
-            half_cut,
-            sink,
-            strike_off,
-        }) = case.dark_end
-        {
-            drop(sink);
-            match case.connection.send_together(&half_cut.resets) {
-                Ok(()) => strike_off(),
-                // It stays in the journal, which tries again when the run closes.
-                Err(error) => tracing::debug!(%error, "cannot reset a half-cut connection"),
-            }
-        }
-    }
-
-    fn reschedule(&mut self, cookie: u64, due: Option<Duration>) {
-        if let Some(case) = self.cases.get_mut(&cookie) {
-            if let Some(old) = std::mem::replace(&mut case.due, due) {
-                self.agenda.remove(&(old, cookie));
-            }
-            self.agenda.extend(due.map(|due| (due, cookie)));
+        if let Some(dark_end) = case.dark_end {
+            dark_end.reset(&case.connection);
         }
     }
 }

@@ -1,0 +1,91 @@
+//! The end of a connection that is not to learn of the cut until the fault lifts.
+
+use std::io;
+use std::os::fd::AsRawFd;
+
+use anyhow::Result;
+use socket2::{Domain, SockFilter, Socket, Type};
+
+use crate::faults::{Cut, Remains};
+use crate::kernel::half_cut::HalfCut;
+use crate::kernel::leftover::{Ledger, Leftover, StrikeOff};
+use crate::kernel::tracked::Tracked;
+
+pub struct DarkEnd {
+    half_cut: HalfCut,
+    sink: Option<Socket>,
+    strike_off: StrikeOff,
+}
+
+impl DarkEnd {
+    /// Call it before the other end is cut, so that the journal is never behind.
+    pub fn keep(
+        connection: &Tracked,
+        cut: &Cut,
+        remains: Remains,
+        ledger: &dyn Ledger,
+    ) -> Result<Self> {
+        // For both ends, since pgchaos may die before it has ended the first.
+        let mut resets = cut.resets_for_server();
+        resets.push(cut.reset_for_agent());
+        let half_cut = HalfCut {
+            namespace: connection.network.namespace.inode(),
+            route: connection.route,
+            resets,
+        };
+        let sink = (remains == Remains::Server)
+            .then(|| open_sink(connection))
+            .transpose()?;
+        Ok(Self {
+            strike_off: ledger.record(&Leftover::HalfCut(half_cut.clone()))?,
+            half_cut,
+            sink,
+        })
+    }
+
+    pub fn is_server(&self) -> bool {
+        self.sink.is_some()
+    }
+
+    pub fn reset(self, connection: &Tracked) {
+        drop(self.sink);
+        match connection.send_together(&self.half_cut.resets) {
+            Ok(()) => (self.strike_off)(),
+            // It stays in the journal, which tries again when the run closes.
+            Err(error) => tracing::debug!(%error, "cannot reset a half-cut connection"),
+        }
+    }
+}
+
+/// Swallows what the server sends to the agent's address once the agent's socket is gone, so
+/// that the agent's kernel does not answer with a reset.
+///
+/// TCP looks for a listener when no connection matches, and runs its filter before anything
+/// else. Unlike a firewall rule this ends with the process, and needs no netfilter.
+fn open_sink(connection: &Tracked) -> io::Result<Socket> {
+    let address = connection.route.scoped(connection.route.client);
+    let sink = connection
+        .network
+        .namespace
+        .enter(|| Socket::new(Domain::for_address(address), Type::STREAM, None))?;
+    const DROP_ALL: SockFilter = SockFilter::new((libc::BPF_RET | libc::BPF_K) as u16, 0, 0, 0);
+    sink.attach_filter(&[DROP_ALL])?;
+    // Repair mode may share a port with the socket that still has it.
+    let on: i32 = 1;
+    // SAFETY: the kernel reads the `size_of::<i32>()` bytes of `on`.
+    let failed = unsafe {
+        libc::setsockopt(
+            sink.as_raw_fd(),
+            libc::IPPROTO_TCP,
+            libc::TCP_REPAIR,
+            (&raw const on).cast(),
+            size_of::<i32>() as libc::socklen_t,
+        )
+    };
+    if failed != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    sink.bind(&address.into())?;
+    sink.listen(0)?;
+    Ok(sink)
+}

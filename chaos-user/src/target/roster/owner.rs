@@ -1,0 +1,98 @@
+//! Finds the agent behind a new connection, whose process the last census may not have seen.
+
+use super::{AgentId, Roster};
+use crate::target::census::Sighting;
+use crate::target::finder::is_named;
+use crate::target::{Cgroup, Finder, Process};
+
+impl Roster {
+    /// Whose a new connection is. `vouched` says that the kernel knew it for the target's,
+    /// which is all there is to go by once a short-lived process has gone.
+    pub fn owner(
+        &mut self,
+        pid: u32,
+        ancestor: u32,
+        cgroup: u64,
+        vouched: bool,
+    ) -> Option<AgentId> {
+        if let Some(&id) = self.by_cgroup.get(&cgroup) {
+            return Some(id);
+        }
+        if vouched && let Some(id) = self.agent_of(pid).or(self.agent_of(ancestor)) {
+            return Some(id);
+        }
+        let process = Process::get(pid);
+        let home = || self.hierarchy.of_process(pid);
+        let belongs = match &self.finder {
+            Finder::Cgroups(_) => {
+                vouched || self.holds(home().or_else(|| self.cgroup_by_id(cgroup)))
+            }
+            Finder::Names(patterns) => {
+                vouched
+                    || process
+                        .as_ref()
+                        .is_some_and(|process| is_named(process, patterns))
+            }
+            _ => return self.enclosing_agent(process, cgroup),
+        };
+        if !belongs {
+            return None;
+        }
+        if let Some(id) = self.agent_of(pid) {
+            return Some(id);
+        }
+        let gone = Process {
+            pid,
+            parent: 0,
+            start_time: 0,
+            comm: "process".into(),
+            is_stopped: false,
+        };
+        self.join(vec![Sighting::of_process(&process.unwrap_or(gone))]);
+        self.agent_of(pid)
+    }
+
+    fn holds(&self, cgroup: Option<Cgroup>) -> bool {
+        cgroup.is_some_and(|inner| {
+            self.census
+                .cgroups
+                .iter()
+                .any(|outer| outer.contains(&inner))
+        })
+    }
+
+    fn cgroup_by_id(&self, id: u64) -> Option<Cgroup> {
+        let outer = self
+            .census
+            .cgroups
+            .iter()
+            .chain(self.present().filter_map(|agent| agent.cgroup.as_ref()));
+        outer
+            .flat_map(Cgroup::with_descendants)
+            .find(|cgroup| cgroup.id == id)
+    }
+
+    fn enclosing_agent(&mut self, process: Option<Process>, cgroup: u64) -> Option<AgentId> {
+        if let Some(inner) = self.cgroup_by_id(cgroup) {
+            let encloses = |id: &&AgentId| {
+                self.agents[**id]
+                    .cgroup
+                    .as_ref()
+                    .is_some_and(|outer| outer.contains(&inner))
+            };
+            let id = *self.present.iter().find(encloses)?;
+            self.by_cgroup.insert(cgroup, id);
+            return Some(id);
+        }
+        let process = process.filter(|_| self.finder.follows_children())?;
+        let agent_of = |process: Process| {
+            let birth = (process.pid, process.start_time);
+            self.agent_of(process.pid).filter(|&id| {
+                self.agents[id].cgroup.is_some() || self.agents[id].births.contains(&birth)
+            })
+        };
+        let line = std::iter::once(process.clone()).chain(process.ancestors());
+        line.take_while(|process| process.pid != std::process::id())
+            .find_map(agent_of)
+    }
+}
