@@ -112,12 +112,17 @@ fn busiest_second(agent: &AgentStory, service: ServiceId) -> Option<(f64, usize)
     let ends_a_storm = |it: &&Connection| service != DATABASE && it.was_answered;
     let peaks = connections.split(ends_a_storm).filter_map(|run| {
         let retries = run.iter().filter(|it| it.is_retry());
-        let attempts: Vec<_> = retries
-            .map(|it| (it.opened, it.first_answer.or(it.closed)))
-            .collect();
-        peak(&attempts)
+        peak(&retries.map(|it| attempt(it)).collect::<Vec<_>>())
     });
     peaks.max_by_key(|&(_, rate)| rate)
+}
+
+/// It is over when the agent lets go: TCP may close it only after the next has begun.
+fn attempt(connection: &Connection) -> Attempt {
+    (
+        connection.opened,
+        connection.first_answer.or(connection.ended()),
+    )
 }
 
 /// Connections a second, going by how soon another follows one that was answered and then closed.
@@ -128,13 +133,19 @@ fn everyday_pace(connections: &[&Connection], end: f64) -> f64 {
             && it.struck.is_none()
             && it.ended().is_some_and(|at| at < end)
     };
-    let next_openings = connections.iter().skip(1).map(|it| it.opened).chain([end]);
+    let next_openings = connections
+        .iter()
+        .skip(1)
+        .map(|it| Some(it.opened))
+        .chain([None]);
     let gaps = connections
         .iter()
         .zip(next_openings)
         .filter(|(it, _)| is_everyday(it));
-    let (count, seconds) = gaps.fold((0.0, 0.0), |(count, seconds), (it, next)| {
-        (count + 1.0, seconds + next - it.opened)
+    // The run's end is no next connection, however soon it comes.
+    let (count, seconds) = gaps.fold((0.0, 0.0), |(count, seconds), (it, next)| match next {
+        Some(next) => (count + 1.0, seconds + next - it.opened),
+        None => (count, seconds + end - it.opened),
     });
     if seconds > 0.0 { count / seconds } else { 0.0 }
 }
@@ -186,10 +197,34 @@ fn spells(attempts: &[Attempt]) -> Vec<Spell> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Attempt, peak};
+    use super::{Attempt, Connection, attempt, everyday_pace, peak};
 
     fn every(gap: f64, count: u32) -> Vec<Attempt> {
         (0..count).map(|n| (f64::from(n) * gap, None)).collect()
+    }
+
+    fn connection(opened: f64, closed: f64) -> Connection {
+        let mut connection = Connection::default();
+        (connection.opened, connection.closed) = (opened, Some(closed));
+        connection
+    }
+
+    #[test]
+    fn an_attempt_is_over_when_the_agent_lets_go() {
+        let mut lingering = connection(1.0, 3.0);
+        lingering.released = Some(2.0);
+        assert_eq!(attempt(&lingering), (1.0, Some(2.0)));
+    }
+
+    #[test]
+    fn an_answer_just_before_the_end_shows_no_pace() {
+        let [first, last] = [1.0, 1.5].map(|opened| {
+            let mut answered = connection(opened, opened + 0.001);
+            answered.was_answered = true;
+            answered
+        });
+        assert_eq!(everyday_pace(&[&last], 1.502), 0.0);
+        assert_eq!(everyday_pace(&[&first, &last], 2.0), 1.0);
     }
 
     #[test]
