@@ -68,6 +68,13 @@ fn keep_fresh(shared: &Weak<Mutex<Vec<Container>>>, hierarchy: &Hierarchy, wante
 }
 
 impl Container {
+    /// An engine takes any start of an id, so a missing `db` would be whichever id begins so.
+    fn answers_to(&self, pattern: &Pattern) -> bool {
+        const SHORTEST_PREFIX: usize = 6;
+        let text = pattern.as_str();
+        self.name == text || text.len() >= SHORTEST_PREFIX || !self.id.starts_with(text)
+    }
+
     /// `None` where the runtime gave it no cgroup of its own in the v2 hierarchy.
     pub fn cgroup(&self, hierarchy: &Hierarchy) -> Option<Cgroup> {
         let innermost = hierarchy.of_process(self.pid)?;
@@ -148,6 +155,7 @@ fn ask(engine: &str, pattern: &Pattern) -> Vec<Container> {
             id,
             pid: state.pid,
         })
+        .filter(|container| container.answers_to(pattern))
         .collect()
 }
 
@@ -172,6 +180,20 @@ fn by_cgroup(hierarchy: &Hierarchy, id_prefix: &str) -> Vec<Container> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_short_name_is_not_taken_for_the_start_of_an_id() {
+        let answers = |name: &str, asked| {
+            let container = Container {
+                name: name.into(),
+                id: "db01".repeat(16),
+                pid: 1,
+            };
+            container.answers_to(&Pattern::new(asked).unwrap())
+        };
+        assert!(!answers("billing", "db") && !answers("billing", "db01"));
+        assert!(answers("db", "db") && answers("db", "d*") && answers("billing", "db01db"));
+    }
 
     #[test]
     fn an_id_is_read_from_each_runtimes_cgroup_name() {

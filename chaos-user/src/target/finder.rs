@@ -95,8 +95,8 @@ impl Finder {
             Selector::Container(names) => Self::Containers(
                 container::Watcher::start(hierarchy, patterns(names)?).map_err(|name| {
                     missing(format!(
-                        "neither Docker nor Podman has a running container {name:?} (give a \
-                         rootless container by its id)"
+                        "neither Docker nor Podman has a running container {name:?} (an id takes \
+                         at least 6 digits; give a rootless container by its id, with 12)"
                     ))
                 })?,
             ),
