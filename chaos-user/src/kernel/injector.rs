@@ -9,6 +9,7 @@ use bytemuck::Zeroable;
 use chaos_ebpf::{MAX_RULES, MAX_SERVICES, Order, Rule, Switch, mix};
 
 use super::cuts::Cuts;
+use super::haste::Haste;
 use super::leftover::Ledger;
 use super::maps::{Maps, Plain};
 use super::network::Networks;
@@ -61,6 +62,7 @@ pub struct Injector {
     pub(super) notices: Vec<Notice>,
     /// Reading stopped short of a ring's end.
     pub(super) has_backlog: bool,
+    pub(super) haste: Option<Haste>,
     wakers: Wakers,
     pub(super) rules: [Rule; MAX_RULES],
     pub(super) switch: Switch,
@@ -120,6 +122,7 @@ impl Injector {
             adopted: 0,
             notices: Vec::new(),
             has_backlog: false,
+            haste: None,
             rules: Zeroable::zeroed(),
             switch: Switch::zeroed(),
             seed: plan.seed,
@@ -234,6 +237,7 @@ impl Injector {
 
     /// Lets go of everything. The programs stay, only to watch the agents recover.
     pub fn end_lease(&mut self) -> Result<()> {
+        self.relax();
         self.cuts.lift(None);
         self.pauses.resume_due(now(), 0);
         (self.switch.lease_until, self.switch.active) = (0, 0);

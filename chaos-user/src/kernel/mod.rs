@@ -12,6 +12,7 @@ mod forge;
 #[cfg(test)]
 mod fuzz;
 mod half_cut;
+mod haste;
 mod injector;
 mod inquiry;
 mod layout;

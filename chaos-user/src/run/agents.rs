@@ -26,6 +26,7 @@ const RECONCILING: Pace = Pace {
 
 impl Session<'_> {
     pub fn take_census(&mut self) -> Result<()> {
+        self.injector.relax();
         let followed;
         (followed, self.next_census) = CENSUS.keep(|| self.follow_target());
         followed?;

@@ -139,6 +139,7 @@ impl<'run> Session<'run> {
             .into_iter()
             .flatten()
             .fold(deadline.min(self.next_tick), Duration::min);
+        self.injector.hurry();
         let (swarm, probe) = (&mut self.swarm, &mut self.probe);
         let (mut testimony, mut step) = (Vec::new(), None);
         tokio::select! {
@@ -163,6 +164,10 @@ impl<'run> Session<'run> {
         self.catch_up();
         self.note_testimony(testimony);
         if let Some(swarm) = &mut self.swarm {
+            // An agent that was started in haste would not inherit our niceness either.
+            if swarm.next_due().is_some_and(|due| due <= now()) {
+                self.injector.relax();
+            }
             if !self.must_leave
                 && let Some((agent, pid)) = swarm.start_one_due(self.sandbox)?
             {

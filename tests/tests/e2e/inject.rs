@@ -24,6 +24,14 @@ fn the_command_keeps_its_stdin_stdout_and_environment() {
 }
 
 #[test]
+fn the_loop_hurries_for_a_trigger_and_the_command_does_not() {
+    let scene = Scene::create();
+    let script = "until chrt -p $PPID | grep -q SCHED_FIFO; do sleep 0.01; done; chrt -p $$";
+    let ended = around(&scene, "reset --when after-commit", script).finish();
+    assert!(ended.stdout().contains("SCHED_OTHER"), "{}", ended.stdout());
+}
+
+#[test]
 fn the_command_s_failure_is_the_exit_status() {
     let scene = Scene::create();
     around(&scene, "refuse", "$PSQL -c ''; exit 17")

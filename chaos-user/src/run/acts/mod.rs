@@ -81,6 +81,7 @@ impl Acts<'_> {
 impl Session<'_> {
     /// One sweep, or the start of one pulse.
     pub fn fire_act(&mut self, fault: usize, round: u32) -> Result<()> {
+        self.injector.relax();
         if self.swarm.is_none() {
             self.take_census()?;
         }
