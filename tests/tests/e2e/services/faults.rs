@@ -26,7 +26,8 @@ fn each_kind_that_breaks_a_call_breaks_it_in_its_own_way() {
         let mut run = stage.arm(&format!("inject {fault}"));
         match seen {
             "silence" => stage.caller.assert_silent(&url),
-            _ => assert_eq!(stage.call(), seen, "{fault}"),
+            // A body would be a second write, which may or may not meet the closed socket.
+            _ => assert_eq!(stage.caller.post(&url, 0), seen, "{fault}"),
         }
         assert_eq!(run.wait_for("hit")["service"], "llm");
         run.interrupt();
