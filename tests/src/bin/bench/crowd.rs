@@ -5,12 +5,11 @@ use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 use std::thread;
-use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, setns};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use pgchaos_tests::{Cgroup, Namespace, Place, Process, Signal, host, patience};
+use pgchaos_tests::{Cgroup, Namespace, Place, Process, Signal, host};
 
 pub const PORT: u16 = 5432;
 pub const CONNECTIONS_AN_AGENT: usize = 20;
@@ -59,17 +58,12 @@ impl Crowd {
         }
     }
 
-    /// Until the kernel counts no TCP socket in the namespace.
-    pub fn wait_until_empty(&self) {
+    /// Whether the kernel counts no TCP socket in the namespace.
+    pub fn is_empty(&self) -> bool {
         let counts = format!("/proc/{}/net/sockstat", self.agents[0].pid());
-        let deadline = Instant::now() + patience();
-        while !fs::read_to_string(&counts)
+        fs::read_to_string(counts)
             .unwrap()
             .contains("TCP: inuse 0 ")
-        {
-            assert!(Instant::now() < deadline, "some connections survived");
-            thread::sleep(Duration::from_millis(1));
-        }
     }
 
     /// The server's ends that were not reset, and the agents' ends that did not get `error`.

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::process::{Command, ExitCode, Stdio};
+use std::thread;
 use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
@@ -25,14 +26,14 @@ const SPANS: [&str; 3] = [
 ];
 
 fn run() -> ExitCode {
-    let mut survivors = 0;
+    let (mut survivors, mut survivors_of_ss) = (0, 0);
     for connections in [1_000, 3_000, 10_000] {
         let mut destroying = Milliseconds::default();
         let mut spans = SPANS.map(|_| (Milliseconds::default(), Samples::default()));
         for _ in 0..PAIRS {
             let mut crowd = Crowd::connect(connections);
             let theirs = destroy(&crowd);
-            survivors += crowd.survivors(Errno::ECONNABORTED);
+            survivors_of_ss += crowd.survivors(Errno::ECONNABORTED);
             destroying.add_duration(theirs);
             crowd = Crowd::connect(connections);
             for (ours, (times, ratios)) in reset(&crowd).into_iter().zip(&mut spans) {
@@ -49,7 +50,7 @@ fn run() -> ExitCode {
             println!("    {span:28}{times}\n{:32}{}", "", ratios.show(2, "× "));
         }
     }
-    println!("  {survivors} survivors");
+    println!("  sockets that survived: {survivors} pgchaos, {survivors_of_ss} ss -K");
     u8::from(survivors != 0).into()
 }
 
@@ -85,11 +86,13 @@ fn reset(crowd: &Crowd) -> [Duration; 3] {
         .map(|(from, to)| to.duration_since(from).unwrap())
 }
 
-/// When the command began, and when the crowd's last socket was gone.
+/// When the command began; and when the crowd's last socket was gone, or else the command.
 fn run_until_empty(command: &mut Command, crowd: &Crowd) -> (SystemTime, SystemTime) {
     let mut process = Process::spawn(command, Signal::SIGTERM);
     let began = SystemTime::now();
-    crowd.wait_until_empty();
+    while !crowd.is_empty() && process.child.try_wait().unwrap().is_none() {
+        thread::sleep(Duration::from_millis(1));
+    }
     let ended = SystemTime::now();
     assert!(process.wait().success());
     (began, ended)
