@@ -11,7 +11,7 @@ use crate::{product, root};
 
 pub fn run(flags: &[OsString]) -> Result<ExitCode> {
     setup::ensure(needs::SOAK)?;
-    let built = product::build(&["--bin=soak"])?;
+    let built = product::build(&["--release", "--bin=soak"])?;
     let mut soak = root::command_keeping_environment(built.path("soak")?)?;
     replace_with(soak.args(flags).env("PGCHAOS_BIN", built.path("pgchaos")?))
 }
