@@ -1,4 +1,4 @@
-//! Sends several packets in one system call, which no signal can come between.
+//! Sends several packets in one system call. A SIGKILL may still come between them.
 
 use std::io;
 use std::os::fd::AsRawFd;

@@ -34,7 +34,7 @@ impl Injector {
             self.dispatch(&event, statement, roster);
             events += 1;
         }
-        self.cuts.outbox.flush();
+        self.cuts.flush();
         // A segment's connection, and its hold, are known only once the events before it are.
         self.has_backlog = events == EVENTS_A_TURN || self.read_segments();
         self.transcript.iter_mut().for_each(|it| it.read());

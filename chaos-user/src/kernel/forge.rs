@@ -29,7 +29,6 @@ impl Forge {
         &self.0
     }
 
-    /// All or none of them leave if pgchaos is killed, so no end is reset without the other.
     pub fn send<'a>(
         &self,
         segments: impl Iterator<Item = (&'a Route, &'a Forgery)>,

@@ -239,6 +239,7 @@ impl Injector {
     pub fn end_lease(&mut self) -> Result<()> {
         self.relax();
         self.cuts.lift(None);
+        self.cuts.latest.discharge();
         self.pauses.resume_due(now(), 0);
         (self.switch.lease_until, self.switch.active) = (0, 0);
         self.write_switch()?;

@@ -15,6 +15,7 @@ mod half_cut;
 mod haste;
 mod injector;
 mod inquiry;
+mod latest_cuts;
 mod layout;
 mod leftover;
 mod maps;

@@ -9,7 +9,7 @@ use super::tracked::Tracked;
 use crate::faults::Forgery;
 use crate::target::{Route, in_parts};
 
-/// Their segments must all fit one system call, which takes 1,024.
+/// One system call takes 1,024 segments at most.
 const CONNECTIONS_A_CALL: usize = 64;
 
 #[derive(Default)]

@@ -91,6 +91,6 @@ impl Injector {
                 )));
             }
         }
-        self.cuts.outbox.flush();
+        self.cuts.flush();
     }
 }

@@ -96,6 +96,10 @@ impl Journal {
         self.0.file.try_clone()
     }
 
+    pub(super) fn path(&self) -> &Path {
+        &self.0.path
+    }
+
     /// Call this before the deed, and leave the deed undone if it fails.
     pub fn record(&self, undo: Undo) -> Result<Ticket> {
         let ticket = Ticket(self.0.next_ticket.fetch_add(1, Ordering::Relaxed));

@@ -48,6 +48,10 @@ impl Ledger for Journal {
         let journal = self.clone();
         Ok(Box::new(move || journal.done(ticket)))
     }
+
+    fn path_beside(&self, name: &str) -> PathBuf {
+        self.path().with_file_name(name)
+    }
 }
 
 impl Undo {

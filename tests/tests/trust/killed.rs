@@ -53,7 +53,7 @@ fn in_the_middle_of_a_sweep_no_connection_stays_half_cut() {
         run.signal(Signal::SIGKILL);
         run.finish();
         none_left("guardians", || pgchaos.processes());
-        none_left("half-cut connections", || {
+        none_left(&format!("connections half cut by {kind}"), || {
             let mut all = half_cut_connections(agent.pid());
             all.retain(|ends| ends.contains(&server));
             all

@@ -25,14 +25,7 @@ impl DarkEnd {
         remains: Remains,
         ledger: &dyn Ledger,
     ) -> Result<Self> {
-        // For both ends, since pgchaos may die before it has ended the first.
-        let mut resets = cut.resets_for_server();
-        resets.push(cut.reset_for_agent());
-        let half_cut = HalfCut {
-            namespace: connection.network.namespace.inode(),
-            route: connection.route,
-            resets,
-        };
+        let half_cut = HalfCut::of(connection, cut);
         let sink = (remains == Remains::Server)
             .then(|| open_sink(connection))
             .transpose()?;

@@ -1,5 +1,6 @@
 //! Ends the connections that the kernel holds, and makes sure that they did end.
 
+mod batch;
 mod dark_end;
 mod retries;
 
@@ -12,10 +13,12 @@ use chaos_ebpf::{Directions, Event, Order, Packet, TCP_ESTABLISHED, TCP_SYN_SENT
 
 use self::dark_end::DarkEnd;
 use self::retries::TRIES;
+use super::half_cut::HalfCut;
+use super::latest_cuts::LatestCuts;
 use super::leftover::Ledger;
 use super::notice::{Hit, Notice};
 use super::outbox::Outbox;
-use super::tracked::{Tracked, probe};
+use super::tracked::Tracked;
 use crate::experiment::Fault;
 use crate::faults::{Behaviour, Cut, Ending, Remains, behaviour};
 
@@ -29,7 +32,10 @@ pub struct Cuts {
     /// When each case next needs attention.
     agenda: BTreeSet<(Duration, u64)>,
     unfinished: usize,
-    pub outbox: Outbox,
+    outbox: Outbox,
+    /// The connections that the outbox is to end.
+    outgoing: Vec<HalfCut>,
+    pub latest: LatestCuts,
     /// The cases of a large sweep. None is checked on until all have had their first try.
     batched: Vec<u64>,
     /// The connections of which no end could be kept in the dark, and why not the first.
@@ -64,12 +70,14 @@ impl Cuts {
         let endings = faults.iter().map(ending).collect();
         Self {
             endings,
+            latest: LatestCuts::new(ledger.clone()),
             ledger,
             token,
             cases: HashMap::new(),
             agenda: BTreeSet::new(),
             unfinished: 0,
             outbox: Outbox::default(),
+            outgoing: Vec::new(),
             batched: Vec::new(),
             unhidden: None,
             notices: Vec::new(),
@@ -98,29 +106,6 @@ impl Cuts {
         if !self.cases.contains_key(&connection.cookie) {
             self.open(connection, fault);
             self.try_again(connection.cookie, now);
-        }
-    }
-
-    /// As [`Self::order`], through the outbox. [`Self::check_batched`] must follow.
-    pub fn order_in_batch(&mut self, connection: &Tracked, fault: usize) {
-        if !self.cases.contains_key(&connection.cookie) {
-            self.open(connection, fault).is_batched = true;
-            let order = Order::Cut { rule: fault as u8 };
-            self.outbox.add(connection, vec![probe(order, self.token)]);
-            self.batched.push(connection.cookie);
-        }
-    }
-
-    /// From here on each is a case like any other, and so is tried again if need be.
-    pub fn check_batched(&mut self, now: Duration) {
-        for cookie in std::mem::take(&mut self.batched) {
-            if let Some(case) = self.cases.get_mut(&cookie) {
-                case.is_batched = false;
-                if !case.finished {
-                    case.tries = 1;
-                    self.reschedule(cookie, Some(now));
-                }
-            }
         }
     }
 
@@ -250,12 +235,17 @@ impl Cuts {
         let (is_first, remains) = (case.cut.replace(cut).is_none(), ending.remains());
         if case.is_batched && is_first && remains == Remains::Nothing && !ending.drains(&cut) {
             self.outbox.add(connection, ending.end(&cut));
+            self.outgoing.push(HalfCut::of(connection, &cut));
             return Ok(false);
         }
         if remains != Remains::Nothing && case.dark_end.is_none() {
             case.dark_end = Some(DarkEnd::keep(connection, &cut, remains, &*self.ledger)?);
         }
-        connection.send_together(&ending.end(&cut))?;
+        let segments = ending.end(&cut);
+        if remains == Remains::Nothing && segments.len() > 1 {
+            self.latest.note(&[HalfCut::of(connection, &cut)]);
+        }
+        connection.send_together(&segments)?;
         if ending.drains(&cut) && !std::mem::replace(&mut case.drains, true) {
             // A NAT would take the acknowledgments for a new connection, and give them another port.
             if event.translated != 0

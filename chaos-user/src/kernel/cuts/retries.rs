@@ -6,6 +6,7 @@ use chaos_ebpf::Order;
 
 use super::{Cuts, is_open};
 use crate::faults::{Cut, Remains};
+use crate::kernel::half_cut::HalfCut;
 use crate::kernel::notice::{Hit, Notice};
 
 /// The waits between tries double from a millisecond, to about half a second in all.
@@ -76,6 +77,9 @@ impl Cuts {
         let connection = &case.connection;
         if case.finished || matches!(connection.state(), Ok(None)) {
             return self.note_closed(cookie, now);
+        }
+        if let Some(cut) = &case.cut {
+            self.latest.note(&[HalfCut::of(connection, cut)]);
         }
         // The hold drops the reset that the kernel sends for a destroyed socket.
         let resets = case.cut.iter().flat_map(Cut::resets_for_server);

@@ -1,0 +1,102 @@
+//! The connections whose segments are about to leave, in a file for the guardian.
+//!
+//! A SIGKILL can come between one end's segment and the other's, even within one system call. An
+//! entry of the journal for each would grow without bound, so this one file is written over.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::half_cut::{self, HalfCut};
+use super::leftover::{Ledger, Leftover, StrikeOff};
+
+pub struct LatestCuts {
+    ledger: Rc<dyn Ledger>,
+    file: Option<(File, StrikeOff)>,
+    serial: u64,
+}
+
+impl LatestCuts {
+    pub fn new(ledger: Rc<dyn Ledger>) -> Self {
+        Self {
+            ledger,
+            file: None,
+            serial: 0,
+        }
+    }
+
+    /// Call it before their segments are sent, and after those of the last call have been.
+    pub fn note(&mut self, cuts: &[HalfCut]) {
+        // A full disk is no reason to leave them held.
+        if let Err(error) = self.write(cuts) {
+            tracing::debug!("cannot note the latest cuts: {error:#}");
+        }
+    }
+
+    /// No segment is on its way any more.
+    pub fn discharge(&mut self) {
+        if let Some((_, strike_off)) = self.file.take() {
+            strike_off();
+        }
+    }
+
+    fn write(&mut self, cuts: &[HalfCut]) -> Result<()> {
+        let (file, _) = match &mut self.file {
+            Some(open) => open,
+            unopened => {
+                let path = self.ledger.path_beside("latest-cuts");
+                let file = File::create(&path)?;
+                unopened.insert((file, self.ledger.record(&Leftover::LatestCuts(path))?))
+            }
+        };
+        self.serial += 1;
+        Ok(file.write_all_at(&encode(self.serial, cuts)?, 0)?)
+    }
+}
+
+pub fn finish(path: &Path) -> Result<()> {
+    half_cut::finish(&decode(&fs::read(path).unwrap_or_default()))
+}
+
+/// The serial number at both ends shows whether the write got to its end.
+fn encode(serial: u64, cuts: &[HalfCut]) -> serde_json::Result<Vec<u8>> {
+    serde_json::to_vec(&(serial, cuts, serial))
+}
+
+/// Nothing if the write was cut short, since then no segment had left. Older bytes may follow.
+fn decode(bytes: &[u8]) -> Vec<HalfCut> {
+    let mut values = serde_json::Deserializer::from_slice(bytes).into_iter::<(u64, _, u64)>();
+    match values.next() {
+        Some(Ok((first, cuts, last))) if first == last => cuts,
+        _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cuts(ports: &[u16]) -> Vec<HalfCut> {
+        let cut = |port| {
+            let route = serde_json::json!({
+                "client": format!("127.0.0.1:{port}"), "server": "127.0.0.1:5432", "interface": 0
+            });
+            serde_json::json!({ "namespace": 1, "route": route, "resets": [] })
+        };
+        serde_json::from_value(ports.iter().map(cut).collect()).unwrap()
+    }
+
+    #[test]
+    fn only_a_whole_write_is_read_whatever_it_replaced() {
+        let new = cuts(&[40001, 40002]);
+        for old in [cuts(&[50001, 50002]), cuts(&[50001, 50002, 50003])] {
+            let (old, bytes) = (encode(1, &old).unwrap(), encode(2, &new).unwrap());
+            let after = |written: usize| decode(&[&bytes[..written], &old[written..]].concat());
+            assert_eq!(after(bytes.len()), new);
+            assert!((2..bytes.len() - 1).all(|written| after(written).is_empty()));
+        }
+    }
+}
