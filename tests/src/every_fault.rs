@@ -1,4 +1,6 @@
 //! A daemon with one of every lasting fault live, each on an agent of its own.
+//!
+//! `throttle` and `memory` have a test of their own: they need a guest, which is too slow for all.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,7 +10,7 @@ use serde_json::{Value, json};
 use crate::daemon::id_of;
 use crate::{
     Agent, BpfObjects, Cgroup, Connection, Daemon, Failure, Pgchaos, Postgres, Signal, Worker,
-    eventually, host,
+    eventually,
 };
 
 const FILES: [(&str, &str); 2] = [
@@ -40,9 +42,9 @@ struct Victim {
     cgroup: Cgroup,
 }
 
-/// `exhaust` is last, as the others connect. Only a guest has the controllers.
+/// `exhaust` is last, as the others connect.
 fn faults() -> Vec<(&'static str, Value)> {
-    let mut faults = vec![
+    vec![
         ("blackhole", json!({})),
         ("stall", json!({})),
         ("latency", json!({ "delay": "30s" })),
@@ -54,13 +56,8 @@ fn faults() -> Vec<(&'static str, Value)> {
         ("vanish", json!({})),
         ("freeze", json!({})),
         ("kill", json!({ "signal": "STOP" })),
-    ];
-    if host::is_guest() {
-        faults.push(("throttle", json!({ "cpu": "5%" })));
-        faults.push(("memory", json!({ "limit": "64MiB" })));
-    }
-    faults.push(("exhaust", json!({})));
-    faults
+        ("exhaust", json!({})),
+    ]
 }
 
 impl EveryFault {
@@ -155,7 +152,7 @@ impl EveryFault {
                 .join(format!("pgchaos-{}", id_of(run)))
                 .exists()
         };
-        let mut signs = vec![
+        vec![
             (
                 "eBPF objects",
                 self.objects.iter().any(|held| !held.remaining().is_empty()),
@@ -179,16 +176,7 @@ impl EveryFault {
             ),
             ("the runs' cgroups", self.runs.iter().any(has_cgroup)),
             ("processes", !self.pgchaos.processes().is_empty()),
-        ];
-        if host::is_guest() {
-            let is_limit = |text: String| text.starts_with(|first: char| first.is_ascii_digit());
-            signs.push(("a limit on CPU", is_limit(setting("throttle", "cpu.max"))));
-            signs.push((
-                "a limit on memory",
-                is_limit(setting("memory", "memory.high")),
-            ));
-        }
-        signs
+        ]
     }
 
     /// No connection hangs, and every agent can work.

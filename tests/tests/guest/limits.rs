@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use pgchaos_tests::*;
+use serde_json::json;
 
 fn read(cgroup: &Path, file: &str) -> String {
     fs::read_to_string(cgroup.join(file)).unwrap().trim().into()
@@ -135,6 +136,33 @@ fn resource_exhaustion_puts_pressure_on_memory_and_the_prior_limit_outlives_a_ki
     eventually("it gets its memory", || {
         fs::metadata(pgchaos.path("hoard")).is_ok_and(|it| it.len() == 8 << 20)
     });
+}
+
+#[test]
+fn a_killed_daemon_leaves_nothing_limited() {
+    let (cgroup, pgchaos) = (Cgroup::create(), Pgchaos::create());
+    let _idler = shell(&cgroup, "read -r _");
+    let daemon = Daemon::start(&pgchaos, "");
+    for (kind, key, value) in [("throttle", "cpu", "5%"), ("memory", "limit", "64MiB")] {
+        let target = json!({ "cgroup": cgroup.to_string() });
+        let fault = json!({ "kind": kind, key: value, "for": "10m", "target": target });
+        daemon.api().start("injections", &fault);
+    }
+    // A file goes with its controller, if pgchaos had enabled that.
+    let limits = || {
+        let texts =
+            ["cpu.max", "memory.high"].map(|file| fs::read_to_string(cgroup.path().join(file)));
+        Vec::from_iter(
+            texts
+                .into_iter()
+                .flatten()
+                .filter(|text| !text.starts_with("max")),
+        )
+    };
+    assert_eq!(limits(), ["5000 100000\n", "67108864\n"]);
+    daemon.end_with(Signal::SIGKILL);
+    none_left("limits", limits);
+    none_left("processes", || pgchaos.processes());
 }
 
 #[test]

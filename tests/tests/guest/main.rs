@@ -1,6 +1,5 @@
 //! Run on each supported kernel, in a guest whose root cgroup and clock are the test's to break.
 
-mod daemon;
 mod limits;
 mod matrix;
 mod root_cgroup;
