@@ -34,7 +34,7 @@ fn in_the_middle_of_a_sweep_no_connection_stays_half_cut() {
             server.port()
         );
         let mut run = pgchaos.call(&line).start().armed();
-        // The events of a sweep come out only once it is over.
+        // The events of a sweep come out only once it is over, and `orphan` shows the server nothing.
         let journal_size = || {
             let files = pgchaos.files_in("runtime/runs").into_iter();
             files
@@ -45,7 +45,7 @@ fn in_the_middle_of_a_sweep_no_connection_stays_half_cut() {
         let (first, size) = (accepted[0].as_ref().unwrap(), journal_size());
         let deadline = Instant::now() + patience();
         while first.take_error().unwrap().is_none()
-            && journal_size() == size
+            && (kind != "orphan" || journal_size() == size)
             && !run.tells_within("hit", Duration::from_micros(200))
         {
             assert!(Instant::now() < deadline, "the sweep never came");
