@@ -15,8 +15,7 @@ pub const SELECT: Workload = Workload {
     flags: "-S -M prepared",
 };
 
-pub const WORKLOADS: [Workload; 4] = [
-    SELECT,
+pub const OTHER_WORKLOADS: [Workload; 3] = [
     Workload {
         name: "default",
         flags: "",

@@ -5,33 +5,39 @@ use std::process::ExitCode;
 use pgchaos_tests::Postgres;
 
 use crate::Benchmark;
-use crate::pgbench::{COMMIT_TRIGGER, NO_TRIGGER, Pgbench, SELECT, WORKLOADS};
+use crate::pgbench::{COMMIT_TRIGGER, NO_TRIGGER, OTHER_WORKLOADS, Pgbench, SELECT, Workload};
 use crate::proxies::Proxy;
 use crate::samples::Samples;
 
-pub const PLAINTEXT: Benchmark = Benchmark {
+/// The workload with the most packets for its work, and so the hardest.
+pub const HARDEST: Benchmark = Benchmark {
     name: "throughput",
     is_quick: false,
-    run: || run(Postgres::start()),
+    run: || run(&[SELECT], 81),
 };
 
-pub const TLS: Benchmark = Benchmark {
-    name: "throughput-tls",
+pub const OTHERS: Benchmark = Benchmark {
+    name: "throughput-others",
     is_quick: false,
-    run: || run(Postgres::start_with_tls()),
+    run: || run(&OTHER_WORKLOADS, 21),
 };
 
 /// A machine's speed drifts, so many short pairs tell more than a few long ones.
 const SECONDS_A_RUN: f64 = 0.3;
-const PAIRS: usize = 21;
 /// A proxy's cost stands far clear of the noise.
 const PAIRS_WITH_A_PROXY: usize = 5;
 
-fn run(postgres: Postgres) -> ExitCode {
+fn run(workloads: &[Workload], pairs: usize) -> ExitCode {
+    measure(Postgres::start(), "plaintext", workloads, pairs);
+    measure(Postgres::start_with_tls(), "TLS", workloads, pairs);
+    ExitCode::SUCCESS
+}
+
+fn measure(postgres: Postgres, transport: &str, workloads: &[Workload], pairs: usize) {
     let pgbench = Pgbench::prepare(postgres);
     let (port, proxies) = (pgbench.port(), Proxy::all(&pgbench.scene));
-    for workload in WORKLOADS {
-        println!("  {}", workload.name);
+    for &workload in workloads {
+        println!("  {}, {transport}", workload.name);
         let size = pgbench.size(workload, SECONDS_A_RUN);
         let through = |port| pgbench.run(workload, port, size);
         let mut direct_rates = Samples::default();
@@ -48,7 +54,7 @@ fn run(postgres: Postgres) -> ExitCode {
         };
         // pgchaos is started anew each time, because its probes would slow the direct run too.
         for (name, fault) in [("no trigger", NO_TRIGGER), ("trigger", COMMIT_TRIGGER)] {
-            compare(name, PAIRS, &|| {
+            compare(name, pairs, &|| {
                 pgbench.under(fault, port, |_| {
                     // The first TLS handshake waits for the probes, which `arming` measures.
                     pgbench.run(SELECT, port, 1);
@@ -61,5 +67,4 @@ fn run(postgres: Postgres) -> ExitCode {
         }
         println!("    {:16}{}", "direct", direct_rates.show(0, "a second"));
     }
-    ExitCode::SUCCESS
 }
