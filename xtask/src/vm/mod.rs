@@ -63,7 +63,9 @@ fn run_tests(options: &Options, filter: Option<&OsString>) -> Result<ExitCode> {
         if options.short {
             let is_first = series.name == options.kernels[0].name;
             command.push("--skip=server::".into());
-            command.extend((!is_first).then(|| "--skip=upheavals::".into()));
+            if !is_first {
+                command.extend(["--skip=upheavals::", "--skip=limits::"].map(OsString::from));
+            }
         }
         let job = Job {
             command,
