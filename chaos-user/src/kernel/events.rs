@@ -21,6 +21,7 @@ const SEGMENTS_A_TURN: usize = 256;
 
 impl Injector {
     pub fn attend(&mut self, roster: &mut Roster) {
+        self.cuts.has_lapsed |= self.has_lapsed(now());
         self.promise_attention(now());
         self.send_probes();
         let mut events = 0;

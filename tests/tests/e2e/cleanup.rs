@@ -121,6 +121,23 @@ fn under_sigstop_the_fault_ends_with_its_lease() {
 }
 
 #[test]
+fn a_connection_that_moved_on_after_a_lapse_is_not_cut_late() {
+    for kind in ["orphan", "vanish", "reset"] {
+        let scene = Scene::create();
+        let connection = scene.connect();
+        let mut run = scene.inject(&format!("{kind} --when after-statement"));
+        run.stop();
+        // The first reply is held until the lease lapses.
+        connection.assert_works();
+        connection.assert_works();
+        run.signal(Signal::SIGCONT);
+        let ended = run.finish().says("lease");
+        assert!(ended.all("hit").is_empty(), "{kind}");
+        connection.assert_works();
+    }
+}
+
+#[test]
 fn under_sigstop_the_guardian_ends_what_was_started() {
     let pgchaos = Pgchaos::create();
     let (mut run, footprint) = start_swarm(&pgchaos, "duration = '60s'");

@@ -32,6 +32,9 @@ pub struct Cuts {
     /// When each case next needs attention.
     agenda: BTreeSet<(Duration, u64)>,
     unfinished: usize,
+    /// Once the lease has lapsed, the connections move on. A cut made from their old numbers could
+    /// end one side and miss the other, so none is begun or tried again.
+    pub has_lapsed: bool,
     outbox: Outbox,
     /// The connections that the outbox is to end.
     outgoing: Vec<HalfCut>,
@@ -76,6 +79,7 @@ impl Cuts {
             cases: HashMap::new(),
             agenda: BTreeSet::new(),
             unfinished: 0,
+            has_lapsed: false,
             outbox: Outbox::default(),
             outgoing: Vec::new(),
             batched: Vec::new(),
@@ -145,6 +149,9 @@ impl Cuts {
         };
         if case.hit.is_none() {
             // The kernel answered an order without obeying: the connection is not open.
+            return self.close(event.cookie);
+        }
+        if self.has_lapsed {
             return self.close(event.cookie);
         }
         if let Some(spared) = case.spared {

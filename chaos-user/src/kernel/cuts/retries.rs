@@ -41,6 +41,9 @@ impl Cuts {
             }
             _ => {}
         }
+        if self.has_lapsed {
+            return self.close(cookie);
+        }
         if case.tries == TRIES {
             return self.fall_back(cookie, "forged packets do not reach its socket", now);
         }
