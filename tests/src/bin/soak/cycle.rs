@@ -69,7 +69,9 @@ pub fn run(plan: &Plan, lane: &Lane) -> Outcome {
         !matches!(exit, Some(2 | 5..)),
         "pgchaos exited with {exit:?}"
     );
-    let was_swept = plan.blow == Blow::KillWithGuardian && cycle.start_again();
+    let is_unguarded =
+        plan.blow == Blow::KillWithGuardian || phase.is_none() && cycle.has_barely_begun();
+    let was_swept = is_unguarded && cycle.start_again();
     traces.assert_gone(&cycle.pgchaos, lane);
     cycle.assert_no_fault_lasts();
     cycle.assert_rolled_back_once(was_attached);
@@ -156,6 +158,16 @@ impl<'a> Cycle<'a> {
             .env("TMPDIR", self.pgchaos.path("tmp"));
         crew::prepare(&mut call.command, self.plan, self.lane);
         call.start()
+    }
+
+    /// Whether its journal has only what is written before the guardian is started.
+    fn has_barely_begun(&self) -> bool {
+        const FIRST_LINES: usize = 2;
+        let runs = fs::read_dir(self.pgchaos.path("runtime/runs")).into_iter();
+        runs.flatten().flatten().any(|run| {
+            let journal = fs::read_to_string(run.path().join("journal")).unwrap_or_default();
+            journal.trim().lines().count() <= FIRST_LINES
+        })
     }
 
     /// Tells whether it found something to sweep up.
