@@ -72,9 +72,6 @@ fn install(rust: &PlainRust, root: &Path, source: &[String]) -> Result<PathBuf> 
         .args(["install", "--locked", "--root"])
         .arg(root)
         .args(source)
-        // One for both ways, so that the dependencies are compiled once.
-        .arg("--target-dir")
-        .arg(root.with_file_name("target"))
         .current_dir(root)
         .run()?;
     eprintln!("xtask: installed in {} s", started.elapsed().as_secs());
