@@ -29,6 +29,7 @@ pub struct Sandbox {
     pub(super) invoker: Invoker,
     pub(super) cgroup: Cgroup,
     pub(super) folder: RunFolder,
+    pub(super) restarting: tokio::sync::Mutex<()>,
     journal: Journal,
     runner: Runner,
     swept: Vec<String>,
@@ -85,6 +86,7 @@ impl Sandbox {
             invoker,
             cgroup,
             folder,
+            restarting: tokio::sync::Mutex::default(),
             journal,
             swept,
             state: Mutex::new(State {

@@ -106,6 +106,18 @@ fn exhaust_leaves_no_slot_until_it_ends_or_pgchaos_does() {
 }
 
 #[test]
+fn two_restarts_at_once_take_turns() {
+    let pgchaos = Pgchaos::create();
+    let mut run = pgchaos.run(&format!(
+        "duration = '10m'\nsettle = '0s'\ntarget.{}
+         fault = [{{ kind = 'restart' }}, {{ kind = 'restart' }}]",
+        Worker::as_target("")
+    ));
+    run.wait_for_many("victim-returned", 2);
+    assert!(run.interrupt().all("failure").is_empty());
+}
+
+#[test]
 fn restart_runs_the_users_command_to_its_end_and_leaves_its_server_running() {
     let (pgchaos, cgroup) = (Pgchaos::create(), Cgroup::create());
     // The stand-in for a server stays in the background, as pg_ctl's does.

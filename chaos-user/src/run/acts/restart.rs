@@ -39,6 +39,7 @@ pub async fn restart(chore: Chore<'_>, run: Option<&[String]>) -> Result<()> {
 }
 
 async fn own_server(chore: &Chore<'_>) -> Result<u32> {
+    let _turn = chore.sandbox.turn_to_restart().await;
     chore.sandbox.stop_postgres().await?;
     let (fault, victim) = (chore.index, SERVER.into());
     chore.record(Event::VictimEnded { fault, victim });

@@ -25,6 +25,11 @@ pub struct Disposable {
 }
 
 impl Sandbox {
+    /// Hold it from the stop until the new start, or two restarts would each start a server.
+    pub async fn turn_to_restart(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.restarting.lock().await
+    }
+
     /// A fast shutdown, as `pg_ctl restart` makes by default.
     pub async fn stop_postgres(&self) -> Result<()> {
         let Some(postmaster) = self.disposable()?.postmaster.open() else {
