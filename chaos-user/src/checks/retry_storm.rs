@@ -3,7 +3,7 @@
 use chaos_ebpf::DATABASE;
 use serde_json::json;
 
-use super::story::{AgentStory, Connection};
+use super::story::{AgentStory, Connection, Strike};
 use super::{Finding, Outcome, Story};
 use crate::experiment::ServiceId;
 use crate::history::clock;
@@ -36,14 +36,16 @@ pub fn check(story: &Story) -> Outcome {
                 attempts,
             },
         ) = each.max_by_key(|(_, storm)| storm.rate)?;
-        let earlier = story
-            .hits_between(Some(name), 0.0, at + 0.1)
-            .rfind(|hit| hit.service == service);
-        let hit = earlier.or(agent.strikes.first().copied())?;
+        let hit = hit_behind(agent, service, at)?;
+        // A fault on the server has its hit only once it is known to have worked.
+        let order = match hit.at <= at {
+            true => "after",
+            false => "under the fault that is recorded as",
+        };
         let finding = Finding {
             kind: "retry-storm",
             summary: format!(
-                "{name} tried to connect {rate} times in the second from {}, after the {}; the \
+                "{name} tried to connect {rate} times in the second from {}, {order} the {}; the \
                  limit is {limit}",
                 clock(at),
                 story.describe(hit)
@@ -64,6 +66,14 @@ pub fn check(story: &Story) -> Outcome {
         Some(finding.after(story, Some(hit)))
     });
     storms.collect()
+}
+
+/// The last hit on this service by the storm's start, or else the agent's first.
+fn hit_behind(agent: &AgentStory, service: ServiceId, at: f64) -> Option<Strike> {
+    let hits = agent.strikes.iter().copied();
+    let earlier = hits.filter(|hit| hit.service == service && hit.at <= at);
+    let last = earlier.max_by(|a, b| a.at.total_cmp(&b.at));
+    last.or(agent.strikes.first().copied())
 }
 
 /// A client that was failing from its first request shows its pace only after the rollback.
@@ -112,15 +122,19 @@ fn busiest_second(agent: &AgentStory, service: ServiceId) -> Option<(f64, usize)
     let ends_a_storm = |it: &&Connection| service != DATABASE && it.was_answered;
     let peaks = connections.split(ends_a_storm).filter_map(|run| {
         let retries = run.iter().filter(|it| it.is_retry());
-        peak(&retries.map(|it| attempt(it)).collect::<Vec<_>>())
+        let mut attempts: Vec<_> = retries.map(|it| attempt(it)).collect();
+        attempts.sort_by(|a, b| a.0.total_cmp(&b.0));
+        peak(&attempts)
     });
     peaks.max_by_key(|&(_, rate)| rate)
 }
 
-/// It is over when the agent lets go: TCP may close it only after the next has begun.
+/// One that was opened in good health counts from when the fault struck it. It is over when the
+/// agent lets go: TCP may close it only after the next has begun.
 fn attempt(connection: &Connection) -> Attempt {
+    let struck = connection.struck.filter(|_| !connection.in_outage);
     (
-        connection.opened,
+        struck.unwrap_or(connection.opened),
         connection.first_answer.or(connection.ended()),
     )
 }

@@ -21,6 +21,8 @@ pub struct Tally {
     has_probe: bool,
     firings: Vec<HashSet<u32>>,
     agents: HashMap<String, Watched>,
+    was_stopped: bool,
+    /// It waited for the agents to recover, and nothing cut that short.
     has_settled: bool,
     /// Its outages so far.
     totals: Totals,
@@ -80,6 +82,7 @@ impl Tally {
             has_probe: plan.health.is_some(),
             firings: vec![HashSet::new(); plan.faults.len()],
             agents: HashMap::new(),
+            was_stopped: false,
             has_settled: false,
             totals: Totals::default(),
         })
@@ -94,7 +97,8 @@ impl Tally {
                 run.state = State::Armed;
             }
             Event::RolledBack { .. } => run.state = State::Settling,
-            Event::Settled { .. } => self.has_settled = true,
+            Event::Interrupted { .. } => self.was_stopped = true,
+            Event::Settled { .. } => self.has_settled = !self.was_stopped,
             Event::Hit { fault, firing, .. } => {
                 if let Some(told) = run.faults.get_mut(*fault) {
                     told.fired += u64::from(self.firings[*fault].insert(*firing));

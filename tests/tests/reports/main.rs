@@ -3,8 +3,10 @@
 mod damage;
 mod files;
 mod junit;
+mod outages;
 mod page;
 mod released;
+mod staged;
 mod terminal;
 
 use pgchaos_tests::Pgchaos;

@@ -9,7 +9,7 @@ use super::Story;
 use super::slow_recovery::{attempts_taken, time_taken};
 use super::story::{AgentStory, Connection, Outage, Strike};
 use super::words::some_of;
-use crate::experiment::Kind;
+use crate::experiment::{Kind, Selector};
 use crate::history::clock;
 
 /// An event loop closes a dead socket within this. Later, it was found dead when it was next used.
@@ -30,7 +30,8 @@ pub struct Reconnects {
 pub struct Reconnect {
     pub agent: String,
     pub outages: usize,
-    pub recovered: bool,
+    /// `None` if it had not yet, and the run did not wait for it.
+    pub recovered: Option<bool>,
     pub noticed_by: Noticed,
     /// From the hit.
     pub time_to_notice: Option<f64>,
@@ -57,6 +58,8 @@ pub enum Noticed {
     /// The fault was on the process, and left its connections alone or ended with it.
     NothingToNotice,
     Never,
+    /// Not yet, and the run did not wait for it.
+    NotWatched,
 }
 
 /// Most of the agents that came back did so at one moment.
@@ -137,6 +140,12 @@ fn reconnect(story: &Story, name: &str, agent: &AgentStory) -> Reconnect {
         rank(a).total_cmp(&rank(b))
     });
     let (noticed_by, time_to_notice) = slowest.unwrap_or((Noticed::NothingToNotice, None));
+    let is_final = was_waited_for(story) || is_gone_for_good(story, agent);
+    let noticed_by = match noticed_by {
+        Noticed::Never if !is_final => Noticed::NotWatched,
+        how => how,
+    };
+    let recovered = agent.ailment().is_none();
     let series: Vec<_> = outages
         .iter()
         .map(|outage| pauses::between_attempts(story, agent, outage))
@@ -145,7 +154,7 @@ fn reconnect(story: &Story, name: &str, agent: &AgentStory) -> Reconnect {
     Reconnect {
         agent: name.into(),
         outages: outages.len(),
-        recovered: agent.ailment().is_none(),
+        recovered: (recovered || is_final).then_some(recovered),
         noticed_by,
         time_to_notice,
         time_to_recover: times.reduce(f64::max),
@@ -154,6 +163,18 @@ fn reconnect(story: &Story, name: &str, agent: &AgentStory) -> Reconnect {
         backoff,
         jitter,
     }
+}
+
+/// An injection does not settle, nor does a run that was stopped or killed.
+fn was_waited_for(story: &Story) -> bool {
+    let plan = &story.plan;
+    let had_time = !plan.settle.is_zero() || plan.expect.recover_within.is_some();
+    had_time && story.settled.is_some() && story.interrupted.is_none()
+}
+
+fn is_gone_for_good(story: &Story, agent: &AgentStory) -> bool {
+    let selector = &story.plan.target.selector;
+    agent.gone.is_some() && matches!(selector, Selector::Command(started) if !started.restart)
 }
 
 fn noticed(story: &Story, connection: &Connection, hit: Strike) -> (Noticed, Option<f64>) {

@@ -87,6 +87,7 @@ pub fn render(report: &Report, timeline: &Timeline) -> Result<String> {
         kinds => Serde(findings::by_kind(report, timeline, &shown)),
         agent_count => report.agents.len(),
         agents_hit => report.agents.iter().filter(|agent| agent.hits > 0).count(),
+        unwatched => report.reconnects.agents.iter().any(|it| it.recovered.is_none()),
         herd => Serde(&report.reconnects.herd),
         agents => Serde(agents::table(report, timeline, &shown)),
         chart => Serde(chart::Chart::of(report, timeline, &shown)),
