@@ -21,6 +21,7 @@ pub fn judged(tables: &[&str], events: Vec<(f64, Event)>) -> Judgement {
     let (run, version, kernel) = Default::default();
     let started = Event::Started {
         format: FORMAT,
+        revision: 0,
         run,
         version,
         kernel,
@@ -80,6 +81,8 @@ fn executions(phase: Phase, total: u64, repeated: &[(&str, u64)]) -> (f64, Event
             phase,
             total,
             repeated: repeated.collect(),
+            nulls: 0,
+            column: None,
         },
     )
 }
@@ -186,6 +189,7 @@ fn a_health_check_that_is_slow_to_pass_again_or_never_does_is_not_held() {
         signal: None,
         stopped: false,
         killed: false,
+        detached: false,
     };
     assert_eq!(verdict(limit, &[(1.6, done)]), Verdict::Held);
 }
@@ -201,6 +205,7 @@ fn an_exit_that_pgchaos_caused_is_no_crash() {
                 signal: Some(15),
                 stopped,
                 killed: false,
+                detached: false,
             },
         )
     };

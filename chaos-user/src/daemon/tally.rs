@@ -138,7 +138,7 @@ impl Tally {
             Event::Doubt { text } => remark(&mut run.doubts, text),
             Event::Failure { text } => remark(&mut run.errors, text),
             Event::Aborted { reason } => remark(&mut run.notes, &format!("aborted: {reason}")),
-            Event::Finished { verdict, exit } => {
+            Event::Finished { verdict, exit, .. } => {
                 run.verdict = (run.r#type == Type::Experiment).then_some(*verdict);
                 run.exit = Some(*exit);
             }

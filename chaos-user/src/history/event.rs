@@ -4,11 +4,14 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, Said, TaskChange, TaskCounts, Verdict};
+use super::{Backend, Said, ServerView, TaskChange, TaskCounts, Verdict};
 use crate::experiment::{Plan, database};
 
 /// The version of the history and of `report.json`.
 pub const FORMAT: u32 = 1;
+/// From revision 1 on, each source of evidence says how far it got. So a history that lacks such a
+/// record has lost evidence, where an older one never had it.
+pub const REVISION: u32 = 1;
 
 /// The `signal` of `interrupted`, when a caller of the daemon has asked for the run's end.
 pub const STOPPED: &str = "a stop through the daemon";
@@ -30,6 +33,8 @@ pub enum Event {
     /// Always the first line.
     Started {
         format: u32,
+        #[serde(default)]
+        revision: u32,
         run: String,
         version: String,
         kernel: String,
@@ -75,12 +80,15 @@ pub enum Event {
         /// It died of a `kill`, so this is no crash either.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         killed: bool,
+        /// The status is that of a launcher. How the processes that outlived it ended is not known.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        detached: bool,
     },
     AgentHealth {
         agent: String,
         state: HealthState,
     },
-    /// The answer of `[health]`, each time that it changes.
+    /// The answer of `[health]`, each time that it changes, and the first after the rollback.
     SwarmHealth {
         healthy: bool,
         detail: String,
@@ -94,6 +102,14 @@ pub enum Event {
         existing: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         client: Option<SocketAddr>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        server: Option<SocketAddr>,
+    },
+    /// An agent connected to another Postgres, while the disposable one stood unused.
+    OtherDatabase {
+        agent: String,
+        /// Such as ``the database `app` at 127.0.0.1:5432``.
+        place: String,
     },
     /// The server's first answer in earnest on a connection, or its first since a fault.
     ConnectionAnswered {
@@ -190,6 +206,8 @@ pub enum Event {
     RolledBack {
         took_ms: f64,
     },
+    /// pgchaos begins to stop the agents that it started.
+    StoppingAgents,
     /// The wait for recovery is over.
     Settled {
         recovered: bool,
@@ -199,6 +217,12 @@ pub enum Event {
         phase: Phase,
         total: u64,
         repeated: Vec<Repeated>,
+        /// The rows that named no task. They are not in `total`.
+        #[serde(default)]
+        nulls: u64,
+        /// The column that was read, if the query has several and none is `task_id`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        column: Option<String>,
     },
     /// From `[queue] executions`, as the run goes: its number of rows, when that has changed.
     Executed {
@@ -211,6 +235,9 @@ pub enum Event {
         /// How many became done, failed or gone since the sample before.
         finished: u64,
         changes: Vec<TaskChange>,
+        /// When the query was sent, on the clock of `at`. The sample shows a moment since then.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        asked: Option<f64>,
     },
     /// From `[queue] live_owners`, when its answer has changed.
     LiveOwners {
@@ -223,6 +250,8 @@ pub enum Event {
         slots: u32,
         /// Those with an advisory lock, or a transaction that is not brief.
         holders: Vec<Backend>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        view: Option<Box<ServerView>>,
     },
     /// The observer lost the database, or has it again.
     Observer {
@@ -242,17 +271,29 @@ pub enum Event {
         pattern: String,
         line: String,
     },
+    /// The agents' output and log files have been read to their ends.
+    OutputRead {
+        lines: u64,
+        /// The patterns of `[events] file` that matched no file.
+        unmatched: Vec<String>,
+    },
     /// The writes that agents had reported by the end, looked up in the database.
     Writes {
         believed: u64,
         missing: Vec<String>,
     },
-    /// From `[expect] no_rows`.
+    /// From `[expect] no_rows`. After the faults, only the rows that stayed through every look.
     Invariant {
         phase: Phase,
         sql: String,
         rows: u64,
         sample: Vec<Vec<Option<String>>>,
+        /// The rows of the first look that went again, as work in progress does.
+        #[serde(default)]
+        passing: u64,
+        /// No look was empty, and the rows have no id by which to tell gone from changed.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        kept_changing: bool,
     },
     /// What a run of `explore` heard on the wire.
     Statements(Box<super::Heard>),
@@ -272,6 +313,9 @@ pub enum Event {
     Finished {
         verdict: Verdict,
         exit: u8,
+        /// How many came before this one.
+        #[serde(default)]
+        records: u64,
     },
 }
 

@@ -26,6 +26,9 @@ pub struct Reader<R> {
     pub finished: Option<Verdict>,
     /// Events that a later pgchaos added.
     pub unknown_events: u64,
+    /// How many fewer records there are than `finished` says.
+    pub missing_records: u64,
+    records: u64,
 }
 
 /// What every format's lines have in common.
@@ -63,6 +66,8 @@ impl<R: BufRead> Reader<R> {
             now: 0.0,
             finished: None,
             unknown_events: 0,
+            missing_records: 0,
+            records: 0,
         };
         ensure!(
             reader.read_line()?,
@@ -92,6 +97,7 @@ impl<R: BufRead> Reader<R> {
             if self.finished.is_some() {
                 return Err(self.damage("it comes after the run's `finished`"));
             }
+            self.records += 1;
             let mut record: Record = match serde_json::from_slice(&self.line) {
                 Ok(record) => record,
                 Err(error) if self.is_unknown_event(&error) => {
@@ -109,7 +115,12 @@ impl<R: BufRead> Reader<R> {
             record.at = self.now;
             match record.event {
                 Event::Started { .. } => return Err(self.damage("a second run starts there")),
-                Event::Finished { verdict, .. } => self.finished = Some(verdict),
+                Event::Finished {
+                    verdict, records, ..
+                } => {
+                    self.finished = Some(verdict);
+                    self.missing_records = records.saturating_sub(self.records);
+                }
                 _ => return Ok(Some(record)),
             }
         }

@@ -1,5 +1,6 @@
 //! What the observer saw and what agents said, as the history stores it.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
@@ -53,6 +54,49 @@ pub struct Backend {
     pub locks: Vec<String>,
     /// How many backends wait for it.
     pub blocks: u32,
+}
+
+/// What a sample of the backends could see, and what shows whether the agents were on that server.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ServerView {
+    /// When the query was sent, in seconds since the run began.
+    pub asked: f64,
+    /// The one that the queries of the experiment read.
+    pub database: String,
+    /// Where pgchaos reached the server, and where the server says that it is.
+    pub reached_at: Option<SocketAddr>,
+    pub address: Option<SocketAddr>,
+    /// The clients over TCP that no earlier sample listed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub arrivals: Vec<Client>,
+    /// By database: the sessions that others have open or have begun since the first sample.
+    pub sessions: BTreeMap<String, u64>,
+    /// The backends of roles that the observer may not see.
+    pub hidden: u32,
+    /// Those with `track_activities` off.
+    pub untracked: u32,
+    /// The holders beyond those that a sample lists.
+    pub unlisted: u32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub prepared: Vec<PreparedTransaction>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Client {
+    pub port: u16,
+    pub database: String,
+    /// Seconds since its backend started.
+    pub age: f64,
+}
+
+/// A row of `pg_prepared_xacts`. It has no backend, and outlives a restart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PreparedTransaction {
+    pub gid: String,
+    pub database: String,
+    pub age: f64,
+    pub locks: Vec<String>,
 }
 
 /// An event that an agent reported.

@@ -247,6 +247,7 @@ impl Injector {
             Activity::Opened {
                 existing: true,
                 client: route.client,
+                server: route.server,
             },
         );
         Ok(())

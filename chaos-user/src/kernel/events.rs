@@ -205,6 +205,7 @@ impl Injector {
             Activity::Opened {
                 existing: false,
                 client: route.client,
+                server: route.server,
             },
         );
     }

@@ -27,6 +27,7 @@ pub enum Activity {
     Opened {
         existing: bool,
         client: SocketAddr,
+        server: SocketAddr,
     },
     Closed,
     /// A fault took hold of the connection; `busy` unless it had been sitting idle, and

@@ -67,6 +67,7 @@ impl BackendWatcher {
                 connections,
                 slots,
                 holders,
+                view: None,
             });
         }
         Ok(events)

@@ -106,6 +106,7 @@ impl TaskTable {
             counts,
             finished,
             changes,
+            asked: None,
         }
     }
 

@@ -49,6 +49,12 @@ impl Rebuilt {
                 clock(story.now)
             ));
         }
+        if reader.missing_records > 0 {
+            story.doubts.push(format!(
+                "the history lacks {} that the run wrote",
+                counted(reader.missing_records, "record")
+            ));
+        }
         if reader.unknown_events > 0 {
             let passed_over = format!(
                 "passed over {} that this version of pgchaos does not know",

@@ -77,6 +77,7 @@ impl Session<'_> {
             signal,
             stopped,
             killed,
+            detached: false,
         });
         if killed {
             self.fell(id);

@@ -21,6 +21,8 @@ pub async fn gather(database: &Database, plan: &Plan, phase: Phase) -> Vec<Resul
             phase,
             total,
             repeated,
+            nulls: 0,
+            column: None,
         });
         answers.push(event.context("the query `executions` under [queue] failed"));
     }
@@ -31,6 +33,8 @@ pub async fn gather(database: &Database, plan: &Plan, phase: Phase) -> Vec<Resul
             sql: sql.clone(),
             rows: rows.count,
             sample: rows.sample,
+            passing: 0,
+            kept_changing: false,
         });
         answers.push(event.with_context(|| format!("the query `{sql}` under [expect] failed")));
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::{Mode, Options};
 use crate::checks::Story;
 use crate::experiment::{Plan, scrub};
-use crate::history::{Event, FORMAT, Record, Writer, timestamp};
+use crate::history::{Event, FORMAT, REVISION, Record, Writer, timestamp};
 use crate::kernel::{kernel_release, now};
 use crate::report::Progress;
 
@@ -17,6 +17,7 @@ pub struct Log {
     secrets: Vec<String>,
     began: (Duration, SystemTime),
     latest: Duration,
+    pub records: u64,
     said: HashSet<String>,
 }
 
@@ -31,6 +32,7 @@ impl Log {
         let mut progress = Progress::new(&stored, shares_terminal);
         let event = Event::Started {
             format: FORMAT,
+            revision: REVISION,
             run: options.run_id.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             kernel: kernel_release(),
@@ -49,6 +51,7 @@ impl Log {
             secrets: plan.secrets(),
             began,
             latest: Duration::ZERO,
+            records: 1,
             said: HashSet::new(),
         }
     }
@@ -69,6 +72,7 @@ impl Log {
     pub fn record_at(&mut self, at: Duration, event: Event) {
         self.latest = self.latest.max(at.saturating_sub(self.began.0));
         let record = stamp(event, self.began.1, self.latest);
+        self.records += 1;
         self.writer.push(&record);
         self.progress.take(&record);
         self.story.take(record);
@@ -77,6 +81,11 @@ impl Log {
     /// A time of [`now`]'s clock, as the history gives it.
     pub fn time_of(&self, at: Duration) -> f64 {
         at.saturating_sub(self.began.0).as_secs_f64()
+    }
+
+    /// When the run began, on [`now`]'s clock.
+    pub fn origin(&self) -> Duration {
+        self.began.0
     }
 
     /// For questions about how long nothing has happened.

@@ -86,7 +86,11 @@ impl Session<'_> {
         }
         let is_absorbed = is_answer && self.absorbs_answer(id, standing == Some(Standing::Struck));
         let event = match what {
-            Activity::Opened { existing, client } => {
+            Activity::Opened {
+                existing,
+                client,
+                server,
+            } => {
                 self.standings
                     .extend((!existing).then_some((connection, Standing::Unanswered)));
                 Some(Event::ConnectionOpened {
@@ -95,6 +99,7 @@ impl Session<'_> {
                     service: self.plan.service_name(service).into(),
                     existing,
                     client: Some(client),
+                    server: Some(server),
                 })
             }
             Activity::Struck { busy, awaiting } => {

@@ -57,6 +57,7 @@ pub fn conclude(
     log.record(Event::Finished {
         verdict: report.verdict,
         exit,
+        records: log.records,
     });
     log.flush();
     Ended {

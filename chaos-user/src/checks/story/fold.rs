@@ -24,6 +24,7 @@ impl Story {
                 signal,
                 stopped: false,
                 killed,
+                ..
             } => {
                 let agent = self.agent(agent);
                 if killed {
@@ -46,6 +47,7 @@ impl Story {
                 service,
                 existing,
                 client,
+                ..
             } => {
                 let service = self.plan.service_id(&service);
                 if let Some(client) = client.filter(|_| service == chaos_ebpf::DATABASE) {
@@ -127,6 +129,7 @@ impl Story {
                 counts,
                 finished,
                 changes,
+                ..
             } => self.tasks.sample(at, counts, finished, changes),
             Event::LiveOwners { owners } => self.tasks.take_owners(at, owners),
             Event::LeasesExpired => self.tasks.leases_expired = Some(at),
@@ -144,6 +147,7 @@ impl Story {
                 connections,
                 slots,
                 holders,
+                ..
             } => self.backends.sample(at, connections, slots, holders),
             Event::ServerRestarted => self.backends.note_restart(at),
             Event::Observer { connected, detail } => {
@@ -153,6 +157,7 @@ impl Story {
                 phase,
                 total,
                 repeated,
+                ..
             } => drop(self.executions.insert(phase, (total, repeated))),
             Event::Writes { missing, .. } => self.missing_writes = Some(missing),
             Event::Invariant {
@@ -160,6 +165,7 @@ impl Story {
                 sql,
                 rows,
                 sample,
+                ..
             } => self.invariants.push(Invariant {
                 phase,
                 sql,

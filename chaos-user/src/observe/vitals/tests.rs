@@ -7,6 +7,7 @@ fn opened(existing: bool) -> Activity {
     Activity::Opened {
         existing,
         client: "127.0.0.1:1".parse().unwrap(),
+        server: "127.0.0.1:2".parse().unwrap(),
     }
 }
 
