@@ -10,12 +10,13 @@ use anyhow::{Context, Result};
 #[derive(Clone, Debug)]
 pub struct Hierarchy {
     mount: PathBuf,
+    namespace_root: PathBuf,
 }
 
 /// A cgroup made again under the same name has another `id`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Cgroup {
-    /// As `/proc/PID/cgroup` gives it.
+    /// Its path below the mount.
     pub name: PathBuf,
     pub folder: PathBuf,
     pub id: u64,
@@ -25,22 +26,46 @@ impl Hierarchy {
     /// On a host that also has cgroup v1, the mount is not `/sys/fs/cgroup`.
     pub fn find() -> Result<Self> {
         let mounts = procfs::process::Process::myself()?.mountinfo()?;
-        let mount = mounts
-            .into_iter()
-            .filter(|mount| mount.fs_type == "cgroup2" && mount.root == "/")
-            .map(|mount| mount.mount_point)
+        let mounts: Vec<_> = (mounts.into_iter())
+            .filter(|mount| mount.fs_type == "cgroup2")
             // A later mount on /sys, as `ip netns exec` makes, hides what the table still lists.
-            .find(|folder| folder.join("cgroup.procs").exists())
-            .context(
-                "cgroup v2 is not mounted, and pgchaos attaches to cgroups.\n\
+            .filter(|mount| mount.mount_point.join("cgroup.procs").exists())
+            .collect();
+        let mut usable: Vec<_> = (mounts.iter())
+            .filter_map(|mount| Some((levels_above(&mount.root)?, &mount.mount_point)))
+            .collect();
+        // A mount that was made inside the namespace shows names as its processes know them.
+        usable.sort_by_key(|(levels, _)| *levels);
+        let found = usable.into_iter().find_map(|(levels, mount)| {
+            Some(Self {
+                mount: mount.clone(),
+                namespace_root: find_namespace_root(mount, levels)?,
+            })
+        });
+        found.with_context(|| {
+            let cause = match mounts.first() {
+                Some(mount) => format!(
+                    "{} holds only a part of cgroup v2, without the root of pgchaos's cgroup namespace",
+                    mount.mount_point.display()
+                ),
+                None => "cgroup v2 is not mounted".into(),
+            };
+            format!(
+                "{cause}, and pgchaos attaches to cgroups.\n\
                  Mount it: mkdir -p /mnt/cgroup2 && mount -t cgroup2 none /mnt/cgroup2\n\
-                 (`ip netns exec` hides it; `nsenter --net` does not.)",
-            )?;
-        Ok(Self { mount })
+                 (`ip netns exec` hides it; `nsenter --net` does not.)"
+            )
+        })
     }
 
     pub fn mount(&self) -> &Path {
         &self.mount
+    }
+
+    /// The folder of the root of pgchaos's cgroup namespace. With the mount option `nsdelegate`,
+    /// pgchaos can move no process out of it.
+    pub fn namespace_root(&self) -> &Path {
+        &self.namespace_root
     }
 
     pub fn has_controller(&self, controller: &str) -> bool {
@@ -67,16 +92,48 @@ impl Hierarchy {
     }
 
     pub fn of_process(&self, pid: u32) -> Option<Cgroup> {
-        let lines = fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
-        self.get(Path::new(
-            lines.lines().find_map(|line| line.strip_prefix("0::"))?,
-        ))
+        self.get(&self.namespace_root.join(path_in_namespace(pid)?))
     }
 
     pub fn all(&self) -> Vec<Cgroup> {
         self.get(Path::new("/"))
             .map_or_else(Vec::new, |root| root.with_descendants())
     }
+}
+
+/// A process's cgroup, relative to the root of our cgroup namespace. Outside that it starts with `..`.
+fn path_in_namespace(pid: impl fmt::Display) -> Option<String> {
+    let lines = fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
+    let path = lines.lines().find_map(|line| line.strip_prefix("0::/"));
+    path.map(str::to_owned)
+}
+
+/// How far a mount's root is above that of our cgroup namespace: 2 for `/../..`. `None` if it is
+/// below or beside it.
+fn levels_above(root: &str) -> Option<usize> {
+    let mut parts = root.split('/').filter(|part| !part.is_empty());
+    parts.try_fold(0, |levels, part| (part == "..").then_some(levels + 1))
+}
+
+/// The kernel does not tell its path. It is the cgroup at that depth from which our own path leads
+/// to this process.
+fn find_namespace_root(mount: &Path, levels: usize) -> Option<PathBuf> {
+    let mut folders = vec![mount.to_owned()];
+    if levels == 0 {
+        return folders.pop();
+    }
+    for _ in 0..levels {
+        let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
+        let children = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        folders = children.map(|entry| entry.path()).collect();
+    }
+    // From outside the namespace's root, the path would lead to us from its siblings too.
+    let own = path_in_namespace("self").filter(|path| !Path::new(path).starts_with(".."))?;
+    let pid = std::process::id().to_string();
+    folders.into_iter().find(|folder| {
+        let members = fs::read_to_string(folder.join(&own).join("cgroup.procs"));
+        members.is_ok_and(|members| members.lines().any(|member| member == pid))
+    })
 }
 
 impl Cgroup {

@@ -92,10 +92,11 @@ pub fn container_of(cgroup: &Cgroup) -> Option<String> {
     parts.find_map(id_in).map(|id| id[..12].to_owned())
 }
 
-/// From `ID`, `docker-ID.scope`, `libpod-ID` and the like; not from Podman's monitor.
+/// From `ID`, `docker-ID.scope`, `libpod-ID`, `pod.slice:cri-containerd:ID` and the like; not from
+/// Podman's monitor.
 fn id_in(cgroup_name: &str) -> Option<&str> {
     let mut words = cgroup_name
-        .split(['-', '.'])
+        .split(['-', '.', ':'])
         .take_while(|word| *word != "conmon");
     words.find(|word| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
@@ -202,6 +203,7 @@ mod tests {
             id.clone(),
             format!("docker-{id}.scope"),
             format!("libpod-{id}"),
+            format!("kubepods-besteffort-pod0a_1b.slice:cri-containerd:{id}"),
         ] {
             assert_eq!(id_in(&name), Some(id.as_str()));
         }

@@ -34,4 +34,4 @@ pub use roster::{AgentId, Change, Roster};
 pub use route::Route;
 pub use servers::{Servers, is_idle_outside_transaction};
 pub use sockets::{OpenSocket, SocketTable, sockets_of};
-pub use unit::{is_unit, unit_of};
+pub use unit::{is_unit, unit_of, units_of};

@@ -1,6 +1,6 @@
 //! The Postgres servers on this host, in every network namespace, as `/proc` shows them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::net::SocketAddr;
 
@@ -25,8 +25,7 @@ pub struct Servers {
 
 impl Servers {
     pub fn find() -> Self {
-        let mut processes = Process::all();
-        processes.retain(|process| matches!(process.comm.as_str(), "postgres" | "postmaster"));
+        let mut processes = server_processes();
         // Just after a fork the postmaster still holds its backend's socket, so the younger wins.
         processes.sort_by_key(|process| (process.start_time, process.pid));
         let mut holders = HashMap::new();
@@ -113,6 +112,25 @@ impl Servers {
             }
         }
     }
+}
+
+/// The kernel names a process after its file, which a package may have renamed: Nix runs
+/// `.postgres-wrapped`. The title of its children tells such a server from `postgrest`.
+fn server_processes() -> Vec<Process> {
+    const NAMES: [&str; 2] = ["postgres", "postmaster"];
+    let mut processes = Process::all();
+    processes.retain(|process| NAMES.iter().any(|name| process.comm.contains(name)));
+    let is_renamed = |process: &Process| !NAMES.contains(&process.comm.as_str());
+    let titled = (processes.iter())
+        .filter(|process| is_renamed(process) && process.command_line().starts_with(b"postgres: "));
+    let families: HashSet<u32> = titled.flat_map(|it| [it.pid, it.parent]).collect();
+    processes.retain(|process| {
+        // A backend has no title for a moment after its fork.
+        !is_renamed(process)
+            || families.contains(&process.pid)
+            || families.contains(&process.parent)
+    });
+    processes
 }
 
 fn canonical(address: SocketAddr) -> SocketAddr {

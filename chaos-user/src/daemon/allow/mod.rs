@@ -16,7 +16,7 @@ use super::access::Caller;
 use super::error::{ApiError, Code};
 use crate::experiment::{Kind, Plan, Selector};
 use crate::run::preview;
-use crate::target::{Hierarchy, Process, is_unit};
+use crate::target::{Hierarchy, Process, is_unit, units_of};
 use rule::Scope;
 
 /// The rules, as they bear on one caller.
@@ -106,9 +106,8 @@ impl<'a> AllowList<'a> {
         let cgroup = (self.hierarchy.as_ref()).and_then(|hierarchy| hierarchy.of_process(pid));
         let is_admitted = is_own && self.rules.contains(&AllowRule::Own)
             || cgroup.is_some_and(|cgroup| {
-                let mut units = cgroup.name.iter().filter_map(|part| part.to_str());
                 self.admits_cgroup(&cgroup.name)
-                    || units.any(|unit| is_unit(unit) && self.matches(Scope::Unit, unit))
+                    || units_of(&cgroup).any(|unit| self.matches(Scope::Unit, unit))
             });
         let rule = if is_own { "own" } else { "cgroup:PATH" };
         self.require(is_admitted, &format!("the process {pid}"), rule)

@@ -59,7 +59,11 @@ pub async fn explore(mut recipe: Recipe, options: &Options, signals: &mut Signal
     let invoker = Invoker::detect();
     (invoker.create_dir_all(&options.out)).map_err(|error| Refusal(format!("{error:#}")))?;
 
-    let sandbox = Sandbox::open(&new_run_id(), Hierarchy::find()?.mount(), invoker.clone())?;
+    let sandbox = Sandbox::open(
+        &new_run_id(),
+        Hierarchy::find()?.namespace_root(),
+        invoker.clone(),
+    )?;
     sandbox.swept().iter().for_each(say);
     let (stopper, stop) = watch::channel(());
     let mut campaign = Campaign {
