@@ -12,14 +12,17 @@ pub fn text(name: &str, dsn: Option<&Dsn>, command: &[String], survey: &Survey) 
         context! { preset => queue.preset.name.as_str(), schema => queue.schema.as_deref() }
     });
     let chosen = survey.only_queue().map(|queue| queue.preset);
+    let schema = survey
+        .only_queue()
+        .and_then(|queue| queue.schema.as_deref());
     let presets = Preset::all().iter().map(|preset| preset.name.as_str());
     let facts = context! {
         name,
         command => command.to_vec(),
         dsn => dsn.map(Dsn::to_string),
         queues => queues.collect::<Value>(),
-        claim => chosen.map(|preset| preset.claim.as_str()),
-        completion => chosen.map(|preset| preset.completion.as_str()),
+        claim => chosen.map(|preset| preset.place(&preset.claim, schema)),
+        completion => chosen.map(|preset| preset.place(&preset.completion, schema)),
         expires_leases => chosen.is_some_and(|preset| preset.queue(None).expire_leases.is_some()),
         likely => likely_tables(survey),
         presets => presets.collect::<Vec<_>>(),

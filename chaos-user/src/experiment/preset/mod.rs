@@ -34,7 +34,7 @@ pub struct Preset {
     pub columns: Vec<String>,
     /// Part of the statement that claims a task, for a fault's `sql`.
     pub claim: String,
-    /// Part of the statement that records a task's success.
+    /// Part of the statement that records a task's success. It may hold `{schema}.`.
     pub completion: String,
     queue: Queue,
 }
@@ -44,14 +44,18 @@ impl Preset {
         &*PRESETS
     }
 
-    /// The keys of `[queue]`, for an installation in `schema` or else in the usual place.
-    pub fn queue(&self, schema: Option<&str>) -> Queue {
+    /// One of its statements, for an installation in `schema` or else in the usual place.
+    pub fn place(&self, sql: &str, schema: Option<&str>) -> String {
         let prefix = schema
             .or(self.schema.as_deref())
             .map(|name| format!("\"{}\".", name.replace('"', "\"\"")))
             .unwrap_or_default();
-        let placed =
-            |sql: &Option<String>| Some(sql.as_ref()?.replace(SCHEMA_PLACEHOLDER, &prefix));
+        sql.replace(SCHEMA_PLACEHOLDER, &prefix)
+    }
+
+    /// The keys of `[queue]`, for an installation in `schema` or else in the usual place.
+    pub fn queue(&self, schema: Option<&str>) -> Queue {
+        let placed = |sql: &Option<String>| Some(self.place(sql.as_ref()?, schema));
         Queue {
             tasks: placed(&self.queue.tasks),
             executions: placed(&self.queue.executions),
