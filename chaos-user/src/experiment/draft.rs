@@ -184,7 +184,7 @@ fn gather_secrets(node: &Node, secrets: &mut Vec<String>) {
     for entry in node.entries() {
         gather_secrets(&entry.node, secrets);
         if let ("dsn", Value::Text(text)) = (entry.key.as_str(), &entry.node.value) {
-            let found = match Dsn::parse_with(text, |_| None) {
+            let found = match Dsn::as_written(text) {
                 Ok(dsn) => dsn.secrets(),
                 // Any part of a string that cannot be read may be the password.
                 Err(_) if text.contains([':', '=']) => vec![text.clone()],

@@ -192,6 +192,8 @@ fn connection_strings() {
         name: "connection strings",
         samples: &[
             "postgresql+asyncpg://app:p%40ss@db:5433,[::1]:6/my%20db?sslmode=require&x=y",
+            "jdbc:postgresql://db/app?user=u&password=a+b&ssl&currentSchema=s",
+            "postgresql+psycopg://app@/app?host=a:1&host=b:2",
             "postgres:///app?host=/run/postgresql&password=a",
             r"host=a,b port=1,2 user=u password='a\' b' dbname=d options=-cx=1",
         ],
@@ -215,6 +217,12 @@ fn connection_strings() {
         let shown = dsn.to_string();
         assert_printable(&shown);
         assert!(!shown.contains(PASSWORD) && Dsn::parse_with(&shown, |_| None).is_ok());
+        let imported = Dsn::import(&dsn.export()).unwrap();
+        assert_eq!(imported.url_with_password(), dsn.url_with_password());
+        let pooled = dsn.through_port(6432).url_with_password();
+        let again = Dsn::parse_with(&pooled, |_| None).expect(&pooled);
+        assert_eq!(again.get("host"), dsn.get("host"), "{pooled}");
+        assert_eq!(again.port(), 6432, "{pooled}");
         dsn.environment().iter().map(|(name, _)| *name).collect()
     });
 }

@@ -29,7 +29,7 @@ mod values;
 pub use act::{MemoryLimit, Signal};
 pub use catalogue::catalogue;
 pub use draft::Draft;
-pub use dsn::{DEFAULT_PORT, Dsn};
+pub use dsn::{DEFAULT_PORT, Dsn, Endpoint, SessionKind};
 pub use fault::*;
 pub use judging::*;
 pub use overrides::Overrides;

@@ -75,7 +75,7 @@ impl Trial<'_> {
         let order = serde_json::to_vec(&Order {
             experiment: std::mem::take(&mut self.experiment),
             out: self.out.clone(),
-            dsn: clone.or(own).map(Dsn::url_with_password),
+            dsn: clone.or(own).map(Dsn::export),
             is_set_up: clone.is_some(),
             is_recording: self.is_recording,
             allow: self.recipe.plan.allow,
@@ -155,7 +155,7 @@ pub async fn trial_main() -> Result<u8> {
     if order.is_recording {
         plan.faults.clear();
     }
-    if let Some(dsn) = order.dsn.as_deref().map(Dsn::parse).transpose()? {
+    if let Some(dsn) = order.dsn.as_deref().map(Dsn::import).transpose()? {
         let port = match plan.postgres.server {
             Server::Existing { port, .. } => port,
             Server::Disposable => dsn.port(),

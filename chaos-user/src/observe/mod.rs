@@ -17,9 +17,9 @@ mod writes;
 
 pub use abort::AbortWindow;
 pub use clock::ClockWatch;
-pub use database::Database;
-pub use database::slots::{FULL, hold_slots_main};
+pub use database::slots::{Filled, hold_slots_main};
 pub use database::tls::provider as tls_provider;
+pub use database::{Database, SetupServer, pin_server};
 pub use literals::mask_literals;
 pub use observer::Observer;
 pub use output::{Ear, Listener};

@@ -36,7 +36,7 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
         .map(|out| begin_output(out, &invoker))
         .transpose()?;
     let hierarchy = Hierarchy::find()?;
-    let sandbox = Sandbox::open(&options.run_id, hierarchy.mount(), invoker.clone())?;
+    let sandbox = Sandbox::open(&options.run_id, hierarchy.namespace_root(), invoker.clone())?;
     let has_command = matches!(plan.target.selector, Selector::Command(_));
     let shares_terminal = options.json || options.mode == Mode::Injection && has_command;
     let mut log = Log::begin(
@@ -99,10 +99,7 @@ async fn conduct(
     let mut swarm = None;
     let roster = match &plan.target.selector {
         Selector::Command(started) => {
-            let mut agents_dsn = dsn.clone();
-            agents_dsn
-                .iter_mut()
-                .for_each(|dsn| dsn.set("port", &port.to_string()));
+            let agents_dsn = dsn.as_ref().map(|dsn| dsn.through_port(port));
             let logs = options
                 .out
                 .clone()

@@ -8,7 +8,7 @@ use super::evidence;
 use super::log::Log;
 use crate::experiment::{Dsn, Plan, Refusal, Selector, Server, Setup};
 use crate::history::{Event, Phase};
-use crate::observe::Database;
+use crate::observe::{Database, SetupServer, pin_server};
 use crate::sandbox::Sandbox;
 
 const SETUP_LIMIT: Duration = Duration::from_secs(600);
@@ -42,18 +42,23 @@ pub async fn prepare_database(
         }
     };
     let refused = |error: anyhow::Error| Refusal(format!("{error:#}"));
-    let database = dsn.clone().map(Database::new);
-    let set_up = match (&plan.postgres.setup, &database) {
-        (Some(Setup::Sql(sql)), Some(database)) => database.execute_script(sql).await,
-        (Some(Setup::Command(argv)), _) => {
-            sandbox
-                .run_command(argv, &plan.folder, dsn.as_ref(), SETUP_LIMIT)
-                .await
-        }
-        _ => Ok(()),
-    };
-    set_up.context("the setup failed").map_err(refused)?;
-    if let Some(database) = &database {
+    let mut dsn = pinned(dsn).await;
+    if let Some(setup) = &plan.postgres.setup {
+        let done = set_up(setup, plan, dsn.as_ref(), sandbox).await;
+        done.context("the setup failed").map_err(refused)?;
+        // The setup may be what starts the server.
+        dsn = pinned(dsn).await;
+    }
+    if let Some(dsn) = &dsn
+        && let Some(server) = dsn.pinned()
+        && dsn.has_several_ports()
+        && server.port != port
+    {
+        log.note(&format!(
+            "the dsn leads to {server}, and the faults are on port {port}; choose with `port`"
+        ));
+    }
+    if let Some(database) = &dsn.clone().map(Database::new) {
         let mut errors = evidence::rehearse(database, plan).await;
         for answer in evidence::gather(database, plan, Phase::Before).await {
             errors.extend(
@@ -69,4 +74,30 @@ pub async fn prepare_database(
         errors.next().map_or(Ok(()), |error| Err(refused(error)))?;
     }
     Ok((port, dsn))
+}
+
+async fn pinned(dsn: Option<Dsn>) -> Option<Dsn> {
+    match dsn? {
+        dsn if dsn.pinned().is_some() => Some(dsn),
+        dsn => Some(pin_server(&dsn).await),
+    }
+}
+
+async fn set_up(setup: &Setup, plan: &Plan, dsn: Option<&Dsn>, sandbox: &Sandbox) -> Result<()> {
+    let server = match dsn {
+        Some(dsn) => Some(SetupServer::find(dsn).await?),
+        None => None,
+    };
+    match (setup, server.as_ref().map(|server| &server.dsn)) {
+        (Setup::Sql(sql), Some(dsn)) => Database::new(dsn.clone()).execute_script(sql).await?,
+        (Setup::Sql(_), None) => {}
+        (Setup::Command(argv), dsn) => {
+            let running = sandbox.run_command(argv, &plan.folder, dsn, SETUP_LIMIT);
+            running.await?;
+        }
+    }
+    match server {
+        Some(server) => server.wait_for_replay().await,
+        None => Ok(()),
+    }
 }

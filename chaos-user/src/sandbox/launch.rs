@@ -62,7 +62,8 @@ pub fn environment(dsn: Option<&Dsn>) -> Vec<(String, String)> {
 
 pub fn point_at_database(command: &mut Command, environment: &[(String, String)]) {
     if environment.iter().any(|(name, _)| name == "DATABASE_URL") {
-        // These outrank PGHOST, so inheriting one would lead to some other server.
+        // These outrank PGHOST, so inheriting one could lead to some other server. Where it does
+        // not, `environment` has it.
         command.env_remove("PGHOSTADDR").env_remove("PGSERVICE");
     }
     command.envs(environment.iter().map(|(name, value)| (name, value)));

@@ -26,7 +26,7 @@ pub fn secrets(environment: &[(String, String)]) -> Vec<String> {
         .iter()
         .filter(|(name, _)| name == "DATABASE_URL");
     let given = urls
-        .flat_map(|(_, url)| Dsn::parse(url))
+        .flat_map(|(_, url)| Dsn::as_written(url))
         .flat_map(|dsn| dsn.secrets());
     given
         .chain(std::env::var("PGPASSWORD"))

@@ -59,15 +59,23 @@ fn inherited_port(section: &Section, context: &Context) -> Option<u16> {
     let variable = context.variable;
     let of_pgport = variable("PGPORT").and_then(|port| port.trim().parse().ok());
     let of_pgport = of_pgport.filter(|&port| port != 0);
+    // In libpq, a service outranks the other variables.
+    let service =
+        variable("PGSERVICE").and_then(|_| Dsn::parse_with("postgresql://", variable).ok());
+    let of_service = service
+        .map(|dsn| dsn.port())
+        .filter(|&port| port != of_pgport.unwrap_or(DEFAULT_PORT));
+    let source = of_service.map_or("PGPORT", |_| "PGSERVICE");
+    let of_variables = of_service.or(of_pgport);
     let url = variable("DATABASE_URL").and_then(|url| Dsn::parse_with(&url, variable).ok());
     let of_url = url.as_ref().map(Dsn::port);
-    if let (Some(chosen), Some(other)) = (of_pgport, of_url)
+    if let (Some(chosen), Some(other)) = (of_variables, of_url)
         && chosen != other
     {
-        let cause = format!("aiming at PGPORT's {chosen}, although DATABASE_URL says {other}");
+        let cause = format!("aiming at {source}'s {chosen}, although DATABASE_URL says {other}");
         section.warn("port", Problem::new(cause).help("choose with `port`"));
     }
-    of_pgport.or(of_url)
+    of_variables.or(of_url)
 }
 
 fn existing(section: &Section, port: Option<u16>, dsn: Option<Dsn>, context: &Context) -> Server {

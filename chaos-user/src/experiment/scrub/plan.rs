@@ -8,7 +8,7 @@ impl Plan {
     pub fn secrets(&self) -> Vec<String> {
         let mut secrets = Vec::from_iter(std::env::var("PGPASSWORD"));
         let inherited = std::env::var("DATABASE_URL").ok();
-        let inherited = inherited.and_then(|url| Dsn::parse(&url).ok());
+        let inherited = inherited.and_then(|url| Dsn::as_written(&url).ok());
         for dsn in inherited.iter().chain(self.postgres.server.dsn()) {
             secrets.extend(dsn.secrets());
         }

@@ -1,76 +1,181 @@
-//! Opening a connection the way libpq would for the invoking user.
+//! Opening a connection the way libpq would for the invoking user: to the first host that will do.
 
-use std::time::Duration;
+use std::fmt;
+use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
-use tokio::task::AbortHandle;
-use tokio_postgres::config::SslMode;
-use tokio_postgres::{Client, Config};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use anyhow::Result;
+use tokio::time::timeout;
+use tokio_postgres::error::{DbError, SqlState};
 
-use super::error::explain;
-use super::settings::{Settings, default_host, login};
-use super::tls;
-use crate::experiment::{DEFAULT_PORT, Dsn, Refusal};
+pub use super::login::Connection;
+use super::login::{Failure, Login};
+use super::settings::{Settings, default_host};
+use crate::experiment::{DEFAULT_PORT, Dsn, Endpoint, Refusal, SessionKind};
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+/// A connection to another server than the pinned one lasts so many times as long as it took to
+/// make, so that the waits for a server that is silent take a small part of the time.
+const STAND_IN_LIFE: u32 = 10;
 
-pub struct Connection {
-    pub client: Client,
-    driver: AbortHandle,
-}
+/// What each attempt ran into.
+#[derive(Debug, Default)]
+pub struct CannotConnect(Vec<(Endpoint, Failure)>);
 
-/// Otherwise the socket would stay open until a query that nobody waits for had ended.
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.driver.abort();
+impl CannotConnect {
+    /// The refusals of the servers that answered.
+    pub fn refusals(&self) -> impl Iterator<Item = &DbError> {
+        (self.0.iter()).filter_map(|(_, failure)| failure.said.as_deref())
     }
 }
 
-/// One way to reach one server.
-struct Attempt {
-    place: String,
-    config: Config,
-    tls: MakeRustlsConnect,
+impl std::error::Error for CannotConnect {}
+
+impl fmt::Display for CannotConnect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines = Vec::new();
+        for (server, Failure { cause, .. }) in &self.0 {
+            let line = format!("at {server}: {cause}{}", cure(cause));
+            if !lines.contains(&line) {
+                lines.push(line);
+            }
+        }
+        write!(f, "cannot connect to Postgres {}", lines.join("\nnor "))
+    }
+}
+
+/// The servers that a connection string names, with an entry for each address of a name.
+pub struct Candidates<'a> {
+    dsn: &'a Dsn,
+    logins: Vec<Login>,
+    failures: CannotConnect,
 }
 
 pub async fn connect(dsn: &Dsn) -> Result<Connection> {
-    let owned = dsn.clone();
-    // This reads the user database, the password file and certificates.
-    let plan = move || attempts(&Settings::new(owned));
-    let mut failures: Vec<String> = Vec::new();
-    let mut silent = None;
-    for Attempt { place, config, tls } in tokio::task::spawn_blocking(plan).await?? {
-        if silent.as_ref() == Some(&place) {
-            continue;
-        }
-        // The driver's own timeout does not cover the handshake.
-        let limit = config
-            .get_connect_timeout()
-            .copied()
-            .unwrap_or(CONNECT_LIMIT);
-        let cause = match tokio::time::timeout(limit, config.connect(tls)).await {
-            Ok(Ok((client, driver))) => {
-                return Ok(Connection {
-                    client,
-                    driver: tokio::spawn(driver).abort_handle(),
-                });
-            }
-            Ok(Err(error)) => explain(&error, "", dsn).to_string(),
-            Err(_) => {
-                silent = Some(place.clone());
-                format!("no answer within {}", humantime::format_duration(limit))
-            }
-        };
-        let failure = format!("at {place}: {cause}{}", cure(&cause));
-        if !failures.contains(&failure) {
-            failures.push(failure);
-        }
+    let (began, wanted) = (Instant::now(), dsn.wanted_sessions()?);
+    let mut candidates = Candidates::of(dsn).await?;
+    let Some(pinned) = dsn.pinned() else {
+        return candidates.first(wanted).await;
+    };
+    // A server that has come up since the choice does not displace it, though libpq would prefer it.
+    let least = wanted.last().copied().unwrap_or(SessionKind::Any);
+    if let Some(connection) = candidates.pass(least, Some(pinned)).await? {
+        return Ok(connection);
     }
-    Err(anyhow!(
-        "cannot connect to Postgres {}",
-        failures.join("\nnor ")
-    ))
+    let mut connection = candidates.first(wanted).await?;
+    connection.expires = Some(Instant::now() + began.elapsed() * STAND_IN_LIFE);
+    Ok(connection)
+}
+
+impl<'a> Candidates<'a> {
+    pub async fn of(dsn: &'a Dsn) -> Result<Self> {
+        let owned = dsn.clone();
+        // This reads the user database, the password file and certificates.
+        let named = tokio::task::spawn_blocking(move || logins(&Settings::new(owned))).await??;
+        let mut candidates = Self {
+            dsn,
+            logins: Vec::new(),
+            failures: CannotConnect::default(),
+        };
+        for login in named {
+            candidates.resolve(login).await;
+        }
+        Ok(candidates)
+    }
+
+    async fn resolve(&mut self, login: Login) {
+        let server = &login.server;
+        if server.address.is_some() || server.is_unix_socket() {
+            return self.logins.push(login);
+        }
+        let lookup = tokio::net::lookup_host((server.host.as_str(), server.port));
+        let cause = match timeout(login.limit(), lookup).await {
+            Ok(Ok(addresses)) => {
+                return self.logins.extend(addresses.map(|address| {
+                    let mut login = login.clone();
+                    login.server.address = Some(address.ip());
+                    login
+                }));
+            }
+            Ok(Err(error)) => format!("error connecting to server: {error}"),
+            Err(_) => "no answer from the resolver".into(),
+        };
+        self.failures.0.push((server.clone(), Failure::new(cause)));
+    }
+
+    pub fn are_several(&self) -> bool {
+        self.logins.len() + self.failures.0.len() > 1
+    }
+
+    /// Tries all the servers for each kind of session in turn.
+    pub async fn first(mut self, wanted: &[SessionKind]) -> Result<Connection> {
+        // Where there is no choice, a preference makes no difference.
+        let skipped = if self.are_several() {
+            0
+        } else {
+            wanted.len() - 1
+        };
+        for &kind in &wanted[skipped..] {
+            if let Some(connection) = self.pass(kind, None).await? {
+                return Ok(connection);
+            }
+        }
+        Err(self.failures.into())
+    }
+
+    /// Tries each server, or `only` one, and forgets those that cannot be reached.
+    async fn pass(
+        &mut self,
+        wanted: SessionKind,
+        only: Option<&Endpoint>,
+    ) -> Result<Option<Connection>> {
+        let mut logins = self.logins.clone();
+        logins.retain(|login| only.is_none_or(|only| login.server == *only));
+        for login in logins {
+            let Some(connection) = self.log_in(&login).await else {
+                // As in libpq: a server that is up and turns us away ends the search.
+                let is_final = |said: &DbError| *said.code() != SqlState::CANNOT_CONNECT_NOW;
+                if self.failures.refusals().any(is_final) {
+                    return Err(std::mem::take(&mut self.failures).into());
+                }
+                self.logins.retain(|other| other.server != login.server);
+                continue;
+            };
+            if wanted == SessionKind::Any {
+                return Ok(Some(connection));
+            }
+            let failure = match timeout(login.limit(), connection.role()).await {
+                Ok(Ok(role)) => match role.objection(wanted) {
+                    Some(objection) => Failure::new(objection.into()),
+                    None => return Ok(Some(connection)),
+                },
+                Ok(Err(error)) => Failure::new(Failure::of(&error, self.dsn).cause),
+                Err(_) => silence(&login),
+            };
+            self.failures.0.push((login.server, failure));
+        }
+        Ok(None)
+    }
+
+    async fn log_in(&mut self, login: &Login) -> Option<Connection> {
+        let mut failures = Vec::new();
+        for &mode in login.ssl_modes {
+            match timeout(login.limit(), login.attempt(mode, self.dsn)).await {
+                Ok(Ok(connection)) => return Some(connection),
+                Ok(Err(failure)) => failures.push(failure),
+                Err(_) => {
+                    failures.push(silence(login));
+                    break;
+                }
+            }
+        }
+        let located = failures.into_iter().map(|it| (login.server.clone(), it));
+        self.failures.0.extend(located);
+        None
+    }
+}
+
+fn silence(login: &Login) -> Failure {
+    let limit = humantime::format_duration(login.limit());
+    Failure::new(format!("no answer within {limit}"))
 }
 
 fn cure(cause: &str) -> &'static str {
@@ -89,62 +194,54 @@ fn cure(cause: &str) -> &'static str {
     }
 }
 
-fn attempts(settings: &Settings) -> Result<Vec<Attempt>> {
+fn logins(settings: &Settings) -> Result<Vec<Login>> {
     let (hosts, addresses) = (settings.list("host"), settings.list("hostaddr"));
     let ports = settings.list("port");
-    let mut attempts = Vec::new();
-    for index in 0..hosts.len().max(addresses.len()).max(1) {
-        let given = |list: &[String]| list.get(index).filter(|item| !item.is_empty()).cloned();
+    let login = |index| {
+        let given = |list: &[String]| {
+            list.get(index)
+                .filter(|it: &&String| !it.is_empty())
+                .cloned()
+        };
         // One port serves every host; in a list, a gap is the default.
-        let port = ports.get(index).map_or(settings.dsn.port(), |port| {
-            port.trim().parse().unwrap_or(DEFAULT_PORT)
-        });
+        let port = ports
+            .get(index)
+            .map_or(settings.dsn.port(), |port: &String| {
+                port.trim().parse().unwrap_or(DEFAULT_PORT)
+            });
         let address = given(&addresses);
         let host = given(&hosts)
             .or(address.clone())
             .unwrap_or_else(|| default_host(port));
-
-        let mut config = login(settings, &host, port);
-        if let Some(address) = address {
-            let refusal = || Refusal::new(format!("hostaddr `{address}` is not an IP address"));
-            config.hostaddr(address.parse().map_err(|_| refusal())?);
-        }
-        // libpq never uses TLS on a Unix socket.
-        let mode = if host.starts_with('/') {
-            "disable".into()
-        } else {
-            tls::mode(settings)
+        let address = address.map(|address| {
+            let refusal = |_| Refusal::new(format!("hostaddr `{address}` is not an IP address"));
+            address.parse().map_err(refusal)
+        });
+        let server = Endpoint {
+            host,
+            address: address.transpose()?,
+            port,
         };
-        let tries: &[SslMode] = match mode.as_str() {
-            "disable" => &[SslMode::Disable],
-            "allow" => &[SslMode::Disable, SslMode::Prefer],
-            "prefer" => &[SslMode::Prefer, SslMode::Disable],
-            "require" | "verify-ca" | "verify-full" => &[SslMode::Require],
-            other => anyhow::bail!(Refusal::new(format!(
-                "sslmode `{other}` is not one of disable, allow, prefer, require, verify-ca and verify-full"
-            ))),
-        };
-        let tls = tls::connector(settings, &mode).context("cannot set up TLS")?;
-        attempts.extend(tries.iter().map(|mode| Attempt {
-            place: format!("{host}, port {port}"),
-            config: config.clone().ssl_mode(*mode).clone(),
-            tls: tls.clone(),
-        }));
-    }
-    Ok(attempts)
+        Login::new(settings, server)
+    };
+    (0..hosts.len().max(addresses.len()).max(1))
+        .map(login)
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use tokio_postgres::config::SslMode;
+
     use super::*;
 
     fn planned(pairs: &[(&str, &str)]) -> Result<Vec<(String, SslMode)>> {
         let dsn = Dsn::from_pairs(pairs.iter().copied());
-        let attempts = attempts(&Settings::new(dsn))?;
-        Ok(attempts
-            .into_iter()
-            .map(|it| (it.place, it.config.get_ssl_mode()))
-            .collect())
+        let attempts = logins(&Settings::new(dsn))?.into_iter().flat_map(|login| {
+            let place = login.server.to_string();
+            (login.ssl_modes.iter()).map(move |mode| (place.clone(), *mode))
+        });
+        Ok(attempts.collect())
     }
 
     #[test]

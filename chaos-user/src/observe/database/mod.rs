@@ -1,7 +1,10 @@
 //! pgchaos's own connection to Postgres, for setting up and for reading the evidence.
 
+mod auth;
+mod choice;
 mod connect;
 mod error;
+mod login;
 mod passfile;
 mod settings;
 pub mod slots;
@@ -9,7 +12,7 @@ pub(super) mod tls;
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::TryStreamExt;
@@ -17,6 +20,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_postgres::{SimpleQueryMessage, SimpleQueryRow};
 
+pub use self::choice::{SetupServer, pin_server};
 use self::connect::{Connection, connect};
 use self::error::{explain, is_lost_connection};
 use crate::experiment::Dsn;
@@ -64,6 +68,7 @@ impl Database {
     pub fn was_refused_by_a_running_server(error: &anyhow::Error) -> bool {
         let text = format!("{error:#}");
         text.contains("password missing")
+            || text.contains("require_auth rules out")
             || text.contains("Postgres said") && !text.contains("(57P0")
     }
 
@@ -72,18 +77,27 @@ impl Database {
         // A connection of its own, because a script may change settings, as pg_dump's output does.
         let connection = connect(&self.dsn).await?;
         let script = async {
-            let limit = format!("set statement_timeout = {}", SCRIPT_LIMIT.as_millis());
-            connection.client.batch_execute(&limit).await?;
-            connection.client.batch_execute(sql).await?;
+            let client = &connection.client;
+            let (limit, path) = (SCRIPT_LIMIT.as_millis(), self.set_search_path(false));
+            let settings = format!("set statement_timeout = {limit}{path}");
+            client.batch_execute(&settings).await?;
+            let outcome = client.batch_execute(sql).await;
             // Behind a pooler the session outlives us.
-            connection
-                .client
-                .batch_execute("reset statement_timeout")
-                .await
+            let reset = "reset statement_timeout; reset search_path";
+            outcome.and(client.batch_execute(reset).await)
         };
         within(SCRIPT_LIMIT, script)
             .await?
             .map_err(|error| explain(&error, sql, &self.dsn))
+    }
+
+    /// A statement to append, if the dsn names a schema. A pooler may refuse it among the `options`.
+    fn set_search_path(&self, is_local: bool) -> String {
+        let statement = self.dsn.search_path().map(|path| {
+            let path = path.replace('\\', r"\\").replace('\'', "''");
+            format!("; select pg_catalog.set_config('search_path', E'{path}', {is_local})")
+        });
+        statement.unwrap_or_default()
     }
 
     /// Counts the rows of the user's query, and keeps the first `limit`.
@@ -121,7 +135,8 @@ impl Database {
         let mut idle = self.idle.lock().await;
         let mut may_retry = true;
         loop {
-            let connection = match idle.take() {
+            let is_fresh = |it: &Connection| it.expires.is_none_or(|end| Instant::now() < end);
+            let connection = match idle.take().filter(is_fresh) {
                 Some(connection) => connection,
                 None => connect(&self.dsn).await?,
             };
@@ -145,9 +160,10 @@ impl Database {
     ) -> Result<Option<T>, tokio_postgres::Error> {
         // Set for the transaction only, which is all that a pooler keeps together.
         let limit = self.query_limit.as_millis().clamp(1, i32::MAX as u128);
+        let path = self.set_search_path(true);
         client
             .batch_execute(&format!(
-                "begin read only; set local statement_timeout = {limit}"
+                "begin read only; set local statement_timeout = {limit}{path}"
             ))
             .await?;
         // Parse refuses several statements, one of which could end the read-only transaction. The

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio_postgres::Config;
-use tokio_postgres::config::{ChannelBinding, SslNegotiation, TargetSessionAttrs};
+use tokio_postgres::config::{ChannelBinding, SslNegotiation};
 
 use super::passfile;
 use crate::experiment::Dsn;
@@ -50,8 +50,6 @@ pub fn login(settings: &Settings, host: &str, port: u16) -> Config {
     let database = settings.get("dbname").unwrap_or_else(|| user.clone());
     let mut config = Config::new();
     config
-        .host(host)
-        .port(port)
         .user(&user)
         .dbname(&database)
         .application_name("pgchaos-observer");
@@ -81,11 +79,6 @@ pub fn login(settings: &Settings, host: &str, port: u16) -> Config {
         Some("disable") => ChannelBinding::Disable,
         Some("require") => ChannelBinding::Require,
         _ => ChannelBinding::Prefer,
-    });
-    config.target_session_attrs(match settings.get("target_session_attrs").as_deref() {
-        Some("read-write" | "primary") => TargetSessionAttrs::ReadWrite,
-        Some("read-only" | "standby") => TargetSessionAttrs::ReadOnly,
-        _ => TargetSessionAttrs::Any,
     });
     if settings.get("sslnegotiation").as_deref() == Some("direct") {
         config.ssl_negotiation(SslNegotiation::Direct);

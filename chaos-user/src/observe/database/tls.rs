@@ -71,7 +71,7 @@ pub fn connector(settings: &Settings, mode: &str) -> Result<MakeRustlsConnect> {
 fn trusted(settings: &Settings, mode: &str) -> Result<Option<Vec<CertificateDer<'static>>>> {
     let must_verify = mode.starts_with("verify");
     match settings.file("sslrootcert", ".postgresql/root.crt") {
-        _ if mode == "disable" => Ok(None),
+        _ if matches!(mode, "disable" | "no-verify") => Ok(None),
         Some(path) if path == Path::new("system") => {
             ensure!(
                 mode == "verify-full",

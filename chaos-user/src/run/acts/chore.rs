@@ -74,6 +74,18 @@ impl Chore<'_> {
         });
     }
 
+    /// Counts the firing with no hit, so that an agent which is turned away is its first.
+    pub fn expect_hits(&self) {
+        let fault = self.index;
+        self.tell(move |session| {
+            if let Some(underway) = session.acts.chores.underway.get_mut(&fault) {
+                let counted = || session.schedule.firing(fault, 0);
+                underway.firing.get_or_insert_with(counted);
+            }
+            Ok(())
+        });
+    }
+
     /// The run may now say that it is armed. The firing's end says so too.
     pub fn is_live(&self) {
         let fault = self.index;

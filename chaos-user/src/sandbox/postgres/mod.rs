@@ -50,15 +50,7 @@ impl Sandbox {
             let Some(pid) = self.serve(&cluster, port, addresses, agents).await? else {
                 continue;
             };
-            let dsn = Dsn::from_pairs([
-                ("host", "127.0.0.1"),
-                ("port", port.to_string().as_str()),
-                ("user", SUPERUSER),
-                ("password", cluster.password.as_str()),
-                ("dbname", "postgres"),
-                // Said outright, to overrule a PGSSLMODE that the agents would inherit.
-                ("sslmode", "disable"),
-            ]);
+            let dsn = Dsn::of_disposable(port, SUPERUSER, &cluster.password);
             self.state().disposable = Some(Disposable {
                 cluster: cluster.into(),
                 port,
