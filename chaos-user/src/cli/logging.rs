@@ -6,6 +6,8 @@ use tracing_subscriber::fmt::FmtContext;
 use tracing_subscriber::fmt::format::{FormatEvent, FormatFields, Writer};
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::report::Stderr;
+
 /// `PGCHAOS_LOG` takes the filters of `RUST_LOG`, which is left to the agents.
 pub fn start() {
     let filter = EnvFilter::try_from_env("PGCHAOS_LOG")
@@ -13,10 +15,7 @@ pub fn start() {
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_ansi(false);
-    logger
-        .with_writer(std::io::stderr)
-        .event_format(Labelled)
-        .init();
+    logger.with_writer(|| Stderr).event_format(Labelled).init();
 }
 
 /// `warning: …`, as the errors are written.

@@ -9,6 +9,7 @@ mod explore;
 mod flags;
 mod init;
 mod inject;
+mod last_output;
 mod list;
 mod logging;
 mod manual;
@@ -86,6 +87,17 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    // fastrand seeds itself from the clock, so two runs that start together could draw the same
+    // id, and the same token for their probes.
+    if let Ok(seed) = getrandom::u64() {
+        fastrand::seed(seed);
+    }
+    let code = run_command();
+    last_output::deliver();
+    code
+}
+
+fn run_command() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         // clap quotes the argument that it could not place, which may be a connection string.
@@ -122,19 +134,15 @@ pub fn main() -> ExitCode {
         Command::HoldSlots => block_on(crate::observe::hold_slots_main()),
         Command::Run(arguments) => block_on(run::main(&arguments)),
     });
-    match outcome {
-        Ok(Ok(code)) => code,
-        Ok(Err(error)) => {
-            let label = console::style("error:").red().bold().for_stderr();
-            say(format!("{label} {}", scrub(&format!("{error:#}"), &[])));
-            if error.is::<Refusal>() {
-                BAD_INPUT
-            } else {
-                HOST_FAILED
-            }
-            .into()
-        }
-        Err(_) => HOST_FAILED.into(),
+    outcome.map_or(HOST_FAILED.into(), |code| code.unwrap_or_else(complain))
+}
+
+fn complain(error: anyhow::Error) -> ExitCode {
+    let label = console::style("error:").red().bold().for_stderr();
+    say(format!("{label} {}", scrub(&format!("{error:#}"), &[])));
+    match error.is::<Refusal>() {
+        true => BAD_INPUT.into(),
+        false => HOST_FAILED.into(),
     }
 }
 
@@ -142,10 +150,14 @@ fn block_on(command: impl Future<Output = Result<u8>>) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let code = runtime.block_on(command);
+    let code = runtime.block_on(async {
+        let code = command.await.map_or_else(complain, ExitCode::from);
+        last_output::deliver_unless_stopped().await;
+        code
+    });
     // A health probe may still be waiting for its answer.
     runtime.shutdown_background();
-    code.map(ExitCode::from)
+    Ok(code)
 }
 
 /// Writes to standard output, for a reader who may stop reading.

@@ -3,6 +3,7 @@
 mod event;
 pub mod reader;
 mod seen;
+pub mod spool;
 mod statements;
 mod verdict;
 mod words;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use super::Record;
+use super::spool::STDOUT;
 
 pub struct Writer {
     file: Option<File>,
@@ -28,7 +29,7 @@ impl Writer {
         }
     }
 
-    /// Fails once, if the file does; the stream goes on without it.
+    /// Never waits for the stream's reader. Fails once if either does; the other goes on.
     pub fn flush(&mut self) -> io::Result<()> {
         let lines = std::mem::take(&mut self.unwritten);
         if lines.is_empty() {
@@ -41,8 +42,13 @@ impl Writer {
         if stored.is_err() {
             self.file = None;
         }
-        // A reader that has gone, such as `head`, is no reason to stop the run.
-        self.streams = self.streams && io::stdout().write_all(&lines).is_ok();
+        if self.streams
+            && let Err(error) = STDOUT.push(&lines)
+        {
+            self.streams = false;
+            let cause = format!("the stream on standard output stops here: {error}");
+            return stored.and(Err(io::Error::other(cause)));
+        }
         stored
     }
 }

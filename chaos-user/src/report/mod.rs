@@ -19,5 +19,5 @@ pub use html::page_templates;
 pub use json::Report;
 pub use progress::Progress;
 pub use summary::{injection_summary, summary};
-pub use terminal::say;
+pub use terminal::{Stderr, say};
 pub use text::{legible, printable, shortened, verdict_word};

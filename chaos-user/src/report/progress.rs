@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{printable, say};
+use super::{Stderr, printable, say};
 use crate::experiment::{DATABASE, Fault, Plan};
 use crate::history::{Event, Record, clock, counted};
 
 /// More than this between two flushes are only counted.
 const MOST_LINES_A_FLUSH: usize = 12;
+const DRAWS_A_SECOND: u8 = 20;
 
 pub struct Progress {
     faults: Vec<Fault>,
@@ -37,7 +38,11 @@ impl Progress {
             faults: plan.faults.clone(),
             hits_database: plan.services.is_empty()
                 || plan.faults.iter().any(|it| it.service == DATABASE),
-            live: is_live.then(|| ProgressBar::new_spinner().with_style(style)),
+            live: is_live.then(|| {
+                let target =
+                    ProgressDrawTarget::term_like_with_hz(Box::new(Stderr), DRAWS_A_SECOND);
+                ProgressBar::with_draw_target(None, target).with_style(style)
+            }),
             prefix: if shares_terminal { "pgchaos: " } else { "" },
             unsaid_hits: BTreeMap::new(),
             hits: 0,

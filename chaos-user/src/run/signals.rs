@@ -1,11 +1,14 @@
 //! The signals that ask pgchaos to stop.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::mpsc::UnboundedReceiver;
+
+static HAS_COME: AtomicBool = AtomicBool::new(false);
 
 pub struct Signals {
     streams: Vec<(Signal, unix::Signal)>,
@@ -14,6 +17,20 @@ pub struct Signals {
 
 impl Signals {
     pub fn listen() -> Result<Self> {
+        let mut own = Self::open()?;
+        tokio::spawn(async move {
+            own.next().await;
+            HAS_COME.store(true, Ordering::Relaxed);
+        });
+        Self::open()
+    }
+
+    /// Whether one has come since the first [`Self::listen`], whoever took it.
+    pub fn has_come() -> bool {
+        HAS_COME.load(Ordering::Relaxed)
+    }
+
+    fn open() -> Result<Self> {
         // Under nohup, a hangup is meant to be ignored.
         let ignored = procfs::process::Process::myself()?.status()?.sigign;
         let hangup = (ignored & 1 << (Signal::SIGHUP as u64 - 1) == 0).then_some(Signal::SIGHUP);

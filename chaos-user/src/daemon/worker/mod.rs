@@ -4,7 +4,7 @@
 mod admission;
 mod leash;
 
-use std::io::{BufRead, Write};
+use std::io::BufRead;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -19,6 +19,7 @@ use super::run::Type;
 use super::tally::MOST_REMARKS;
 use super::{AllowRule, Folder};
 use crate::experiment::Allow;
+use crate::history::spool::STDOUT;
 use crate::history::{STOPPED, Verdict};
 use crate::run::{Ended, Mode, Options, Signals, execute, require_enabled};
 
@@ -77,7 +78,7 @@ pub async fn worker_main() -> Result<u8> {
         Err(error) => Message::Refused(error),
     };
     let line = serde_json::to_string(&message)?;
-    let _the_daemon_may_be_dead = writeln!(std::io::stdout(), "{line}");
+    let _the_daemon_may_be_stopped = STDOUT.push(format!("{line}\n").as_bytes());
     Ok(0)
 }
 
