@@ -5,27 +5,24 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use axum::serve::Listener;
-use axum::{Extension, Router};
+use axum::{Extension, Router, middleware};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::Group;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
-use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 use super::Identity;
 use super::access::{Caller, Peer, Token};
+use super::seats::{Seats, wait_for_seat};
 use crate::experiment::Refusal;
 
-/// For each listener, so that a crowd on the port cannot keep root from the socket.
-const MOST_CONNECTIONS: usize = 256;
 /// For a TLS handshake, and for the head of the next request.
 const PATIENCE: Duration = Duration::from_secs(15);
 const LARGEST_HEAD: usize = 32 << 10;
@@ -59,13 +56,10 @@ impl Socket {
     }
 
     pub async fn serve(mut self, router: Router) {
-        accept_within_limit(&mut self.listener, |stream, _| {
-            let router = router.clone();
-            async move {
-                if let Ok(peer) = stream.peer_cred() {
-                    let caller = Caller::on_socket(peer.uid(), peer.pid());
-                    converse(stream, Peer::Local(caller), router).await;
-                }
+        accept_within_limit(&mut self.listener, router, |stream, _, router| async move {
+            if let Ok(peer) = stream.peer_cred() {
+                let caller = Caller::on_socket(peer.uid(), peer.pid());
+                converse(stream, Peer::Local(caller), router).await;
             }
         })
         .await;
@@ -132,9 +126,9 @@ impl Tcp {
     }
 
     pub async fn serve(mut self, router: Router) {
-        accept_within_limit(&mut self.listener, |stream, address| {
+        accept_within_limit(&mut self.listener, router, |stream, address, router| {
             let peer = Peer::Remote(Caller::over_tcp(address.ip()), self.token.clone());
-            let (router, tls) = (router.clone(), self.tls.clone());
+            let tls = self.tls.clone();
             async move {
                 let _only_slower = stream.set_nodelay(true);
                 let Some(tls) = tls else {
@@ -149,19 +143,19 @@ impl Tcp {
     }
 }
 
-/// Connections over the limit wait in the kernel's backlog.
 async fn accept_within_limit<L: Listener, F: Future<Output = ()> + Send + 'static>(
     listener: &mut L,
-    attend: impl Fn(L::Io, L::Addr) -> F,
+    router: Router,
+    attend: impl Fn(L::Io, L::Addr, Router) -> F,
 ) {
-    let seats = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-    while let Ok(seat) = seats.clone().acquire_owned().await {
+    let (seats, router) = (
+        Seats::new(),
+        router.layer(middleware::from_fn(wait_for_seat)),
+    );
+    loop {
         let (stream, address) = listener.accept().await;
-        let attended = attend(stream, address);
-        tokio::spawn(async move {
-            attended.await;
-            drop(seat);
-        });
+        let serve = |ticket| attend(stream, address, router.clone().layer(Extension(ticket)));
+        seats.admit(serve).await;
     }
 }
 

@@ -17,6 +17,7 @@ mod request;
 mod routes;
 mod run;
 mod runs;
+mod seats;
 mod store;
 mod supervise;
 mod tally;

@@ -73,8 +73,7 @@ impl Runs {
         caller: Caller,
     ) -> Result<Run, ApiError> {
         require_no_stop_file().map_err(|refusal| Code::Disabled.because(refusal.0))?;
-        let live = Arc::new(Live::new(new_run_id()));
-        self.enter(&live)?;
+        let live = self.enter()?;
         let order = Order {
             out: self.store.folder_of(&live.id),
             run_id: live.id.to_string(),
@@ -86,7 +85,7 @@ impl Runs {
         live.armed().await.map(|run| self.with_files(run))
     }
 
-    fn enter(&self, live: &Arc<Live>) -> Result<(), ApiError> {
+    fn enter(&self) -> Result<Arc<Live>, ApiError> {
         let mut book = self.book();
         if book.is_closing {
             return Err(Code::Disabled.because("the daemon is shutting down"));
@@ -95,8 +94,17 @@ impl Runs {
             let cause = format!("{MOST_LIVE} runs are live, which is the limit; end one first");
             return Err(Code::TooMany.because(cause));
         }
+        // A run that is refused takes its folder with it, which must not be another's.
+        let is_taken = |id: &str| {
+            book.live.iter().any(|live| *live.id == *id) || self.store.folder_of(id).exists()
+        };
+        let mut id = new_run_id();
+        while is_taken(&id) {
+            id = new_run_id();
+        }
+        let live = Arc::new(Live::new(id));
         book.live.push(live.clone());
-        Ok(())
+        Ok(live)
     }
 
     /// Moves a run from the live ones to the kept ones. Without a tally, it is forgotten.
