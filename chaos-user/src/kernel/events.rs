@@ -127,7 +127,7 @@ impl Injector {
                 event.pid,
                 index,
                 hold_ends.unwrap_or(at + fault.lasts),
-                event.kind == EventKind::CUT,
+                event.kind == EventKind::CUT && !self.cuts.has_lapsed,
             );
         }
         let Some(connection) = self.tracked.get(&cookie) else {

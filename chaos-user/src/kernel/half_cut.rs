@@ -1,19 +1,21 @@
 //! A connection that may have lost one end while the other knows nothing.
 
-use anyhow::{Context, Result};
+use chaos_ebpf::{ACK, ahead};
 use serde::{Deserialize, Serialize};
 
-use super::network::Network;
 use super::tracked::Tracked;
-use crate::faults::{Cut, Forgery};
-use crate::target::{Namespace, Route};
+use crate::faults::{Cut, Forgery, Side};
+use crate::target::Route;
 
 /// All that another process needs to reset what remains. It is stored in the undo journal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HalfCut {
-    namespace: u64,
-    route: Route,
+    pub(super) namespace: u64,
+    pub(super) route: Route,
     pub(super) resets: Vec<Forgery>,
+    /// The inode of the listener by which this run keeps the server's end open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) sink: Option<u64>,
 }
 
 impl HalfCut {
@@ -25,27 +27,65 @@ impl HalfCut {
             namespace: connection.network.namespace.inode(),
             route: connection.route,
             resets,
+            sink: None,
         }
+    }
+
+    pub(super) fn resets_for(&self, side: Side) -> impl Iterator<Item = &Forgery> {
+        self.resets.iter().filter(move |reset| reset.to == side)
+    }
+
+    /// A segment that a server answers with an ACK while it has the connection, and with a reset
+    /// afterwards. `None` if the server never had it.
+    ///
+    /// It lies before all that the server has yet to read, so its byte is never delivered. Without
+    /// that byte, Linux would answer only twice a second.
+    pub(super) fn keepalive(&self, agent_has_socket: bool) -> Option<Forgery> {
+        let numbers = self.resets_for(Side::Server).map(|reset| reset.seq);
+        let earliest =
+            numbers.reduce(|one, other| if ahead(one, other) == 0 { other } else { one })?;
+        let expected = self.resets_for(Side::Agent).next()?.seq;
+        // The server's reset takes this number, and must not end a socket that was only closed.
+        let ack = expected.wrapping_sub(if agent_has_socket { 2 } else { 0 });
+        Some(Forgery {
+            payload: vec![0],
+            ..Forgery::bare(Side::Server, ACK, earliest.wrapping_sub(2), ack)
+        })
     }
 }
 
-/// Resets what remains of each. An end that is gone, or has moved on, ignores its reset.
-pub fn finish(half_cuts: &[HalfCut]) -> Result<()> {
-    // A namespace that is gone has taken the route to the other end with it.
-    for namespace in Namespace::all() {
-        let inode = namespace.inode();
-        let within: Vec<_> = half_cuts
-            .iter()
-            .filter(|it| it.namespace == inode)
-            .collect();
-        if within.is_empty() {
-            continue;
-        }
-        let network = Network::open(namespace)?;
-        for HalfCut { route, resets, .. } in within {
-            let sent = network.send(route, resets);
-            sent.with_context(|| format!("cannot reset the connection from {}", route.client))?;
+#[cfg(test)]
+mod tests {
+    use chaos_ebpf::RST;
+
+    use super::*;
+
+    fn half_cut(for_server: &[u32]) -> HalfCut {
+        let reset = |to, seq| Forgery::bare(to, RST, seq, 0);
+        let resets = for_server.iter().map(|&seq| reset(Side::Server, seq));
+        HalfCut {
+            namespace: 1,
+            route: Route {
+                client: "127.0.0.1:40000".parse().unwrap(),
+                server: "127.0.0.1:5432".parse().unwrap(),
+                interface: 0,
+            },
+            resets: resets.chain([reset(Side::Agent, 900)]).collect(),
+            sink: None,
         }
     }
-    Ok(())
+
+    #[test]
+    fn a_keepalive_ends_before_the_earliest_number_that_the_server_may_expect() {
+        let numbers = |seqs: &[u32], has_socket| {
+            let keepalive = half_cut(seqs).keepalive(has_socket);
+            keepalive.map(|it| (it.seq, it.ack))
+        };
+        assert_eq!(numbers(&[100, 300], false), Some((98, 900)));
+        assert_eq!(
+            numbers(&[5, u32::MAX - 9], true),
+            Some((u32::MAX - 11, 898))
+        );
+        assert_eq!(numbers(&[], false), None);
+    }
 }

@@ -102,7 +102,7 @@ impl Injector {
             maps,
             networks: Networks::default(),
             cuts: Cuts::new(&plan.faults, ledger.clone(), settings.token),
-            pauses: Pauses::default(),
+            pauses: Pauses::new(ledger.clone()),
             taps,
             ledger,
             token: settings.token,
@@ -155,12 +155,18 @@ impl Injector {
         self.programs.flush_log();
         self.notices.append(&mut self.cuts.notices);
         self.notices.append(&mut self.relays.notices);
+        self.notices.append(&mut self.pauses.notices);
         std::mem::take(&mut self.notices)
     }
 
     /// Whether every connection that was picked or held has had its follow-up.
     pub fn is_idle(&self) -> bool {
         !self.has_backlog && self.to_sweep.is_empty() && self.cuts.is_idle()
+    }
+
+    /// Whether a server has yet to confirm that a connection that was cut is gone.
+    pub fn is_confirming(&self) -> bool {
+        self.cuts.is_confirming()
     }
 
     /// A lease that has run out stays so: what it let through cannot be taken back.
@@ -243,7 +249,9 @@ impl Injector {
         self.pauses.resume_due(now(), 0);
         (self.switch.lease_until, self.switch.active) = (0, 0);
         self.write_switch()?;
-        self.taps.discharge();
+        if !self.pauses.has_failed {
+            self.taps.discharge();
+        }
         Ok(())
     }
 

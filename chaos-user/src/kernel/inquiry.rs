@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::busy::was_lately_at_work;
 use super::injector::Injector;
-use super::notice::Activity;
+use super::notice::{Activity, Notice};
 use super::tracked::Tracked;
 use crate::experiment::ServiceId;
 use crate::target::{AgentId, OpenSocket, sockets_of};
@@ -105,10 +105,13 @@ impl Injector {
     pub fn end_tripped(&mut self, fault: usize, cookie: u64) {
         self.lift(fault);
         let survivor = self.tracked.get(&cookie);
-        if let Some(connection) = survivor.filter(|it| matches!(it.state(), Ok(Some(_))))
+        if let Some(connection) = survivor.filter(|it| !matches!(it.state(), Ok(None)))
             && let Err(error) = connection.destroy()
+            && !matches!(connection.state(), Ok(None))
         {
-            tracing::debug!(%error, "cannot destroy a killed agent's socket");
+            self.notices.push(Notice::Doubt(format!(
+                "a killed agent's socket could not be destroyed, so its withheld message may still arrive: {error}"
+            )));
         }
     }
 }

@@ -4,13 +4,14 @@
 //! entry of the journal for each would grow without bound, so this one file is written over.
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::half_cut::{self, HalfCut};
+use super::half_cut::HalfCut;
 use super::leftover::{Ledger, Leftover, StrikeOff};
 
 pub struct LatestCuts {
@@ -57,8 +58,16 @@ impl LatestCuts {
     }
 }
 
-pub fn finish(path: &Path) -> Result<()> {
-    half_cut::finish(&decode(&fs::read(path).unwrap_or_default()))
+pub fn read(path: &Path) -> Result<Vec<HalfCut>> {
+    match fs::read(path) {
+        // It went with the run's folder, and no retry would bring it back.
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        bytes => {
+            Ok(decode(&bytes.with_context(|| {
+                format!("cannot read {}", path.display())
+            })?))
+        }
+    }
 }
 
 /// The serial number at both ends shows whether the write got to its end.

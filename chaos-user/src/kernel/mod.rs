@@ -28,8 +28,12 @@ mod pauses;
 mod programs;
 mod relay;
 mod requirements;
+mod resets;
+mod return_probes;
+mod same_file;
 mod services;
 mod settings;
+mod stop_lock;
 mod sweeps;
 mod taps;
 mod tracked;
@@ -44,3 +48,6 @@ pub use notice::{Activity, Hit, Notice};
 pub use requirements::{
     cure_for_age, kernel_release, require_btf, require_privileges, try_loading,
 };
+pub use resets::Resets;
+pub use return_probes::require_safe_return_probes;
+pub use stop_lock::StopLock;

@@ -1,66 +1,120 @@
 //! Backends that a probe has stopped, to hold back a request that they have already decrypted.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
+use std::{io, thread};
 
+use anyhow::{Context, Result};
+use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::leftover::Ledger;
+use super::notice::Notice;
 use super::now;
+use super::stop_lock::StopLock;
 use crate::target::Process;
-use crate::target::symbols::{FileId, file_id};
+use crate::target::symbols::FileId;
 
 /// The probe sends its signal a moment after its event.
 const TIME_TO_STOP: Duration = Duration::from_millis(100);
+/// A run locks a backend only when it hears that its probe has stopped it.
+const TIME_TO_LOCK: Duration = Duration::from_millis(250);
 
-#[derive(Default)]
-pub struct Pauses(Vec<Pause>);
+/// Whether a fault on processes keeps this one stopped.
+pub type IsKeptStopped<'a> = &'a dyn Fn(&Process) -> Result<bool>;
+
+pub struct Pauses {
+    pauses: Vec<Pause>,
+    ledger: Rc<dyn Ledger>,
+    /// A backend may still be stopped, so its server's entry must stay in the journal.
+    pub has_failed: bool,
+    pub notices: Vec<Notice>,
+}
 
 struct Pause {
     backend: Process,
+    lock: StopLock,
     fault: usize,
     until: Duration,
-    /// The connection is gone, so the request must never run.
-    terminates: bool,
 }
 
 impl Pauses {
+    pub fn new(ledger: Rc<dyn Ledger>) -> Self {
+        Self {
+            pauses: Vec::new(),
+            ledger,
+            has_failed: false,
+            notices: Vec::new(),
+        }
+    }
+
+    /// `terminates` if the connection is about to be cut, so that the request must never run.
     pub fn add(&mut self, pid: u32, fault: usize, until: Duration, terminates: bool) {
-        self.0.extend(Process::get(pid).map(|backend| Pause {
-            backend,
-            fault,
-            until,
-            terminates,
-        }));
+        let mut add = || {
+            // The signal waits while the backend is stopped. Whoever resumes it then ends it.
+            if terminates {
+                signal(pid, Signal::SIGTERM)?;
+            }
+            let found = Process::try_get(pid)?.zip(StopLock::take(pid)?);
+            self.pauses.extend(found.map(|(backend, lock)| Pause {
+                backend,
+                lock,
+                fault,
+                until,
+            }));
+            Ok(())
+        };
+        let added = add();
+        self.note_failure(pid, added);
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        self.0.iter().map(|pause| pause.until).min()
+        self.pauses.iter().map(|pause| pause.until).min()
     }
 
     /// Resumes those whose time is up, or whose fault is no longer among `active`.
     pub fn resume_due(&mut self, now: Duration, active: u32) {
-        self.0
-            .retain(|pause| pause.until > now && active >> pause.fault & 1 != 0);
+        let is_due = |pause: &mut Pause| pause.until <= now || active >> pause.fault & 1 == 0;
+        for pause in Vec::from_iter(self.pauses.extract_if(.., is_due)) {
+            let pid = pause.backend.pid;
+            let resumed = self.resume(pause);
+            self.note_failure(pid, resumed);
+        }
+    }
+
+    fn resume(&mut self, Pause { backend, lock, .. }: Pause) -> Result<()> {
+        let patience = now() + TIME_TO_STOP;
+        let is_running =
+            || io::Result::Ok(backend.refreshed()?.is_some() && !is_stopped(&backend)?);
+        while is_running()? {
+            if now() > patience {
+                self.notices.push(Notice::Doubt(
+                    "something resumed a backend that a trigger had stopped, so its request may have run early. With `--probes agent` no backend is stopped".into(),
+                ));
+                break;
+            }
+            thread::sleep(Duration::from_millis(1));
+        }
+        drop(lock);
+        resume_unless_held(&backend, None, &|it| self.ledger.is_kept_stopped(it))
+    }
+
+    fn note_failure(&mut self, pid: u32, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.has_failed = true;
+            self.notices.push(Notice::Doubt(format!(
+                "the backend with PID {pid} may stay stopped until the run ends: {error:#}"
+            )));
+        }
     }
 }
 
-impl Drop for Pause {
+impl Drop for Pauses {
     fn drop(&mut self) {
-        let current = || {
-            Process::get(self.backend.pid)
-                .filter(|found| found.start_time == self.backend.start_time)
-        };
-        let patience = now() + TIME_TO_STOP;
-        while current().is_some_and(|backend| !backend.is_stopped) && now() < patience {
-            std::thread::yield_now();
-        }
-        if let Some(backend) = current() {
-            if self.terminates {
-                signal(&backend, Signal::SIGTERM);
-            }
-            signal(&backend, Signal::SIGCONT);
-        }
+        self.resume_due(now(), 0);
     }
 }
 
@@ -68,17 +122,65 @@ pub fn program_of(pid: u32) -> PathBuf {
     format!("/proc/{pid}/exe").into()
 }
 
-pub fn resume_all(program: FileId, postmaster: Option<u32>) {
-    let is_backend = |process: &Process| {
-        postmaster.is_none_or(|postmaster| process.parent == postmaster)
-            && file_id(&program_of(process.pid)) == Some(program)
+/// Resumes the server's stopped backends, but for those that a run other than `owner` holds.
+pub fn resume_all(
+    program: FileId,
+    postmaster: Option<u32>,
+    owner: Option<u32>,
+    is_kept_stopped: IsKeptStopped,
+) -> Result<()> {
+    let stopped_backend = |pid| {
+        let is_child = |it: &Process| postmaster.is_none_or(|postmaster| it.parent == postmaster);
+        let Some(process) = Process::try_get(pid)?.filter(is_child) else {
+            return Ok(None);
+        };
+        let is_it = is_stopped(&process)?
+            && Process::unless_gone(program_of(pid).metadata())?
+                .is_some_and(|file| (file.dev(), file.ino()) == program);
+        io::Result::Ok(is_it.then_some(process))
     };
-    // Not only the stopped: SIGCONT also takes back a SIGSTOP that is still pending.
-    let backends = Process::all().into_iter().filter(is_backend);
-    backends.for_each(|backend| signal(&backend, Signal::SIGCONT));
+    let pids = Process::all_pids().context("cannot look for stopped backends")?;
+    let found = pids.into_iter().map(|pid| (pid, stopped_backend(pid)));
+    let found = Vec::from_iter(found.filter_map(|(pid, it)| Some((pid, it.transpose()?))));
+    if !found.is_empty() {
+        thread::sleep(TIME_TO_LOCK);
+    }
+    // One failure must not keep the others stopped.
+    let outcomes = Vec::from_iter(found.into_iter().map(|(pid, backend)| {
+        let resume = || resume_unless_held(&backend?, owner, is_kept_stopped);
+        resume().with_context(|| format!("cannot resume process {pid}, if it is a stopped backend"))
+    }));
+    outcomes.into_iter().collect()
 }
 
-/// It fails only if the backend has just ended.
-fn signal(backend: &Process, signal: Signal) {
-    let _ = kill(Pid::from_raw(backend.pid as i32), signal);
+/// Of those who hold a backend, the last to let go resumes it.
+fn resume_unless_held(
+    backend: &Process,
+    except: Option<u32>,
+    is_kept_stopped: IsKeptStopped,
+) -> Result<()> {
+    let is_held = StopLock::is_held(backend.pid, except)? || is_kept_stopped(backend)?;
+    if !is_held && backend.refreshed()?.is_some() {
+        signal(backend.pid, Signal::SIGCONT)?;
+    }
+    Ok(())
+}
+
+/// Also if its SIGSTOP is still pending, which is read first since it comes first.
+fn is_stopped(process: &Process) -> io::Result<bool> {
+    let status = Process::read(process.pid, "status")?.unwrap_or_default();
+    let is_pending = String::from_utf8_lossy(&status).lines().any(|line| {
+        let mask = line.strip_prefix("ShdPnd:").map(str::trim);
+        let mask = mask.and_then(|mask| u64::from_str_radix(mask, 16).ok());
+        mask.is_some_and(|mask| mask >> (libc::SIGSTOP - 1) & 1 != 0)
+    });
+    Ok(is_pending || process.refreshed()?.is_some_and(|found| found.is_stopped))
+}
+
+/// A backend that has just ended is no error.
+fn signal(pid: u32, signal: Signal) -> Result<()> {
+    match kill(Pid::from_raw(pid.cast_signed()), signal) {
+        Ok(()) | Err(Errno::ESRCH) => Ok(()),
+        Err(error) => Err(error).with_context(|| format!("cannot send {signal}")),
+    }
 }

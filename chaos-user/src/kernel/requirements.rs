@@ -56,14 +56,17 @@ pub(super) fn layouts() -> Result<Layouts> {
     Layouts::read()
 }
 
-/// `None` unless this release of Linux is older than any that is supported.
-pub fn cure_for_age(release: &str) -> Option<String> {
+pub(super) fn version_of(release: &str) -> (u32, u32) {
     let mut numbers = release
         .split(['.', '-'])
         .map(|number| number.parse().unwrap_or(0));
-    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}
+
+/// `None` unless this release of Linux is older than any that is supported.
+pub fn cure_for_age(release: &str) -> Option<String> {
     let (major, minor) = OLDEST_KERNEL;
-    (version < OLDEST_KERNEL).then(|| format!("Boot Linux {major}.{minor} or later."))
+    (version_of(release) < OLDEST_KERNEL).then(|| format!("Boot Linux {major}.{minor} or later."))
 }
 
 /// Puts the cause and the cure in place of the verifier's dump, which goes to the debug log.

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
@@ -17,6 +18,8 @@ use super::maps::Plain;
 use super::notice::Notice;
 use super::now;
 use super::pauses::program_of;
+use super::return_probes::require_safe_return_probes;
+use super::same_file::is_same_file;
 use super::tracked::Tracked;
 use crate::experiment::Probes;
 use crate::faults::{needs_plaintext, stops_backends};
@@ -26,6 +29,9 @@ use crate::target::{Process, Route, Servers, is_idle_outside_transaction};
 /// A function, with the programs for it. Those for a return come first, and those that start the
 /// reading last, so that no call is half seen.
 type Point = (&'static str, &'static [&'static str]);
+
+/// A file, and the first function of those that it was searched for.
+type Probed = (FileId, &'static str);
 
 const SERVER: [Point; 3] = [WRITES, ("secure_read", READS), OPENS];
 /// A backend that is waiting in `secure_read` would return from it unseen. This function never
@@ -63,7 +69,9 @@ const LOOK_LASTS: Duration = Duration::from_secs(1);
 pub struct Taps {
     pub choice: Probes,
     /// The files that have been looked into, with the functions that got probes.
-    probed: HashMap<(FileId, &'static str), Vec<&'static str>>,
+    probed: HashMap<Probed, Vec<&'static str>>,
+    /// Those that have probes, to know them again under another mount.
+    files: Vec<(Probed, File)>,
     servers: Option<(Duration, Servers)>,
     has_probed_server: bool,
     pub are_full: bool,
@@ -183,14 +191,14 @@ impl Injector {
     /// Journals that this backend, or any other of its server, may have to be resumed.
     pub(super) fn promise_to_resume(&mut self, backend: u32) -> Result<()> {
         if self.faults.iter().any(stops_backends)
-            && let Some(postmaster) = Process::get(backend).map(|backend| backend.parent)
+            && let Some(postmaster) = Process::try_get(backend)?.map(|backend| backend.parent)
             && let Entry::Vacant(promise) = self.taps.promises.entry(postmaster)
             && let Some(program) = file_id(&program_of(backend))
         {
-            let postmaster = Some(postmaster);
             promise.insert(self.ledger.record(&Leftover::StoppedBackends {
                 program,
-                postmaster,
+                postmaster: Some(postmaster),
+                owner: Some(std::process::id()),
             })?);
         }
         Ok(())
@@ -218,10 +226,25 @@ impl Injector {
         if let Some(functions) = self.taps.probed.get(&key) {
             return Ok(functions.clone());
         }
-        // Should this fail halfway, a second try must not attach anything twice.
-        self.taps.probed.insert(key, Vec::new());
+        require_safe_return_probes()?;
         let names: Vec<_> = points.iter().map(|&(function, _)| function).collect();
         let offsets = function_offsets(path, &names);
+        let functions: Vec<_> = offsets.keys().copied().collect();
+        if functions.is_empty() {
+            self.taps.probed.insert(key, Vec::new());
+            return Ok(functions);
+        }
+        let opened = File::open(path)?;
+        for (earlier, other) in self.taps.files.iter().filter(|(it, _)| it.1 == key.1) {
+            if is_same_file(&opened, other)? {
+                let functions = self.taps.probed[earlier].clone();
+                self.taps.probed.insert(key, functions.clone());
+                return Ok(functions);
+            }
+        }
+        // Should this fail halfway, a second try must not attach anything twice.
+        self.taps.probed.insert(key, Vec::new());
+        self.taps.files.push((key, opened));
         for (function, programs) in points {
             for (&offset, program) in offsets
                 .get(function)
@@ -231,7 +254,6 @@ impl Injector {
                 self.programs.probe(program, path, offset)?;
             }
         }
-        let functions: Vec<_> = offsets.into_keys().collect();
         self.taps.probed.insert(key, functions.clone());
         Ok(functions)
     }

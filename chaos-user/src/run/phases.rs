@@ -189,7 +189,7 @@ impl Session<'_> {
             .end_lease()
             .context("the rollback is incomplete")?;
         self.is_armed = false;
-        while !self.acts.chores.are_over() {
+        while !self.acts.chores.are_over() || self.injector.is_confirming() {
             self.turn(Duration::MAX).await?;
         }
         let took_ms = (now() - began).as_secs_f64() * 1e3;

@@ -77,9 +77,9 @@ impl Sandbox {
             agents.signal(Signal::SIGTERM);
             // A stopped process would not act on it.
             agents.signal(Signal::SIGCONT);
-            if !agents.empties_within(GRACE) {
+            if !agents.empties_within(GRACE).unwrap_or(false) {
                 agents.kill();
-                agents.empties_within(GRACE);
+                let _the_journal_tries_again = agents.empties_within(GRACE);
             }
         })
         .await;

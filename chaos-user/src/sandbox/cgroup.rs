@@ -13,6 +13,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
+use super::claim::is_gone;
+
 /// Only a process in uninterruptible sleep outlasts this after SIGKILL.
 const DEATH_LIMIT: Duration = Duration::from_secs(5);
 
@@ -35,6 +37,7 @@ impl Cgroup {
     pub fn create(&self) -> Result<()> {
         fs::create_dir(&self.0).map_err(|error| {
             let cure = match error.kind() {
+                ErrorKind::AlreadyExists => "; another run has it",
                 ErrorKind::PermissionDenied => "; run pgchaos with sudo",
                 ErrorKind::ReadOnlyFilesystem => "; a container must be privileged to make one",
                 _ => "",
@@ -56,11 +59,11 @@ impl Cgroup {
     }
 
     /// The processes here, and not below.
-    pub fn members(&self) -> Vec<u32> {
-        let members = fs::read_to_string(self.0.join("cgroup.procs")).unwrap_or_default();
+    pub fn members(&self) -> io::Result<Vec<u32>> {
+        let members = fs::read_to_string(self.0.join("cgroup.procs"))?;
         // A process outside our PID namespace is listed as 0, which to kill(2) means our group.
         let pids = members.lines().flat_map(str::parse);
-        pids.filter(|pid| *pid > 0).collect()
+        Ok(pids.filter(|pid| *pid > 0).collect())
     }
 
     /// The root of its hierarchy.
@@ -89,9 +92,9 @@ impl Cgroup {
         Ok(top.child(of_init.unwrap_or_default()))
     }
 
-    /// Signals each process here and below. One that forks meanwhile may be missed.
+    /// Signals each process here and below. Some may be missed, so the caller checks on them.
     pub fn signal(&self, signal: Signal) {
-        for pid in self.members() {
+        for pid in self.members().unwrap_or_default() {
             let _ended_meanwhile = kill(Pid::from_raw(pid as i32), signal);
         }
         self.children().for_each(|child| child.signal(signal));
@@ -110,31 +113,35 @@ impl Cgroup {
     }
 
     /// Blocks until no process is left here or below, and tells whether that came in time.
-    pub fn empties_within(&self, limit: Duration) -> bool {
-        let deadline = Instant::now() + limit;
-        let Ok(events) = File::open(self.0.join("cgroup.events")) else {
-            return true;
-        };
+    pub fn empties_within(&self, limit: Duration) -> Result<bool> {
+        match self.watch_until_empty(Instant::now() + limit) {
+            Err(error) if is_gone(&error) => Ok(true),
+            outcome => outcome.with_context(|| format!("cannot look into {}", self.0.display())),
+        }
+    }
+
+    fn watch_until_empty(&self, deadline: Instant) -> io::Result<bool> {
+        let events = File::open(self.0.join("cgroup.events"))?;
         let mut text = [0; 256];
-        while let Ok(length) = events.read_at(&mut text, 0) {
+        loop {
+            let length = events.read_at(&mut text, 0)?;
             if String::from_utf8_lossy(&text[..length]).contains("populated 0") {
-                break;
+                return Ok(true);
             }
             let Some(left) = deadline.checked_duration_since(Instant::now()) else {
-                return false;
+                return Ok(false);
             };
             // The kernel spaces its notifications 10 ms apart, and sends none for a removal.
             let nap = PollTimeout::from(left.as_millis().clamp(1, 20) as u8);
             let _read_again = poll(&mut [PollFd::new(events.as_fd(), PollFlags::POLLPRI)], nap);
         }
-        true
     }
 
     /// Kills everything here and below, and removes the cgroups. Blocks.
     pub fn destroy(&self) -> Result<()> {
         self.kill();
         ensure!(
-            self.empties_within(DEATH_LIMIT),
+            self.empties_within(DEATH_LIMIT)?,
             "a process in {} outlived SIGKILL; it may be waiting on a disk or a network mount",
             self.0.display()
         );

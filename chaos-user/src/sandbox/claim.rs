@@ -6,6 +6,7 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -14,9 +15,11 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
+use super::enclosure::true_home;
 use super::lock::Lock;
 use super::process::Process;
 use super::setting::{RUNNING, Setting};
+use crate::target::{self, Hierarchy};
 
 /// The kernel's `XATTR_SIZE_MAX`.
 const LONGEST_ATTRIBUTE: usize = 1 << 16;
@@ -34,6 +37,26 @@ struct Stake {
     owner: Process,
     id: u64,
     value: String,
+    /// The inode of the PID namespace in which the owner has its PID.
+    #[serde(default)]
+    pid_namespace: Option<u64>,
+}
+
+impl Stake {
+    /// Only if that is known: another run's fault must not be lifted on a guess.
+    fn is_of_a_dead_run(&self) -> bool {
+        let is_visible = self.pid_namespace.is_none() || self.pid_namespace == own_pid_namespace();
+        is_visible && matches!(self.owner.look(), Ok(None))
+    }
+
+    /// An older release may have stored it again, without the fields that it does not know.
+    fn is(&self, other: &Self) -> bool {
+        (&self.owner, self.id) == (&other.owner, other.id)
+    }
+}
+
+fn own_pid_namespace() -> Option<u64> {
+    Some(fs::metadata("/proc/self/ns/pid").ok()?.ino())
 }
 
 /// A stored format, shared with other versions of pgchaos.
@@ -49,7 +72,12 @@ impl Claim {
         Ok(Self {
             cgroup: Cgroup::at(cgroup),
             setting,
-            stake: Stake { owner, id, value },
+            stake: Stake {
+                owner,
+                id,
+                value,
+                pid_namespace: own_pid_namespace(),
+            },
         })
     }
 
@@ -85,7 +113,7 @@ impl Claim {
         let withdraw = || match Register::load(cgroup, setting)? {
             Some(mut register) => {
                 // A dead run's stake goes too, in case its journal was lost with it.
-                let stays = |stake: &Stake| *stake != self.stake && stake.owner.is_running();
+                let stays = |stake: &Stake| !stake.is(&self.stake) && !stake.is_of_a_dead_run();
                 register.stakes.retain(stays);
                 register.enforce(cgroup, setting)?;
                 register.store(cgroup, setting)
@@ -104,6 +132,28 @@ impl Claim {
         }
         .with_context(|| format!("cannot restore {} in {}", setting.name(), cgroup.display()))
     }
+}
+
+/// Whether a run that lives has a claim on keeping this process stopped. That run will resume it.
+pub(super) fn is_kept_stopped(process: &target::Process) -> Result<bool> {
+    let Some(cgroups) = target::Process::read(process.pid, "cgroup")? else {
+        return Ok(false);
+    };
+    let cgroups = String::from_utf8_lossy(&cgroups);
+    let name = cgroups.lines().find_map(|line| line.strip_prefix("0::"));
+    let cgroup = true_home(&Hierarchy::find()?.folder_of(Path::new(name.unwrap_or_default())));
+    let setting = Setting::Stopped(Process::of(process)?);
+    let is_claimed = || match Register::load(&cgroup, &setting) {
+        Ok(Some(register)) => Ok(!register.stakes.iter().all(Stake::is_of_a_dead_run)),
+        Err(error) if !is_gone(&error) => Err(error),
+        _ => Ok(false),
+    };
+    if !is_claimed()? {
+        return Ok(false);
+    }
+    // A run that is withdrawing its claim just now may have left the resuming to us.
+    let _lock = Lock::take(&cgroup);
+    Ok(is_claimed()?)
 }
 
 /// The home of the processes in `cgroup`, if that is an enclosure.

@@ -70,19 +70,34 @@ impl Cgroup {
     /// takes them, and removes it.
     pub(super) fn dissolve_into(&self, home: &Self) -> io::Result<()> {
         for _ in 0..MOST_ROUNDS {
-            for pid in self.members() {
-                let mut homes = home.path().ancestors().map(Self::at);
-                let _has_ended = homes.any(|home| home.admit(pid).is_ok());
+            for pid in self.members()? {
+                home.admit_here_or_above(pid)?;
             }
             match self.remove() {
                 Err(error) if error.kind() == ErrorKind::ResourceBusy => {
                     // One that is exiting cannot be moved, and is soon gone.
-                    self.empties_within(std::time::Duration::from_millis(5));
+                    let _the_next_round_tells =
+                        self.empties_within(std::time::Duration::from_millis(5));
                 }
                 outcome => return outcome,
             }
         }
         self.remove()
+    }
+
+    fn admit_here_or_above(&self, pid: u32) -> io::Result<()> {
+        for home in self.path().ancestors().map(Self::at) {
+            match home
+                .admit(pid)
+                .map_err(|error| (error.raw_os_error(), error))
+            {
+                Ok(()) | Err((Some(libc::ESRCH), _)) => break,
+                // It is gone, or has come to be of a kind that takes no process.
+                Err((Some(libc::ENOENT | libc::ENODEV | libc::EBUSY | libc::EOPNOTSUPP), _)) => {}
+                Err((_, error)) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     fn admit(&self, pid: u32) -> io::Result<()> {

@@ -66,7 +66,7 @@ fn guard(path: &Path, mut line: UnixStream) -> Result<()> {
     let journal = io::stdout().as_fd().try_clone_to_owned()?;
     let journal = Journal::inherit(&folder.journal_path(), journal.into());
     let pgchaos = getsockopt(&line, PeerCredentials)?.pid().cast_unsigned();
-    let pgchaos = Process::identify(pgchaos).ok().and_then(|it| it.open());
+    let pgchaos = Process::identify(pgchaos).and_then(|it| it.open());
     let run_cgroup = journal
         .read()?
         .cgroup
@@ -85,7 +85,9 @@ fn guard(path: &Path, mut line: UnixStream) -> Result<()> {
         alarm = listen(&mut line, SILENCE_LIMIT);
     }
     // Its descriptors close one by one. Until the last has, a probe could stop another backend.
-    if let Some(pgchaos) = pgchaos.filter(|_| alarm == Alarm::HungUpArmed) {
+    if alarm == Alarm::HungUpArmed
+        && let Ok(Some(pgchaos)) = pgchaos
+    {
         pgchaos.ends_within(LEASE);
     }
     undo(&journal)?;

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
 use super::undo::Undo;
+use crate::kernel::{Leftover, Resets};
 
 const FORMAT: u32 = 1;
 
@@ -25,13 +26,28 @@ pub struct Ticket(u64);
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Line {
-    /// Always the first. The run's cgroup holds the guardian, so it goes after every entry.
+    /// Always the first, and written again once the cgroup is made. That cgroup holds the
+    /// guardian, so it goes after every entry.
     Run {
         format: u32,
         cgroup: Cgroup,
+        #[serde(default)]
+        ownership: Ownership,
     },
     Entry(Ticket, Undo),
     Done(Ticket),
+}
+
+/// Whether the cgroup with the run's name is the run's own, or that of another with the same id.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Ownership {
+    /// In the journal of a release that did not record it.
+    #[default]
+    Assumed,
+    Pending,
+    /// The run made the cgroup that has this inode.
+    Inode(u64),
 }
 
 /// Clones write to the same journal.
@@ -49,6 +65,7 @@ struct Shared {
 #[derive(Default)]
 pub(super) struct Contents {
     pub cgroup: Option<Cgroup>,
+    pub ownership: Ownership,
     pub pending: BTreeMap<Ticket, Undo>,
 }
 
@@ -61,11 +78,16 @@ pub(super) struct Outcome {
 impl Journal {
     pub(super) fn create(path: &Path, cgroup: Cgroup) -> Result<Self> {
         let journal = Self::with(path, File::options().create_new(true).mode(0o600))?;
-        journal.append(&Line::Run {
+        journal.name_cgroup(cgroup, Ownership::Pending)?;
+        Ok(journal)
+    }
+
+    pub(super) fn name_cgroup(&self, cgroup: Cgroup, ownership: Ownership) -> Result<()> {
+        self.append(&Line::Run {
             format: FORMAT,
             cgroup,
-        })?;
-        Ok(journal)
+            ownership,
+        })
     }
 
     /// For undoing only: tickets are the creator's to give out.
@@ -149,7 +171,8 @@ impl Journal {
                 Ok(Line::Run {
                     format: FORMAT,
                     cgroup,
-                }) => contents.cgroup = Some(cgroup),
+                    ownership,
+                }) => (contents.cgroup, contents.ownership) = (Some(cgroup), ownership),
                 Ok(Line::Entry(ticket, undo)) => drop(contents.pending.insert(ticket, undo)),
                 Ok(Line::Done(ticket)) => drop(contents.pending.remove(&ticket)),
                 // Cut short, so its deed never began.
@@ -168,21 +191,34 @@ impl Journal {
     /// Undoes every pending entry: faults first, and else the newest. Failures stay for a retry. Blocks.
     pub(super) fn undo_all(&self) -> Result<Outcome> {
         let mut outcome = Outcome::default();
-        let mut pending = Vec::from_iter(self.read()?.pending.into_iter().rev());
-        pending.sort_by_key(|(_, undo)| !undo.is_urgent());
-        for (ticket, undo) in pending {
-            match undo.perform() {
-                Ok(()) => {
-                    self.done(ticket);
-                    outcome.undone.push(undo.to_string());
-                }
-                Err(error) => {
-                    if !undo.can_be_retried() {
-                        self.done(ticket);
-                    }
-                    outcome.failures.push(format!("{error:#}"));
-                }
+        let mut settle = |(ticket, undo): &(Ticket, Undo), undone: Result<()>| {
+            if undone.is_ok() || !undo.can_be_retried() {
+                self.done(*ticket);
             }
+            match undone {
+                Ok(()) => outcome.undone.push(undo.to_string()),
+                Err(error) => outcome.failures.push(format!("{error:#}")),
+            }
+        };
+        let pending = self.read()?.pending.into_iter().rev();
+        let (cuts, rest): (Vec<_>, Vec<_>) = pending.partition(|(_, undo)| undo.cuts().is_some());
+        let (mut urgent, rest): (Vec<_>, Vec<_>) =
+            rest.into_iter().partition(|(_, undo)| undo.is_urgent());
+        // A backend that this run has a claim on is not resumed until that is withdrawn.
+        urgent.sort_by_key(|(_, undo)| {
+            matches!(undo, Undo::Fault(it) if matches!(**it, Leftover::StoppedBackends { .. }))
+        });
+
+        // The resets leave first, and no other fault waits for the servers' answers to them.
+        let resets = Resets::send(cuts.iter().filter_map(|(_, undo)| undo.cuts()));
+        for entry in &urgent {
+            settle(entry, entry.1.perform());
+        }
+        for (entry, undone) in cuts.iter().zip(resets.confirm()) {
+            settle(entry, undone);
+        }
+        for entry in &rest {
+            settle(entry, entry.1.perform());
         }
         Ok(outcome)
     }

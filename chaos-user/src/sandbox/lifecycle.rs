@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tokio::sync::oneshot;
 
 use super::cgroup::Cgroup;
@@ -15,6 +15,7 @@ use super::lifeline::Lifeline;
 use super::postgres::Disposable;
 use super::promise::Promise;
 use super::run_folder::{RunFolder, runs_folder};
+use super::run_id::claim_id;
 use super::sweep::sweep;
 use super::undo::Undo;
 use super::{Invoker, Runner, guardian};
@@ -60,24 +61,16 @@ impl Sandbox {
         let swept = sweep(&runs);
 
         let cgroup = Cgroup::at(cgroup_root.join(format!("pgchaos-{run_id}")));
-        // The journal is about to claim it, and all that runs in it.
-        ensure!(
-            !cgroup.path().exists(),
-            "{} exists already",
-            cgroup.path().display()
-        );
-        let folder = RunFolder::create(&runs.join(run_id))?;
+        let (folder, journal) = claim_id(&runs.join(run_id), &cgroup)
+            .with_context(|| format!("cannot begin the run {run_id}"))?;
         let commands = cgroup.child("commands");
         let begin = || {
-            let journal = Journal::create(&folder.journal_path(), cgroup.clone())?;
-            cgroup.create()?;
             cgroup.child(guardian::CGROUP).create()?;
             journal.record(Undo::Cgroup(commands.clone()))?;
             commands.create()?;
-            let lifeline = Lifeline::start(folder.path(), &journal)?;
-            anyhow::Ok((journal, lifeline))
+            Lifeline::start(folder.path(), &journal)
         };
-        let (journal, lifeline) = begin().inspect_err(|_| {
+        let lifeline = begin().inspect_err(|_| {
             let _else_the_next_sweep = (cgroup.remove(), folder.remove());
         })?;
         Ok(Self {

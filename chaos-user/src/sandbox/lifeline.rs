@@ -107,9 +107,14 @@ impl Lifeline {
         let _hung_up_already = self.line.shutdown(Shutdown::Both);
         if let Ok(None) = self.guardian.try_wait() {
             let process = Process::identify(self.guardian.id());
-            if let Some(guardian) = process.ok().and_then(|process| process.open()) {
-                let _ended_already = guardian.signal(Signal::SIGCONT);
-                guardian.ends_within(patience);
+            match process.and_then(|process| process.open()) {
+                Ok(Some(guardian)) => {
+                    let _ended_already = guardian.signal(Signal::SIGCONT);
+                    guardian.ends_within(patience);
+                }
+                Ok(None) => {}
+                // It may be undoing what we could not, so it is left to end by itself.
+                Err(error) => return tracing::debug!("{error:#}"),
             }
         }
         let _ended_already = self.guardian.kill();

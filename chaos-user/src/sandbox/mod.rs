@@ -23,6 +23,7 @@ mod promise;
 mod rivals;
 mod rollback;
 mod run_folder;
+mod run_id;
 mod setting;
 pub mod swarm;
 mod sweep;

@@ -1,5 +1,6 @@
 //! A process, named so that another with the same PID is never mistaken for it.
 
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
@@ -41,25 +42,39 @@ impl Process {
         })
     }
 
-    pub fn is_running(&self) -> bool {
-        crate::target::Process::get(self.pid).is_some_and(|it| it.start_time == self.started)
+    /// `None` once it has exited.
+    pub fn look(&self) -> io::Result<Option<crate::target::Process>> {
+        let found = crate::target::Process::try_get(self.pid)?;
+        Ok(found.filter(|found| found.start_time == self.started))
     }
 
-    /// `None` when the process is gone.
-    pub fn open(&self) -> Option<Handle> {
+    /// `None` only when the process is gone.
+    pub fn open(&self) -> Result<Option<Handle>> {
         // SAFETY: pidfd_open takes no pointer.
-        let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, self.pid, 0) }).ok()?;
+        let opened = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, self.pid, 0) });
+        let cannot = || format!("cannot open process {}", self.pid);
+        let fd = match opened {
+            // The other two say that the PID is a thread's by now, or is about to be freed.
+            Err(Errno::ESRCH | Errno::EINVAL | Errno::ENOENT) => return Ok(None),
+            opened => opened.with_context(cannot)?,
+        };
         // SAFETY: the descriptor is new, so nothing else owns it.
         let handle = Handle(unsafe { OwnedFd::from_raw_fd(fd as i32) });
         // Compared after opening, so the PID cannot change hands between the check and a signal.
-        (Self::identify(self.pid).ok()? == *self).then_some(handle)
+        let is_same = self.look().with_context(cannot)?.is_some()
+            && self.boot == procfs::sys::kernel::random::boot_id().with_context(cannot)?;
+        Ok(is_same.then_some(handle))
+    }
+
+    /// A process that has ended is no error.
+    pub fn send(&self, signal: i32) -> Result<()> {
+        self.open()?.map_or(Ok(()), |handle| handle.send(signal))
     }
 }
 
 /// A process that has just ended is no error.
 pub fn send_signal(process: &crate::target::Process, signal: i32) -> Result<()> {
-    let handle = Process::of(process)?.open();
-    handle.map_or(Ok(()), |handle| handle.send(signal))
+    Process::of(process)?.send(signal)
 }
 
 impl Handle {
@@ -109,14 +124,14 @@ mod tests {
             boot: "another".into(),
             ..process.clone()
         };
-        assert!(earlier_holder.open().is_none());
-        assert!(earlier_boot.open().is_none());
+        assert!(earlier_holder.open().unwrap().is_none());
+        assert!(earlier_boot.open().unwrap().is_none());
 
-        let handle = process.open().unwrap();
+        let handle = process.open().unwrap().unwrap();
         assert!(!handle.ends_within(Duration::ZERO));
         handle.signal(Signal::SIGKILL).unwrap();
         assert!(handle.ends_within(Duration::from_secs(30)));
         assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
-        assert!(process.open().is_none());
+        assert!(process.open().unwrap().is_none());
     }
 }

@@ -86,7 +86,7 @@ impl Rollback {
             return self.finish(child, &capture);
         }
         ensure!(
-            self.cgroup.empties_within(LIMIT),
+            self.cgroup.empties_within(LIMIT)?,
             "the rollback command did not end within {}",
             humantime::format_duration(LIMIT)
         );
@@ -103,7 +103,8 @@ impl Rollback {
             "the run's folder was deleted, so `{}` may not have run; run it by hand",
             self.argv[0]
         );
-        if !self.token.exists() {
+        let is_due = self.token.try_exists();
+        if !is_due.with_context(|| format!("cannot tell whether `{}` has run", self.argv[0]))? {
             return Ok(None);
         }
         self.start().inspect_err(|_| {
@@ -136,7 +137,10 @@ impl Rollback {
     /// The child takes the token, not we: no death of ours can then fall between that and the exec.
     fn take_token(&self, command: &mut Command) -> Result<()> {
         let token = CString::new(self.token.as_os_str().as_bytes())?;
-        let take = move || Ok(nix::unistd::unlink(token.as_c_str()).or(Err(Errno::EALREADY))?);
+        let take = move || match nix::unistd::unlink(token.as_c_str()) {
+            Err(Errno::ENOENT) => Err(Errno::EALREADY.into()),
+            outcome => Ok(outcome?),
+        };
         // SAFETY: the closure only calls unlink, which is async-signal-safe.
         unsafe { command.pre_exec(take) };
         Ok(())
@@ -155,6 +159,6 @@ impl Rollback {
 
 /// Blocks, and does not reap it.
 pub(super) fn ends_in_time(child: &Child) -> Result<bool> {
-    let process = Process::identify(child.id())?.open();
-    Ok(process.is_some_and(|process| process.ends_within(LIMIT)))
+    let process = Process::identify(child.id())?.open()?;
+    Ok(process.is_none_or(|process| process.ends_within(LIMIT)))
 }

@@ -5,15 +5,17 @@ use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::unistd::Uid;
 
-use super::journal::Journal;
+use super::cgroup::Cgroup;
+use super::claim::is_gone;
+use super::journal::{Journal, Ownership};
 use super::undo::Undo;
 
 pub struct RunFolder {
     path: PathBuf,
-    _lock: Option<File>,
+    lock: Option<File>,
 }
 
 /// Where every run's folder is.
@@ -57,7 +59,11 @@ impl RunFolder {
             DirBuilder::new()
                 .mode(0o700)
                 .create(path)
-                .with_context(|| format!("cannot make {}", path.display()))?;
+                .map_err(|error| {
+                    let is_taken = error.kind() == ErrorKind::AlreadyExists;
+                    let cause = if is_taken { "; another run has it" } else { "" };
+                    anyhow!("cannot make {}: {error}{cause}", path.display())
+                })?;
             if let Some(folder) = Self::join(path)? {
                 return Ok(folder);
             }
@@ -75,7 +81,7 @@ impl RunFolder {
     pub fn join_if_there(path: &Path) -> Result<Self> {
         let absent = || Self {
             path: path.to_owned(),
-            _lock: None,
+            lock: None,
         };
         Ok(Self::join(path)?.unwrap_or_else(absent))
     }
@@ -95,10 +101,17 @@ impl RunFolder {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked.with_context(|| format!("cannot lock {}", path.display()))?,
         }
-        Ok(path.exists().then(|| Self {
+        let folder = Self {
             path: path.to_owned(),
-            _lock: Some(lock),
-        }))
+            lock: Some(lock),
+        };
+        Ok(folder.is_in_place()?.then_some(folder))
+    }
+
+    /// False once it is removed, even if another run has made one of the same name.
+    fn is_in_place(&self) -> Result<bool> {
+        let locked = self.lock.as_ref().map(File::metadata).transpose()?;
+        Ok(locked.is_some() && locked.map(|it| it.ino()) == inode_of(&self.path)?)
     }
 
     pub fn path(&self) -> &Path {
@@ -119,7 +132,7 @@ impl RunFolder {
     pub fn retire(&self, journal: &Journal) -> Result<()> {
         let contents = journal.read()?;
         if let Some(cgroup) = contents.cgroup {
-            cgroup.destroy()?;
+            retire_cgroup(&cgroup, contents.ownership)?;
         }
         if contents.pending.is_empty() {
             self.remove()?;
@@ -128,6 +141,36 @@ impl RunFolder {
     }
 
     pub fn remove(&self) -> Result<()> {
-        Undo::Folder(self.path.clone()).perform()
+        match self.is_in_place()? {
+            true => Undo::Folder(self.path.clone()).perform(),
+            false => Ok(()),
+        }
+    }
+}
+
+fn retire_cgroup(cgroup: &Cgroup, ownership: Ownership) -> Result<()> {
+    let is_own = match ownership {
+        Ownership::Assumed => true,
+        Ownership::Pending => false,
+        Ownership::Inode(inode) => inode_of(cgroup.path())? == Some(inode),
+    };
+    if is_own {
+        return cgroup.destroy();
+    }
+    // If this run made it after all, it is bare. Another run's holds that run's guardian.
+    match fs::remove_dir(cgroup.path()) {
+        Err(error) if is_gone(&error) => Ok(()),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EBUSY | libc::ENOTEMPTY)) => Ok(()),
+        outcome => {
+            outcome.with_context(|| format!("cannot remove the cgroup {}", cgroup.path().display()))
+        }
+    }
+}
+
+fn inode_of(path: &Path) -> Result<Option<u64>> {
+    match path.metadata() {
+        Ok(found) => Ok(Some(found.ino())),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error).with_context(|| format!("cannot look at {}", path.display())),
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
 use super::process::Process;
+use crate::kernel::StopLock;
 
 /// The value of [`Setting::Stopped`] for a process that runs.
 pub const RUNNING: &str = "running";
@@ -50,8 +51,11 @@ impl Setting {
                 let is_enabled = enabled.split_whitespace().any(|name| name == controller);
                 if is_enabled { "+" } else { "-" }.into()
             }
-            Self::Stopped(process) => match crate::target::Process::get(process.pid) {
-                Some(found) if found.is_stopped => libc::SIGSTOP.to_string(),
+            Self::Stopped(process) => match process.look()? {
+                // A backend that a trigger has stopped was running before any fault.
+                Some(found) if found.is_stopped && !StopLock::is_held(found.pid, None)? => {
+                    libc::SIGSTOP.to_string()
+                }
                 _ => RUNNING.into(),
             },
             Self::Enclosure { home } => home.path().to_string_lossy().into_owned(),
@@ -69,10 +73,13 @@ impl Setting {
                     outcome => outcome,
                 }
             }
+            // The run that holds the lock resumes it.
+            Self::Stopped(process) if value == RUNNING && StopLock::is_held(process.pid, None)? => {
+                Ok(())
+            }
             Self::Stopped(process) => {
-                let signal = value.parse().unwrap_or(libc::SIGCONT);
-                let sent = process.open().map(|handle| handle.send(signal));
-                sent.unwrap_or(Ok(())).map_err(io::Error::other)
+                let sent = process.send(value.parse().unwrap_or(libc::SIGCONT));
+                sent.map_err(|error| io::Error::other(format!("{error:#}")))
             }
             Self::Enclosure { .. } if value.is_empty() => Ok(()),
             Self::Enclosure { .. } => Cgroup::at(cgroup).dissolve_into(&Cgroup::at(value)),

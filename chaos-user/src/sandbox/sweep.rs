@@ -1,7 +1,7 @@
 //! Clearing up after runs that died together with their guardians.
 
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 use anyhow::Result;
 
@@ -15,8 +15,17 @@ pub fn sweep_up() -> Result<Vec<String>> {
 
 /// A sentence for each dead run. Trouble with one is told, and never stops the new run.
 pub fn sweep(runs: &Path) -> Vec<String> {
-    let entries = fs::read_dir(runs).into_iter().flatten().flatten();
+    let entries = match fs::read_dir(runs).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
+        Ok(entries) => entries,
+        Err(error) => {
+            return vec![format!(
+                "cannot look for dead runs in {}: {error}",
+                runs.display()
+            )];
+        }
+    };
     entries
+        .into_iter()
         .filter_map(|entry| {
             let run = entry.file_name();
             let run = run.display();
@@ -34,7 +43,7 @@ fn sweep_one(path: &Path) -> Result<Option<String>> {
     let Some(folder) = RunFolder::claim_if_dead(path)? else {
         return Ok(None);
     };
-    if !folder.journal_path().exists() {
+    if !folder.journal_path().try_exists()? {
         return folder.remove().map(|()| None);
     }
     let journal = Journal::reopen(&folder.journal_path())?;

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
-use super::claim::Claim;
+use super::claim::{Claim, is_kept_stopped};
 use super::errand::Errand;
 use super::journal::Journal;
 use super::process::Process;
@@ -52,6 +52,10 @@ impl Ledger for Journal {
     fn path_beside(&self, name: &str) -> PathBuf {
         self.path().with_file_name(name)
     }
+
+    fn is_kept_stopped(&self, process: &crate::target::Process) -> Result<bool> {
+        is_kept_stopped(process)
+    }
 }
 
 impl Undo {
@@ -62,6 +66,14 @@ impl Undo {
     /// Whether it lifts a fault, and so must not wait for a user's command to end.
     pub(super) fn is_urgent(&self) -> bool {
         matches!(self, Self::Fault(_) | Self::Claim(_) | Self::Nuisance(_))
+    }
+
+    /// The entry, if undoing it resets connections.
+    pub(super) fn cuts(&self) -> Option<&Leftover> {
+        match self {
+            Self::Fault(leftover) if leftover.resets_connections() => Some(leftover),
+            _ => None,
+        }
     }
 
     /// Blocks.
@@ -75,7 +87,7 @@ impl Undo {
                 outcome => outcome.with_context(|| format!("cannot remove {}", path.display())),
             },
             Self::Server(postmaster) => {
-                if let Some(postmaster) = postmaster.open() {
+                if let Some(postmaster) = postmaster.open()? {
                     postmaster.signal(Signal::SIGQUIT)?;
                     // One that takes longer is ended with its cgroup.
                     postmaster.ends_within(SERVER_STOP_LIMIT);
@@ -83,7 +95,7 @@ impl Undo {
                 Ok(())
             }
             Self::Rollback(rollback) => rollback.run_once(),
-            Self::Fault(leftover) => leftover.undo(),
+            Self::Fault(leftover) => leftover.undo(&is_kept_stopped),
         }
     }
 }

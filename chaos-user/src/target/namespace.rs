@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::sched::{CloneFlags, setns};
+
+use super::Process;
 
 #[derive(Debug)]
 pub struct Namespace {
@@ -36,17 +38,7 @@ impl Namespace {
 
     /// Those that a process is in, and those that `ip netns` and Docker keep by a mount.
     pub fn all() -> Vec<Self> {
-        let list = |folder| {
-            std::fs::read_dir(folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.path())
-        };
-        let paths = list("/proc")
-            .map(|process| process.join("ns/net"))
-            .chain(list("/run/netns"))
-            .chain(list("/run/docker/netns"));
+        let paths = Self::paths().unwrap_or_default().into_iter();
         let by_inode: std::collections::BTreeMap<_, _> = paths
             .filter_map(|path| Some((path.metadata().ok()?.ino(), path)))
             .collect();
@@ -54,6 +46,36 @@ impl Namespace {
             .values()
             .filter_map(|path| Self::open(path).ok())
             .collect()
+    }
+
+    /// `None` only if no process is in it any more, and no mount keeps it.
+    pub fn find(inode: u64) -> io::Result<Option<Self>> {
+        for path in Self::paths()? {
+            match Process::unless_gone(Self::open(&path)) {
+                Ok(Some(namespace)) if namespace.inode == inode => return Ok(Some(namespace)),
+                // The kernel also says this of a process that has just been reaped.
+                Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    fn paths() -> io::Result<Vec<PathBuf>> {
+        let of_process = |pid| PathBuf::from(format!("/proc/{pid}/ns/net"));
+        let mut paths = Vec::from_iter(Process::all_pids()?.into_iter().map(of_process));
+        for folder in ["/run/netns", "/run/docker/netns"] {
+            let entries = match std::fs::read_dir(folder) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                // Only root may list Docker's, and `ps` needs no root.
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => continue,
+                entries => entries?,
+            };
+            for entry in entries {
+                paths.push(entry?.path());
+            }
+        }
+        Ok(paths)
     }
 
     pub fn inode(&self) -> u64 {

@@ -1,8 +1,8 @@
 //! A running process, from `/proc`.
 
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::{fs, io};
 
 use procfs::FromRead;
 use procfs::process::Stat;
@@ -24,25 +24,54 @@ const INTERPRETERS: [&str; 12] = [
 ];
 
 impl Process {
-    /// `None` once it has exited, even if nobody has reaped it yet.
+    /// `None` once it has exited, even if nobody has reaped it yet, and if it cannot be read.
     pub fn get(pid: u32) -> Option<Self> {
-        let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+        Self::try_get(pid).ok().flatten()
+    }
+
+    /// `None` only once it has exited. Whatever undoes a fault must use this.
+    pub fn try_get(pid: u32) -> io::Result<Option<Self>> {
+        let Some(text) = Self::read(pid, "stat")? else {
+            return Ok(None);
+        };
+        let stat = Stat::from_read(&text[..]).map_err(io::Error::other)?;
         // A process whose first thread has ended shows as a zombie while the others work on.
         let is_alive = !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1;
-        is_alive.then_some(Self {
+        Ok(is_alive.then_some(Self {
             pid,
             parent: stat.ppid as u32,
             start_time: stat.starttime,
             comm: stat.comm,
             is_stopped: stat.state == 'T',
-        })
+        }))
+    }
+
+    /// A file in its folder of `/proc`, or `None` if the process is gone.
+    pub fn read(pid: u32, name: &str) -> io::Result<Option<Vec<u8>>> {
+        Self::unless_gone(fs::read(format!("/proc/{pid}/{name}")))
+    }
+
+    /// Turns the errors by which `/proc` says that a process is gone into `None`, and no others.
+    pub fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+        match outcome {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
     }
 
     pub fn all() -> Vec<Self> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries
-            .filter_map(|entry| Self::get(entry.file_name().to_str()?.parse().ok()?))
-            .collect()
+        let pids = Self::all_pids().unwrap_or_default();
+        pids.into_iter().filter_map(Self::get).collect()
+    }
+
+    pub fn all_pids() -> io::Result<Vec<u32>> {
+        let mut pids = Vec::new();
+        for entry in fs::read_dir("/proc")? {
+            pids.extend(entry?.file_name().to_string_lossy().parse::<u32>());
+        }
+        Ok(pids)
     }
 
     /// Whether our PIDs are those that the programs in the kernel report.
@@ -57,9 +86,14 @@ impl Process {
         std::iter::successors(Self::get(self.parent), |process| Self::get(process.parent))
     }
 
-    /// Whether this very process has not exited.
+    /// This very process as it is now, or `None` once it has exited.
+    pub fn refreshed(&self) -> io::Result<Option<Self>> {
+        Ok(Self::try_get(self.pid)?.filter(|found| found.start_time == self.start_time))
+    }
+
+    /// False only if this very process is known to have exited.
     pub fn is_running(&self) -> bool {
-        Self::get(self.pid).is_some_and(|found| found.start_time == self.start_time)
+        !matches!(self.refreshed(), Ok(None))
     }
 
     /// Sorts the oldest first.

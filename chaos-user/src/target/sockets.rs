@@ -115,6 +115,15 @@ impl SocketTable {
         }
     }
 
+    /// The socket that a segment from the server would reach: a connection's, or a listener.
+    pub fn receiver_for(&mut self, route: Route) -> io::Result<Option<OpenSocket>> {
+        const ANY_COOKIE: u64 = u64::MAX;
+        match self.ask(exactly(ANY_COOKIE, route), None, 0) {
+            Err(error) if error.raw_os_error() == Some(libc::ENOENT) => Ok(None),
+            sockets => Ok(sockets?.pop()),
+        }
+    }
+
     /// As `ss -K` does. The socket's owner gets ECONNABORTED.
     pub fn destroy(&mut self, cookie: u64, route: Route) -> io::Result<()> {
         self.ask(exactly(cookie, route), Some(SOCK_DESTROY), NLM_F_ACK)

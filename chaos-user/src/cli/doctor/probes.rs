@@ -11,7 +11,9 @@ use socket2::{Domain, Protocol, Socket, Type};
 
 use super::Outcome;
 use super::Status::{Fail, Note, Untried};
-use crate::kernel::{cure_for_age, kernel_release, require_btf, try_loading};
+use crate::kernel::{
+    cure_for_age, kernel_release, require_btf, require_safe_return_probes, try_loading,
+};
 use crate::run::{command_to_retype, require_enabled, stop_file};
 use crate::sandbox::{find_postgres, runs_path};
 use crate::target::{Hierarchy, Namespace, SocketTable};
@@ -155,7 +157,14 @@ fn controllers() -> Outcome {
 
 fn uprobes() -> Outcome {
     if Path::new("/sys/bus/event_source/devices/uprobe").exists() {
-        return Outcome::ok("the kernel has them");
+        return match require_safe_return_probes() {
+            Ok(()) => Outcome::ok("the kernel has them"),
+            Err(error) => Outcome::lack(
+                Note,
+                "not used, so triggers cannot read TLS connections",
+                format!("Connect with sslmode=disable, since {error:#}."),
+            ),
+        };
     }
     Outcome::lack(
         Note,

@@ -2,13 +2,17 @@
 
 use std::io;
 use std::os::fd::AsRawFd;
+use std::time::Duration;
 
 use anyhow::Result;
+use nix::sys::stat::fstat;
 use socket2::{Domain, SockFilter, Socket, Type};
 
+use super::confirmations::Confirmations;
 use crate::faults::{Cut, Remains};
 use crate::kernel::half_cut::HalfCut;
 use crate::kernel::leftover::{Ledger, Leftover, StrikeOff};
+use crate::kernel::resets::send_first;
 use crate::kernel::tracked::Tracked;
 
 pub struct DarkEnd {
@@ -25,10 +29,11 @@ impl DarkEnd {
         remains: Remains,
         ledger: &dyn Ledger,
     ) -> Result<Self> {
-        let half_cut = HalfCut::of(connection, cut);
+        let mut half_cut = HalfCut::of(connection, cut);
         let sink = (remains == Remains::Server)
             .then(|| open_sink(connection))
             .transpose()?;
+        half_cut.sink = sink.as_ref().map(fstat).transpose()?.map(|it| it.st_ino);
         Ok(Self {
             strike_off: ledger.record(&Leftover::HalfCut(half_cut.clone()))?,
             half_cut,
@@ -40,13 +45,17 @@ impl DarkEnd {
         self.sink.is_some()
     }
 
-    pub fn reset(self, connection: &Tracked) {
+    pub fn reset(self, connection: &Tracked, confirmations: &mut Confirmations) {
         drop(self.sink);
-        match connection.send_together(&self.half_cut.resets) {
-            Ok(()) => (self.strike_off)(),
+        let strike_off = match send_first(&connection.network, &self.half_cut) {
+            Ok(()) => Some(self.strike_off),
             // It stays in the journal, which tries again when the run closes.
-            Err(error) => tracing::debug!(%error, "cannot reset a half-cut connection"),
-        }
+            Err(error) => {
+                tracing::debug!(%error, "cannot reset a half-cut connection");
+                None
+            }
+        };
+        confirmations.add(connection, self.half_cut, Duration::ZERO, strike_off);
     }
 }
 

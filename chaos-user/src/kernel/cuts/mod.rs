@@ -1,6 +1,7 @@
 //! Ends the connections that the kernel holds, and makes sure that they did end.
 
 mod batch;
+mod confirmations;
 mod dark_end;
 mod retries;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 use chaos_ebpf::{Directions, Event, Order, Packet, TCP_ESTABLISHED, TCP_SYN_SENT, ahead};
 
+use self::confirmations::Confirmations;
 use self::dark_end::DarkEnd;
 use self::retries::TRIES;
 use super::half_cut::HalfCut;
@@ -21,6 +23,9 @@ use super::outbox::Outbox;
 use super::tracked::Tracked;
 use crate::experiment::Fault;
 use crate::faults::{Behaviour, Cut, Ending, Remains, behaviour};
+
+/// A server on this host needs no time, but the hit is to be told first.
+const BEFORE_CONFIRMING: Duration = Duration::from_millis(5);
 
 type EndingAndHold = (Box<dyn Ending>, Option<Duration>);
 
@@ -39,6 +44,7 @@ pub struct Cuts {
     /// The connections that the outbox is to end.
     outgoing: Vec<HalfCut>,
     pub latest: LatestCuts,
+    confirmations: Confirmations,
     /// The cases of a large sweep. None is checked on until all have had their first try.
     batched: Vec<u64>,
     /// The connections of which no end could be kept in the dark, and why not the first.
@@ -57,6 +63,8 @@ struct Case {
     drains: bool,
     /// As the kernel last showed it.
     cut: Option<Cut>,
+    /// From before any forged segment had moved the agent's numbers on.
+    first_cut: Option<Cut>,
     is_batched: bool,
     finished: bool,
     tries: u32,
@@ -74,6 +82,7 @@ impl Cuts {
         Self {
             endings,
             latest: LatestCuts::new(ledger.clone()),
+            confirmations: Confirmations::default(),
             ledger,
             token,
             cases: HashMap::new(),
@@ -92,6 +101,10 @@ impl Cuts {
         self.unfinished == 0
     }
 
+    pub fn is_confirming(&self) -> bool {
+        self.confirmations.next_due().is_some()
+    }
+
     pub fn has_heard_of(&self, cookie: u64) -> bool {
         self.cases
             .get(&cookie)
@@ -99,8 +112,9 @@ impl Cuts {
     }
 
     pub fn next_due(&self) -> Option<Duration> {
+        let retry = self.agenda.first().map(|&(due, _)| due);
         match self.batched.is_empty() {
-            true => self.agenda.first().map(|&(due, _)| due),
+            true => retry.into_iter().chain(self.confirmations.next_due()).min(),
             false => Some(Duration::ZERO),
         }
     }
@@ -194,6 +208,7 @@ impl Cuts {
 
     /// Resets the ends that `fault` has kept in the dark, or that any has.
     pub fn lift(&mut self, fault: Option<usize>) {
+        self.confirmations.is_last_round |= fault.is_none();
         let lifts =
             |case: &Case| case.dark_end.is_some() && fault.is_none_or(|fault| fault == case.fault);
         let cookies: Vec<u64> = self
@@ -213,6 +228,7 @@ impl Cuts {
             spared: None,
             drains: false,
             cut: None,
+            first_cut: None,
             is_batched: false,
             finished: false,
             tries: 0,
@@ -239,6 +255,7 @@ impl Cuts {
             },
             &case.connection,
         );
+        case.first_cut.get_or_insert(cut);
         let (is_first, remains) = (case.cut.replace(cut).is_none(), ending.remains());
         if case.is_batched && is_first && remains == Remains::Nothing && !ending.drains(&cut) {
             self.outbox.add(connection, ending.end(&cut));
@@ -274,6 +291,11 @@ impl Cuts {
         case.finished = true;
         self.unfinished -= 1;
         self.notices.extend(case.hit.clone().map(Notice::Hit));
+        if let Some(cut) = case.first_cut.filter(|_| case.dark_end.is_none()) {
+            let half_cut = HalfCut::of(&case.connection, &cut);
+            self.confirmations
+                .add(&case.connection, half_cut, BEFORE_CONFIRMING, None);
+        }
         let hold = self.endings[case.fault]
             .as_ref()
             .and_then(|(_, hold)| *hold);
@@ -290,7 +312,7 @@ impl Cuts {
         };
         self.unfinished -= usize::from(!case.finished);
         if let Some(dark_end) = case.dark_end {
-            dark_end.reset(&case.connection);
+            dark_end.reset(&case.connection, &mut self.confirmations);
         }
     }
 }

@@ -17,6 +17,14 @@ const TRIES_A_TURN: usize = 2048;
 
 impl Cuts {
     pub fn attend(&mut self, now: Duration) {
+        self.retry_due(now);
+        // A sweep has the loop to itself.
+        if self.batched.is_empty() {
+            self.confirmations.attend(now, &mut self.notices);
+        }
+    }
+
+    fn retry_due(&mut self, now: Duration) {
         for _ in 0..TRIES_A_TURN {
             let Some(&(_, cookie)) = self.agenda.first().filter(|(due, _)| *due <= now) else {
                 return;

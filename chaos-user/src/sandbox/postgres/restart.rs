@@ -32,7 +32,7 @@ impl Sandbox {
 
     /// A fast shutdown, as `pg_ctl restart` makes by default.
     pub async fn stop_postgres(&self) -> Result<()> {
-        let Some(postmaster) = self.disposable()?.postmaster.open() else {
+        let Some(postmaster) = self.disposable()?.postmaster.open()? else {
             return Ok(());
         };
         postmaster.signal(Signal::SIGINT)?;

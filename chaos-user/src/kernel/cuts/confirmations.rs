@@ -1,0 +1,69 @@
+//! The cut connections whose servers have yet to confirm that they are gone.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use crate::kernel::half_cut::HalfCut;
+use crate::kernel::leftover::StrikeOff;
+use crate::kernel::notice::Notice;
+use crate::kernel::now;
+use crate::kernel::resets::{Checked, Checks, Unconfirmed, left_open};
+use crate::kernel::tracked::Tracked;
+
+#[derive(Default)]
+pub struct Confirmations {
+    checks: Checks<Option<StrikeOff>>,
+    /// The clients' addresses, by server and cause.
+    unconfirmed: BTreeMap<(SocketAddr, Unconfirmed), Vec<SocketAddr>>,
+    /// The faults have ended, so what is unconfirmed can be told in one piece.
+    pub is_last_round: bool,
+}
+
+impl Confirmations {
+    /// `strike_off` is for a connection that is in the journal.
+    pub fn add(
+        &mut self,
+        connection: &Tracked,
+        half_cut: HalfCut,
+        delay: Duration,
+        strike_off: Option<StrikeOff>,
+    ) {
+        let network = connection.network.clone();
+        self.checks
+            .add(network, half_cut, now() + delay, strike_off);
+    }
+
+    pub fn next_due(&self) -> Option<Duration> {
+        let has_news = self.is_last_round && !self.unconfirmed.is_empty();
+        (self.checks.next_due()).or(has_news.then_some(Duration::ZERO))
+    }
+
+    pub fn attend(&mut self, now: Duration, notices: &mut Vec<Notice>) {
+        for Checked {
+            tag,
+            route,
+            outcome,
+        } in self.checks.attend(now)
+        {
+            // The others stay in the journal, which tries again when the run closes.
+            if let (Some(strike_off), Ok(()) | Err(Unconfirmed::FellSilent)) = (tag, &outcome) {
+                strike_off();
+            }
+            if let Err(why) = outcome {
+                let clients = self.unconfirmed.entry((route.server, why)).or_default();
+                clients.push(route.client);
+            }
+        }
+        if self.is_last_round && self.checks.next_due().is_none() {
+            for ((server, why), clients) in std::mem::take(&mut self.unconfirmed) {
+                let text = left_open(server, &clients, &why);
+                notices.push(match why {
+                    Unconfirmed::StillOpen => Notice::Doubt(text),
+                    // A firewall that has seen a reset may let nothing more through.
+                    _ => Notice::Note(text),
+                });
+            }
+        }
+    }
+}
