@@ -1,12 +1,11 @@
 //! Docker and Podman containers.
 
-use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use glob::Pattern;
-use serde::Deserialize;
 
+use super::engine::running_in;
 use super::{Cgroup, Hierarchy};
 
 const ENGINES: [&str; 2] = ["docker", "podman"];
@@ -24,16 +23,24 @@ pub struct Watcher {
     running: Arc<Mutex<Vec<Container>>>,
 }
 
+pub enum NotFound {
+    /// No running container answers to this name.
+    Missing(String),
+    /// An engine that may have it did not answer.
+    Unknown { name: String, cause: String },
+}
+
 impl Watcher {
-    /// Fails with the first name that no running container answers to.
-    pub fn start(hierarchy: &Hierarchy, wanted: Vec<Pattern>) -> Result<Self, String> {
+    /// Fails with the first name for which no running container is found.
+    pub fn start(hierarchy: &Hierarchy, wanted: Vec<Pattern>) -> Result<Self, NotFound> {
         let mut running = Vec::new();
         for pattern in &wanted {
-            let found = matching(hierarchy, pattern);
-            if found.is_empty() {
-                return Err(pattern.to_string());
+            let name = pattern.to_string();
+            match matching(hierarchy, pattern) {
+                Ok(found) if found.is_empty() => return Err(NotFound::Missing(name)),
+                Ok(found) => running.extend(found),
+                Err(cause) => return Err(NotFound::Unknown { name, cause }),
             }
-            running.extend(found);
         }
         let running = Arc::new(Mutex::new(running));
         let (shared, hierarchy) = (Arc::downgrade(&running), hierarchy.clone());
@@ -50,19 +57,27 @@ impl Watcher {
 }
 
 fn keep_fresh(shared: &Weak<Mutex<Vec<Container>>>, hierarchy: &Hierarchy, wanted: &[Pattern]) {
+    let mut has_warned = false;
     loop {
         std::thread::sleep(ASK_EVERY);
         let Some(running) = shared.upgrade() else {
             return;
         };
-        let found: Vec<_> = wanted
-            .iter()
-            .flat_map(|pattern| matching(hierarchy, pattern))
-            .collect();
+        let mut found = Vec::new();
+        for pattern in wanted {
+            match matching(hierarchy, pattern) {
+                Ok(containers) => found.extend(containers),
+                Err(cause) if !std::mem::replace(&mut has_warned, true) => tracing::warn!(
+                    "a container {:?} that starts now may be missed: {cause}",
+                    pattern.as_str()
+                ),
+                Err(_) => {}
+            }
+        }
         // An engine that fails to answer has not stopped its containers; their processes tell that.
         let mut running = running.lock().unwrap_or_else(PoisonError::into_inner);
         running.retain(|old| found.iter().all(|new| new.name != old.name));
-        running.retain(|old| super::Process::get(old.pid).is_some());
+        running.retain(|old| !matches!(super::Process::try_get(old.pid), Ok(None)));
         running.extend(found);
     }
 }
@@ -101,63 +116,24 @@ fn id_in(cgroup_name: &str) -> Option<&str> {
     words.find(|word| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
-fn matching(hierarchy: &Hierarchy, pattern: &Pattern) -> Vec<Container> {
-    let mut answers = ENGINES.iter().map(|engine| ask(engine, pattern));
-    answers
-        .find(|found| !found.is_empty())
-        .unwrap_or_else(|| by_cgroup(hierarchy, pattern.as_str()))
-}
-
-fn ask(engine: &str, pattern: &Pattern) -> Vec<Container> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct Inspected {
-        id: String,
-        name: String,
-        state: State,
+/// The error is what the engines said that could not answer, if no other knows the container.
+fn matching(hierarchy: &Hierarchy, pattern: &Pattern) -> Result<Vec<Container>, String> {
+    let mut errors = Vec::new();
+    for engine in ENGINES {
+        match running_in(engine, pattern) {
+            Ok(mut found) => {
+                found.retain(|container| container.answers_to(pattern));
+                if !found.is_empty() {
+                    return Ok(found);
+                }
+            }
+            Err(error) => errors.push(error),
+        }
     }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct State {
-        pid: u32,
+    match by_cgroup(hierarchy, pattern.as_str()) {
+        found if found.is_empty() && !errors.is_empty() => Err(errors.join("; ")),
+        found => Ok(found),
     }
-
-    let output = |command: &mut Command| {
-        let output = command.stdin(Stdio::null()).output();
-        output
-            .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
-            .unwrap_or_default()
-    };
-    let names: Vec<String> = if Pattern::escape(pattern.as_str()) == pattern.as_str() {
-        vec![pattern.to_string()]
-    } else {
-        let listed = output(Command::new(engine).args(["ps", "--format", "{{.Names}}"]));
-        listed
-            .lines()
-            .filter(|name| pattern.matches(name))
-            .map(str::to_owned)
-            .collect()
-    };
-    if names.is_empty() {
-        return Vec::new();
-    }
-    let json = output(
-        Command::new(engine)
-            .args(["inspect", "--type", "container", "--"])
-            .args(names),
-    );
-    let inspected: Vec<Inspected> = serde_json::from_str(&json).unwrap_or_default();
-    let running = inspected
-        .into_iter()
-        .filter(|container| container.state.pid != 0);
-    running
-        .map(|Inspected { id, name, state }| Container {
-            name: name.trim_start_matches('/').to_owned(),
-            id,
-            pid: state.pid,
-        })
-        .filter(|container| container.answers_to(pattern))
-        .collect()
 }
 
 /// Serves where no engine of root's knows the container, as with rootless Podman.

@@ -92,14 +92,19 @@ impl Finder {
                 }
                 Self::Units(patterns)
             }
-            Selector::Container(names) => Self::Containers(
-                container::Watcher::start(hierarchy, patterns(names)?).map_err(|name| {
-                    missing(format!(
+            Selector::Container(names) => {
+                let watcher = container::Watcher::start(hierarchy, patterns(names)?);
+                Self::Containers(watcher.map_err(|why| match why {
+                    container::NotFound::Missing(name) => missing(format!(
                         "neither Docker nor Podman has a running container {name:?} (an id takes \
                          at least 6 digits; give a rootless container by its id, with 12)"
-                    ))
-                })?,
-            ),
+                    )),
+                    container::NotFound::Unknown { name, cause } => Refusal(format!(
+                        "cannot tell whether the container {name:?} runs: {cause}\n\
+                         Its id, with 12 digits, finds it without an engine."
+                    )),
+                })?)
+            }
         }))
     }
 

@@ -5,6 +5,7 @@ mod cgroup;
 mod container;
 mod directory;
 mod encryption;
+mod engine;
 mod finder;
 mod guard;
 mod likeness;

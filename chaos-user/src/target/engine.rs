@@ -1,0 +1,104 @@
+//! Asks Docker or Podman for its running containers.
+
+use std::io::ErrorKind;
+use std::process::{Command, Stdio};
+
+use glob::Pattern;
+use serde::Deserialize;
+
+use super::container::Container;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Inspected {
+    id: String,
+    name: String,
+    state: State,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct State {
+    pid: u32,
+}
+
+/// None if the engine is not installed. An engine that fails has not said that there are none.
+pub fn running_in(engine: &str, pattern: &Pattern) -> Result<Vec<Container>, String> {
+    let mut arguments = vec!["inspect", "--type", "container", "--"];
+    let listed;
+    if Pattern::escape(pattern.as_str()) == pattern.as_str() {
+        arguments.push(pattern.as_str());
+    } else {
+        listed = ask(engine, &["ps", "--format", "{{.Names}}"])?;
+        let names = Vec::from_iter(listed.lines().filter(|name| pattern.matches(name)));
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        arguments.extend(names);
+    }
+    let json = ask(engine, &arguments)?;
+    if json.trim().is_empty() {
+        return Ok(Vec::new());
+    }
+    let inspected: Vec<Inspected> = serde_json::from_str(&json)
+        .map_err(|error| format!("cannot read what `{engine} inspect` printed: {error}"))?;
+    let running = inspected.into_iter().filter(|it| it.state.pid != 0);
+    let container = |Inspected { id, name, state }| Container {
+        name: name.trim_start_matches('/').to_owned(),
+        id,
+        pid: state.pid,
+    };
+    Ok(running.map(container).collect())
+}
+
+/// Gives its standard output.
+fn ask(engine: &str, arguments: &[&str]) -> Result<String, String> {
+    let what = format!("`{engine} {}`", arguments[0]);
+    let output = match Command::new(engine)
+        .args(arguments)
+        .stdin(Stdio::null())
+        .output()
+    {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(String::new()),
+        output => output.map_err(|error| format!("cannot run {what}: {error}"))?,
+    };
+    let said = String::from_utf8_lossy(&output.stderr);
+    if output.status.success() || says_no_such_container(&said) {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    let said = Vec::from_iter(said.split_whitespace()).join(" ");
+    let said = if said.is_empty() {
+        "it gave no cause"
+    } else {
+        &said
+    };
+    Err(format!("{what} failed ({}): {said}", output.status))
+}
+
+/// Both engines fail for a name that they lack, and still print the others that were asked for.
+fn says_no_such_container(stderr: &str) -> bool {
+    let stderr = stderr.to_lowercase();
+    stderr.contains("no such container") || stderr.contains("no such object")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_missing_container_is_an_answer() {
+        for missing in [
+            "Error response from daemon: No such container: db",
+            "Error: No such object: db",
+            "Error: inspecting object: no such container db",
+        ] {
+            assert!(says_no_such_container(missing), "{missing}");
+        }
+        for failure in [
+            "",
+            "dial unix /run/docker.sock: connect: no such file or directory",
+        ] {
+            assert!(!says_no_such_container(failure), "{failure}");
+        }
+    }
+}
