@@ -30,13 +30,17 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
     raise_descriptor_limit();
 
     let invoker = Invoker::detect();
-    let history = options
-        .out
-        .as_deref()
-        .map(|out| begin_output(out, &invoker))
-        .transpose()?;
     let hierarchy = Hierarchy::find()?;
     let sandbox = Sandbox::open(&options.run_id, hierarchy.namespace_root(), invoker.clone())?;
+    // Only now that the id is this run's, since the folder may be named after it.
+    let out = options.out.as_deref();
+    let history = match out.map(|out| begin_output(out, &invoker)).transpose() {
+        Ok(history) => history,
+        Err(refusal) => {
+            let _nothing_was_started = sandbox.close().await;
+            return Err(refusal.into());
+        }
+    };
     let has_command = matches!(plan.target.selector, Selector::Command(_));
     let shares_terminal = options.json || options.mode == Mode::Injection && has_command;
     let mut log = Log::begin(
