@@ -208,3 +208,29 @@ impl Register {
         setting.write(cgroup, strictest)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_stake_is_dropped_only_if_its_owner_is_known_to_be_dead() {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let owner = Process::identify(child.id()).unwrap();
+        let is_dead = |pid_namespace| {
+            let stake = Stake {
+                owner: owner.clone(),
+                id: 1,
+                value: String::new(),
+                pid_namespace,
+            };
+            stake.is_of_a_dead_run()
+        };
+        assert!(!is_dead(own_pid_namespace()) && !is_dead(None));
+        child.wait().unwrap();
+        assert!(is_dead(own_pid_namespace()) && is_dead(None));
+        assert!(!is_dead(own_pid_namespace().map(|inode| inode + 1)));
+    }
+}

@@ -1,6 +1,8 @@
 //! Many clients at once.
 
 use std::collections::BTreeSet;
+use std::io::Read;
+use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 use std::{fs, thread};
 
@@ -101,4 +103,32 @@ fn one_run_over_the_limit_is_refused() {
     let stopped = host.api.send("POST", "reset", "").json(200);
     assert_eq!(stopped["stopped"].as_array().unwrap().len(), MOST_LIVE);
     host.scene.connect().assert_works();
+}
+
+#[test]
+fn no_crowd_of_listeners_keeps_a_fault_from_being_ended() {
+    const SEATS: usize = 256;
+    let host = Host::create();
+    let refuse = || host.inject(json!({ "kind": "refuse", "for": "10m" }));
+    let (removed, reset) = (refuse(), refuse());
+    let mut seated: Vec<_> = (0..SEATS).map(|_| host.api.listen("events")).collect();
+    // More than can wait, and some that never say what they want.
+    let mut waiting: Vec<_> = (0..80)
+        .map(|_| host.api.request("GET", "events", ""))
+        .collect();
+    let silent = [(); 8].map(|()| UnixStream::connect(&host.daemon.socket).unwrap());
+
+    assert!(host.api.remove(&removed)["ended"].is_string());
+    let ended = host.scene.pgchaos.call("reset --json").finish().exits(0);
+    assert_eq!(ended.events(), [json!({ "stopped": [id_of(&reset)] })]);
+    host.scene.connect().assert_works();
+    host.scene.pgchaos.call("status").finish().exits(0);
+
+    let mut status = [0; 12];
+    waiting[0].read_exact(&mut status).unwrap();
+    assert!(status.ends_with(b" 429"), "{}", status.escape_ascii());
+    drop(silent);
+    seated.clear();
+    waiting[79].read_exact(&mut status).unwrap();
+    assert!(status.ends_with(b" 200"), "{}", status.escape_ascii());
 }

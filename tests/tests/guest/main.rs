@@ -6,4 +6,5 @@ mod root_cgroup;
 mod server;
 mod tls;
 mod upheavals;
+mod uprobes;
 mod verifier;

@@ -3,11 +3,15 @@
 
 mod database;
 mod deleted;
+mod failed_undo;
 mod full_disk;
 mod full_ring;
 mod full_tables;
 mod killed;
+mod lost_resets;
 mod rivals;
+mod stopped_backends;
+mod unread_output;
 
 use pgchaos_tests::*;
 

@@ -49,6 +49,25 @@ fn both_may_cut_one_connection_and_one_may_die() {
 }
 
 #[test]
+fn a_connection_that_both_orphan_stays_so_until_the_last_ends() {
+    let scene = Scene::create();
+    let connection = scene.connect();
+    let mut runs = [(); 2].map(|()| scene.inject("orphan --when before-commit"));
+    // Each must hold the connection before the other ends it.
+    runs.iter_mut().for_each(|run| drop(run.stop()));
+    connection.send(crate::INSERT);
+    runs.iter_mut().for_each(|run| run.signal(Signal::SIGCONT));
+    runs.iter_mut().for_each(|run| drop(run.wait_for("hit")));
+    assert_eq!(connection.read(), RESET);
+    for run in runs {
+        std::thread::sleep(A_WHILE);
+        assert!(scene.postgres.has_backend(&connection));
+        run.interrupt().exits(0);
+    }
+    scene.postgres.wait_for_end_of(&connection);
+}
+
+#[test]
 fn runs_on_different_agents_of_one_cgroup_do_not_mind_each_other() {
     let scene = Scene::create();
     let (neighbour, victim) = (Agent::start(&scene.cgroup), scene.connect());
