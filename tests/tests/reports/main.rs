@@ -8,6 +8,7 @@ mod page;
 mod released;
 mod staged;
 mod terminal;
+mod timeline;
 
 use pgchaos_tests::Pgchaos;
 use pgchaos_tests::pretend::Pretend;

@@ -81,6 +81,11 @@ impl Staged {
         self.pgchaos.report()
     }
 
+    pub fn page(&mut self) -> String {
+        self.report();
+        self.pgchaos.read("out/report.html")
+    }
+
     pub fn open(&mut self) -> Browser {
         self.report();
         Browser::open(&self.pgchaos.path("out/report.html"))

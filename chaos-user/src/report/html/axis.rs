@@ -7,6 +7,8 @@ use crate::history::clock;
 use crate::report::timeline::{Grid, Timeline};
 
 const MOST_LABELS: f64 = 8.0;
+/// In percent of the window.
+const LABEL_WIDTH: f64 = 6.0;
 /// Seconds.
 const SHORTEST: f64 = 0.01;
 
@@ -76,8 +78,10 @@ impl Axis {
         Band { name, left, width }
     }
 
-    pub fn labels(self) -> Vec<Mark> {
-        let least = self.seconds / MOST_LABELS;
+    /// For a row that is `zoom` times as wide as the window.
+    pub fn labels(self, zoom: u8) -> Vec<Mark> {
+        let zoom = f64::from(zoom);
+        let least = self.seconds / MOST_LABELS / zoom;
         let unit = if least > 30.0 { 60.0 } else { 1.0 };
         let step = match least {
             10.0..=30.0 => (least / 15.0).ceil() * 15.0,
@@ -101,7 +105,7 @@ impl Axis {
         };
         times
             .map(mark)
-            .take_while(|mark| mark.left < 94.0)
+            .take_while(|mark| mark.left < 100.0 - LABEL_WIDTH / zoom)
             .collect()
     }
 }

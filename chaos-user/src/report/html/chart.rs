@@ -13,23 +13,29 @@ use crate::report::timeline::Timeline;
 
 /// Shared by the lanes, so that the page's size does not grow with the agents.
 const COLUMNS_IN_ALL: usize = 120_000;
+/// So many faults' hits take about as much room as the rest of a lane.
+const FAULTS_A_LANE: usize = 3;
+const ZOOMS: [u8; 3] = [1, 4, 16];
 
 #[derive(Serialize)]
 pub struct Chart<'a> {
     /// The `viewBox` of every row.
     view: String,
     column_seconds: f64,
-    labels: Vec<Mark>,
+    /// Each zoom, with its own.
+    labels: [(u8, Vec<Mark>); ZOOMS.len()],
     phases: Vec<Band<'a>>,
     moments: Vec<Mark>,
     faults: Vec<FaultRow<'a>>,
+    /// Those that hit a drawn lane, from its top down.
+    lane_faults: Vec<usize>,
     probe: Option<[String; 2]>,
     /// Findings that belong to no drawn lane.
     pins: Vec<Pin<'a>>,
     lanes: Vec<DrawnLane<'a>>,
     lanes_left_out: usize,
     plots: Vec<Plot>,
-    hits: Vec<(f64, &'a str, &'a str, Option<&'a str>)>,
+    hits: Vec<(f64, &'a str, String, Option<&'a str>)>,
 }
 
 #[derive(Serialize)]
@@ -43,7 +49,9 @@ impl<'a> Chart<'a> {
     /// `None` if the run ended before there was anything to draw.
     pub fn of(report: &'a Report, timeline: &'a Timeline, shown: &[usize]) -> Option<Self> {
         let (axis, now) = (Axis::of(timeline)?, timeline.now);
-        let grid = axis.grid(COLUMNS_IN_ALL / shown.len().max(1));
+        let lane_faults = lanes::faults_on(timeline, shown);
+        let rows = shown.len().max(1) * lane_faults.len().div_ceil(FAULTS_A_LANE).max(1);
+        let grid = axis.grid(COLUMNS_IN_ALL / rows);
 
         let armed = timeline.armed.unwrap_or(now);
         let rolled_back = timeline.rolled_back.unwrap_or(now);
@@ -56,9 +64,10 @@ impl<'a> Chart<'a> {
             left: axis.percent(*at),
             text: format!("{} {text}", clock(*at)),
         });
-        let faults = report.faults.iter().zip(&timeline.faults);
-        let faults = faults.map(|(fault, track)| FaultRow {
-            name: format!("{}{}", fault.kind, on_service(&fault.service)),
+        let names = fault_names(report);
+        let faults = report.faults.iter().zip(&timeline.faults).zip(&names);
+        let faults = faults.map(|((fault, track), name)| FaultRow {
+            name: name.clone(),
             armed: (track.started)
                 .map(|from| axis.band(&fault.description, from, track.ended.unwrap_or(now))),
             hits: ticks(&track.hits.on(grid)),
@@ -69,26 +78,45 @@ impl<'a> Chart<'a> {
         });
         let hits = timeline.hits.iter().map(|hit| {
             let agent = timeline.lanes[hit.lane].name.as_str();
-            (hit.at, agent, hit.kind.as_str(), hit.statement.as_deref())
+            let fault = names.get(hit.fault).unwrap_or(&hit.kind).clone();
+            (hit.at, agent, fault, hit.statement.as_deref())
         });
 
         let mut pins = pins::place(report, timeline, shown, axis);
         let unplaced = pins.pop().unwrap_or_default();
-        let lanes = (shown.iter().zip(pins))
-            .filter_map(|(&place, pins)| lanes::draw(timeline, place, pins, axis, grid));
+        let lanes = (shown.iter().zip(pins)).filter_map(|(&place, pins)| {
+            lanes::draw(timeline, place, &lane_faults, pins, axis, grid)
+        });
+        let lanes = lanes.collect();
         Some(Self {
             view: axis.view(grid, 1.0),
             column_seconds: grid.width(),
-            labels: axis.labels(),
+            labels: ZOOMS.map(|zoom| (zoom, axis.labels(zoom))),
             phases: phases.into_iter().filter(|band| band.width > 0.0).collect(),
             moments: moments.collect(),
             faults: faults.collect(),
             probe,
             pins: unplaced,
-            lanes: lanes.collect(),
+            lanes,
+            lane_faults,
             lanes_left_out: timeline.lanes.len() - shown.len(),
             plots: plots::all(timeline, axis),
             hits: hits.collect(),
         })
     }
+}
+
+/// Faults that would have the same name get their numbers.
+fn fault_names(report: &Report) -> Vec<String> {
+    let faults = report.faults.iter();
+    let names: Vec<_> = faults
+        .map(|fault| format!("{}{}", fault.kind, on_service(&fault.service)))
+        .collect();
+    let numbered = (1..).zip(&names).map(|(number, name)| {
+        match names.iter().filter(|other| *other == name).count() {
+            1 => name.clone(),
+            _ => format!("{name} (fault {number})"),
+        }
+    });
+    numbered.collect()
 }

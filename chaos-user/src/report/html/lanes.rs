@@ -10,7 +10,7 @@ use super::pins::Pin;
 use crate::history::clock;
 use crate::report::Report;
 use crate::report::text::shortened;
-use crate::report::timeline::{Condition, Gauge, Grid, Timeline};
+use crate::report::timeline::{Condition, Gauge, Grid, Hit, Timeline};
 
 const MOST_LANES: usize = 250;
 pub const LONGEST_NAME: usize = 100;
@@ -21,8 +21,28 @@ pub struct DrawnLane<'a> {
     name: String,
     /// A class and an SVG path each, from the bottom up.
     layers: Vec<(&'static str, String)>,
-    tips: Vec<Mark>,
+    hits: Vec<Strip>,
     pins: Vec<Pin<'a>>,
+}
+
+/// One fault's hits on a lane, at a height that no other fault has.
+#[derive(Serialize)]
+struct Strip {
+    fault: usize,
+    /// From the top, and the same in every lane.
+    level: usize,
+    path: String,
+    tips: Vec<Mark>,
+}
+
+/// The faults that hit any of these lanes.
+pub fn faults_on(timeline: &Timeline, shown: &[usize]) -> Vec<usize> {
+    let tracks = shown.iter().flat_map(|&it| &timeline.lanes[it].tracks);
+    let hits: Vec<_> = tracks.map(|tracks| tracks.hits.whole()).collect();
+    let faults = 0..timeline.faults.len();
+    faults
+        .filter(|&fault| hits.iter().any(|hits| hits.has(fault)))
+        .collect()
 }
 
 /// Places in the timeline, ascending. Agents in findings go first, then those that were hit.
@@ -46,6 +66,7 @@ pub fn choose(report: &Report, timeline: &Timeline) -> Vec<usize> {
 pub fn draw<'a>(
     timeline: &Timeline,
     place: usize,
+    faults: &[usize],
     pins: Vec<Pin<'a>>,
     axis: Axis,
     grid: Grid,
@@ -59,12 +80,10 @@ pub fn draw<'a>(
         ("unknown", bars(&conditions, Condition::Unknown)),
         ("unhealthy", bars(&conditions, Condition::Unhealthy)),
         ("attempt", ticks(&tracks.attempts.on(grid))),
-        ("hit", ticks(&tracks.hits.on(grid))),
         ("exit", ticks(&tracks.exits.on(grid))),
     ];
     layers.retain(|(_, path)| !path.is_empty());
-    let tips = timeline.hits.iter().filter(|hit| hit.lane == place);
-    let tips = tips.map(|hit| Mark {
+    let tip = |hit: &Hit| Mark {
         left: axis.percent(hit.at),
         text: [&clock(hit.at), &hit.kind]
             .into_iter()
@@ -72,12 +91,24 @@ pub fn draw<'a>(
             .map(String::as_str)
             .collect::<Vec<_>>()
             .join(" · "),
+    };
+    let columns = tracks.hits.on(grid);
+    let strips = faults.iter().enumerate().map(|(level, &fault)| {
+        let counts: Vec<u32> = columns.iter().map(|it| it.has(fault).into()).collect();
+        let hits = timeline.hits.iter();
+        let hits = hits.filter(|hit| hit.lane == place && hit.fault == fault);
+        Strip {
+            fault,
+            level,
+            path: ticks(&counts),
+            tips: hits.map(tip).collect(),
+        }
     });
     Some(DrawnLane {
         place,
         name: shortened(&lane.name, LONGEST_NAME),
         layers,
-        tips: tips.collect(),
+        hits: strips.filter(|strip| !strip.path.is_empty()).collect(),
         pins,
     })
 }

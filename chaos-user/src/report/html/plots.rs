@@ -23,6 +23,8 @@ pub struct Plot {
     caption: String,
     top: f64,
     view: String,
+    /// The column at which the outline begins.
+    from: usize,
     /// Empty when there is nothing to plot; the caption then says why.
     outline: String,
 }
@@ -63,7 +65,7 @@ fn healthy(timeline: &Timeline, axis: Axis) -> Plot {
 
 fn throughput(timeline: &Timeline, axis: Axis) -> Plot {
     const NAMES: (&str, &str) = ("throughput", "Throughput");
-    let Some((what, series)) = timeline.throughput.best() else {
+    let Some((what, work)) = timeline.throughput.best() else {
         let why = match timeline.plan.queue {
             Some(_) => "no finished task was seen",
             None => "needs [queue], or the agents' own events",
@@ -72,16 +74,15 @@ fn throughput(timeline: &Timeline, axis: Axis) -> Plot {
     };
     let columns = RATE_COLUMNS.min((axis.seconds / FINEST_THROUGHPUT) as usize);
     let grid = axis.grid(columns);
-    let counts = series.on(grid);
+    let counts = work.gains.on(grid);
     let caption = format!("{what} a second\n{:.0} in all", counts.iter().sum::<f64>());
     let rates: Vec<f64> = counts.iter().map(|count| count / grid.width()).collect();
-    plot(
-        NAMES,
-        caption,
-        &rates,
-        top_of(&rates[axis.first_column(grid)..]),
-        axis.view(grid, HEIGHT),
-    )
+    let from = ((work.known_from / grid.width()).ceil() as usize).min(rates.len());
+    let top = top_of(&rates[from.max(axis.first_column(grid))..]);
+    Plot {
+        from,
+        ..plot(NAMES, caption, &rates[from..], top, axis.view(grid, HEIGHT))
+    }
 }
 
 fn reconnects(timeline: &Timeline, axis: Axis) -> Plot {
@@ -128,6 +129,7 @@ fn plot(
         caption,
         top,
         view,
+        from: 0,
         outline,
     }
 }

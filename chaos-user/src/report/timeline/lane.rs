@@ -1,6 +1,6 @@
 //! One agent over time.
 
-use super::{Gauge, Series};
+use super::{Faults, Gauge, Series};
 use crate::history::HealthState;
 
 /// A column that holds several shows the greatest.
@@ -28,7 +28,7 @@ pub struct Lane {
 pub struct Tracks {
     pub condition: Series<Gauge<Condition>>,
     pub attempts: Series<u32>,
-    pub hits: Series<u32>,
+    pub hits: Series<Faults>,
     pub exits: Series<u32>,
 }
 
@@ -70,9 +70,11 @@ impl Lane {
         self.connections = self.connections.saturating_sub(1);
     }
 
-    pub(super) fn take_hit(&mut self, since: f64) {
+    pub(super) fn take_hit(&mut self, since: f64, fault: usize) {
         self.had_trouble = true;
-        self.count(since, |tracks| &mut tracks.hits);
+        if let Some(tracks) = &mut self.tracks {
+            tracks.hits.add(since, Faults::only(fault));
+        }
     }
 
     pub(super) fn note_condition(&mut self, since: f64) {

@@ -7,7 +7,7 @@ mod throughput;
 use std::collections::HashMap;
 
 pub use lane::{Condition, Lane};
-pub use series::{Gauge, Grid, Series};
+pub use series::{Faults, Gauge, Grid, Series};
 use throughput::Throughput;
 
 use super::text::shortened;
@@ -54,6 +54,7 @@ pub struct FaultTrack {
 pub struct Hit {
     pub at: f64,
     pub lane: usize,
+    pub fault: usize,
     pub kind: String,
     pub statement: Option<String>,
 }
@@ -81,7 +82,7 @@ impl Timeline {
             healthy: Series::default(),
             probe_fails: Series::default(),
             reconnects: Series::default(),
-            throughput: Throughput::default(),
+            throughput: Throughput::of(plan),
             hits: Vec::new(),
             moments: Vec::new(),
         })
@@ -215,12 +216,13 @@ impl Timeline {
     }
 
     fn hit(&mut self, fault: usize, kind: &str, agent: &str, statement: Option<&str>) {
-        self.change(agent, Lane::take_hit);
+        self.change(agent, |lane, since| lane.take_hit(since, fault));
         self.count_hit(fault);
         if self.hits.len() < MOST_HITS {
             self.hits.push(Hit {
                 at: self.now,
                 lane: self.places[agent],
+                fault,
                 kind: shortened(kind, LONGEST_TEXT),
                 statement: statement.map(|sql| shortened(sql, LONGEST_TEXT)),
             });

@@ -21,6 +21,28 @@ impl Column for f64 {
     }
 }
 
+/// The faults that hit, a bit for each.
+#[derive(Clone, Copy, Default)]
+pub struct Faults(u32);
+
+const _: () = assert!(chaos_ebpf::MAX_RULES <= u32::BITS as usize);
+
+impl Faults {
+    pub fn only(fault: usize) -> Self {
+        Self(1u32.unbounded_shl(fault.try_into().unwrap_or(u32::MAX)))
+    }
+
+    pub fn has(self, fault: usize) -> bool {
+        self.0 & Self::only(fault).0 != 0
+    }
+}
+
+impl Column for Faults {
+    fn then(self, later: Self) -> Self {
+        Self(self.0 | later.0)
+    }
+}
+
 /// What a level was set to within a column. `None` where it did not change.
 pub type Gauge<T> = Option<Swing<T>>;
 
@@ -98,6 +120,10 @@ impl<C: Column> Series<C> {
 
     pub fn is_empty(&self) -> bool {
         self.columns.is_empty()
+    }
+
+    pub fn whole(&self) -> C {
+        self.columns.iter().copied().fold(C::default(), C::then)
     }
 
     /// The grid must cover everything that was added.
