@@ -83,13 +83,25 @@ impl Browser {
     /// With the mouse, so the element has to be in view.
     #[track_caller]
     pub fn click(&mut self, selector: &str) {
-        let middle = self.evaluate(&format!(
+        let middle = self.middle_of(selector);
+        self.click_at(&middle, 1);
+    }
+
+    /// Scrolls it into view.
+    #[track_caller]
+    pub fn middle_of(&mut self, selector: &str) -> Value {
+        self.evaluate(&format!(
             "{{ const e = document.querySelector({selector:?}); e.scrollIntoView(); \
              const r = e.getBoundingClientRect(); [r.x + r.width / 2, r.y + r.height / 2] }}"
-        ));
+        ))
+    }
+
+    /// `count` is 2 for the second click of a double click.
+    pub fn click_at(&mut self, point: &Value, count: u8) {
         for kind in ["mousePressed", "mouseReleased"] {
-            let (x, y) = (&middle[0], &middle[1]);
-            let event = json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": 1 });
+            let (x, y) = (&point[0], &point[1]);
+            let event =
+                json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": count });
             self.call("Input.dispatchMouseEvent", event);
         }
     }

@@ -154,13 +154,13 @@ impl Runs {
             .collect()
     }
 
-    /// Those of the active runs, each once and at its worst.
+    /// Those of the live runs, settling ones too, each once and at its worst.
     pub fn agents(&self) -> Agents {
         let mut worst = HashMap::new();
         for live in &self.book().live {
             let progress = live.progress.borrow();
-            let active = (progress.tally.iter()).filter(|it| it.run.state.may_have_faults());
-            for (agent, state) in active.flat_map(Tally::health) {
+            let watching = (progress.tally.iter()).filter(|it| !it.run.state.has_ended());
+            for (agent, state) in watching.flat_map(Tally::health) {
                 let known = worst.entry(agent).or_insert(state);
                 if *known == HealthState::Healthy || state == HealthState::Unhealthy {
                     *known = state;

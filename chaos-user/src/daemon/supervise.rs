@@ -18,7 +18,7 @@ use super::runs::Runs;
 use super::tally::Tally;
 use super::worker::{HEARTBEAT, Message, Order, STOP};
 use super::{DSN_VARIABLE, TOKEN_VARIABLE};
-use crate::history::{Record, timestamp};
+use crate::history::{Record, Verdict, timestamp};
 use crate::report::{printable, say, verdict_word};
 
 const BETWEEN_HEARTBEATS: Duration = Duration::from_millis(250);
@@ -157,6 +157,7 @@ fn epitaph(progress: &Progress, order: &Order) -> String {
     let how = match (run.state, run.verdict) {
         (State::Interrupted, _) => "interrupted",
         (_, Some(verdict)) => verdict_word(verdict),
+        _ if run.exit == Some(Verdict::Aborted.exit()) => "aborted",
         _ => "ended",
     };
     let errors = run.errors.iter().map(|error| format!("; {error}"));

@@ -71,6 +71,74 @@ fn the_page_shows_faults_and_health_and_its_buttons_end_them() {
 }
 
 #[test]
+fn stop_ends_one_run_and_the_page_stays_true_as_the_others_end() {
+    let scene = Scene::create();
+    let daemon = Daemon::start(&scene.pgchaos, FLAGS);
+    let [older, newer] = [(); 2].map(|()| inject(&daemon, &scene, "refuse"));
+    let mut page = open(&daemon);
+    wait_for_text(&mut page, "h1", "2 runs active");
+    wait_for_text(&mut page, "#scope", "only the runs of this daemon");
+
+    // Where the other Stop is at the moment when the first row goes.
+    page.evaluate(
+        "{ const top = () => document.querySelector('#active li:last-child .stop').offsetTop, before = top(); \
+         new MutationObserver(() => { window.slid ??= before - top() }) \
+         .observe(document.querySelector('#active'), { childList: true }) }",
+    );
+    let pointer = page.middle_of("#active .stop");
+    page.click_at(&pointer, 1);
+    wait_for_text(&mut page, "#past .origin", id_of(&newer));
+    assert_eq!(page.evaluate("Math.abs(slid) <= 1"), true);
+    page.wait_until("document.getAnimations().length == 0");
+    // From here on a stop fails, so that the page shows whether one was asked for.
+    page.evaluate(
+        "{ const real = fetch; window.stops = 0; window.fetch = (url, options) => \
+         options.method ? (stops++, Promise.reject(new Error('no network'))) : real(url, options) }",
+    );
+    let pointer = page.middle_of("#active .stop");
+    page.click_at(&pointer, 2);
+    assert_eq!(page.evaluate("stops"), 0);
+    page.click_at(&pointer, 1);
+    wait_for_text(&mut page, "#failure", "Could not stop");
+    assert_eq!(daemon.api().look_at(&older)["state"], "armed");
+
+    scene.pgchaos.create_stop_file();
+    wait_for_text(&mut page, "h1", "Injection is disabled");
+    wait_for_text(&mut page, "#advice", "stop file");
+    wait_for_text(&mut page, "#past .aborted", "stop file");
+    assert_eq!(page.texts("#past .badge"), ["finished", "aborted"]);
+    assert_eq!(page.each("#failure", "hidden"), [true]);
+}
+
+#[test]
+fn the_tiles_count_a_settling_runs_agents_and_stopping_it_loses_none() {
+    let scene = Scene::create();
+    let daemon = Daemon::start(&scene.pgchaos, FLAGS);
+    let mut page = open(&daemon);
+    let experiment = "name = 'long'\nduration = '10m'\nbaseline = '0s'\nsettle = '10m'\n\
+        end_early = true\nfault = [{ kind = 'reset', when = 'before-statement', times = 1 }]";
+    scene.pgchaos.write("experiments/long.toml", experiment);
+    let connection = scene.connect();
+    let target = json!({ "cgroup": scene.cgroup.path() });
+    let request = json!({ "name": "long", "port": scene.postgres.port, "target": target });
+    let run = daemon.api().start("experiments/predefined", &request);
+    assert_eq!(connection.query("select 1"), RESET);
+
+    wait_for_text(&mut page, "#active .badge", "settling");
+    wait_for_text(&mut page, "#active .health", "1 unhealthy");
+    wait_for_text(&mut page, "#agents .unhealthy", "1");
+
+    page.click("#active .stop");
+    wait_for_text(&mut page, "#past .badge", "inconclusive");
+    let report = daemon
+        .api()
+        .get(&format!("runs/{}/report.json", id_of(&run)));
+    let agent = &report["reconnects"]["agents"][0];
+    assert_eq!(agent.get("recovered"), Some(&Value::Null));
+    assert_eq!(daemon.api().get("metrics")["agents_lost"], 0);
+}
+
+#[test]
 fn a_past_report_opens_apart_from_the_token_and_names_stay_text() {
     let scene = Scene::create();
     let daemon = Daemon::start(&scene.pgchaos, FLAGS);

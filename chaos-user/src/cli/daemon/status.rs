@@ -42,7 +42,7 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         client.0.display()
     )));
     if active.is_empty() {
-        print("No fault is active.");
+        print("No fault is active in this daemon. It knows nothing of `pgchaos run` or `inject`.");
     }
     for line in active.iter().flat_map(describe) {
         print(printable(&line));

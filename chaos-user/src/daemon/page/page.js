@@ -6,6 +6,10 @@ const RUNS_AT_A_TIME = 20;
 const TOKEN = "pgchaos-token";
 const REPORT = "report.html";
 const HEALTH = ["healthy", "unhealthy", "unknown"];
+// An injection has no verdict, but its exit code tells of these.
+const BAD_ENDS = { 3: "aborted", 5: "error" };
+// Longer than a double click.
+const GAP_MS = 1200;
 
 const $ = (selector, within = document) => within.querySelector(selector);
 const copyOf = (template) => $(template).content.firstElementChild.cloneNode(true);
@@ -17,6 +21,8 @@ let pastRunsShown = RUNS_AT_A_TIME;
 let clockAheadMs = 0;
 let latestRefresh = 0;
 let timer;
+// Whether the runs have overtaken the failure that is shown.
+let isFailureOver = () => false;
 
 async function call(path, options) {
   const headers = { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` };
@@ -36,7 +42,7 @@ function write(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-function announce(state, headline, advice = "") {
+function announce(state, headline, advice = "", hasBoard = false) {
   const asksForToken = state === "no-token" || state === "wrong-token";
   const promptIsNew = asksForToken && $("#login").hidden;
   document.body.dataset.state = state;
@@ -46,21 +52,25 @@ function announce(state, headline, advice = "") {
   $("#advice").hidden = !advice;
   $("#login").hidden = !asksForToken;
   $("#forget").hidden = asksForToken;
-  $("#board").hidden = state !== "active" && state !== "calm";
+  $("#board").hidden = $("#scope").hidden = !hasBoard;
   $("#stop-all").hidden = state !== "active";
   if (promptIsNew) $("#token").focus();
 }
 
 // The button is not `disabled` while it works, as that would take the keyboard's focus from it.
-function onPress(button, what, action) {
-  button.addEventListener("click", async () => {
-    if (button.ariaDisabled) return;
+function onPress(button, what, action, isOver = () => false) {
+  button.addEventListener("click", async ({ detail: clicks }) => {
+    // By the second click of a double click, another button may be under the pointer.
+    if (button.ariaDisabled || clicks > 1) return;
     button.ariaDisabled = "true";
     $("#failure").hidden = true;
     try {
       await action();
     } catch (error) {
-      write($("#failure"), `Could not ${what}: ${error.message}`);
+      // The runs did stop then, and that a rollback failed stays true.
+      const endedBadly = button.id === "stop-all" && error.code === "failed";
+      isFailureOver = endedBadly ? () => false : isOver;
+      write($("#failure"), endedBadly ? `Stopped: ${error.message}` : `Could not ${what}: ${error.message}`);
       $("#failure").hidden = false;
       $("#failure").scrollIntoView({ block: "nearest" });
     }
@@ -107,7 +117,8 @@ function createRow(run) {
   row.dataset.id = run.id;
   $(".stop", row).ariaLabel = `Stop ${run.name}, ${run.id}`;
   $(".open", row).ariaLabel = `Report of ${run.name}, ${run.id}`;
-  onPress($(".stop", row), `stop ${run.name}`, () => stop(pathOf(run), "DELETE"));
+  const isOver = (active) => active.every(({ id }) => id !== run.id);
+  onPress($(".stop", row), `stop ${run.name}`, () => stop(pathOf(run), "DELETE"), isOver);
   onPress($(".open", row), "open the report", () => openReport(run));
   if (hasEnded(run)) $(".files", row).append(...run.files.map((file) => downloadButton(run, file)));
   return row;
@@ -123,13 +134,14 @@ function fillRow(row, run) {
   const firings = ({ description, fired, hits }) =>
     `${description}: ${fired ? `fired ${counted(fired, "time")}, ${counted(hits, "hit")}` : "not fired"}`;
 
-  row.dataset.state = run.verdict ?? run.state;
+  row.dataset.state = run.verdict ?? (run.state === "finished" ? BAD_ENDS[run.exit] : null) ?? run.state;
   const texts = {
     ".badge": row.dataset.state,
     ".name": run.name,
     ".target": run.target,
     ".faults": run.faults.map(firings).join("\n"),
     ".findings": [...new Set(run.findings)].join(", "),
+    ".aborted": run.notes.filter((note) => note.startsWith("aborted: ")).join("\n"),
     ".errors": run.errors.join("\n"),
     ".doubts": run.doubts.join("\n"),
     ".left": expiry ? `${clock} left` : "",
@@ -143,11 +155,21 @@ function fillRow(row, run) {
   if (expiry) $("progress", row).value = leftMs / Math.max(1, expiry - Date.parse(run.started));
 }
 
+// The next row's Stop must not arrive under a pointer that was aimed at this one's.
+function removeRow(row) {
+  const next = row.nextElementSibling;
+  const top = next?.offsetTop;
+  row.remove();
+  if (!next || $(".stop", next).hidden) return;
+  const marginTop = `${parseFloat(getComputedStyle(next).marginTop) + top - next.offsetTop}px`;
+  next.animate([{ marginTop, offset: 0 }, { marginTop, offset: 0.85 }], GAP_MS);
+}
+
 // Rows stay where they are, so a refresh takes neither the focus nor a click.
 function fillList(list, runs) {
   const wanted = new Set(runs.map((run) => run.id));
   const rows = new Map([...list.children].map((row) => [row.dataset.id, row]));
-  for (const [id, row] of rows) if (!wanted.has(id)) row.remove();
+  for (const [id, row] of rows) if (!wanted.has(id)) removeRow(row);
   runs.forEach((run, place) => {
     const row = rows.get(run.id) ?? list.insertBefore(createRow(run), list.children[place] ?? null);
     fillRow(row, run);
@@ -165,8 +187,11 @@ function showBoard(status, runs) {
   fillList($("#active"), active);
   fillList($("#past"), past.slice(0, pastRunsShown));
   $("#older").hidden = past.length <= pastRunsShown;
-  if (active.length) announce("active", `${counted(active.length, "run")} active`);
-  else announce("calm", "No fault is active");
+  if (isFailureOver(active)) $("#failure").hidden = true;
+  const advice = status.reason ?? "";
+  if (active.length) announce("active", `${counted(active.length, "run")} active`, advice, true);
+  else if (!status.enabled) announce("disabled", "Injection is disabled", advice, true);
+  else announce("calm", "No fault is active in this daemon", "", true);
 }
 
 function showTrouble({ code, message }) {
@@ -188,9 +213,8 @@ async function refresh() {
     return;
   }
   try {
-    const status = await read("status");
-    if (!status.enabled) throw Object.assign(new Error(status.reason), { code: "disabled" });
-    const runs = await read("runs");
+    // A daemon that was started without the gate refuses to list its runs. The stop file hides none.
+    const [status, runs] = await Promise.all([read("status"), read("runs")]);
     if (mine === latestRefresh) showBoard(status, runs);
   } catch (error) {
     if (mine === latestRefresh) showTrouble(error);
@@ -223,6 +247,6 @@ $("#older").addEventListener("click", () => {
   pastRunsShown += RUNS_AT_A_TIME;
   refresh();
 });
-onPress($("#stop-all"), "stop the runs", () => stop("reset", "POST"));
+onPress($("#stop-all"), "stop the runs", () => stop("reset", "POST"), (active) => !active.length);
 addEventListener("hashchange", start);
 start();

@@ -22,7 +22,7 @@ pub struct Status {
     pub version: String,
     /// The runs whose faults may be live.
     pub active: usize,
-    /// Of those runs. An agent that several aim at counts once, at its worst.
+    /// Of those runs and of those that are settling. An agent that several aim at counts once, at its worst.
     pub agents: Agents,
 }
 
