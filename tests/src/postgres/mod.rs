@@ -103,8 +103,37 @@ impl Postgres {
 
     pub fn restart(&mut self) {
         self.stop();
+        self.start_again();
+    }
+
+    pub fn start_again(&mut self) {
         self.process = Process::spawn(&mut self.command, Signal::SIGQUIT);
         eventually("Postgres starts again", || self.client().is_ok());
+    }
+
+    /// A hot standby that streams from this server.
+    pub fn start_standby(&self) -> Self {
+        let rules = self.folder.path().join("data/pg_hba.conf");
+        let allowed = fs::read_to_string(&rules).unwrap() + "host replication all all trust\n";
+        fs::write(rules, allowed).unwrap();
+        self.sql("select pg_reload_conf()");
+        let mut standby = Self::start();
+        standby.stop();
+        fs::remove_dir_all(standby.folder.path().join("data")).unwrap();
+        let mut copy = Command::new(Self::system_binaries().join("pg_basebackup"));
+        copy.args([
+            "-D",
+            "data",
+            "-R",
+            "--no-sync",
+            "-c",
+            "fast",
+            "-d",
+            &self.dsn(),
+        ]);
+        crate::output_of(copy.current_dir(&standby.folder).unprivileged());
+        standby.start_again();
+        standby
     }
 
     pub fn free_port() -> u16 {

@@ -2,6 +2,7 @@
 
 mod built_in;
 mod commands;
+mod connection_limits;
 mod echo;
 mod freeze;
 mod kill;

@@ -3,3 +3,4 @@
 mod example;
 mod faults;
 mod init;
+mod presets;
