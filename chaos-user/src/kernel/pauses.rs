@@ -53,22 +53,31 @@ impl Pauses {
 
     /// `terminates` if the connection is about to be cut, so that the request must never run.
     pub fn add(&mut self, pid: u32, fault: usize, until: Duration, terminates: bool) {
-        let mut add = || {
-            // The signal waits while the backend is stopped. Whoever resumes it then ends it.
-            if terminates {
-                signal(pid, Signal::SIGTERM)?;
+        let locked = self.lock(pid, fault, until);
+        // The signal waits while the backend is stopped. Whoever resumes it then ends it.
+        let outcome = match locked {
+            Ok(Some(backend)) if terminates => {
+                let stopped = self.await_stop(&backend);
+                stopped.and(signal(pid, Signal::SIGTERM))
             }
-            let found = Process::try_get(pid)?.zip(StopLock::take(pid)?);
-            self.pauses.extend(found.map(|(backend, lock)| Pause {
-                backend,
-                lock,
-                fault,
-                until,
-            }));
-            Ok(())
+            Err(error) if terminates => signal(pid, Signal::SIGTERM).and(Err(error)),
+            locked => locked.map(drop),
         };
-        let added = add();
-        self.note_failure(pid, added);
+        self.note_failure(pid, outcome);
+    }
+
+    /// Gives the backend, unless it has ended.
+    fn lock(&mut self, pid: u32, fault: usize, until: Duration) -> Result<Option<Process>> {
+        let Some((backend, lock)) = Process::try_get(pid)?.zip(StopLock::take(pid)?) else {
+            return Ok(None);
+        };
+        self.pauses.push(Pause {
+            backend: backend.clone(),
+            lock,
+            fault,
+            until,
+        });
+        Ok(Some(backend))
     }
 
     pub fn next_due(&self) -> Option<Duration> {
@@ -86,20 +95,24 @@ impl Pauses {
     }
 
     fn resume(&mut self, Pause { backend, lock, .. }: Pause) -> Result<()> {
+        self.await_stop(&backend)?;
+        drop(lock);
+        resume_unless_held(&backend, None, &|it| self.ledger.is_kept_stopped(it))
+    }
+
+    fn await_stop(&mut self, backend: &Process) -> Result<()> {
         let patience = now() + TIME_TO_STOP;
-        let is_running =
-            || io::Result::Ok(backend.refreshed()?.is_some() && !is_stopped(&backend)?);
-        while is_running()? {
+        while !is_stopped(backend)? && backend.refreshed()?.is_some() {
             if now() > patience {
                 self.notices.push(Notice::Doubt(
                     "something resumed a backend that a trigger had stopped, so its request may have run early. With `--probes agent` no backend is stopped".into(),
                 ));
                 break;
             }
-            thread::sleep(Duration::from_millis(1));
+            // Yielding would not let the backend run, while this thread has a real-time priority.
+            thread::sleep(Duration::from_micros(100));
         }
-        drop(lock);
-        resume_unless_held(&backend, None, &|it| self.ledger.is_kept_stopped(it))
+        Ok(())
     }
 
     fn note_failure(&mut self, pid: u32, outcome: Result<()>) {
