@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::map::Cell;
 use super::show::{brief, outcome};
 use crate::history::Verdict;
-use crate::report::say;
+use crate::report::{Stderr, say};
 
 const LONGEST_STATEMENT: usize = 44;
 
@@ -21,7 +21,8 @@ pub struct Progress {
 impl Progress {
     pub fn begin() -> Self {
         let style = ProgressStyle::with_template("{spinner} {bar:24} {wide_msg}");
-        let live = ProgressBar::new(0).with_style(style.expect("the template is valid"));
+        let live = ProgressBar::with_draw_target(Some(0), Stderr::draw_target())
+            .with_style(style.expect("the template is valid"));
         live.enable_steady_tick(Duration::from_millis(120));
         Self {
             live,

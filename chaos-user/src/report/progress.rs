@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Stderr, printable, say};
 use crate::experiment::{DATABASE, Fault, Plan};
@@ -11,7 +11,6 @@ use crate::history::{Event, Record, clock, counted};
 
 /// More than this between two flushes are only counted.
 const MOST_LINES_A_FLUSH: usize = 12;
-const DRAWS_A_SECOND: u8 = 20;
 
 pub struct Progress {
     faults: Vec<Fault>,
@@ -39,9 +38,7 @@ impl Progress {
             hits_database: plan.services.is_empty()
                 || plan.faults.iter().any(|it| it.service == DATABASE),
             live: is_live.then(|| {
-                let target =
-                    ProgressDrawTarget::term_like_with_hz(Box::new(Stderr), DRAWS_A_SECOND);
-                ProgressBar::with_draw_target(None, target).with_style(style)
+                ProgressBar::with_draw_target(None, Stderr::draw_target()).with_style(style)
             }),
             prefix: if shares_terminal { "pgchaos: " } else { "" },
             unsaid_hits: BTreeMap::new(),

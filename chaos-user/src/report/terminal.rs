@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use console::Term;
-use indicatif::TermLike;
+use indicatif::{ProgressDrawTarget, TermLike};
 
 use crate::history::spool::STDERR;
 
@@ -21,6 +21,15 @@ pub fn say(text: impl AsRef<str>) {
 pub struct Stderr;
 
 impl Stderr {
+    /// For a live line, which only a terminal that can move its cursor gets.
+    pub fn draw_target() -> ProgressDrawTarget {
+        const DRAWS_A_SECOND: u8 = 20;
+        match ProgressDrawTarget::stderr() {
+            hidden if hidden.is_hidden() => hidden,
+            _ => ProgressDrawTarget::term_like_with_hz(Box::new(Self), DRAWS_A_SECOND),
+        }
+    }
+
     fn put(bytes: &[u8]) {
         let has_kept_up = STDERR.stalled_for().is_none();
         let _nobody_to_tell = STDERR.push(bytes);
