@@ -6,5 +6,6 @@ mod root_cgroup;
 mod server;
 mod tls;
 mod upheavals;
+#[path = "../trust/uprobes.rs"]
 mod uprobes;
 mod verifier;

@@ -12,6 +12,7 @@ mod lost_resets;
 mod rivals;
 mod stopped_backends;
 mod unread_output;
+mod uprobes;
 
 use pgchaos_tests::*;
 

@@ -62,7 +62,7 @@ fn run_tests(options: &Options, filter: Option<&OsString>) -> Result<ExitCode> {
         command.extend(filter.cloned());
         if options.short {
             let is_first = series.name == options.kernels[0].name;
-            command.push("--skip=server::".into());
+            command.extend(["--skip=server::", "--skip=uprobes::"].map(OsString::from));
             if !is_first {
                 command.extend(["--skip=upheavals::", "--skip=limits::"].map(OsString::from));
             }
