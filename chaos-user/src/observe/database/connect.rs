@@ -51,16 +51,21 @@ pub struct Candidates<'a> {
 
 pub async fn connect(dsn: &Dsn) -> Result<Connection> {
     let (began, wanted) = (Instant::now(), dsn.wanted_sessions()?);
-    let mut candidates = Candidates::of(dsn).await?;
     let Some(pinned) = dsn.pinned() else {
-        return candidates.first(wanted).await;
+        return Candidates::of(dsn).await?.first(wanted).await;
     };
+    // By its address, so that it waits for no other host's name.
+    let only_pinned = dsn.narrowed_to(pinned);
+    let mut first = Candidates::of(&only_pinned).await?;
     // A server that has come up since the choice does not displace it, though libpq would prefer it.
     let least = wanted.last().copied().unwrap_or(SessionKind::Any);
-    if let Some(connection) = candidates.pass(least, Some(pinned)).await? {
+    if let Some(connection) = first.pass(least).await? {
         return Ok(connection);
     }
-    let mut connection = candidates.first(wanted).await?;
+    let mut others = Candidates::of(dsn).await?;
+    others.logins.retain(|login| login.server != *pinned);
+    others.failures.0.splice(..0, first.failures.0);
+    let mut connection = others.first(wanted).await?;
     connection.expires = Some(Instant::now() + began.elapsed() * STAND_IN_LIFE);
     Ok(connection)
 }
@@ -114,22 +119,16 @@ impl<'a> Candidates<'a> {
             wanted.len() - 1
         };
         for &kind in &wanted[skipped..] {
-            if let Some(connection) = self.pass(kind, None).await? {
+            if let Some(connection) = self.pass(kind).await? {
                 return Ok(connection);
             }
         }
         Err(self.failures.into())
     }
 
-    /// Tries each server, or `only` one, and forgets those that cannot be reached.
-    async fn pass(
-        &mut self,
-        wanted: SessionKind,
-        only: Option<&Endpoint>,
-    ) -> Result<Option<Connection>> {
-        let mut logins = self.logins.clone();
-        logins.retain(|login| only.is_none_or(|only| login.server == *only));
-        for login in logins {
+    /// Tries each server, and forgets those that cannot be reached.
+    async fn pass(&mut self, wanted: SessionKind) -> Result<Option<Connection>> {
+        for login in self.logins.clone() {
             let Some(connection) = self.log_in(&login).await else {
                 // As in libpq: a server that is up and turns us away ends the search.
                 let is_final = |said: &DbError| *said.code() != SqlState::CANNOT_CONNECT_NOW;
