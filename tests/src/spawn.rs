@@ -19,6 +19,8 @@ use crate::{Cgroup, Namespace, host};
 /// order of the calls, so `unprivileged` goes last.
 pub trait Place {
     fn in_cgroup(&mut self, cgroup: &Cgroup) -> &mut Self;
+    /// In a new cgroup namespace with this root, and with the host's mount.
+    fn in_cgroup_namespace(&mut self, root: &Cgroup) -> &mut Self;
     fn in_namespace(&mut self, namespace: &Namespace) -> &mut Self;
     /// In a mount namespace of its own, where cgroup v2 is not mounted.
     fn without_cgroup_v2(&mut self) -> &mut Self;
@@ -33,6 +35,12 @@ impl Place for Command {
         let mut members = File::options().write(true).open(path).unwrap();
         // SAFETY: the closure makes one system call, and neither allocates nor locks.
         unsafe { self.pre_exec(move || members.write_all(b"0")) }
+    }
+
+    fn in_cgroup_namespace(&mut self, root: &Cgroup) -> &mut Self {
+        let enter = || Ok(unshare(CloneFlags::CLONE_NEWCGROUP)?);
+        // SAFETY: the closure makes one system call, and neither allocates nor locks.
+        unsafe { self.in_cgroup(root).pre_exec(enter) }
     }
 
     fn in_namespace(&mut self, namespace: &Namespace) -> &mut Self {

@@ -13,6 +13,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
+use crate::target::Hierarchy;
+
 use super::claim::is_gone;
 
 /// Only a process in uninterruptible sleep outlasts this after SIGKILL.
@@ -80,7 +82,10 @@ impl Cgroup {
 
     /// Where a process can live that belongs to no run.
     pub fn commons(&self) -> Result<Self> {
-        let top = self.top();
+        // The mount may reach above the namespace, where pgchaos may be unable to go.
+        let own = Hierarchy::find().map(|it| Self::at(it.namespace_root()));
+        let own = own.ok().filter(|root| self.0.starts_with(&root.0));
+        let top = own.unwrap_or_else(|| self.top());
         // The root of a cgroup namespace takes no process once it has controllers enabled. Where
         // the first process lives, there is room.
         let controllers = fs::read_to_string(top.0.join("cgroup.subtree_control"))?;

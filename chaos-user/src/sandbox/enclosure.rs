@@ -104,6 +104,14 @@ impl Cgroup {
         let mut entrance = fs::File::options()
             .write(true)
             .open(self.path().join("cgroup.procs"))?;
-        io::Write::write_all(&mut entrance, pid.to_string().as_bytes())
+        let written = io::Write::write_all(&mut entrance, pid.to_string().as_bytes());
+        // Once the file is open, ENOENT does not mean that anything has gone.
+        written.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => io::Error::other(
+                "it is outside pgchaos's cgroup namespace, and the mount has `nsdelegate`; \
+                 run pgchaos in the host's namespace, or aim at the whole cgroup",
+            ),
+            _ => error,
+        })
     }
 }

@@ -1,10 +1,8 @@
 //! Cgroups and servers under the names that systemd, containerd, Nix and namespaces give them.
 
 use std::os::unix::fs::symlink;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use nix::sched::{CloneFlags, unshare};
 use pgchaos_tests::*;
 use serde_json::Value;
 
@@ -80,9 +78,7 @@ fn in_a_cgroup_namespace_targets_keep_their_names_and_commands_stay_inside() {
     let [_sibling, root] = ["a", "b"].map(|name| outer.child(name));
     let confined = |line: &str| {
         let mut call = scene.pgchaos.call(line);
-        let enter = || Ok(unshare(CloneFlags::CLONE_NEWCGROUP)?);
-        // SAFETY: the closure makes one system call, and neither allocates nor locks.
-        unsafe { call.command.in_cgroup(&root).pre_exec(enter) };
+        call.command.in_cgroup_namespace(&root);
         call
     };
     let (port, connection) = (scene.postgres.port, scene.connect());
