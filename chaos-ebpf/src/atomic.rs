@@ -9,11 +9,17 @@ use core::intrinsics::{AtomicOrdering::SeqCst, atomic_cxchg, atomic_xadd};
 /// Adds one, and returns the value before.
 #[inline(always)]
 pub fn take_number(counter: &mut u64) -> u64 {
+    take_numbers(counter, 1)
+}
+
+/// Adds `count`, and returns the value before.
+#[inline(always)]
+pub fn take_numbers(counter: &mut u64, count: u64) -> u64 {
     #[cfg(target_arch = "bpf")]
     // SAFETY: a reference is valid and aligned.
-    return unsafe { atomic_xadd::<u64, u64, { SeqCst }>(counter, 1) };
+    return unsafe { atomic_xadd::<u64, u64, { SeqCst }>(counter, count) };
     #[cfg(not(target_arch = "bpf"))]
-    core::mem::replace(counter, *counter + 1)
+    core::mem::replace(counter, *counter + count)
 }
 
 /// Stores `new` if the value is still `seen`, and says whether it did.

@@ -3,7 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
-use crate::{Directions, Exchange, MAX_RULES, Moment, Packet, Standing, Tls};
+use crate::wire::Flags;
+use crate::{Boundary, Directions, Exchange, MAX_RULES, Moment, Packet, Standing, Tls};
 
 /// A cut connection is held this long past its rule's deadline, so that a trigger at the last
 /// moment still has its follow-up before the withheld message could get through.
@@ -29,6 +30,12 @@ pub struct Connection {
     /// One more than the bytes of the reply that may yet pass before `counting_rule` lands, or 0.
     pub countdown: u64,
     pub tls: Tls,
+    /// Kept only in a run with an `error` on the database.
+    pub boundary: Boundary,
+    /// The [`Flags::MISSES`] that have been reported, of requests and of replies, and the rules
+    /// that were switched on then.
+    pub missed: [Flags; 2],
+    pub missed_under: u32,
     /// The sequence number up to which the reply has been counted.
     pub counted_to: u32,
     pub counting_rule: u8,
@@ -95,9 +102,23 @@ impl Connection {
         }
     }
 
+    /// The key of its session, given its socket's cookie.
+    #[inline(always)]
+    pub fn session(&self, cookie: u64) -> u64 {
+        match self.tls.session {
+            0 => cookie,
+            of_the_agent => of_the_agent,
+        }
+    }
+
     #[inline(always)]
     pub fn is_cut(&self, now: u64) -> bool {
         self.cut_by != 0 && now < self.cut_until
+    }
+
+    #[inline(always)]
+    pub fn is_cut_by_any(&self, rules: u32) -> bool {
+        self.cut_by != 0 && rules >> ((self.cut_by - 1) % MAX_RULES as u64) & 1 != 0
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! What one rule does to one packet.
 
-use crate::atomic::{replace_if, take_number};
+use crate::atomic::{replace_if, take_number, take_numbers};
+use crate::wire::repeat;
 use crate::{
     Connection, Directions, Effect, FOLLOW_UP_GRACE, MAX_RULES, Moment, Packet, Rule, Tally, ahead,
     mix,
@@ -36,15 +37,19 @@ pub struct Decision {
     pub firing: u64,
     /// The bytes of this packet that lie before the point where the fault lands.
     pub due_now: u32,
+    /// Matches before the one that fired share its packet, and so its fate.
+    pub is_shared: bool,
 }
 
 const PASS: Decision = Decision {
     action: Action::Pass,
     firing: 0,
     due_now: 0,
+    is_shared: false,
 };
 
-/// `rule` is rule number `index`, and is switched on; `connection` is chosen, and not cut.
+/// `rule` is rule number `index`, and is switched on; `connection` is chosen, and not cut. If the
+/// packet trips the rule, it does so with so many `matches`.
 #[inline(always)]
 pub fn decide(
     index: usize,
@@ -52,6 +57,7 @@ pub fn decide(
     tally: &mut Tally,
     connection: &mut Connection,
     occasion: &Occasion,
+    matches: u32,
 ) -> Decision {
     let (index, now, packet) = (index % MAX_RULES, occasion.now, &occasion.packet);
     if now >= rule.until || connection.born < rule.born_from || connection.born >= rule.born_before
@@ -78,6 +84,17 @@ pub fn decide(
         return PASS;
     }
 
+    let last_fired = tally.last_fired;
+    if tally.firings >= rule.times || last_fired != 0 && now < last_fired + rule.gap {
+        return PASS;
+    }
+    let Some(passed) = draw(rule, tally, matches) else {
+        return PASS;
+    };
+    if rule.gap != 0 && !replace_if(&mut tally.last_fired, last_fired, now) {
+        return PASS;
+    }
+    decision.is_shared = passed != 0;
     decision.firing = fire(index, rule, tally, connection, now);
     if decision.firing == 0 {
         return PASS;
@@ -161,7 +178,7 @@ fn take_hold_now(
         } else {
             0
         },
-        due_now: 0,
+        ..PASS
     }
 }
 
@@ -203,7 +220,24 @@ fn count_down(
     ))
 }
 
-/// Counts a match. Gives the firing's number if it is one, else 0.
+/// Counts a packet's matches. If one of them is to fire, gives how many come before it.
+#[inline(always)]
+fn draw(rule: &Rule, tally: &mut Tally, matches: u32) -> Option<u64> {
+    let first = take_numbers(&mut tally.matches, matches.into());
+    let (mut number, end) = (first.max(rule.skip), first + u64::from(matches));
+    if number >= end {
+        return None;
+    }
+    if !rule.probability.comes_up(rule.seed, number) {
+        repeat(matches, |_| {
+            number += 1;
+            !rule.probability.comes_up(rule.seed, number)
+        });
+    }
+    (number < end).then(|| number - first)
+}
+
+/// Gives the firing's number, or 0 if another packet got there first.
 #[inline(always)]
 fn fire(
     index: usize,
@@ -212,17 +246,6 @@ fn fire(
     connection: &mut Connection,
     now: u64,
 ) -> u64 {
-    let last_fired = tally.last_fired;
-    if tally.firings >= rule.times || last_fired != 0 && now < last_fired + rule.gap {
-        return 0;
-    }
-    let number = take_number(&mut tally.matches);
-    if number < rule.skip || !rule.probability.comes_up(rule.seed, number) {
-        return 0;
-    }
-    if rule.gap != 0 && !replace_if(&mut tally.last_fired, last_fired, now) {
-        return 0;
-    }
     // The claim comes before the count, so that a connection that trips on two CPUs at once
     // uses up one firing.
     let cuts = rule.effect == Effect::CUT;

@@ -3,8 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
-use crate::wire::Text;
-use crate::{Packet, Standing, Tap};
+use crate::wire::{Committer, Flags, Text};
+use crate::{Packet, Place, Standing, Tap};
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -26,12 +26,17 @@ pub struct Event {
     /// In a firing: the backend that was sent the rule's signal, if one was.
     pub pid: u32,
     pub ancestor: u32,
-    /// In [`EventKind::SEGMENT`]: the rules that divert it.
+    /// In [`EventKind::SEGMENT`]: the rules that divert it. In [`EventKind::MISSED`]: those that
+    /// are switched on.
     pub rules: u32,
     /// In [`EventKind::SEGMENT`]: how many bytes follow the event, and how many of them come
     /// before the point where a counting rule landed.
     pub captured: u32,
     pub due_now: u32,
+    /// Where the next message of the replies starts, if `place` is known.
+    pub boundary: u32,
+    /// In [`EventKind::MISSED`].
+    pub missed: Flags,
     pub kind: EventKind,
     pub rule: u8,
     pub standing: Standing,
@@ -44,10 +49,16 @@ pub struct Event {
     /// In [`EventKind::BLIND`].
     pub blindness: Blindness,
     pub service: u8,
-    pub padding: [u8; 2],
+    pub place: Place,
+    /// In a firing.
+    pub committer: Committer,
+    /// In a firing: matches that were to be let pass share its packet.
+    pub is_shared: u8,
+    pub padding: u8,
 }
 
-/// A rule's [`EventKind::CUT`] or [`EventKind::TOUCHED`], with the statement that tripped it.
+/// A rule's [`EventKind::CUT`] or [`EventKind::TOUCHED`], with the statement that tripped it; or
+/// [`EventKind::MISSED`], with the query that may have written.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Firing {
@@ -64,9 +75,6 @@ codes! {
         UNTAPPED = 2,
         GSSAPI = 4,
         NOT_POSTGRES = 8,
-        /// A statement ran whose text went by before the programs were attached.
-        UNSEEN_STATEMENT = 16,
-        LOST_PLACE = 32,
     }
 }
 
@@ -89,6 +97,8 @@ codes! {
         /// A diverted segment.
         SEGMENT = 9,
         BLIND = 10,
+        /// A rule may have missed a match.
+        MISSED = 11,
     }
 }
 
@@ -173,4 +183,8 @@ pub struct Totals {
     pub untracked: u64,
     /// Diverted segments that found their ring full. TCP sends them again.
     pub lost_segments: u64,
+    /// Pieces of a recording that found their ring full.
+    pub lost_excerpts: u64,
+    /// How often a prepared statement or a portal was given a name.
+    pub names: u64,
 }

@@ -11,6 +11,7 @@
 #![doc(hidden)]
 
 pub mod atomic;
+mod boundary;
 mod chance;
 mod code;
 mod connection;
@@ -26,6 +27,7 @@ mod settings;
 mod tls;
 pub mod wire;
 
+pub use boundary::*;
 pub use chance::*;
 pub use connection::*;
 pub use decide::*;

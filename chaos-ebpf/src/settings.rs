@@ -10,6 +10,10 @@ use crate::{MAX_SERVICES, Ports};
 pub const FORGED_MARK: u32 = 0x2000_0035;
 
 pub const MAX_CONNECTIONS: u32 = 1 << 17;
+/// In each of the two tables of prepared statements and portals, which forget their oldest.
+pub const MAX_NAMES: u32 = 1 << 16;
+/// The threads or backends that the probes can follow through a TLS function at one time.
+pub const MAX_TLS_READERS: u32 = 1 << 14;
 pub const MAX_NAME_PATTERNS: usize = 8;
 
 #[repr(C)]
@@ -24,6 +28,13 @@ pub struct Settings {
     /// The rules that land after a reply, and those that let the reply that trips them pass.
     pub after_rules: u32,
     pub sparing_rules: u32,
+    /// The rules that a reply trips.
+    pub reply_rules: u32,
+    /// The rules that let some of their matches pass, and so must count each in a packet.
+    pub counted_rules: u32,
+    /// The rules that send the agent a message of the server's.
+    pub error_rules: u32,
+    pub padding: u32,
     pub name_count: u32,
     /// pgchaos's own process, whose connections are never hit.
     pub own_pid: u32,

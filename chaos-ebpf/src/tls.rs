@@ -7,7 +7,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
-use crate::{Packet, ahead};
+use crate::{Bytes, Packet, ahead};
 
 /// Set in the key of a session that an agent's TLS library feeds. No socket cookie has it.
 pub const AGENT_SESSION: u64 = 1 << 63;
@@ -27,8 +27,9 @@ pub struct Tls {
     /// Rules that have tripped in plaintext, and wait for their packet.
     pub request: Deferred,
     pub reply: Deferred,
-    /// Where the agent's next record starts.
-    pub next_record: u32,
+    pub records: Records,
+    /// That of the latest [`Record`] that was found.
+    pub serial: u32,
     pub encrypted: u8,
     pub tap: Tap,
     /// Whether a probe has delivered any plaintext, and how many requests went by before.
@@ -104,6 +105,66 @@ pub struct Record {
     pub tripped: u32,
     /// [`crate::wire::Flags`].
     pub flags: u32,
+    /// Counts its session's records that were worth keeping, so that a forgotten one shows.
+    pub serial: u32,
+    pub padding: u32,
+}
+
+/// Finds the starts of the records that the agent sends.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Records {
+    /// The sequence number of the next byte of a record's start.
+    seq: u32,
+    /// A record's start, or as much of it as has come. The rest spares a test of the index.
+    start: [u8; 32],
+    gathered: u8,
+    has_place: u8,
+    padding: [u8; 2],
+}
+
+impl Records {
+    /// Call it first for each segment. False if a record's start went by unseen.
+    #[inline(always)]
+    pub fn begin(&mut self, packet: &Packet, bytes: &impl Bytes) -> bool {
+        let is_lost = self.has_place != 0 && ahead(self.seq, packet.seq) != 0;
+        if is_lost || self.has_place == 0 {
+            (self.seq, self.gathered) = (packet.seq, 0);
+            self.has_place = bytes.load(0).is_some_and(starts_record).into();
+        }
+        !is_lost
+    }
+
+    /// Takes a record's start, or one byte of a start that is split between segments. `None` at the
+    /// segment's end; else, once a start is whole, where its record ends.
+    #[inline(always)]
+    pub fn step(&mut self, packet: &Packet, bytes: &impl Bytes) -> Option<Option<u32>> {
+        const LEN: usize = size_of::<RecordStart>();
+        let (into, left) = (ahead(packet.seq, self.seq), ahead(self.seq, packet.end()));
+        if self.has_place == 0 || left == 0 {
+            return None;
+        }
+        if self.gathered == 0 && left >= LEN as u32 {
+            *self.start.first_chunk_mut::<LEN>()? = bytes.load(into)?;
+            (self.gathered, self.seq) = (LEN as u8, self.seq.wrapping_add(LEN as u32));
+        } else {
+            [self.start[usize::from(self.gathered) % 32]] = bytes.load(into)?;
+            (self.gathered, self.seq) = (self.gathered + 1, self.seq.wrapping_add(1));
+        }
+        // The records of a handshake can be shorter than a start.
+        let (length, gathered) = (record_length(self.start()), u32::from(self.gathered));
+        if gathered < LEN as u32 && (gathered < 5 || gathered < length) {
+            return Some(None);
+        }
+        (self.seq, self.gathered) = (self.seq.wrapping_sub(gathered).wrapping_add(length), 0);
+        self.has_place = starts_record([self.start[0], self.start[1], self.start[2]]).into();
+        Some(Some(self.seq))
+    }
+
+    #[inline(always)]
+    pub fn start(&self) -> &RecordStart {
+        self.start.first_chunk().unwrap_or(&[0; _])
+    }
 }
 
 /// Whether a request starts as a TLS record does. No Postgres message's type is below a space.
@@ -171,6 +232,29 @@ mod tests {
         assert_eq!(tls.due_on_request(&segment(10, 20, 0), 0b10), 0);
         assert_eq!(tls.due_on_reply(&segment(500, 9, 10)), 0);
         assert_eq!(tls.due_on_reply(&segment(509, 9, 30)), 0b10);
+    }
+
+    #[test]
+    fn each_record_is_found_once_however_the_stream_is_split_or_sent_again() {
+        let (mut stream, mut expected) = (Vec::new(), Vec::new());
+        for (fill, length) in [40, 1, 17, 300, 22].into_iter().enumerate() {
+            stream.extend([&[0x17, 3, 3][..], &u16::to_be_bytes(length)].concat());
+            stream.extend(vec![fill as u8; length.into()]);
+            expected.push((fill as u8, stream.len() as u32));
+        }
+        for size in 3..stream.len() {
+            let (mut records, mut found) = (Records::zeroed(), Vec::new());
+            for (index, part) in stream.chunks(size).enumerate().flat_map(|it| [it, it]) {
+                let packet = segment((index * size) as u32, part.len() as u32, 0);
+                assert!(records.begin(&packet, &part));
+                while let Some(end) = records.step(&packet, &part) {
+                    found.extend(end.map(|end| (records.start()[5], end)));
+                }
+            }
+            assert_eq!(found, expected, "{size}");
+            let later = segment(stream.len() as u32 + 1, 3, 0);
+            assert!(!records.begin(&later, &&stream[..3]));
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use bytes::BytesMut;
 use postgres_protocol::IsNull;
 use postgres_protocol::message::frontend;
 
-/// Everything in one pipeline is sent in one write. The portal is always the unnamed one.
+/// Everything in one pipeline is sent in one write. Only the unnamed portal is executed.
 #[derive(Default)]
 pub struct Pipeline(BytesMut);
 
@@ -27,6 +27,12 @@ impl Pipeline {
         };
         assert!(frontend::bind("", name, [], parameters, as_text, [], &mut self.0).is_ok());
         frontend::execute("", 0, &mut self.0).unwrap();
+        self
+    }
+
+    pub fn bind(mut self, portal: &str, name: &str) -> Self {
+        let no_value = |(), _: &mut BytesMut| Ok(IsNull::Yes);
+        assert!(frontend::bind(portal, name, [], [], no_value, [], &mut self.0).is_ok());
         self
     }
 

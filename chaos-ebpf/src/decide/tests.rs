@@ -5,6 +5,17 @@ use crate::{ACK, Chance, Standing};
 
 const SECOND: u64 = 1_000_000_000;
 
+/// For a packet with one match at most.
+fn decide(
+    index: usize,
+    rule: &Rule,
+    tally: &mut Tally,
+    connection: &mut Connection,
+    occasion: &Occasion,
+) -> Decision {
+    super::decide(index, rule, tally, connection, occasion, 1)
+}
+
 fn rule(effect: Effect, moment: Moment) -> Rule {
     Rule {
         until: 100 * SECOND,
@@ -208,6 +219,7 @@ fn a_countdown_lands_on_the_byte_and_counts_no_byte_twice() {
         action: Action::Drop,
         firing: 1,
         due_now: 50,
+        is_shared: false,
     };
     assert_eq!(step(reply(100, 100)), landed);
 }
@@ -269,4 +281,27 @@ fn a_dormant_rule_may_be_skipped() {
         }
     }
     assert_eq!(dormant, 4);
+}
+
+#[test]
+fn the_same_match_fires_however_many_share_a_packet() {
+    for (skip, chance) in [(100, 1.0), (0, 0.01), (30, 0.02)] {
+        let rule = Rule {
+            skip,
+            probability: Chance::of(chance),
+            ..rule(Effect::CUT, Moment::REQUEST)
+        };
+        let first = fired(&rule, 2000)[0];
+        for matches in [1, 7, 100, 2000] {
+            let (mut tally, mut connection) = (Tally::zeroed(), connection(0));
+            let send = |packet| {
+                let sent =
+                    super::decide(0, &rule, &mut tally, &mut connection, &request(), matches);
+                (sent.firing != 0).then_some((packet, sent.is_shared))
+            };
+            let each = u64::from(matches);
+            let expected = (first / each, !first.is_multiple_of(each));
+            assert_eq!((0..2000).find_map(send), Some(expected));
+        }
+    }
 }

@@ -9,14 +9,14 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use chaos_ebpf::wire::{self, Flags};
 use chaos_ebpf::{
-    AGENT_SESSION, Directions, RECORD_PLAINTEXT, Record, RecordStart, encrypts, mix, record_length,
-    token,
+    AGENT_SESSION, Directions, MAX_TLS_READERS, RECORD_PLAINTEXT, Record, RecordStart, encrypts,
+    mix, record_length, token,
 };
 
 use crate::framing::{self, Plaintext};
 use crate::maps::{CONNECTIONS, RECORDS, TAPPED, entry, recent, setting};
 use crate::memory::{Registers, user};
-use crate::{rules, transcript};
+use crate::{misses, rules, transcript};
 
 /// `SSL_read` returns its count; `SSL_read_ex` stores it through a fourth argument.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,17 +45,19 @@ struct Channel {
     /// How much of the unfinished write has been fed.
     written: u64,
     /// It has carried another protocol, and so is not read.
-    is_foreign: u64,
+    is_foreign: u32,
+    /// That of its latest [`Record`].
+    serial: u32,
 }
 
 #[map]
-static WRITES: LruHashMap<u64, Transfer> = LruHashMap::with_max_entries(1 << 12, 0);
+static WRITES: LruHashMap<u64, Transfer> = LruHashMap::with_max_entries(MAX_TLS_READERS, 0);
 
 #[map]
-static READS: LruHashMap<u64, Transfer> = LruHashMap::with_max_entries(1 << 12, 0);
+static READS: LruHashMap<u64, Transfer> = LruHashMap::with_max_entries(MAX_TLS_READERS, 0);
 
 #[map]
-static CHANNELS: LruHashMap<u64, Channel> = LruHashMap::with_max_entries(1 << 14, 0);
+static CHANNELS: LruHashMap<u64, Channel> = LruHashMap::with_max_entries(MAX_TLS_READERS, 0);
 
 #[inline(always)]
 pub fn bind(session: u64, cookie: u64) {
@@ -117,12 +119,14 @@ pub fn before_record(registers: Registers) -> Option<()> {
     } else {
         wire::Outcome::NOTHING
     };
-    if outcome.tripped != 0 || channel.cookie == 0 || outcome.flags.has(Flags::BLIND | Flags::LOST)
-    {
+    if outcome.tripped != 0 || channel.cookie == 0 || outcome.flags.has(Flags::MISSES) {
+        channel.serial = channel.serial.wrapping_add(1);
         let record = Record {
             session,
             tripped: outcome.tripped,
             flags: outcome.flags.0.into(),
+            serial: channel.serial,
+            padding: 0,
         };
         RECORDS.insert(token, record, 0).ok()?;
     }
@@ -184,11 +188,9 @@ pub fn after_read(registers: Registers) -> Option<()> {
     transcript::plaintext(plaintext, Directions::REPLY.0.into());
     let outcome = framing::read_plaintext(Directions::REPLY, plaintext);
     let tripped = outcome.tripped & setting!(sparing_rules);
-    rules::apply_in_probe(
-        connection,
-        &mut rules::occasion_in_probe(cookie, Directions::REPLY, tripped, 0),
-        0,
-    );
+    let occasion = &mut rules::occasion_in_probe(cookie, Directions::REPLY, tripped, 0);
+    misses::report(outcome.flags, connection, occasion);
+    rules::apply_in_probe(connection, occasion, 0);
     Some(())
 }
 

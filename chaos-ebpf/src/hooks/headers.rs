@@ -4,7 +4,7 @@ use core::mem::MaybeUninit;
 
 use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::bpf_skb_load_bytes;
-use chaos_ebpf::{Directions, Ends, Packet};
+use chaos_ebpf::{Bytes, Directions, Ends, Packet};
 
 use crate::socket::field;
 
@@ -18,6 +18,16 @@ pub fn load<const N: usize>(skb: *mut __sk_buff, offset: u32) -> Option<[u8; N]>
     unsafe {
         let failed = bpf_skb_load_bytes(skb.cast(), offset, bytes.as_mut_ptr().cast(), N as u32);
         (failed == 0).then(|| bytes.assume_init())
+    }
+}
+
+/// A packet's payload, which starts at this offset.
+pub struct PayloadAt(pub *mut __sk_buff, pub u32);
+
+impl Bytes for PayloadAt {
+    #[inline(always)]
+    fn load<const N: usize>(&self, from: u32) -> Option<[u8; N]> {
+        load(self.0, self.1.wrapping_add(from))
     }
 }
 

@@ -7,11 +7,11 @@ use aya_ebpf::helpers::generated::{bpf_get_netns_cookie, bpf_get_socket_cookie, 
 use aya_ebpf::programs::{SockContext, SockOpsContext};
 use aya_log_ebpf::warn;
 use chaos_ebpf::atomic::take_number;
-use chaos_ebpf::{Connection, Endpoint, EventKind, Standing};
+use chaos_ebpf::{Blindness, Connection, Endpoint, EventKind, Standing};
 
 use crate::maps::{CONNECTIONS, DECIDED, ENDPOINTS, TAPS, TIES, TOTALS, entry, setting, slot};
 use crate::socket::{AF_INET, MAPPED, field, is_watched};
-use crate::{framing, report};
+use crate::{framing, reading, report};
 
 // SAFETY: all zeros are a valid `Connection`.
 static BLANK: Connection = unsafe { core::mem::zeroed() };
@@ -100,6 +100,9 @@ fn close(cookie: u64) {
         return;
     };
     if connection.standing != Standing::STRANGER {
+        if setting!(framing) != 0 && reading::went_unread(connection) {
+            report::blind_now(Blindness::UNTAPPED, cookie, connection);
+        }
         report::plain(EventKind::CLOSED, cookie, connection);
     }
     let _ = DECIDED.remove(cookie);

@@ -4,12 +4,14 @@
 
 mod activity;
 mod agent_probes;
+mod boundaries;
 mod framing;
 mod global;
 mod headers;
 mod lifetime;
 mod maps;
 mod memory;
+mod misses;
 mod orders;
 mod owner;
 mod reading;

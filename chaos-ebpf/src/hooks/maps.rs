@@ -4,8 +4,8 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
 use chaos_ebpf::{
-    Connection, Endpoint, MAX_CONNECTIONS, MAX_ENDPOINTS, MAX_RULES, Record, Rule, Settings,
-    Standing, Switch, Tally, Tap, Totals,
+    Connection, Endpoint, MAX_CONNECTIONS, MAX_ENDPOINTS, MAX_RULES, MAX_TLS_READERS, Record, Rule,
+    Settings, Standing, Switch, Tally, Tap, Totals,
 };
 
 /// The loader overwrites this, and the verifier then treats it as constant.
@@ -60,7 +60,7 @@ pub static TIES: HashMap<u64, u64> = HashMap::with_max_entries(1 << 15, BPF_F_NO
 
 /// The processes whose TLS library is read.
 #[map]
-pub static TAPPED: LruHashMap<u32, u8> = LruHashMap::with_max_entries(1 << 13, 0);
+pub static TAPPED: LruHashMap<u32, u8> = LruHashMap::with_max_entries(MAX_TLS_READERS, 0);
 
 /// What an agent's probes made of a TLS record, by its token, until the record leaves.
 #[map]

@@ -28,7 +28,7 @@ global! {
                 }
             }
             Order::TripIfIdle { rule, vouched } if is_open && setting!(framing) != 0 => {
-                let session = if connection.tls.session == 0 { occasion.cookie } else { connection.tls.session };
+                let session = connection.session(occasion.cookie);
                 if vouched && connection.has_spoken == 0 || framing::is_idle(session) {
                     occasion.framed = 1 << rule;
                     occasion.active &= occasion.framed;

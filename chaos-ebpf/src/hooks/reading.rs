@@ -2,24 +2,22 @@
 
 use aya_ebpf::bindings::__sk_buff;
 use chaos_ebpf::wire::{Flags, Outcome, repeat};
-use chaos_ebpf::{
-    Blindness, Connection, Directions, Moment, Occasion, RecordStart, Tap, ahead, record_length,
-    starts_record, token,
-};
+use chaos_ebpf::{Blindness, Connection, Directions, Moment, Occasion, Standing, Tap, token};
 
 use crate::agent_probes;
 use crate::framing::{self, Payload};
 use crate::global::global;
+use crate::headers::PayloadAt;
 use crate::maps::{RECORDS, TAPS, TIES, entry, recent, setting};
 use crate::socket::Socket;
-use crate::{headers, report, transcript};
+use crate::{misses, report, transcript};
 
 /// More than a TLS handshake has, so that plaintext should have shown by then.
 const UNFED_TURNS: u8 = 5;
-const MOST_RECORDS_A_SEGMENT: u32 = 4096;
-
-/// What user space is told of.
-pub const BLINDING: Flags = Flags(Flags::GSS.0 | Flags::FOREIGN.0 | Flags::BLIND.0 | Flags::LOST.0);
+/// The end of the handshake, a statement and the goodbye.
+const SHORTEST_SESSION: u8 = 3;
+/// More than a segment can hold.
+const MOST_STEPS_A_SEGMENT: u32 = 1 << 16;
 
 /// Sets `occasion.framed`. False if the segment lies beyond a gap, and so was not read.
 #[inline(always)]
@@ -56,21 +54,26 @@ pub fn read(
     if setting!(transcribes) != 0 {
         transcript::packet(skb, occasion, direction.0.into());
     }
-    report_blindness(outcome.flags, connection, occasion);
-    !outcome.flags.has(Flags::GAP)
-}
-
-#[inline(always)]
-pub fn report_blindness(flags: Flags, connection: &mut Connection, occasion: &mut Occasion) {
-    if flags.has(BLINDING) {
-        let blindness = match () {
-            () if flags.has(Flags::GSS) => Blindness::GSSAPI,
-            () if flags.has(Flags::FOREIGN) => Blindness::NOT_POSTGRES,
-            () if flags.has(Flags::LOST) => Blindness::LOST_PLACE,
-            () => Blindness::UNSEEN_STATEMENT,
+    if outcome.flags.has(Flags::GSS | Flags::FOREIGN) {
+        let blindness = match outcome.flags.has(Flags::GSS) {
+            true => Blindness::GSSAPI,
+            false => Blindness::NOT_POSTGRES,
         };
         report::blind(blindness, connection, occasion);
     }
+    if outcome.tripped != 0 && connection.standing == Standing::UNDECIDED {
+        outcome.flags |= Flags::UNDECIDED;
+    }
+    misses::report(outcome.flags, connection, occasion);
+    !outcome.flags.has(Flags::GAP)
+}
+
+/// Whether a TLS connection that is closing ran statements, of which no probe delivered any.
+#[inline(always)]
+pub fn went_unread(connection: &Connection) -> bool {
+    connection.tls.is_fed == 0
+        && connection.tls.unfed_turns >= SHORTEST_SESSION
+        && connection.was_hit == 0
 }
 
 /// Whether user space has yet to say who reads this TLS connection.
@@ -122,13 +125,11 @@ pub fn publish_tie(skb: *mut __sk_buff, connection: &mut Connection, cookie: u64
 
 #[inline(always)]
 fn find_records(skb: *mut __sk_buff, connection: &mut Connection, occasion: &mut Occasion) {
-    let packet = occasion.packet;
-    let is_inside = connection.tls.next_record.wrapping_sub(packet.seq) < packet.payload;
-    // The place is unknown on a connection opened earlier, or after a header that was split.
-    if !is_inside && headers::load(skb, packet.offset).is_some_and(starts_record) {
-        connection.tls.next_record = packet.seq;
+    let packet = &occasion.packet;
+    if !(connection.tls.records).begin(packet, &PayloadAt(skb, packet.offset)) {
+        misses::report(Flags::LOST, connection, occasion);
     }
-    repeat(MOST_RECORDS_A_SEGMENT, |_| {
+    repeat(MOST_STEPS_A_SEGMENT, |_| {
         next_record(skb, connection, occasion).is_some()
     });
 }
@@ -139,19 +140,21 @@ fn next_record(
     connection: &mut Connection,
     occasion: &mut Occasion,
 ) -> Option<()> {
-    let (packet, seq) = (&occasion.packet, connection.tls.next_record);
-    let into = Some(seq.wrapping_sub(packet.seq))
-        .filter(|_| ahead(seq, packet.seq) == 0 && ahead(seq, packet.end()) != 0)?;
-    let start: RecordStart = headers::load(skb, packet.offset + into)?;
-    let (end, token) = (seq.wrapping_add(record_length(&start)), token(&start));
-    connection.tls.next_record = end;
+    let (packet, tls) = (&occasion.packet, &mut connection.tls);
+    let Some(end) = tls.records.step(packet, &PayloadAt(skb, packet.offset))? else {
+        return Some(());
+    };
+    let token = token(tls.records.start());
     if let Some(&mut record) = recent(&RECORDS, &token) {
         let _ = RECORDS.remove(token);
-        connection.tls.request.add(record.tripped, end);
-        connection.tls.session = record.session;
-        connection.tls.is_fed = 1;
+        let mut flags = Flags(record.flags as u16);
+        if record.session == tls.session && record.serial != tls.serial.wrapping_add(1) {
+            flags |= Flags::LOST;
+        }
+        tls.request.add(record.tripped, end);
+        (tls.session, tls.serial, tls.is_fed) = (record.session, record.serial, 1);
         agent_probes::bind(record.session, occasion.cookie);
-        report_blindness(Flags(record.flags as u16), connection, occasion);
+        misses::report(flags, connection, occasion);
     }
     Some(())
 }

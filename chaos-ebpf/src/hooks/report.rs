@@ -4,7 +4,8 @@ use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_skb_load_bytes};
 use aya_ebpf::maps::ring_buf::RingBufEntry;
 use chaos_ebpf::atomic::take_number;
-use chaos_ebpf::{Blindness, Connection, Event, EventKind, Occasion};
+use chaos_ebpf::wire::Text;
+use chaos_ebpf::{Blindness, Connection, Event, EventKind, Firing, Occasion};
 
 use crate::global::global;
 use crate::maps::{EVENTS, SEGMENTS, TOTALS, slot};
@@ -53,11 +54,16 @@ pub fn blind(blindness: Blindness, connection: &mut Connection, occasion: &mut O
 global! {
     fn report_blind as pgchaos_report_blind(connection: Connection, occasion: Occasion; blindness) {
         connection.reported |= blindness as u8;
-        let mut reserved = reserve::<Event>()?;
-        let event = begin(reserved.as_mut_ptr(), EventKind::BLIND, occasion.cookie, connection);
-        event.blindness = Blindness(blindness as u8);
-        reserved.submit(0);
+        blind_now(Blindness(blindness as u8), occasion.cookie, connection);
         Some(())
+    }
+}
+
+#[inline(always)]
+pub fn blind_now(blindness: Blindness, cookie: u64, connection: &Connection) {
+    if let Some(mut reserved) = reserve::<Event>() {
+        begin(reserved.as_mut_ptr(), EventKind::BLIND, cookie, connection).blindness = blindness;
+        reserved.submit(0);
     }
 }
 
@@ -155,7 +161,22 @@ pub fn begin<'ring>(
     event.encrypted = connection.tls.encrypted;
     event.tap = connection.tls.tap;
     event.service = connection.service;
+    event.boundary = connection.boundary.seq();
+    event.place = connection.boundary.place;
     event
+}
+
+/// `firing` is a reservation.
+#[inline(always)]
+pub fn copy_text(from: Option<&Text>, firing: *mut Firing) {
+    // SAFETY: the text is within the reservation, which no map's value overlaps.
+    unsafe {
+        let to = &raw mut (*firing).statement;
+        match from {
+            Some(from) => core::ptr::copy_nonoverlapping(from, to, 1),
+            None => (*to).len = 0,
+        }
+    }
 }
 
 #[inline(always)]

@@ -3,7 +3,6 @@
 use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_send_signal};
 use bytemuck::{Pod, Zeroable};
 use chaos_ebpf::atomic::take_number;
-use chaos_ebpf::wire::Text;
 use chaos_ebpf::{
     Action, Connection, Directions, Effect, EventKind, Firing, Moment, Occasion, Packet, Standing,
     decide,
@@ -41,7 +40,12 @@ global! {
             return None;
         }
         let (rule, tally) = (slot(&RULES, index)?, slot(&TALLIES, index)?);
-        let decision = decide(index as usize, rule, tally, connection, occasion);
+        let session = connection.session(occasion.cookie);
+        let matches = match (setting!(counted_rules) & occasion.framed) >> (index % 32) & 1 {
+            0 => 1,
+            _ => framing::take_trips(session, index).unwrap_or(1),
+        };
+        let decision = decide(index as usize, rule, tally, connection, occasion, matches);
         ruling.dropped |= u32::from(decision.action == Action::Drop);
         ruling.diverting |= u32::from(decision.action == Action::Divert) << (index % 32);
         if decision.firing == 0 {
@@ -59,30 +63,21 @@ global! {
             event.firing = decision.firing;
             event.due_now = decision.due_now;
             event.passed = (decision.action == Action::Pass).into();
+            event.is_shared = decision.is_shared.into();
             // Only with its event, or nobody would resume a stopped backend.
             if rule.backend_signal != 0 && ruling.backend != 0 {
                 (event.pid, ruling.signal) = (ruling.backend, rule.backend_signal.into());
             }
-            let session = if connection.tls.session == 0 { occasion.cookie } else { connection.tls.session };
-            let is_framed = setting!(framing) != 0 && rule.moment == Moment::FRAMED;
-            // SAFETY: the reservation has room for a firing.
-            copy_text(is_framed.then(|| framing::text(session, index)).flatten(), unsafe { &raw mut (*firing).statement });
+            let mut text = None;
+            if setting!(framing) != 0 && rule.moment == Moment::FRAMED {
+                text = framing::culprit(session, index, &mut event.committer);
+            }
+            report::copy_text(text, firing);
             reserved.submit(0);
         }
         // After the event, so that the answers that this count invites come later than it.
         take_number(&mut slot(&TOTALS, 0)?.hits);
         Some(())
-    }
-}
-
-#[inline(always)]
-fn copy_text(from: Option<&Text>, to: *mut Text) {
-    // SAFETY: `to` is within a reservation, which no map's value overlaps.
-    unsafe {
-        match from {
-            Some(from) => core::ptr::copy_nonoverlapping(from, to, 1),
-            None => (*to).len = 0,
-        }
     }
 }
 

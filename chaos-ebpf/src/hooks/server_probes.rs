@@ -8,12 +8,13 @@ use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::helpers::generated::bpf_get_current_task;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use chaos_ebpf::{Connection, Directions, Tap, tie, wire};
+use chaos_ebpf::wire::{self, Flags};
+use chaos_ebpf::{Connection, Directions, MAX_TLS_READERS, Tap, tie};
 
 use crate::framing::{self, Plaintext};
 use crate::maps::{CONNECTIONS, TIES, entry, recent, setting};
 use crate::memory::{Registers, kernel, user};
-use crate::{reading, rules, transcript};
+use crate::{misses, rules, transcript};
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -29,7 +30,7 @@ struct Backend {
 }
 
 #[map]
-static BACKENDS: LruHashMap<u64, Backend> = LruHashMap::with_max_entries(1 << 14, 0);
+static BACKENDS: LruHashMap<u64, Backend> = LruHashMap::with_max_entries(MAX_TLS_READERS, 0);
 
 /// Claims the connection before its handshake could be held for user space to look.
 #[inline(always)]
@@ -85,7 +86,7 @@ pub fn after_read(registers: Registers) -> Option<()> {
         transcript::plaintext(plaintext, Directions::REQUEST.0.into());
     }
     let outcome = framing::read_plaintext(Directions::REQUEST, plaintext);
-    if outcome.tripped == 0 && !outcome.flags.has(reading::BLINDING) {
+    if outcome.tripped == 0 && !outcome.flags.has(Flags::MISSES) {
         return Some(());
     }
     let occasion = &mut rules::occasion_in_probe(
@@ -94,7 +95,7 @@ pub fn after_read(registers: Registers) -> Option<()> {
         outcome.tripped,
         backend.write_seq(),
     );
-    reading::report_blindness(outcome.flags, connection, occasion);
+    misses::report(outcome.flags, connection, occasion);
     rules::apply_in_probe(connection, occasion, (thread >> 32) as u32);
     Some(())
 }
@@ -113,7 +114,12 @@ pub fn before_write(registers: Registers) -> Option<()> {
         tap: wire::Tap::Server,
     };
     transcript::plaintext(plaintext, Directions::REPLY.0.into());
-    let tripped = framing::read_plaintext(Directions::REPLY, plaintext).tripped;
+    let wire::Outcome { tripped, flags, .. } =
+        framing::read_plaintext(Directions::REPLY, plaintext);
+    if flags.has(Flags::MISSES) {
+        let occasion = &mut rules::occasion_in_probe(cookie, Directions::REPLY, 0, 0);
+        misses::report(flags, connection, occasion);
+    }
     if tripped != 0 {
         // A record has at least this much more than its plaintext, and is of no use until whole.
         const OVERHEAD: u32 = 21;

@@ -1,16 +1,20 @@
 //! Passes or drops each packet of the target's connections.
 
 use aya_ebpf::bindings::__sk_buff;
-use aya_ebpf::helpers::generated::{bpf_get_socket_cookie, bpf_ktime_get_coarse_ns};
+use aya_ebpf::helpers::generated::{
+    bpf_get_socket_cookie, bpf_ktime_get_coarse_ns, bpf_ktime_get_ns,
+};
 use aya_ebpf::programs::SkBuffContext;
 use chaos_ebpf::wire::clear;
-use chaos_ebpf::{Connection, Directions, FORGED_MARK, MAX_SERVICES, Moment, Occasion, Standing};
+use chaos_ebpf::{
+    Connection, Directions, FIN, FORGED_MARK, MAX_SERVICES, Moment, Occasion, Standing,
+};
 
 use crate::activity::{is_database, note_delivery, note_request};
 use crate::maps::{CONNECTIONS, DECIDED, SWITCH, entry, setting, slot};
 use crate::rules::{self, Ruling};
 use crate::socket::{field, is_to_service};
-use crate::{headers, orders, reading, report};
+use crate::{boundaries, headers, orders, reading, report};
 
 #[inline(always)]
 pub fn passes(context: &SkBuffContext, direction: Directions) -> bool {
@@ -28,9 +32,15 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
     let connection =
         entry(&CONNECTIONS, &cookie).filter(|known| known.standing != Standing::STRANGER)?;
     let switch = slot(&SWITCH, 0)?;
-    // The coarse clock costs a fraction of the fine one, and is at most a tick behind.
-    // SAFETY: the helper takes no arguments.
-    let now = unsafe { bpf_ktime_get_coarse_ns() };
+    // The coarse clock costs a fraction of the fine one, and is at most a tick behind. But user
+    // space ends a hold by the fine one, and a match in that tick would pass for part of the hold.
+    // SAFETY: the helpers take no arguments.
+    let now = unsafe {
+        match connection.was_hit {
+            0 => bpf_ktime_get_coarse_ns(),
+            _ => bpf_ktime_get_ns(),
+        }
+    };
     let leased = now < switch.lease_until;
     let rules = setting!(rules_of[usize::from(connection.service) % MAX_SERVICES]);
     let active = if leased { switch.active & rules } else { 0 };
@@ -57,12 +67,24 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
             orders::obey(skb, connection, occasion);
         } else {
             note_delivery(skb, connection, occasion);
+            // With a FIN it is the error itself, which is sent again until the socket takes it.
+            if boundaries::are_followed(connection) && occasion.packet.flags & FIN == 0 {
+                boundaries::note_delivery(skb, connection, occasion);
+            }
         }
         return Some(!is_probe);
     }
     if leased && connection.is_cut(now) {
+        let ends_message = boundaries::is_cut_by_error(connection)
+            && boundaries::lets_message_end(
+                skb,
+                direction,
+                connection,
+                occasion,
+                blank(&mut Ruling::default()),
+            );
         report::numbers(skb, connection, occasion);
-        return Some(direction == Directions::REQUEST && connection.drains != 0);
+        return Some(ends_message || direction == Directions::REQUEST && connection.drains != 0);
     }
 
     let may_be_hit =
@@ -75,7 +97,7 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
         let was_read = reading::read(skb, direction, connection, occasion);
         if direction == Directions::REPLY {
             // It could be the one to withhold. TCP sends it again, after the bytes before it.
-            if !was_read && occasion.active & setting!(after_rules) != 0 {
+            if !was_read && occasion.active & setting!(reply_rules) != 0 {
                 return Some(false);
             }
             // The handshake waits for user space to attach probes, so that they miss nothing.
@@ -88,6 +110,14 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
             }
         }
     }
+    let follows_boundaries = direction == Directions::REPLY && boundaries::are_followed(connection);
+    if follows_boundaries
+        && occasion.active != 0
+        && occasion.packet.payload != 0
+        && !boundaries::align(skb, connection, occasion)
+    {
+        return Some(false);
+    }
     if connection.was_hit == 0 {
         occasion.active &= !switch.dormant | occasion.framed;
     }
@@ -96,8 +126,18 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
         || apply_rules(skb, direction, connection, occasion);
     if passes && direction == Directions::REPLY {
         note_delivery(skb, connection, occasion);
+        if follows_boundaries {
+            boundaries::note_delivery(skb, connection, occasion);
+        }
     }
     Some(passes)
+}
+
+/// This leaves the assignment of the default dead, and so spares a call of `memset`.
+#[inline(always)]
+fn blank(ruling: &mut Ruling) -> &mut Ruling {
+    clear(ruling);
+    ruling
 }
 
 #[inline(always)]
@@ -108,9 +148,13 @@ fn apply_rules(
     occasion: &mut Occasion,
 ) -> bool {
     let ruling = &mut Ruling::default();
-    // This leaves the assignment above dead, and so spares a call of `memset`.
-    clear(ruling);
-    rules::apply(connection, occasion, ruling);
+    rules::apply(connection, occasion, blank(ruling));
+    if direction == Directions::REPLY
+        && ruling.dropped != 0
+        && boundaries::is_cut_by_error(connection)
+    {
+        boundaries::finish_message(skb, connection, occasion, ruling);
+    }
     let diverting = if ruling.dropped == 0 {
         ruling.diverting
     } else {

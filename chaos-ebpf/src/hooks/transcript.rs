@@ -5,11 +5,12 @@ use aya_ebpf::cty::c_void;
 use aya_ebpf::helpers::generated::{bpf_probe_read_user, bpf_skb_load_bytes};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::RingBuf;
+use chaos_ebpf::atomic::take_number;
 use chaos_ebpf::{Directions, Excerpt, Occasion, Tap, wire};
 
 use crate::framing::Plaintext;
 use crate::global::global;
-use crate::maps::setting;
+use crate::maps::{TOTALS, setting, slot};
 
 /// The loader makes it large for a run that records.
 #[map]
@@ -55,11 +56,15 @@ fn excerpt(session: u64, seq: u32, len: u32, direction: u32, tap: Tap) -> Option
 #[inline(always)]
 fn copy(excerpt: Excerpt, read: impl Fn(*mut c_void, u32) -> i64) -> Option<()> {
     // A reservation's size must be a constant.
-    match excerpt.len {
+    let copied = match excerpt.len {
         0..=256 => copy_into::<256>(excerpt, read),
         257..=4096 => copy_into::<4096>(excerpt, read),
         _ => copy_into::<65536>(excerpt, read),
+    };
+    if copied.is_none() {
+        take_number(&mut slot(&TOTALS, 0)?.lost_excerpts);
     }
+    copied
 }
 
 #[inline(always)]

@@ -7,12 +7,12 @@ use super::pending::Position;
 use super::proof::Progress;
 use super::sql::Verb;
 use super::work::Work;
-use super::{Statement, Tables};
+use super::{Flags, Statement, Tables, When};
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Forecast {
-    work: Work,
+    pub work: Work,
     /// The batch that the server will be in when it gets here. It lags during a COPY.
     pub batch: u32,
     /// As ReadyForQuery would give it; 0 if not known.
@@ -22,6 +22,9 @@ pub struct Forecast {
     /// The server reads a COPY's data, and ignores Sync.
     pub copying: u8,
     wrote: u8,
+    /// The id of the text of a query in this transaction that called a function, or 0.
+    pub call: u32,
+    padding: u32,
 }
 
 impl Forecast {
@@ -42,18 +45,43 @@ impl Forecast {
     #[inline(always)]
     pub fn execute(&mut self, statement: &Statement, rules: u32, tables: &Tables) -> Option<u32> {
         let verb = statement.verb;
-        self.work.add(rules, verb == Verb::WRITE, tables);
-        self.wrote |= u8::from(verb == Verb::WRITE);
+        self.work.add(rules, verb.writes(), tables);
+        self.wrote |= u8::from(verb.writes());
         self.copying = (verb == Verb::COPY_IN).into();
         let commit = (self.status != b'E' && self.doomed == 0).then_some(self.work.explicit);
         match verb {
             Verb::BEGIN if self.status != b'E' => self.status = b'T',
             Verb::ROLLBACK_TO => self.status = b'T',
-            Verb::COMMIT | Verb::ROLLBACK => self.end_transaction(b'I'),
+            Verb::CALLS_FUNCTION => self.call = statement.text,
+            Verb::COMMIT | Verb::ROLLBACK | Verb::PREPARE_TRANSACTION | Verb::COMMIT_PREPARED => {
+                self.end_transaction(b'I')
+            }
             Verb::COMMIT_AND_CHAIN | Verb::ROLLBACK_AND_CHAIN => self.end_transaction(b'T'),
             _ => {}
         }
-        commit.filter(|_| matches!(verb, Verb::COMMIT | Verb::COMMIT_AND_CHAIN))
+        commit.filter(|_| {
+            matches!(
+                verb,
+                Verb::COMMIT | Verb::COMMIT_AND_CHAIN | Verb::COMMIT_PREPARED
+            )
+        })
+    }
+
+    /// Why the batch's end may be a commit that trips no rule, although one waits for it.
+    #[inline(always)]
+    pub fn misses(&self, tables: &Tables) -> Flags {
+        let before = tables.waiting_for(When::BeforeCommit);
+        if self.status == 0 && self.work.implicit & before != 0 {
+            Flags::STATUS_UNKNOWN
+        } else if self.call != 0
+            && self.wrote == 0
+            && matches!(self.status, 0 | b'I')
+            && tables.unselective & (before | tables.waiting_for(When::AfterCommit)) != 0
+        {
+            Flags::MAY_WRITE
+        } else {
+            Flags(0)
+        }
     }
 
     /// Returns the rules that it trips, if the batch's end commits an implicit transaction.
@@ -72,6 +100,6 @@ impl Forecast {
 
     #[inline(always)]
     fn end_transaction(&mut self, status: u8) {
-        (self.work, self.wrote, self.status) = (Work::NONE, 0, status);
+        (self.work, self.wrote, self.call, self.status) = (Work::NONE, 0, 0, status);
     }
 }

@@ -24,11 +24,16 @@ pub struct Header(pub u64);
 
 /// Whether these bytes can begin a message from a client that has logged in.
 #[inline(always)]
-pub fn starts_request([kind, length @ ..]: [u8; HEADER_BYTES as usize]) -> bool {
-    Header(u64::from(kind) << 32 | u64::from(u32::from_be_bytes(length))).is_request()
+pub fn starts_request(bytes: [u8; HEADER_BYTES as usize]) -> bool {
+    Header::from_bytes(bytes).is_request()
 }
 
 impl Header {
+    #[inline(always)]
+    pub fn from_bytes([kind, length @ ..]: [u8; HEADER_BYTES as usize]) -> Self {
+        Self(u64::from(kind) << 32 | u64::from(u32::from_be_bytes(length)))
+    }
+
     #[inline(always)]
     pub fn kind(self) -> u8 {
         (self.0 >> 32) as u8

@@ -10,6 +10,7 @@
 //! Quoted section names are from the chapter "Frontend/Backend Protocol" of the Postgres manual.
 
 mod clear;
+mod culprits;
 mod forecast;
 mod frame;
 mod hash;
@@ -34,9 +35,10 @@ mod tag;
 mod work;
 
 pub use clear::clear;
+pub use culprits::Committer;
 #[cfg(not(target_arch = "bpf"))]
 pub use host::*;
-pub use messages::starts_request;
+pub use messages::{Header, starts_request};
 pub use outcome::{Flags, Outcome, When};
 pub use pending::Change;
 pub use repeat::repeat;

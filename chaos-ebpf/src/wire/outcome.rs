@@ -59,6 +59,25 @@ impl Flags {
     pub const SEEKING: Self = Self(1 << 7);
     /// The request would commit something, whether or not a rule cares.
     pub const WOULD_COMMIT: Self = Self(1 << 8);
+    /// The request would trip a rule if it were known to be outside a transaction.
+    pub const STATUS_UNKNOWN: Self = Self(1 << 9);
+    /// An autocommit query called a function, and a rule waits for the commit of any write.
+    pub const MAY_WRITE: Self = Self(1 << 10);
+    /// COMMIT PREPARED named a transaction whose statements were not seen, and a rule has a matcher.
+    pub const UNSEEN_TRANSACTION: Self = Self(1 << 11);
+    /// Set by the hooks: a rule tripped before the connection was known to be the target's.
+    pub const UNDECIDED: Self = Self(1 << 12);
+
+    /// Those that say that a rule may have missed a match.
+    pub const MISSES: Self = Self(
+        Self::BLIND.0
+            | Self::LOST.0
+            | Self::SEEKING.0
+            | Self::STATUS_UNKNOWN.0
+            | Self::MAY_WRITE.0
+            | Self::UNSEEN_TRANSACTION.0
+            | Self::UNDECIDED.0,
+    );
 
     #[inline(always)]
     pub fn has(self, any_of: Self) -> bool {
@@ -103,11 +122,6 @@ impl Outcome {
     pub fn with(mut self, flags: Flags) -> Self {
         self.flags |= flags;
         self
-    }
-
-    #[inline(always)]
-    pub(super) fn trip(&mut self, tables: &Tables, when: When, rules: u32) {
-        self.tripped |= rules & tables.waiting_for(when);
     }
 }
 

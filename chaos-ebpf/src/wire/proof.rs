@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::shared::Shared;
 use super::sql::Verb;
 use super::work::Work;
-use super::{Outcome, Tables, When};
+use super::{Tables, When};
 
 /// How far the server has got, in one word, so that the request half reads it whole.
 #[repr(transparent)]
@@ -38,7 +38,7 @@ impl Progress {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Proof {
     pub progress: Shared<Progress>,
-    work: Work,
+    pub work: Work,
     /// The rules matched since the connection was last idle.
     since_idle: u32,
     padding: u32,
@@ -46,17 +46,19 @@ pub struct Proof {
 
 impl Proof {
     /// `verb` is what the server says it did, and `rules` those that the statement matches.
+    /// Returns the rules that trip.
     #[inline(always)]
-    pub fn completed(&mut self, verb: Verb, rules: u32, tables: &Tables, outcome: &mut Outcome) {
-        outcome.trip(tables, When::AfterStatement, rules);
+    pub fn completed(&mut self, verb: Verb, rules: u32, tables: &Tables) -> u32 {
+        let mut trips = rules & tables.waiting_for(When::AfterStatement);
         self.work.add(rules, verb == Verb::WRITE, tables);
         self.since_idle |= rules;
-        if verb == Verb::COMMIT {
-            outcome.trip(tables, When::AfterCommit, self.work.explicit);
-        }
-        if matches!(verb, Verb::COMMIT | Verb::ROLLBACK) {
+        if matches!(verb, Verb::COMMIT | Verb::COMMIT_PREPARED) {
+            trips |= self.work.explicit & tables.waiting_for(When::AfterCommit);
+            self.work = Work::NONE;
+        } else if matches!(verb, Verb::PREPARE_TRANSACTION | Verb::ROLLBACK) {
             self.work = Work::NONE;
         }
+        trips
     }
 
     /// An explicit transaction's work stays, since ROLLBACK TO may yet save it.
@@ -74,32 +76,24 @@ impl Proof {
         self.progress.set(Progress(0));
     }
 
+    /// Returns the rules that trip.
     #[inline(always)]
-    pub fn ready(
-        &mut self,
-        status: u8,
-        next_batch: u32,
-        at_rest: bool,
-        tables: &Tables,
-        outcome: &mut Outcome,
-    ) {
+    pub fn ready(&mut self, status: u8, next_batch: u32, at_rest: bool, tables: &Tables) -> u32 {
+        let mut trips = 0;
         let unconditional = tables.unselective & !tables.with_min_rows;
         if status == b'I' {
-            outcome.trip(tables, When::AfterCommit, self.work.implicit);
+            trips = self.work.implicit & tables.waiting_for(When::AfterCommit);
             self.work = Work::NONE;
             if at_rest {
-                outcome.trip(tables, When::Idle, self.since_idle | unconditional);
+                trips |= (self.since_idle | unconditional) & tables.waiting_for(When::Idle);
                 self.since_idle = 0;
             }
         } else if status == b'T' {
-            outcome.trip(
-                tables,
-                When::InTransaction,
-                self.work.explicit | unconditional,
-            );
+            trips = (self.work.explicit | unconditional) & tables.waiting_for(When::InTransaction);
         }
         self.work.implicit = 0;
         self.progress
             .set(Progress(u64::from(next_batch) << 32 | u64::from(status)));
+        trips
     }
 }

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::clear::clear;
+use super::culprits::Culprits;
 use super::frame::Frame;
 use super::messages::HEADER_BYTES;
 use super::pending::{Inbox, Position};
@@ -13,7 +14,6 @@ use super::seek::READY_BYTES;
 use super::shared::Shared;
 use super::sql::Verb;
 use super::tag::Tag;
-use super::work::Culprits;
 use super::{Flags, Outcome, Source, Statement, Store, When};
 
 /// What the next byte is.
@@ -72,6 +72,7 @@ impl Replies {
         store: &impl Store,
     ) -> Outcome {
         self.outcome = Outcome::NOTHING;
+        self.culprits.begin_run();
         if missed {
             self.lose_place();
         }
@@ -179,18 +180,22 @@ impl Replies {
     #[inline(always)]
     fn end_message(&mut self, requests: &Requests, store: &impl Store) {
         self.phase = phase::HEADER;
+        let mut trips = 0;
         match self.frame.kind {
             b'D' => self.rows += 1,
-            b'C' | b's' | b'I' => self.complete(requests, store),
+            b'C' | b's' | b'I' => trips = self.complete(requests, store),
             b'E' => self.proof.failed(),
             b'G' | b'W' => self.inbox.copy_began = 1,
-            b'Z' => self.ready(requests, store),
+            b'Z' => trips = self.ready(requests, store),
             _ => {}
         }
+        self.outcome.tripped |= trips;
+        self.culprits.count(trips, store);
     }
 
+    /// Returns the rules that trip.
     #[inline(always)]
-    fn complete(&mut self, requests: &Requests, store: &impl Store) {
+    fn complete(&mut self, requests: &Requests, store: &impl Store) -> u32 {
         let tables = store.tables();
         match self
             .inbox
@@ -200,7 +205,7 @@ impl Replies {
             None => clear(&mut self.completed),
         }
         if self.frame.kind == b'I' {
-            return;
+            return 0;
         }
         if self.frame.kind == b'C' {
             self.rows = self.tag.rows;
@@ -208,6 +213,17 @@ impl Replies {
         self.completed.rules |= tables.unselective;
         tables.remove_short_of_rows(&self.rows, &mut self.completed.rules);
         self.rows = 0;
+        // An Execute that reaches its row limit gets PortalSuspended, which has no tag, although
+        // a write has then run to its end. asyncpg's `fetchval` does so.
+        self.completed.verb = match (self.frame.kind, self.completed.verb) {
+            (b'C', asked) => self.tag.verb(asked),
+            (_, Verb::WRITE) => Verb::WRITE,
+            _ => Verb::OTHER,
+        };
+        if self.completed.verb.is_two_phase() {
+            let flags = &mut self.outcome.flags;
+            (self.proof.work).carry_over(&mut self.completed, When::AfterCommit, store, flags);
+        }
         let watching = tables.waiting_for(When::AfterStatement)
             | tables.waiting_for(When::AfterCommit)
             | tables.waiting_for(When::InTransaction)
@@ -217,31 +233,27 @@ impl Replies {
             self.completed.rules & watching,
             self.outcome.tripped,
         );
-        // An Execute that reaches its row limit gets PortalSuspended, which has no tag, although
-        // a write has then run to its end. asyncpg's `fetchval` does so.
-        let verb = match (self.frame.kind, self.completed.verb) {
-            (b'C', asked) => self.tag.verb(asked),
-            (_, Verb::WRITE) => Verb::WRITE,
-            _ => Verb::OTHER,
-        };
-        self.proof
-            .completed(verb, self.completed.rules, tables, &mut self.outcome);
+        let Statement { verb, rules, .. } = self.completed;
+        let trips = self.proof.completed(verb, rules, tables);
+        self.culprits
+            .note_explicit_commit(trips & !rules, self.outcome.tripped);
+        trips
     }
 
+    /// Returns the rules that trip.
     #[inline(always)]
-    fn ready(&mut self, requests: &Requests, store: &impl Store) {
+    fn ready(&mut self, requests: &Requests, store: &impl Store) -> u32 {
         self.rows = 0;
         self.outcome.flags |= Flags::READY;
         self.inbox
             .end_batch(&requests.outbox, store, &mut self.outcome.flags);
         let position = self.inbox.position;
         let at_rest = position == requests.outbox.position.get();
-        self.proof.ready(
-            self.tag.first_byte(),
-            position.batch(),
-            at_rest,
-            store.tables(),
-            &mut self.outcome,
-        );
+        let (status, tables) = (self.tag.first_byte(), store.tables());
+        let trips = self.proof.ready(status, position.batch(), at_rest, tables);
+        let commits = trips & tables.waiting_for(When::AfterCommit);
+        self.culprits
+            .note_implicit_commit(commits, self.outcome.tripped);
+        trips
     }
 }

@@ -2,11 +2,12 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::culprits::Culprits;
 use super::pending::Position;
 use super::replies::Replies;
 use super::requests::Requests;
 use super::stream::Stream;
-use super::{Flags, Outcome, Segment, Source, Store, Tables, When};
+use super::{Committer, Flags, MAX_MATCHERS, Outcome, Segment, Source, Store, Tables, When};
 use crate::Directions;
 
 /// Where the plaintext of a TLS connection is taken from.
@@ -31,6 +32,8 @@ pub struct Session {
     requests: Requests,
     replies: Replies,
     from_handshake: u64,
+    /// How many of each rule's trips [`Self::take_trips`] has handed out.
+    taken: [u32; MAX_MATCHERS],
 }
 
 impl Session {
@@ -122,12 +125,39 @@ impl Session {
     /// 0 if there is none. For a commit, it is the last statement that the rule matched.
     #[inline(always)]
     pub fn text_id(&self, rule: u32, tables: &Tables) -> u32 {
+        self.culprits(rule, tables).text(rule)
+    }
+
+    #[inline(always)]
+    pub fn committer(&self, rule: u32, tables: &Tables) -> Committer {
+        self.culprits(rule, tables).committer(rule)
+    }
+
+    /// The id of the text of the latest query that gave [`Flags::MAY_WRITE`].
+    #[inline(always)]
+    pub fn call_text_id(&self) -> u32 {
+        self.requests.call
+    }
+
+    /// How often a [counted](Store::counted) rule has tripped since this was last asked. A segment
+    /// of a pipeline holds many statements.
+    #[inline(always)]
+    pub fn take_trips(&mut self, rule: u32, tables: &Tables) -> u32 {
+        let trips = self.culprits(rule, tables).trips(rule);
+        trips.wrapping_sub(core::mem::replace(
+            &mut self.taken[rule as usize % MAX_MATCHERS],
+            trips,
+        ))
+    }
+
+    #[inline(always)]
+    fn culprits(&self, rule: u32, tables: &Tables) -> &Culprits {
         let in_requests =
             tables.waiting_for(When::BeforeStatement) | tables.waiting_for(When::BeforeCommit);
         if in_requests >> (rule % u32::BITS) & 1 != 0 {
-            self.requests.culprits.of(rule)
+            &self.requests.culprits
         } else {
-            self.replies.culprits.of(rule)
+            &self.replies.culprits
         }
     }
 

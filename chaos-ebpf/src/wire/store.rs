@@ -9,10 +9,16 @@ pub type Name = u64;
 pub trait Store {
     fn tables(&self) -> &Tables;
     fn state(&self, index: u16) -> Option<&State>;
+    /// The rules that need to know how often they trip, and not only whether they do.
+    fn counted(&self) -> u32;
 
     fn named(&self, name: Name) -> Option<Statement>;
     fn set_name(&self, name: Name, statement: &Statement);
     fn forget_name(&self, name: Name);
+
+    /// The rules that a prepared transaction's commit trips. Any connection may commit it.
+    fn prepared(&self, transaction: u32) -> Option<u32>;
+    fn set_prepared(&self, transaction: u32, rules: u32);
 
     /// Holds a change for which the session's own queue has no room.
     fn spill(&self, change: &Change);

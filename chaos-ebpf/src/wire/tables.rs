@@ -26,9 +26,18 @@ pub struct Tables {
     pub(super) unselective: u32,
     /// Those of them that a statement trips, and that may therefore want any statement's text.
     pub(super) want_every_text: u32,
+    /// The rules that trip on a request only in order to land on its reply.
+    pub(super) on_next_reply: u32,
+    padding: u32,
 }
 
 impl Tables {
+    /// Has these rules, which wait for a request, land on the first reply after it. That must not
+    /// be the server's call for the data of a COPY, so they then wait for the data's end.
+    pub fn land_on_next_reply(&mut self, rules: u32) {
+        self.on_next_reply = rules;
+    }
+
     /// The rules whose `statement` has this hash.
     #[inline(always)]
     pub(super) fn add_whole_matches(&self, hash: &u64, rules: &mut u32) {

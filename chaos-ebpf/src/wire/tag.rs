@@ -60,14 +60,20 @@ impl Tag {
         const DELETE: u64 = pack(b"DELETE");
         const MERGE: u64 = pack(b"MERGE ");
         const ROLLBACK: u64 = pack(b"ROLLBACK");
-        /// PREPARE TRANSACTION ends the transaction without committing it.
         const PREPARE_TRANSACTION: u64 = pack(b"PREPARE ");
+        const TRUNCATE: u64 = pack(b"TRUNCATE");
+        const CALL: u64 = pack(b"CALL");
+        const DO: u64 = pack(b"DO");
 
         match (self.head, self.head & 0xffff_ffff_ffff) {
             (ROLLBACK, _) if asked == Verb::ROLLBACK_TO => Verb::ROLLBACK_TO,
+            (PREPARE_TRANSACTION, _) if asked == Verb::PREPARE_TRANSACTION => asked,
             (ROLLBACK | PREPARE_TRANSACTION, _) => Verb::ROLLBACK,
+            (_, COMMIT) if asked == Verb::COMMIT_PREPARED => asked,
             (_, COMMIT) => Verb::COMMIT,
-            (_, INSERT | UPDATE | DELETE | MERGE) => Verb::WRITE,
+            (TRUNCATE | CALL | DO, _) | (_, INSERT | UPDATE | DELETE | MERGE) => Verb::WRITE,
+            // A write within a WITH is tagged SELECT, and a COPY alike whichever way it goes.
+            _ if asked.writes() => Verb::WRITE,
             _ => Verb::OTHER,
         }
     }

@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::tables::each_rule;
-use super::{MAX_MATCHERS, Statement, Tables};
+use super::sql::Verb;
+use super::{Flags, Statement, Store, Tables, When};
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -30,23 +30,28 @@ impl Work {
             rules & !tables.unselective
         };
     }
-}
 
-/// For each rule, the id of the text of the latest statement that it matched.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Culprits([u32; MAX_MATCHERS]);
-
-impl Culprits {
-    /// A rule that has tripped in this run keeps the statement that tripped it.
+    /// For the rules that wait for `when`, carries the work of a PREPARE TRANSACTION over to its
+    /// COMMIT PREPARED, which then counts as a match for them.
     #[inline(always)]
-    pub fn note(&mut self, statement: &Statement, rules: u32, tripped: u32) {
-        let text = statement.text;
-        each_rule(rules & !tripped, move |rule| self.0[rule] = text);
-    }
-
-    #[inline(always)]
-    pub fn of(&self, rule: u32) -> u32 {
-        self.0[rule as usize % MAX_MATCHERS]
+    pub fn carry_over(
+        &self,
+        statement: &mut Statement,
+        when: When,
+        store: &impl Store,
+        flags: &mut Flags,
+    ) {
+        let wanted = store.tables().waiting_for(when) & !store.tables().unselective;
+        if wanted == 0 {
+            return;
+        }
+        let transaction = statement.transaction(when);
+        if statement.verb == Verb::PREPARE_TRANSACTION {
+            store.set_prepared(transaction, (self.explicit | statement.rules) & wanted);
+        } else if let Some(rules) = store.prepared(transaction) {
+            statement.rules |= rules;
+        } else {
+            *flags |= Flags::UNSEEN_TRANSACTION;
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! Replies that mislead, as the server gave them.
 
-use chaos_ebpf::wire::{Flags, Pattern, When};
+use chaos_ebpf::wire::{Committer, Flags, Pattern, Store, When};
 
 use crate::capture;
 use crate::connection::{Connection, every_moment};
-use crate::messages::{complete, query, ready, trips};
+use crate::messages::*;
 
 /// A sign for each turn after the start-up: `B` for a request that trips `before-commit`, `A` for
 /// a reply that trips `after-commit`, and `.` for any other.
@@ -90,7 +90,8 @@ fn a_failed_batch_is_no_commit_and_does_not_confuse_the_next() {
 #[test]
 fn copy_commits_at_the_sync_that_the_server_heeds() {
     assert_eq!(commits("copy", Some("copy t")), "B..A..BA..........");
-    assert_commits("copy", "................BA");
+    assert_eq!(commits("copy", Some("insert")), "................BA");
+    assert_eq!(commits("copy", None), "B..A..BA........BA");
 }
 
 #[test]
@@ -178,5 +179,131 @@ fn in_transaction_waits_for_the_matching_statement() {
             (expected, status)
         );
         assert_eq!(trips(outcome, When::Idle), status == b'I');
+    }
+}
+
+#[test]
+fn every_form_of_autocommit_write_is_a_commit_without_a_matcher() {
+    for (sql, tag, expected) in [
+        (
+            "with a as (insert into t values (1) returning x) select * from a",
+            "SELECT 1",
+            true,
+        ),
+        (
+            "with a as (select 1), b as materialized (delete from t) table a",
+            "SELECT 1",
+            true,
+        ),
+        (
+            "with a as (with b as (select 1) update t set x = 1) select 1",
+            "SELECT 1",
+            true,
+        ),
+        ("call work(1)", "CALL", true),
+        ("do $$ begin insert into t values (1); end $$", "DO", true),
+        (
+            "copy t (a, b) from '/tmp/rows' with (format csv)",
+            "COPY 2",
+            true,
+        ),
+        ("copy (delete from t returning x) to stdout", "COPY 2", true),
+        ("truncate t", "TRUNCATE TABLE", true),
+        (
+            "with a as (select * from t for update) select * from a",
+            "SELECT 1",
+            false,
+        ),
+        (
+            "with a (update) as (select 1) select (update) from a",
+            "SELECT 1",
+            false,
+        ),
+        ("copy (select * from t) to stdout", "COPY 2", false),
+        ("copy t to stdout", "COPY 2", false),
+        ("discard all", "DISCARD ALL", false),
+    ] {
+        for request in [query(sql), [parse("", sql), run(""), sync()].concat()] {
+            let mut connection = Connection::ready(&every_moment(None));
+            let before = trips(connection.send(&[request]), When::BeforeCommit);
+            let reply = connection.receive(&[complete(tag), ready(b'I')]);
+            assert_eq!(
+                [before, trips(reply, When::AfterCommit)],
+                [expected; 2],
+                "{sql}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_autocommit_query_that_calls_a_function_is_reported_as_a_possible_write() {
+    let may_write = |pattern, sql| {
+        let mut connection = Connection::ready(&every_moment(pattern));
+        let is_flagged = connection.send(&[query(sql)]).flags.has(Flags::MAY_WRITE);
+        let text = connection.store.text(connection.session.call_text_id());
+        is_flagged.then(|| text.unwrap().as_bytes().to_vec())
+    };
+    for sql in [
+        "select claim_job()",
+        "SELECT id FROM jobs.\"Fetch\" ($1)",
+        "with a as (select finish(1)) select count(*) from a",
+    ] {
+        assert_eq!(may_write(None, sql), Some(sql.into()));
+        assert_eq!(may_write(Some(Pattern::Sql("other")), sql), None);
+    }
+    for sql in [
+        "select count(*), now() from t where a in (1) and (b or exists (select 1))",
+        "with a (x) as (select 1) select x from a",
+        "begin; select claim_job()",
+        "select claim_job(); delete from t",
+        "create table t (n int)",
+    ] {
+        assert_eq!(may_write(None, sql), None, "{sql}");
+    }
+}
+
+#[test]
+fn a_rule_knows_whether_its_statement_or_a_later_step_committed() {
+    let update = || [parse("", "update other"), run("")].concat();
+    let done = || complete("UPDATE 1");
+    let explicit = vec![
+        (
+            query("begin; update other"),
+            [complete("BEGIN"), done(), ready(b'T')].concat(),
+        ),
+        (query("commit"), [complete("COMMIT"), ready(b'I')].concat()),
+    ];
+    let flushed = vec![
+        ([update(), message(b'H', b"")].concat(), done()),
+        (sync(), ready(b'I')),
+    ];
+    let autocommit = vec![([update(), sync()].concat(), [done(), ready(b'I')].concat())];
+    let mut connection = Connection::ready(&every_moment(Some(Pattern::Sql("update other"))));
+    let mut unselective = Connection::ready(&every_moment(None));
+    for (turns, expected, without_matcher) in [
+        (explicit, Committer::EXPLICIT, Committer::ITSELF),
+        (autocommit.clone(), Committer::ITSELF, Committer::ITSELF),
+        (flushed, Committer::IMPLICIT, Committer::IMPLICIT),
+        (autocommit, Committer::ITSELF, Committer::ITSELF),
+    ] {
+        for (connection, expected) in [
+            (&mut connection, expected),
+            (&mut unselective, without_matcher),
+        ] {
+            for (request, reply) in &turns {
+                connection.feed(true, request);
+                connection.feed(false, reply);
+            }
+            for when in [When::BeforeCommit, When::AfterCommit] {
+                let tables = connection.store.tables();
+                assert_eq!(
+                    connection.session.committer(when as u32, tables),
+                    expected,
+                    "{when:?}"
+                );
+            }
+        }
+        assert_eq!(connection.text(When::AfterCommit as u32), "update other");
     }
 }

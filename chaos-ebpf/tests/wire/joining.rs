@@ -144,3 +144,18 @@ fn tls_is_recognised_midway() {
         );
     }
 }
+
+#[test]
+fn a_first_write_that_may_be_in_autocommit_is_reported_if_it_cannot_trip() {
+    let mut connection = Connection::midway(&every_moment(None));
+    for is_first in [true, false] {
+        let sent = connection.send(&[query("insert into t values (1)")]);
+        assert_eq!(sent.flags.has(Flags::STATUS_UNKNOWN), is_first);
+        assert_eq!(trips(sent, When::BeforeCommit), !is_first);
+        connection.receive(&[complete("INSERT 0 1"), ready(b'I')]);
+    }
+    for sql in ["select 1", "begin; insert into t values (1)"] {
+        let sent = Connection::midway(&every_moment(None)).send(&[query(sql)]);
+        assert_eq!(sent.flags, Flags(0), "{sql}");
+    }
+}

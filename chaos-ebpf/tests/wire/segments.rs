@@ -47,6 +47,7 @@ fn replies_trip_where_postgres_protocol_ends_their_messages() {
                 }
                 // In these captures, only inserts are suspended.
                 Message::PortalSuspended => (*ran, wrote) = (true, true),
+                Message::CopyInResponse(_) => wrote = true,
                 Message::ErrorResponse(_) => wrote = false,
                 Message::ReadyForQuery(body) => {
                     (*ready, *in_transaction) = (true, body.status() == b'T');

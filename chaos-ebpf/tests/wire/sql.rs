@@ -48,7 +48,7 @@ fn these_do_not() {
         "select commit from t",
         "select case when true then 1 end",
         "committed",
-        "do $$ begin commit; end $$",
+        "begin; do $$ begin commit; end $$",
         "begin; delete from t",
         "start transaction; delete from t; rollback and chain; delete from t",
         "with a as (select 1) select * from a for update",

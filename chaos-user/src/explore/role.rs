@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use chaos_ebpf::wire::normal_forms;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -29,11 +30,6 @@ const HARMLESS: &str = "all and any array as by case cast coalesce count current
     max min not now nullif on or over select sum then to_regclass unnest using values version when where";
 
 static CALL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(\w+)"? \("#));
-static WRITE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(insert|update|delete|merge|copy|truncate)\b|^with\b.*[()] ?(insert|update|delete|merge) ",
-    )
-});
 static PING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^select( \?| now \(\)| version \(\))?( as \w+)?$"));
 
@@ -53,8 +49,8 @@ impl Role {
             "set" | "reset" | "show" | "listen" | "unlisten" | "discard" | "close" => Self::Session,
             _ if PING.is_match(text) => Self::Ping,
             _ if seen.runs > 1 && seen.empty_runs == seen.runs => Self::EmptyPoll,
-            _ if WRITE.is_match(text) => Self::Write,
             "call" | "do" | "execute" | "notify" => Self::Call,
+            _ if normal_forms(text).iter().any(|form| form.writes) => Self::Write,
             _ if calls() => Self::Call,
             _ => Self::Read,
         }

@@ -12,6 +12,11 @@ pub trait Ending {
         Remains::Nothing
     }
 
+    /// Whether it sends a message of the server's, and so must wait for the end of the one under way.
+    fn sends_message(&self) -> bool {
+        false
+    }
+
     /// Whether what the agent still sends may leave, once the server's end is reset.
     fn drains(&self, _: &Cut) -> bool {
         false
@@ -33,6 +38,8 @@ pub struct Cut {
     /// The packet that showed them. A probe has no flags.
     pub packet: Packet,
     pub is_encrypted: bool,
+    /// The agent has, or may have, only a part of one of the server's messages.
+    pub is_mid_message: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,6 +130,7 @@ mod tests {
             },
             packet,
             is_encrypted: false,
+            is_mid_message: false,
         }
     }
 

@@ -31,7 +31,15 @@ impl Fatal {
 
 impl Ending for Fatal {
     fn end(&self, cut: &Cut) -> Vec<Forgery> {
-        close_with(cut, &self.error_response)
+        // In the middle of a row, the agent would read the error as that row's data.
+        match cut.is_mid_message {
+            true => close_with(cut, &[]),
+            false => close_with(cut, &self.error_response),
+        }
+    }
+
+    fn sends_message(&self) -> bool {
+        true
     }
 }
 

@@ -19,10 +19,34 @@ pub fn compile(faults: &[Fault]) -> Result<Option<Matchers>, Refusal> {
     }
     let in_the_agent: Vec<_> = on_the_wire.iter().map(without_replies).collect();
     let compile = |matchers| wire::compile(matchers).map_err(|error| Refusal(error.to_string()));
+    let mut in_the_agent = compile(&in_the_agent)?;
+    let after = mask(faults, withholds_reply);
+    in_the_agent.tables.land_on_next_reply(after);
     Ok(Some(Matchers {
         on_the_wire: compile(&on_the_wire)?,
-        in_the_agent: compile(&in_the_agent)?,
+        in_the_agent,
     }))
+}
+
+/// Whether its trigger needs the Postgres framing.
+pub fn is_framed(fault: &Fault) -> bool {
+    matcher(fault).when.is_some()
+}
+
+pub fn waits_for_reply(fault: &Fault) -> bool {
+    matcher(fault).when >= Some(wire::When::AfterStatement)
+}
+
+/// Whether the reply that trips it must not reach the agent.
+pub fn withholds_reply(fault: &Fault) -> bool {
+    matches!(fault.trigger.when, When::AfterStatement | When::AfterCommit)
+}
+
+/// Whether it lets some matches pass, of which one packet can hold many.
+pub fn counts_matches(fault: &Fault) -> bool {
+    let is_choosy = fault.skip > 0 || fault.probability < 1.0;
+    let can_repeat = !matches!(fault.trigger.when, When::Cancel | When::Idle);
+    is_choosy && is_framed(fault) && can_repeat && fault.trigger.after_bytes.is_none()
 }
 
 fn matcher(fault: &Fault) -> wire::Matcher<'_> {

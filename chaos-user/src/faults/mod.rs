@@ -25,7 +25,7 @@ use std::time::Duration;
 use chaos_ebpf::Chance;
 
 pub use cut::{Cut, Ending, Forgery, Remains, Side};
-pub use rule::{Pattern, needs_plaintext, rule_for, spares_trigger, stops_backends};
+pub use rule::{Pattern, needs_plaintext, rule_for, sends_fatal, spares_trigger, stops_backends};
 pub use schedule::{Schedule, Step};
 
 use crate::experiment::{Direction, ErrorCode, Fault, Kind};

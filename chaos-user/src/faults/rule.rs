@@ -104,7 +104,11 @@ pub fn spares_trigger(fault: &Fault) -> bool {
 
 /// An HTTP error does not: under TLS it is a reset.
 pub fn needs_plaintext(fault: &Fault) -> bool {
-    matches!(fault.kind, Kind::Error { .. } | Kind::Corrupt) && !fault.kind.is_http_error()
+    sends_fatal(fault) || fault.kind == Kind::Corrupt
+}
+
+pub fn sends_fatal(fault: &Fault) -> bool {
+    matches!(fault.kind, Kind::Error { .. }) && !fault.kind.is_http_error()
 }
 
 pub fn stops_backends(fault: &Fault) -> bool {

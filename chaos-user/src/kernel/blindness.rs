@@ -1,6 +1,6 @@
 //! What to tell the user when a fault cannot see its traffic, and the ways out.
 
-use chaos_ebpf::{Blindness, DATABASE};
+use chaos_ebpf::{Blindness, DATABASE, MAX_TLS_READERS};
 
 use super::injector::Injector;
 use super::notice::Notice;
@@ -9,9 +9,6 @@ use crate::faults::needs_plaintext;
 
 impl Injector {
     pub(super) fn note_blindness(&mut self, blindness: Blindness, service: ServiceId, agent: &str) {
-        let reads_texts = |fault: &Fault| {
-            fault.trigger.matcher.is_some() || fault.trigger.when == When::BeforeCommit
-        };
         let notice = match blindness {
             Blindness::ENCRYPTED => return self.note_encrypted(service),
             Blindness::UNTAPPED => Notice::Doubt(format!(
@@ -24,15 +21,6 @@ impl Injector {
             Blindness::NOT_POSTGRES => Notice::Doubt(format!(
                 "{agent} does not speak the Postgres protocol on port {}. Check the port, or use a trigger that serves any protocol: now, connect or request",
                 self.port
-            )),
-            Blindness::UNSEEN_STATEMENT if self.faults.iter().any(reads_texts) => {
-                Notice::Note(format!(
-                    "{agent} runs statements that it prepared before pgchaos attached, whose text triggers cannot see. \
-                 Start it after pgchaos, or put a `reset` first so that it prepares them again"
-                ))
-            }
-            Blindness::LOST_PLACE => Notice::Note(format!(
-                "the parser lost its place on a connection of {agent} for a while, so a trigger may have missed a match"
             )),
             _ => return,
         };
@@ -56,6 +44,11 @@ impl Injector {
             )))
         }).collect();
         self.notices.extend(notices);
+        if self.has_framing && self.tracked.len() > MAX_TLS_READERS as usize {
+            self.notices.push(Notice::Doubt(format!(
+                "the target has over {MAX_TLS_READERS} connections, and under TLS triggers can follow only so many. Aim at a part of it, or connect with sslmode=disable"
+            )));
+        }
     }
 
     pub(super) fn note_agent_tap(&mut self) {

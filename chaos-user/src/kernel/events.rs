@@ -24,6 +24,9 @@ impl Injector {
         self.cuts.has_lapsed |= self.has_lapsed(now());
         self.promise_attention(now());
         self.send_probes();
+        // A segment's connection, and its hold, are known only once the events before it are. So
+        // segments are taken first and passed on last: none can then have overtaken its event.
+        let has_more_segments = self.read_segments();
         let mut events = 0;
         while events < EVENTS_A_TURN
             && let Some((event, statement)) = self
@@ -36,8 +39,10 @@ impl Injector {
             events += 1;
         }
         self.cuts.flush();
-        // A segment's connection, and its hold, are known only once the events before it are.
-        self.has_backlog = events == EVENTS_A_TURN || self.read_segments();
+        self.has_backlog = events == EVENTS_A_TURN || has_more_segments;
+        if events < EVENTS_A_TURN {
+            self.pass_on_segments();
+        }
         self.transcript.iter_mut().for_each(|it| it.read());
         self.relays.deliver_due(now());
         self.pauses.resume_due(now(), self.switch.active);
@@ -51,15 +56,19 @@ impl Injector {
 
     /// True if there may be more.
     fn read_segments(&mut self) -> bool {
-        let mut payload = Vec::new();
-        for _ in 0..SEGMENTS_A_TURN {
-            let Some(event) = self.maps.segments.next().map(|bytes| {
-                let event = read(&bytes);
-                bytes[size_of::<Event>()..][..event.captured as usize].clone_into(&mut payload);
-                event
-            }) else {
+        while self.segments.len() < SEGMENTS_A_TURN {
+            let Some(bytes) = self.maps.segments.next() else {
                 return false;
             };
+            let event = read(&bytes);
+            let payload = bytes[size_of::<Event>()..][..event.captured as usize].to_vec();
+            self.segments.push((event, payload));
+        }
+        true
+    }
+
+    fn pass_on_segments(&mut self) {
+        for (event, payload) in std::mem::take(&mut self.segments) {
             if self.has_framing
                 && event.service == DATABASE
                 && event.encrypted != 0
@@ -71,7 +80,6 @@ impl Injector {
                 self.relays.take(connection, &event, &payload);
             }
         }
-        true
     }
 
     fn dispatch(&mut self, event: &Event, statement: Option<String>, roster: &mut Roster) {
@@ -96,8 +104,10 @@ impl Injector {
                 self.tell((agent, event.service), cookie, at, Activity::Answered)
             }
             (EventKind::BLIND, Some((agent, true))) => {
-                self.note_if_unread(cookie);
                 self.note_blindness(event.blindness, event.service, &roster.agent(agent).name)
+            }
+            (EventKind::MISSED, Some((agent, true))) => {
+                self.note_misses(event, statement.as_deref(), &roster.agent(agent).name)
             }
             _ => {}
         }
@@ -133,6 +143,12 @@ impl Injector {
         let Some(connection) = self.tracked.get(&cookie) else {
             return;
         };
+        if event.is_shared != 0 {
+            self.notices.push(Notice::Note(format!(
+                "fault {} fired on a segment that holds several matches, as in a pipeline, so it also hit the earlier ones, which `skip` or `probability` would have let pass",
+                index + 1
+            )));
+        }
         let when = fault.trigger.when;
         let outcome_unknown = event.encrypted != 0
             && event.tap == Tap::AGENT

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
-use chaos_ebpf::{MAX_RULES, MAX_SERVICES, Order, Rule, Switch, mix};
+use chaos_ebpf::{Event, MAX_RULES, MAX_SERVICES, Order, Rule, Switch, mix};
 
 use super::cuts::Cuts;
 use super::haste::Haste;
 use super::leftover::Ledger;
 use super::maps::{Maps, Plain};
+use super::misses::Misses;
 use super::network::Networks;
 use super::notice::Notice;
 use super::now;
@@ -57,6 +58,9 @@ pub struct Injector {
     pub(super) examined: HashSet<u32>,
     /// Connections that no rule could be applied to, for want of room in a table.
     pub(super) left_alone: HashSet<u64>,
+    pub(super) misses: Misses,
+    /// Diverted segments that wait for the events before them to be read.
+    pub(super) segments: Vec<(Event, Vec<u8>)>,
     pub(super) has_followed: bool,
     pub(super) adopted: u64,
     pub(super) notices: Vec<Notice>,
@@ -118,6 +122,8 @@ impl Injector {
             to_sweep: VecDeque::new(),
             examined: HashSet::new(),
             left_alone: HashSet::new(),
+            misses: Misses::default(),
+            segments: Vec::new(),
             has_followed: false,
             adopted: 0,
             notices: Vec::new(),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::{Array, HashMap, IterableMap, Map, MapData, MapError, RingBuf};
 use chaos_ebpf::wire::{Session, State, Tables};
-use chaos_ebpf::{Connection, Endpoint, Rule, Standing, Switch, Tap, Totals};
+use chaos_ebpf::{Connection, Endpoint, Rule, Standing, Switch, Tally, Tap, Totals};
 
 use super::capacity::require_room;
 use crate::faults::matchers::Matchers;
@@ -26,6 +26,7 @@ unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
 pub struct Maps {
     pub switch: Array<MapData, Plain<Switch>>,
     pub rules: Array<MapData, Plain<Rule>>,
+    pub tallies: Array<MapData, Plain<Tally>>,
     pub totals: Array<MapData, Plain<Totals>>,
     pub endpoints: HashMap<MapData, Plain<Endpoint>, u8>,
     pub connections: HashMap<MapData, u64, Plain<Connection>>,
@@ -47,6 +48,7 @@ impl Maps {
         Ok(Self {
             switch: take(ebpf, "SWITCH")?,
             rules: take(ebpf, "RULES")?,
+            tallies: take(ebpf, "TALLIES")?,
             totals: take(ebpf, "TOTALS")?,
             endpoints: take(ebpf, "ENDPOINTS")?,
             connections: take(ebpf, "CONNECTIONS")?,

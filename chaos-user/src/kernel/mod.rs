@@ -19,6 +19,7 @@ mod latest_cuts;
 mod layout;
 mod leftover;
 mod maps;
+mod misses;
 mod network;
 mod notice;
 mod notrack;

@@ -25,15 +25,18 @@ use crate::target::Cgroup;
 /// Room for the full windows of a few connections. TCP sends again what does not fit.
 const SEGMENT_RING_BYTES: u32 = 1 << 25;
 
+/// For the segments of TLS handshakes, and those that end a message before an `error`.
 const HANDSHAKE_RING_BYTES: u32 = 1 << 21;
 
 const TRANSCRIPT_RING_BYTES: u32 = 1 << 23;
 
 /// Large, and of no use without a trigger that reads the protocol.
-const FRAMING_MAPS: [&str; 15] = [
+const FRAMING_MAPS: [&str; 17] = [
     "WIRE_SESSIONS",
     "WIRE_STATES",
     "WIRE_NAMES",
+    "WIRE_OTHER_NAMES",
+    "WIRE_PREPARED",
     "WIRE_SPILLED",
     "WIRE_NAMED_TEXTS",
     "WIRE_OTHER_TEXTS",
@@ -70,7 +73,7 @@ impl Programs {
             .override_global("SETTINGS", bytemuck::bytes_of(settings), true);
         if diverts {
             loader.map_max_entries("SEGMENTS", SEGMENT_RING_BYTES);
-        } else if settings.framing != 0 {
+        } else if settings.framing != 0 || settings.error_rules != 0 {
             loader.map_max_entries("SEGMENTS", HANDSHAKE_RING_BYTES);
         }
         if settings.transcribes != 0 {

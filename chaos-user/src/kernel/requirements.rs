@@ -35,6 +35,10 @@ pub fn try_loading() -> Result<()> {
         transcribes: 1,
         minds_tls: 1,
         has_services: 1,
+        after_rules: !0,
+        reply_rules: !0,
+        counted_rules: !0,
+        error_rules: !0,
         ..Settings::zeroed()
     };
     Programs::load(&settings, false).map(drop)

@@ -5,9 +5,9 @@ use bytemuck::Zeroable;
 use chaos_ebpf::{MAX_NAME_PATTERNS, NamePattern, Settings, Standing};
 
 use super::requirements;
-use crate::experiment::{Plan, When};
-use crate::faults::matchers::mask;
-use crate::faults::{needs_plaintext, spares_trigger};
+use crate::experiment::Plan;
+use crate::faults::matchers::{counts_matches, mask, waits_for_reply, withholds_reply};
+use crate::faults::{needs_plaintext, sends_fatal, spares_trigger};
 use crate::target::Roster;
 
 /// Deeper than any real process tree.
@@ -33,9 +33,10 @@ pub fn settings(
         task: layouts.task()?,
         framing: has_framing.into(),
         minds_tls: (has_framing || faults.iter().any(needs_plaintext)).into(),
-        after_rules: mask(faults, |fault| {
-            matches!(fault.trigger.when, When::AfterStatement | When::AfterCommit)
-        }),
+        after_rules: mask(faults, withholds_reply),
+        reply_rules: mask(faults, waits_for_reply),
+        counted_rules: mask(faults, counts_matches),
+        error_rules: mask(faults, sends_fatal),
         sparing_rules: mask(faults, spares_trigger),
         ..Settings::zeroed()
     };

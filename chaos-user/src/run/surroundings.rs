@@ -71,6 +71,15 @@ impl Session<'_> {
                 counted(totals.lost_segments, "segment")
             ));
         }
+        if totals.lost_excerpts > 0 {
+            self.log.doubt(&format!(
+                "the recording's ring was full, and lost {} of the traffic, so statements may be missing. Record fewer agents, or smaller results",
+                counted(totals.lost_excerpts, "piece")
+            ));
+        }
+        for doubt in self.injector.doubts_of_misses() {
+            self.log.doubt(&doubt);
+        }
         if let Some((count, cause)) = self.injector.unhidden() {
             self.log.doubt(&format!(
                 "{} could not be kept half open as the fault asks, so both ends were ended: {cause}",

@@ -96,3 +96,99 @@ fn a_commit_counts_whatever_follows_it() {
         assert_eq!(scene.notes(), earlier + 1);
     }
 }
+
+#[test]
+fn an_autocommit_write_is_a_commit_in_whatever_form() {
+    let scene = Scene::create();
+    let rows = scene.postgres.socket_folder().join("rows");
+    std::fs::write(&rows, "1\n").unwrap();
+    scene.postgres.sql(&format!(
+        "create procedure work() language sql as '{INSERT}';
+         create function claim(int) returns int language sql as '{INSERT} returning n'"
+    ));
+    let writes = [
+        format!("with a as ({INSERT} returning n) select * from a"),
+        "call work()".into(),
+        format!("do $$ begin {INSERT}; end $$"),
+        format!("copy notes from '{}'", rows.display()),
+        "execute q".into(),
+    ];
+    for (when, stored) in [("before-commit", 0), ("after-commit", writes.len())] {
+        let run = scene.inject(&format!("reset --when {when}"));
+        for sql in &writes {
+            let connection = scene.connect();
+            connection.query(&format!("prepare q as {INSERT}")).unwrap();
+            assert_eq!(connection.query(sql), RESET, "{when} {sql}");
+            scene.postgres.wait_for_end_of(&connection);
+        }
+        assert_eq!(scene.notes(), stored);
+        scene.connect().query("select claim(42)").unwrap();
+        let note =
+            "`select claim (?)` ran in autocommit and calls a function, which may have written";
+        run.interrupt().exits(0).says(note);
+        scene.postgres.sql("truncate notes");
+    }
+}
+
+#[test]
+fn a_matcher_follows_its_statement_to_execute_and_to_commit_prepared() {
+    let mut postgres = Postgres::start();
+    postgres.sql("alter system set max_prepared_transactions = 4");
+    postgres.restart();
+    let scene = Scene::around(postgres);
+    for (when, stored) in [("before-commit", 0), ("after-commit", 2)] {
+        let _run = scene.inject(&format!("reset --when {when} --sql 'into notes'"));
+        let (worker, manager) = (scene.connect(), scene.connect());
+        for (name, table) in [("wanted", "notes"), ("other", "warmups")] {
+            let work = format!("insert into {table} values (1)");
+            for sql in [
+                "begin",
+                &work,
+                &format!("prepare transaction '{name} {when}'"),
+            ] {
+                worker.query(sql).expect(sql);
+            }
+        }
+        let commit = |name| manager.query(&format!("commit prepared '{name} {when}'"));
+        assert_eq!([commit("other"), commit("wanted")], [Ok(vec![]), RESET]);
+        worker.query(&format!("prepare q as {INSERT}")).unwrap();
+        assert_eq!(worker.query("execute q"), RESET);
+        scene.postgres.wait_for_clients(0);
+        assert_eq!(scene.notes(), stored);
+    }
+}
+
+#[test]
+fn skip_counts_each_commit_of_a_segment() {
+    let scene = Scene::create();
+    let connection = scene.connect();
+    let inserts = |count| {
+        let parsed = Pipeline::default().parse("", INSERT);
+        (0..count).fold(parsed, |it, _| it.execute("", &[]).sync())
+    };
+    for when in ["before-commit", "after-commit"] {
+        let run = scene.inject(&format!("reset --when {when} --skip 100 --times 1"));
+        let skipped = scene.connect();
+        skipped.write(inserts(100).bytes());
+        assert!((0..100).all(|_| skipped.read().is_ok()));
+        assert_eq!(skipped.query(INSERT), RESET, "{when}");
+        assert!(run.interrupt().exits(0).all("note").is_empty());
+    }
+    let run = scene.inject("reset --when before-commit --skip 100 --times 1");
+    connection.assert_works();
+    assert_eq!(connection.exchange(inserts(200)), RESET);
+    run.interrupt().exits(0).says("also hit the earlier ones");
+}
+
+#[test]
+fn behind_a_pooler_a_first_write_that_cannot_be_judged_is_noted() {
+    let scene = Scene::create();
+    let pooler = PgBouncer::start(&scene.postgres);
+    let connection = scene.agent.connect(pooler.address);
+    let (cgroup, port) = (&scene.cgroup, pooler.address.port());
+    let line = format!("inject reset --when before-commit --cgroup {cgroup} --port {port} --json");
+    let run = scene.pgchaos.call(&line).start().armed();
+    assert_eq!(connection.query(INSERT), Ok(vec![]));
+    assert_eq!(connection.query(INSERT), RESET);
+    run.interrupt().says("may have been in autocommit");
+}

@@ -139,3 +139,72 @@ fn a_statement_matcher_of_two_statements_is_refused() {
     let ended = Pgchaos::create().call(line).finish();
     ended.exits(2).says("must hold one statement");
 }
+
+#[test]
+fn a_crowd_of_prepared_statements_is_either_matched_or_doubted() {
+    let scene = Scene::create();
+    for (crowd, answer, exit) in [
+        ("select 1", RESET, 0),
+        ("select 'into notes'", Ok(vec![]), 4),
+    ] {
+        let run = scene.inject("reset --when before-commit --sql 'into notes'");
+        let (early, other) = (scene.connect(), scene.connect());
+        let parse = Pipeline::default().parse("s", "insert into notes values (1)");
+        early.exchange(parse.sync()).unwrap();
+        // Portals share the kernel's tables with statements, and cost the server far less.
+        let parse = Pipeline::default().parse("", crowd);
+        other.exchange(parse.sync()).unwrap();
+        for batch in 0..70 {
+            let bind = |it: Pipeline, n| it.bind(&format!("{batch} {n}"), "");
+            let portals = (0..1000).fold(Pipeline::default(), bind);
+            other.exchange(portals.sync()).unwrap();
+        }
+        let insert = Pipeline::default().execute("s", &[]).sync();
+        assert_eq!(early.exchange(insert), answer);
+        assert_eq!(other.query("insert into notes values (2)"), RESET);
+        let ended = run.interrupt().exits(exit);
+        assert_eq!(ended.stderr().contains("may have forgotten"), exit == 4);
+    }
+}
+
+#[test]
+fn an_error_arrives_between_two_whole_rows() {
+    let scene = Scene::create();
+    let sqlstate = |answer| match answer {
+        Err(Failure::Server { sqlstate, .. }) => sqlstate,
+        other => panic!("{:?}", other.map(|rows: Vec<_>| rows.len())),
+    };
+    let rows =
+        |bytes, count| format!("select repeat('y', {bytes}) from generate_series(1, {count})");
+    for moment in ["in-flight --after-bytes 50020", "after-statement"] {
+        let run = scene.inject(&format!(
+            "error --sqlstate 40001 --when {moment} --sql repeat"
+        ));
+        for sql in [rows(100, 2000), rows(1, 9000), rows(300_000, 2)] {
+            assert_eq!(
+                sqlstate(scene.connect().query(&sql)),
+                "40001",
+                "{moment} {sql}"
+            );
+        }
+        assert!(!run.interrupt().exits(0).stderr().contains("FATAL"));
+    }
+
+    // The server sends full buffers, so this keeps the agent in the middle of a row.
+    let trickle = |pause| {
+        format!(
+            "select repeat('y', 20000), pg_sleep({pause} * (n > 1)::int) from generate_series(1, 10000) n"
+        )
+    };
+    for (pause, is_told) in [(0.002, true), (600.0, false)] {
+        let run = scene.inject("error --sqlstate 40001 --at 300ms --every 100ms");
+        let answer = scene.connect().query(&trickle(pause));
+        let ended = run.interrupt().exits(0);
+        if is_told {
+            assert_eq!(sqlstate(answer), "40001");
+        } else {
+            assert_eq!(answer, Err(Failure::EndOfFile));
+            ended.says("without its FATAL");
+        }
+    }
+}

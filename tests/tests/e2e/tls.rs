@@ -240,3 +240,14 @@ fn min_rows_needs_the_servers_probes() {
     let mut psql = Psql::connect(&scene);
     assert!(psql.runs("delete from notes where false") && !psql.runs(INSERT));
 }
+
+#[test]
+fn with_the_agents_probes_a_copy_gets_its_data_before_its_reply_is_withheld() {
+    let scene = scene();
+    for (earlier, when) in ["after-commit", "after-statement"].into_iter().enumerate() {
+        let _run = scene.inject(&format!("reset --when {when} --sql copy --probes agent"));
+        assert!(!Psql::connect(&scene).runs("\\copy notes from program 'seq 100'"));
+        scene.postgres.wait_for_clients(0);
+        assert_eq!(scene.notes(), 100 * (earlier + 1), "{when}");
+    }
+}

@@ -1,6 +1,7 @@
 //! Each `when`, on a connection that was open before pgchaos started.
 
 use std::thread;
+use std::time::{Duration, Instant};
 
 use pgchaos_tests::*;
 
@@ -178,4 +179,18 @@ fn times_is_exact_when_many_connections_commit_at_once() {
         assert_eq!(scene.notes(), agents.len() - 7);
         assert_eq!(run.interrupt().all("hit").len(), 7);
     }
+}
+
+#[test]
+fn a_match_just_after_a_hold_has_lifted_is_held_too() {
+    const HOLD: Duration = Duration::from_millis(40);
+    let scene = Scene::create();
+    let connection = scene.connect();
+    let run = scene.inject("stall --when after-statement --sql slow --hold 40ms");
+    for round in 0..20 {
+        let began = Instant::now();
+        connection.query("select 'slow'").unwrap();
+        assert!(began.elapsed() >= HOLD * 3 / 4, "round {round}");
+    }
+    assert_eq!(run.interrupt().all("hit").len(), 20);
 }

@@ -58,3 +58,18 @@ fn an_agent_that_finds_no_room_ends_the_run_with_its_faults() {
     run.finish().exits(5).says("the target's processes");
     assert_eq!(scene.pgchaos.report()["verdict"], "inconclusive");
 }
+
+#[test]
+fn a_short_tls_connection_that_no_probe_could_find_is_a_doubt() {
+    let scene = Scene::around(Postgres::start_with_tls());
+    let run = scene.run(RESET_ONE_INSERT);
+    BpfObjects::held_by(run.pid()).fill("TIES");
+    let mut psql = Command::new(Postgres::system_binaries().join("psql"));
+    psql.args(["--no-psqlrc", "--command", INSERT]);
+    psql.envs(scene.postgres.variables());
+    output_of(psql.in_cgroup(&scene.cgroup));
+    assert_eq!(scene.connect().query(INSERT), RESET);
+    run.finish()
+        .exits(4)
+        .says("triggers cannot see the statements");
+}

@@ -8,7 +8,7 @@ mod store;
 
 use aya_ebpf::bindings::__sk_buff;
 use chaos_ebpf::atomic::replace_if;
-use chaos_ebpf::wire::{Flags, Outcome, Segment, Session, Tap, Text};
+use chaos_ebpf::wire::{Committer, Flags, Outcome, Segment, Session, Tap, Text};
 use chaos_ebpf::{Directions, Joined};
 
 pub use sessions::forget;
@@ -77,11 +77,24 @@ pub fn start_afresh(key: u64) {
     follow(key, Joined::AT_HANDSHAKE);
 }
 
-/// The start of the statement that has just tripped `rule`.
+/// The start of the statement that has just tripped `rule`, and what committed it.
 #[inline(always)]
-pub fn text(cookie: u64, rule: u32) -> Option<&'static Text> {
-    let maps = Maps::of(cookie)?;
-    store::text(find(cookie)?.session.text_id(rule, maps.tables))
+pub fn culprit(cookie: u64, rule: u32, committer: &mut Committer) -> Option<&'static Text> {
+    let (tables, session) = (Maps::of(cookie)?.tables, &find(cookie)?.session);
+    *committer = session.committer(rule, tables);
+    store::text(session.text_id(rule, tables))
+}
+
+/// The start of the latest query that may have written.
+#[inline(always)]
+pub fn call_text(cookie: u64) -> Option<&'static Text> {
+    store::text(find(cookie)?.session.call_text_id())
+}
+
+#[inline(always)]
+pub fn take_trips(cookie: u64, rule: u32) -> Option<u32> {
+    let tables = Maps::of(cookie)?.tables;
+    Some(find(cookie)?.session.take_trips(rule, tables))
 }
 
 #[inline(always)]

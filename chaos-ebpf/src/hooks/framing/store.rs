@@ -5,7 +5,11 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, LruHashMap};
+use chaos_ebpf::MAX_NAMES;
+use chaos_ebpf::atomic::take_number;
 use chaos_ebpf::wire::{Change, MAX_STATES, Name, State, Statement, Store, Tables, Text};
+
+use crate::maps::{SWITCH, TOTALS, setting, slot};
 
 /// The second serves the sessions that an agent's TLS library feeds.
 #[map]
@@ -14,9 +18,18 @@ static WIRE_TABLES: Array<Tables> = Array::with_max_entries(2, 0);
 #[map]
 static WIRE_STATES: Array<State> = Array::with_max_entries(MAX_STATES as u32, 0);
 
-/// By socket cookie and name.
+/// The statements that [matter](Statement::matters), by socket cookie and name.
 #[map]
-static WIRE_NAMES: LruHashMap<[u64; 2], Statement> = LruHashMap::with_max_entries(1 << 16, 0);
+static WIRE_NAMES: LruHashMap<[u64; 2], Statement> = LruHashMap::with_max_entries(MAX_NAMES, 0);
+
+/// Apart from those, which a large pool's hundreds of other statements would wash out.
+#[map]
+static WIRE_OTHER_NAMES: LruHashMap<[u64; 2], Statement> =
+    LruHashMap::with_max_entries(MAX_NAMES, 0);
+
+/// The rules that each prepared transaction's commit trips.
+#[map]
+static WIRE_PREPARED: LruHashMap<u32, u32> = LruHashMap::with_max_entries(1 << 14, 0);
 
 /// By socket cookie and serial number.
 #[map]
@@ -67,18 +80,48 @@ impl Store for Maps {
     }
 
     #[inline(always)]
+    fn counted(&self) -> u32 {
+        match setting!(counted_rules) {
+            0 => 0,
+            rules => slot(&SWITCH, 0).map_or(0, |switch| switch.active & rules),
+        }
+    }
+
+    #[inline(always)]
     fn named(&self, name: Name) -> Option<Statement> {
-        get(&WIRE_NAMES, &[self.cookie, name]).copied()
+        let key = &[self.cookie, name];
+        get(&WIRE_OTHER_NAMES, key)
+            .or_else(|| get(&WIRE_NAMES, key))
+            .copied()
     }
 
     #[inline(always)]
     fn set_name(&self, name: Name, statement: &Statement) {
-        let _ = WIRE_NAMES.insert([self.cookie, name], statement, 0);
+        let key = &[self.cookie, name];
+        let (its, other) = match statement.matters(self.tables) {
+            true => (&WIRE_NAMES, &WIRE_OTHER_NAMES),
+            false => (&WIRE_OTHER_NAMES, &WIRE_NAMES),
+        };
+        let _ = (its.insert(key, statement, 0), other.remove(key));
+        if let Some(totals) = slot(&TOTALS, 0) {
+            take_number(&mut totals.names);
+        }
     }
 
     #[inline(always)]
     fn forget_name(&self, name: Name) {
-        let _ = WIRE_NAMES.remove([self.cookie, name]);
+        let key = &[self.cookie, name];
+        let _ = (WIRE_NAMES.remove(key), WIRE_OTHER_NAMES.remove(key));
+    }
+
+    #[inline(always)]
+    fn prepared(&self, transaction: u32) -> Option<u32> {
+        get(&WIRE_PREPARED, &transaction).copied()
+    }
+
+    #[inline(always)]
+    fn set_prepared(&self, transaction: u32, rules: u32) {
+        let _ = WIRE_PREPARED.insert(transaction, rules, 0);
     }
 
     #[inline(always)]

@@ -9,6 +9,7 @@ use crate::wire::{Change, Name, State, Statement, Store, Tables, Text};
 pub struct MemoryStore {
     compiled: Compiled,
     names: RefCell<BTreeMap<Name, Statement>>,
+    prepared: RefCell<BTreeMap<u32, u32>>,
     spilled: RefCell<BTreeMap<u32, Change>>,
     texts: RefCell<BTreeMap<u32, Text>>,
 }
@@ -18,6 +19,7 @@ impl MemoryStore {
         Self {
             compiled,
             names: RefCell::default(),
+            prepared: RefCell::default(),
             spilled: RefCell::default(),
             texts: RefCell::default(),
         }
@@ -30,6 +32,7 @@ impl MemoryStore {
     /// Forgets everything, as the kernel's maps may when they are full.
     pub fn evict(&self) {
         self.names.take();
+        self.prepared.take();
         self.spilled.take();
         self.texts.take();
     }
@@ -44,6 +47,10 @@ impl Store for MemoryStore {
         self.compiled.states.get(usize::from(index))
     }
 
+    fn counted(&self) -> u32 {
+        !0
+    }
+
     fn named(&self, name: Name) -> Option<Statement> {
         self.names.borrow().get(&name).copied()
     }
@@ -54,6 +61,14 @@ impl Store for MemoryStore {
 
     fn forget_name(&self, name: Name) {
         self.names.borrow_mut().remove(&name);
+    }
+
+    fn prepared(&self, transaction: u32) -> Option<u32> {
+        self.prepared.borrow().get(&transaction).copied()
+    }
+
+    fn set_prepared(&self, transaction: u32, rules: u32) {
+        self.prepared.borrow_mut().insert(transaction, rules);
     }
 
     fn spill(&self, change: &Change) {

@@ -14,6 +14,8 @@ pub struct NormalForm {
     /// `statement`, it matches the statement that it came from.
     pub text: String,
     pub hash: u64,
+    /// Without a matcher, a commit trigger counts its end in autocommit.
+    pub writes: bool,
 }
 
 /// The normal form of each statement in `sql`, empty ones aside.
@@ -24,9 +26,14 @@ pub fn normal_forms(sql: &str) -> Vec<NormalForm> {
         if lexer.push(byte, &mut writer) || byte == 0 {
             if lexer.verb() != Verb::EMPTY {
                 let text = String::from_utf8_lossy(&writer.bytes).into_owned();
+                let hash = match writer.prepared_from.map(|at| text.split_at(at)) {
+                    Some((prefix, prepared)) => hash::of(prefix) ^ hash::of(prepared),
+                    None => hash::of(&text),
+                };
                 forms.push(NormalForm {
-                    hash: hash::of(&text),
+                    hash,
                     text,
+                    writes: lexer.verb().writes() && writer.prepared_from.is_none(),
                 });
             }
             (lexer, writer) = (Lexer::zeroed(), Writer::default());
@@ -39,6 +46,7 @@ pub fn normal_forms(sql: &str) -> Vec<NormalForm> {
 struct Writer {
     bytes: Vec<u8>,
     marked: usize,
+    prepared_from: Option<usize>,
 }
 
 impl Sink for Writer {
@@ -52,5 +60,10 @@ impl Sink for Writer {
 
     fn rewind(&mut self) {
         self.bytes.truncate(self.marked);
+    }
+
+    fn begin_prepared(&mut self) {
+        self.push(b' ');
+        self.prepared_from = Some(self.bytes.len());
     }
 }

@@ -1,11 +1,14 @@
 //! The half of a session that reads what the agent sends.
 
+mod copy;
 mod extended;
 mod opening;
 
 use bytemuck::{Pod, Zeroable};
 
+use self::copy::Copies;
 use super::clear::clear;
+use super::culprits::Culprits;
 use super::forecast::Forecast;
 use super::frame::Frame;
 use super::messages::{Header, OPENING_BYTES};
@@ -14,7 +17,6 @@ use super::repeat::{MAX_TURNS, repeat};
 use super::replies::Replies;
 use super::shared::Shared;
 use super::sql::{Reader, Verb};
-use super::work::Culprits;
 use super::{Flags, Name, Outcome, Source, Statement, Store, When};
 
 /// What the next byte is.
@@ -37,6 +39,7 @@ pub struct Requests {
     frame: Frame,
     reader: Reader,
     forecast: Forecast,
+    copies: Copies,
     /// The name being read, and the one that the message defines.
     name: Name,
     defined: Name,
@@ -51,6 +54,8 @@ pub struct Requests {
     pub opaque: Shared<Flags>,
     /// How many of a COPY's Syncs the reply half has been told of.
     syncs_in_copy: u32,
+    /// The id of the text of the latest query that gave [`Flags::MAY_WRITE`].
+    pub call: u32,
     /// How many SSLRequests and GSSENCRequests there were.
     pub negotiations: Shared<u8>,
     /// Whether the StartupMessage was seen.
@@ -61,7 +66,7 @@ pub struct Requests {
     name_len: u8,
     names_read: u8,
     executing: u8,
-    padding: u8,
+    padding: [u8; 5],
 }
 
 impl Requests {
@@ -82,6 +87,7 @@ impl Requests {
         }
         self.phase = phase::UNKNOWN;
         clear(&mut self.forecast);
+        self.copies = Copies::NONE;
         (self.held_rules, self.held_flags) = (0, Flags(0));
         clear(&mut self.unnamed_statement);
         clear(&mut self.unnamed_portal);
@@ -99,6 +105,7 @@ impl Requests {
         store: &impl Store,
     ) -> Outcome {
         self.outcome = Outcome::NOTHING;
+        self.culprits.begin_run();
         if missed {
             self.lose_place();
         }
@@ -165,6 +172,10 @@ impl Requests {
             b'Q' => self.begin_sql(),
             _ => {}
         }
+        if matches!(self.frame.kind, b'Q' | b'E') {
+            // A COPY that the server refused gets no data.
+            self.copies = Copies::NONE;
+        }
         if matches!(self.frame.kind, b'Q' | b'E' | b'S') {
             self.forecast
                 .correct(self.outbox.position.get(), replies.proof.progress.get());
@@ -202,64 +213,94 @@ impl Requests {
     #[inline(always)]
     fn execute(&mut self, replies: &Replies, store: &impl Store) {
         (self.executing, self.syncs_in_copy) = (0, 0);
+        self.outbox
+            .note_execution(&self.executed, &replies.inbox, store);
+        match self.executed.verb {
+            Verb::EMPTY => return,
+            Verb::UNKNOWN => self.held_flags |= Flags::BLIND,
+            Verb::COPY_IN => self.copies.unfinished += 1,
+            verb if verb.is_two_phase() => {
+                let flags = &mut self.held_flags;
+                (self.forecast.work).carry_over(
+                    &mut self.executed,
+                    When::BeforeCommit,
+                    store,
+                    flags,
+                );
+            }
+            _ => {}
+        }
         let (statement, tables) = (&self.executed, store.tables());
-        self.outbox.note_execution(statement, &replies.inbox, store);
-        if statement.verb == Verb::EMPTY {
-            return;
-        }
-        if statement.verb == Verb::UNKNOWN {
-            self.held_flags |= Flags::BLIND;
-        }
         let rules = statement.rules | tables.unselective;
-        let tripped = self.outcome.tripped | self.held_rules;
-        self.held_rules |= rules & tables.waiting_for(When::BeforeStatement);
-        let commit = self.forecast.execute(statement, rules, tables);
+        let mut trips = rules & tables.waiting_for(When::BeforeStatement);
+        if let Some(committed) = self.forecast.execute(statement, rules, tables) {
+            trips |= committed & tables.waiting_for(When::BeforeCommit);
+            self.held_flags |= Flags::WOULD_COMMIT;
+        }
         let watching =
             tables.waiting_for(When::BeforeStatement) | tables.waiting_for(When::BeforeCommit);
+        let tripped = self.outcome.tripped | self.held_rules;
         self.culprits.note(statement, rules & watching, tripped);
-        self.hold_commit(commit, store);
+        self.culprits.note_explicit_commit(trips & !rules, tripped);
+        self.hold(trips, store);
     }
 
     #[inline(always)]
-    fn hold_commit(&mut self, commit: Option<u32>, store: &impl Store) {
-        if let Some(rules) = commit {
-            self.held_rules |= rules & store.tables().waiting_for(When::BeforeCommit);
-            self.held_flags |= Flags::WOULD_COMMIT;
+    fn hold(&mut self, mut trips: u32, store: &impl Store) {
+        if self.copies.unfinished != 0 {
+            self.copies.rules |= trips & store.tables().on_next_reply;
+            trips &= !store.tables().on_next_reply;
         }
+        self.held_rules |= trips;
+        self.culprits.count(trips, store);
     }
 
     #[inline(always)]
     fn end_message(&mut self, replies: &Replies, store: &impl Store) {
         self.phase = phase::HEADER;
+        let mut trips = 0;
         match self.frame.kind {
-            kind @ (b'Q' | b'S' | b'F' | opening::STARTUP) => {
-                let next = self.outbox.position.get().next_batch();
-                self.outbox.position.set(next);
-                if kind != b'S' || self.forecast.copying == 0 {
-                    let commit = self.forecast.end_batch(next);
-                    self.hold_commit(commit, store);
+            b'Q' | b'S' | b'F' | opening::STARTUP => trips = self.end_batch(store),
+            kind @ (b'd' | b'c' | b'f') => {
+                if self.forecast.copying != 0 {
+                    self.continue_copy(replies, store);
+                }
+                if kind != b'd' {
+                    trips = self.end_copy(replies);
                 }
             }
-            b'd' | b'c' | b'f' if self.forecast.copying != 0 => self.continue_copy(replies, store),
             _ => {}
+        }
+        if trips != 0 {
+            self.hold(trips, store);
         }
         self.outcome.tripped |= self.held_rules;
         self.outcome.flags |= self.held_flags;
         (self.held_rules, self.held_flags) = (0, Flags(0));
     }
 
-    /// After CopyData, CopyDone or CopyFail in the extended protocol.
+    /// Returns the rules that trip.
     #[inline(always)]
-    fn continue_copy(&mut self, replies: &Replies, store: &impl Store) {
-        let batch = self.forecast.batch;
-        let syncs = self.outbox.position.get().batch().wrapping_sub(batch);
-        if syncs != self.syncs_in_copy {
-            let more = syncs.wrapping_sub(self.syncs_in_copy);
-            self.outbox
-                .note_syncs_in_copy(batch, more, &replies.inbox, store);
-            self.syncs_in_copy = syncs;
+    fn end_batch(&mut self, store: &impl Store) -> u32 {
+        let next = self.outbox.position.get().next_batch();
+        self.outbox.position.set(next);
+        if self.frame.kind == b'S' && self.forecast.copying != 0 {
+            return 0;
         }
-        self.forecast.copying = (self.frame.kind == b'd').into();
-        self.forecast.doomed |= u8::from(self.frame.kind == b'f');
+        let misses = self.forecast.misses(store.tables());
+        self.held_flags |= misses;
+        if misses.has(Flags::MAY_WRITE) {
+            self.call = self.forecast.call;
+        }
+        let Some(committed) = self.forecast.end_batch(next) else {
+            return 0;
+        };
+        self.held_flags |= Flags::WOULD_COMMIT;
+        let trips = committed & store.tables().waiting_for(When::BeforeCommit);
+        if self.frame.kind == b'S' {
+            let tripped = self.outcome.tripped | self.held_rules;
+            self.culprits.note_implicit_commit(trips, tripped);
+        }
+        trips
     }
 }

@@ -3,8 +3,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::classifier::Classifier;
 use super::normal::{LITERAL, Sink, WORD, is_spaced};
-use super::verb::Classifier;
 use super::{Verb, is_space};
 use crate::wire::hash;
 
@@ -25,18 +25,18 @@ mod within {
     pub const DOLLAR_QUOTES: u8 = 9;
 }
 
-const TRUE: u64 = hash::of("true");
-const FALSE: u64 = hash::of("false");
-const ESCAPE_PREFIX: u64 = hash::of("e");
-const BIT_PREFIX: u64 = hash::of("b");
-const HEX_PREFIX: u64 = hash::of("x");
-const NATIONAL_PREFIX: u64 = hash::of("n");
+const TRUE: u64 = hash::of_word("true");
+const FALSE: u64 = hash::of_word("false");
+const ESCAPE_PREFIX: u64 = hash::of_word("e");
+const BIT_PREFIX: u64 = hash::of_word("b");
+const HEX_PREFIX: u64 = hash::of_word("x");
+const NATIONAL_PREFIX: u64 = hash::of_word("n");
 
 /// All zeros at the start of a statement.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Lexer {
-    classifier: Classifier,
+    pub classifier: Classifier,
     /// The hash of the word so far; inside dollar quotes, of all since the last `$`.
     word: u64,
     dollar_tag: u64,
@@ -52,7 +52,8 @@ pub struct Lexer {
     backslash_escapes: u8,
     /// Whether the undecided byte touches the end of a value, as in `a-1`.
     follows_value: u8,
-    padding: u8,
+    /// Whether the quotes hold the name of a prepared statement or transaction.
+    quotes_name: u8,
 }
 
 impl Lexer {
@@ -65,7 +66,7 @@ impl Lexer {
 
     #[inline(always)]
     pub fn verb(&self) -> Verb {
-        if self.token == 0 {
+        if self.token == 0 && self.classifier.prepares == 0 {
             Verb::EMPTY
         } else {
             self.classifier.verb()
@@ -119,7 +120,7 @@ impl Lexer {
             _ if byte == 0 || is_space(byte) => return false,
             _ if is_letter(byte) => {
                 (self.within, token, written) = (within::WORD, WORD, byte.to_ascii_lowercase());
-                self.word = hash::extend(hash::EMPTY, written);
+                self.word = hash::extend(hash::NO_LETTERS, written);
             }
             b';' if self.parentheses == 0 && self.classifier.open_blocks == 0 => return true,
             b'-' | b'/' | b'.' => {
@@ -139,7 +140,12 @@ impl Lexer {
             }
             b'0'..=b'9' => (self.within, token, written) = (within::NUMBER, LITERAL, LITERAL),
             b'$' => (self.within, token, written) = (within::DOLLAR_TAG, LITERAL, LITERAL),
-            b'(' => self.parentheses += 1,
+            b'(' => {
+                if self.token == WORD {
+                    self.classifier.push_call(self.parentheses);
+                }
+                self.parentheses += 1;
+            }
             b')' => self.parentheses = self.parentheses.saturating_sub(1),
             _ => {}
         }
@@ -175,8 +181,9 @@ impl Lexer {
             self.token = LITERAL;
             sink.rewind();
             sink.push(LITERAL);
-        } else if self.parentheses == 0 {
-            self.classifier.push(self.word, self.token_before);
+        } else if (self.classifier).push(self.word, self.token_before, self.parentheses) {
+            self.token = 0;
+            sink.begin_prepared();
         }
         if is_prefix {
             self.begin_quotes(byte, self.word == ESCAPE_PREFIX);
@@ -220,6 +227,7 @@ impl Lexer {
     fn begin_quotes(&mut self, quote: u8, backslash_escapes: bool) {
         (self.within, self.quote) = (within::QUOTES, quote);
         self.backslash_escapes = backslash_escapes.into();
+        self.quotes_name = self.classifier.push_quote(quote).into();
     }
 
     #[inline(always)]
@@ -228,6 +236,8 @@ impl Lexer {
             self.previous = 0;
         } else if byte == self.quote {
             self.within = within::QUOTES_END;
+        } else if self.quotes_name != 0 {
+            self.classifier.extend_name(byte);
         }
         self.copy_if_name(byte, sink);
     }

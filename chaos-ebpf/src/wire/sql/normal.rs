@@ -11,20 +11,31 @@ pub trait Sink {
     fn mark(&mut self);
     /// Takes back what came after the mark: `true` and the `e` of `e'…'` start out as words.
     fn rewind(&mut self);
+    /// Ends `prepare NAME as` with a space. What follows is a statement too, with a hash of its own.
+    fn begin_prepared(&mut self);
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Hasher {
+    /// In a PREPARE, it is of the statement after AS, and `prefix` is of what came before.
     pub hash: u64,
     marked: u64,
+    prefix: u64,
 }
 
 impl Hasher {
     pub const EMPTY: Self = Self {
         hash: hash::EMPTY,
         marked: hash::EMPTY,
+        prefix: 0,
     };
+
+    /// Makes `hash` that of all that was pushed.
+    #[inline(always)]
+    pub fn join_prefix(&mut self) {
+        self.hash ^= core::mem::take(&mut self.prefix);
+    }
 }
 
 impl Sink for Hasher {
@@ -41,6 +52,12 @@ impl Sink for Hasher {
     #[inline(always)]
     fn rewind(&mut self) {
         self.hash = self.marked;
+    }
+
+    #[inline(always)]
+    fn begin_prepared(&mut self) {
+        self.push(b' ');
+        self.prefix = core::mem::replace(&mut self.hash, hash::EMPTY);
     }
 }
 

@@ -4,9 +4,9 @@ use bytemuck::{Pod, Zeroable};
 
 use super::lexer::Lexer;
 use super::normal::Hasher;
-use super::{Statement, TEXT_BYTES, Text, is_space};
+use super::{Statement, TEXT_BYTES, Text, Verb, is_space};
 use crate::wire::clear::clear;
-use crate::wire::{Store, hash};
+use crate::wire::{Store, When, hash};
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -92,9 +92,41 @@ impl Reader {
             verb: self.lexer.verb(),
         };
         tables.add_whole_matches(&self.normal.hash, &mut statement.rules);
-        if statement.rules | tables.want_every_text != 0 {
-            statement.text = (self.text_hash ^ self.text_hash >> 32) as u32 | 1;
+        let name = &self.lexer.classifier.name;
+        if statement.verb == Verb::EXECUTE {
+            statement.verb = Verb::UNKNOWN;
+            if let Some(prepared) = store.named(*name) {
+                statement.rules |= prepared.rules;
+                statement.verb = prepared.verb;
+            }
+        }
+        let (prepares, is_two_phase) = (
+            self.lexer.classifier.prepares != 0,
+            statement.verb.is_two_phase(),
+        );
+        if statement.rules | tables.want_every_text != 0 || prepares || is_two_phase {
+            statement.text = if is_two_phase {
+                Statement::two_phase_text(*name, statement.verb)
+            } else {
+                (self.text_hash ^ self.text_hash >> 32) as u32 | 1
+            };
             store.keep_text(statement.text, &self.text, named);
         }
+        if prepares {
+            self.finish_prepare(statement, store);
+        }
+    }
+
+    /// `statement` is the one that a PREPARE defines, and becomes the PREPARE itself. That does no
+    /// work for a commit to keep, so only the rules that wait for a statement match it.
+    #[inline(always)]
+    fn finish_prepare(&mut self, statement: &mut Statement, store: &impl Store) {
+        let tables = store.tables();
+        store.set_name(self.lexer.classifier.name, statement);
+        (statement.rules, statement.verb) = (self.found, Verb::OTHER);
+        self.normal.join_prefix();
+        tables.add_whole_matches(&self.normal.hash, &mut statement.rules);
+        statement.rules &=
+            tables.waiting_for(When::BeforeStatement) | tables.waiting_for(When::AfterStatement);
     }
 }

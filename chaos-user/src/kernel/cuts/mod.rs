@@ -4,6 +4,7 @@ mod batch;
 mod confirmations;
 mod dark_end;
 mod retries;
+mod whole_messages;
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -15,6 +16,7 @@ use chaos_ebpf::{Directions, Event, Order, Packet, TCP_ESTABLISHED, TCP_SYN_SENT
 use self::confirmations::Confirmations;
 use self::dark_end::DarkEnd;
 use self::retries::TRIES;
+use self::whole_messages::is_mid_message;
 use super::half_cut::HalfCut;
 use super::latest_cuts::LatestCuts;
 use super::leftover::Ledger;
@@ -59,6 +61,8 @@ struct Case {
     hit: Option<Hit>,
     /// Bytes that must reach their receiver before the connection ends.
     spared: Option<Packet>,
+    /// How far the agent had got, while the rest of a message was awaited.
+    received: Option<u32>,
     /// The kernel has been told to let the agent's packets leave.
     drains: bool,
     /// As the kernel last showed it.
@@ -180,7 +184,11 @@ impl Cuts {
             }
             case.spared = None;
         }
-        match self.end(event) {
+        let has_ended = match self.awaits_end_of_message(event) {
+            true => Ok(false),
+            false => self.end(event),
+        };
+        match has_ended {
             Ok(true) => self.finish(event.cookie, now),
             Ok(false) if self.cases[&event.cookie].due.is_none() => {
                 self.plan_retry(event.cookie, now)
@@ -226,6 +234,7 @@ impl Cuts {
             fault,
             hit: None,
             spared: None,
+            received: None,
             drains: false,
             cut: None,
             first_cut: None,
@@ -252,6 +261,7 @@ impl Cuts {
                 numbers: event.numbers,
                 packet: event.packet,
                 is_encrypted: event.encrypted != 0,
+                is_mid_message: is_mid_message(event),
             },
             &case.connection,
         );

@@ -137,6 +137,17 @@ impl Exchange {
                 self.complete(body, tally);
                 self.end_transaction(true, tally);
             }
+            (b'C', b"PREPARE TRANSACTION\0") => {
+                self.complete(body, tally);
+                tally.prepared.push(std::mem::take(&mut self.transaction));
+            }
+            // Normal forms have no names, so this is taken to be the latest that was prepared.
+            (b'C', b"COMMIT PREPARED\0" | b"ROLLBACK PREPARED\0") => {
+                self.complete(body, tally);
+                self.transaction = tally.prepared.pop().unwrap_or_default();
+                self.is_interactive = true;
+                self.end_transaction(body.starts_with(b"COMMIT"), tally);
+            }
             // CommandComplete, PortalSuspended and EmptyQueryResponse each answer one execution.
             (b'C' | b's' | b'I', _) => self.complete(body, tally),
             (b'E', _) => self.is_doomed = true,

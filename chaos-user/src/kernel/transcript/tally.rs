@@ -12,6 +12,8 @@ pub struct Tally {
     pub heard: Heard,
     pub now: f64,
     pub has_hit: bool,
+    /// The statements of the transactions that await COMMIT PREPARED, on any connection.
+    pub prepared: Vec<Vec<String>>,
     places: HashMap<String, usize>,
 }
 

@@ -94,3 +94,22 @@ fn after_a_gap_the_next_request_is_read() {
     let texts = wire.tally.heard.statements.iter().map(|it| &it.text);
     assert_eq!(texts.collect::<Vec<_>>(), ["select b"]);
 }
+
+#[test]
+fn a_prepared_transaction_is_committed_by_commit_prepared_as_it_is_for_a_trigger() {
+    for (ending, committed) in [("ROLLBACK PREPARED\0", 0), ("COMMIT PREPARED\0", 1)] {
+        let mut wire = Wire {
+            segment: 1000,
+            ..Wire::default()
+        };
+        let tags = ["BEGIN\0", "DELETE 1\0", "PREPARE TRANSACTION\0"].map(|tag| (b'C', tag));
+        wire.exchange(
+            &[(b'Q', "begin; delete from t; prepare transaction 'x'\0")],
+            &tags,
+        );
+        wire.say(Directions::REPLY, &[(b'Z', "I")]);
+        assert_eq!(wire.tally.heard.transactions, []);
+        wire.exchange(&[(b'Q', ending)], &[(b'C', ending), (b'Z', "I")]);
+        assert_eq!(wire.tally.heard.transactions.len(), committed);
+    }
+}

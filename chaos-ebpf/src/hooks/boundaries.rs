@@ -1,0 +1,106 @@
+//! Has an `error` arrive between two of the server's messages.
+
+use aya_ebpf::bindings::__sk_buff;
+use chaos_ebpf::{Connection, Directions, Occasion, Place, ahead};
+
+use crate::activity::is_database;
+use crate::global::global;
+use crate::headers::PayloadAt;
+use crate::maps::setting;
+use crate::report;
+use crate::rules::Ruling;
+use crate::socket::Socket;
+
+/// In a run with no `error`, the verifier skips the code for it.
+#[inline(always)]
+pub fn are_followed(connection: &Connection) -> bool {
+    setting!(error_rules) != 0 && is_database(connection) && !connection.is_encrypted()
+}
+
+#[inline(always)]
+pub fn is_cut_by_error(connection: &Connection) -> bool {
+    are_followed(connection) && connection.is_cut_by_any(setting!(error_rules))
+}
+
+global! {
+    pub fn note_delivery as pgchaos_follow_boundary([skb] connection: Connection, occasion: Occasion) {
+        let packet = &occasion.packet;
+        if setting!(error_rules) != 0 && packet.payload != 0 {
+            connection.boundary.deliver(packet, &PayloadAt(skb, packet.offset));
+        }
+        Some(())
+    }
+}
+
+/// Lengthens what `after_bytes` allows to the end of a message. False if the segment has overtaken
+/// another, and so cannot be told.
+#[inline(always)]
+pub fn align(skb: *mut __sk_buff, connection: &mut Connection, occasion: &mut Occasion) -> bool {
+    if connection.countdown == 0
+        || setting!(error_rules) >> (connection.counting_rule % 32) & 1 == 0
+    {
+        return true;
+    }
+    let delivered = || Socket::of(skb)?.delivered(Directions::REPLY);
+    if connection.boundary.is_behind(&occasion.packet)
+        && delivered().is_some_and(|seq| ahead(connection.boundary.seq(), seq) == 0)
+    {
+        return false;
+    }
+    lengthen(skb, connection, occasion);
+    true
+}
+
+global! {
+    fn lengthen as pgchaos_lengthen_countdown([skb] connection: Connection, occasion: Occasion) {
+        let (packet, allowed) = (&occasion.packet, connection.countdown.checked_sub(1)?);
+        if setting!(error_rules) != 0 && allowed < ahead(connection.counted_to, packet.end()).into() {
+            let point = connection.counted_to.wrapping_add(allowed as u32);
+            let boundary = connection.boundary.first_from(point, packet, &PayloadAt(skb, packet.offset));
+            connection.countdown += u64::from(ahead(point, boundary));
+        }
+        Some(())
+    }
+}
+
+global! {
+    /// Lengthens `due_now` of a reply that is withheld, to the end of the message that the agent is in.
+    pub fn finish_message as pgchaos_finish_message([skb] connection: Connection, occasion: Occasion, ruling: Ruling) {
+        let packet = &occasion.packet;
+        if setting!(error_rules) == 0 || packet.payload == 0 {
+            return None;
+        }
+        if connection.is_cut_by_any(setting!(after_rules)) && connection.boundary.is_in_completion(packet) {
+            // The agent must not learn the outcome, so it gets no error either.
+            connection.boundary.place = Place::LOST;
+        }
+        ruling.due_now = connection.boundary.finish(packet, ruling.due_now, &PayloadAt(skb, packet.offset));
+        Some(())
+    }
+}
+
+/// Whether a packet of a connection that an `error` has cut passes, so that a message can end.
+#[inline(always)]
+pub fn lets_message_end(
+    skb: *mut __sk_buff,
+    direction: Directions,
+    connection: &mut Connection,
+    occasion: &mut Occasion,
+    ruling: &mut Ruling,
+) -> bool {
+    if direction == Directions::REQUEST {
+        // The server sends no more without acknowledgments.
+        return !occasion.packet.carries_stream()
+            && connection.boundary.place == Place::KNOWN
+            && ahead(occasion.packet.ack, connection.boundary.seq()) != 0;
+    }
+    finish_message(skb, connection, occasion, ruling);
+    if ruling.due_now == 0 {
+        return false;
+    }
+    let is_whole = ruling.due_now == occasion.packet.payload;
+    if !is_whole {
+        report::segment(skb, connection, occasion, 0, ruling.due_now);
+    }
+    is_whole
+}
