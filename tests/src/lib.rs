@@ -22,6 +22,7 @@ mod pipeline;
 mod pooler;
 mod postgres;
 pub mod pretend;
+pub mod released;
 mod run;
 mod scene;
 pub mod script;

@@ -9,6 +9,7 @@ mod experiments;
 mod injections;
 mod keeping;
 mod measures;
+mod released;
 
 use pgchaos_tests::*;
 use serde_json::{Value, json};

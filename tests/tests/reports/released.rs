@@ -1,36 +1,8 @@
 //! What a released pgchaos stored still opens, and still means the same. The files in `released/`
 //! were written by that release, and are never changed.
 
-use std::fs;
-use std::path::Path;
-
-use pgchaos_tests::Pgchaos;
+use pgchaos_tests::released::{assert_keeps, with_files_of};
 use serde_json::Value;
-
-fn with_files_of(release: &str) -> Pgchaos {
-    let pgchaos = Pgchaos::create();
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("released");
-    for file in folder.join(release).read_dir().unwrap().flatten() {
-        fs::copy(file.path(), pgchaos.folder().join(file.file_name())).unwrap();
-    }
-    pgchaos
-}
-
-/// Fields may be added, and sentences reworded.
-#[track_caller]
-fn assert_keeps(then: &Value, now: &Value, place: &str) {
-    match (then, now) {
-        (Value::Object(then), Value::Object(_)) => then
-            .iter()
-            .for_each(|(key, value)| assert_keeps(value, &now[key], &format!("{place}.{key}"))),
-        (Value::Array(then), Value::Array(now)) => {
-            assert_eq!(then.len(), now.len(), "the length of {place}: {now:?}");
-            (then.iter().zip(now)).for_each(|(then, now)| assert_keeps(then, now, place));
-        }
-        (Value::String(then), Value::String(_)) if then.split(' ').count() > 5 => {}
-        _ => assert_eq!(then, now, "{place}"),
-    }
-}
 
 #[test]
 fn a_history_of_format_1_is_judged_as_it_was() {

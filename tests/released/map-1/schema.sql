@@ -1,0 +1,1 @@
+create table effects (task_id int);
