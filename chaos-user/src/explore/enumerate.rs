@@ -4,6 +4,8 @@
 //! thing. Inside a transaction, losing a statement or its reply both end in a rollback; in
 //! autocommit, `after-statement` is `after-commit`; and `in-flight` is always one of its neighbours.
 
+use std::collections::HashSet;
+
 use super::map::{ANY_REQUEST, Aim, FaultKind, Map, Statement};
 use super::role::Role;
 use crate::experiment::When;
@@ -11,7 +13,7 @@ use crate::history::Transaction;
 
 /// All of the map's cells, the likeliest to fail first.
 pub fn aims(map: &Map) -> Vec<Aim> {
-    let mut ranked = Vec::new();
+    let (mut ranked, mut known) = (Vec::new(), HashSet::new());
     let mut add = |statement: &Statement, when, suits: &dyn Fn(FaultKind) -> bool| {
         for &kind in map.kinds.iter().filter(|&&kind| suits(kind)) {
             let aim = Aim {
@@ -19,7 +21,8 @@ pub fn aims(map: &Map) -> Vec<Aim> {
                 when,
                 kind,
             };
-            if is_within_reach(map, statement) && ranked.iter().all(|(_, known)| *known != aim) {
+            let key = (aim.statement.clone(), when.name(), kind.name());
+            if is_within_reach(map, statement) && known.insert(key) {
                 ranked.push(((statement.role, statement.seen.runs == 1, kind), aim));
             }
         }
@@ -76,25 +79,25 @@ pub fn aims(map: &Map) -> Vec<Aim> {
 }
 
 /// The statement by which a commit trigger picks this transaction: its first write that the
-/// fewest others share.
+/// fewest others share. One that changes the schema as an agent starts has that change instead.
 pub fn anchor<'a>(map: &'a Map, transaction: &Transaction) -> Option<&'a Statement> {
     let statements = transaction.statements.iter();
     let statements = statements.filter_map(|text| map.statement(text));
+    // Work may make a temporary table each time.
+    let recurs = (statements.clone()).all(|it| it.seen.runs > map.agents.max(1).into());
     statements.min_by_key(|statement| {
-        let sharers = map.transactions.iter();
-        let sharers = sharers.filter(|other| other.statements.contains(&statement.seen.text));
         let role = statement.role;
         (
-            role != Role::Schema,
+            (role == Role::Schema) == recurs,
             !role.may_write(),
-            sharers.count(),
+            map.transactions_with(&statement.seen.text),
             role,
         )
     })
 }
 
 /// A cell has at most two faults: its own, and the one that brings its statement about.
-fn is_within_reach(map: &Map, statement: &Statement) -> bool {
+pub fn is_within_reach(map: &Map, statement: &Statement) -> bool {
     let after = statement.after.as_ref();
     after.is_none_or(|first| !map.is_recovery(&first.statement))
 }

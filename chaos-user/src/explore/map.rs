@@ -1,5 +1,6 @@
 //! `map.json`. This is a stored format: add to it, rename nothing.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -23,6 +24,15 @@ pub struct Map {
     pub seed: u64,
     /// What `--resume` must find unchanged.
     pub experiment: String,
+    /// The `id` in the `inputs.json` that lists the code behind the cells.
+    #[serde(default)]
+    pub inputs: Option<String>,
+    /// How many each run starts.
+    #[serde(default)]
+    pub agents: u32,
+    /// The seconds of `--record`.
+    #[serde(default)]
+    pub record: Option<f64>,
     pub kinds: Vec<FaultKind>,
     pub verdict: Option<Verdict>,
     pub exit: u8,
@@ -38,6 +48,19 @@ pub struct Map {
     /// Why the map cannot say "held", its cells aside.
     pub doubts: Vec<String>,
     pub errors: Vec<String>,
+    /// The doubts about what the runs heard, which `--resume` must not forget.
+    #[serde(default)]
+    pub limits: Vec<String>,
+    #[serde(skip)]
+    pub(super) index: HashMap<String, Place>,
+}
+
+/// Of a statement. A map may have thousands.
+#[derive(Debug)]
+pub struct Place {
+    statement: usize,
+    /// How many it is part of.
+    transactions: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,6 +102,9 @@ pub struct Cell {
     /// As in the `report.json` of the run that `report` shows.
     pub findings: Vec<Value>,
     pub doubts: Vec<String>,
+    /// `KIND: SUMMARY` of each finding that this cell leaves to the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub noted: Vec<String>,
     pub runs: u32,
     pub failed_runs: u32,
     /// Both are relative to the map's folder.
@@ -125,7 +151,12 @@ impl Aim {
         format!("{} {}", self.kind.name(), self.when)
     }
 
-    /// Names its files, alike in every map.
+    /// For sets of them.
+    pub fn key(&self) -> (&str, &'static str, &'static str) {
+        (&self.statement, self.when.name(), self.kind.name())
+    }
+
+    /// Names its files, alike in every map. Among thousands, two may have the same.
     pub fn slug(&self) -> String {
         const WORDS: usize = 3;
         const LONGEST_WORD: usize = 20;
@@ -140,6 +171,11 @@ impl Aim {
 }
 
 impl Cell {
+    /// That of its folder and of its repro.
+    pub fn name(&self) -> &str {
+        self.report.split('/').nth(1).unwrap_or_default()
+    }
+
     /// Each once.
     pub fn finding_kinds(&self) -> Vec<&str> {
         let kinds = self.findings.iter().filter_map(|it| it["kind"].as_str());
@@ -159,13 +195,38 @@ impl Map {
                 "it is in format {}, and this version of pgchaos reads format {FORMAT}",
                 stored["format"]
             );
-            Ok(serde_json::from_value(stored)?)
+            let mut map: Self = serde_json::from_value(stored)?;
+            map.make_index();
+            Ok(map)
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
     pub fn statement(&self, text: &str) -> Option<&Statement> {
-        self.statements.iter().find(|it| it.seen.text == text)
+        self.statements.get(self.index.get(text)?.statement)
+    }
+
+    pub fn transactions_with(&self, text: &str) -> usize {
+        self.index.get(text).map_or(0, |place| place.transactions)
+    }
+
+    fn make_index(&mut self) {
+        let places = self.statements.iter().enumerate().map(|(statement, it)| {
+            let transactions = 0;
+            (
+                it.seen.text.clone(),
+                Place {
+                    statement,
+                    transactions,
+                },
+            )
+        });
+        self.index = places.collect();
+        for text in self.transactions.iter().flat_map(|it| &it.statements) {
+            if let Some(place) = self.index.get_mut(text) {
+                place.transactions += 1;
+            }
+        }
     }
 
     pub fn cell(&self, aim: &Aim) -> Option<&Cell> {
@@ -176,7 +237,8 @@ impl Map {
     pub fn learn(&mut self, heard: Heard, under: Option<&Aim>) -> bool {
         let mut news = heard.statements;
         news.retain(|seen| self.statement(&seen.text).is_none());
-        let is_new = |text: &String| news.iter().any(|seen| seen.text == *text);
+        let texts: HashSet<_> = news.iter().map(|seen| &seen.text).collect();
+        let is_new = |text: &String| texts.contains(text);
         let transactions = heard.transactions.into_iter();
         self.transactions
             .extend(transactions.filter(|it| it.statements.iter().any(is_new)));
@@ -188,6 +250,7 @@ impl Map {
                 after: under.filter(|_| seen.follows_a_hit).cloned(),
                 seen,
             }));
+        self.make_index();
         has_news
     }
 
@@ -197,10 +260,17 @@ impl Map {
     }
 
     /// A statement of a recovery may depend on a race, so a cell that misses it is only noted.
+    pub fn has_missed(&self, cell: &Cell) -> bool {
+        let is_own_fault_unfired = |doubt: &String| doubt.starts_with("fault 2 (");
+        cell.verdict == Verdict::Inconclusive
+            && self.is_recovery(&cell.aim.statement)
+            && cell.doubts.iter().any(is_own_fault_unfired)
+    }
+
     pub fn open_cells(&self) -> impl Iterator<Item = &Cell> {
         self.cells.iter().filter(|cell| {
             matches!(cell.verdict, Verdict::Inconclusive | Verdict::Aborted)
-                && !self.is_recovery(&cell.aim.statement)
+                && !self.has_missed(cell)
         })
     }
 

@@ -6,8 +6,10 @@
 mod baseline;
 mod campaign;
 mod causes;
+mod coverage;
 mod enumerate;
 mod ground;
+mod inputs;
 mod map;
 mod progress;
 mod recipe;

@@ -4,7 +4,7 @@ use super::causes::causes;
 use super::enumerate::aims;
 use super::map::{Aim, Cell, FaultKind, Map};
 use super::role::Role;
-use super::{Baseline, Recipe};
+use super::{Baseline, Recipe, coverage};
 use crate::experiment::{Draft, Matcher, Overrides, When};
 use crate::history::{Heard, Sighting, Transaction, Verdict};
 
@@ -32,7 +32,7 @@ fn heard(transactions: &[&[&str]]) -> Heard {
     Heard {
         statements: statements.collect(),
         transactions: transactions.collect(),
-        in_the_agent: false,
+        ..Heard::default()
     }
 }
 
@@ -60,6 +60,7 @@ fn failed(statement: &str, finding: &str) -> Cell {
         verdict: Verdict::Failed,
         findings: vec![json!({ "kind": finding })],
         doubts: Vec::new(),
+        noted: Vec::new(),
         runs: 1,
         failed_runs: 1,
         report: String::new(),
@@ -141,4 +142,108 @@ fn cells_share_a_cause_within_a_transaction_and_a_baseline_excuses_only_its_own(
     };
     assert_eq!(judged(None), (1, 0));
     assert_eq!(judged(Some(failed(CLAIM, "stuck-task"))), (2, 1));
+}
+
+fn exit_with(map: &mut Map, cells: Vec<Cell>) -> u8 {
+    map.cells = cells;
+    map.causes = causes(map, None);
+    map.doubts = coverage::doubts(map);
+    map.judge();
+    map.exit
+}
+
+fn held(statement: &str) -> Cell {
+    Cell {
+        verdict: Verdict::Held,
+        findings: Vec::new(),
+        ..failed(statement, "")
+    }
+}
+
+#[test]
+fn a_recoverys_cell_is_excused_only_for_missing_its_statement() {
+    const RECOVERY: &str = "delete from claims";
+    let mut map = map(&[FaultKind::Reset]);
+    let mut recovery = heard(&[&[RECOVERY]]);
+    recovery.statements[0].follows_a_hit = true;
+    map.learn(recovery, Some(&reset(CLAIM, When::AfterCommit)));
+    let doubting = |doubt: &str| Cell {
+        verdict: Verdict::Inconclusive,
+        doubts: vec![doubt.into()],
+        ..held(RECOVERY)
+    };
+    let blind = doubting("the observer lost the database");
+    assert_eq!(exit_with(&mut map, vec![blind]), 4);
+    let missed = doubting("fault 2 (reset) never fired");
+    assert_eq!(exit_with(&mut map, vec![missed]), 0);
+    assert!(coverage::notes(&map)[0].ends_with("1 cell (`delete from claims`)"));
+}
+
+#[test]
+fn what_only_the_outage_caused_is_not_held() {
+    let file = "[target]\ncommand = ['true']\n[expect]\nallow = ['stuck-task']";
+    let draft = Draft::parse(file, "file", "/").unwrap();
+    let (plan, common) = draft.explorable(&Overrides::default()).unwrap();
+    let notes = ["allowed stuck-task: 3", "allowed duplicate-execution: 7"].map(String::from);
+    let outage = Cell {
+        noted: Recipe::new(plan, common)
+            .unwrap()
+            .left_to_other_cells(&notes),
+        ..held(super::map::ANY_REQUEST)
+    };
+    let mut map = map(&[FaultKind::Reset]);
+    assert_eq!(exit_with(&mut map, vec![outage.clone()]), 4);
+    assert!(map.doubts.len() == 1 && map.doubts[0].contains("duplicate-execution: 7"));
+    exit_with(
+        &mut map,
+        vec![outage, failed(EFFECT, "duplicate-execution")],
+    );
+    assert_eq!(map.doubts, [""; 0]);
+}
+
+#[test]
+fn a_claim_whose_rows_could_not_be_counted_is_not_held() {
+    let mut map = map(&[FaultKind::Reset]);
+    assert_eq!(exit_with(&mut map, vec![held(CLAIM)]), 0);
+    map.can_count_rows = false;
+    assert_eq!(exit_with(&mut map, vec![held(EFFECT)]), 0);
+    assert_eq!(exit_with(&mut map, vec![held(CLAIM)]), 4);
+}
+
+#[test]
+fn work_that_makes_a_table_each_time_is_cut_at_its_commit_and_a_migration_is_named() {
+    for (runs, is_cut) in [(100, true), (2, false)] {
+        let mut map = Map {
+            kinds: vec![FaultKind::Reset],
+            agents: 2,
+            ..Map::default()
+        };
+        let mut heard = heard(&[&["create temp table batch (id int)", EFFECT]]);
+        heard.statements.iter_mut().for_each(|it| it.runs = runs);
+        map.learn(heard, None);
+        assert_eq!(
+            aims(&map).contains(&reset(EFFECT, When::AfterCommit)),
+            is_cut
+        );
+        assert_eq!(coverage::notes(&map).concat().contains(EFFECT), !is_cut);
+    }
+}
+
+#[test]
+fn a_released_map_is_read_whole_and_gives_the_cells_and_causes_that_it_gave() {
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../tests/released/map-1/out/map.json"
+    );
+    let then: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let mut map = Map::read(path.as_ref()).unwrap();
+    map.left = aims(&map);
+    map.left
+        .retain(|aim| map.cells.iter().all(|it| it.aim != *aim));
+    map.causes = causes(&map, None);
+    map.judge();
+    let now = serde_json::to_value(&map).unwrap();
+    for (key, value) in then.as_object().unwrap() {
+        assert_eq!(now[key], *value, "{key}");
+    }
 }

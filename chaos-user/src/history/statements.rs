@@ -2,6 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Of statements, and of transactions. An agent that makes up a name for each statement would
+/// otherwise have no end of them.
+pub const MOST_STATEMENTS: usize = 10_000;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Heard {
     /// In the order in which they first ran. BEGIN, COMMIT and their like are left out.
@@ -9,6 +13,15 @@ pub struct Heard {
     pub transactions: Vec<Transaction>,
     /// Some were read by probes in the agent, where no trigger can count a reply's rows.
     pub in_the_agent: bool,
+    /// There was no room for some statement or transaction.
+    #[serde(default)]
+    pub is_full: bool,
+    /// The requests whose statements may be missing, as they or their replies could not be read.
+    #[serde(default)]
+    pub unread: u64,
+    /// For how long it listened.
+    #[serde(default)]
+    pub seconds: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +39,7 @@ pub struct Sighting {
 }
 
 /// Statements that were committed together; one alone, in autocommit.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Transaction {
     pub statements: Vec<String>,
     /// The agent waited for a reply between its start and its commit.

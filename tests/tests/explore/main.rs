@@ -2,4 +2,6 @@
 
 mod maps;
 mod recording;
+mod released;
+mod resuming;
 mod stopping;

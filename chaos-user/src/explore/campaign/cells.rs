@@ -5,6 +5,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::Campaign;
+use crate::explore::coverage::limits_reached;
 use crate::explore::ground::Ground;
 use crate::explore::map::{Aim, Cell};
 use crate::explore::progress::Progress;
@@ -24,10 +25,11 @@ impl Campaign<'_> {
             while running.len() < self.jobs
                 && trouble.is_ok()
                 && !self.stop.has_changed().unwrap_or(true)
-                && let Some(aim) = self.wanted().find(|aim| !busy.contains(*aim)).cloned()
+                && let Some(aim) = self.next_due(&busy)
             {
                 let run = self.map.cell(&aim).map_or(1, |cell| cell.runs + 1);
-                let folder = format!("cells/{}/{run}", aim.slug());
+                let name = self.name_for(&aim, &busy);
+                let folder = format!("cells/{name}/{run}");
                 let trial = Trial {
                     recipe: self.recipe,
                     ground,
@@ -36,20 +38,42 @@ impl Campaign<'_> {
                     is_recording: false,
                     stop: self.stop.clone(),
                 };
-                busy.push(aim.clone());
+                busy.push((aim.clone(), name));
                 running.push(async move { (aim, folder, trial.run().await) });
             }
             // Even after trouble, each trial that has begun is seen to its end.
             let Some((aim, folder, outcome)) = running.next().await else {
                 return trouble;
             };
-            busy.retain(|other| *other != aim);
+            busy.retain(|(other, _)| *other != aim);
             let taken = match outcome {
-                Ok(Some(outcome)) => self.take(&aim, &folder, outcome, &mut progress),
+                Ok(Some(outcome)) => (self.save_inputs().await)
+                    .and_then(|()| self.take(&aim, &folder, outcome, &mut progress)),
                 stopped_or_failed => stopped_or_failed.map(drop),
             };
             trouble = trouble.and(taken);
         }
+    }
+
+    fn next_due(&self, busy: &[(Aim, String)]) -> Option<Aim> {
+        let is_idle = |aim: &&Aim| busy.iter().all(|(other, _)| other != *aim);
+        self.wanted().find(is_idle).cloned()
+    }
+
+    /// Two cells in one folder would read each other's reports.
+    fn name_for(&self, aim: &Aim, busy: &[(Aim, String)]) -> String {
+        if let Some(cell) = self.map.cell(aim) {
+            return cell.name().into();
+        }
+        let (slug, mut number) = (aim.slug(), 1);
+        let mut name = slug.clone();
+        while self.map.cells.iter().any(|cell| cell.name() == name)
+            || busy.iter().any(|(_, other)| *other == name)
+        {
+            number += 1;
+            name = format!("{slug}-{number}");
+        }
+        name
     }
 
     /// One entry for each run that is still due: first runs come before second ones.
@@ -60,9 +84,7 @@ impl Campaign<'_> {
         let again = cells.iter().flat_map(|cell| {
             let runs = match cell.verdict {
                 Verdict::Failed => self.options.runs,
-                Verdict::Inconclusive if !self.map.is_recovery(&cell.aim.statement) => {
-                    RUNS_TO_CONCLUDE
-                }
+                Verdict::Inconclusive if !self.map.has_missed(cell) => RUNS_TO_CONCLUDE,
                 _ => 0,
             };
             (cell.runs..runs).map(|_| &cell.aim)
@@ -79,6 +101,7 @@ impl Campaign<'_> {
         progress: &mut Progress,
     ) -> Result<()> {
         let known = self.map.statements.len();
+        self.note_limit(limits_reached(&outcome.heard));
         if self.map.learn(outcome.heard, Some(aim)) {
             let news = counted((self.map.statements.len() - known) as u64, "statement");
             progress.say(&format!("         {news} joined the map"));
@@ -88,6 +111,7 @@ impl Campaign<'_> {
             verdict: outcome.verdict,
             findings: outcome.findings,
             doubts: outcome.aborted.into_iter().chain(outcome.doubts).collect(),
+            noted: self.recipe.left_to_other_cells(&outcome.notes),
             runs: 1,
             failed_runs: (outcome.verdict == Verdict::Failed).into(),
             report: format!("{folder}/report.html"),
@@ -98,6 +122,8 @@ impl Campaign<'_> {
             // What was seen once was seen.
             if earlier.verdict == Verdict::Failed {
                 cell = earlier.clone();
+            } else if cell.noted.is_empty() && !earlier.noted.is_empty() {
+                (cell.noted, cell.report) = (earlier.noted.clone(), earlier.report.clone());
             }
             (cell.runs, cell.failed_runs) = counts;
         }
@@ -118,7 +144,7 @@ impl Campaign<'_> {
 
     fn write_repro(&self, cell: &Cell) -> Result<String> {
         let (out, aim) = (&self.options.out, &cell.aim);
-        let (home, name) = (out.join(REPROS), format!("{REPROS}/{}.toml", aim.slug()));
+        let (home, name) = (out.join(REPROS), format!("{REPROS}/{}.toml", cell.name()));
         self.invoker.create_dir_all(&home)?;
         let text = (self.recipe).repro(&self.map, aim, &cell.finding_kinds(), &home);
         write(&out.join(&name), &text, &self.invoker)?;

@@ -1,7 +1,9 @@
 //! An exploration from start to end: refusing, recording, running the cells, and clearing away.
 
 mod cells;
+mod resume;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -11,11 +13,13 @@ use tokio::sync::watch;
 use super::causes::causes;
 use super::enumerate::aims;
 use super::ground::Ground;
-use super::map::{FILE_NAME, FORMAT, FaultKind, Map};
+use super::inputs::{Inputs, Watch};
+use super::map::{FaultKind, Map};
 use super::trial::Trial;
-use super::{Baseline, Recipe, show};
+use super::{Baseline, Recipe, coverage, show};
+use crate::checks::some_of;
 use crate::experiment::{Refusal, Server};
-use crate::history::counted;
+use crate::history::{Heard, counted};
 use crate::kernel::require_privileges;
 use crate::report::say;
 use crate::run::{Signals, command_to_retype, new_run_id, preview, require_no_stop_file};
@@ -24,6 +28,8 @@ use crate::target::Hierarchy;
 
 const RECORDING: &str = "recording";
 const FAULTLESS: &str = "with no fault fired: ";
+/// Seconds. A recording whose last new statement is younger has not heard it all.
+const QUIET: f64 = 3.0;
 const TICK: Duration = Duration::from_millis(250);
 
 pub struct Options {
@@ -44,6 +50,11 @@ struct Campaign<'a> {
     invoker: Invoker,
     jobs: usize,
     map: Map,
+    inputs: Inputs,
+    watch: Option<Watch>,
+    /// Those of this exploration. The map's own follow from its cells too.
+    notes: Vec<String>,
+    doubts: Vec<String>,
     began: Instant,
     earlier_seconds: f64,
     stop: watch::Receiver<()>,
@@ -54,17 +65,21 @@ pub async fn explore(mut recipe: Recipe, options: &Options, signals: &mut Signal
     require_no_stop_file()?;
     preview(&recipe.plan)?;
     require_privileges(&command_to_retype(true))?;
-    let map = begin_map(&recipe, options)?;
+    let run_id = new_run_id();
+    let (map, mut inputs) = resume::begin(&recipe, options, &run_id)?;
+    map.notes.iter().for_each(say);
     recipe.plan.seed = map.seed;
     let invoker = Invoker::detect();
     (invoker.create_dir_all(&options.out)).map_err(|error| Refusal(format!("{error:#}")))?;
 
     let sandbox = Sandbox::open(
-        &new_run_id(),
+        &run_id,
         Hierarchy::find()?.namespace_root(),
         invoker.clone(),
     )?;
     sandbox.swept().iter().for_each(say);
+    let watch = Watch::start(&recipe.started.folder, &options.out, &run_id);
+    let watch = (watch.inspect_err(|error| inputs.unknown = Some(format!("{error:#}")))).ok();
     let (stopper, stop) = watch::channel(());
     let mut campaign = Campaign {
         recipe: &recipe,
@@ -72,7 +87,11 @@ pub async fn explore(mut recipe: Recipe, options: &Options, signals: &mut Signal
         invoker,
         jobs: jobs(&recipe, options),
         earlier_seconds: map.seconds,
+        notes: map.notes.clone(),
+        doubts: Vec::new(),
         map,
+        inputs,
+        watch,
         began: Instant::now(),
         stop,
     };
@@ -92,14 +111,15 @@ pub async fn explore(mut recipe: Recipe, options: &Options, signals: &mut Signal
         .extend(failures.map(|failure| format!("the rollback is incomplete: {failure}")));
     match outcome {
         Err(error) if map.cells.is_empty() && map.errors.is_empty() => return Err(error),
-        Err(error) if error.is::<Refusal>() => map.doubts.push(format!("{error:#}")),
+        Err(error) if error.is::<Refusal>() => campaign.doubts.push(format!("{error:#}")),
         Err(error) => map.errors.push(format!("{error:#}")),
         Ok(()) => {}
     }
     match stopped {
-        Some(why) if map.statements.is_empty() => map.doubts.push(format!("{why} too early")),
-        why => map.notes.extend(why),
+        Some(why) if map.statements.is_empty() => campaign.doubts.push(format!("{why} too early")),
+        why => campaign.notes.extend(why),
     }
+    campaign.weigh_inputs();
     campaign.save()?;
     Ok(campaign.map)
 }
@@ -118,41 +138,6 @@ async fn watch_for_the_end(
         }
     }
     "the budget ran out".into()
-}
-
-fn begin_map(recipe: &Recipe, options: &Options) -> Result<Map, Refusal> {
-    let path = options.out.join(FILE_NAME);
-    let fresh = Map {
-        format: FORMAT,
-        name: recipe.plan.name.clone(),
-        version: env!("CARGO_PKG_VERSION").into(),
-        seed: recipe.plan.seed,
-        experiment: recipe.fingerprint(),
-        kinds: options.kinds.clone(),
-        can_count_rows: true,
-        ..Map::default()
-    };
-    if !options.resume || !path.exists() {
-        show::remove_repros(&options.out);
-        return Ok(fresh);
-    }
-    let earlier = Map::read(&path).map_err(|error| Refusal(format!("{error:#}")))?;
-    if earlier.experiment != fresh.experiment {
-        return Err(Refusal(format!(
-            "{} is the map of another experiment, or of this one before it changed\n  \
-             help: leave out --resume, to start again",
-            path.display()
-        )));
-    }
-    Ok(Map {
-        seed: earlier.seed,
-        seconds: earlier.seconds,
-        statements: earlier.statements,
-        transactions: earlier.transactions,
-        can_count_rows: earlier.can_count_rows,
-        cells: earlier.cells,
-        ..fresh
-    })
 }
 
 fn jobs(recipe: &Recipe, options: &Options) -> usize {
@@ -176,7 +161,8 @@ impl Campaign<'_> {
             ground = Ground::prepare(self.recipe, self.jobs, sandbox) => ground?,
             _ = stop.changed() => return Ok(()),
         };
-        if self.map.statements.is_empty() {
+        let length = self.options.record.map(|time| time.as_secs_f64());
+        if self.map.statements.is_empty() || length > self.map.record {
             self.record(&ground).await?;
         }
         if self.map.statements.is_empty() {
@@ -193,7 +179,7 @@ impl Campaign<'_> {
         ));
         if aims(&self.map).is_empty() {
             let why = "none of the agents' statements has a moment for these kinds of fault";
-            self.map.doubts.push(why.into());
+            self.doubts.push(why.into());
         }
         self.run_cells(&ground).await
     }
@@ -210,6 +196,10 @@ impl Campaign<'_> {
             stop: self.stop.clone(),
         };
         let Some(outcome) = trial.run().await? else {
+            if !self.map.statements.is_empty() {
+                self.doubts
+                    .push("the longer recording was cut short".into());
+            }
             return Ok(());
         };
         let findings = outcome.notes.iter();
@@ -223,24 +213,90 @@ impl Campaign<'_> {
             troubles.push("the agents ran no statement that pgchaos could read; they must connect over TCP, to the DATABASE_URL or PG* that they are given".into());
         }
         if troubles.is_empty() {
+            self.save_inputs().await?;
+            self.weigh_recording(&outcome.heard);
             self.map.learn(outcome.heard, None);
         } else {
             let (troubles, out) = (troubles.join("; "), out.display());
-            self.map.doubts.push(format!(
+            self.doubts.push(format!(
                 "nothing was explored: {troubles}. The agents' output is in {out}"
             ));
         }
         Ok(())
     }
 
+    fn weigh_recording(&mut self, heard: &Heard) {
+        self.map.record = self.options.record.map(|time| time.as_secs_f64());
+        self.map.limits.clear();
+        self.note_limit(coverage::limits_reached(heard));
+        self.note_limit(coverage::unread_in_recording(heard));
+
+        let limit = self.recipe.plan.duration.as_secs_f64();
+        let length = self.map.record.unwrap_or(limit);
+        let newest = heard.statements.last().map_or(0.0, |it| it.first_at);
+        if heard.seconds >= length && heard.seconds - newest < QUIET.min(length / 2.0) {
+            let text = format!(
+                "new statements were still coming when the recording ended after {length} s, and later ones may have no cells"
+            );
+            match self.map.record {
+                Some(_) => self.notes.push(text),
+                None => self.note_limit(Some(format!(
+                    "{text}. Say how long to record, with --record TIME"
+                ))),
+            }
+        }
+    }
+
+    fn note_limit(&mut self, limit: Option<String>) {
+        let limits = &mut self.map.limits;
+        limits.extend(limit.filter(|it| !limits.contains(it)));
+    }
+
+    /// Before a run's result enters the map, so that the map has no cell whose inputs are missing.
+    async fn save_inputs(&mut self) -> Result<()> {
+        if let Some(watch) = self.watch.clone() {
+            let mut inputs = self.inputs.clone();
+            let add = move || {
+                watch.add_to(&mut inputs);
+                inputs
+            };
+            self.inputs = tokio::task::spawn_blocking(add).await?;
+        }
+        self.inputs.require_program(self.recipe);
+        self.inputs.write(&self.options.out, &self.invoker)
+    }
+
+    fn weigh_inputs(&mut self) {
+        let changed: Vec<_> = self.inputs.changed_while_exploring().cloned().collect();
+        if !changed.is_empty() {
+            self.doubts.push(format!(
+                "the cells did not all run the same code, as this changed meanwhile: {}. Explore again",
+                some_of(&changed)
+            ));
+        }
+        if let Some(why) = self
+            .inputs
+            .unknown
+            .as_ref()
+            .filter(|_| !self.map.left.is_empty())
+        {
+            self.notes.push(format!(
+                "--resume will start again, as it cannot tell whether the code has changed: {why}"
+            ));
+        }
+    }
+
     /// Brings up to date all that follows from the cells, and writes the map in each of its forms.
     fn save(&mut self) -> Result<()> {
         let map = &mut self.map;
         let mut left = aims(map);
-        left.retain(|aim| map.cell(aim).is_none());
+        let done: HashSet<_> = map.cells.iter().map(|cell| cell.aim.key()).collect();
+        left.retain(|aim| !done.contains(&aim.key()));
         map.left = left;
         map.causes = causes(map, self.options.baseline.as_ref());
         map.seconds = self.earlier_seconds + self.began.elapsed().as_secs_f64();
+        map.doubts = [self.doubts.clone(), coverage::doubts(map)].concat();
+        map.notes = [self.notes.clone(), coverage::notes(map)].concat();
         map.judge();
         show::write_all(map, &self.options.out, &self.invoker)
     }

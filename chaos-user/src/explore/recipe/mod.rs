@@ -86,6 +86,18 @@ impl Recipe {
         self.fit_to_store.to_string()
     }
 
+    /// Of a run's notes, the findings that only the cell's own file allowed, as `KIND: SUMMARY`.
+    pub(super) fn left_to_other_cells(&self, notes: &[String]) -> Vec<String> {
+        let allowed = &self.plan.expect.allow;
+        let kinds = LEFT_TO_OTHER_CELLS.iter();
+        let kinds = kinds.filter(|&kind| !allowed.iter().any(|it| it == kind));
+        let firsts = kinds.filter_map(|kind| {
+            let mut findings = notes.iter().filter_map(|it| it.strip_prefix("allowed "));
+            findings.find(|it| it.starts_with(&format!("{kind}:")))
+        });
+        firsts.map(Into::into).collect()
+    }
+
     /// The engine wants a fault in every file. The trial takes this one out again.
     pub(super) fn recording(&self, length: Option<Duration>) -> String {
         let mut top = self.top("recording", length.unwrap_or(self.plan.duration));

@@ -1,5 +1,7 @@
 //! Lays the map out: statements down, moments and kinds across.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use crate::experiment::When;
@@ -67,8 +69,10 @@ impl<'a> Grid<'a> {
         let loose = map.statements.iter().map(|it| it.seen.text.as_str());
         let loose = loose.chain([ANY_REQUEST]).map(|text| (text, None));
         let (mut rows, mut above) = (Vec::<Row>::new(), None);
+        let tried: HashSet<_> = aims().map(|aim| aim.statement.as_str()).collect();
+        let (mut unplaced, left) = (tried.clone(), map.left.iter().map(Aim::key).collect());
         for (text, transaction) in by_transaction.chain(loose) {
-            if rows.iter().any(|row| row.text == text) || aims().all(|aim| aim.statement != text) {
+            if !unplaced.remove(text) {
                 continue;
             }
             let statement = map.statement(text);
@@ -78,12 +82,12 @@ impl<'a> Grid<'a> {
                 runs: statement.map(|it| it.seen.runs),
                 is_recovery: map.is_recovery(text),
                 continues: transaction.is_some() && transaction == above,
-                spots: spots(map, text, &moments),
+                spots: spots(map, text, &moments, &left),
             });
             above = transaction;
         }
         let statements = map.statements.iter();
-        let untried = statements.filter(|it| rows.iter().all(|row| row.text != it.seen.text));
+        let untried = statements.filter(|it| !tried.contains(it.seen.text.as_str()));
         Self {
             moments,
             untried: untried.collect(),
@@ -105,7 +109,12 @@ impl Spot<'_> {
     }
 }
 
-fn spots<'a>(map: &'a Map, text: &str, moments: &[Moment]) -> Vec<Spot<'a>> {
+fn spots<'a>(
+    map: &'a Map,
+    text: &str,
+    moments: &[Moment],
+    left: &HashSet<(&str, &str, &str)>,
+) -> Vec<Spot<'a>> {
     let columns = moments.iter().flat_map(|moment| {
         let kinds = moment.kinds.iter().enumerate();
         kinds.map(|(place, &kind)| (place == 0, moment.when, kind))
@@ -122,7 +131,7 @@ fn spots<'a>(map: &'a Map, text: &str, moments: &[Moment]) -> Vec<Spot<'a>> {
         let causes = causes.filter(|(_, cause)| index.is_some_and(|it| cause.cells.contains(&it)));
         Spot {
             cell: index.map(|index| &map.cells[index]),
-            is_left: map.left.contains(&aim),
+            is_left: left.contains(&aim.key()),
             begins_moment,
             causes: causes.map(|(number, _)| number).collect(),
         }

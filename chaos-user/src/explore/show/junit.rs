@@ -53,7 +53,7 @@ fn status(map: &Map, index: usize, cell: &Cell) -> TestCaseStatus {
         Verdict::Failed if causes.all(|cause| cause.is_known) => {
             return skipped(&format!("in the baseline: {}", outcome(cell)));
         }
-        Verdict::Inconclusive if map.is_recovery(&cell.aim.statement) => {
+        Verdict::Inconclusive if map.has_missed(cell) => {
             return skipped(&cell.doubts.join("; "));
         }
         Verdict::Inconclusive => NonSuccessKind::Error,

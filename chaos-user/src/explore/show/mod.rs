@@ -39,7 +39,7 @@ pub fn remove_repros(out: &Path) {
     let folder = out.join(REPROS);
     let earlier = Map::read(&out.join(FILE_NAME)).unwrap_or_default();
     for cell in earlier.cells.iter().filter(|_| !folder.is_symlink()) {
-        let _most_have_none = std::fs::remove_file(folder.join(cell.aim.slug() + ".toml"));
+        let _most_have_none = std::fs::remove_file(folder.join(format!("{}.toml", cell.name())));
     }
 }
 

@@ -45,6 +45,7 @@ impl Transcript {
 
     pub(super) fn read(&mut self) {
         self.tally.now = (now() - self.began).as_secs_f64();
+        self.tally.heard.seconds = self.tally.now;
         for _ in 0..EXCERPTS_A_TURN {
             let Some(entry) = self.ring.next() else {
                 for cookie in self.closed.drain(..) {
