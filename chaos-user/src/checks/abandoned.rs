@@ -5,16 +5,22 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::finding::A_DATABASE;
+use super::coverage::needed_for_backends;
+use super::outcome::A_DATABASE;
 use super::story::{Holding, Strike};
 use super::words::span;
-use super::{Outcome, Story};
+use super::{Outcome, Seen, Story};
 use crate::experiment::Kind;
+use crate::history::counted;
 
 /// Without a limit, what was held for less than this when the fault lifted proves nothing.
 const LEAST_TO_TELL: f64 = 1.5;
 /// How closely a backend's last activity must fall before a hit to be tied to it by time.
 const SAME_MOMENT: f64 = 0.5;
+/// Samples are no further apart than this, unless the observer is held up.
+const LONGEST_GAP: f64 = 2.5;
+const A_PROMPT_SERVER: &str =
+    "a server that answers the observer within a second, or a fault that lasts longer";
 
 pub struct Abandoned<'a> {
     pub holding: &'a Holding,
@@ -57,17 +63,63 @@ impl Abandoned<'_> {
     }
 }
 
-pub fn unobserved(story: &Story) -> Option<Outcome> {
-    let needs = match story.backends.blind.is_empty() && story.plan.postgres.server.dsn().is_some()
-    {
-        true => "a role in the dsn that may see the agents' backends: grant it pg_read_all_stats",
-        false => A_DATABASE,
+/// The start of the outcome of a check on backends. `needs` is what this check alone lacks.
+pub fn outcome(story: &Story, needs: Option<String>) -> Outcome {
+    let backends = &story.backends;
+    let listed = backends.view.as_ref().map_or(0, |view| {
+        let connections = story.agents.values().flat_map(|agent| &agent.connections);
+        connections.filter_map(|it| view.database_of(it)).count() as u64
+    });
+    let seen = Seen::of(backends.times.len(), |samples| match listed {
+        0 => format!("{} of the agents' server", counted(samples, "sample")),
+        _ => format!(
+            "{} of the agents in {}",
+            counted(listed, "backend"),
+            counted(samples, "sample")
+        ),
+    });
+    let needs = needed_for_backends(story).or(needs);
+    let mut outcome = Outcome::on(seen, A_DATABASE).unless(needs.clone());
+    let Some(view) = &backends.view else {
+        return outcome;
     };
-    story
-        .backends
-        .sampled
-        .is_none()
-        .then(|| Outcome::skipped(needs))
+    let needs = needs.or_else(|| {
+        (view.unlisted > 0).then(|| "fewer backends that hold something at one time".into())
+    });
+    let is_unsampled = |hit: Strike, since: f64| {
+        let lifted = story.lifted(hit);
+        let last = backends.times.iter().rfind(|&&at| at <= lifted);
+        lifted - since > LEAST_TO_TELL
+            && last.is_none_or(|&at| at < since.max(lifted - LONGEST_GAP))
+    };
+    let unseen = left_behind(story).find_map(|(hit, since)| match &needs {
+        Some(needs) => Some((hit, needs.as_str())),
+        None => is_unsampled(hit, since).then_some((hit, A_PROMPT_SERVER)),
+    });
+    if let Some((hit, needs)) = unseen {
+        let why = format!(
+            "the observer did not see what the {} left on the server",
+            story.describe(hit)
+        );
+        outcome.doubt(why, needs);
+    }
+    outcome
+}
+
+/// The connections whose end was hidden from the server, each with its hit and when the agent's end went.
+fn left_behind(story: &Story) -> impl Iterator<Item = (Strike, f64)> {
+    story.hits.iter().filter_map(|told| {
+        let hit = told.strike;
+        let connection = story
+            .agents
+            .get(&told.agent)?
+            .connection(told.connection?)?;
+        let since = connection
+            .ended()
+            .filter(|&ended| ended < story.lifted(hit))?;
+        (hit.is_on_database() && hides_the_end(story.kind_of(hit)) && connection.was_answered)
+            .then_some((hit, since))
+    })
 }
 
 /// Those of the chosen backends that held on for too long, the longest first. `key` names the limit.
@@ -77,13 +129,20 @@ pub fn overdue<'a>(
     (key, limit): (&str, Option<Duration>),
     outcome: &mut Outcome,
 ) -> Vec<Abandoned<'a>> {
-    let holdings = story
-        .backends
-        .holdings()
-        .filter(|holding| is_chosen(holding));
+    let holdings = story.backends.holdings().filter(|it| is_chosen(it));
     let mut all: Vec<_> = holdings
         .filter_map(|holding| abandoned(story, holding))
         .collect();
+    let mut holdings = story.backends.holdings().filter(|it| is_chosen(it));
+    if let Some((pid, hit)) =
+        holdings.find_map(|it| Some((it.backend.pid, may_be_relayed(story, it)?)))
+    {
+        let why = format!(
+            "backend {pid} stood still through the {}, and may be the one that served the agent behind a pooler or relay",
+            story.describe(hit)
+        );
+        outcome.doubt(why, "agents that connect to the server itself, or that put PGCHAOS_AGENT or their PID in `application_name`");
+    }
     all.sort_by(|a, b| b.seconds().total_cmp(&a.seconds()));
     let longest_freed = all
         .iter()
@@ -103,16 +162,20 @@ pub fn overdue<'a>(
             "the server ended an abandoned backend by itself, after about {seconds:.1} s"
         )),
         None => {
-            let text = format!(
-                "backend {pid} had outlived {agent}'s connection by {:.1} s when the fault lifted, too soon to judge `{key}`; let the fault run longer",
+            let why = format!(
+                "backend {pid} had outlived {agent}'s connection by {:.1} s when it was last seen, too soon to judge `{key}`",
                 longest.seconds()
             );
-            let list = if limit.is_some() {
-                &mut outcome.doubts
+            let unseen = story.lifted(longest.hit) - longest.holding.seen;
+            if limit.is_some() {
+                outcome.doubt(why, "a fault that lasts longer");
+            } else if unseen > SAME_MOMENT && longest.seconds() + unseen > LEAST_TO_TELL {
+                outcome.doubt(why, A_PROMPT_SERVER);
             } else {
-                &mut outcome.notes
-            };
-            list.push(text);
+                outcome
+                    .notes
+                    .push(format!("{why}; let the fault run longer"));
+            }
         }
     }
     overdue
@@ -124,7 +187,7 @@ pub fn abandoned<'a>(story: &'a Story, holding: &'a Holding) -> Option<Abandoned
             story.agents.get(agent)?.connection(*cookie)?.hit?,
             "client port",
         ),
-        None => (by_time(story, holding)?, "the time at which it fell idle"),
+        None => by_time(story, holding)?,
     };
     let told = &story.hits[hit.index];
     let since = story
@@ -151,19 +214,52 @@ pub fn hides_the_end(kind: &Kind) -> bool {
     matches!(kind, Kind::Orphan | Kind::Blackhole { .. } | Kind::Stall)
 }
 
-/// Behind a pooler, or NAT that changes ports: it fell idle at a hit, stayed so, and went when the
-/// fault lifted or before. One that lives on belongs to somebody else.
-fn by_time(story: &Story, holding: &Holding) -> Option<Strike> {
+/// Behind a pooler, or NAT that changes ports: it was idle at a hit, stayed so, and went when the
+/// fault lifted. If it fell idle just then, it may also have gone before.
+fn by_time(story: &Story, holding: &Holding) -> Option<(Strike, &'static str)> {
     let backend = &holding.backend;
     let fell_idle = holding.seen - backend.state_age;
     let named = story.agent_called(&backend.application);
-    let until = if named.is_some() {
-        holding.seen
-    } else {
-        fell_idle + SAME_MOMENT
+    let hits = story.hits_between(named, fell_idle - SAME_MOMENT, holding.seen);
+    let mut hits = hits.filter(|&hit| {
+        backend.state.starts_with("idle")
+            && is_relayed(story, hit)
+            && holding.seen < story.lifted(hit) + LEAST_TO_TELL
+    });
+    hits.find_map(|hit| {
+        if named.is_some() || hit.at <= fell_idle + SAME_MOMENT {
+            return Some((hit, "the time at which it fell idle"));
+        }
+        let went = holding.gone.is_some_and(|gone| gone >= story.lifted(hit));
+        went.then_some((hit, "its end when the fault lifted"))
+    })
+}
+
+/// Whether the hit hid the end of a connection that has no backend of its own port.
+fn is_relayed(story: &Story, hit: Strike) -> bool {
+    let told = &story.hits[hit.index];
+    let listed = || {
+        let connection = story
+            .agents
+            .get(&told.agent)?
+            .connection(told.connection?)?;
+        story.backends.view.as_ref()?.database_of(connection)
     };
-    let mut hits = story.hits_between(named, fell_idle - SAME_MOMENT, until);
-    let hit = hits.find(|&hit| hit.is_on_database() && hides_the_end(story.kind_of(hit)))?;
-    (backend.state.starts_with("idle") && holding.seen < story.lifted(hit) + LEAST_TO_TELL)
-        .then_some(hit)
+    hit.is_on_database() && hides_the_end(story.kind_of(hit)) && listed().is_none()
+}
+
+/// The hit through which a holder of nobody's did nothing. A pooler keeps a backend when its client
+/// goes, so one that lives on may be the agent's all the same.
+fn may_be_relayed(story: &Story, holding: &Holding) -> Option<Strike> {
+    if story.backends.view.is_none() || holding.tie.is_some() || abandoned(story, holding).is_some()
+    {
+        return None;
+    }
+    let unchanged_since = holding.seen - holding.backend.state_age;
+    let mut hits = left_behind(story).map(|(hit, _)| hit);
+    hits.find(|&hit| {
+        is_relayed(story, hit)
+            && unchanged_since < hit.at + SAME_MOMENT
+            && holding.seen > story.lifted(hit) - SAME_MOMENT
+    })
 }

@@ -3,13 +3,26 @@
 use serde_json::json;
 
 use super::words::{MOST_CASES, distinct, one_or_many, some_of};
-use super::{Finding, Outcome, Story};
+use super::{Check, Finding, Outcome, Seen, Story};
+use crate::history::counted;
 
-pub fn check(story: &Story) -> Outcome {
+pub const CHECK: Check = Check {
+    kind: "broken-correlation",
+    judge: check,
+    asked_by: |_| None,
+    judges_the_work: false,
+};
+
+fn check(story: &Story) -> Outcome {
     let tasks = &story.tasks;
-    if tasks.correlated.is_empty() {
-        return Outcome::skipped("agents whose events carry `task_id` and `correlation_id`");
-    }
+    let told = tasks.all.values().filter_map(|task| task.told.as_ref());
+    let correlated = told.filter(|told| told.correlation.is_some()).count();
+    let mut outcome = Outcome::on(
+        Seen::of(correlated, |count| {
+            format!("the correlation ids of {}", counted(count, "task"))
+        }),
+        "agents whose events carry `task_id` and `correlation_id`",
+    );
     let (mut broken, mut unprovoked) = (Vec::new(), Vec::new());
     for rift in &tasks.breaks {
         let first = tasks.all[rift.task.as_str()]
@@ -17,13 +30,8 @@ pub fn check(story: &Story) -> Outcome {
             .as_ref()
             .map(|told| &told.first);
         let hit = first.and_then(|first| {
-            story
-                .hits_between(
-                    story.agent_called(&first.agent),
-                    first.at - 0.01,
-                    rift.by.at,
-                )
-                .next_back()
+            let agent = story.agent_called(&first.agent);
+            story.most_harmful(story.hits_between(agent, first.at - 0.01, rift.by.at).rev())
         });
         match hit {
             Some(hit) => broken.push((rift, hit)),
@@ -32,17 +40,26 @@ pub fn check(story: &Story) -> Outcome {
     }
     // Agents that give each event an id of its own do so whatever the faults do.
     if unprovoked.len() > broken.len() {
-        let note = format!(
+        const A_STEADY_ID: &str =
+            "a `correlation_id` that stays with its task, in events that are flushed at once";
+        let why = format!(
             "the correlation id changes with no fault in between: task {}",
             some_of(&unprovoked)
         );
-        return Outcome {
-            notes: vec![note],
-            ..Outcome::skipped("a `correlation_id` that stays with its task")
-        };
+        // A few, and none before the faults, may be their doing in output that came late.
+        let is_a_habit = unprovoked.len() * 2 > correlated
+            || tasks
+                .breaks
+                .iter()
+                .any(|it| story.onset().is_none_or(|onset| it.by.at < onset));
+        match is_a_habit {
+            true => outcome.notes.push(why),
+            false => outcome.doubt(why, A_STEADY_ID),
+        }
+        return outcome.unless(Some(A_STEADY_ID.into()));
     }
     let Some(&(first, hit)) = broken.first() else {
-        return Outcome::default();
+        return outcome;
     };
     let found = first
         .found
@@ -69,5 +86,5 @@ pub fn check(story: &Story) -> Outcome {
         cure: "Keep the correlation id with the task, not with the connection or the attempt.",
         ..Finding::default()
     };
-    Outcome::from_iter([finding.after(story, Some(hit))])
+    outcome.with([finding.after(story, Some(hit))])
 }

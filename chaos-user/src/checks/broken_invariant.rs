@@ -2,24 +2,48 @@
 
 use serde_json::json;
 
-use super::finding::A_DATABASE;
-use super::{Finding, Outcome, Story};
+use super::coverage::needed_for_data;
+use super::outcome::A_DATABASE;
+use super::{Check, Finding, Outcome, Seen, Story};
 use crate::history::{Phase, counted};
 
-pub fn check(story: &Story) -> Outcome {
+pub const CHECK: Check = Check {
+    kind: "broken-invariant",
+    judge: check,
+    asked_by: |plan| (!plan.expect.no_rows.is_empty()).then_some("`no_rows` under [expect]"),
+    judges_the_work: true,
+};
+
+fn check(story: &Story) -> Outcome {
     if story.plan.expect.no_rows.is_empty() {
         return Outcome::skipped("`no_rows` under [expect]");
     }
-    let mut after = story
-        .invariants
-        .iter()
+    let after: Vec<_> = (story.invariants.iter())
         .filter(|invariant| invariant.phase == Phase::After)
-        .peekable();
-    if after.peek().is_none() {
-        return Outcome::skipped(A_DATABASE);
+        .collect();
+    let passing: u64 = after.iter().map(|it| it.passing).sum();
+    let seen = Seen::of(after.len(), |count| {
+        let queries = match count {
+            1 => "1 query".into(),
+            _ => format!("{count} queries"),
+        };
+        match passing {
+            0 => format!("{queries} gave no rows"),
+            _ => format!("{queries} gave no rows but {passing} of work in progress, which went"),
+        }
+    });
+    let is_whole = after.len() == story.plan.expect.no_rows.len();
+    let mut outcome =
+        Outcome::on(seen.filter(|_| is_whole), A_DATABASE).unless(needed_for_data(story));
+    for invariant in after.iter().filter(|it| it.kept_changing) {
+        outcome.doubt(
+            format!("{} gave other rows at each look", invariant.sql),
+            "a column named `id`, or ending in `_id`, by which to tell a row that went from one that changed; or agents whose work comes to an end",
+        );
     }
-    let only_hit = (story.hits.len() == 1).then(|| story.hits[0].strike);
+    let only_hit = story.only_hit();
     let findings = after
+        .iter()
         .filter(|invariant| invariant.rows > 0)
         .map(|invariant| {
             let before = story
@@ -51,5 +75,5 @@ pub fn check(story: &Story) -> Outcome {
             }
             .after(story, only_hit)
         });
-    findings.collect()
+    outcome.with(findings)
 }

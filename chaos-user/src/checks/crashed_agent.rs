@@ -2,67 +2,116 @@
 
 use serde_json::json;
 
+use super::exits::{Cause, cause};
 use super::story::Exit;
-use super::{Finding, Outcome, Story};
+use super::{Check, Finding, Outcome, Seen, Story};
 use crate::experiment::Selector;
 use crate::history::{clock, counted};
 
-pub fn check(story: &Story) -> Outcome {
+pub const CHECK: Check = Check {
+    kind: "crashed-agent",
+    judge: check,
+    asked_by: |_| None,
+    judges_the_work: false,
+};
+
+fn check(story: &Story) -> Outcome {
+    const A_COMMAND: &str = "a `command` target: only an agent's parent learns how it ended";
     let Selector::Command(started) = &story.plan.target.selector else {
-        return Outcome {
-            doubts: vanished(story).into_iter().collect(),
-            ..Outcome::skipped("a `command` target: only an agent's parent learns how it ended")
-        };
+        let mut outcome = Outcome::skipped(A_COMMAND);
+        vanished(story)
+            .into_iter()
+            .for_each(|why| outcome.doubt(why, A_COMMAND));
+        return outcome;
     };
-    let mut outcome = Outcome::default();
+    let mut outcome = evidence(story);
     for (name, agent) in &story.agents {
-        let crashes: Vec<&Exit> = agent
+        let crashes = agent
             .exits
             .iter()
-            .filter(|exit| exit.code != Some(0) && !exit.killed)
-            .collect();
-        let Some(first) = crashes
-            .iter()
-            .find(|exit| exit.after.is_some())
-            .or(crashes.first())
+            .filter(|it| it.code != Some(0) && !it.killed);
+        let crashes = crashes.map(|exit| (exit, cause(story, agent, exit)));
+        let Some((exit, cause)) = crashes
+            .min_by_key(|(_, it)| (!matches!(it, Cause::Fault(_)), matches!(it, Cause::Own)))
         else {
             continue;
         };
-        let how = match (first.code, first.signal) {
-            (Some(code), _) => format!("exited with status {code}"),
-            (None, signal) => format!("was ended by signal {}", signal.unwrap_or_default()),
+        let why = match cause {
+            Cause::Fault(hit) => format!("after {}", story.mishap(hit)),
+            Cause::Unknown if exit.after.is_some() => {
+                "when it had recovered and gone on working".into()
+            }
+            Cause::Unknown => "though no fault had hit it".into(),
+            Cause::Own => "as happens with no fault".into(),
         };
-        let cause = first
-            .after
-            .map_or("though no fault had hit it".into(), |hit| {
-                format!("after {}", story.mishap(hit))
-            });
-        let summary = format!("{name} {how} at {}, {cause}", clock(first.at));
-        // With `restart`, exiting is the agent's way to recover.
-        if started.restart {
-            outcome.notes.push(format!("{summary}; it was restarted"));
-        } else {
-            outcome.findings.push(
-                Finding {
-                    kind: "crashed-agent",
+        let summary = format!("{name} {} at {}, {why}", how(exit), clock(exit.at));
+        match cause {
+            // With `restart`, exiting is the agent's way to recover.
+            _ if started.restart => outcome.notes.push(format!("{summary}; it was restarted")),
+            Cause::Own => outcome.notes.push(summary),
+            Cause::Unknown => outcome.doubt(
+                summary,
+                "agents that do not exit by themselves, or `restart = true` if they are meant to",
+            ),
+            Cause::Fault(hit) => {
+                let finding = Finding {
+                    kind: CHECK.kind,
                     summary,
                     agents: vec![name.clone()],
-                    at: Some(first.at),
+                    at: Some(exit.at),
                     evidence: json!({
                         "agent": name,
-                        "at": first.at,
-                        "code": first.code,
-                        "signal": first.signal,
+                        "at": exit.at,
+                        "code": exit.code,
+                        "signal": exit.signal,
                     }),
                     cure: "Catch connection errors and reconnect. If a supervisor restarts it in \
                            production, set `restart = true`.",
                     ..Finding::default()
-                }
-                .after(story, first.after),
+                };
+                outcome.findings.push(finding.after(story, Some(hit)));
+            }
+        }
+    }
+    outcome
+}
+
+fn evidence(story: &Story) -> Outcome {
+    let seen = Seen::of(story.agents.len(), |count| {
+        format!("{} watched to the end", counted(count, "agent"))
+    });
+    let mut outcome = Outcome::on(seen, "an agent that starts");
+    const THE_WORKER_ITSELF: &str = "a command that runs the worker in the foreground";
+    for (name, agent) in &story.agents {
+        let exit = agent.gone.and(agent.exits.last());
+        if let Some(exit) = exit.filter(|exit| exit.detached && !exit.killed) {
+            outcome = outcome.unless(Some(THE_WORKER_ITSELF.into()));
+            if !exit.had_recovered {
+                let why = format!(
+                    "{name} ended at {}, after a hit, and may have crashed",
+                    clock(exit.at)
+                );
+                outcome.doubt(why, THE_WORKER_ITSELF);
+            }
+        } else if exit.is_none()
+            && !agent.was_stopped
+            && story.revision > 0
+            && story.interrupted.is_none()
+        {
+            outcome.doubt(
+                format!("how {name} ended is not known"),
+                "a history that goes on to its exit",
             );
         }
     }
     outcome
+}
+
+fn how(exit: &Exit) -> String {
+    match (exit.code, exit.signal) {
+        (Some(code), _) => format!("exited with status {code}"),
+        (None, signal) => format!("was ended by signal {}", signal.unwrap_or_default()),
+    }
 }
 
 /// A target that has gone for good may have crashed, or been taken away before it could recover.

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use serde_json::json;
 
-use super::finding::A_DATABASE;
-use super::story::{Strike, Task};
+use super::coverage::needed_for_data;
+use super::outcome::A_DATABASE;
+use super::story::{Executions, Strike, Task};
 use super::words::{MOST_CASES, distinct, one_or_many, some_of};
-use super::{Finding, Outcome, Story};
-use crate::experiment::Delivery;
-use crate::history::{Phase, TaskState};
+use super::{Check, Finding, Outcome, Seen, Story};
+use crate::experiment::{Delivery, Plan};
+use crate::history::{Phase, TaskState, counted};
 
 /// A line of output can reach the history this much later than a hit that it preceded.
 const OUTPUT_LAG: f64 = 0.01;
@@ -22,22 +23,42 @@ struct Duplicate<'a> {
     is_cause: bool,
 }
 
-pub fn check(story: &Story) -> Outcome {
+pub const CHECK: Check = Check {
+    kind: "duplicate-execution",
+    judge: check,
+    asked_by: asked_by,
+    judges_the_work: true,
+};
+
+fn asked_by(plan: &Plan) -> Option<&'static str> {
+    let query = plan
+        .queue
+        .as_ref()
+        .and_then(|queue| queue.executions.as_ref());
+    let by_patterns = ["task_executed", "task_completed"]
+        .iter()
+        .any(|name| plan.events.names(name));
+    (query.map(|_| "`executions` under [queue]"))
+        .or(by_patterns.then_some("a pattern under [events]"))
+}
+
+fn check(story: &Story) -> Outcome {
     let queue = story.plan.queue.clone().unwrap_or_default();
-    let mut outcome = Outcome::default();
-    let (repeated, source) = match story.executions.get(&Phase::After) {
-        Some(_) => (in_database(story, &mut outcome), "the `executions` query"),
-        None if story.tasks.has_reports => (in_events(story), "the agents' events"),
-        None if queue.executions.is_some() => return Outcome::skipped(A_DATABASE),
-        None => {
-            return Outcome {
-                notes: claimed_again(story).into_iter().collect(),
-                ..Outcome::skipped(
-                    "`executions` under [queue], or agents that report `task_completed`",
-                )
-            };
+    let ((mut outcome, repeated), source) = match story.executions.get(&Phase::After) {
+        Some(after) => (in_database(story, after), "the `executions` query"),
+        None if queue.executions.is_some() => {
+            let (outcome, repeated) = in_events(story);
+            (
+                (outcome.unless(Some(A_DATABASE.into())), repeated),
+                "the agents' events",
+            )
         }
+        None => (in_events(story), "the agents' events"),
     };
+    if queue.executions.is_none() && !story.tasks.has_reports {
+        outcome.notes.extend(claimed_again(story));
+        return outcome;
+    }
     outcome.notes.extend(not_run_again(story));
     let duplicates: Vec<_> = repeated
         .into_iter()
@@ -59,7 +80,7 @@ pub fn check(story: &Story) -> Outcome {
     }
     let hit_agent = |it: &Duplicate| it.hit.map(|hit| story.hits[hit.index].agent.as_str());
     let cases = duplicates.iter().take(MOST_CASES).map(|it| {
-        json!({ "task": it.task, "executions": it.executions, "agent": hit_agent(it), "hit_at": it.hit.map(|hit| hit.at), "hit_met_the_task": it.is_cause })
+        json!({ "task": it.task, "executions": it.executions, "agent": hit_agent(it), "hit_at": it.hit.map(|hit| hit.at), "hit_met_the_task": it.is_cause.then_some(true) })
     });
     let finding = Finding {
         kind: "duplicate-execution",
@@ -75,31 +96,61 @@ pub fn check(story: &Story) -> Outcome {
     outcome
 }
 
-fn in_database<'a>(story: &'a Story, outcome: &mut Outcome) -> Vec<(&'a str, u64)> {
-    let of = |phase| {
-        story
-            .executions
-            .get(&phase)
-            .map_or((0, &[][..]), |(total, repeated)| (*total, repeated))
-    };
-    let ((total_before, before), (total, after)) = (of(Phase::Before), of(Phase::After));
-    if total == total_before {
-        outcome
-            .notes
-            .push("no task took effect during the run, so none could do so twice".into());
-    }
-    // What an earlier run left in the table is not this one's doing.
-    let before: HashMap<&str, u64> = before
-        .iter()
-        .map(|old| (old.task.as_str(), old.executions))
-        .collect();
-    let after = after.iter().map(|it| (it.task.as_str(), it.executions));
-    after
-        .filter(|(task, executions)| before.get(task).is_none_or(|old| executions > old))
-        .collect()
+/// The tasks that took effect more than once, and how often.
+type Repeats<'a> = Vec<(&'a str, u64)>;
+
+fn executions_of(executions: u64, tasks: u64) -> Option<Seen> {
+    Seen::of(executions, |count| {
+        format!(
+            "{} of {}",
+            counted(count, "execution"),
+            counted(tasks, "task")
+        )
+    })
 }
 
-fn in_events(story: &Story) -> Vec<(&str, u64)> {
+fn in_database<'a>(story: &'a Story, after: &'a Executions) -> (Outcome, Repeats<'a>) {
+    // What an earlier run left in the table is not this one's doing.
+    let before = story.executions.get(&Phase::Before);
+    let old: HashMap<&str, u64> = (before.iter().flat_map(|it| &it.repeated))
+        .map(|old| (old.task.as_str(), old.executions))
+        .collect();
+    let mut repeated: Repeats = after
+        .repeated
+        .iter()
+        .map(|it| (it.task.as_str(), it.executions))
+        .collect();
+    repeated.retain(|(task, executions)| old.get(task).is_none_or(|old| executions > old));
+
+    let (total_before, nulls_before) = before.map_or((0, 0), |it| (it.total, it.nulls));
+    // The table may have been emptied meanwhile.
+    let executions = after.total.checked_sub(total_before).unwrap_or(after.total);
+    let again = repeated
+        .iter()
+        .map(|(task, count)| count.saturating_sub(*old.get(task).unwrap_or(&1)));
+    let seen = executions_of(executions, executions.saturating_sub(again.sum()).max(1));
+    let needs = "a row from `executions` that is new in this run; no task took effect";
+    let mut outcome = Outcome::on(seen, needs).unless(needed_for_data(story));
+    if let nulls @ 1.. = after.nulls.saturating_sub(nulls_before) {
+        let why = format!(
+            "`executions` gave null for the task in {}",
+            counted(nulls, "new row")
+        );
+        match executions {
+            0 => outcome.doubt(
+                why,
+                "a query whose `task_id`, or else first column, names the task",
+            ),
+            _ => outcome.notes.push(why),
+        }
+    }
+    outcome.notes.extend(after.column.iter().map(|column| {
+        format!("`executions` has no column `task_id`, so its first, `{column}`, was taken to name the task")
+    }));
+    (outcome, repeated)
+}
+
+fn in_events(story: &Story) -> (Outcome, Repeats<'_>) {
     let counted = story.tasks.all.iter().filter_map(|(id, task)| {
         let told = task.told.as_ref()?;
         // An agent that reports its effects may complete a task twice and have one effect.
@@ -108,11 +159,14 @@ fn in_events(story: &Story) -> Vec<(&str, u64)> {
         } else {
             told.completed
         };
-        (executions > 1).then_some((&**id, executions.into()))
+        (executions > 0).then_some((&**id, executions.into()))
     });
-    let mut repeated: Vec<_> = counted.collect();
-    repeated.sort_unstable_by_key(|&(task, _)| (task.len(), task));
-    repeated
+    let mut all: Repeats = counted.collect();
+    let seen = executions_of(all.iter().map(|(_, count)| count).sum(), all.len() as u64);
+    all.retain(|&(_, executions)| executions > 1);
+    all.sort_unstable_by_key(|&(task, _)| (task.len(), task));
+    let needs = "`executions` under [queue], or agents that report `task_completed`";
+    (Outcome::on(seen, needs), all)
 }
 
 fn claimed_again(story: &Story) -> Option<String> {
@@ -145,8 +199,8 @@ fn window(task: &Task) -> (f64, f64) {
 }
 
 fn explain<'a>(story: &Story, id: &'a str, executions: u64) -> Duplicate<'a> {
-    let only_hit = (story.hits.len() == 1).then(|| story.hits[0].strike);
-    let met = story.tasks.all.get(id).and_then(|task| {
+    let only_hit = story.only_hit();
+    let in_window = story.tasks.all.get(id).and_then(|task| {
         let holder = task
             .told
             .as_ref()
@@ -154,18 +208,24 @@ fn explain<'a>(story: &Story, id: &'a str, executions: u64) -> Duplicate<'a> {
             .or(task.first_owner.as_ref());
         let agent = holder.and_then(|holder| story.agent_called(holder));
         let (from, until) = window(task);
-        let hit = story.hits_between(agent, from, until).next()?;
+        let hit = story.most_harmful(story.hits_between(agent, from, until))?;
         // Samples are too far apart to tell which of an agent's hits met which of its tasks.
-        Some((
-            hit,
-            agent.is_some() && (task.told.is_some() || only_hit.is_some()),
-        ))
+        let is_sure = task.told.is_some() || only_hit.is_some_and(|only| only.index == hit.index);
+        Some((hit, agent.is_some() && is_sure))
     });
+    // A window can miss a hit, as output comes late. So no hit is ever known not to have met a task.
+    let (hit, is_sure) = match (in_window, only_hit) {
+        (Some((hit, _)), Some(only)) if story.only_slows(hit) && !story.only_slows(only) => {
+            (Some(only), false)
+        }
+        (Some((hit, is_sure)), _) => (Some(hit), is_sure),
+        (None, only) => (only, false),
+    };
     Duplicate {
         task: id,
         executions,
-        hit: met.map(|(hit, _)| hit).or(only_hit),
-        is_cause: met.is_some_and(|(_, is_cause)| is_cause),
+        hit,
+        is_cause: is_sure,
     }
 }
 

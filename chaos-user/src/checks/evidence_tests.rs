@@ -82,6 +82,13 @@ fn no_holder(at: f64, connections: u32) -> (f64, Value) {
     )
 }
 
+fn back(at: f64) -> (f64, Value) {
+    (
+        at,
+        json!({ "event": "agent-health", "agent": "agent-1", "state": "healthy" }),
+    )
+}
+
 fn lifted(at: f64) -> (f64, Value) {
     (at, json!({ "event": "fault-ended", "fault": 0 }))
 }
@@ -132,14 +139,19 @@ fn an_orphan_is_tied_by_port_under_nat_and_by_time_behind_a_pooler() {
             tied_by
         );
     }
-    let strangers = [holder(1.2, 6000), lifted(5.0), holder(9.0, 6000)];
+    let strangers = [back(1.1), holder(1.2, 6000), lifted(5.0), holder(9.0, 6000)];
     assert_eq!(after_a_cut(&[ORPHAN], strangers).exit, 0);
 }
 
 #[test]
 fn a_lock_that_the_server_frees_is_judged_by_its_limit() {
     let exit = |limit: &str, freed: f64| {
-        let events = [holder(3.9, 4000), no_holder(freed, 4), lifted(5.0)];
+        let events = [
+            back(1.1),
+            holder(3.9, 4000),
+            no_holder(freed, 4),
+            lifted(5.0),
+        ];
         after_a_cut(&[ORPHAN, "[expect]\n", limit], events).exit
     };
     assert_eq!(exit("", 4.1), 0);
@@ -181,4 +193,51 @@ fn a_line_counts_if_a_command_was_under_way_though_its_hit_came_later() {
     let judgement = printed_at(1.5);
     assert_eq!(kinds(&judgement), ["log-pattern"]);
     assert_eq!(judgement.findings[0].hit_at, Some(3.0));
+}
+
+#[test]
+fn an_exit_is_the_faults_doing_only_if_nothing_else_explains_it() {
+    let exit = |at: f64, agent| {
+        (
+            at,
+            json!({ "event": "agent-exited", "agent": agent, "code": 1, "stopped": false }),
+        )
+    };
+    let on = |at: f64, event| {
+        (
+            at,
+            json!({ "event": event, "agent": "agent-1", "connection": 2, "existing": false }),
+        )
+    };
+    let reconnects = [
+        on(1.1, "connection-opened"),
+        on(1.2, "connection-answered"),
+        back(1.2),
+    ];
+    let judge = |more: &[(f64, Value)]| after_a_cut(&[RESET], [&reconnects, more].concat());
+    assert_eq!(kinds(&judge(&[exit(1.5, "agent-1")])), ["crashed-agent"]);
+    let slow_to_go = [on(1.5, "connection-closed"), exit(6.0, "agent-1")];
+    assert_eq!(kinds(&judge(&slow_to_go)), ["crashed-agent"]);
+    assert_eq!(judge(&[exit(6.0, "agent-1")]).exit, 4);
+    assert_eq!(judge(&[exit(6.0, "agent-2")]).exit, 4);
+    assert_eq!(judge(&[exit(0.5, "agent-2"), exit(1.5, "agent-1")]).exit, 0);
+}
+
+#[test]
+fn work_that_stops_at_a_hit_is_a_doubt() {
+    let pending = |at: f64, finished| {
+        let counts = json!({ "pending": 9, "running": 0, "done": 1, "failed": 0 });
+        (
+            at,
+            json!({ "event": "tasks", "counts": counts, "finished": finished, "changes": [] }),
+        )
+    };
+    let exit = |finished| {
+        after_a_cut(
+            &[RESET, TASKS],
+            [pending(0.9, 1), back(1.1), pending(9.0, finished)],
+        )
+        .exit
+    };
+    assert_eq!([exit(1), exit(0)], [0, 4]);
 }

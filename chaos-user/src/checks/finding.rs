@@ -1,10 +1,8 @@
-//! What a check can say.
+//! What a check found to be wrong. This is part of `report.json`.
 
 use serde::Serialize;
 
 use super::story::{Story, Strike};
-
-pub const A_DATABASE: &str = "a database that answers: `dsn` under [postgres], or --dsn";
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
@@ -22,34 +20,6 @@ pub struct Finding {
     pub cure: &'static str,
 }
 
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub findings: Vec<Finding>,
-    pub notes: Vec<String>,
-    /// What keeps it from saying that all was well.
-    pub doubts: Vec<String>,
-    /// What would enable a check that lacked its evidence.
-    pub skipped: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct CheckResult {
-    pub kind: &'static str,
-    /// `passed`, `failed`, `allowed` or `skipped`.
-    pub status: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub needs: Option<String>,
-}
-
-impl Outcome {
-    pub fn skipped(needs: impl Into<String>) -> Self {
-        Self {
-            skipped: Some(needs.into()),
-            ..Self::default()
-        }
-    }
-}
-
 impl Finding {
     /// Names the hit that came before it.
     pub(super) fn after(self, story: &Story, strike: Option<Strike>) -> Self {
@@ -59,15 +29,6 @@ impl Finding {
             hit_at: Some(strike.at),
             statement: story.hits[strike.index].statement.clone(),
             ..self
-        }
-    }
-}
-
-impl FromIterator<Finding> for Outcome {
-    fn from_iter<T: IntoIterator<Item = Finding>>(findings: T) -> Self {
-        Self {
-            findings: findings.into_iter().collect(),
-            ..Self::default()
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::story::{AgentStory, Connection, Strike};
-use super::{Finding, Outcome, Story, pool_exhaustion};
+use super::story::{AgentStory, Connection, Standing, Strike};
+use super::{Check, Finding, Outcome, Story, pool_exhaustion, recovery};
 use crate::experiment::Kind;
 use crate::history::clock;
 
@@ -14,7 +14,18 @@ const LONGEST_SILENCE: f64 = 9.5;
 /// And the longest wait on a connection that the fault has let go.
 const GRACE: f64 = 2.0;
 
-pub fn check(story: &Story) -> Outcome {
+pub const CHECK: Check = Check {
+    kind: "hung-agent",
+    judge: check,
+    asked_by: |plan| {
+        plan.expect
+            .hung_after
+            .map(|_| "`hung_after` under [expect]")
+    },
+    judges_the_work: true,
+};
+
+fn check(story: &Story) -> Outcome {
     let hung = story.agents.iter().filter_map(|(name, agent)| {
         let (hit, since, seconds, what, cure) = match waiting(story, agent) {
             Some((hit, since, seconds)) => (
@@ -62,7 +73,43 @@ pub fn check(story: &Story) -> Outcome {
         };
         Some(finding.after(story, Some(hit)))
     });
-    hung.collect()
+    let mut outcome = recovery::outcome(story).with(hung);
+    if let Some(why) = unfinished(story) {
+        outcome.doubt(why, "a longer `settle`, or `hung_after` under [expect]");
+    }
+    outcome
+}
+
+/// An agent that has not been stuck for long enough to call it hung, and has not come back either.
+pub fn unfinished(story: &Story) -> Option<String> {
+    let (end, alive) = (
+        story.end(),
+        story.agents.iter().filter(|(_, it)| it.gone.is_none()),
+    );
+    let waits = alive.flat_map(|(name, agent)| {
+        let silenced =
+            (agent.connections.iter()).filter(|it| it.hit.is_some_and(|hit| story.silences(hit)));
+        silenced
+            .filter_map(move |it| Some((name, it.waiting_at(end).filter(|&since| since < end)?)))
+    });
+    if let Some((name, since)) = waits.min_by(|a, b| a.1.total_cmp(&b.1)) {
+        let seconds = end - since;
+        return Some(format!(
+            "{name} had not recovered when the run ended, and had waited {seconds:.1} s for an answer"
+        ));
+    }
+    let mut down = recovery::with_standing(story, Standing::Down);
+    let (name, _) = down.find(|(_, agent)| {
+        let is_owed = |(_, hit)| must_come_back(story, agent, hit);
+        story.plan.health.is_none() && agent.ailment().is_some_and(is_owed)
+    })?;
+    Some(format!("{name} had not recovered when the run ended"))
+}
+
+/// A client of another service may have given up on one call, and have no other to make.
+fn must_come_back(story: &Story, agent: &AgentStory, hit: Strike) -> bool {
+    let uses_database = agent.connections_to(chaos_ebpf::DATABASE).next().is_some();
+    hit.is_on_database() && uses_database || story.plan.expect.hung_after.is_some()
 }
 
 fn limit(story: &Story, default: f64) -> f64 {
@@ -105,9 +152,7 @@ fn outlasts_the_fault(story: &Story, connection: &Connection, hit: Strike) -> bo
 /// The hit, and since when the agent has done nothing about it, if that is too long.
 fn silent(story: &Story, name: &str, agent: &AgentStory) -> Option<(Strike, f64)> {
     let (outage, hit) = agent.ailment().filter(|_| agent.gone.is_none())?;
-    // A client of another service may have given up on one call, and have no other to make.
-    let uses_database = agent.connections_to(chaos_ebpf::DATABASE).next().is_some();
-    if !(hit.is_on_database() && uses_database) && story.plan.expect.hung_after.is_none() {
+    if !must_come_back(story, agent, hit) {
         return None;
     }
     let end = story.end();

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::abandoned::{abandoned, overdue, unobserved};
+use super::abandoned::{self, abandoned, overdue};
 use super::story::{Holding, Strike};
 use super::words::{MOST_CASES, distinct, one_or_many};
-use super::{Finding, Outcome, Story};
+use super::{Check, Finding, Outcome, Story, prepared};
 
 /// Without a limit, how long a transaction that shows the signs of a leak may stay idle.
 const GRACE: f64 = 2.0;
@@ -19,14 +19,23 @@ pub struct Forgotten<'a> {
     pub due: f64,
 }
 
-pub fn check(story: &Story) -> Outcome {
-    if let Some(skipped) = unobserved(story) {
-        return skipped;
-    }
-    let (limit, mut outcome) = (
-        story.plan.expect.transactions_end_within,
-        Outcome::default(),
-    );
+pub const CHECK: Check = Check {
+    kind: "leaked-transaction",
+    judge: check,
+    asked_by: |plan| {
+        plan.expect
+            .transactions_end_within
+            .map(|_| "`transactions_end_within` under [expect]")
+    },
+    judges_the_work: false,
+};
+
+fn check(story: &Story) -> Outcome {
+    let limit = story.plan.expect.transactions_end_within;
+    let untracked = story.backends.view.as_ref().filter(|it| it.untracked > 0);
+    let needs = untracked.map(|_| "`track_activities = on` for the agents' sessions".into());
+    let mut outcome = abandoned::outcome(story, needs);
+    prepared::judge(story, CHECK.kind, false, &mut outcome);
     // One with locks is an orphaned lock, which says more.
     let is_bare = |holding: &Holding| {
         holding.backend.locks.is_empty() && holding.backend.state.starts_with("idle in")

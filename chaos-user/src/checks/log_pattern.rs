@@ -3,11 +3,18 @@
 use serde_json::json;
 
 use super::words::{MOST_CASES, distinct};
-use super::{Finding, Outcome, Story};
+use super::{Check, Finding, Outcome, Seen, Story};
 use crate::experiment::Selector;
-use crate::history::clock;
+use crate::history::{clock, counted};
 
-pub fn check(story: &Story) -> Outcome {
+pub const CHECK: Check = Check {
+    kind: "log-pattern",
+    judge: check,
+    asked_by: |plan| (!plan.expect.no_logs.is_empty()).then_some("`no_logs` under [expect]"),
+    judges_the_work: false,
+};
+
+fn check(story: &Story) -> Outcome {
     let plan = &story.plan;
     if plan.expect.no_logs.is_empty() {
         return Outcome::skipped("`no_logs` under [expect]");
@@ -18,14 +25,24 @@ pub fn check(story: &Story) -> Outcome {
         );
     }
     let onset = story.onset().unwrap_or(0.0);
-    let mut outcome = Outcome::default();
+    let mut outcome = Outcome::on(
+        seen(story),
+        "a line in the files under [events]; name one that the agents write to as they work, and have them flush it",
+    );
+    let undisturbed_until = story.stopping_agents.unwrap_or(story.end());
     for pattern in &plan.expect.no_logs {
-        // What agents print as they are being stopped is not the faults' doing.
-        let matches = story
-            .log_matches
-            .iter()
-            .filter(|it| it.pattern == *pattern && it.at <= story.end());
-        let (before, after): (Vec<_>, Vec<_>) = matches.partition(|it| it.at < onset);
+        let matches = story.log_matches.iter().filter(|it| it.pattern == *pattern);
+        let (matches, late): (Vec<_>, Vec<_>) = matches.partition(|it| it.at <= undisturbed_until);
+        let (before, after): (Vec<_>, Vec<_>) = matches.into_iter().partition(|it| it.at < onset);
+        if let Some(late) = late.first() {
+            outcome.doubt(
+                format!(
+                    "{} printed `{}` as it was stopped, and may have held it back until then",
+                    late.agent, late.line
+                ),
+                "agents that flush each line, and a pattern that their shutdown does not match",
+            );
+        }
         if let Some(early) = before.first() {
             outcome.notes.push(format!(
                 "{} printed this before any fault: {}",
@@ -57,4 +74,21 @@ pub fn check(story: &Story) -> Outcome {
         outcome.findings.push(finding.after(story, hit));
     }
     outcome
+}
+
+/// A started agent writes to a terminal, so its silence is evidence too. A file's may be a buffer.
+fn seen(story: &Story) -> Option<Seen> {
+    let lines = story.output.as_ref().map(|output| output.lines);
+    let read = Seen::of(lines.unwrap_or(0), |lines| {
+        format!("{} of output", counted(lines, "line"))
+    });
+    read.or_else(|| match lines {
+        Some(_) if story.plan.events.files.is_empty() => Seen::of(story.agents.len(), |agents| {
+            format!("{} that printed nothing", counted(agents, "agent"))
+        }),
+        None if story.revision == 0 => Seen::of(story.agents.len(), |agents| {
+            format!("the output of {}", counted(agents, "agent"))
+        }),
+        _ => None,
+    })
 }

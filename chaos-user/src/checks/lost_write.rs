@@ -2,25 +2,85 @@
 
 use serde_json::json;
 
-use super::finding::A_DATABASE;
+use super::coverage::needed_for_data;
+use super::outcome::A_DATABASE;
 use super::words::{MOST_CASES, distinct, one_or_many, some_of};
-use super::{Finding, Outcome, Story};
-use crate::history::clock;
+use super::{Check, Finding, Outcome, Seen, Story};
+use crate::experiment::Plan;
+use crate::history::{clock, counted};
 
 /// With this many reported and none found, the ids are more likely of different kinds.
 const TOO_MANY_TO_LOSE_ALL: usize = 10;
 
-pub fn check(story: &Story) -> Outcome {
+pub const CHECK: Check = Check {
+    kind: "lost-write",
+    judge: check,
+    asked_by: asked_by,
+    judges_the_work: true,
+};
+
+fn asked_by(plan: &Plan) -> Option<&'static str> {
+    let by_pattern = plan
+        .events
+        .names("write_committed")
+        .then_some("`write_committed` under [events]");
+    (plan
+        .events
+        .writes
+        .as_ref()
+        .map(|_| "`writes` under [events]"))
+    .or(by_pattern)
+}
+
+fn not_looked_up(story: &Story) -> Outcome {
     let (tasks, plan) = (&story.tasks, &story.plan);
-    let Some(missing) = &story.missing_writes else {
-        return Outcome::skipped(if !tasks.has_reports && tasks.writes.is_empty() {
-            "agents that report `task_completed` or `write_committed`"
-        } else if plan.queue.is_none() && plan.events.writes.is_none() {
-            "a query to look the agents' writes up in: `executions` under [queue], or `writes` under [events]"
-        } else {
-            A_DATABASE
-        });
+    let has_executions = plan
+        .queue
+        .as_ref()
+        .is_some_and(|it| it.executions.is_some());
+    let has_query = tasks.has_reports && plan.queue.is_some()
+        || !tasks.writes.is_empty() && (has_executions || plan.events.writes.is_some());
+    if !tasks.has_reports && tasks.writes.is_empty() {
+        return Outcome::skipped("agents that report `task_completed` or `write_committed`");
+    } else if !has_query {
+        return Outcome::skipped(
+            "a query to look the agents' writes up in: `executions` under [queue], or `writes` under [events]",
+        );
+    }
+    let mut outcome = Outcome::skipped(A_DATABASE);
+    if story.revision > 0 && story.backends.sampled.is_some() {
+        outcome.doubt("the agents' reports were not looked up", A_DATABASE);
+    }
+    outcome
+}
+
+fn check(story: &Story) -> Outcome {
+    let (tasks, plan) = (&story.tasks, &story.plan);
+    let Some((believed, missing)) = &story.looked_up_writes else {
+        return not_looked_up(story);
     };
+    const MATCHING_IDS: &str = "ids in the agents' events that match the query's";
+    // A task that `tasks` does not list counts as done, which proves nothing if it lists none of them.
+    let has_query = plan.events.writes.is_some()
+        || plan
+            .queue
+            .as_ref()
+            .is_some_and(|it| it.executions.is_some());
+    let is_tied = has_query
+        || tasks
+            .all
+            .values()
+            .any(|it| it.told.is_some() && it.state.is_some());
+    let seen = Seen::of(*believed, |count| {
+        format!(
+            "{} that agents reported, all stored",
+            counted(count, "write")
+        )
+    });
+    let mut outcome = Outcome::on(seen.filter(|_| is_tied), MATCHING_IDS);
+    if let needs @ Some(_) = needed_for_data(story) {
+        return outcome.unless(needs);
+    }
     let belief = |id: &str| {
         tasks
             .writes
@@ -32,22 +92,41 @@ pub fn check(story: &Story) -> Outcome {
         .filter_map(|id| Some((id, belief(id)?)))
         .collect();
     lost.sort_by(|a, b| a.1.at.total_cmp(&b.1.at));
+    if lost.len() < missing.len() {
+        let why = format!("the database lacks task {}", some_of(missing));
+        outcome.doubt(why, "the event in which an agent reported it as written");
+    }
+    let end = if story.revision > 0 {
+        story.end()
+    } else {
+        f64::MAX
+    };
+    let late = lost.split_off(lost.partition_point(|(_, report)| report.at < end));
+    // An agent may be stopped between its last report and the commit.
+    if let Some((id, report)) = late
+        .iter()
+        .find(|(_, it)| tasks.last_work[&it.agent] > it.at)
+    {
+        let why = format!(
+            "{} reported task {id} only at the very end, and the database lacks it",
+            report.agent
+        );
+        outcome.doubt(why, "agents that flush each line");
+    }
     let Some(&(first, believed)) = lost.first() else {
-        return Outcome::default();
+        return outcome;
     };
     let ids: Vec<String> = lost.iter().map(|(id, _)| id.to_string()).collect();
     let reported = tasks.all.keys().filter(|id| belief(id).is_some()).count();
     if lost.len() == reported && reported >= TOO_MANY_TO_LOSE_ALL.max(story.hits.len() + 1) {
-        let doubt = format!(
-            "none of the {reported} writes that the agents reported is in the database ({}); check that their `task_id` is what the query gives",
+        let why = format!(
+            "none of the {reported} writes that the agents reported is in the database ({})",
             some_of(&ids)
         );
-        return Outcome {
-            doubts: vec![doubt],
-            ..Outcome::skipped("ids in the agents' events that match the query's")
-        };
+        outcome.doubt(why, MATCHING_IDS);
+        return outcome;
     }
-    let hit = story.last_hit_before(story.agent_called(&believed.agent), believed.at);
+    let hit = story.hit_to_blame(story.agent_called(&believed.agent), believed.at);
     let after = hit.map(|hit| format!(", after {}", story.mishap(hit)));
     let sentence = format!(
         "{} reported task {first} as written at {}{}, and the database lacks it",
@@ -68,5 +147,5 @@ pub fn check(story: &Story) -> Outcome {
         cure: "Count a write as done only once its commit is answered. After an error, look it up or make it again under the same key.",
         ..Finding::default()
     };
-    Outcome::from_iter([finding.after(story, hit)])
+    outcome.with([finding.after(story, hit)])
 }

@@ -1,22 +1,28 @@
 //! From a history to findings and a verdict. Nothing here reads anything else.
 //!
-//! A check is one file with a function of the [`Story`], and one line in [`CHECKS`].
+//! A check is one file with a [`Check`], and one line in [`CHECKS`].
 
 mod abandoned;
+mod backlog;
 mod broken_correlation;
 mod broken_invariant;
+mod coverage;
 mod crashed_agent;
 mod duplicate_execution;
 #[cfg(test)]
 mod evidence_tests;
+mod exits;
 mod finding;
 mod hung_agent;
 mod leaked_transaction;
 mod log_pattern;
 mod lost_write;
 mod orphaned_lock;
+mod outcome;
 mod pool_exhaustion;
+mod prepared;
 mod reconnect;
+mod recovery;
 mod retry_storm;
 mod settle;
 mod silence;
@@ -28,28 +34,39 @@ mod tests;
 mod verdict;
 mod words;
 
-pub use finding::{CheckResult, Finding, Outcome};
+pub use finding::Finding;
+pub use outcome::{CheckResult, Status};
 pub use reconnect::{Reconnect, Reconnects};
 pub use settle::{has_lingering_tasks, has_overdue_tasks, is_worth_waiting};
 pub use story::{Story, Victim};
 pub use verdict::judge;
 pub use words::{distinct, some_of};
 
-type Check = fn(&Story) -> Outcome;
+use self::outcome::{Outcome, Seen};
+use crate::experiment::Plan;
 
-/// By the kind of finding that each makes.
-const CHECKS: [(&str, Check); 13] = [
-    ("duplicate-execution", duplicate_execution::check),
-    ("lost-write", lost_write::check),
-    ("stuck-task", stuck_task::check),
-    ("orphaned-lock", orphaned_lock::check),
-    ("retry-storm", retry_storm::check),
-    ("leaked-transaction", leaked_transaction::check),
-    ("hung-agent", hung_agent::check),
-    ("crashed-agent", crashed_agent::check),
-    ("slow-recovery", slow_recovery::check),
-    ("pool-exhaustion", pool_exhaustion::check),
-    ("broken-correlation", broken_correlation::check),
-    ("broken-invariant", broken_invariant::check),
-    ("log-pattern", log_pattern::check),
+struct Check {
+    /// The kind of finding that it makes.
+    kind: &'static str,
+    judge: fn(&Story) -> Outcome,
+    /// The key by which the user asked for it, if they did. Then it must not be skipped.
+    asked_by: fn(&Plan) -> Option<&'static str>,
+    /// Whether a pass shows that the work went well, and not just that one mishap was absent.
+    judges_the_work: bool,
+}
+
+const CHECKS: [Check; 13] = [
+    duplicate_execution::CHECK,
+    lost_write::CHECK,
+    stuck_task::CHECK,
+    orphaned_lock::CHECK,
+    retry_storm::CHECK,
+    leaked_transaction::CHECK,
+    hung_agent::CHECK,
+    crashed_agent::CHECK,
+    slow_recovery::CHECK,
+    pool_exhaustion::CHECK,
+    broken_correlation::CHECK,
+    broken_invariant::CHECK,
+    log_pattern::CHECK,
 ];

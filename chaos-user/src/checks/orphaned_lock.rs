@@ -2,15 +2,25 @@
 
 use serde_json::json;
 
-use super::abandoned::{Abandoned, overdue, unobserved};
+use super::abandoned::{self, Abandoned, overdue};
 use super::words::{MOST_CASES, distinct, one_or_many};
-use super::{Finding, Outcome, Story};
+use super::{Check, Finding, Outcome, Story, prepared};
 
-pub fn check(story: &Story) -> Outcome {
-    if let Some(skipped) = unobserved(story) {
-        return skipped;
-    }
-    let (limit, mut outcome) = (story.plan.expect.locks_freed_within, Outcome::default());
+pub const CHECK: Check = Check {
+    kind: "orphaned-lock",
+    judge: check,
+    asked_by: |plan| {
+        plan.expect
+            .locks_freed_within
+            .map(|_| "`locks_freed_within` under [expect]")
+    },
+    judges_the_work: false,
+};
+
+fn check(story: &Story) -> Outcome {
+    let limit = story.plan.expect.locks_freed_within;
+    let mut outcome = abandoned::outcome(story, None);
+    prepared::judge(story, CHECK.kind, true, &mut outcome);
     let orphans = overdue(
         story,
         |holding| !holding.backend.locks.is_empty(),

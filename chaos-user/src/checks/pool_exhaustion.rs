@@ -4,7 +4,7 @@ use chaos_ebpf::DATABASE;
 use serde_json::json;
 
 use super::story::{AgentStory, Strike};
-use super::{Finding, Outcome, Story};
+use super::{Check, Finding, Outcome, Story, recovery};
 use crate::experiment::Kind;
 use crate::history::clock;
 
@@ -19,7 +19,14 @@ pub struct Shrunk {
     since: f64,
 }
 
-pub fn check(story: &Story) -> Outcome {
+pub const CHECK: Check = Check {
+    kind: "pool-exhaustion",
+    judge: check,
+    asked_by: |_| None,
+    judges_the_work: false,
+};
+
+fn check(story: &Story) -> Outcome {
     let pools = story.agents.iter().filter_map(|(name, agent)| {
         let Shrunk {
             before,
@@ -49,7 +56,7 @@ pub fn check(story: &Story) -> Outcome {
         };
         Some(finding.after(story, Some(hit)))
     });
-    pools.chain(server_full(story)).collect()
+    recovery::outcome(story).with(pools.chain(server_full(story)))
 }
 
 impl Shrunk {

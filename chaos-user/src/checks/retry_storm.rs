@@ -4,7 +4,7 @@ use chaos_ebpf::DATABASE;
 use serde_json::json;
 
 use super::story::{AgentStory, Connection, Strike};
-use super::{Finding, Outcome, Story};
+use super::{Check, Finding, Outcome, Story, recovery};
 use crate::experiment::ServiceId;
 use crate::history::clock;
 
@@ -23,7 +23,18 @@ struct Storm {
     attempts: usize,
 }
 
-pub fn check(story: &Story) -> Outcome {
+pub const CHECK: Check = Check {
+    kind: "retry-storm",
+    judge: check,
+    asked_by: |plan| {
+        plan.expect
+            .storm_rate
+            .map(|_| "`storm_rate` under [expect]")
+    },
+    judges_the_work: false,
+};
+
+fn check(story: &Story) -> Outcome {
     let storms = story.agents.iter().filter_map(|(name, agent)| {
         let each =
             services(story).filter_map(|service| Some((service, storm(story, agent, service)?)));
@@ -65,7 +76,7 @@ pub fn check(story: &Story) -> Outcome {
         };
         Some(finding.after(story, Some(hit)))
     });
-    storms.collect()
+    recovery::outcome(story).with(storms)
 }
 
 /// The last hit on this service by the storm's start, or else the agent's first.

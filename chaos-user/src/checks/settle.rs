@@ -2,7 +2,10 @@
 
 use super::abandoned::abandoned;
 use super::story::Strike;
-use super::{Story, leaked_transaction, pool_exhaustion, retry_storm, stuck_task};
+use super::{
+    Story, backlog, hung_agent, leaked_transaction, pool_exhaustion, prepared, retry_storm,
+    stuck_task,
+};
 use crate::history::TaskState;
 
 /// Whether a verdict could still change by `deadline`, a time of the history.
@@ -12,6 +15,20 @@ pub fn is_worth_waiting(story: &Story, deadline: f64) -> bool {
         || pools_are_short(story)
         || may_be_exiting(story)
         || retry_storm::awaits_everyday_pace(story)
+        || hung_agent::unfinished(story).is_some()
+        || awaits_work(story)
+}
+
+/// The queries of `[queue]` judge nothing until they have shown some work.
+fn awaits_work(story: &Story) -> bool {
+    let (tasks, Some(queue)) = (&story.tasks, &story.plan.queue) else {
+        return false;
+    };
+    let has_none_executed = tasks.executed.is_none_or(|(first, latest)| first == latest);
+    let has_shown_none = queue.executions.is_some() && has_none_executed
+        || queue.tasks.is_some() && tasks.finished == 0;
+    has_shown_none && story.agents.values().any(|agent| agent.gone.is_none())
+        || backlog::stopped_at(story).is_some()
 }
 
 /// An agent that gives up closes its connections first, and can take seconds more to exit.
@@ -83,14 +100,11 @@ fn backends_are_open(story: &Story) -> bool {
     let Some(sampled) = backends.sampled else {
         return false;
     };
-    let is_blind = backends
-        .blind
-        .last()
-        .is_some_and(|blind| blind.until.is_none());
     let still_runs = backends
         .current()
         .any(|holding| holding.backend.state == "active" && abandoned(story, holding).is_some());
-    is_blind
+    backends.is_blind()
+        || prepared::pending(story).next().is_some()
         || still_runs
         || leaked_transaction::forgotten(story)
             .iter()

@@ -5,13 +5,26 @@ use serde_json::json;
 
 use super::story::{AgentStory, Failing, Outage, Strike};
 use super::words::span;
-use super::{Finding, Outcome, Story};
+use super::{Check, Finding, Outcome, Story, recovery};
 use crate::history::clock;
 
-const KIND: &str = "slow-recovery";
 const TIMEOUTS: &str = "Put timeouts on connecting and on each query, and cap the backoff.";
 
-pub fn check(story: &Story) -> Outcome {
+pub const CHECK: Check = Check {
+    kind: "slow-recovery",
+    judge: check,
+    asked_by: |plan| {
+        let by_time = plan
+            .expect
+            .recover_within
+            .map(|_| "`recover_within` under [expect]");
+        let attempts = plan.expect.recover_within_attempts;
+        by_time.or(attempts.map(|_| "`recover_within_attempts` under [expect]"))
+    },
+    judges_the_work: true,
+};
+
+fn check(story: &Story) -> Outcome {
     let expect = &story.plan.expect;
     let mut outcome = match (expect.recover_within, expect.recover_within_attempts) {
         (None, None) => {
@@ -19,13 +32,11 @@ pub fn check(story: &Story) -> Outcome {
         }
         _ => {
             let agents = story.agents.iter();
-            agents
-                .filter_map(|(name, agent)| {
-                    too_slow(story, name, agent).or_else(|| too_many_attempts(story, name, agent))
-                })
-                .chain(slow_to_return(story))
-                .chain(slow_to_pass(story))
-                .collect()
+            let slow = agents.filter_map(|(name, agent)| {
+                too_slow(story, name, agent).or_else(|| too_many_attempts(story, name, agent))
+            });
+            recovery::outcome(story)
+                .with(slow.chain(slow_to_return(story)).chain(slow_to_pass(story)))
         }
     };
     if outcome.findings.is_empty() {
@@ -36,7 +47,9 @@ pub fn check(story: &Story) -> Outcome {
         outcome.notes = down
             .map(|(name, _)| format!("{name} had not recovered when the run ended"))
             .collect();
-        outcome.doubts.extend(still_failing(story));
+        if let Some(why) = still_failing(story) {
+            outcome.doubt(why, "a longer `settle`, or `recover_within` under [expect]");
+        }
     }
     outcome
 }
@@ -55,7 +68,7 @@ fn too_slow(story: &Story, name: &str, agent: &AgentStory) -> Option<Finding> {
         None => format!("had not recovered after {took:.2} s"),
     };
     let finding = Finding {
-        kind: KIND,
+        kind: CHECK.kind,
         summary: format!(
             "{name} {what} from the {}; the limit is {}",
             story.describe(hit),
@@ -86,7 +99,7 @@ fn slow_to_return(story: &Story) -> impl Iterator<Item = Finding> {
             None => format!("had not come back {took:.2} s after"),
         };
         let finding = Finding {
-            kind: KIND,
+            kind: CHECK.kind,
             summary: format!(
                 "{} {what} the {}; the limit is {}",
                 victim.name,
@@ -125,7 +138,7 @@ fn slow_to_pass(story: &Story) -> Option<Finding> {
     };
     let (cause, limit) = (story.describe(hit), span(limit));
     let finding = Finding {
-        kind: KIND,
+        kind: CHECK.kind,
         summary: format!("the health check {what} the {cause}; the limit is {limit}"),
         at: Some(from),
         evidence: json!({ "fault": hit.fault, "seconds": took, "recovered": until.is_some() }),
@@ -168,7 +181,7 @@ fn too_many_attempts(story: &Story, name: &str, agent: &AgentStory) -> Option<Fi
         None => format!("had not recovered after {attempts} attempts"),
     };
     let finding = Finding {
-        kind: KIND,
+        kind: CHECK.kind,
         summary: format!(
             "{name} {what} from the {}; the limit is {limit}",
             story.describe(hit)

@@ -2,12 +2,14 @@
 
 use serde_json::json;
 
-use super::finding::A_DATABASE;
+use super::coverage::needed_for_data;
+use super::exits::{Cause, cause};
+use super::outcome::A_DATABASE;
 use super::story::{Strike, Task};
 use super::words::{MOST_CASES, distinct, one_or_many, some_of, span};
-use super::{Finding, Outcome, Story};
+use super::{Check, Finding, Outcome, Seen, Story, backlog};
 use crate::experiment::Queue;
-use crate::history::{TaskState, clock};
+use crate::history::{TaskState, clock, counted};
 
 /// Without `longest_task`, a task may take this many times the longest that was seen to finish.
 const TIMES_THE_LONGEST: f64 = 5.0;
@@ -25,6 +27,8 @@ pub struct Lingerer<'a> {
     pub overdue: Option<f64>,
     /// When another worker has had its chance to take it over.
     pub lease_over: Option<f64>,
+    /// Something shows that it is a long task, and not a forgotten one.
+    is_known_to_be_long: bool,
 }
 
 impl Lingerer<'_> {
@@ -33,7 +37,20 @@ impl Lingerer<'_> {
     }
 }
 
-pub fn check(story: &Story) -> Outcome {
+pub const CHECK: Check = Check {
+    kind: "stuck-task",
+    judge: check,
+    asked_by: |plan| {
+        plan.queue
+            .as_ref()?
+            .tasks
+            .as_ref()
+            .map(|_| "`tasks` under [queue]")
+    },
+    judges_the_work: true,
+};
+
+fn check(story: &Story) -> Outcome {
     let Some(queue) = story
         .plan
         .queue
@@ -52,7 +69,24 @@ pub fn check(story: &Story) -> Outcome {
         .into_iter()
         .partition(|it| it.overdue.is_some_and(|due| due <= now));
     let ids = |tasks: &[Lingerer]| distinct(tasks.iter().map(|it| it.id));
-    let mut outcome = Outcome::default();
+    let mut outcome = evidence(story);
+    backlog::judge(story, CHECK.kind, &mut outcome);
+    let (in_hand, unsure): (Vec<_>, Vec<_>) = in_hand.into_iter().partition(|it| {
+        let is_like_others =
+            now - it.task.changed_after <= story.tasks.surely_longest_finished * TIMES_THE_LONGEST;
+        story.only_slows(it.hit)
+            || it.is_known_to_be_long
+            || queue.longest_task.is_none() && is_like_others
+    });
+    if !unsure.is_empty() {
+        outcome.doubt(
+            format!("task {} had been running since a hit, and may be stuck", some_of(&ids(&unsure))),
+            match queue.longest_task {
+                Some(_) => "a `settle` that outlasts `longest_task` and the time that `tasks` takes to answer",
+                None => "`longest_task` under [queue], or a longer `settle`",
+            },
+        );
+    }
     if !leased.is_empty() {
         outcome.notes.push(format!(
             "waiting for its lease when the run ended: task {}. To see what comes of it, give \
@@ -96,6 +130,27 @@ pub fn check(story: &Story) -> Outcome {
         outcome.findings.push(finding.after(story, Some(first.hit)));
     }
     outcome
+}
+
+fn evidence(story: &Story) -> Outcome {
+    let tasks = &story.tasks;
+    let running = tasks.counts.running;
+    let seen = Seen::of(tasks.finished + running, |_| {
+        format!(
+            "{} finished, {running} running at the end",
+            counted(tasks.finished, "task")
+        )
+    });
+    let needs = match tasks.counts.pending {
+        0 => "a row from `tasks` that is running or finishes; it gave none".into(),
+        pending => format!(
+            "a task that is taken up; {} stayed pending",
+            counted(pending, "task")
+        ),
+    };
+    let is_stale = story.revision > 0 && tasks.sampled.is_some_and(|at| at < story.end());
+    let needs_more = is_stale.then(|| "an answer from `tasks` at the end of the run".into());
+    Outcome::on(seen, needs).unless(needed_for_data(story).or(needs_more))
 }
 
 fn tell(story: &Story, queue: &Queue, stuck: &Lingerer, now: f64) -> String {
@@ -149,23 +204,22 @@ fn lingerer<'a>(
     if owner_died.is_some_and(|died| died < story.onset().unwrap_or(f64::MAX)) {
         return None;
     }
-    let first_since = story
-        .hits_between(agent, task.changed_after, f64::MAX)
-        .next();
-    let hit = first_since.or_else(|| story.hit_to_blame(agent, owner_died?))?;
+    let since_the_claim = story.hits_between(agent, task.changed_after, f64::MAX);
+    let hit = match story.most_harmful(since_the_claim) {
+        Some(hit) => hit,
+        None if exited_by_itself(story, agent) => return None,
+        None => story.hit_to_blame(agent, owner_died?)?,
+    };
 
-    let limit = queue
-        .longest_task
-        .map(|longest| longest.as_secs_f64())
-        .or_else(|| {
-            let usual = (story.tasks.longest_finished? * TIMES_THE_LONGEST).max(GRACE);
-            let was_long_already = hit.at - task.changed > usual;
-            let has_died_since = |at| {
-                agent.is_some_and(|name| story.agents[name].exits.iter().any(|exit| exit.at > at))
-            };
-            let is_in_hand = told.is_some_and(|told| told.in_hand && !has_died_since(told.last.at));
-            (!was_long_already && !is_in_hand).then_some(usual)
-        });
+    let usual =
+        (story.tasks.longest_finished).map(|longest| (longest * TIMES_THE_LONGEST).max(GRACE));
+    let has_died_since =
+        |at| agent.is_some_and(|name| story.agents[name].exits.iter().any(|exit| exit.at > at));
+    let is_known_to_be_long = owner_died.is_none()
+        && (usual.is_some_and(|usual| hit.at - task.changed > usual)
+            || told.is_some_and(|told| told.in_hand && !has_died_since(told.last.at)));
+    let limit = (queue.longest_task.map(|longest| longest.as_secs_f64()))
+        .or(usual.filter(|_| !is_known_to_be_long));
     let free_since = free_to_work(story, agent, hit).map(|since| since.max(task.changed));
     let overdue = match owner_died {
         Some(died) => Some(died + limit.map_or(GRACE, |limit| limit.min(GRACE))),
@@ -187,6 +241,18 @@ fn lingerer<'a>(
         owner_died,
         overdue,
         lease_over,
+        is_known_to_be_long,
+    })
+}
+
+fn exited_by_itself(story: &Story, agent: Option<&str>) -> bool {
+    agent.is_some_and(|name| {
+        let agent = &story.agents[name];
+        let exit = agent
+            .exits
+            .last()
+            .filter(|exit| !exit.killed && exit.code.is_some());
+        exit.is_some_and(|exit| !matches!(cause(story, agent, exit), Cause::Fault(_)))
     })
 }
 

@@ -89,9 +89,10 @@ fn executions(phase: Phase, total: u64, repeated: &[(&str, u64)]) -> (f64, Event
 
 #[test]
 fn a_fault_that_never_fired_is_no_pass_and_no_failure() {
-    assert_eq!(judged(&[RESET], vec![hit(1.0)]).exit, 0);
+    let recovery = || vec![hit(1.0), health(2.0, HealthState::Healthy)];
+    assert_eq!(judged(&[RESET], recovery()).exit, 0);
     assert_eq!(judged(&[RESET], vec![]).exit, 4);
-    assert_eq!(judged(&[RESET, RESET], vec![hit(1.0)]).exit, 4);
+    assert_eq!(judged(&[RESET, RESET], recovery()).exit, 4);
     assert_eq!(
         judged(
             &[RESET, QUEUE],
@@ -100,6 +101,20 @@ fn a_fault_that_never_fired_is_no_pass_and_no_failure() {
         .exit,
         4
     );
+}
+
+#[test]
+fn a_run_holds_only_if_something_judged_the_work() {
+    let silent = judged(&[RESET], vec![hit(1.0)]);
+    assert_eq!(silent.verdict, Verdict::Inconclusive);
+    assert!(silent.doubts[0].starts_with("nothing judged the work: agent-1 sent nothing"));
+    let worked = |total| {
+        judged(
+            &[RESET, QUEUE],
+            vec![hit(1.0), executions(Phase::After, total, &[])],
+        )
+    };
+    assert_eq!([worked(1).exit, worked(0).exit], [0, 4]);
 }
 
 #[test]
@@ -191,7 +206,10 @@ fn a_health_check_that_is_slow_to_pass_again_or_never_does_is_not_held() {
         killed: false,
         detached: false,
     };
-    assert_eq!(verdict(limit, &[(1.6, done)]), Verdict::Held);
+    assert_eq!(
+        verdict(limit, &[health(1.55, HealthState::Healthy), (1.6, done)]),
+        Verdict::Held
+    );
 }
 
 #[test]
@@ -210,7 +228,11 @@ fn an_exit_that_pgchaos_caused_is_no_crash() {
         )
     };
     assert_eq!(
-        judged(&[RESET], vec![hit(1.0), exit(true)]).verdict,
+        judged(
+            &[RESET],
+            vec![hit(1.0), health(1.5, HealthState::Healthy), exit(true)]
+        )
+        .verdict,
         Verdict::Held
     );
     assert_eq!(

@@ -2,7 +2,7 @@
 
 use super::abandoned::hides_the_end;
 use super::silence::why_silent;
-use super::{CHECKS, CheckResult, Finding, Reconnects, Story};
+use super::{CHECKS, CheckResult, Finding, Reconnects, Status, Story, coverage, recovery};
 use crate::history::{Grounds, STOPPED, Verdict, clock};
 
 pub struct Judgement {
@@ -16,44 +16,27 @@ pub struct Judgement {
     pub reconnects: Reconnects,
 }
 
+#[derive(Default)]
+struct Results {
+    findings: Vec<Finding>,
+    checks: Vec<CheckResult>,
+    notes: Vec<String>,
+    doubts: Vec<String>,
+    has_judged_the_work: bool,
+}
+
 pub fn judge(story: &Story) -> Judgement {
-    let (mut findings, mut checks, mut notes) = (Vec::new(), Vec::new(), story.notes.clone());
-    let mut doubts = doubts(story);
+    let (mut notes, mut doubts) = (story.notes.clone(), doubts(story));
     weigh_blindness(story, &mut notes, &mut doubts);
     weigh_restarts(story, &mut notes, &mut doubts);
+    let mut results = run_checks(story);
+    notes.append(&mut results.notes);
+    let Results {
+        mut findings,
+        mut checks,
+        ..
+    } = results;
     // Without a fault, what goes wrong says nothing about the hypothesis.
-    for (kind, check) in CHECKS.into_iter().filter(|_| story.armed.is_some()) {
-        let outcome = check(story);
-        let is_allowed = story
-            .plan
-            .expect
-            .allow
-            .iter()
-            .any(|allowed| allowed == kind);
-        let status = match (&outcome.skipped, outcome.findings.is_empty()) {
-            (Some(_), _) => "skipped",
-            (None, true) => "passed",
-            (None, false) if is_allowed => "allowed",
-            (None, false) => "failed",
-        };
-        checks.push(CheckResult {
-            kind,
-            status,
-            needs: outcome.skipped,
-        });
-        if is_allowed {
-            notes.extend(
-                outcome
-                    .findings
-                    .iter()
-                    .map(|finding| format!("allowed {kind}: {}", finding.summary)),
-            );
-        } else {
-            findings.extend(outcome.findings);
-            doubts.extend(outcome.doubts);
-        }
-        notes.extend(outcome.notes);
-    }
     if story.faults.iter().all(|fault| fault.hits == 0) {
         notes.extend(
             findings
@@ -61,6 +44,13 @@ pub fn judge(story: &Story) -> Judgement {
                 .map(|finding| format!("with no fault fired: {}", finding.summary)),
         );
         checks.clear();
+    } else if !story.is_injection {
+        notes.extend(coverage::other_places(story));
+        doubts.extend(coverage::lost_sources(story));
+        doubts.append(&mut results.doubts);
+        if !results.has_judged_the_work && findings.is_empty() && doubts.is_empty() {
+            doubts.extend(recovery::nothing_judged(story));
+        }
     }
 
     let reconnects = Reconnects::of(story);
@@ -80,6 +70,38 @@ pub fn judge(story: &Story) -> Judgement {
         doubts,
         reconnects,
     }
+}
+
+fn run_checks(story: &Story) -> Results {
+    let mut results = Results::default();
+    for check in CHECKS.iter().filter(|_| story.armed.is_some()) {
+        let (kind, outcome) = (check.kind, (check.judge)(story));
+        let is_allowed = story.plan.expect.allow.iter().any(|it| it == kind);
+        let (status, key) = (outcome.status(is_allowed), (check.asked_by)(&story.plan));
+        match &status {
+            Status::Passed { .. } => {
+                results.has_judged_the_work |= check.judges_the_work || key.is_some()
+            }
+            Status::Failed => results.findings.extend(outcome.findings),
+            Status::Allowed => {
+                results.has_judged_the_work = true;
+                let allowed = outcome.findings.iter();
+                (results.notes).extend(allowed.map(|it| format!("allowed {kind}: {}", it.summary)));
+            }
+            Status::Skipped { .. } if is_allowed => {}
+            Status::Skipped { needs } if outcome.doubts.is_empty() => results
+                .doubts
+                .extend(key.map(|key| format!("{key} went unchecked: {kind} needs {needs}"))),
+            Status::Skipped { .. } => {
+                let doubts = outcome.doubts.iter();
+                (results.doubts)
+                    .extend(doubts.map(|it| format!("{}: {kind} needs {}", it.why, it.needs)));
+            }
+        }
+        results.notes.extend(outcome.notes);
+        results.checks.push(CheckResult { kind, status });
+    }
+    results
 }
 
 /// A gap is only a note if nothing that the observer is there to see could have come and gone in it.
@@ -134,6 +156,7 @@ fn weigh_restarts(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<Strin
 
 fn doubts(story: &Story) -> Vec<String> {
     let mut doubts = story.doubts.clone();
+    doubts.extend(coverage::unused_server(story));
     doubts.extend(
         story
             .interrupted

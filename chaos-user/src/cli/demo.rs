@@ -114,7 +114,7 @@ fn executions(ended: &Ended) -> (u64, usize) {
         .story
         .executions
         .get(&Phase::After)
-        .map_or((0, 0), |(total, repeated)| (*total, repeated.len()))
+        .map_or((0, 0), |it| (it.total, it.repeated.len()))
 }
 
 fn plan(style: &str, seed: u32) -> Result<Plan> {

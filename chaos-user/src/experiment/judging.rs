@@ -82,6 +82,14 @@ pub struct Events {
     pub writes: Option<String>,
 }
 
+impl Events {
+    /// Whether a pattern makes events of this name.
+    pub fn names(&self, event: &str) -> bool {
+        let mut patterns = self.patterns.iter();
+        patterns.any(|it| it.event.as_deref() == Some(event))
+    }
+}
+
 /// Makes an event of a line of plain text. Its named groups are the event's fields.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EventPattern {

@@ -1,19 +1,22 @@
-//! Samples `pg_stat_activity` and `pg_locks`.
+//! Samples `pg_stat_activity`, `pg_locks` and `pg_prepared_xacts`.
 
-use std::net::SocketAddr;
-use std::str::FromStr;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
+use serde::Deserialize;
 
 use super::observer::Watcher;
 use super::{ClockWatch, Database, mask_literals};
-use crate::history::{Backend, Event};
+use crate::history::{Backend, Client, Event, PreparedTransaction, ServerView};
 use crate::kernel::now;
 
 const QUERY: &str = include_str!("backends.sql");
 /// Between samples that say the same.
 const REMINDER: Duration = Duration::from_secs(1);
+/// A backend is listed once it has logged in, which may be this long after its start.
+const TIME_TO_LOG_IN: Duration = Duration::from_secs(10);
 
 pub struct BackendWatcher {
     database: Database,
@@ -23,10 +26,54 @@ pub struct BackendWatcher {
     /// When the server started, in its own words.
     birth: Option<String>,
     /// When the history was last told, and of how many connections and holders.
-    told: Option<(Instant, u32, usize)>,
+    told: Option<(Duration, u32, usize)>,
+    /// The clients of the sample before, by PID and port.
+    listed: HashSet<(u32, u16)>,
+    /// By database: the server's latest count of sessions, and how much it has grown.
+    begun: HashMap<String, (u64, u64)>,
 }
 
-type Row = Vec<Option<String>>;
+/// As the query gives it. An aggregate of nothing is null.
+#[derive(Deserialize)]
+struct Answer {
+    connections: u32,
+    slots: u32,
+    clock: f64,
+    birth: String,
+    database: String,
+    address: String,
+    port: u16,
+    hidden: u32,
+    untracked: u32,
+    open: Option<BTreeMap<String, u64>>,
+    begun: HashMap<String, u64>,
+    clients: Option<Vec<Listed>>,
+    prepared: Option<Vec<PreparedTransaction>>,
+    holder_count: u32,
+    holders: Option<Vec<Holder>>,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    pid: u32,
+    #[serde(flatten)]
+    client: Client,
+}
+
+#[derive(Deserialize)]
+struct Holder {
+    pid: u32,
+    host: Option<String>,
+    port: Option<i32>,
+    application: String,
+    state: String,
+    age: f64,
+    state_age: f64,
+    transaction_age: Option<f64>,
+    statement: String,
+    locks: Option<Vec<String>>,
+    blocks: u32,
+}
 
 impl BackendWatcher {
     pub fn new(database: Database, show_literals: bool) -> Self {
@@ -37,88 +84,125 @@ impl BackendWatcher {
             clock: ClockWatch::default(),
             birth: None,
             told: None,
+            listed: HashSet::new(),
+            begun: HashMap::new(),
         }
     }
 
-    async fn read(&mut self, is_last: bool) -> Result<Vec<Event>> {
+    async fn ask(&self) -> Result<Answer> {
+        let recent = self.told.map_or(u64::from(u32::MAX), |(at, ..)| {
+            (now() - at + TIME_TO_LOG_IN).as_secs()
+        });
+        let sql = QUERY.replace("$recent", &recent.to_string());
+        let mut rows = self.database.rows(&sql, 1).await?.sample;
+        let text = rows.pop().and_then(|mut row| row.pop()?);
+        serde_json::from_str(&text.unwrap_or_default()).context("cannot read pg_stat_activity")
+    }
+
+    async fn read(&mut self, origin: Duration, is_last: bool) -> Result<Vec<Event>> {
         let asked = now();
-        let rows = self.database.rows(QUERY, usize::MAX).await?.sample;
-        let totals = [0, 1, 2, 3].map(|column| value::<u32>(rows.first()?, column));
-        let [Some(connections), Some(slots), Some(hidden), Some(visible)] = totals else {
-            bail!("pg_stat_activity gave no totals");
-        };
-        let mut events = self.upheavals(&rows[0], asked);
-        if hidden > 0 {
+        let mut answer = self.ask().await?;
+        let mut events = self.upheavals(&answer, asked);
+        if answer.hidden > 0 {
             let text = "the dsn's role cannot see other roles' backends, so their locks go unchecked; grant it pg_read_all_stats";
             events.push(Event::Note { text: text.into() });
         }
-        let holders: Vec<_> = rows.iter().filter_map(|row| self.backend(row)).collect();
-        let is_known = |(at, told, held): (Instant, u32, usize)| {
-            at.elapsed() < REMINDER && told == connections && held == 0
+        let holders = answer.holders.take().into_iter().flatten();
+        let holders: Vec<_> = holders.map(|it| it.backend(self.show_literals)).collect();
+        let (connections, slots) = (answer.connections, answer.slots);
+        let view = ServerView {
+            asked: (asked - origin).as_secs_f64(),
+            reached_at: self.database.reached_at().await,
+            unlisted: answer.holder_count.saturating_sub(holders.len() as u32),
+            ..self.view(answer)
         };
-        let is_news = is_last || !holders.is_empty() || !self.told.is_some_and(is_known);
-        // A sample that can show none of the agents would pass them all.
-        if is_news
-            && (visible > 0
-                || hidden == 0 && (self.told.is_some() || is_last || self.sees_all().await?))
-        {
-            self.told = Some((Instant::now(), connections, holders.len()));
+        let held = holders.len() + view.prepared.len();
+        let is_known = self.told.is_some_and(|(at, told, held_then)| {
+            asked - at < REMINDER && told == connections && held_then == 0
+        });
+        if is_last || held > 0 || !view.arrivals.is_empty() || !is_known {
+            self.told = Some((asked, connections, held));
             events.push(Event::Backends {
                 connections,
                 slots,
                 holders,
-                view: None,
+                view: Some(Box::new(view)),
             });
         }
         Ok(events)
     }
 
+    fn view(&mut self, answer: Answer) -> ServerView {
+        let mut sessions = answer.open.unwrap_or_default();
+        for (database, count) in answer.begun {
+            // A database that is made during the run starts from nothing, as do counts that are reset.
+            let first = if self.told.is_none() { count } else { 0 };
+            let (latest, grown) = self.begun.entry(database).or_insert((first, 0));
+            *grown += count.checked_sub(*latest).unwrap_or(count);
+            *latest = count;
+        }
+        for (database, &(_, grown)) in self.begun.iter().filter(|(_, it)| it.1 > 0) {
+            let open = sessions.entry(database.clone()).or_default();
+            *open = grown.max(*open);
+        }
+        let mut clients = answer.clients.unwrap_or_default();
+        let key = |it: &Listed| (it.pid, it.client.port);
+        let before = std::mem::replace(&mut self.listed, clients.iter().map(key).collect());
+        clients.retain(|it| !before.contains(&key(it)));
+        ServerView {
+            database: answer.database,
+            address: socket_address(&answer.address, answer.port.into()),
+            arrivals: clients.into_iter().map(|it| it.client).collect(),
+            sessions,
+            hidden: answer.hidden,
+            untracked: answer.untracked,
+            prepared: answer.prepared.unwrap_or_default(),
+            ..ServerView::default()
+        }
+    }
+
     /// What has happened to the server itself since the last sample.
-    fn upheavals(&mut self, row: &Row, asked: Duration) -> Vec<Event> {
-        let step = value(row, 15).and_then(|reading| self.clock.step(asked..now(), reading));
-        let stepped = step.map(|step| Event::Doubt {
+    fn upheavals(&mut self, answer: &Answer, asked: Duration) -> Vec<Event> {
+        let stepped = self.clock.step(asked..now(), answer.clock).map(|step| Event::Doubt {
             text: format!(
                 "the server's clock was stepped by {step:+.0} s, so the ages of its locks, transactions and leases cannot be trusted"
             ),
         });
-        let earlier = std::mem::replace(&mut self.birth, value(row, 16));
-        let restarted =
-            (earlier.is_some() && earlier != self.birth).then_some(Event::ServerRestarted);
-        stepped.into_iter().chain(restarted).collect()
+        let earlier = self.birth.replace(answer.birth.clone());
+        let restarted = earlier.filter(|earlier| *earlier != answer.birth);
+        (stepped
+            .into_iter()
+            .chain(restarted.map(|_| Event::ServerRestarted)))
+        .collect()
     }
+}
 
-    async fn sees_all(&self) -> Result<bool> {
-        let sql = "select where pg_has_role('pg_read_all_stats', 'usage')";
-        Ok(self.database.rows(sql, 0).await?.count > 0)
-    }
-
-    fn backend(&self, row: &Row) -> Option<Backend> {
-        let text = |column| value::<String>(row, column).unwrap_or_default();
-        let statement = text(12);
-        Some(Backend {
-            pid: value(row, 4)?,
-            client: value(row, 5)
-                .zip(value(row, 6))
-                .map(|(ip, port)| SocketAddr::new(ip, port)),
-            application: text(7),
-            state: text(8),
-            age: value(row, 9)?,
-            state_age: value(row, 10)?,
-            transaction_age: value(row, 11),
-            statement: if self.show_literals {
-                statement
-            } else {
-                mask_literals(&statement)
+impl Holder {
+    fn backend(self, show_literals: bool) -> Backend {
+        Backend {
+            pid: self.pid,
+            client: self
+                .host
+                .zip(self.port)
+                .and_then(|(host, port)| socket_address(&host, port)),
+            application: self.application,
+            state: self.state,
+            age: self.age,
+            state_age: self.state_age,
+            transaction_age: self.transaction_age,
+            statement: match show_literals {
+                true => self.statement,
+                false => mask_literals(&self.statement),
             },
-            locks: serde_json::from_str(&text(13)).unwrap_or_default(),
-            blocks: value(row, 14)?,
-        })
+            locks: self.locks.unwrap_or_default(),
+            blocks: self.blocks,
+        }
     }
 }
 
 impl Watcher for BackendWatcher {
-    async fn sample(&mut self, is_last: bool) -> Vec<Event> {
-        let (mut events, failure) = match self.read(is_last).await {
+    async fn sample(&mut self, origin: Duration, is_last: bool) -> Vec<Event> {
+        let (mut events, failure) = match self.read(origin, is_last).await {
             Ok(events) => (events, None),
             Err(error) => (Vec::new(), Some(format!("{error:#}"))),
         };
@@ -130,6 +214,6 @@ impl Watcher for BackendWatcher {
     }
 }
 
-fn value<T: FromStr>(row: &Row, column: usize) -> Option<T> {
-    row.get(column)?.as_ref()?.parse().ok()
+fn socket_address(host: &str, port: i32) -> Option<SocketAddr> {
+    Some((host.parse::<IpAddr>().ok()?, port.try_into().ok()?).into())
 }

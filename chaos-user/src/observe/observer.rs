@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use super::Database;
 use super::backends::BackendWatcher;
@@ -19,7 +19,8 @@ const PAUSE: (Duration, Duration) = (Duration::from_millis(200), Duration::from_
 const REST: u32 = 4;
 
 pub(super) trait Watcher {
-    async fn sample(&mut self, is_last: bool) -> Vec<Event>;
+    /// `origin` is when the run began.
+    async fn sample(&mut self, origin: Duration, is_last: bool) -> Vec<Event>;
 }
 
 /// The sampling ends when this is dropped.
@@ -39,7 +40,7 @@ struct Sample {
 
 impl Observer {
     /// The backends and the queue have a connection each, since a lock may block the queue's queries.
-    pub fn start(dsn: &Dsn, plan: &Plan) -> Result<Self> {
+    pub fn start(dsn: &Dsn, plan: &Plan, origin: Duration) -> Result<Self> {
         let (sender, samples) = mpsc::unbounded_channel();
         let (finish, finishing) = watch::channel(false);
         let database = |limit| Database::with_query_limit(dsn.clone(), limit);
@@ -53,9 +54,15 @@ impl Observer {
             .enable_all()
             .build()?;
         let observe = async move {
+            let (begun, has_begun) = oneshot::channel();
             let watching = futures_util::future::join(
-                keep_sampling(Some(backends), &sender, finishing.clone()),
-                keep_sampling(queue, &sender, finishing),
+                keep_sampling(queue, origin, &sender, finishing.clone(), Some(begun)),
+                async {
+                    // The count of sessions starts from the first sample, and must not take in ours.
+                    let _or_there_is_no_queue =
+                        tokio::time::timeout(BACKENDS_LIMIT, has_begun).await;
+                    keep_sampling(Some(backends), origin, &sender, finishing, None).await;
+                },
             );
             tokio::select! {
                 _ = watching => {}
@@ -98,13 +105,16 @@ impl Observer {
 
 async fn keep_sampling(
     watcher: Option<impl Watcher>,
+    origin: Duration,
     samples: &mpsc::UnboundedSender<Sample>,
     mut finishing: watch::Receiver<bool>,
+    mut begun: Option<oneshot::Sender<()>>,
 ) {
     let Some(mut watcher) = watcher else { return };
     for round in 0u64.. {
         let (began, is_last) = (Instant::now(), *finishing.borrow_and_update());
-        let events = watcher.sample(is_last).await;
+        let events = watcher.sample(origin, is_last).await;
+        drop(begun.take());
         if samples
             .send(Sample {
                 events,

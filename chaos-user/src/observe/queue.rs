@@ -1,11 +1,14 @@
 //! Samples the queries of `[queue]`.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 
 use super::observer::Watcher;
 use super::{Database, TaskTable};
 use crate::experiment::Queue;
 use crate::history::Event;
+use crate::kernel::now;
 
 pub struct QueueWatcher {
     database: Database,
@@ -26,10 +29,11 @@ impl QueueWatcher {
         }
     }
 
-    async fn read(&mut self, events: &mut Vec<Event>) -> Result<()> {
+    async fn read(&mut self, origin: Duration, events: &mut Vec<Event>) -> Result<()> {
         if let Some(sql) = &self.queue.tasks {
+            let asked = (now() - origin).as_secs_f64();
             let tasks = TaskTable::read(&self.database, sql).await?;
-            events.push(tasks.since(self.tasks.as_ref()));
+            events.push(tasks.since(self.tasks.as_ref(), asked));
             self.tasks = Some(tasks);
         }
         // After the tasks, so that a new owner is registered by the time that it is asked for.
@@ -53,9 +57,9 @@ impl QueueWatcher {
 
 impl Watcher for QueueWatcher {
     /// Agents may yet make the tables, or a lock may be in the way, so only the last must succeed.
-    async fn sample(&mut self, is_last: bool) -> Vec<Event> {
+    async fn sample(&mut self, origin: Duration, is_last: bool) -> Vec<Event> {
         let mut events = Vec::new();
-        if let Err(error) = self.read(&mut events).await
+        if let Err(error) = self.read(origin, &mut events).await
             && is_last
         {
             events.push(Event::Doubt {

@@ -61,7 +61,7 @@ impl TaskTable {
     }
 
     /// The history's record of this sample, given the one before.
-    pub fn since(&self, before: Option<&Self>) -> Event {
+    pub fn since(&self, before: Option<&Self>, asked: f64) -> Event {
         let (mut counts, mut finished, mut changes) = (TaskCounts::default(), 0, Vec::new());
         for (id, row) in &self.rows {
             *match row.state {
@@ -106,7 +106,7 @@ impl TaskTable {
             counts,
             finished,
             changes,
-            asked: None,
+            asked: Some(asked),
         }
     }
 
@@ -189,10 +189,13 @@ mod tests {
     #[test]
     fn only_changes_are_told_and_a_deleted_row_has_finished() {
         let first = table(&[("1", Done), ("2", Running), ("3", Pending), ("4", Pending)]);
-        assert_eq!(told(first.since(None)), (0, vec![("2".into(), Running)]));
+        assert_eq!(
+            told(first.since(None, 0.0)),
+            (0, vec![("2".into(), Running)])
+        );
         let next = table(&[("3", Done), ("4", Pending), ("5", Pending)]);
         assert_eq!(
-            told(next.since(Some(&first))),
+            told(next.since(Some(&first), 1.0)),
             (2, vec![("2".into(), Gone), ("3".into(), Done)])
         );
     }

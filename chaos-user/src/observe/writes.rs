@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 
+use super::executions::task_column;
 use super::{Database, TaskTable};
 use crate::experiment::Plan;
 
@@ -64,7 +65,7 @@ impl Believed {
 async fn ids(database: &Database, sql: &str) -> Result<HashSet<Box<str>>> {
     database
         .fold(sql, |ids: &mut HashSet<_>, row| {
-            ids.extend(row.try_get(0).ok().flatten().map(Into::into))
+            ids.extend(row.try_get(task_column(row)).ok().flatten().map(Into::into))
         })
         .await
 }

@@ -9,7 +9,7 @@ use super::Report;
 use super::evidence::Evidence;
 use super::json::cures;
 use super::text::{legible, printable, shortened, verdict_word};
-use crate::checks::{CheckResult, Finding};
+use crate::checks::{CheckResult, Finding, Status};
 use crate::history::clock;
 
 const MOST_FINDINGS_A_CHECK: usize = 50;
@@ -18,14 +18,18 @@ const LONGEST_MESSAGE: usize = 500;
 
 pub fn render(report: &Report) -> Result<String> {
     let name = printable(&report.name);
-    let checks = report.checks.iter();
-    let cases = std::iter::once(("run", run_status(report)))
-        .chain(checks.map(|check| (check.kind, check_status(report, check))));
-
-    let mut suite = TestSuite::new(&name);
-    for (case, status) in cases {
+    let case = |case, status| {
         let mut case = TestCase::new(case, status);
         case.set_classname(format!("pgchaos.{name}"));
+        case
+    };
+    let mut suite = TestSuite::new(&name);
+    suite.add_test_case(case("run", run_status(report)));
+    for check in &report.checks {
+        let mut case = case(check.kind, check_status(report, check));
+        if let Status::Passed { saw } = &check.status {
+            case.set_system_out(format!("passed: {}", saw.as_str()));
+        }
         suite.add_test_case(case);
     }
     let properties = [
@@ -71,14 +75,12 @@ fn check_status(report: &Report, check: &CheckResult) -> TestCaseStatus {
         let (message, details) = (&findings[0].summary, details(findings));
         return trouble(NonSuccessKind::Failure, check.kind, message, &details);
     }
-    check
-        .needs
-        .as_ref()
-        .map_or_else(TestCaseStatus::success, |needs| {
-            let mut status = TestCaseStatus::skipped();
-            status.set_message(printable(&format!("needs {needs}")));
-            status
-        })
+    let Status::Skipped { needs } = &check.status else {
+        return TestCaseStatus::success();
+    };
+    let mut status = TestCaseStatus::skipped();
+    status.set_message(printable(&format!("needs {needs}")));
+    status
 }
 
 fn details(findings: &[Finding]) -> String {

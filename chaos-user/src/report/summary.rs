@@ -7,6 +7,7 @@ use console::{Style, measure_text_width, truncate_str};
 use super::json::FaultReport;
 use super::text::{shortened, verdict_word};
 use super::{Report, printable, terminal};
+use crate::checks::Status;
 use crate::history::Verdict;
 
 /// Of 24, leaving one for the blank line above and one for the prompt.
@@ -15,7 +16,11 @@ const MARGIN: usize = 12;
 const LONGEST_TEXT: usize = 600;
 
 /// How much to say: the first of these that fits is used.
-const DETAILS: [Detail; 7] = [
+const DETAILS: [Detail; 8] = [
+    Detail {
+        shows_evidence: true,
+        ..Detail::new(6, 6, 6)
+    },
     Detail::new(6, 6, 6),
     Detail::new(6, 3, 4),
     Detail::new(6, 2, 3),
@@ -31,6 +36,8 @@ struct Detail {
     /// For each other label.
     entries: usize,
     rows_an_entry: usize,
+    /// Each check that passed gets a row, with what it saw.
+    shows_evidence: bool,
 }
 
 impl Detail {
@@ -39,6 +46,7 @@ impl Detail {
             findings,
             entries,
             rows_an_entry,
+            shows_evidence: false,
         }
     }
 }
@@ -102,13 +110,42 @@ impl Screen {
         screen.list("error", report.errors.clone());
         screen.list("doubt", report.doubts.clone());
         screen.list("note", report.notes.clone());
-        for status in ["allowed", "passed", "skipped"] {
-            let checks = report.checks.iter().filter(|check| check.status == status);
-            let kinds: Vec<_> = checks.map(|check| check.kind).collect();
-            screen.list(status, (!kinds.is_empty()).then(|| kinds.join(", ")));
-        }
+        screen.checks(report);
         screen.list("seed", [report.seed.to_string()]);
         screen
+    }
+
+    fn checks(&mut self, report: &Report) {
+        let (mut allowed, mut skipped) = (Vec::new(), Vec::new());
+        // Checks that saw the same share a row.
+        let mut passed: Vec<(&str, Vec<&str>)> = Vec::new();
+        for check in &report.checks {
+            match &check.status {
+                Status::Passed { saw } => {
+                    let saw = if self.detail.shows_evidence {
+                        saw.as_str()
+                    } else {
+                        ""
+                    };
+                    match passed.iter_mut().find(|(other, _)| *other == saw) {
+                        Some((_, kinds)) => kinds.push(check.kind),
+                        None => passed.push((saw, vec![check.kind])),
+                    }
+                }
+                Status::Allowed => allowed.push(check.kind),
+                Status::Skipped { .. } => skipped.push(check.kind),
+                Status::Failed => {}
+            }
+        }
+        self.list("allowed", (!allowed.is_empty()).then(|| allowed.join(", ")));
+        for (saw, kinds) in passed {
+            let text = match saw {
+                "" => kinds.join(", "),
+                _ => format!("{}: {saw}", kinds.join(", ")),
+            };
+            self.list("passed", [text]);
+        }
+        self.list("skipped", (!skipped.is_empty()).then(|| skipped.join(", ")));
     }
 
     /// One of each kind, since twenty agents with one bug would crowd out the next bug.

@@ -1,12 +1,12 @@
 //! Agents that come and go during a run.
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::session::Session;
+use super::swarm::Ending;
 use crate::history::Event;
 use crate::kernel::{Pace, now};
 use crate::target::AgentId;
@@ -64,20 +64,22 @@ impl Session<'_> {
         self.note_return(replaced.unwrap_or(id), id, pid);
     }
 
-    pub fn leave(&mut self, id: AgentId, status: Option<ExitStatus>) {
+    pub fn leave(&mut self, id: AgentId, ending: Option<Ending>) {
+        let status = ending.map(|it| it.status);
+        let detached = ending.is_some_and(|it| it.is_detached);
         let (code, signal) = (
             status.and_then(|status| status.code()),
             status.and_then(|status| status.signal()),
         );
         let stopped = self.must_leave || self.swarm.is_some() && self.sandbox.lapsed();
-        let killed = !stopped && self.was_killed(id, status);
+        let killed = !stopped && self.was_killed(id, status.filter(|_| !detached));
         self.log.record(Event::AgentExited {
             agent: self.name(id),
             code,
             signal,
             stopped,
             killed,
-            detached: false,
+            detached,
         });
         if killed {
             self.fell(id);
@@ -90,10 +92,10 @@ impl Session<'_> {
         }
     }
 
-    pub fn note_exit(&mut self, agent: AgentId, status: ExitStatus) {
+    pub fn note_exit(&mut self, agent: AgentId, ending: Ending) {
         // The hit that it died of comes first.
         self.catch_up();
-        self.leave(agent, Some(status));
+        self.leave(agent, Some(ending));
         if let Some(swarm) = self
             .swarm
             .as_mut()

@@ -1,42 +1,27 @@
 //! Asks the database what the checks need to know, before the faults and after them.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
+use futures_util::future::join_all;
 
 use super::log::Log;
 use crate::experiment::Plan;
 use crate::history::{Event, Phase};
-use crate::observe::{Database, TaskTable, live_owners};
+use crate::observe::{Database, TaskTable, check_invariant, count_executions, live_owners};
 
-const SAMPLE_ROWS: usize = 10;
-
-pub async fn gather(database: &Database, plan: &Plan, phase: Phase) -> Vec<Result<Event>> {
-    let mut answers = Vec::new();
-    if let Some(sql) = plan
-        .queue
-        .as_ref()
-        .and_then(|queue| queue.executions.as_ref())
-    {
-        let counted = database.executions(sql).await;
-        let event = counted.map(|(total, repeated)| Event::Executions {
-            phase,
-            total,
-            repeated,
-            nulls: 0,
-            column: None,
-        });
-        answers.push(event.context("the query `executions` under [queue] failed"));
-    }
-    for sql in &plan.expect.no_rows {
-        let rows = database.rows(sql, SAMPLE_ROWS).await;
-        let event = rows.map(|rows| Event::Invariant {
-            phase,
-            sql: sql.clone(),
-            rows: rows.count,
-            sample: rows.sample,
-            passing: 0,
-            kept_changing: false,
-        });
-        answers.push(event.with_context(|| format!("the query `{sql}` under [expect] failed")));
+/// `patience` is how long a row of `no_rows` must stay, to be more than work in progress.
+pub async fn gather(
+    database: &Database,
+    plan: &Plan,
+    phase: Phase,
+    patience: Duration,
+) -> Vec<Result<Event>> {
+    let invariants = plan.expect.no_rows.iter();
+    let mut answers =
+        join_all(invariants.map(|sql| check_invariant(database, sql, phase, patience))).await;
+    if let Some(sql) = plan.queue.as_ref().and_then(|it| it.executions.as_ref()) {
+        answers.insert(0, count_executions(database, sql, phase).await);
     }
     answers
 }

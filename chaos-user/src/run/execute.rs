@@ -99,7 +99,7 @@ async fn conduct(
             return Ok(None);
         }
     };
-    let witnesses = Witnesses::call(plan, options.mode, dsn.as_ref())?;
+    let mut witnesses = Witnesses::call(plan, options.mode, dsn.as_ref(), log.origin())?;
     let mut swarm = None;
     let roster = match &plan.target.selector {
         Selector::Command(started) => {
@@ -113,10 +113,12 @@ async fn conduct(
                 agents_dsn,
                 logs,
                 witnesses.ear(),
+                !plan.expect.no_logs.is_empty(),
             ));
             let parent = hierarchy
                 .get(&sandbox.prepare_agents(started.count)?)
                 .context("the agents' cgroup is gone")?;
+            witnesses.look_for_other_server(&parent, plan, port)?;
             // From the start, since a cgroup counts only the memory that comes after that.
             for controller in plan.faults.iter().filter_map(|it| controller_for(&it.kind)) {
                 sandbox.enable_controller(controller, &parent.folder.join("agent-1"))?;

@@ -61,7 +61,11 @@ impl Session<'_> {
     }
 
     pub fn note_probe(&mut self, healthy: bool, detail: &str) {
-        if self.probe_passes.replace(healthy) != Some(healthy) {
+        let story = &self.log.story;
+        let is_awaited = story.rolled_back.is_some()
+            && story.settled.is_none()
+            && story.health_after_rollback.is_none();
+        if self.probe_passes.replace(healthy) != Some(healthy) || is_awaited {
             self.log.record(Event::SwarmHealth {
                 healthy,
                 detail: self.log.scrubbed(detail),

@@ -91,6 +91,7 @@ impl Session<'_> {
                 client,
                 server,
             } => {
+                (self.witnesses.other_server).take_if(|_| service == chaos_ebpf::DATABASE);
                 self.standings
                     .extend((!existing).then_some((connection, Standing::Unanswered)));
                 Some(Event::ConnectionOpened {

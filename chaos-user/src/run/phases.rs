@@ -47,7 +47,16 @@ impl Session<'_> {
         if has_armed {
             self.take_last_look(database.as_ref()).await?;
         }
-        Ok(self.stop_agents().await)
+        let status = self.stop_agents().await;
+        self.read_output_to_its_end().await?;
+        // Reports that a buffer held back have come only now.
+        if let Some(database) =
+            database.filter(|_| has_armed && self.log.story.interrupted.is_none())
+        {
+            self.look_up_writes(&database, self.log.story.end()..f64::MAX)
+                .await?;
+        }
+        Ok(status)
     }
 
     async fn inject(&mut self) -> Result<()> {
@@ -205,10 +214,13 @@ impl Session<'_> {
         self.must_leave = true;
         let mut swarm = self.swarm.take()?;
         swarm.start_no_more();
+        let unread = self.witnesses.take_waiting();
+        self.note_testimony(unread);
+        self.log.record(Event::StoppingAgents);
         self.sandbox.stop_agents().await;
         // One that cannot be killed is the sandbox's to report.
-        while let Ok(Some((agent, status))) = tokio::time::timeout(LEASE, swarm.next_exit()).await {
-            self.leave(agent, Some(status));
+        while let Ok(Some((agent, ending))) = tokio::time::timeout(LEASE, swarm.next_exit()).await {
+            self.leave(agent, Some(ending));
         }
         swarm.status
     }

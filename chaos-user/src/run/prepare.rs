@@ -60,7 +60,7 @@ pub async fn prepare_database(
     }
     if let Some(database) = &dsn.clone().map(Database::new) {
         let mut errors = evidence::rehearse(database, plan).await;
-        for answer in evidence::gather(database, plan, Phase::Before).await {
+        for answer in evidence::gather(database, plan, Phase::Before, Duration::ZERO).await {
             errors.extend(
                 answer
                     .map(|event| log.record(evidence::scrubbed(event, log)))

@@ -148,7 +148,7 @@ impl<'run> Session<'run> {
                 self.log.record(Event::Interrupted { signal: signal.to_string() });
                 (self.must_stop, self.must_leave) = (true, true);
             }
-            Some((agent, status)) = async { swarm.as_mut()?.next_exit().await } => self.note_exit(agent, status),
+            Some((agent, ending)) = async { swarm.as_mut()?.next_exit().await } => self.note_exit(agent, ending),
             Some((passes, detail)) = async { probe.as_mut()?.recv().await } => self.note_probe(passes, &detail),
             next = self.acts.chores.next() => step = next,
             () = self.injector.wait() => {}

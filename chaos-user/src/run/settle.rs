@@ -1,5 +1,6 @@
 //! The time after the rollback: waiting for what the checks need, and a last look at the evidence.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,7 +9,7 @@ use super::evidence;
 use super::session::Session;
 use super::swarm::Swarm;
 use crate::checks::{has_lingering_tasks, has_overdue_tasks, is_worth_waiting};
-use crate::history::{Event, Phase, counted};
+use crate::history::{Event, Phase};
 use crate::kernel::now;
 use crate::observe::{Believed, Database};
 
@@ -16,6 +17,8 @@ use crate::observe::{Believed, Database};
 const TIME_TO_CATCH_UP: Duration = Duration::from_secs(1);
 /// Some agents report a task as done just before they say so to the database.
 const TIME_TO_COMMIT: Duration = Duration::from_secs(1);
+/// Without `longest_task`, how long a worker may be between two writes that belong together.
+const TIME_BETWEEN_WRITES: Duration = Duration::from_secs(5);
 /// After Ctrl-C, a silent server is not waited out.
 const PATIENCE_WHEN_LEAVING: Duration = Duration::from_secs(2);
 const BETWEEN_QUESTIONS: Duration = Duration::from_millis(100);
@@ -30,6 +33,14 @@ impl Session<'_> {
             .map_or(Duration::ZERO, |limit| limit + limit / 20);
         let ends = now() + plan.settle.max(least);
         self.phase = ("settling", Some(ends));
+        if let Some(health) = &plan.health {
+            // An answer from before the rollback says nothing of the recovery.
+            let due = now() + (health.interval + health.timeout) * 2;
+            self.wait_for(due, |session| {
+                session.log.story.health_after_rollback.is_some()
+            })
+            .await?;
+        }
         let queue = plan.queue.as_ref();
         let mut expiry = database.zip(queue.and_then(|queue| queue.expire_leases.as_deref()));
         if let Some((database, sql)) = expiry.take_if(|_| self.log.story.tasks.sampled.is_none()) {
@@ -79,24 +90,35 @@ impl Session<'_> {
             self.turn(Duration::MAX).await?;
         }
         if let Some(database) = database {
-            for answer in self
-                .meanwhile(evidence::gather(database, self.plan, Phase::After))
-                .await?
-            {
+            let gathering = evidence::gather(
+                database,
+                self.plan,
+                Phase::After,
+                self.time_between_writes(),
+            );
+            for answer in self.meanwhile(gathering).await? {
                 match answer {
                     Ok(event) => self.log.record(evidence::scrubbed(event, self.log)),
                     Err(error) => self.log.doubt(&format!("{error:#}")),
                 }
             }
-            self.look_up_writes(database).await?;
-        }
-        if let dropped @ 1.. = self.witnesses.dropped() {
-            self.log.doubt(&format!(
-                "the agents' events came faster than they could be read, which lost {}",
-                counted(dropped, "event")
-            ));
+            self.look_up_writes(database, 0.0..self.log.story.end())
+                .await?;
         }
         Ok(())
+    }
+
+    fn time_between_writes(&self) -> Duration {
+        let plan = self.plan;
+        let longest_task = plan.queue.as_ref().and_then(|queue| queue.longest_task);
+        match self.swarm.as_ref().is_some_and(Swarm::is_finished) {
+            true => Duration::ZERO,
+            false if self.must_leave => TIME_TO_COMMIT,
+            false => longest_task
+                .unwrap_or(TIME_BETWEEN_WRITES)
+                .min(plan.settle)
+                .max(TIME_TO_COMMIT),
+        }
     }
 
     fn is_well(&self) -> bool {
@@ -122,14 +144,14 @@ impl Session<'_> {
     }
 
     /// Only reports from before the query count, so each commit precedes its snapshot.
-    async fn look_up_writes(&mut self, database: &Database) -> Result<()> {
+    pub async fn look_up_writes(
+        &mut self,
+        database: &Database,
+        reported: Range<f64>,
+    ) -> Result<()> {
         let (plan, tasks) = (self.plan, &self.log.story.tasks);
-        let done = tasks
-            .all
-            .iter()
-            .filter(|(_, task)| task.told.as_ref().is_some_and(|told| told.done.is_some()));
-        let writes = tasks.writes.keys().map(ToString::to_string).collect();
-        let mut writes = Believed::new(plan, writes, done.map(|(id, _)| id.to_string()).collect());
+        let (writes, done) = tasks.reported_in(&reported);
+        let mut writes = Believed::new(plan, writes, done);
         let believed = writes.ids().len() as u64;
         if believed == 0 {
             return Ok(());

@@ -17,6 +17,16 @@ use crate::target::AgentId;
 
 /// As systemd waits by default, so that an agent that cannot start does not spin.
 const RESTART_DELAY: Duration = Duration::from_millis(100);
+/// A child that ends within this of its parent was only helping it.
+const TIME_TO_FOLLOW: Duration = Duration::from_millis(250);
+
+/// How an agent ended.
+#[derive(Clone, Copy)]
+pub struct Ending {
+    pub status: ExitStatus,
+    /// The status is a launcher's, whose children worked on after it.
+    pub is_detached: bool,
+}
 
 pub struct Swarm {
     pub started: Started,
@@ -24,7 +34,9 @@ pub struct Swarm {
     /// Where their output goes, if not to pgchaos's own streams.
     logs: Option<PathBuf>,
     ear: Option<Ear>,
-    running: JoinSet<(AgentId, std::io::Result<ExitStatus>)>,
+    /// Every line is evidence, so none may wait in a buffer.
+    needs_each_line: bool,
+    running: JoinSet<(AgentId, std::io::Result<Ending>)>,
     /// In the order of their times.
     waiting: VecDeque<(Duration, AgentId)>,
     /// The first status that was not success, or else success.
@@ -37,12 +49,14 @@ impl Swarm {
         dsn: Option<Dsn>,
         logs: Option<PathBuf>,
         ear: Option<Ear>,
+        needs_each_line: bool,
     ) -> Self {
         Self {
             started,
             dsn,
             logs,
             ear,
+            needs_each_line,
             running: JoinSet::new(),
             waiting: VecDeque::new(),
             status: None,
@@ -88,22 +102,37 @@ impl Swarm {
             folder,
             dsn: self.dsn.as_ref(),
             output,
+            on_a_terminal: self.needs_each_line,
         })?;
         let pid = child.id();
-        self.running
-            .spawn(async move { (agent, child.wait().await) });
+        // An injection lasts as long as its command, and an experiment as long as the work.
+        let children = self.ear.is_some().then(|| sandbox.agent_ended(number));
+        self.running.spawn(async move {
+            let ending = async {
+                let (status, exited) = (child.wait().await?, now());
+                if let Some(children) = children.filter(|_| status.success()) {
+                    children.await;
+                }
+                let is_detached = now() - exited > TIME_TO_FOLLOW;
+                Ok(Ending {
+                    status,
+                    is_detached,
+                })
+            };
+            (agent, ending.await)
+        });
         Ok(Some((agent, pid)))
     }
 
     /// `None` when none is running.
-    pub async fn next_exit(&mut self) -> Option<(AgentId, ExitStatus)> {
-        let (agent, status) = self.running.join_next().await?.ok()?;
-        let status = status.ok()?;
+    pub async fn next_exit(&mut self) -> Option<(AgentId, Ending)> {
+        let (agent, ending) = self.running.join_next().await?.ok()?;
+        let ending = ending.ok()?;
         self.status = self
             .status
             .filter(|earlier| !earlier.success())
-            .or(Some(status));
-        Some((agent, status))
+            .or(Some(ending.status));
+        Some((agent, ending))
     }
 
     pub fn restart_later(&mut self, agent: AgentId, sandbox: &Sandbox) {

@@ -1,14 +1,16 @@
 //! The observer and the agents' output, on their way into the history.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use super::Mode;
 use super::session::Session;
-use crate::experiment::{Dsn, Plan};
+use crate::experiment::{Dsn, Plan, Server};
 use crate::history::Event;
-use crate::observe::{Ear, Listener, Observer};
+use crate::observe::{Ear, Listener, Observer, OtherServerSearch};
+use crate::target::Cgroup;
 
 /// So that talkative agents leave the loop time for the kernel.
 const MOST_EVENTS_A_TURN: usize = 256;
@@ -20,19 +22,37 @@ const MOST_LINES_KEPT: u32 = 10;
 pub struct Witnesses {
     observer: Option<Observer>,
     listener: Option<Listener>,
+    /// Until an agent connects to the database of the experiment.
+    pub other_server: Option<OtherServerSearch>,
     lines_kept: HashMap<(String, String, bool), u32>,
 }
 
 impl Witnesses {
-    pub fn call(plan: &Plan, mode: Mode, dsn: Option<&Dsn>) -> Result<Self> {
+    pub fn call(plan: &Plan, mode: Mode, dsn: Option<&Dsn>, origin: Duration) -> Result<Self> {
         if mode == Mode::Injection {
             return Ok(Self::default());
         }
         Ok(Self {
-            observer: dsn.map(|dsn| Observer::start(dsn, plan)).transpose()?,
+            observer: dsn
+                .map(|dsn| Observer::start(dsn, plan, origin))
+                .transpose()?,
             listener: Some(Listener::start(plan)?),
             ..Self::default()
         })
+    }
+
+    pub fn look_for_other_server(&mut self, agents: &Cgroup, plan: &Plan, port: u16) -> Result<()> {
+        let known = plan
+            .services
+            .iter()
+            .map(|it| it.address.port)
+            .chain([port])
+            .collect();
+        let ear = self.ear().filter(|_| self.observer.is_some());
+        self.other_server = ear
+            .map(|ear| OtherServerSearch::start(agents.clone(), known, ear))
+            .transpose()?;
+        Ok(())
     }
 
     pub fn ear(&self) -> Option<Ear> {
@@ -61,6 +81,14 @@ impl Witnesses {
         }
     }
 
+    /// The output that has come, and has yet to be recorded.
+    pub fn take_waiting(&mut self) -> Vec<Event> {
+        self.listener
+            .as_mut()
+            .map(Listener::take_waiting)
+            .unwrap_or_default()
+    }
+
     pub fn have_begun(&self) -> bool {
         self.observer.as_ref().is_none_or(Observer::has_begun)
     }
@@ -72,13 +100,18 @@ impl Witnesses {
     pub fn have_finished(&self) -> bool {
         self.observer.as_ref().is_none_or(Observer::has_finished)
     }
-
-    pub fn dropped(&self) -> u64 {
-        self.listener.as_ref().map_or(0, Listener::dropped)
-    }
 }
 
 impl Session<'_> {
+    /// For when the agents have been stopped, and what they had buffered has come.
+    pub async fn read_output_to_its_end(&mut self) -> Result<()> {
+        if let Some(listener) = self.witnesses.listener.take() {
+            let events = listener.finish().await?;
+            self.note_testimony(events);
+        }
+        Ok(())
+    }
+
     pub fn note_testimony(&mut self, events: Vec<Event>) {
         for mut event in events {
             match &mut event {
@@ -113,6 +146,18 @@ impl Session<'_> {
                         continue;
                     }
                     *kept += 1;
+                }
+                Event::OtherDatabase { agent, place } => {
+                    if self.witnesses.other_server.take().is_none() {
+                        continue;
+                    }
+                    let given = match self.plan.postgres.server {
+                        Server::Disposable => "the disposable server".into(),
+                        _ => format!("port {}", self.log.story.port.unwrap_or_default()),
+                    };
+                    self.log.note(&format!(
+                        "{agent} connected to {place}, and no agent has used {given}"
+                    ));
                 }
                 Event::Backends { holders, .. } => {
                     holders

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::sys::signal::Signal;
 use tokio::process::Child;
 use tokio::sync::oneshot;
 
 use super::cgroup::Cgroup;
 use super::output::{Tap, copy_scrubbed, secrets};
-use super::{Sandbox, launch};
+use super::{Sandbox, channel, launch};
 use crate::experiment::Dsn;
 
 const CGROUP: &str = "agents";
@@ -25,6 +25,8 @@ pub struct Launch<'a> {
     pub folder: &'a Path,
     pub dsn: Option<&'a Dsn>,
     pub output: Output,
+    /// With `Output::File`: it writes to a terminal, where programs flush each line.
+    pub on_a_terminal: bool,
 }
 
 #[derive(Clone)]
@@ -53,7 +55,16 @@ impl Sandbox {
         if let Output::File(path, tap) = &launch.output {
             // Ctrl-C is for pgchaos, which rolls back before it stops the agents.
             command.process_group(0);
-            self.redirect(&mut command, path, secrets(&environment), tap.clone())?;
+            if std::env::var_os("PYTHONUNBUFFERED").is_none() {
+                command.env("PYTHONUNBUFFERED", "1");
+            }
+            let ends = if launch.on_a_terminal {
+                command.env("TERM", "dumb");
+                channel::terminal()?
+            } else {
+                channel::pipe()?
+            };
+            self.redirect(&mut command, ends, path, secrets(&environment), tap.clone())?;
         }
         launch::confine(
             &mut command,
@@ -63,6 +74,17 @@ impl Sandbox {
         tokio::process::Command::from(command)
             .spawn()
             .map_err(|error| launch::cannot_start(&launch.argv[0], &self.invoker, error))
+    }
+
+    /// Ends once the agent has no process left. A launcher may exit long before its children.
+    pub fn agent_ended(&self, number: u32) -> impl Future<Output = ()> + use<> {
+        const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
+        let cgroup = self.agent_cgroup(number);
+        async move {
+            while !cgroup.empties_within(Duration::ZERO).unwrap_or(false) {
+                tokio::time::sleep(BETWEEN_LOOKS).await;
+            }
+        }
     }
 
     /// Kills what an agent left behind.
@@ -95,17 +117,17 @@ impl Sandbox {
         self.cgroup.child(CGROUP).child(&agent_name(number))
     }
 
-    /// One pipe for both streams keeps their order. A thread copies it, so that neither a talkative
+    /// One channel for both streams keeps their order. A thread copies it, so that neither a talkative
     /// agent nor a slow disk holds up the run loop.
     fn redirect(
         &self,
         command: &mut Command,
+        (reader, writer): channel::Ends,
         path: &Path,
         secrets: Vec<String>,
         tap: Tap,
     ) -> Result<()> {
         let file = self.invoker.append(path)?;
-        let (reader, writer) = std::io::pipe().context("cannot make a pipe; raise `ulimit -n`")?;
         // Otherwise the agent could not open /dev/stderr.
         self.invoker.own_handle(&writer)?;
         command

@@ -2,6 +2,7 @@
 
 mod agents;
 mod cgroup;
+mod channel;
 mod claim;
 mod command;
 mod enclosure;

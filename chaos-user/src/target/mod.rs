@@ -33,6 +33,6 @@ pub use parallel::in_parts;
 pub use process::Process;
 pub use roster::{AgentId, Change, Roster};
 pub use route::Route;
-pub use servers::{Servers, is_idle_outside_transaction};
+pub use servers::{Servers, database_in_title, is_idle_outside_transaction};
 pub use sockets::{OpenSocket, SocketTable, sockets_of};
 pub use unit::{is_unit, unit_of, units_of};

@@ -139,9 +139,8 @@ fn canonical(address: SocketAddr) -> SocketAddr {
 
 /// From a backend's process title. `None` if that does not tell, as with `update_process_title` off.
 pub fn is_idle_outside_transaction(pid: u32) -> Option<bool> {
-    let line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-    let title = line.split(|&byte| byte == 0).next()?;
-    if activity_in(&String::from_utf8_lossy(title))? != "idle" {
+    let title = title_of(pid)?;
+    if activity_in(&title)? != "idle" {
         return Some(false);
     }
     // The title overwrites the arguments and the environment, and is cut where those ended.
@@ -150,8 +149,25 @@ pub fn is_idle_outside_transaction(pid: u32) -> Option<bool> {
     (room > (title.len() + " in\0".len()) as u64).then_some(true)
 }
 
-/// A title is `postgres: USER DATABASE HOST(PORT) ACTIVITY`, and the names may hold anything.
+/// From a backend's process title, once it has logged in.
+pub fn database_in_title(pid: u32) -> Option<String> {
+    let title = title_of(pid)?;
+    let (names, _) = split_title(&title)?;
+    names.split_whitespace().next_back().map(Into::into)
+}
+
+fn title_of(pid: u32) -> Option<String> {
+    let line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    Some(String::from_utf8_lossy(line.split(|&byte| byte == 0).next()?).into())
+}
+
 fn activity_in(title: &str) -> Option<&str> {
+    split_title(title)?.1.strip_prefix(' ')
+}
+
+/// A title is `postgres: USER DATABASE HOST(PORT) ACTIVITY`, and the names may hold anything. Gives
+/// what stands before and after the peer.
+fn split_title(title: &str) -> Option<(&str, &str)> {
     let title = title.strip_prefix("postgres: ")?.trim_end();
     let is_peer = |word: &str| {
         let port = word
@@ -160,7 +176,7 @@ fn activity_in(title: &str) -> Option<&str> {
         word == "[local]" || port.is_some_and(|(_, port)| port.parse::<u16>().is_ok())
     };
     let peer = title.rsplit(' ').find(|word| is_peer(word))?;
-    title.rsplit_once(peer)?.1.strip_prefix(' ')
+    title.rsplit_once(peer)
 }
 
 #[cfg(test)]

@@ -97,6 +97,7 @@ fn lose_the_observer(mends: bool) -> Ended {
         scene.postgres.sql("alter role watcher login");
         run.wait_for_with("observer", "connected", true);
     }
+    let _again = scene.connect();
     scene.pgchaos.write("played", "");
     run.finish()
 }

@@ -1,7 +1,13 @@
 //! What the checks find, and what they leave alone.
 
+mod blame;
+mod blind_spots;
 mod evidence;
+mod late_evidence;
+mod lost_evidence;
 mod no_false_alarm;
 mod reconnects;
+mod script;
 mod seeded;
 mod trial;
+mod unseen_work;

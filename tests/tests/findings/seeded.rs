@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::lost_evidence::assert_no_loss_makes_it_hold;
 use crate::trial::Trial;
 
 /// Gives the buggy agent's run. The two mostly wait, so they run side by side.
@@ -14,6 +15,7 @@ fn bug_and_mend(kind: &str) -> Trial {
     let finding = buggy.finding();
     assert!(finding["fault"].is_number() && finding["hit_at"].is_number());
     assert_ne!(finding["cure"], "");
+    assert_no_loss_makes_it_hold(&buggy.pgchaos);
     buggy
 }
 

@@ -68,9 +68,7 @@ impl Trial {
     }
 
     pub fn status_of(&self, kind: &str) -> Value {
-        let report = self.pgchaos.report();
-        let mut checks = report["checks"].as_array().unwrap().iter();
-        checks.find(|check| check["kind"] == kind).unwrap()["status"].clone()
+        crate::script::check(&self.pgchaos, kind)["status"].clone()
     }
 
     pub fn victim(&self) -> String {

@@ -18,7 +18,13 @@ pub struct AgentStory {
     wounded: BTreeSet<ServiceId>,
     pub health: Option<HealthState>,
     pub outages: Vec<Outage>,
+    /// When it turned healthy, each time.
+    recoveries: Vec<f64>,
     pub exits: Vec<Exit>,
+    /// pgchaos stopped it at the end, so it had lasted until then.
+    pub was_stopped: bool,
+    /// A newcomer has taken its place.
+    pub(super) is_replaced: bool,
     /// When it exited, unless it has come back.
     pub gone: Option<f64>,
     /// In the order of their opening.
@@ -42,7 +48,24 @@ pub struct Exit {
     pub signal: Option<i32>,
     /// By a `kill`, so it is no crash.
     pub killed: bool,
+    /// `code` is only its launcher's.
+    pub detached: bool,
     pub after: Option<Strike>,
+    /// It had been answered since its last hit, or had none.
+    pub had_recovered: bool,
+}
+
+/// How an agent that a fault has met stands at the end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Back,
+    /// It has not needed the service since.
+    Idle,
+    /// It is alive, needs the service, and has had no answer.
+    Down,
+    /// It exited with no answer since.
+    Left,
+    Killed,
 }
 
 impl AgentStory {
@@ -88,16 +111,40 @@ impl AgentStory {
         Some((outage, outage.hit?))
     }
 
+    /// `None` if no fault has met it, or another stands for it.
+    pub fn standing(&self) -> Option<Standing> {
+        let was_met = !self.strikes.is_empty() || self.outages.iter().any(|it| it.hit.is_some());
+        let is_ailing = self.ailment().is_some();
+        (was_met && !self.is_replaced).then_some(match self.gone.and(self.exits.last()) {
+            Some(exit) if exit.killed => Standing::Killed,
+            _ if !is_ailing && self.unanswered_hit.is_none() => Standing::Back,
+            Some(_) => Standing::Left,
+            None if is_ailing => Standing::Down,
+            None => Standing::Idle,
+        })
+    }
+
+    pub fn recovery_after(&self, at: f64) -> Option<f64> {
+        let earlier = self.recoveries.partition_point(|&it| it <= at);
+        self.recoveries.get(earlier).copied()
+    }
+
     pub(super) fn connection_mut(&mut self, cookie: u64) -> Option<&mut Connection> {
         self.connections.get_mut(*self.by_cookie.get(&cookie)?)
     }
 
-    pub(super) fn open(&mut self, cookie: u64, service: ServiceId, existing: bool, at: f64) {
+    pub(super) fn open(
+        &mut self,
+        cookie: u64,
+        service: ServiceId,
+        existing: bool,
+        at: f64,
+    ) -> &mut Connection {
         let in_outage = (self.ailment().is_some() || self.unanswered_hit.is_some())
             && (self.wounded.is_empty() || self.wounded.contains(&service));
         self.by_cookie.insert(cookie, self.connections.len());
         self.connections
-            .push(Connection::new(service, at, existing, in_outage));
+            .push_mut(Connection::new(service, at, existing, in_outage))
     }
 
     pub(super) fn strike(&mut self, cookie: u64, at: f64, awaiting: bool) {
@@ -137,6 +184,7 @@ impl AgentStory {
         }
         if let Some(exit) = self.exits.last_mut().filter(|exit| exit.at >= strike.at) {
             exit.after = Some(strike);
+            exit.had_recovered &= self.recoveries.last().is_some_and(|&at| at > strike.at);
         }
         strike
     }
@@ -165,6 +213,7 @@ impl AgentStory {
             }
             (HealthState::Healthy, open) => {
                 open.into_iter().for_each(|outage| outage.until = Some(at));
+                self.recoveries.push(at);
                 self.unanswered_hit = None;
                 self.wounded.clear();
             }

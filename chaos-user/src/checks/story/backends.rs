@@ -2,14 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::history::Backend;
+use super::View;
+use crate::history::{Backend, ServerView};
 
 /// A backend starts within this of its connection, even on a busy host.
-const SAME_BIRTH: f64 = 3.0;
+pub(super) const SAME_BIRTH: f64 = 3.0;
 
 #[derive(Default)]
 pub struct Backends {
+    /// When the latest sample was asked for, and each of them.
     pub sampled: Option<f64>,
+    pub times: Vec<f64>,
+    /// `None` in a history from before samples told of it.
+    pub view: Option<View>,
     current: BTreeMap<u32, Holding>,
     past: Vec<Holding>,
     /// The latest connection from each client port: its agent, its cookie, and when it opened.
@@ -55,12 +60,28 @@ impl Backends {
         self.current.values()
     }
 
+    /// Whether the observer has lost the database, and not found it again.
+    pub fn is_blind(&self) -> bool {
+        self.blind.last().is_some_and(|blind| blind.until.is_none())
+    }
+
     pub(super) fn expect(&mut self, port: u16, agent: &str, cookie: u64, opened: Option<f64>) {
         self.ports.insert(port, (agent.into(), cookie, opened));
     }
 
-    pub(super) fn sample(&mut self, at: f64, connections: u32, slots: u32, holders: Vec<Backend>) {
+    pub(super) fn sample(
+        &mut self,
+        answered: f64,
+        (connections, slots): (u32, u32),
+        holders: Vec<Backend>,
+        view: Option<Box<ServerView>>,
+    ) {
+        let at = view.as_ref().map_or(answered, |view| view.asked);
+        if let Some(view) = view {
+            self.view.get_or_insert_default().take(*view);
+        }
         self.sampled = Some(at);
+        self.times.push(at);
         match (
             connections >= slots,
             self.full.last_mut().filter(|full| full.until.is_none()),
@@ -91,7 +112,7 @@ impl Backends {
         }
         let ended = before.into_values();
         self.past.extend(ended.map(|old| Holding {
-            gone: Some(at),
+            gone: Some(answered),
             ..old
         }));
     }

@@ -1,5 +1,7 @@
 //! One connection, or one attempt at it, as the kernel saw it.
 
+use std::net::SocketAddr;
+
 use super::Strike;
 use crate::experiment::ServiceId;
 
@@ -8,6 +10,8 @@ pub struct Connection {
     pub service: ServiceId,
     pub opened: f64,
     pub existing: bool,
+    pub client_port: Option<u16>,
+    pub server: Option<SocketAddr>,
     /// The agent opened it while it had not recovered from a hit on this service.
     pub in_outage: bool,
     pub was_answered: bool,

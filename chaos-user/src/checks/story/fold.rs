@@ -1,6 +1,8 @@
 //! What each record adds to the story.
 
-use super::{AgentStory, Connection, Exit, HitStory, Invariant, LogMatch, Story, Strike};
+use super::{
+    AgentStory, Connection, Executions, Exit, HitStory, Invariant, LogMatch, Output, Story, Strike,
+};
 use crate::experiment::Kind;
 use crate::history::{Event, HealthState, Record};
 
@@ -24,7 +26,7 @@ impl Story {
                 signal,
                 stopped: false,
                 killed,
-                ..
+                detached,
             } => {
                 let agent = self.agent(agent);
                 if killed {
@@ -36,9 +38,13 @@ impl Story {
                     code,
                     signal,
                     killed,
+                    detached,
                     after: agent.last_hit,
+                    had_recovered: agent.unanswered_hit.is_none(),
                 });
             }
+            Event::AgentExited { agent, .. } => self.agent(agent).was_stopped = true,
+            Event::OtherDatabase { agent, place } => self.other_database = Some((agent, place)),
             Event::AgentHealth { agent, state } => self.agent(agent).turn(state, at),
             Event::SwarmHealth { healthy, .. } => self.take_probe(healthy, at),
             Event::ConnectionOpened {
@@ -47,7 +53,7 @@ impl Story {
                 service,
                 existing,
                 client,
-                ..
+                server,
             } => {
                 let service = self.plan.service_id(&service);
                 if let Some(client) = client.filter(|_| service == chaos_ebpf::DATABASE) {
@@ -58,7 +64,8 @@ impl Story {
                         (!existing).then_some(at),
                     );
                 }
-                self.agent(agent).open(connection, service, existing, at);
+                let opened = self.agent(agent).open(connection, service, existing, at);
+                (opened.client_port, opened.server) = (client.map(|it| it.port()), server);
             }
             Event::ConnectionAnswered { connection, agent } => {
                 self.agent(agent).answer(connection, at)
@@ -129,11 +136,11 @@ impl Story {
                 counts,
                 finished,
                 changes,
-                ..
-            } => self.tasks.sample(at, counts, finished, changes),
+                asked,
+            } => self.tasks.sample((asked, at), counts, finished, changes),
             Event::LiveOwners { owners } => self.tasks.take_owners(at, owners),
             Event::LeasesExpired => self.tasks.leases_expired = Some(at),
-            Event::Executed { .. } => self.tasks.last_progress = Some(at),
+            Event::Executed { total } => self.tasks.take_executed(at, total),
             Event::AgentEvent(said) => {
                 if let Some(id) = &said.agent_id
                     && self.agents.contains_key(&said.agent)
@@ -147,8 +154,10 @@ impl Story {
                 connections,
                 slots,
                 holders,
-                ..
-            } => self.backends.sample(at, connections, slots, holders),
+                view,
+            } => self
+                .backends
+                .sample(at, (connections, slots), holders, view),
             Event::ServerRestarted => self.backends.note_restart(at),
             Event::Observer { connected, detail } => {
                 self.backends.note_observer(at, connected, detail)
@@ -157,20 +166,39 @@ impl Story {
                 phase,
                 total,
                 repeated,
-                ..
-            } => drop(self.executions.insert(phase, (total, repeated))),
-            Event::Writes { missing, .. } => self.missing_writes = Some(missing),
+                nulls,
+                column,
+            } => drop(self.executions.insert(
+                phase,
+                Executions {
+                    total,
+                    repeated,
+                    nulls,
+                    column,
+                },
+            )),
+            Event::Writes { believed, missing } => {
+                let (all_believed, all_missing) = self.looked_up_writes.get_or_insert_default();
+                *all_believed += believed;
+                all_missing.extend(missing);
+            }
+            Event::OutputRead { lines, unmatched } => {
+                self.output = Some(Output { lines, unmatched })
+            }
             Event::Invariant {
                 phase,
                 sql,
                 rows,
                 sample,
-                ..
+                passing,
+                kept_changing,
             } => self.invariants.push(Invariant {
                 phase,
                 sql,
                 rows,
                 sample,
+                passing,
+                kept_changing,
             }),
             Event::LogMatched {
                 agent,
@@ -186,6 +214,7 @@ impl Story {
             Event::Armed { .. } => self.armed = Some(at),
             Event::RolledBack { .. } => self.rolled_back = Some(at),
             Event::Settled { .. } => self.settled = Some(at),
+            Event::StoppingAgents => self.stopping_agents = Some(at),
             Event::Aborted { reason } => self.aborted = Some(reason),
             Event::Interrupted { signal } => self.interrupted = Some(signal),
             Event::Note { text } => self.notes.push(text),
@@ -227,11 +256,12 @@ impl Story {
     /// The agent that replaces another carries on its outage.
     fn join(&mut self, name: String, chosen: bool, replaces: Option<String>) {
         let inherited = replaces.and_then(|old| {
-            let outages = &mut self.agents.get_mut(&old)?.outages;
-            outages.pop_if(|outage| outage.until.is_none())
+            let old = self.agents.get_mut(&old)?;
+            old.is_replaced = true;
+            old.outages.pop_if(|outage| outage.until.is_none())
         });
         let agent = self.agent(name);
-        (agent.chosen, agent.gone) = (chosen, None);
+        (agent.chosen, agent.gone, agent.is_replaced) = (chosen, None, false);
         agent.health.get_or_insert(if inherited.is_some() {
             HealthState::Unhealthy
         } else {

@@ -96,13 +96,44 @@ impl Story {
         unannounced.chain(first_hit).reduce(f64::min)
     }
 
-    /// The last hit before `at`, or else one that may have been under way by then.
+    /// The first of those that did the most. A delay seldom explains what a lost connection can.
+    pub fn most_harmful(&self, hits: impl Iterator<Item = Strike>) -> Option<Strike> {
+        hits.min_by_key(|&hit| (self.only_slows(hit), self.silences(hit)))
+    }
+
+    /// Whether all that was sent still arrives, and the agent runs on.
+    pub fn only_slows(&self, strike: Strike) -> bool {
+        matches!(
+            self.kind_of(strike),
+            Kind::Latency { .. }
+                | Kind::Bandwidth { .. }
+                | Kind::Loss { .. }
+                | Kind::Throttle { .. }
+        )
+    }
+
+    /// The run's one hit, those that only slow aside.
+    pub fn only_hit(&self) -> Option<Strike> {
+        let mut all = self.hits.iter().map(|hit| hit.strike);
+        let worst = self.most_harmful(all.clone())?;
+        let is_rival = |hit: Strike| {
+            hit.index != worst.index && self.only_slows(hit) == self.only_slows(worst)
+        };
+        (!all.any(is_rival)).then_some(worst)
+    }
+
+    /// The last hit before `at` that did more than slow, or else the last; or else one that may
+    /// have been under way by then.
     pub fn hit_to_blame(&self, agent: Option<&str>, at: f64) -> Option<Strike> {
-        self.last_hit_before(agent, at).or_else(|| {
-            self.hits_between(None, at, f64::MAX).find(|hit| {
-                self.acts_unannounced_from(hit.fault)
-                    .is_some_and(|from| from <= at)
-            })
+        let earlier = self.hits_between(agent, 0.0, at).rev();
+        (earlier.min_by_key(|&hit| self.only_slows(hit))).or_else(|| self.hit_under_way(at))
+    }
+
+    /// A hit that was recorded after `at`, though its fault may have been felt by then.
+    pub fn hit_under_way(&self, at: f64) -> Option<Strike> {
+        self.hits_between(None, at, f64::MAX).find(|hit| {
+            self.acts_unannounced_from(hit.fault)
+                .is_some_and(|from| from <= at)
         })
     }
 

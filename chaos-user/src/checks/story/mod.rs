@@ -9,16 +9,18 @@ mod mishap;
 mod probe;
 mod tasks;
 mod victims;
+mod view;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-pub use agent::{AgentStory, Exit, Outage};
+pub use agent::{AgentStory, Exit, Outage, Standing};
 pub use backends::{Backends, Holding};
 pub use connection::Connection;
 pub use hits::{HitStory, Strike};
 pub use probe::Failing;
 pub use tasks::{Task, Tasks};
 pub use victims::Victim;
+pub use view::{Prepared, View};
 
 use crate::experiment::Plan;
 use crate::history::{Event, Phase, Record, Repeated};
@@ -27,6 +29,7 @@ pub struct Story {
     pub plan: Plan,
     pub run: String,
     pub is_injection: bool,
+    pub revision: u32,
     pub kernel: String,
     pub started: String,
     pub port: Option<u16>,
@@ -36,16 +39,22 @@ pub struct Story {
     /// The agent behind each PID and each `agent_id`.
     aliases: HashMap<String, String>,
     pub probe_failures: Vec<Failing>,
+    /// The latest answer of `[health]`, if one came after the rollback.
+    pub health_after_rollback: Option<bool>,
     pub tasks: Tasks,
     pub backends: Backends,
-    pub executions: BTreeMap<Phase, (u64, Vec<Repeated>)>,
-    /// The writes that agents reported and the database lacks, once they have been looked up.
-    pub missing_writes: Option<Vec<String>>,
+    /// An agent, and the Postgres that it used in place of the disposable one.
+    pub other_database: Option<(String, String)>,
+    pub executions: BTreeMap<Phase, Executions>,
+    /// How many writes the agents reported, and those that the database lacks.
+    pub looked_up_writes: Option<(u64, Vec<String>)>,
+    pub output: Option<Output>,
     pub invariants: Vec<Invariant>,
     pub log_matches: Vec<LogMatch>,
     pub armed: Option<f64>,
     pub rolled_back: Option<f64>,
     pub settled: Option<f64>,
+    pub stopping_agents: Option<f64>,
     pub aborted: Option<String>,
     pub interrupted: Option<String>,
     pub notes: Vec<String>,
@@ -71,6 +80,20 @@ pub struct Invariant {
     pub sql: String,
     pub rows: u64,
     pub sample: Vec<Vec<Option<String>>>,
+    pub passing: u64,
+    pub kept_changing: bool,
+}
+
+pub struct Executions {
+    pub total: u64,
+    pub repeated: Vec<Repeated>,
+    pub nulls: u64,
+    pub column: Option<String>,
+}
+
+pub struct Output {
+    pub lines: u64,
+    pub unmatched: Vec<String>,
 }
 
 pub struct LogMatch {
@@ -88,6 +111,7 @@ impl Story {
             kernel,
             plan,
             injection,
+            revision,
             ..
         } = &record.event
         else {
@@ -108,7 +132,12 @@ impl Story {
             tasks: Tasks::default(),
             backends: Backends::default(),
             executions: BTreeMap::new(),
-            missing_writes: None,
+            looked_up_writes: None,
+            revision: *revision,
+            health_after_rollback: None,
+            other_database: None,
+            output: None,
+            stopping_agents: None,
             invariants: Vec::new(),
             log_matches: Vec::new(),
             armed: None,

@@ -13,6 +13,9 @@ impl Story {
         if self.settled.is_some() {
             return;
         }
+        if self.rolled_back.is_some() {
+            self.health_after_rollback = Some(passes);
+        }
         match self
             .probe_failures
             .last_mut()
@@ -24,6 +27,16 @@ impl Story {
                 from: at,
                 until: None,
             }),
+        }
+    }
+
+    pub fn passes_health_check(&self) -> bool {
+        match self.revision {
+            0 => {
+                self.plan.health.is_some()
+                    && self.probe_failures.iter().all(|it| it.until.is_some())
+            }
+            _ => self.health_after_rollback == Some(true),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Each task, from the queue's samples and from what the agents said of it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::history::{Said, TaskChange, TaskCounts, TaskState};
@@ -14,11 +15,20 @@ pub struct Tasks {
     /// Those that are running, or have been and are pending again.
     pub unfinished: BTreeSet<Box<str>>,
     pub counts: TaskCounts,
-    /// The times of the latest sample and of the one before.
+    /// When the latest sample was recorded, and the earliest moment that it may show.
+    answered: f64,
+    asked: f64,
+    /// What was so in the latest sample was so at this time or later.
     pub sampled: Option<f64>,
-    sampled_before: f64,
-    /// The longest that a task was seen running before it finished at its first claim.
+    /// The longest that a task may have run before it finished at its first claim, and the longest
+    /// that one is sure to have run. Samples that are far apart leave much between the two.
     pub longest_finished: Option<f64>,
+    pub surely_longest_finished: f64,
+    /// How many were seen to finish, and when the last of them was.
+    pub finished: u64,
+    pub last_finish: Option<f64>,
+    /// The first and the latest count of the rows of `executions`.
+    pub executed: Option<(u64, u64)>,
     pub last_progress: Option<f64>,
     /// When each owner or agent last took up or finished a task.
     pub last_work: HashMap<Name, f64>,
@@ -59,7 +69,7 @@ pub struct Told {
     pub completed: u32,
     /// The first report that its work was done.
     pub done: Option<Belief>,
-    correlation: Option<Box<str>>,
+    pub correlation: Option<Box<str>>,
     is_broken: bool,
 }
 
@@ -79,23 +89,46 @@ pub struct Break {
 }
 
 impl Tasks {
+    /// The ids of the writes, and of the tasks, that were first reported as done in this time.
+    pub fn reported_in(&self, time: &Range<f64>) -> (Vec<String>, Vec<String>) {
+        let writes = self
+            .writes
+            .iter()
+            .filter(|(_, report)| time.contains(&report.at));
+        let done = self.all.iter().filter(|(_, task)| {
+            let report = task.told.as_ref().and_then(|told| told.done.as_ref());
+            report.is_some_and(|report| time.contains(&report.at))
+        });
+        (
+            writes.map(|(id, _)| id.to_string()).collect(),
+            done.map(|(id, _)| id.to_string()).collect(),
+        )
+    }
+
     pub(super) fn sample(
         &mut self,
-        at: f64,
+        (asked, at): (Option<f64>, f64),
         counts: TaskCounts,
         finished: u64,
         changes: Vec<TaskChange>,
     ) {
-        // A sample is recorded some time after its snapshot, but before the next is begun.
-        let after = std::mem::replace(&mut self.sampled_before, self.sampled.unwrap_or(0.0));
-        (self.sampled, self.counts) = (Some(at), counts);
+        // A sample is not begun until the one before it is answered.
+        let answered_before = std::mem::replace(&mut self.answered, at);
+        let after = std::mem::replace(&mut self.asked, asked.unwrap_or(answered_before));
+        (self.sampled, self.counts) = (asked.or(Some(at)), counts);
         if finished > 0 {
-            self.last_progress = Some(at);
+            self.finished += finished;
+            (self.last_progress, self.last_finish) = (Some(at), Some(at));
             self.longest_finished.get_or_insert(0.0);
         }
         for change in changes {
             self.change(change, after, at);
         }
+    }
+
+    pub(super) fn take_executed(&mut self, at: f64, total: u64) {
+        self.executed.get_or_insert((total, total)).1 = total;
+        self.last_progress = Some(at);
     }
 
     fn change(&mut self, change: TaskChange, after: f64, at: f64) {
@@ -120,6 +153,7 @@ impl Tasks {
         if was_running && !is_running && change.state != TaskState::Pending && task.claims == 1 {
             let longest = self.longest_finished.get_or_insert(0.0);
             *longest = longest.max(at - task.changed);
+            self.surely_longest_finished = self.surely_longest_finished.max(after - task.changed);
         }
         (task.state, task.owner, task.attempts) = (Some(change.state), owner, change.attempts);
         (task.changed_after, task.changed) = (after, at);

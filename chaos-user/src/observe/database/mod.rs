@@ -10,11 +10,11 @@ mod settings;
 pub mod slots;
 pub(super) mod tls;
 
-use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use futures_util::TryStreamExt;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
@@ -24,7 +24,6 @@ pub use self::choice::{SetupServer, pin_server};
 use self::connect::{Connection, connect};
 use self::error::{explain, is_lost_connection};
 use crate::experiment::Dsn;
-use crate::history::Repeated;
 
 const QUERY_LIMIT: Duration = Duration::from_secs(30);
 const SCRIPT_LIMIT: Duration = Duration::from_secs(600);
@@ -112,19 +111,11 @@ impl Database {
         .await
     }
 
-    /// How many executions the query lists, and which tasks have more than one.
-    pub async fn executions(&self, sql: &str) -> Result<(u64, Vec<Repeated>)> {
-        // Counted here and not in a wrapping query, so that the user's text is sent as it is.
-        let tally: Tally = self
-            .fold(sql, |tally: &mut Tally, row| match row.try_get(0) {
-                Ok(task) => tally.add(task),
-                Err(_) => tally.lacks_column = true,
-            })
-            .await?;
-        if tally.lacks_column {
-            bail!("the executions query has no column; its first must name the task");
-        }
-        Ok(tally.summary())
+    /// Where the latest query went, if over TCP.
+    pub(super) async fn reached_at(&self) -> Option<SocketAddr> {
+        let idle = self.idle.lock().await;
+        let server = &idle.as_ref()?.server;
+        Some((server.address?, server.port).into())
     }
 
     pub(super) async fn fold<T: Default>(
@@ -192,57 +183,4 @@ async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T> 
             humantime::format_duration(limit)
         )
     })
-}
-
-#[derive(Default)]
-struct Tally {
-    executions: HashMap<Box<str>, u64>,
-    lacks_column: bool,
-}
-
-impl Tally {
-    fn add(&mut self, task: Option<&str>) {
-        if let Some(task) = task {
-            *self.executions.entry(task.into()).or_default() += 1;
-        }
-    }
-
-    /// The most repeated come first, and among equals task 9 comes before task 10.
-    fn summary(self) -> (u64, Vec<Repeated>) {
-        let total = self.executions.values().sum();
-        let over_once = self
-            .executions
-            .into_iter()
-            .filter(|(_, executions)| *executions > 1);
-        let mut repeated: Vec<_> = over_once
-            .map(|(task, executions)| Repeated {
-                task: task.into(),
-                executions,
-            })
-            .collect();
-        repeated.sort_by(|a, b| {
-            (b.executions, a.task.len(), &a.task).cmp(&(a.executions, b.task.len(), &b.task))
-        });
-        (total, repeated)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn repeats_are_ranked_and_null_is_no_task() {
-        let mut tally = Tally::default();
-        for task in ["10", "9", "once", "x", "10", "x", "9", "x"] {
-            tally.add(Some(task));
-            tally.add(None);
-        }
-        let (total, repeated) = tally.summary();
-        let found: Vec<_> = repeated
-            .iter()
-            .map(|it| (it.task.as_str(), it.executions))
-            .collect();
-        assert_eq!((total, found), (8, vec![("x", 3), ("9", 2), ("10", 2)]));
-    }
 }

@@ -5,20 +5,32 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::sync::oneshot;
 
 use super::Ear;
 use crate::history::Event;
 
 const BETWEEN_READS: Duration = Duration::from_millis(10);
-const READS_BETWEEN_SEARCHES: u32 = 10;
+const READS_BETWEEN_SEARCHES: u64 = 10;
 const LONGEST_LINE: u64 = 256 * 1024;
 
-/// By device and inode, so that a file that is renamed is not read again.
-#[derive(Default)]
-struct Files(HashMap<(u64, u64), Followed>);
+/// The following ends when this is dropped.
+pub struct Follower {
+    stop: mpsc::Sender<()>,
+    unmatched: oneshot::Receiver<Vec<String>>,
+}
+
+struct Files {
+    patterns: Vec<PathBuf>,
+    /// Those of the patterns that have matched no file so far.
+    unmatched: Vec<PathBuf>,
+    /// By device and inode, so that a file that is renamed is not read again.
+    open: HashMap<(u64, u64), Followed>,
+}
 
 struct Followed {
     name: String,
@@ -26,37 +38,63 @@ struct Followed {
     unfinished: Vec<u8>,
 }
 
-pub fn start(patterns: Vec<PathBuf>, ear: Ear) -> Result<()> {
-    let mut files = Files::default();
-    files.search(&patterns, SeekFrom::End(0), &ear);
-    let follow = move || {
-        while !ear.heard.is_closed() {
-            for _ in 0..READS_BETWEEN_SEARCHES {
-                files.0.values_mut().for_each(|file| file.read(&ear));
-                std::thread::sleep(BETWEEN_READS);
+impl Follower {
+    pub fn start(patterns: Vec<PathBuf>, ear: Ear) -> Result<Self> {
+        let mut files = Files {
+            unmatched: patterns.clone(),
+            patterns,
+            open: HashMap::new(),
+        };
+        files.search(SeekFrom::End(0), &ear);
+        let ((stop, stopping), (report, unmatched)) = (mpsc::channel(), oneshot::channel());
+        let follow = move || {
+            for round in 1.. {
+                let is_last =
+                    stopping.recv_timeout(BETWEEN_READS) != Err(RecvTimeoutError::Timeout);
+                if is_last || round % READS_BETWEEN_SEARCHES == 0 {
+                    files.search(SeekFrom::Start(0), &ear);
+                }
+                files
+                    .open
+                    .values_mut()
+                    .for_each(|file| file.read(is_last, &ear));
+                if is_last {
+                    break;
+                }
             }
-            files.search(&patterns, SeekFrom::Start(0), &ear);
-        }
-    };
-    let thread = std::thread::Builder::new().name("agent-logs".into());
-    thread
-        .spawn(follow)
-        .map(drop)
-        .context("cannot follow the agents' logs")
+            let unmatched = files.unmatched.iter().map(|it| it.display().to_string());
+            let _nobody_waits = report.send(unmatched.collect());
+        };
+        let thread = std::thread::Builder::new().name("agent-logs".into());
+        thread
+            .spawn(follow)
+            .context("cannot follow the agents' logs")?;
+        Ok(Self { stop, unmatched })
+    }
+
+    /// Reads what is left, and gives the patterns that matched no file.
+    pub async fn finish(self) -> Result<Vec<String>> {
+        drop(self.stop);
+        self.unmatched
+            .await
+            .context("cannot read the agents' logs to their ends")
+    }
 }
 
 impl Files {
-    fn search(&mut self, patterns: &[PathBuf], from: SeekFrom, ear: &Ear) {
-        let matches = patterns
-            .iter()
-            .flat_map(|pattern| glob::glob(&pattern.to_string_lossy()));
-        for path in matches.flatten().flatten() {
+    fn search(&mut self, from: SeekFrom, ear: &Ear) {
+        let matches = self.patterns.iter().flat_map(|pattern| {
+            let paths = glob::glob(&pattern.to_string_lossy()).into_iter().flatten();
+            paths.flatten().map(move |path| (pattern, path))
+        });
+        for (pattern, path) in matches {
             // Opening a pipe would wait for a writer, and take the lines from its reader.
             let Some(found) = path.metadata().ok().filter(|found| found.is_file()) else {
                 continue;
             };
+            self.unmatched.retain(|it| it != pattern);
             let identity = (found.dev(), found.ino());
-            if self.0.contains_key(&identity) {
+            if self.open.contains_key(&identity) {
                 continue;
             }
             match File::open(&path).and_then(|mut file| file.seek(from).map(|_| file)) {
@@ -66,7 +104,7 @@ impl Files {
                         .unwrap_or_default()
                         .to_string_lossy()
                         .into();
-                    self.0.insert(
+                    self.open.insert(
                         identity,
                         Followed {
                             name,
@@ -84,7 +122,7 @@ impl Files {
 }
 
 impl Followed {
-    fn read(&mut self, ear: &Ear) {
+    fn read(&mut self, is_last: bool, ear: &Ear) {
         let length = self
             .reader
             .get_ref()
@@ -98,15 +136,27 @@ impl Followed {
         {
             self.unfinished.clear();
         }
-        while let Ok(1..) = self
-            .reader
-            .by_ref()
-            .take(LONGEST_LINE)
-            .read_until(b'\n', &mut self.unfinished)
-        {
-            if self.unfinished.ends_with(b"\n") || self.unfinished.len() as u64 >= LONGEST_LINE {
+        // No further than its present end, since a running agent may write faster than this reads.
+        let position = self.reader.stream_position().unwrap_or(0);
+        let mut rest = self.reader.by_ref().take(length.saturating_sub(position));
+        loop {
+            let read = rest
+                .by_ref()
+                .take(LONGEST_LINE)
+                .read_until(b'\n', &mut self.unfinished);
+            let is_at_end = !matches!(read, Ok(1..));
+            let is_whole =
+                self.unfinished.ends_with(b"\n") || self.unfinished.len() as u64 >= LONGEST_LINE;
+            if is_whole || is_last && is_at_end && !self.unfinished.is_empty() {
                 ear.hear(&self.name, &String::from_utf8_lossy(&self.unfinished));
                 self.unfinished.clear();
+            }
+            if let (Err(error), true) = (read, is_last) {
+                let text = format!("cannot read the log {}: {error}", self.name);
+                ear.tell(Event::Doubt { text });
+            }
+            if is_at_end {
+                return;
             }
         }
     }

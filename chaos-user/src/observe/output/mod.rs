@@ -11,9 +11,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::Result;
 use tokio::sync::mpsc;
 
+use self::follow::Follower;
 use self::parse::Parser;
 use crate::experiment::Plan;
-use crate::history::Event;
+use crate::history::{Event, counted};
 
 /// Beyond this many unread events, more are dropped and counted: an agent is never made to wait.
 const BACKLOG: usize = 1 << 16;
@@ -22,6 +23,7 @@ const BACKLOG: usize = 1 << 16;
 pub struct Listener {
     heard: mpsc::Receiver<Event>,
     ear: Ear,
+    follower: Option<Follower>,
 }
 
 /// Takes lines, on any thread.
@@ -29,6 +31,7 @@ pub struct Listener {
 pub struct Ear {
     parser: Arc<Parser>,
     heard: mpsc::Sender<Event>,
+    lines: Arc<AtomicU64>,
     dropped: Arc<AtomicU64>,
 }
 
@@ -38,12 +41,37 @@ impl Listener {
         let ear = Ear {
             parser: Arc::new(Parser::new(plan)?),
             heard: sender,
+            lines: Arc::default(),
             dropped: Arc::default(),
         };
-        if !plan.events.files.is_empty() {
-            follow::start(plan.events.files.clone(), ear.clone())?;
+        let files = Some(plan.events.files.clone()).filter(|files| !files.is_empty());
+        let follower = files
+            .map(|files| Follower::start(files, ear.clone()))
+            .transpose()?;
+        Ok(Self {
+            heard,
+            ear,
+            follower,
+        })
+    }
+
+    /// Reads the files to their ends. Gives the events that are left, and then the record of that.
+    pub async fn finish(mut self) -> Result<Vec<Event>> {
+        let unmatched = match self.follower.take() {
+            Some(follower) => follower.finish().await?,
+            None => Vec::new(),
+        };
+        let mut events = self.take_waiting();
+        if let dropped @ 1.. = self.ear.dropped.load(Ordering::Relaxed) {
+            let lost = counted(dropped, "event");
+            let text = format!(
+                "the agents' events came faster than they could be read, which lost {lost}"
+            );
+            events.push(Event::Doubt { text });
         }
-        Ok(Self { heard, ear })
+        let lines = self.ear.lines.load(Ordering::Relaxed);
+        events.push(Event::OutputRead { lines, unmatched });
+        Ok(events)
     }
 
     pub fn ear(&self) -> Ear {
@@ -54,24 +82,28 @@ impl Listener {
         self.heard.recv().await
     }
 
-    pub fn next_waiting(&mut self) -> Option<Event> {
-        self.heard.try_recv().ok()
+    pub fn take_waiting(&mut self) -> Vec<Event> {
+        let waiting = self.heard.len();
+        std::iter::from_fn(|| self.next_waiting())
+            .take(waiting)
+            .collect()
     }
 
-    pub fn dropped(&self) -> u64 {
-        self.ear.dropped.load(Ordering::Relaxed)
+    pub fn next_waiting(&mut self) -> Option<Event> {
+        self.heard.try_recv().ok()
     }
 }
 
 impl Ear {
     /// `source` is the agent that printed the line, or the file that has it.
     pub fn hear(&self, source: &str, line: &str) {
+        self.lines.fetch_add(1, Ordering::Relaxed);
         self.parser
             .events(source, line)
             .for_each(|event| self.tell(event));
     }
 
-    fn tell(&self, event: Event) {
+    pub(super) fn tell(&self, event: Event) {
         if self.heard.try_send(event).is_err() {
             self.dropped.fetch_add(1, Ordering::Relaxed);
         }

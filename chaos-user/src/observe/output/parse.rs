@@ -61,10 +61,10 @@ impl Parser {
     pub fn events(&self, source: &str, line: &str) -> impl Iterator<Item = Event> {
         let line = line.trim();
         let said = from_json(source, line).or_else(|| self.by_pattern(source, line));
-        let matched = self
-            .forbidden
-            .iter()
-            .filter(move |regex| regex.is_match(line));
+        // Programs colour what they write to a terminal.
+        let matched = (self.forbidden.iter()).filter(move |regex| {
+            regex.is_match(line) || regex.is_match(&console::strip_ansi_codes(line))
+        });
         let matched = matched.map(move |regex| Event::LogMatched {
             agent: source.into(),
             pattern: regex.as_str().into(),

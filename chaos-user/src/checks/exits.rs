@@ -1,0 +1,50 @@
+//! Whether a fault is why an agent exited. Some agents exit by themselves now and then.
+
+use super::Story;
+use super::story::{AgentStory, Exit, Strike};
+
+/// An agent that gives up may need the database once more, to sign off. One that uses it for longer
+/// than this, or connects this many times over, has gone on with its work.
+const TIME_TO_SIGN_OFF: f64 = 1.0;
+const CONNECTIONS_TO_SIGN_OFF: usize = 2;
+
+#[derive(Clone, Copy)]
+pub enum Cause {
+    Fault(Strike),
+    /// It came after a fault, and nothing ties it to one.
+    Unknown,
+    /// It came before any fault, or as such an exit did.
+    Own,
+}
+
+pub fn cause(story: &Story, agent: &AgentStory, exit: &Exit) -> Cause {
+    let is_unprovoked = |exit: &Exit| story.onset().is_none_or(|onset| exit.at < onset);
+    let has_precedent = || {
+        let mut exits = story.agents.values().flat_map(|agent| &agent.exits);
+        exits.any(|it| (it.code, it.signal) == (exit.code, exit.signal) && is_unprovoked(it))
+    };
+    if is_unprovoked(exit) || exit.had_recovered && has_precedent() {
+        return Cause::Own;
+    }
+    let before = agent.strikes.iter().rev().filter(|hit| hit.at <= exit.at);
+    let recent = before.take_while(|&&hit| !went_on(story, agent, hit, exit));
+    let hit = story.most_harmful(recent.copied());
+    let unannounced = || story.hit_under_way(exit.at);
+    hit.or_else(unannounced)
+        .map_or(Cause::Unknown, Cause::Fault)
+}
+
+fn went_on(story: &Story, agent: &AgentStory, hit: Strike, exit: &Exit) -> bool {
+    let Some(recovered) = agent.recovery_after(hit.at).filter(|&at| at <= exit.at) else {
+        return false;
+    };
+    let clear = recovered.max(story.way_clear(hit));
+    let (mut let_go, mut in_turn) = (clear, 0);
+    let connections = agent.connections.iter();
+    for connection in connections.filter(|it| it.was_answered && it.opened <= exit.at) {
+        // A pool's connections overlap, and count as one.
+        in_turn += usize::from(connection.opened > let_go);
+        let_go = let_go.max(connection.ended().unwrap_or(exit.at).min(exit.at));
+    }
+    let_go - clear > TIME_TO_SIGN_OFF || in_turn > CONNECTIONS_TO_SIGN_OFF
+}

@@ -1,0 +1,68 @@
+//! What the samples of the backends could see, taken together.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+
+use super::Connection;
+use super::backends::SAME_BIRTH;
+use crate::history::{PreparedTransaction, ServerView};
+
+#[derive(Default)]
+pub struct View {
+    pub database: String,
+    pub reached_at: Option<SocketAddr>,
+    pub address: Option<SocketAddr>,
+    /// These four are the most that any sample had.
+    pub sessions: BTreeMap<String, u64>,
+    pub hidden: u32,
+    pub untracked: u32,
+    pub unlisted: u32,
+    /// Of the latest sample.
+    pub prepared: Vec<Prepared>,
+    /// By port: when each client's backend started, and its database.
+    clients: HashMap<u16, Vec<(f64, String)>>,
+}
+
+pub struct Prepared {
+    pub transaction: PreparedTransaction,
+    pub since: f64,
+}
+
+impl View {
+    pub fn sessions_in(&self, database: &str) -> u64 {
+        self.sessions.get(database).copied().unwrap_or(0)
+    }
+
+    /// `None` if no sample listed the connection's backend.
+    pub fn database_of(&self, connection: &Connection) -> Option<&str> {
+        let is_its = |born: f64| match connection.existing {
+            true => born < connection.opened + SAME_BIRTH,
+            false => (born - connection.opened).abs() < SAME_BIRTH,
+        };
+        let mut clients = self.clients.get(&connection.client_port?)?.iter();
+        clients
+            .rfind(|(born, _)| is_its(*born))
+            .map(|(_, name)| name.as_str())
+    }
+
+    pub(super) fn take(&mut self, sample: ServerView) {
+        (self.reached_at, self.address) = (sample.reached_at, sample.address);
+        self.database = sample.database;
+        self.hidden = self.hidden.max(sample.hidden);
+        self.untracked = self.untracked.max(sample.untracked);
+        self.unlisted = self.unlisted.max(sample.unlisted);
+        for (database, count) in sample.sessions {
+            let most = self.sessions.entry(database).or_default();
+            *most = count.max(*most);
+        }
+        for client in sample.arrivals {
+            let born = sample.asked - client.age;
+            (self.clients.entry(client.port).or_default()).push((born, client.database));
+        }
+        let prepared = sample.prepared.into_iter().map(|transaction| Prepared {
+            since: sample.asked - transaction.age,
+            transaction,
+        });
+        self.prepared = prepared.collect();
+    }
+}

@@ -1,0 +1,114 @@
+//! Looks for a Postgres that started agents use in place of the one that they were given.
+//!
+//! The kernel programs see only the ports of the experiment, so this asks the agents' own sockets.
+
+use std::collections::HashMap;
+use std::fs;
+use std::net::SocketAddr;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use socket2::Socket;
+
+use super::Ear;
+use crate::history::Event;
+use crate::target::{Cgroup, Servers, database_in_title};
+
+/// Those of Postgres, of PgBouncer, and of hosted poolers.
+const USUAL_PORTS: [u16; 5] = [5432, 5433, 6432, 6543, 25060];
+/// A connection of `psql` lasts little longer.
+const SHORTEST_REST: Duration = Duration::from_millis(3);
+const REST_PER_SEARCH: u32 = 20;
+/// Agents mostly connect as they start, so the rest grows by this share of the time gone.
+const SLOWING: u32 = 1000;
+
+/// The search ends when this is dropped.
+pub struct OtherServerSearch {
+    _alive: mpsc::Sender<()>,
+}
+
+impl OtherServerSearch {
+    /// `agents` holds a cgroup for each. `known` are the ports of the experiment.
+    pub fn start(agents: Cgroup, known: Vec<u16>, ear: Ear) -> Result<Self> {
+        let (alive, dropped) = mpsc::channel();
+        let search = move || {
+            let (began, mut is_postgres) = (
+                Instant::now(),
+                known.iter().map(|&port| (port, false)).collect(),
+            );
+            loop {
+                let turn = Instant::now();
+                if let Some(event) = look(&agents, &mut is_postgres) {
+                    return ear.tell(event);
+                }
+                let rest =
+                    SHORTEST_REST + turn.elapsed() * REST_PER_SEARCH + began.elapsed() / SLOWING;
+                if dropped.recv_timeout(rest) != Err(RecvTimeoutError::Timeout) {
+                    return;
+                }
+            }
+        };
+        let thread = std::thread::Builder::new().name("other-server".into());
+        thread
+            .spawn(search)
+            .context("cannot watch the agents' sockets")?;
+        Ok(Self { _alive: alive })
+    }
+}
+
+fn look(agents: &Cgroup, is_postgres: &mut HashMap<u16, bool>) -> Option<Event> {
+    let mut each = agents
+        .with_descendants()
+        .into_iter()
+        .filter(|it| it != agents);
+    each.find_map(|agent| {
+        let mut sockets = agent.pids().into_iter().flat_map(sockets_of);
+        let place = sockets.find_map(|socket| place_of(socket, is_postgres))?;
+        let agent = agent.folder.file_name()?.to_string_lossy().into_owned();
+        Some(Event::OtherDatabase { agent, place })
+    })
+}
+
+/// Copies of its sockets. Those that go meanwhile are left out.
+fn sockets_of(pid: u32) -> impl Iterator<Item = Socket> {
+    let process =
+        Pid::from_raw(pid.cast_signed()).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+    let entries = fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten();
+    entries.flatten().filter_map(move |entry| {
+        fs::read_link(entry.path())
+            .ok()?
+            .to_str()?
+            .strip_prefix("socket:")?;
+        let number = entry.file_name().to_str()?.parse().ok()?;
+        let copy = pidfd_getfd(process.as_ref()?, number, PidfdGetfdFlags::empty());
+        copy.ok().map(Socket::from)
+    })
+}
+
+fn place_of(socket: Socket, is_postgres: &mut HashMap<u16, bool>) -> Option<String> {
+    let (own, peer) = (socket.local_addr().ok()?, socket.peer_addr().ok()?);
+    // While the copy is open, the agent's own close would not end the connection.
+    drop(socket);
+    if let Some(path) = peer.as_pathname() {
+        let is_its = path.file_name()?.to_str()?.starts_with(".s.PGSQL.");
+        return is_its.then(|| format!("the Postgres at {}", path.display()));
+    }
+    let (client, server): (SocketAddr, SocketAddr) = own.as_socket().zip(peer.as_socket())?;
+    let port = server.port();
+    let is_it = is_postgres
+        .entry(port)
+        .or_insert_with(|| USUAL_PORTS.contains(&port) || Servers::find().ports.contains(&port));
+    is_it.then(|| {
+        match Servers::find()
+            .backend_of(client, server)
+            .and_then(database_in_title)
+        {
+            Some(database) => format!("the database `{database}` at {server}"),
+            None => format!("the Postgres at {server}"),
+        }
+    })
+}
