@@ -48,6 +48,10 @@ impl Role {
             "create" | "alter" | "drop" | "grant" | "revoke" | "comment" => Self::Schema,
             "set" | "reset" | "show" | "listen" | "unlisten" | "discard" | "close" => Self::Session,
             _ if PING.is_match(text) => Self::Ping,
+            // A trigger can take a row to another table, and the reply then counts none.
+            "insert" if text.contains(" values (") && !text.contains(" on conflict ") => {
+                Self::Write
+            }
             _ if seen.runs > 1 && seen.empty_runs == seen.runs => Self::EmptyPoll,
             "call" | "do" | "execute" | "notify" => Self::Call,
             _ if normal_forms(text).iter().any(|form| form.writes) => Self::Write,

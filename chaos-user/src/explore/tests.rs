@@ -73,6 +73,7 @@ fn a_statements_role_shows_in_its_text_and_its_rows() {
     for (text, empty_runs, role) in [
         (CLAIM, 99, Role::Write),
         (CLAIM, 100, Role::EmptyPoll),
+        (EFFECT, 100, Role::Write),
         ("with j as (delete from jobs) select ?", 0, Role::Write),
         (
             "with j as (select id from t for update) table j",

@@ -1,5 +1,6 @@
 //! `explore`, in short. `cargo xtask bench explore…` has the long forms.
 
+mod limits;
 mod maps;
 mod recording;
 mod released;

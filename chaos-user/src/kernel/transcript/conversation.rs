@@ -56,13 +56,18 @@ enum Awaited {
 
 impl Conversation {
     pub fn hear(&mut self, excerpt: &Excerpt, bytes: &[u8], tally: &mut Tally) {
-        let heard = if excerpt.direction == Directions::REQUEST {
-            self.hear_request(excerpt, bytes)
+        let is_request = excerpt.direction == Directions::REQUEST;
+        let heard = if is_request {
+            self.hear_request(excerpt, bytes, tally)
         } else {
             self.hear_reply(excerpt, bytes, tally)
         };
         // The next request most likely begins a message.
         if heard.is_err() {
+            let is_new =
+                |it: &Awaited| matches!(it, Awaited::Completion(Some(text)) if !tally.knows(text));
+            let has_lost_one = is_request || self.exchange.awaited.iter().any(is_new);
+            tally.heard.unread += u64::from(has_lost_one);
             self.requests.start_over();
             self.replies.start_over();
             self.exchange = Exchange {
@@ -73,7 +78,12 @@ impl Conversation {
         }
     }
 
-    fn hear_request(&mut self, excerpt: &Excerpt, bytes: &[u8]) -> Result<(), LostPlace> {
+    fn hear_request(
+        &mut self,
+        excerpt: &Excerpt,
+        bytes: &[u8],
+        tally: &mut Tally,
+    ) -> Result<(), LostPlace> {
         let news = self.requests.news(excerpt, bytes)?;
         if let Some(code) = opening(news.0).filter(|_| self.requests.is_between_messages()) {
             // An agent's probes give a new connection the session of one that has ended.
@@ -84,6 +94,8 @@ impl Conversation {
         }
         self.reads_replies |= !news.0.is_empty();
         self.requests.cut(news, REQUESTS, |kind, body| {
+            // Only a statement that was too long to keep has no body.
+            tally.heard.unread += u64::from(matches!(kind, b'Q' | b'P') && body.is_empty());
             self.exchange.take_request(kind, body);
         })
     }

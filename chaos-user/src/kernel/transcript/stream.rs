@@ -5,6 +5,8 @@ use chaos_ebpf::{Excerpt, Tap};
 const HEADER: usize = 5;
 /// A longer statement is passed over.
 const LONGEST_KEPT: usize = 1 << 20;
+/// Of a Bind only the two names at its start are read, however large its parameters.
+const START_OF_A_BIND: usize = 1024;
 
 #[derive(Default)]
 pub struct Stream {
@@ -70,10 +72,11 @@ impl Stream {
                 .and_then(|length| length.checked_sub(4))
                 .filter(|_| kind.is_ascii_alphanumeric())
                 .ok_or(LostPlace)?;
-            let kept = if wanted.contains(&kind) && body <= LONGEST_KEPT {
-                body
-            } else {
-                0
+            let kept = match kind {
+                _ if !wanted.contains(&kind) => 0,
+                b'B' => body.min(START_OF_A_BIND),
+                _ if body <= LONGEST_KEPT => body,
+                _ => 0,
             };
             if !self.fill(HEADER + kept, &mut bytes) {
                 break;

@@ -1,11 +1,11 @@
 //! Counts what all of the connections ran.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use crate::history::{Heard, Sighting, Transaction};
+use crate::history::{Heard, MOST_STATEMENTS, Sighting, Transaction};
 
-/// An agent that makes up a name for each statement would otherwise have no end of them.
-const MOST_KEPT: usize = 1000;
+/// The history has them all on one line.
+const MOST_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Tally {
@@ -15,13 +15,17 @@ pub struct Tally {
     /// The statements of the transactions that await COMMIT PREPARED, on any connection.
     pub prepared: Vec<Vec<String>>,
     places: HashMap<String, usize>,
+    transactions: HashSet<Transaction>,
+    bytes: usize,
 }
 
 impl Tally {
     /// False if there is no room for it.
     pub fn ran(&mut self, text: &str, is_empty: bool) -> bool {
+        let is_new =
+            !self.places.contains_key(text) && self.make_room(self.places.len(), text.len());
         let statements = &mut self.heard.statements;
-        if !self.places.contains_key(text) && statements.len() < MOST_KEPT {
+        if is_new {
             self.places.insert(text.into(), statements.len());
             statements.push(Sighting {
                 text: text.into(),
@@ -38,6 +42,10 @@ impl Tally {
         true
     }
 
+    pub fn knows(&self, text: &str) -> bool {
+        self.places.contains_key(text)
+    }
+
     pub fn left_open(&mut self, text: &str) {
         if let Some(&place) = self.places.get(text) {
             self.heard.statements[place].leaves_open = true;
@@ -49,9 +57,20 @@ impl Tally {
             statements,
             is_interactive,
         };
-        let known = &mut self.heard.transactions;
-        if known.len() < MOST_KEPT && !known.contains(&transaction) {
-            known.push(transaction);
+        let bytes = transaction.statements.iter().map(String::len).sum();
+        if !self.transactions.contains(&transaction)
+            && self.make_room(self.transactions.len(), bytes)
+        {
+            self.transactions.insert(transaction.clone());
+            self.heard.transactions.push(transaction);
         }
+    }
+
+    /// For one more beside the `kept` of its kind. False if there is none.
+    fn make_room(&mut self, kept: usize, bytes: usize) -> bool {
+        let fits = kept < MOST_STATEMENTS && self.bytes + bytes <= MOST_BYTES;
+        self.bytes += if fits { bytes } else { 0 };
+        self.heard.is_full |= !fits;
+        fits
     }
 }

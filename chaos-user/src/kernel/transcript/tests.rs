@@ -93,6 +93,7 @@ fn after_a_gap_the_next_request_is_read() {
     );
     let texts = wire.tally.heard.statements.iter().map(|it| &it.text);
     assert_eq!(texts.collect::<Vec<_>>(), ["select b"]);
+    assert_eq!(wire.tally.heard.unread, 1);
 }
 
 #[test]
@@ -112,4 +113,24 @@ fn a_prepared_transaction_is_committed_by_commit_prepared_as_it_is_for_a_trigger
         wire.exchange(&[(b'Q', ending)], &[(b'C', ending), (b'Z', "I")]);
         assert_eq!(wire.tally.heard.transactions.len(), committed);
     }
+}
+
+#[test]
+fn large_parameters_hide_no_statement_and_one_too_long_to_keep_is_counted() {
+    let mut wire = Wire {
+        segment: 60_000,
+        ..Wire::default()
+    };
+    let large = "x".repeat(1 << 20);
+    let bind = format!("\0s1\0{large}");
+    let done = [(b'C', "INSERT 0 1\0"), (b'Z', "I")];
+    let parse = (b'P', "s1\0insert into t values ($1)\0");
+    wire.exchange(&[parse, (b'B', &bind), (b'E', "\0"), (b'S', "")], &done);
+    wire.exchange(
+        &[(b'Q', &format!("insert into u values ('{large}')\0"))],
+        &done,
+    );
+    let heard = wire.tally.heard;
+    assert_eq!(heard.statements[0].text, "insert into t values (?)");
+    assert_eq!((heard.statements.len(), heard.unread), (1, 1));
 }
