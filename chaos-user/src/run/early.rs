@@ -41,11 +41,15 @@ impl Session<'_> {
                 .is_some_and(|(last, hold)| last.at + hold.as_secs_f64() <= self.log.time_of(now()))
     }
 
-    /// The statements that complete a task come only after the first one's work.
+    /// The statements that complete a task come only after the first one's work, and a worker may
+    /// be silent for long before it begins.
     fn has_heard_enough(&self) -> bool {
         let tasks = &self.log.story.tasks;
         let is_first_task_running = tasks.counts.running > 0 && tasks.longest_finished.is_none();
+        let has_begun =
+            tasks.finished > 0 || tasks.executed.is_some_and(|(first, last)| last != first);
+        let awaits_work = !has_begun && (tasks.counts.pending > 0 || tasks.executed.is_some());
         let quiet = self.injector.transcript().and_then(|it| it.quiet_for());
-        !is_first_task_running && quiet.is_some_and(|quiet| quiet >= QUIET)
+        !is_first_task_running && !awaits_work && quiet.is_some_and(|quiet| quiet >= QUIET)
     }
 }

@@ -24,6 +24,8 @@ use crate::target::{Cgroup, Directory, Roster};
 
 /// Between renewals of the lease, heartbeats, and looks at the stop file.
 const TICK: Duration = Duration::from_millis(250);
+/// The ring of a run that records wakes nobody, and has room for only 128 large packets.
+const BETWEEN_TRANSCRIPT_READS: Duration = Duration::from_millis(10);
 
 pub struct Session<'run> {
     pub plan: &'run Plan,
@@ -135,10 +137,17 @@ impl<'run> Session<'run> {
             .filter(|_| self.is_armed && !self.must_stop);
         let swarm_due = self.swarm.as_ref().and_then(Swarm::next_due);
         let census_due = self.swarm.is_none().then_some(self.next_census);
-        let wake = [abort_due, swarm_due, census_due, self.acts.next_due()]
-            .into_iter()
-            .flatten()
-            .fold(deadline.min(self.next_tick), Duration::min);
+        let transcript_due = (self.plan.transcribes).then(|| now() + BETWEEN_TRANSCRIPT_READS);
+        let wake = [
+            abort_due,
+            swarm_due,
+            census_due,
+            transcript_due,
+            self.acts.next_due(),
+        ]
+        .into_iter()
+        .flatten()
+        .fold(deadline.min(self.next_tick), Duration::min);
         self.injector.hurry();
         let (swarm, probe) = (&mut self.swarm, &mut self.probe);
         let (mut testimony, mut step) = (Vec::new(), None);

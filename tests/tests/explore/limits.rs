@@ -5,8 +5,8 @@ use pgchaos_tests::*;
 
 const FLAGS: &str = "--kinds reset --runs 1";
 
-/// It inserts again when it loses the reply.
-fn worker_after(start_up: &str) -> Exploration {
+/// It inserts again when it loses the reply. At its first start it pauses before it begins.
+fn worker_after(start_up: &str, pause: f64) -> Exploration {
     let exploration = Exploration::of(
         "[postgres]
          setup = 'create table effects (task_id int)'
@@ -19,6 +19,7 @@ fn worker_after(start_up: &str) -> Exploration {
     let psql = format!("{} -XAq -v ON_ERROR_STOP=1", psql.display());
     let agent = format!(
         "until {psql} -f start.sql >/dev/null 2>&1; do sleep 0.2; done
+         [ -e warm ] || {{ sleep {pause}; touch warm; }}
          for task in $(seq 300); do
              until {psql} -c \"insert into effects values ($task)\"; do sleep 0.2; done
              sleep 0.2
@@ -38,16 +39,19 @@ fn drops(count: usize) -> String {
 }
 
 #[test]
-fn the_work_after_a_thousand_start_up_statements_is_explored() {
-    let exploration = worker_after(&drops(1100));
+fn the_work_after_a_thousand_start_up_statements_and_a_pause_is_explored() {
+    let exploration = worker_after(&drops(1100), 3.5);
     exploration.call(FLAGS).finish().exits(1);
     assert!(exploration.findings().contains("duplicate-execution"));
+    let work = exploration.all("statements").pop().unwrap();
+    assert_eq!(work["text"], "insert into effects values (?)");
+    assert!(work["after"].is_null(), "the recording missed it");
 }
 
 #[test]
 fn a_limit_that_is_reached_is_a_doubt_and_outlasts_a_resume() {
     let too_long = format!("select '{}';\n", "x".repeat(1 << 20));
-    let exploration = worker_after(&(too_long + &drops(10_000)));
+    let exploration = worker_after(&(too_long + &drops(10_000)), 0.0);
     for flags in [FLAGS, "--resume"] {
         exploration.call(flags).finish().exits(4);
         let doubts: Vec<_> = exploration.all("doubts").iter().map(text).collect();

@@ -197,12 +197,7 @@ fn digest_of(path: &Path) -> io::Result<String> {
 }
 
 fn sha256(bytes: &[u8]) -> String {
-    let digest = rustls::crypto::ring::cipher_suite::TLS13_AES_128_GCM_SHA256
-        .tls13()
-        .unwrap()
-        .common
-        .hash_provider
-        .hash(bytes);
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
     let bytes = digest.as_ref().iter();
     bytes.map(|byte| format!("{byte:02x}")).collect()
 }
