@@ -56,6 +56,7 @@ fn hit(at: f64) -> (f64, Event) {
             server: address,
             statement: None,
             outcome: None,
+            commit: None,
         },
     )
 }

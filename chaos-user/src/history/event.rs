@@ -175,6 +175,9 @@ pub enum Event {
         statement: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         outcome: Option<HitOutcome>,
+        /// The fault landed not on `statement`, but on the later step that commits it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        commit: Option<HitCommit>,
     },
     /// What a `kill` or a `restart` hit has ended. `victim` is the hit's `agent`.
     VictimEnded {
@@ -317,6 +320,26 @@ pub enum Event {
         #[serde(default)]
         records: u64,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HitCommit {
+    /// A COMMIT.
+    Explicit,
+    /// The end of an implicit transaction, such as a pipeline's Sync.
+    Implicit,
+}
+
+impl HitCommit {
+    /// Names the step that a fault landed on, given its quoted statement.
+    pub fn step(commit: Option<Self>, statement: &str) -> String {
+        match commit {
+            Some(Self::Explicit) => format!("the COMMIT after {statement}"),
+            Some(Self::Implicit) => format!("the implicit commit after {statement}"),
+            None => statement.into(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use chaos_ebpf::wire::Committer;
 use chaos_ebpf::{DATABASE, Event, EventKind, Firing, Standing, Tap};
 
 use super::adopt::standing;
@@ -13,6 +14,7 @@ use super::now;
 use super::tracked::Tracked;
 use crate::experiment::{ServiceId, When};
 use crate::faults::{Pattern, stops_backends};
+use crate::history::HitCommit;
 use crate::target::{AgentId, Roster, Route};
 
 /// The most work between two turns of the run's loop, which must renew the lease on time.
@@ -156,6 +158,11 @@ impl Injector {
         let hit = Hit {
             statement,
             outcome_unknown,
+            commit: match event.committer {
+                Committer::EXPLICIT => Some(HitCommit::Explicit),
+                Committer::IMPLICIT => Some(HitCommit::Implicit),
+                _ => None,
+            },
             ..Hit::on(connection, index, event.firing, at)
         };
         let is_idle = when == When::Idle;
@@ -195,9 +202,16 @@ impl Injector {
         if !vouched && self.maps.decided.insert(cookie, decision, 0).is_err() && owner.is_some() {
             self.left_alone.insert(cookie);
         }
-        // Without a namespace the connection is gone already, and its process too.
         let Some(agent) = owner else { return };
         let Some(network) = self.networks.find(event.netns_cookie, event.pid) else {
+            // Without a namespace the connection is gone already, and its process too.
+            let has_namespace = std::fs::read_link(format!("/proc/{}/ns/net", event.pid)).is_ok();
+            if has_namespace && chosen == Some(true) {
+                self.notices.push(Notice::Doubt(format!(
+                    "pgchaos could not enter the network namespace of {}, so no fault could be carried out on one of its connections. See that pgchaos has file descriptors to spare (ulimit -n)",
+                    roster.agent(agent).name
+                )));
+            }
             return;
         };
         let route = Route::of(&event.ends);

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use crate::experiment::ServiceId;
+use crate::history::HitCommit;
 use crate::target::AgentId;
 
 #[derive(Clone, Debug)]
@@ -56,6 +57,7 @@ pub struct Hit {
     pub statement: Option<String>,
     /// The reply was withheld unread, so the statement may have failed.
     pub outcome_unknown: bool,
+    pub commit: Option<HitCommit>,
 }
 
 impl Hit {
@@ -76,6 +78,7 @@ impl Hit {
             at,
             statement: None,
             outcome_unknown: false,
+            commit: None,
         }
     }
 }

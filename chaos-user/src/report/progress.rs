@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Stderr, printable, say};
 use crate::experiment::{DATABASE, Fault, Plan};
-use crate::history::{Event, Record, clock, counted};
+use crate::history::{Event, HitCommit, Record, clock, counted};
 
 /// More than this between two flushes are only counted.
 const MOST_LINES_A_FLUSH: usize = 12;
@@ -57,6 +57,7 @@ impl Progress {
                 fault,
                 agent,
                 statement,
+                commit,
                 outside,
                 pids,
                 ..
@@ -73,7 +74,8 @@ impl Progress {
                         .or_insert((record.at, 0, String::new()));
                 *count += 1;
                 *last = statement.as_ref().map_or(agent.clone(), |statement| {
-                    format!("{agent}, at `{statement}`")
+                    let step = HitCommit::step(*commit, &format!("`{statement}`"));
+                    format!("{agent}, at {step}")
                 });
                 return;
             }

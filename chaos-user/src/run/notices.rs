@@ -175,6 +175,7 @@ impl Session<'_> {
                 pids,
                 statement,
                 outcome: hit.outcome_unknown.then_some(HitOutcome::Unknown),
+                commit: hit.commit,
             },
         );
     }

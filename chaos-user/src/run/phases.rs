@@ -41,7 +41,10 @@ impl Session<'_> {
         self.look_at_victims()?;
         self.count_losses()?;
         if let Some(transcript) = self.injector.transcript() {
-            let heard = Box::new(transcript.heard().clone());
+            let mut heard = Box::new(transcript.heard().clone());
+            // Under TLS, or at a connection's end, no gap shows what a full ring has lost.
+            let has_lost_some = self.injector.totals()?.lost_excerpts > 0;
+            heard.unread = heard.unread.max(has_lost_some.into());
             self.log.record(Event::Statements(heard));
         }
         if has_armed {

@@ -71,12 +71,6 @@ impl Session<'_> {
                 counted(totals.lost_segments, "segment")
             ));
         }
-        if totals.lost_excerpts > 0 {
-            self.log.doubt(&format!(
-                "the recording's ring was full, and lost {} of the traffic, so statements may be missing. Record fewer agents, or smaller results",
-                counted(totals.lost_excerpts, "piece")
-            ));
-        }
         for doubt in self.injector.doubts_of_misses() {
             self.log.doubt(&doubt);
         }

@@ -192,3 +192,21 @@ fn behind_a_pooler_a_first_write_that_cannot_be_judged_is_noted() {
     assert_eq!(connection.query(INSERT), RESET);
     run.interrupt().says("may have been in autocommit");
 }
+
+#[test]
+fn a_hit_says_whether_the_statement_or_a_later_commit_lost_its_reply() {
+    let scene = Scene::create();
+    let run = scene.inject("reset --when after-commit --sql 'into notes'");
+    assert_eq!(scene.connect().query(INSERT), RESET);
+    let connection = scene.connect();
+    connection.query("begin").unwrap();
+    connection.query(INSERT).unwrap();
+    assert_eq!(connection.query("commit"), RESET);
+    let ended = run.interrupt();
+    let commits: Vec<_> = ended
+        .all("hit")
+        .iter()
+        .map(|hit| hit["commit"].clone())
+        .collect();
+    assert_eq!(commits, [serde_json::Value::Null, "explicit".into()]);
+}

@@ -68,8 +68,8 @@ fn a_short_tls_connection_that_no_probe_could_find_is_a_doubt() {
     psql.args(["--no-psqlrc", "--command", INSERT]);
     psql.envs(scene.postgres.variables());
     output_of(psql.in_cgroup(&scene.cgroup));
-    assert_eq!(scene.connect().query(INSERT), RESET);
-    run.finish()
+    assert_eq!(scene.notes(), 1);
+    run.interrupt()
         .exits(4)
         .says("triggers cannot see the statements");
 }

@@ -94,6 +94,7 @@ impl Story {
                 connection,
                 statement,
                 outcome,
+                commit,
                 ..
             } => {
                 let outcome_unknown = outcome.is_some();
@@ -111,6 +112,7 @@ impl Story {
                         connection,
                         statement,
                         outcome_unknown,
+                        commit,
                         is_outside: outside,
                     },
                 );

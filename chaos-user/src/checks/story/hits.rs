@@ -2,6 +2,7 @@
 
 use super::Story;
 use crate::experiment::{Kind, ServiceId};
+use crate::history::HitCommit;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Strike {
@@ -26,6 +27,7 @@ pub struct HitStory {
     pub connection: Option<u64>,
     pub statement: Option<String>,
     pub outcome_unknown: bool,
+    pub commit: Option<HitCommit>,
 }
 
 impl Story {

@@ -2,7 +2,7 @@
 
 use super::{HitStory, Story, Strike};
 use crate::experiment::When;
-use crate::history::clock;
+use crate::history::{HitCommit, clock};
 
 const LONGEST_QUOTE: usize = 60;
 
@@ -24,10 +24,12 @@ impl Story {
             agent,
             statement,
             outcome_unknown,
+            commit,
             ..
         } = &self.hits[strike.index];
         let (fault, time) = (&self.plan.faults[strike.fault], clock(strike.at));
-        let quoted = |otherwise: &str| statement.as_deref().map_or(otherwise.into(), quote);
+        let step = (statement.as_deref()).map(|sql| HitCommit::step(*commit, &quote(sql)));
+        let quoted = |otherwise: &str| step.clone().unwrap_or(otherwise.into());
         let loses = fault.kind.ends_connections() || fault.kind.kills();
         let open = if *outcome_unknown {
             " (whose outcome is unknown)"
@@ -43,6 +45,12 @@ impl Story {
                 "{agent} lost the reply to {}{open} at {time}",
                 quoted("a statement")
             ),
+            When::BeforeCommit if loses && commit.is_some() => {
+                format!(
+                    "{agent} was cut off before {} at {time}",
+                    quoted("a commit")
+                )
+            }
             When::BeforeCommit if loses => {
                 format!("{agent}'s {} was cut off at {time}", quoted("commit"))
             }
@@ -50,9 +58,7 @@ impl Story {
                 format!("{agent}'s {} was cut off at {time}", quoted("statement"))
             }
             _ => {
-                let during = statement
-                    .as_deref()
-                    .map(|sql| format!(" during {}", quote(sql)));
+                let during = step.as_ref().map(|step| format!(" during {step}"));
                 format!(
                     "the {} hit {agent}{}",
                     self.describe(strike),
@@ -67,5 +73,58 @@ fn quote(statement: &str) -> String {
     match statement.char_indices().nth(LONGEST_QUOTE) {
         Some((end, _)) => format!("`{}…`", &statement[..end]),
         None => format!("`{statement}`"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::experiment::{Draft, Overrides};
+
+    fn mishap(when: &str, commit: Value) -> String {
+        let text = format!(
+            "name = 't'\nduration = '1s'\ntarget.command = ['true']\n[[fault]]\nkind = 'reset'\nwhen = '{when}'"
+        );
+        let draft = Draft::parse(&text, "t.toml", ".").unwrap();
+        let plan = draft.plan(&Overrides::default()).unwrap();
+        let [started, hit] = [
+            json!({"event": "started", "format": 1, "run": "", "version": "", "kernel": "", "seed": 1,
+                "plan": plan, "time": "", "at": 0.0}),
+            json!({"event": "hit", "fault": 0, "kind": "reset", "firing": 1, "agent": "a",
+                "statement": "update other", "commit": commit, "time": "", "at": 1.0}),
+        ]
+        .map(|record| serde_json::from_str(&record.to_string()).unwrap());
+        let mut story = Story::begin(&started).unwrap();
+        story.take(hit);
+        story.mishap(story.hits[0].strike)
+    }
+
+    #[test]
+    fn a_later_commit_is_not_called_the_statement_that_it_commits() {
+        for (when, commit, expected) in [
+            ("after-commit", Value::Null, "a lost the reply to"),
+            (
+                "after-commit",
+                json!("explicit"),
+                "a lost the reply to the COMMIT after",
+            ),
+            (
+                "after-commit",
+                json!("implicit"),
+                "a lost the reply to the implicit commit after",
+            ),
+            (
+                "before-commit",
+                json!("explicit"),
+                "a was cut off before the COMMIT after",
+            ),
+        ] {
+            assert_eq!(
+                mishap(when, commit),
+                format!("{expected} `update other` at 00:01.000")
+            );
+        }
     }
 }

@@ -55,6 +55,7 @@ impl Session<'_> {
             pids: blow.pids,
             statement: None,
             outcome: None,
+            commit: None,
         });
     }
 
