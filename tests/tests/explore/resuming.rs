@@ -76,3 +76,33 @@ fn a_change_to_any_file_that_the_agents_read_is_named_and_a_log_is_none() {
     hurried.finish().exits(4).says("--resume started again");
     assert_eq!(exploration.all("cells").len(), 0);
 }
+
+#[test]
+fn a_change_meanwhile_is_a_doubt_and_a_build_tool_keeps_no_cell() {
+    let exploration = Exploration::of("[target]\ncommand = ['true']");
+    let home = &exploration.pgchaos;
+    let mut copy = std::process::Command::new("cp");
+    output_of(copy.arg(host::program("sh")).arg(home.path("make")));
+    home.write("work.sql", "select 1;\n");
+    let psql = Postgres::system_binaries().join("psql");
+    let agent = format!(
+        "while sleep 0.2; do {} -XAqf work.sql; done",
+        psql.display()
+    );
+    let call = |flags: &str| {
+        let flags = format!("--kinds stall --record 1s {flags} -- ./make -c '{agent}'");
+        exploration.call(&flags)
+    };
+    let run = call("").start();
+    eventually("the recording is done", || {
+        home.path("out/inputs.json").exists()
+    });
+    home.write("work.sql", "select 22;\n");
+    let changed = format!("changed meanwhile: {}", home.path("work.sql").display());
+    run.finish().exits(4).says(&changed);
+
+    let resumed = call("--resume --budget 0s").finish().exits(4);
+    resumed
+        .says("started again")
+        .says("make builds from sources");
+}
