@@ -5,16 +5,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use axum::body::Body;
 use axum::http::{Method, Request, header};
 use http_body_util::BodyExt;
-use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
 use super::error::{ApiError, Code};
 use super::routes::PREFIX;
 use crate::experiment::Refusal;
+use crate::observe::http;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A reset waits for the users' own rollback commands.
@@ -50,13 +49,9 @@ impl Client {
         let request = Request::builder()
             .method(method)
             .uri(format!("{PREFIX}/{route}"))
-            .header(header::HOST, "localhost")
-            .body(Body::empty())?;
+            .header(header::HOST, "localhost");
         let exchange = async {
-            let (mut sender, connection) =
-                hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-            tokio::spawn(connection);
-            let (head, body) = sender.send_request(request).await?.into_parts();
+            let (head, body) = http::send(stream, request).await?.into_parts();
             anyhow::Ok((head.status, body.collect().await?.to_bytes()))
         };
         let (status, body) = tokio::time::timeout(patience, exchange)

@@ -7,6 +7,7 @@ mod database;
 mod executions;
 #[cfg(test)]
 mod fuzz;
+pub mod http;
 mod invariants;
 mod literals;
 mod observer;

@@ -1,16 +1,15 @@
 //! The user's own test of health, `[health]`, asked again and again.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use tokio::sync::{mpsc, oneshot};
+use hyper_util::client::proxy::matcher::Matcher;
+use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
-use ureq::http::Uri;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::database::{Database, tls};
+use super::database::Database;
+use super::http;
 use crate::experiment::{Dsn, Health, Probe, scrub};
 use crate::sandbox::Runner;
 
@@ -42,7 +41,7 @@ pub fn watch(
                         let ran = runner.run(argv, &folder, dsn.as_ref(), timeout).await;
                         ran.map(|()| format!("`{}` succeeded", argv[0]))
                     }
-                    Probe::Http(url) => ask_http(url.clone(), timeout).await,
+                    Probe::Http(url) => ask_http(url, timeout).await,
                     Probe::Sql(sql) => ask_sql(database.as_ref(), sql, timeout).await,
                 };
                 let healthy = answer.is_ok();
@@ -88,64 +87,15 @@ fn judge_row(row: Option<&Vec<Option<String>>>) -> Result<String> {
     }
 }
 
-async fn ask_http(url: String, limit: Duration) -> Result<String> {
-    let (sender, answer) = oneshot::channel();
-    // The runtime would wait for one of its own blocking threads before pgchaos could exit.
-    std::thread::Builder::new()
-        .name("health-http".into())
-        .spawn(move || {
-            let _nobody_waits = sender.send(get(&url, limit));
-        })?;
-    answer.await?
-}
-
-fn get(url: &str, limit: Duration) -> Result<String> {
-    let uri: Uri = url.parse().context("the URL is malformed")?;
-    let mut config = ureq::Agent::config_builder()
-        .timeout_global(Some(limit))
-        .http_status_as_error(false)
-        // A redirect to a login page is no sign of health.
-        .max_redirects(0)
-        .user_agent("pgchaos");
-    if uri.scheme_str() == Some("https") {
-        config = config.tls_config(tls());
-    }
-    if uri.host().is_some_and(is_loopback) {
-        config = config.proxy(None);
-    }
-    let response = config.build().new_agent().get(uri).call();
-    let status = response
-        .map_err(|error| anyhow!("GET failed: {}", scrub(&error.to_string(), &[])))?
-        .status();
+/// It follows no redirect: one to a login page is no sign of health.
+async fn ask_http(url: &str, limit: Duration) -> Result<String> {
+    let uri = url.parse().context("the URL is malformed")?;
+    let status = tokio::time::timeout(limit, http::status(&uri, &Matcher::from_env()))
+        .await
+        .unwrap_or_else(|_| bail!("timeout after {}", humantime::format_duration(limit)))
+        .map_err(|error| anyhow!("GET failed: {}", scrub(&format!("{error:#}"), &[])))?;
     ensure!(status.is_success(), "GET answered {status}");
     Ok(format!("GET answered {status}"))
-}
-
-/// The host's own authorities come first, since an internal service may well use a private one.
-fn tls() -> TlsConfig {
-    let native = rustls_native_certs::load_native_certs().certs;
-    let roots = if native.is_empty() {
-        RootCerts::WebPki
-    } else {
-        native
-            .iter()
-            .map(|root| Certificate::from_der(root).to_owned())
-            .into()
-    };
-    TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(tls::provider())
-        .root_certs(roots)
-        .build()
-}
-
-fn is_loopback(host: &str) -> bool {
-    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
-        Err(_) => host
-            .rsplit('.')
-            .next()
-            .is_some_and(|top| top.eq_ignore_ascii_case("localhost")),
-    }
 }
 
 #[cfg(test)]
@@ -155,7 +105,7 @@ mod tests {
 
     use super::*;
 
-    fn answer_once(head: &'static str) -> Result<String> {
+    async fn answer_once(head: &'static str) -> Result<String> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/health", listener.local_addr().unwrap());
         std::thread::spawn(move || {
@@ -165,28 +115,34 @@ mod tests {
                 .find(|line| line.as_ref().unwrap().is_empty());
             write!(stream, "HTTP/1.1 {head}\r\nContent-Length: 0\r\n\r\n").unwrap();
         });
-        get(&url, Duration::from_secs(30))
+        ask_http(&url, Duration::from_secs(30)).await
     }
 
-    #[test]
-    fn only_a_2xx_is_healthy() {
+    #[tokio::test]
+    async fn only_a_2xx_is_healthy() {
         assert_eq!(
-            answer_once("204 No Content").unwrap(),
+            answer_once("204 No Content").await.unwrap(),
             "GET answered 204 No Content"
         );
         for (head, status) in [
             ("503 Busy", "503"),
             ("302 Found\r\nLocation: /login", "302"),
         ] {
-            assert!(answer_once(head).unwrap_err().to_string().contains(status));
+            assert!(
+                answer_once(head)
+                    .await
+                    .unwrap_err()
+                    .to_string()
+                    .contains(status)
+            );
         }
     }
 
-    #[test]
-    fn a_silent_server_is_unhealthy() {
+    #[tokio::test]
+    async fn a_silent_server_is_unhealthy() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/", listener.local_addr().unwrap());
-        let error = get(&url, Duration::from_millis(20)).unwrap_err();
+        let error = ask_http(&url, Duration::from_millis(20)).await.unwrap_err();
         assert!(error.to_string().contains("timeout"), "{error}");
     }
 
@@ -199,17 +155,5 @@ mod tests {
             [false; 4]
         );
         assert!(judge_row(None).is_err());
-    }
-
-    #[test]
-    fn loopback_is_known_in_each_spelling() {
-        assert_eq!(
-            ["localhost", "a.localhost", "127.0.0.2", "[::1]"].map(is_loopback),
-            [true; 4]
-        );
-        assert_eq!(
-            ["localhost.example.com", "192.0.2.1"].map(is_loopback),
-            [false; 2]
-        );
     }
 }

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
 /// The error is a cause that reads on from the file's name.
 pub fn read_text(path: &Path, limit_mib: u64) -> Result<String, String> {
     if path.is_dir() {
@@ -17,33 +19,28 @@ pub fn read_text(path: &Path, limit_mib: u64) -> Result<String, String> {
     if bytes.len() as u64 > limit {
         return Err(format!("is larger than the limit of {limit_mib} MiB"));
     }
-    let text = decode(bytes)?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(decode(&bytes)?.trim_start_matches('\u{feff}').to_owned())
 }
 
-fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    const BINARY: &str = "is a binary file, not text";
-    let text = match bytes[..] {
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let encoding = match bytes {
         [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
             return Err("is in UTF-32; save it as UTF-8".into());
         }
-        [0xff, 0xfe, ..] | [1..0x7f, 0, _, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..0x7f, 0, _, ..] => utf16(&bytes, u16::from_be_bytes),
-        _ if bytes.contains(&0) => None,
-        _ => Some(String::from_utf8(bytes).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        // With no byte order mark, UTF-16 shows by the zeros beside its first ASCII characters.
+        [1..0x7f, 0, _, 0, ..] => UTF_16LE,
+        [0, 1..0x7f, 0, _, ..] => UTF_16BE,
+        _ => Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding),
+    };
+    match encoding.decode_without_bom_handling_and_without_replacement(bytes) {
+        Some(text) if !text.contains('\0') => Ok(text.into_owned()),
+        None if encoding == UTF_8 && !bytes.contains(&0) => {
+            let valid = &bytes[..Encoding::utf8_valid_up_to(bytes)];
             let line = valid.split(|&byte| byte == b'\n').count();
-            format!("has bytes on line {line} that are not UTF-8; save it as UTF-8 text")
-        })?),
-    };
-    text.filter(|text| !text.contains('\0'))
-        .ok_or_else(|| BINARY.into())
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks() else {
-        return None;
-    };
-    let units = pairs.iter().copied().map(unit);
-    char::decode_utf16(units).collect::<Result<_, _>>().ok()
+            Err(format!(
+                "has bytes on line {line} that are not UTF-8; save it as UTF-8 text"
+            ))
+        }
+        _ => Err("is a binary file, not text".into()),
+    }
 }

@@ -43,7 +43,7 @@ pub fn health(section: &Section, has_database: bool) -> Option<Health> {
 
 fn http_url(node: &Node) -> Result<String, Problem> {
     let url = text(node)?;
-    let uri = url.parse::<ureq::http::Uri>().unwrap_or_default();
+    let uri = url.parse::<hyper::Uri>().unwrap_or_default();
     match uri.scheme_str() {
         Some("http" | "https") => Ok(url),
         _ => Err(Problem::new("this is not an http:// or https:// URL")
