@@ -143,11 +143,15 @@ fn a_statement_matcher_of_two_statements_is_refused() {
 #[test]
 fn a_crowd_of_prepared_statements_is_either_matched_or_doubted() {
     let scene = Scene::create();
-    for (crowd, answer, exit) in [
-        ("select 1", RESET, 0),
-        ("select 'into notes'", Ok(vec![]), 4),
+    let (harmless, matching) = ("select 1", "select 'into notes'");
+    for (crowd, times, answer, exit) in [
+        (harmless, 3, RESET, 0),
+        (matching, 2, Ok(vec![]), 4),
+        (matching, 1, Ok(vec![]), 0),
     ] {
-        let run = scene.inject("reset --when before-commit --sql 'into notes'");
+        let run = scene.inject(&format!(
+            "reset --when before-commit --sql 'into notes' --times {times}"
+        ));
         let (early, other) = (scene.connect(), scene.connect());
         let parse = Pipeline::default().parse("s", "insert into notes values (1)");
         early.exchange(parse.sync()).unwrap();
@@ -163,7 +167,10 @@ fn a_crowd_of_prepared_statements_is_either_matched_or_doubted() {
         assert_eq!(early.exchange(insert), answer);
         assert_eq!(other.query("insert into notes values (2)"), RESET);
         let ended = run.interrupt().exits(exit);
-        assert_eq!(ended.stderr().contains("may have forgotten"), exit == 4);
+        assert_eq!(
+            ended.stderr().contains("may have forgotten"),
+            crowd == matching
+        );
     }
 }
 
