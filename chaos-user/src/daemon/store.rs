@@ -75,12 +75,6 @@ impl Store {
         self.path.join("runs").join(id)
     }
 
-    /// With no name, so that it goes with its last descriptor.
-    pub fn scratch_file(&self) -> Result<File> {
-        tempfile::tempfile_in(self.path.join("runs"))
-            .with_context(|| format!("cannot write to {}", self.path.display()))
-    }
-
     /// The runs that it can read, and the metrics. One that it cannot read is left as it is.
     pub fn load(&self) -> Result<(Vec<Kept>, Totals)> {
         let mut totals = match read::<Totals>(&self.path.join(METRICS)) {

@@ -1,23 +1,17 @@
-//! One run of one experiment, in a process of its own: both sides of that.
-//!
-//! The order travels on standard input, since it holds a password.
+//! One run of one experiment, in a child process.
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
-use anyhow::{Context, Result, bail};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
 use tokio::sync::watch;
 
 use super::Recipe;
 use super::ground::Ground;
-use crate::experiment::{Allow, Draft, Dsn, Overrides, Probes, Refusal, Server};
-use crate::history::{Event, Heard, Verdict, reader};
+use crate::experiment::{Allow, Draft, Dsn, Overrides, Probes, Server};
+use crate::history::{Event, HOST_FAILED, Heard, Verdict, reader};
+use crate::run::child::{self, Watchdog};
 use crate::run::{Mode, Options, Signals, execute, new_run_id, require_enabled};
 
 #[derive(Serialize, Deserialize)]
@@ -30,7 +24,6 @@ struct Order {
     is_recording: bool,
     allow: Allow,
     probes: Probes,
-    parent: u32,
 }
 
 /// The part of `report.json` that a map needs, and what the run heard.
@@ -41,7 +34,6 @@ pub struct Outcome {
     pub aborted: Option<String>,
     pub notes: Vec<String>,
     pub doubts: Vec<String>,
-    pub errors: Vec<String>,
     #[serde(skip)]
     pub heard: Heard,
 }
@@ -72,7 +64,7 @@ impl Trial<'_> {
             Ground::Own(dsn) => dsn.as_ref(),
             Ground::Clones { .. } => None,
         };
-        let order = serde_json::to_vec(&Order {
+        let order = Order {
             experiment: std::mem::take(&mut self.experiment),
             out: self.out.clone(),
             dsn: clone.or(own).map(Dsn::export),
@@ -80,45 +72,20 @@ impl Trial<'_> {
             is_recording: self.is_recording,
             allow: self.recipe.plan.allow,
             probes: self.recipe.plan.probes,
-            parent: std::process::id(),
-        })?;
-        // This link outlasts an upgrade. In a group of its own, Ctrl-C reaches it only through us.
-        let mut child = Command::new("/proc/self/exe")
-            .arg0("pgchaos")
-            .arg("explore-trial")
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .context("cannot start a trial")?;
-        let pid = Pid::from_raw(child.id().context("a trial has no PID")?.cast_signed());
-        if let Some(mut stdin) = child.stdin.take() {
-            let _its_exit_says_why = stdin.write_all(&order).await;
-        }
-        let mut ending = std::pin::pin!(child.wait_with_output());
-        let output = tokio::select! {
-            biased;
-            output = &mut ending => output?,
-            _ = self.stop.changed() => {
-                // It has not been reaped, or has only just ended and left its PID unused.
-                let _ = kill(pid, Signal::SIGTERM);
-                ending.await?;
-                return Ok(None);
-            }
         };
-        let said = String::from_utf8_lossy(&output.stderr);
-        let complaint = said.rsplit_once("error: ").map(|(_, text)| text.trim());
-        match (output.status.code(), complaint) {
-            (Some(2), Some(text)) => Err(Refusal::new(text).into()),
-            (Some(0 | 1 | 3 | 4), _) => read_outcome(&self.out).map(Some),
-            (_, complaint) => {
-                let errors = read_outcome(&self.out).map(|it| it.errors.join("; "));
-                let why = errors.ok().filter(|errors| !errors.is_empty());
-                let why = why.as_deref().or(complaint).unwrap_or(said.trim());
-                bail!("a trial ended with {}: {why}", output.status)
-            }
+        let mut was_stopped = false;
+        let stop = async {
+            let _either_way = self.stop.changed().await;
+            was_stopped = true;
+        };
+        let command = child::command("explore-trial");
+        let result = child::supervise(command, &order, stop, || false, drop).await;
+        if was_stopped {
+            return Ok(None);
         }
+        let (exit, errors): (u8, Vec<String>) = result?;
+        ensure!(exit != HOST_FAILED, "a trial failed: {}", errors.join("; "));
+        read_outcome(&self.out).map(Some)
     }
 }
 
@@ -137,17 +104,19 @@ fn read_outcome(out: &Path) -> Result<Outcome> {
     read().with_context(|| format!("cannot read the run in {}", out.display()))
 }
 
-/// The trial's own side.
+/// The child's side.
 pub async fn trial_main() -> Result<u8> {
-    require_enabled()?;
-    let mut signals = Signals::listen()?;
-    let order: Order = serde_json::from_reader(std::io::stdin().lock())?;
-    // A killed `explore` must not leave its trials running.
-    nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?;
-    if std::os::unix::process::parent_id() != order.parent {
-        bail!("`explore` has ended");
-    }
+    let watchdog = Watchdog {
+        on_death: "the death of `explore`",
+        // Ctrl-Z must not spoil the cells that are running, each of which ends by itself.
+        on_silence: None,
+    };
+    child::serve(watchdog, run_order).await
+}
 
+/// Gives the run's exit code and its errors.
+async fn run_order(order: Order, signals: &mut Signals) -> Result<(u8, Vec<String>)> {
+    require_enabled()?;
     let mut overrides = Overrides::default();
     (overrides.allow, overrides.probes) = (order.allow, order.probes);
     let mut plan = Draft::parse(&order.experiment, "the cell", "/")?.plan(&overrides)?;
@@ -171,5 +140,6 @@ pub async fn trial_main() -> Result<u8> {
         json: false,
         notes: Vec::new(),
     };
-    Ok(execute(&plan, &options, &mut signals).await?.exit)
+    let ended = execute(&plan, &options, signals).await?;
+    Ok((ended.exit, ended.report.errors))
 }

@@ -3,6 +3,7 @@
 mod acts;
 mod agents;
 mod baseline;
+pub mod child;
 mod early;
 mod evidence;
 mod execute;

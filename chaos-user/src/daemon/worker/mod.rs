@@ -1,16 +1,11 @@
-//! A run's own process. Its order comes on standard input, since it may hold a password; its
-//! history and its [`Message`]s go to standard output.
+//! The child process in which the daemon has a request admitted and run.
 
 mod admission;
-mod leash;
 
-use std::io::BufRead;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-
-pub use leash::{HEARTBEAT, STOP};
 
 use super::access::Caller;
 use super::error::ApiError;
@@ -19,8 +14,8 @@ use super::run::Type;
 use super::tally::MOST_REMARKS;
 use super::{AllowRule, Folder};
 use crate::experiment::Allow;
-use crate::history::spool::STDOUT;
 use crate::history::{STOPPED, Verdict};
+use crate::run::child::{self, Watchdog};
 use crate::run::{Ended, Mode, Options, Signals, execute, require_enabled};
 
 /// What the daemon was started with, and every request is held to.
@@ -43,14 +38,7 @@ pub struct Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Message {
-    /// No fault was armed.
-    Refused(ApiError),
-    Judged(Judged),
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Judged {
+pub struct RunSummary {
     pub exit: u8,
     pub findings: Vec<String>,
     pub notes: Vec<String>,
@@ -67,22 +55,19 @@ impl Order {
 }
 
 pub async fn worker_main() -> Result<u8> {
-    // Started through /proc/self/exe, it would show as "exe".
-    let _cosmetic = nix::sys::prctl::set_name(c"pgchaos");
-    let signals = Signals::listen()?;
-    let mut line = String::new();
-    std::io::stdin().lock().read_line(&mut line)?;
-    let order: Order = serde_json::from_str(&line)?;
-    let message = match obey(&order, &mut signals.and(leash::hold())).await {
-        Ok(ended) => Message::Judged(judged(ended)),
-        Err(error) => Message::Refused(error),
+    let watchdog = Watchdog {
+        on_death: "the daemon's death",
+        on_silence: Some("the daemon's silence"),
     };
-    let line = serde_json::to_string(&message)?;
-    let _the_daemon_may_be_stopped = STDOUT.push(format!("{line}\n").as_bytes());
-    Ok(0)
+    // A refusal is part of the result, so that it keeps its HTTP status.
+    child::serve(watchdog, async |order, signals| {
+        Ok(run(&order, signals).await.map(summarize))
+    })
+    .await
 }
 
-async fn obey(order: &Order, signals: &mut Signals) -> Result<Ended, ApiError> {
+/// An error means that no fault was armed.
+async fn run(order: &Order, signals: &mut Signals) -> Result<Ended, ApiError> {
     require_enabled()?;
     let (plan, warnings) = admission::plan(order)?;
     let options = Options {
@@ -98,13 +83,13 @@ async fn obey(order: &Order, signals: &mut Signals) -> Result<Ended, ApiError> {
     Ok(execute(&plan, &options, signals).await?)
 }
 
-fn judged(
+fn summarize(
     Ended {
         story,
         report,
         exit,
     }: Ended,
-) -> Judged {
+) -> RunSummary {
     let kinds = report
         .findings_by_kind()
         .map(|same| same[0].kind.to_owned());
@@ -117,7 +102,7 @@ fn judged(
     } else {
         report.notes
     };
-    Judged {
+    RunSummary {
         exit: if exit == 0 && was_cut_short {
             Verdict::Inconclusive.exit()
         } else {
