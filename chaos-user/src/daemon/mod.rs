@@ -73,7 +73,7 @@ pub async fn serve(config: Config) -> Result<()> {
     };
     let socket = Socket::bind(&config.socket, config.group.as_deref())?;
     let runs = Arc::new(Runs::open(&config.state_dir, config.bound, config.terms)?);
-    crate::sandbox::sweep_up()?.iter().for_each(say);
+    crate::sandbox::clean_up_dead_runs()?.iter().for_each(say);
     if let Err(refusal) = require_enabled() {
         tracing::warn!("only status is answered: {refusal}");
     }

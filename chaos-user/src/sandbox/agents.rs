@@ -3,6 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,7 +13,8 @@ use tokio::sync::oneshot;
 
 use super::cgroup::Cgroup;
 use super::output::{Tap, copy_scrubbed, secrets};
-use super::{Sandbox, channel, launch};
+use super::run_cgroup::RunCgroup;
+use super::{Invoker, channel, launch, locked};
 use crate::experiment::Dsn;
 
 const CGROUP: &str = "agents";
@@ -37,17 +39,32 @@ pub enum Output {
     File(PathBuf, Tap),
 }
 
-impl Sandbox {
+pub struct Agents {
+    run: RunCgroup,
+    invoker: Invoker,
+    /// Each resolves when an agent's output has been copied to its end.
+    copiers: Mutex<Vec<oneshot::Receiver<()>>>,
+}
+
+impl Agents {
+    pub(super) fn new(run: RunCgroup, invoker: Invoker) -> Self {
+        Self {
+            run,
+            invoker,
+            copiers: Mutex::default(),
+        }
+    }
+
     /// Makes a cgroup for each agent, and returns the one that holds them all.
-    pub fn prepare_agents(&self, count: u32) -> Result<PathBuf> {
-        let agents = self.make_cgroup(CGROUP)?;
-        (1..=count).try_for_each(|number| self.agent_cgroup(number).create())?;
+    pub fn prepare(&self, count: u32) -> Result<PathBuf> {
+        let agents = self.run.make_child(CGROUP)?;
+        (1..=count).try_for_each(|number| self.cgroup_of(number).create())?;
         Ok(agents.path().to_owned())
     }
 
     /// The caller reaps the child.
-    pub fn spawn_agent(&self, launch: &Launch) -> Result<Child> {
-        self.ensure_not_lapsed()?;
+    pub fn spawn(&self, launch: &Launch) -> Result<Child> {
+        self.run.ensure_not_lapsed()?;
         let mut command = launch::from_argv(launch.argv, launch.folder)?;
         let environment = launch::environment(launch.dsn);
         launch::point_at_database(&mut command, &environment);
@@ -66,20 +83,16 @@ impl Sandbox {
             };
             self.redirect(&mut command, ends, path, secrets(&environment), tap.clone())?;
         }
-        launch::confine(
-            &mut command,
-            &self.agent_cgroup(launch.number),
-            &self.invoker,
-        )?;
+        launch::confine(&mut command, &self.cgroup_of(launch.number), &self.invoker)?;
         tokio::process::Command::from(command)
             .spawn()
             .map_err(|error| launch::cannot_start(&launch.argv[0], &self.invoker, error))
     }
 
     /// Ends once the agent has no process left. A launcher may exit long before its children.
-    pub fn agent_ended(&self, number: u32) -> impl Future<Output = ()> + use<> {
+    pub fn ended(&self, number: u32) -> impl Future<Output = ()> + use<> {
         const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
-        let cgroup = self.agent_cgroup(number);
+        let cgroup = self.cgroup_of(number);
         async move {
             while !cgroup.empties_within(Duration::ZERO).unwrap_or(false) {
                 tokio::time::sleep(BETWEEN_LOOKS).await;
@@ -88,13 +101,13 @@ impl Sandbox {
     }
 
     /// Kills what an agent left behind.
-    pub fn clear_agent(&self, number: u32) {
-        self.agent_cgroup(number).kill();
+    pub fn kill(&self, number: u32) {
+        self.cgroup_of(number).kill();
     }
 
     /// When this returns, the agents have ended and all that they printed is in their files.
-    pub async fn stop_agents(&self) {
-        let agents = self.cgroup.child(CGROUP);
+    pub async fn stop_all(&self) {
+        let agents = self.run.root.child(CGROUP);
         let _close_tells_of_survivors = tokio::task::spawn_blocking(move || {
             agents.signal(Signal::SIGTERM);
             // A stopped process would not act on it.
@@ -105,7 +118,7 @@ impl Sandbox {
             }
         })
         .await;
-        let copiers = std::mem::take(&mut self.state().copiers);
+        let copiers = std::mem::take(&mut *locked(&self.copiers));
         // An agent may have handed its pipe to a process that is not ours to end.
         let deadline = tokio::time::Instant::now() + GRACE;
         for copier in copiers {
@@ -113,8 +126,8 @@ impl Sandbox {
         }
     }
 
-    fn agent_cgroup(&self, number: u32) -> Cgroup {
-        self.cgroup.child(CGROUP).child(&agent_name(number))
+    fn cgroup_of(&self, number: u32) -> Cgroup {
+        self.run.root.child(CGROUP).child(&agent_name(number))
     }
 
     /// One channel for both streams keeps their order. A thread copies it, so that neither a talkative
@@ -145,7 +158,7 @@ impl Sandbox {
                 }
                 let _nobody_waits = copying.send(());
             })?;
-        let copiers = &mut self.state().copiers;
+        let mut copiers = locked(&self.copiers);
         copiers.retain(oneshot::Receiver::is_empty);
         copiers.push(copier);
         Ok(())

@@ -15,13 +15,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::target::Hierarchy;
 
-use super::claim::is_gone;
-
 /// Only a process in uninterruptible sleep outlasts this after SIGKILL.
 const DEATH_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cgroup(PathBuf);
+
+/// Whether the cgroup or the process has gone meanwhile.
+pub fn is_gone(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::NotFound
+        || matches!(error.raw_os_error(), Some(libc::ENODEV | libc::ESRCH))
+}
+
+pub fn unless_gone(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if is_gone(&error) { Ok(()) } else { Err(error) })
+}
 
 impl Cgroup {
     pub fn at(path: impl Into<PathBuf>) -> Self {
@@ -49,7 +57,7 @@ impl Cgroup {
     }
 
     /// The file to which a process writes `0` to move itself here.
-    pub fn entrance(&self) -> Result<File> {
+    pub fn open_procs(&self) -> Result<File> {
         File::options()
             .write(true)
             .open(self.0.join("cgroup.procs"))
@@ -57,7 +65,7 @@ impl Cgroup {
     }
 
     pub fn enter(&self) -> Result<()> {
-        Ok(self.entrance()?.write_all(b"0")?)
+        Ok(self.open_procs()?.write_all(b"0")?)
     }
 
     /// The processes here, and not below.
@@ -81,7 +89,7 @@ impl Cgroup {
     }
 
     /// Where a process can live that belongs to no run.
-    pub fn commons(&self) -> Result<Self> {
+    pub fn outside_any_run(&self) -> Result<Self> {
         // The mount may reach above the namespace, where pgchaos may be unable to go.
         let own = Hierarchy::find().map(|it| Self::at(it.namespace_root()));
         let own = own.ok().filter(|root| self.0.starts_with(&root.0));
@@ -157,13 +165,8 @@ impl Cgroup {
     /// Fails while a process is left.
     pub fn remove(&self) -> io::Result<()> {
         self.children().try_for_each(|child| child.remove())?;
-        match fs::remove_dir(&self.0) {
-            // ENODEV is what the loser of two simultaneous removals gets.
-            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENODEV)) => {
-                Ok(())
-            }
-            outcome => outcome,
-        }
+        // The loser of two simultaneous removals gets ENODEV.
+        unless_gone(fs::remove_dir(&self.0))
     }
 
     fn children(&self) -> impl Iterator<Item = Self> {

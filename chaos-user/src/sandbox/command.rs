@@ -1,6 +1,5 @@
 //! The user's short commands: `setup` and the health probe.
 
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,7 +8,6 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::cgroup::Cgroup;
-use super::output::{Capture, secrets};
 use super::{Invoker, launch};
 use crate::experiment::Dsn;
 
@@ -54,12 +52,7 @@ impl Runner {
         dsn: Option<&Dsn>,
         timeout: Duration,
     ) -> Result<()> {
-        let mut command = launch::from_argv(argv, folder)?;
-        let environment = launch::environment(dsn);
-        launch::point_at_database(&mut command, &environment);
-        command.process_group(0);
-        let capture = Capture::attach(&mut command, &self.invoker, secrets(&environment))?;
-
+        let (mut command, capture) = launch::captured(argv, folder, dsn, &self.invoker)?;
         let number = self.started.fetch_add(1, Ordering::Relaxed) + 1;
         let cgroup = self.parent.child(&format!("command-{number}"));
         cgroup.create()?;

@@ -13,6 +13,7 @@ use nix::sys::stat::Mode;
 
 use super::Invoker;
 use super::cgroup::Cgroup;
+use super::output::{Capture, secrets};
 use crate::experiment::{Dsn, Refusal};
 
 /// Refuses a program that is missing or not executable, before anything is touched.
@@ -78,6 +79,19 @@ pub fn from_argv(argv: &[String], folder: &Path) -> Result<Command> {
     Ok(command)
 }
 
+/// A user's command in a process group of its own, with its output kept to explain a failure.
+pub fn captured(
+    argv: &[String],
+    folder: &Path,
+    dsn: Option<&Dsn>,
+    user: &Invoker,
+) -> Result<(Command, Capture)> {
+    let (mut command, environment) = (from_argv(argv, folder)?, environment(dsn));
+    point_at_database(command.process_group(0), &environment);
+    let capture = Capture::attach(&mut command, user, secrets(&environment))?;
+    Ok((command, capture))
+}
+
 /// Makes `command` enter `cgroup` and become `user` before its exec.
 pub fn confine(command: &mut Command, cgroup: &Cgroup, user: &Invoker) -> Result<()> {
     enter(command, cgroup)?;
@@ -86,9 +100,9 @@ pub fn confine(command: &mut Command, cgroup: &Cgroup, user: &Invoker) -> Result
 }
 
 pub fn enter(command: &mut Command, cgroup: &Cgroup) -> Result<()> {
-    let mut entrance = cgroup.entrance()?;
+    let mut procs = cgroup.open_procs()?;
     // SAFETY: the closure only calls write, which is async-signal-safe.
-    unsafe { command.pre_exec(move || entrance.write_all(b"0")) };
+    unsafe { command.pre_exec(move || procs.write_all(b"0")) };
     Ok(())
 }
 
@@ -97,7 +111,7 @@ pub fn drop_privileges(command: &mut Command, user: &Invoker) {
     user.introduce(command);
     let switch = user.switch();
     let last_signal = libc::SIGRTMAX();
-    let clean_slate = move || {
+    let reset = move || {
         // Ignored and blocked signals survive an exec, and the guardian and nohup ignore several.
         for signal in 1..=last_signal {
             // SAFETY: the default action is no handler. Signals that cannot be set just fail.
@@ -107,11 +121,11 @@ pub fn drop_privileges(command: &mut Command, user: &Invoker) {
         Ok(switch()?)
     };
     // SAFETY: the closure allocates nothing and makes only async-signal-safe calls.
-    unsafe { command.pre_exec(clean_slate) };
+    unsafe { command.pre_exec(reset) };
 }
 
 /// Keeps the guardian's immunity to the out-of-memory killer from passing to `command`.
-pub fn make_mortal(command: &mut Command) {
+pub fn reset_oom_score(command: &mut Command) {
     let reset = || {
         if let Ok(score) = open(c"/proc/self/oom_score_adj", OFlag::O_WRONLY, Mode::empty()) {
             let _best_effort = nix::unistd::write(score, b"0");

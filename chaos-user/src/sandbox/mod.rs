@@ -3,45 +3,46 @@
 mod agents;
 mod cgroup;
 mod channel;
-mod claim;
+mod claims;
 mod command;
-mod enclosure;
-mod errand;
-mod guardian;
-mod holds;
+mod compat;
+mod concurrent_runs;
+mod fault_process;
 mod invoker;
-mod journal;
 mod launch;
 mod lifecycle;
-mod lifeline;
-mod lock;
-mod nuisance;
 mod output;
 mod owned_files;
 mod postgres;
 mod process;
-mod promise;
-mod rivals;
-mod rollback;
+mod run_cgroup;
 mod run_folder;
 mod run_id;
-mod setting;
+mod run_once;
 pub mod swarm;
-mod sweep;
 mod undo;
+mod undo_after_crash;
+mod undo_command;
+mod undo_guard;
+mod undo_journal;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use agents::{Launch, Output};
+pub use claims::{Holds, Setting, true_home};
 pub use command::Runner;
-pub use enclosure::true_home;
-pub use guardian::guardian_main;
-pub use holds::Holds;
+pub use concurrent_runs::{ConcurrentRuns, ConcurrentRuns as Rivals};
+pub use fault_process::{FaultProcess, FaultProcess as Nuisance};
 pub use invoker::Invoker;
 pub use launch::{environment, find_program};
 pub use lifecycle::Sandbox;
-pub use nuisance::Nuisance;
 pub use postgres::find_postgres;
 pub use process::send_signal;
-pub use rivals::Rivals;
 pub use run_folder::runs_path;
-pub use setting::Setting;
-pub use sweep::sweep_up;
+pub use undo_after_crash::dead_runs::clean_up_dead_runs;
+pub use undo_after_crash::guardian::guardian_main;
+
+/// A panic elsewhere must not keep anything from being undone.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

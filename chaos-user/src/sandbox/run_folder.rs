@@ -8,10 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::unistd::Uid;
 
-use super::cgroup::Cgroup;
-use super::claim::is_gone;
-use super::journal::{Journal, Ownership};
+use super::cgroup::{Cgroup, is_gone};
 use super::undo::Undo;
+use super::undo_journal::{Journal, Ownership};
 
 pub struct RunFolder {
     path: PathBuf,
@@ -54,7 +53,7 @@ fn ensure_private(path: &Path, found: &fs::Metadata) -> Result<()> {
 
 impl RunFolder {
     pub fn create(path: &Path) -> Result<Self> {
-        // Until it is locked, another run's sweep may take the new folder for a dead run's.
+        // Until it is locked, another run's clean-up may take the new folder for a dead run's.
         loop {
             DirBuilder::new()
                 .mode(0o700)
@@ -70,7 +69,7 @@ impl RunFolder {
         }
     }
 
-    /// Keeps the run alive. `None` when it has been swept away.
+    /// Keeps the run alive. `None` when it has been cleaned up.
     pub fn join(path: &Path) -> Result<Option<Self>> {
         Self::lock(path, |folder| {
             folder.lock_shared().map_err(TryLockError::Error)
@@ -86,7 +85,7 @@ impl RunFolder {
         Ok(Self::join(path)?.unwrap_or_else(absent))
     }
 
-    /// `None` while pgchaos or its guardian lives, or when another sweep was first.
+    /// `None` while pgchaos or its guardian lives, or when another clean-up was first.
     pub fn claim_if_dead(path: &Path) -> Result<Option<Self>> {
         Self::lock(path, File::try_lock)
     }
@@ -127,7 +126,7 @@ impl RunFolder {
         self.path.join("lapsed")
     }
 
-    /// Removes the run's cgroup and then the folder, unless an entry is left for a sweep to retry.
+    /// Removes the run's cgroup and then the folder, unless an entry is left for the next start to retry.
     /// The caller must not be inside that cgroup.
     pub fn retire(&self, journal: &Journal) -> Result<()> {
         let contents = journal.read()?;

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::cgroup::Cgroup;
-use super::journal::{Journal, Ownership};
 use super::run_folder::RunFolder;
+use super::undo_journal::{Journal, Ownership};
 
 /// Each `mkdir` succeeds for one run only, and a run removes only what it has made. The cgroup
 /// decides between runs that have different runtime folders.
@@ -24,7 +24,7 @@ pub(super) fn claim_id(folder: &Path, cgroup: &Cgroup) -> Result<(RunFolder, Jou
         anyhow::Ok(journal)
     };
     let journal = claim().inspect_err(|_| {
-        let _else_the_next_sweep = folder.remove();
+        let _else_the_next_start_does = folder.remove();
     })?;
     Ok((folder, journal))
 }
@@ -34,7 +34,7 @@ mod tests {
     use std::sync::Barrier;
     use std::{fs, thread};
 
-    use super::super::sweep::sweep;
+    use super::super::undo_after_crash::dead_runs::clean_up_in;
     use super::*;
 
     #[test]
@@ -65,7 +65,7 @@ mod tests {
     }
 
     #[test]
-    fn the_sweep_of_a_run_that_died_claiming_removes_only_a_cgroup_of_its_own() {
+    fn cleaning_up_a_run_that_died_claiming_removes_only_a_cgroup_of_its_own() {
         for is_anothers in [false, true] {
             let top = tempfile::tempdir().unwrap();
             let (runs, cgroup) = (
@@ -81,7 +81,7 @@ mod tests {
                 cgroup.child("guardian").create().unwrap();
             }
             // A test that forks meanwhile has a copy of the lock until its exec.
-            while sweep(&runs).is_empty() {}
+            while clean_up_in(&runs).is_empty() {}
             assert!(!runs.join("id").exists());
             assert_eq!(cgroup.path().exists(), is_anothers);
             assert_eq!(cgroup.child("guardian").path().exists(), is_anothers);

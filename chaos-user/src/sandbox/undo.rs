@@ -10,19 +10,19 @@ use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
-use super::claim::{Claim, is_kept_stopped};
-use super::errand::Errand;
-use super::journal::Journal;
+use super::claims::claim::{Claim, is_kept_stopped};
+use super::claims::lock::Wait;
 use super::process::Process;
-use super::rollback::Rollback;
+use super::run_once::RunOnce;
+use super::undo_journal::Journal;
 use crate::kernel::{Ledger, Leftover, StrikeOff};
 
 const SERVER_STOP_LIMIT: Duration = Duration::from_secs(2);
 
 /// A stored format: add variants, rename nothing.
 ///
-/// An entry is written before its deed, and after a lapse two processes may undo it at once. So
-/// undoing must succeed when the deed was never done, or has been undone already.
+/// An entry is written before its change, and after a lapse two processes may undo it at once. So
+/// undoing must succeed when the change was never made, or has been undone already.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Undo {
@@ -31,15 +31,17 @@ pub enum Undo {
     Folder(PathBuf),
     /// Lets a postmaster release its shared memory before its cgroup is killed.
     Server(Process),
-    Rollback(Box<Rollback>),
-    /// Resets a connection's end that was kept in the dark, or resumes a stopped backend.
+    Rollback(Box<RunOnce>),
+    /// Resets a connection that was left half open, or resumes a stopped backend.
     Fault(Box<Leftover>),
     /// Thaws, resumes, lifts a limit, or moves processes back to their own cgroup.
     Claim(Box<Claim>),
     /// As `Cgroup`, for processes whose running is a fault.
-    Nuisance(Cgroup),
+    #[serde(rename = "nuisance")]
+    FaultProcess(Cgroup),
     /// A fault's `undo` command.
-    Errand(Box<Errand>),
+    #[serde(rename = "errand")]
+    Command(Box<RunOnce>),
 }
 
 impl Ledger for Journal {
@@ -60,12 +62,15 @@ impl Ledger for Journal {
 
 impl Undo {
     pub(super) fn can_be_retried(&self) -> bool {
-        !matches!(self, Self::Rollback(_) | Self::Errand(_))
+        !matches!(self, Self::Rollback(_) | Self::Command(_))
     }
 
     /// Whether it lifts a fault, and so must not wait for a user's command to end.
     pub(super) fn is_urgent(&self) -> bool {
-        matches!(self, Self::Fault(_) | Self::Claim(_) | Self::Nuisance(_))
+        matches!(
+            self,
+            Self::Fault(_) | Self::Claim(_) | Self::FaultProcess(_)
+        )
     }
 
     /// The entry, if undoing it resets connections.
@@ -79,9 +84,9 @@ impl Undo {
     /// Blocks.
     pub(super) fn perform(&self) -> Result<()> {
         match self {
-            Self::Cgroup(cgroup) | Self::Nuisance(cgroup) => cgroup.destroy(),
-            Self::Claim(claim) => claim.withdraw(),
-            Self::Errand(errand) => errand.run_once(),
+            Self::Cgroup(cgroup) | Self::FaultProcess(cgroup) => cgroup.destroy(),
+            Self::Claim(claim) => claim.withdraw(Wait::Yes),
+            Self::Command(command) => command.run_outside(),
             Self::Folder(path) => match fs::remove_dir_all(path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
                 outcome => outcome.with_context(|| format!("cannot remove {}", path.display())),
@@ -94,7 +99,7 @@ impl Undo {
                 }
                 Ok(())
             }
-            Self::Rollback(rollback) => rollback.run_once(),
+            Self::Rollback(command) => command.run_as_rollback(),
             Self::Fault(leftover) => leftover.undo(&is_kept_stopped),
         }
     }
@@ -110,8 +115,8 @@ impl fmt::Display for Undo {
                 claim.setting.name(),
                 claim.cgroup.path().display()
             ),
-            Self::Errand(_) => f.write_str("ran a fault's undo command"),
-            Self::Cgroup(cgroup) | Self::Nuisance(cgroup) => {
+            Self::Command(_) => f.write_str("ran a fault's undo command"),
+            Self::Cgroup(cgroup) | Self::FaultProcess(cgroup) => {
                 write!(f, "removed the cgroup {}", cgroup.path().display())
             }
             Self::Folder(path) => write!(f, "removed {}", path.display()),
@@ -126,7 +131,7 @@ impl fmt::Display for Undo {
 mod tests {
     use super::*;
 
-    /// A dead run's journal may be swept up by a later release.
+    /// A dead run's journal may be undone by a later release.
     #[test]
     fn each_kind_of_entry_that_a_release_wrote_is_still_read() {
         for line in include_str!("released-journal.jsonl").lines() {

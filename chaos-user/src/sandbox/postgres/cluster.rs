@@ -15,8 +15,9 @@ use tokio::process::Child;
 
 use crate::sandbox::cgroup::Cgroup;
 use crate::sandbox::output::Capture;
+use crate::sandbox::run_cgroup::RunCgroup;
 use crate::sandbox::undo::Undo;
-use crate::sandbox::{Invoker, Sandbox, command, launch};
+use crate::sandbox::{Invoker, command, launch};
 
 pub const SUPERUSER: &str = "postgres";
 /// Generous, for an emulated processor.
@@ -31,12 +32,17 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn create(sandbox: &Sandbox, programs: PathBuf) -> Result<Self> {
-        let user = unprivileged(&sandbox.invoker)?;
+    pub async fn create(
+        run: &RunCgroup,
+        invoker: &Invoker,
+        run_id: &str,
+        programs: PathBuf,
+    ) -> Result<Self> {
+        let user = unprivileged(invoker)?;
         // Nobody can guess the name, so the journal cannot come to name a folder of theirs.
-        let name = format!("pgchaos-{}-{}", sandbox.run_id, random_hex::<4>()?);
+        let name = format!("pgchaos-{run_id}-{}", random_hex::<4>()?);
         let folder = shared_temp_folder().join(name);
-        sandbox.journal().record(Undo::Folder(folder.clone()))?;
+        run.journal.record(Undo::Folder(folder.clone()))?;
         DirBuilder::new()
             .mode(0o700)
             .create(&folder)
@@ -52,7 +58,7 @@ impl Cluster {
         user.own_handle(&password_file)?;
         user.own_handle(File::open(&folder)?)?;
 
-        let cgroup = sandbox.make_cgroup("postgres")?;
+        let cgroup = run.make_child("postgres")?;
         let cluster = Self {
             programs,
             folder,

@@ -7,16 +7,18 @@ mod restart;
 use std::fs;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use self::cluster::{Cluster, SUPERUSER};
 pub use self::locate::find_postgres;
-pub use self::restart::Disposable;
-use super::Sandbox;
+use self::restart::Instance;
 use super::process::Process;
+use super::run_cgroup::RunCgroup;
 use super::undo::Undo;
+use super::{Invoker, locked};
 use crate::experiment::Dsn;
 
 const START_LIMIT: Duration = Duration::from_secs(60);
@@ -41,17 +43,42 @@ pub struct Postgres {
     pub pid: u32,
 }
 
-impl Sandbox {
-    pub async fn start_postgres(&self, agents: u32) -> Result<Postgres> {
+pub struct DisposableServer {
+    run: RunCgroup,
+    invoker: Invoker,
+    run_id: String,
+    current: Mutex<Option<Instance>>,
+    /// The postmasters, kept to be reaped.
+    children: Mutex<Vec<tokio::process::Child>>,
+    restarting: tokio::sync::Mutex<()>,
+}
+
+impl DisposableServer {
+    pub(super) fn new(run: RunCgroup, invoker: Invoker, run_id: &str) -> Self {
+        Self {
+            run,
+            invoker,
+            run_id: run_id.into(),
+            current: Mutex::default(),
+            children: Mutex::default(),
+            restarting: tokio::sync::Mutex::default(),
+        }
+    }
+
+    pub(super) fn reap(&self) {
+        locked(&self.children).retain_mut(|child| matches!(child.try_wait(), Ok(None)));
+    }
+
+    pub async fn start(&self, agents: u32) -> Result<Postgres> {
         let (programs, _) = tokio::task::spawn_blocking(find_postgres).await??;
-        let cluster = Cluster::create(self, programs).await?;
+        let cluster = Cluster::create(&self.run, &self.invoker, &self.run_id, programs).await?;
         for _ in 0..PORT_ATTEMPTS {
             let (port, addresses) = free_port()?;
             let Some(pid) = self.serve(&cluster, port, addresses, agents).await? else {
                 continue;
             };
             let dsn = Dsn::of_disposable(port, SUPERUSER, &cluster.password);
-            self.state().disposable = Some(Disposable {
+            *locked(&self.current) = Some(Instance {
                 cluster: cluster.into(),
                 port,
                 addresses,
@@ -86,7 +113,7 @@ impl Sandbox {
         let (mut child, log) = cluster.start(command).await?;
         let pid = child.id().context("Postgres has no PID")?;
         let stop = Undo::Server(Process::identify(pid)?);
-        self.journal().record(stop.clone())?;
+        self.run.journal.record(stop.clone())?;
 
         let began = Instant::now();
         let mut ended = None;
@@ -99,7 +126,7 @@ impl Sandbox {
             tokio::time::sleep(Duration::from_millis(3)).await;
             ended = child.try_wait()?;
         }
-        self.state().servers.push(child);
+        locked(&self.children).push(child);
         // With one of its two addresses taken, Postgres only warns.
         if log.tail().contains("could not bind") {
             tokio::task::spawn_blocking(move || stop.perform()).await??;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::Signal;
 
-use super::PORT_ATTEMPTS;
 use super::cluster::Cluster;
-use crate::sandbox::Sandbox;
+use super::{DisposableServer, PORT_ATTEMPTS};
+use crate::sandbox::locked;
 use crate::sandbox::process::Process;
 
 const STOP_LIMIT: Duration = Duration::from_secs(60);
@@ -16,7 +16,7 @@ const STOP_LIMIT: Duration = Duration::from_secs(60);
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
-pub struct Disposable {
+pub struct Instance {
     pub(super) cluster: Arc<Cluster>,
     pub(super) port: u16,
     pub(super) addresses: &'static str,
@@ -24,37 +24,35 @@ pub struct Disposable {
     pub(super) postmaster: Process,
 }
 
-impl Sandbox {
+impl DisposableServer {
     /// Hold it from the stop until the new start, or two restarts would each start a server.
     pub async fn turn_to_restart(&self) -> tokio::sync::MutexGuard<'_, ()> {
         self.restarting.lock().await
     }
 
     /// A fast shutdown, as `pg_ctl restart` makes by default.
-    pub async fn stop_postgres(&self) -> Result<()> {
-        let Some(postmaster) = self.disposable()?.postmaster.open()? else {
+    pub async fn stop(&self) -> Result<()> {
+        let Some(postmaster) = self.current()?.postmaster.open()? else {
             return Ok(());
         };
         postmaster.signal(Signal::SIGINT)?;
         let has_ended = tokio::task::spawn_blocking(move || postmaster.ends_within(STOP_LIMIT));
         ensure!(has_ended.await?, "Postgres did not shut down");
-        self.state()
-            .servers
-            .retain_mut(|server| matches!(server.try_wait(), Ok(None)));
+        self.reap();
         Ok(())
     }
 
     /// Gives the new postmaster's PID, once it is ready.
-    pub async fn start_postgres_again(&self) -> Result<u32> {
-        let old = self.disposable()?;
+    pub async fn start_again(&self) -> Result<u32> {
+        let old = self.current()?;
         for _ in 0..PORT_ATTEMPTS {
-            self.ensure_not_lapsed()?;
+            self.run.ensure_not_lapsed()?;
             if let Some(pid) = self
                 .serve(&old.cluster, old.port, old.addresses, old.agents)
                 .await?
             {
                 let postmaster = Process::identify(pid)?;
-                self.state().disposable = Some(Disposable { postmaster, ..old });
+                *locked(&self.current) = Some(Instance { postmaster, ..old });
                 return Ok(pid);
             }
             tokio::time::sleep(BETWEEN_ATTEMPTS).await;
@@ -62,8 +60,8 @@ impl Sandbox {
         bail!("another program has taken port {}", old.port)
     }
 
-    fn disposable(&self) -> Result<Disposable> {
-        let disposable = self.state().disposable.clone();
-        disposable.context("there is no disposable server")
+    fn current(&self) -> Result<Instance> {
+        let current = locked(&self.current).clone();
+        current.context("there is no disposable server")
     }
 }

@@ -9,48 +9,43 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::Sandbox;
-
 /// Native 32-bit words, so that a read during a write still finds whole PIDs.
 const LIST: &str = "pids-1";
 const MARK: &str = "rival-";
 
-pub struct Rivals {
-    run_id: String,
+pub struct ConcurrentRuns {
     folder: PathBuf,
     /// Locked for as long as pgchaos itself lives, which is less long than its folder.
     list: Option<File>,
 }
 
-impl Sandbox {
-    pub fn rivals(&self) -> Rivals {
-        Rivals {
-            run_id: self.run_id.clone(),
-            folder: self.folder.path().to_owned(),
-            list: None,
-        }
+impl ConcurrentRuns {
+    /// For the run whose folder this is.
+    pub(super) fn beside(folder: &Path) -> Self {
+        let (folder, list) = (folder.to_owned(), None);
+        Self { folder, list }
     }
-}
 
-impl Rivals {
     /// `homes` are the target's cgroups, of which some may be another run's.
     pub fn declare(&mut self, pids: &[u32], homes: &[PathBuf]) {
         if let Err(error) = self.write(pids) {
             tracing::debug!(%error, "cannot tell other runs of the target");
         }
         let pids: HashSet<_> = pids.iter().map(|pid| pid.to_ne_bytes()).collect();
+        let run_id = self.folder.file_name().unwrap_or_default();
+        let run_id = run_id.to_string_lossy().into_owned();
         let others = self.folder.parent().into_iter().flat_map(names_in);
-        for other in others.filter(|other| *other != self.run_id) {
+        for other in others.filter(|other| *other != run_id) {
             let (folder, cgroup) = (
                 self.folder.with_file_name(&other),
                 format!("/pgchaos-{other}"),
             );
-            let is_rival = read_if_alive(&folder.join(LIST)).is_some_and(|list| {
+            let shares_target = read_if_alive(&folder.join(LIST)).is_some_and(|list| {
                 list.as_chunks().0.iter().any(|pid| pids.contains(pid))
                     || homes.iter().any(|home| home.starts_with(&cgroup))
             });
-            if is_rival {
-                for (folder, run) in [(&self.folder, &other), (&folder, &self.run_id)] {
+            if shares_target {
+                for (folder, run) in [(&self.folder, &other), (&folder, &run_id)] {
                     let _it_may_have_just_ended = File::create(folder.join(format!("{MARK}{run}")));
                 }
             }
@@ -66,8 +61,10 @@ impl Rivals {
         let list = match &self.list {
             Some(list) => list,
             None => {
-                let list = File::create(self.folder.join(LIST))?;
-                list.lock()?;
+                // Locked before it has its name, so that no reader can make us wait.
+                let list = tempfile::NamedTempFile::new_in(&self.folder)?;
+                list.as_file().try_lock()?;
+                let list = list.persist(self.folder.join(LIST))?;
                 self.list.insert(list)
             }
         };

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::cgroup::Cgroup;
-use super::process::Process;
 use crate::kernel::StopLock;
+use crate::sandbox::cgroup::Cgroup;
+use crate::sandbox::process::Process;
 
 /// The value of [`Setting::Stopped`] for a process that runs.
 pub const RUNNING: &str = "running";
@@ -26,21 +26,30 @@ pub enum Setting {
     Stopped(Process),
     /// The cgroup is there only to keep some processes apart. Its value is empty for as long as
     /// it does, and then the home that they go back to.
-    Enclosure {
+    #[serde(rename = "enclosure")]
+    Isolation {
         home: Cgroup,
     },
 }
 
 impl Setting {
     /// Tells it from the others on the same cgroup.
-    pub(super) fn name(&self) -> String {
+    pub fn name(&self) -> String {
         match self {
             Self::Freeze => "cgroup.freeze".into(),
             Self::CpuMax => "cpu.max".into(),
             Self::MemoryHigh => "memory.high".into(),
             Self::Controller(controller) => format!("{controller}-controller"),
             Self::Stopped(process) => format!("stop-of-{}", process.pid),
-            Self::Enclosure { .. } => "enclosure".into(),
+            Self::Isolation { .. } => "enclosure".into(),
+        }
+    }
+
+    /// Whether it is of a backend that a trigger keeps stopped. That trigger's run resumes it.
+    pub(super) fn is_held_by_a_trigger(&self) -> io::Result<bool> {
+        match self {
+            Self::Stopped(process) => StopLock::is_held(process.pid, None),
+            _ => Ok(false),
         }
     }
 
@@ -53,12 +62,12 @@ impl Setting {
             }
             Self::Stopped(process) => match process.look()? {
                 // A backend that a trigger has stopped was running before any fault.
-                Some(found) if found.is_stopped && !StopLock::is_held(found.pid, None)? => {
+                Some(found) if found.is_stopped && !self.is_held_by_a_trigger()? => {
                     libc::SIGSTOP.to_string()
                 }
                 _ => RUNNING.into(),
             },
-            Self::Enclosure { home } => home.path().to_string_lossy().into_owned(),
+            Self::Isolation { home } => home.path().to_string_lossy().into_owned(),
             _ => fs::read_to_string(cgroup.join(self.name()))?.trim().into(),
         })
     }
@@ -73,16 +82,13 @@ impl Setting {
                     outcome => outcome,
                 }
             }
-            // The run that holds the lock resumes it.
-            Self::Stopped(process) if value == RUNNING && StopLock::is_held(process.pid, None)? => {
-                Ok(())
-            }
+            Self::Stopped(_) if value == RUNNING && self.is_held_by_a_trigger()? => Ok(()),
             Self::Stopped(process) => {
                 let sent = process.send(value.parse().unwrap_or(libc::SIGCONT));
                 sent.map_err(|error| io::Error::other(format!("{error:#}")))
             }
-            Self::Enclosure { .. } if value.is_empty() => Ok(()),
-            Self::Enclosure { .. } => Cgroup::at(cgroup).dissolve_into(&Cgroup::at(value)),
+            Self::Isolation { .. } if value.is_empty() => Ok(()),
+            Self::Isolation { .. } => Cgroup::at(cgroup).dissolve_into(&Cgroup::at(value)),
             _ => {
                 let mut file = fs::File::options()
                     .write(true)
@@ -105,7 +111,7 @@ impl Setting {
             Self::Freeze => f64::from(value != "1"),
             Self::Controller(_) => f64::from(value != "+"),
             Self::Stopped(_) => f64::from(value == RUNNING),
-            Self::Enclosure { .. } => f64::from(!value.is_empty()),
+            Self::Isolation { .. } => f64::from(!value.is_empty()),
         }
     }
 }

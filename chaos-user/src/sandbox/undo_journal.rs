@@ -9,12 +9,13 @@ use std::io::Write;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
+use super::locked;
 use super::undo::Undo;
 use crate::kernel::{Leftover, Resets};
 
@@ -70,7 +71,7 @@ pub(super) struct Contents {
 }
 
 #[derive(Default)]
-pub(super) struct Outcome {
+pub(super) struct UndoSummary {
     pub undone: Vec<String>,
     pub failures: Vec<String>,
 }
@@ -104,7 +105,7 @@ impl Journal {
         Ok(Self::inherit(path, file))
     }
 
-    /// For undoing only, from what [`Self::bequeath`] gave.
+    /// For undoing only, from what [`Self::clone_file`] gave.
     pub(super) fn inherit(path: &Path, file: File) -> Self {
         Self(Arc::new(Shared {
             path: path.to_owned(),
@@ -114,7 +115,7 @@ impl Journal {
         }))
     }
 
-    pub(super) fn bequeath(&self) -> std::io::Result<File> {
+    pub(super) fn clone_file(&self) -> std::io::Result<File> {
         self.0.file.try_clone()
     }
 
@@ -122,7 +123,7 @@ impl Journal {
         &self.0.path
     }
 
-    /// Call this before the deed, and leave the deed undone if it fails.
+    /// Call this before making a change, and do not make it if this fails.
     pub fn record(&self, undo: Undo) -> Result<Ticket> {
         let ticket = Ticket(self.0.next_ticket.fetch_add(1, Ordering::Relaxed));
         self.append(&Line::Entry(ticket, undo))?;
@@ -134,15 +135,16 @@ impl Journal {
         // Another process will undo it again, which is harmless.
         if let Err(error) = self.append(&Line::Done(ticket)) {
             tracing::debug!("{error:#}");
-            self.unmarked().push(ticket);
+            locked(&self.0.unmarked).push(ticket);
         }
     }
 
-    fn unmarked(&self) -> MutexGuard<'_, Vec<Ticket>> {
-        self.0
-            .unmarked
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+    /// Marks an entry as done, unless undoing it failed and may be tried again.
+    pub(super) fn settle(&self, ticket: Ticket, undo: &Undo, undone: Result<()>) -> Result<()> {
+        if undone.is_ok() || !undo.can_be_retried() {
+            self.done(ticket);
+        }
+        undone
     }
 
     fn bytes(&self) -> std::io::Result<Vec<u8>> {
@@ -175,30 +177,27 @@ impl Journal {
                 }) => (contents.cgroup, contents.ownership) = (Some(cgroup), ownership),
                 Ok(Line::Entry(ticket, undo)) => drop(contents.pending.insert(ticket, undo)),
                 Ok(Line::Done(ticket)) => drop(contents.pending.remove(&ticket)),
-                // Cut short, so its deed never began.
+                // Cut short, so its change was never made.
                 Err(error) if !error.is_data() => {}
                 Ok(Line::Run { .. }) | Err(_) => {
                     bail!("{path} is from another version of pgchaos; run that one to clear it")
                 }
             }
         }
-        for ticket in self.unmarked().iter() {
+        for ticket in locked(&self.0.unmarked).iter() {
             contents.pending.remove(ticket);
         }
         Ok(contents)
     }
 
     /// Undoes every pending entry: faults first, and else the newest. Failures stay for a retry. Blocks.
-    pub(super) fn undo_all(&self) -> Result<Outcome> {
-        let mut outcome = Outcome::default();
-        let mut settle = |(ticket, undo): &(Ticket, Undo), undone: Result<()>| {
-            if undone.is_ok() || !undo.can_be_retried() {
-                self.done(*ticket);
-            }
-            match undone {
-                Ok(()) => outcome.undone.push(undo.to_string()),
-                Err(error) => outcome.failures.push(format!("{error:#}")),
-            }
+    pub(super) fn undo_all(&self) -> Result<UndoSummary> {
+        let mut outcome = UndoSummary::default();
+        let mut settle = |(ticket, undo): &(Ticket, Undo), undone: Result<()>| match self
+            .settle(*ticket, undo, undone)
+        {
+            Ok(()) => outcome.undone.push(undo.to_string()),
+            Err(error) => outcome.failures.push(format!("{error:#}")),
         };
         let pending = self.read()?.pending.into_iter().rev();
         let (cuts, rest): (Vec<_>, Vec<_>) = pending.partition(|(_, undo)| undo.cuts().is_some());

@@ -15,11 +15,11 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
-use super::journal::Journal;
-use super::lock::Lock;
-use super::process::Process;
-use super::run_folder::RunFolder;
 use crate::kernel::LEASE;
+use crate::sandbox::claims::lock::Lock;
+use crate::sandbox::process::Process;
+use crate::sandbox::run_folder::RunFolder;
+use crate::sandbox::undo_journal::Journal;
 
 pub const ARMED: u8 = b'A';
 pub const DISARMED: u8 = b'D';
@@ -38,34 +38,34 @@ enum Alarm {
 
 /// `pgchaos guardian RUN_FOLDER`; `args` is what follows the word `guardian`.
 pub fn guardian_main(args: &[OsString]) -> ExitCode {
-    let (Some(line), [folder]) = (lifeline(), args) else {
+    let (Some(socket), [folder]) = (heartbeat_socket(), args) else {
         eprintln!("pgchaos starts its guardian itself; it is not a command to type");
         return ExitCode::from(2);
     };
-    match guard(Path::new(folder), line) {
+    match guard(Path::new(folder), socket) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            complain(&format!("{error:#}"));
+            log_error(&format!("{error:#}"));
             ExitCode::from(5)
         }
     }
 }
 
-fn lifeline() -> Option<UnixStream> {
-    let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
-    line.local_addr().is_ok().then_some(line)
+fn heartbeat_socket() -> Option<UnixStream> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
+    socket.local_addr().is_ok().then_some(socket)
 }
 
-fn guard(path: &Path, mut line: UnixStream) -> Result<()> {
+fn guard(path: &Path, mut socket: UnixStream) -> Result<()> {
     // Started through /proc/self/exe, it would show as "exe".
     let _cosmetic = nix::sys::prctl::set_name(c"pgchaos-guard");
-    Lock::be_brief();
+    Lock::use_guardians_limit();
     // The out-of-memory killer is one of the deaths to clear up after.
     let _needs_privilege = fs::write("/proc/self/oom_score_adj", "-1000");
     let folder = RunFolder::join_if_there(path)?;
     let journal = io::stdout().as_fd().try_clone_to_owned()?;
     let journal = Journal::inherit(&folder.journal_path(), journal.into());
-    let pgchaos = getsockopt(&line, PeerCredentials)?.pid().cast_unsigned();
+    let pgchaos = getsockopt(&socket, PeerCredentials)?.pid().cast_unsigned();
     let pgchaos = Process::identify(pgchaos).and_then(|it| it.open());
     let run_cgroup = journal
         .read()?
@@ -73,16 +73,16 @@ fn guard(path: &Path, mut line: UnixStream) -> Result<()> {
         .context("the journal names no cgroup")?;
     // A move between cgroups waits out an RCU grace period, which is why pgchaos leaves it to us.
     if let Err(error) = run_cgroup.child(CGROUP).enter() {
-        complain(&format!("{error:#}"));
+        log_error(&format!("{error:#}"));
     }
 
     // A pgchaos that wakes after a lapse may record more, so only hanging up ends the watch.
-    let mut alarm = listen(&mut line, SILENCE_LIMIT);
+    let mut alarm = listen(&mut socket, SILENCE_LIMIT);
     while alarm == Alarm::Silence {
         let _undo_regardless = fs::write(folder.lapse_path(), "");
         let failures = undo(&journal)?;
         let _told_in_the_log = fs::write(folder.lapse_path(), failures.join("\n"));
-        alarm = listen(&mut line, SILENCE_LIMIT);
+        alarm = listen(&mut socket, SILENCE_LIMIT);
     }
     // Its descriptors close one by one. Until the last has, a probe could stop another backend.
     if alarm == Alarm::HungUpArmed
@@ -92,17 +92,17 @@ fn guard(path: &Path, mut line: UnixStream) -> Result<()> {
     }
     undo(&journal)?;
     // A cgroup cannot be removed from inside.
-    run_cgroup.commons()?.enter()?;
+    run_cgroup.outside_any_run()?.enter()?;
     folder.retire(&journal)
 }
 
-fn listen(line: &mut UnixStream, silence_limit: Duration) -> Alarm {
+fn listen(socket: &mut UnixStream, silence_limit: Duration) -> Alarm {
     let mut armed = false;
     let mut beats = [0; 512];
     loop {
-        let heard = line
+        let heard = socket
             .set_read_timeout(armed.then_some(silence_limit))
-            .and_then(|()| line.read(&mut beats));
+            .and_then(|()| socket.read(&mut beats));
         match heard.map_err(|error| error.kind()) {
             Ok(count @ 1..) => armed = beats[count - 1] == ARMED,
             Err(ErrorKind::Interrupted) => {}
@@ -115,12 +115,12 @@ fn listen(line: &mut UnixStream, silence_limit: Duration) -> Alarm {
 
 fn undo(journal: &Journal) -> Result<Vec<String>> {
     let failures = journal.undo_all()?.failures;
-    failures.iter().for_each(|failure| complain(failure));
+    failures.iter().for_each(|failure| log_error(failure));
     Ok(failures)
 }
 
-/// The system log is the only place left to speak once pgchaos is dead.
-fn complain(text: &str) {
+/// The system log is the only place left for messages once pgchaos is dead.
+fn log_error(text: &str) {
     if let Ok(text) = CString::new(text) {
         // SAFETY: both strings end in NUL, and the format takes exactly one string.
         unsafe { libc::syslog(libc::LOG_ERR, c"guardian: %s".as_ptr(), text.as_ptr()) };

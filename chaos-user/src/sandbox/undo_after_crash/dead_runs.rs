@@ -1,20 +1,20 @@
-//! Clearing up after runs that died together with their guardians.
+//! Cleaning up after runs that died together with their guardians.
 
 use std::path::Path;
 use std::{fs, io};
 
 use anyhow::Result;
 
-use super::journal::Journal;
-use super::run_folder::{RunFolder, runs_folder};
+use crate::sandbox::run_folder::{RunFolder, runs_folder};
+use crate::sandbox::undo_journal::Journal;
 
 /// For a start that opens no sandbox of its own.
-pub fn sweep_up() -> Result<Vec<String>> {
-    Ok(sweep(&runs_folder()?))
+pub fn clean_up_dead_runs() -> Result<Vec<String>> {
+    Ok(clean_up_in(&runs_folder()?))
 }
 
 /// A sentence for each dead run. Trouble with one is told, and never stops the new run.
-pub fn sweep(runs: &Path) -> Vec<String> {
+pub fn clean_up_in(runs: &Path) -> Vec<String> {
     let entries = match fs::read_dir(runs).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
         Ok(entries) => entries,
         Err(error) => {
@@ -29,7 +29,7 @@ pub fn sweep(runs: &Path) -> Vec<String> {
         .filter_map(|entry| {
             let run = entry.file_name();
             let run = run.display();
-            match sweep_one(&entry.path()) {
+            match clean_up_one(&entry.path()) {
                 Ok(None) => None,
                 Ok(Some(what)) => Some(format!("swept up after the dead run {run}: {what}")),
                 Err(error) => Some(format!("cannot sweep up after the run {run}: {error:#}")),
@@ -38,8 +38,8 @@ pub fn sweep(runs: &Path) -> Vec<String> {
         .collect()
 }
 
-fn sweep_one(path: &Path) -> Result<Option<String>> {
-    const MOST_TOLD: usize = 8;
+fn clean_up_one(path: &Path) -> Result<Option<String>> {
+    const MOST_LISTED: usize = 8;
     let Some(folder) = RunFolder::claim_if_dead(path)? else {
         return Ok(None);
     };
@@ -53,8 +53,8 @@ fn sweep_one(path: &Path) -> Result<Option<String>> {
     folder.remove()?;
 
     let mut told = outcome.undone;
-    if told.len() > MOST_TOLD {
-        let rest = told.split_off(MOST_TOLD);
+    if told.len() > MOST_LISTED {
+        let rest = told.split_off(MOST_LISTED);
         told.push(format!("undid {} more", rest.len()));
     }
     told.push("removed its journal".into());
@@ -66,9 +66,9 @@ fn sweep_one(path: &Path) -> Result<Option<String>> {
 mod tests {
     use std::os::unix::fs::PermissionsExt;
 
-    use super::super::cgroup::Cgroup;
-    use super::super::undo::Undo;
     use super::*;
+    use crate::sandbox::cgroup::Cgroup;
+    use crate::sandbox::undo::Undo;
 
     /// Unlocked, so dead. Its journal names the folder `data`.
     fn dead_run(top: &Path) -> std::path::PathBuf {
@@ -85,7 +85,7 @@ mod tests {
     fn a_dead_run_is_undone_and_removed() {
         let top = tempfile::tempdir().unwrap();
         let run = dead_run(top.path());
-        let told = sweep(run.parent().unwrap());
+        let told = clean_up_in(run.parent().unwrap());
         assert!(
             told[0].starts_with("swept up after the dead run old: removed"),
             "{told:?}"
@@ -98,7 +98,7 @@ mod tests {
         let top = tempfile::tempdir().unwrap();
         let run = dead_run(top.path());
         let _alive = RunFolder::join(&run).unwrap().unwrap();
-        assert_eq!(sweep(run.parent().unwrap()), [""; 0]);
+        assert_eq!(clean_up_in(run.parent().unwrap()), [""; 0]);
         assert!(top.path().join("data").exists());
     }
 
@@ -107,7 +107,7 @@ mod tests {
         let top = tempfile::tempdir().unwrap();
         let run = dead_run(top.path());
         fs::set_permissions(&run, fs::Permissions::from_mode(0o777)).unwrap();
-        assert!(sweep(run.parent().unwrap())[0].contains("only root can write"));
+        assert!(clean_up_in(run.parent().unwrap())[0].contains("only root can write"));
         assert!(top.path().join("data").exists());
     }
 }

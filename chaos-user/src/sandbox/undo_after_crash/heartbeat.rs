@@ -1,4 +1,4 @@
-//! pgchaos's end of the line to its guardian.
+//! Starts the guardian, and shows it that pgchaos is still running.
 
 use std::io::{ErrorKind, Write};
 use std::net::Shutdown;
@@ -14,8 +14,8 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::unistd::setsid;
 
 use super::guardian::{ARMED, DISARMED};
-use super::journal::Journal;
-use super::process::Process;
+use crate::sandbox::process::Process;
+use crate::sandbox::undo_journal::Journal;
 
 /// What a terminal sends, or a kill aimed at everything called pgchaos. The guardian must outlast
 /// these to clear up after them.
@@ -29,19 +29,19 @@ const IGNORED: [Signal; 7] = [
     Signal::SIGTTOU,
 ];
 
-pub struct Lifeline {
+pub struct Heartbeat {
     run_folder: PathBuf,
     journal: Journal,
     guardian: Child,
-    line: UnixStream,
+    socket: UnixStream,
     pub armed: bool,
 }
 
-impl Lifeline {
+impl Heartbeat {
     /// Does not wait for the guardian: whatever happens meanwhile is in the journal for it to find.
     pub fn start(run_folder: &Path, journal: &Journal) -> Result<Self> {
-        let (line, far_end) = UnixStream::pair()?;
-        line.set_nonblocking(true)?;
+        let (socket, far_end) = UnixStream::pair()?;
+        socket.set_nonblocking(true)?;
         // Unlike the program's path, this is still the same version after an upgrade or a rebuild.
         let mut command = Command::new("/proc/self/exe");
         command
@@ -50,7 +50,7 @@ impl Lifeline {
             .arg(run_folder)
             .current_dir("/")
             .stdin(OwnedFd::from(far_end))
-            .stdout(journal.bequeath()?)
+            .stdout(journal.clone_file()?)
             .stderr(Stdio::null());
         // SAFETY: the closure makes only async-signal-safe calls, and installs no handler.
         unsafe {
@@ -71,7 +71,7 @@ impl Lifeline {
             run_folder: run_folder.to_owned(),
             journal: journal.clone(),
             guardian,
-            line,
+            socket,
             armed: false,
         })
     }
@@ -79,7 +79,7 @@ impl Lifeline {
     /// Never blocks. Each beat repeats whether we are armed, so a dropped one does no harm.
     pub fn beat(&mut self) {
         let beat = [if self.armed { ARMED } else { DISARMED }];
-        match self.line.write(&beat) {
+        match self.socket.write(&beat) {
             Err(error) if error.kind() != ErrorKind::WouldBlock => self.replace_guardian(beat),
             _ => {}
         }
@@ -96,21 +96,21 @@ impl Lifeline {
                     armed: self.armed,
                     ..fresh
                 };
-                let _next_beat_retries = self.line.write(&beat);
+                let _next_beat_retries = self.socket.write(&beat);
             }
             Err(error) => tracing::warn!("{error:#}"),
         }
     }
 
-    /// Hangs up, which tells the guardian to finish, and reaps it. Blocks.
-    pub fn release(&mut self, patience: Duration) {
-        let _hung_up_already = self.line.shutdown(Shutdown::Both);
+    /// Closes the socket, which tells the guardian to finish, and reaps it. Blocks.
+    pub fn hang_up(&mut self, limit: Duration) {
+        let _hung_up_already = self.socket.shutdown(Shutdown::Both);
         if let Ok(None) = self.guardian.try_wait() {
             let process = Process::identify(self.guardian.id());
             match process.and_then(|process| process.open()) {
                 Ok(Some(guardian)) => {
                     let _ended_already = guardian.signal(Signal::SIGCONT);
-                    guardian.ends_within(patience);
+                    guardian.ends_within(limit);
                 }
                 Ok(None) => {}
                 // It may be undoing what we could not, so it is left to end by itself.

@@ -6,25 +6,23 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::cgroup::Cgroup;
-use super::claim::home_of_enclosure;
-use super::holds::{Holds, unless_gone};
+use super::Holds;
+use super::claim::home_of_isolated;
 use super::setting::Setting;
+use crate::sandbox::cgroup::{Cgroup, unless_gone};
 
 const FROZEN: &str = "pgchaos-frozen-";
 const LIMITED: &str = "pgchaos-limited-";
-/// Each round moves those that were forked during the one before.
-const MOST_ROUNDS: usize = 100;
 
 impl Holds<'_> {
     /// Moves a process to a cgroup below its own, where all that applies to that still does.
     pub fn enclose_below(&mut self, pid: u32, current: &Path) -> Result<PathBuf> {
-        let parent = current.parent().filter(|_| is_frozen_apart(current));
+        let parent = current.parent().filter(|_| is_isolated_by_freeze(current));
         let home = parent.unwrap_or(current);
-        if let Some(outer_home) = home_of_enclosure(home) {
-            self.set(home, Setting::Enclosure { home: outer_home }, "")?;
+        if let Some(outer_home) = home_of_isolated(home) {
+            self.set(home, Setting::Isolation { home: outer_home }, "")?;
         }
-        self.enclose(
+        self.isolate(
             &[pid],
             home.join(format!("{FROZEN}{pid}")),
             Cgroup::at(home),
@@ -34,55 +32,53 @@ impl Holds<'_> {
     /// Moves processes to a cgroup beside their own, since none below it can have a controller
     /// while the bystanders are there. `None` while a freeze has them.
     pub fn enclose_beside(&mut self, pids: &[u32], current: &Path) -> Result<Option<PathBuf>> {
-        let Some(first) = pids.first().filter(|_| !is_frozen_apart(current)) else {
+        let Some(first) = pids.first().filter(|_| !is_isolated_by_freeze(current)) else {
             return Ok(None);
         };
         let home = Cgroup::at(true_home(current));
         let parent = home.path().parent().filter(|_| home != home.top());
-        let enclosure = parent
+        let isolated = parent
             .unwrap_or(home.path())
             .join(format!("{LIMITED}{first}"));
-        self.enclose(pids, enclosure, home).map(Some)
+        self.isolate(pids, isolated, home).map(Some)
     }
 
-    fn enclose(&mut self, pids: &[u32], enclosure: PathBuf, home: Cgroup) -> Result<PathBuf> {
-        self.set(&enclosure, Setting::Enclosure { home }, "")?;
-        for pid in pids {
-            unless_gone(Cgroup::at(&enclosure).admit(*pid))
-                .with_context(|| format!("cannot move process {pid} to {}", enclosure.display()))?;
+    fn isolate(&mut self, pids: &[u32], isolated: PathBuf, home: Cgroup) -> Result<PathBuf> {
+        self.set(&isolated, Setting::Isolation { home }, "")?;
+        for &pid in pids {
+            let cgroup = Cgroup::at(&isolated);
+            // In the queue, since the making of the cgroup may be.
+            self.sandbox.claims.queue.submit(&isolated, move |_| {
+                unless_gone(cgroup.admit(pid)).with_context(|| {
+                    format!("cannot move process {pid} to {}", cgroup.path().display())
+                })
+            })?;
         }
-        Ok(enclosure)
+        Ok(isolated)
     }
 }
 
-/// The cgroup itself, or if it is an enclosure, where its processes belong.
+/// The cgroup itself, or if it is an isolation cgroup, where its processes belong.
 pub fn true_home(cgroup: &Path) -> PathBuf {
-    home_of_enclosure(cgroup).map_or_else(|| cgroup.to_owned(), |home| true_home(home.path()))
+    home_of_isolated(cgroup).map_or_else(|| cgroup.to_owned(), |home| true_home(home.path()))
 }
 
-fn is_frozen_apart(cgroup: &Path) -> bool {
+fn is_isolated_by_freeze(cgroup: &Path) -> bool {
     let name = cgroup.file_name().unwrap_or_default();
     name.to_string_lossy().starts_with(FROZEN)
 }
 
 impl Cgroup {
     /// Moves its processes to `home`, or if that has gone to the nearest cgroup above it that
-    /// takes them, and removes it.
+    /// takes them, and removes it. Fails with `WouldBlock` if one was exiting or has forked.
     pub(super) fn dissolve_into(&self, home: &Self) -> io::Result<()> {
-        for _ in 0..MOST_ROUNDS {
-            for pid in self.members()? {
-                home.admit_here_or_above(pid)?;
-            }
-            match self.remove() {
-                Err(error) if error.kind() == ErrorKind::ResourceBusy => {
-                    // One that is exiting cannot be moved, and is soon gone.
-                    let _the_next_round_tells =
-                        self.empties_within(std::time::Duration::from_millis(5));
-                }
-                outcome => return outcome,
-            }
+        for pid in self.members()? {
+            home.admit_here_or_above(pid)?;
         }
-        self.remove()
+        self.remove().map_err(|error| match error.kind() {
+            ErrorKind::ResourceBusy => io::Error::new(ErrorKind::WouldBlock, error),
+            _ => error,
+        })
     }
 
     fn admit_here_or_above(&self, pid: u32) -> io::Result<()> {
@@ -101,10 +97,10 @@ impl Cgroup {
     }
 
     fn admit(&self, pid: u32) -> io::Result<()> {
-        let mut entrance = fs::File::options()
+        let mut procs = fs::File::options()
             .write(true)
             .open(self.path().join("cgroup.procs"))?;
-        let written = io::Write::write_all(&mut entrance, pid.to_string().as_bytes());
+        let written = io::Write::write_all(&mut procs, pid.to_string().as_bytes());
         // Once the file is open, ENOENT does not mean that anything has gone.
         written.map_err(|error| match error.kind() {
             ErrorKind::NotFound => io::Error::other(

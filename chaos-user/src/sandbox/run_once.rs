@@ -1,31 +1,32 @@
-//! The user's `[rollback] command`, run once by whoever gets to it first: pgchaos, its guardian
-//! or a later sweep.
+//! A user's command as the journal stores it, run once by whoever gets to it first: pgchaos, its
+//! guardian or a later start.
 
 use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
 use super::output::{Capture, secrets};
 use super::process::Process;
-use super::undo::Undo;
-use super::{Invoker, Sandbox, launch};
+use super::{Invoker, launch};
 
-pub const LIMIT: Duration = Duration::from_secs(60);
+const LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rollback {
+pub struct RunOnce {
     argv: Vec<String>,
     folder: PathBuf,
-    /// The sweep of some other run has an environment of its own.
+    /// A later start of pgchaos, which may be the one to run it, has another environment.
     inherited: Vec<(OsString, OsString)>,
     added: Vec<(String, String)>,
     user: Invoker,
@@ -34,56 +35,35 @@ pub struct Rollback {
     token: PathBuf,
 }
 
-impl Sandbox {
-    /// From now on the command runs exactly once, whatever becomes of pgchaos.
-    pub fn promise_rollback(
-        &self,
-        argv: &[String],
-        folder: &Path,
-        environment: Vec<(String, String)>,
-    ) -> Result<()> {
-        let cgroup = self.make_cgroup("rollback")?;
-        let rollback = self.make_due(argv, folder, environment, cgroup, "rollback-due")?;
-        self.state().rollback = Some(self.promise(Undo::Rollback(Box::new(rollback)))?);
-        Ok(())
-    }
-
-    /// Runs the promised command now, if there is one and it has not run.
-    pub async fn run_rollback(&self) -> Result<()> {
-        let Some(promise) = self.state().rollback.take() else {
-            return Ok(());
-        };
-        promise.keep_aside().await
-    }
-
-    pub(super) fn make_due(
-        &self,
-        argv: &[String],
-        folder: &Path,
-        added: Vec<(String, String)>,
+impl RunOnce {
+    pub(super) fn new(
+        (argv, folder, added): (&[String], &Path, Vec<(String, String)>),
+        user: Invoker,
         cgroup: Cgroup,
-        token: &str,
-    ) -> Result<Rollback> {
-        let token = self.folder.path().join(token);
+        token: PathBuf,
+    ) -> Result<Self> {
         File::create_new(&token).with_context(|| format!("cannot promise to run `{}`", argv[0]))?;
-        Ok(Rollback {
+        Ok(Self {
             argv: argv.to_vec(),
             folder: std::path::absolute(folder)?,
             inherited: std::env::vars_os().collect(),
             added,
-            user: self.invoker.clone(),
+            user,
             cgroup,
             token,
         })
     }
-}
 
-impl Rollback {
-    /// Blocks until the command has ended, also when another process started it.
-    pub(super) fn run_once(&self) -> Result<()> {
+    /// As `[rollback] command`, which has its cgroup to itself. Blocks until the command has ended,
+    /// also when another process started it.
+    pub(super) fn run_as_rollback(&self) -> Result<()> {
         let started = self.start_if_due();
         if let Some((child, capture)) = started.context("the rollback command did not run")? {
-            return self.finish(child, &capture);
+            // What it left in the background ends with the run anyway, and whoever else waits for
+            // the command knows its end by the empty cgroup.
+            let status = wait_within_limit(child, |_| self.cgroup.kill())?;
+            let what = format!("the rollback command `{}`", self.argv[0]);
+            return capture.judge(&what, status, LIMIT);
         }
         ensure!(
             self.cgroup.empties_within(LIMIT)?,
@@ -93,11 +73,22 @@ impl Rollback {
         Ok(())
     }
 
-    pub(super) fn program(&self) -> &str {
-        &self.argv[0]
+    /// In a cgroup that is not ours, and is never killed. Blocks until the command has ended,
+    /// unless another process started it.
+    pub(super) fn run_outside(&self) -> Result<()> {
+        let Some((child, capture)) = self.start_if_due()? else {
+            return Ok(());
+        };
+        let group = Pid::from_raw(child.id().cast_signed());
+        let status = wait_within_limit(child, |in_time| {
+            if !in_time {
+                let _ended_meanwhile = killpg(group, Signal::SIGKILL);
+            }
+        })?;
+        capture.judge(&format!("`{}`", self.argv[0]), status, LIMIT)
     }
 
-    pub(super) fn start_if_due(&self) -> Result<Option<(Child, Capture)>> {
+    fn start_if_due(&self) -> Result<Option<(Child, Capture)>> {
         ensure!(
             self.token.parent().is_some_and(Path::exists),
             "the run's folder was deleted, so `{}` may not have run; run it by hand",
@@ -124,7 +115,7 @@ impl Rollback {
         // After a reboot, a journal kept on disk has outlived its cgroups.
         std::fs::create_dir_all(self.cgroup.path())?;
         launch::enter(&mut command, &self.cgroup)?;
-        launch::make_mortal(&mut command);
+        launch::reset_oom_score(&mut command);
         self.take_token(&mut command)?;
         launch::drop_privileges(&mut command, &self.user);
         match command.spawn() {
@@ -145,20 +136,12 @@ impl Rollback {
         unsafe { command.pre_exec(take) };
         Ok(())
     }
-
-    fn finish(&self, mut child: Child, capture: &Capture) -> Result<()> {
-        let in_time = ends_in_time(&child)?;
-        // What it left in the background ends with the run anyway, and whoever else waits for the
-        // command knows its end by the empty cgroup.
-        self.cgroup.kill();
-        let status = if in_time { Some(child.wait()?) } else { None };
-        let what = format!("the rollback command `{}`", self.argv[0]);
-        capture.judge(&what, status, LIMIT)
-    }
 }
 
-/// Blocks, and does not reap it.
-pub(super) fn ends_in_time(child: &Child) -> Result<bool> {
+/// `None` if it overran. `clean_up` is told whether it ended in time, before it is reaped.
+fn wait_within_limit(mut child: Child, clean_up: impl FnOnce(bool)) -> Result<Option<ExitStatus>> {
     let process = Process::identify(child.id())?.open()?;
-    Ok(process.is_none_or(|process| process.ends_within(LIMIT)))
+    let in_time = process.is_none_or(|process| process.ends_within(LIMIT));
+    clean_up(in_time);
+    Ok(in_time.then(|| child.wait()).transpose()?)
 }

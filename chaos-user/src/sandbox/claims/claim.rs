@@ -8,27 +8,32 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::fs::{XattrFlags, getxattr, removexattr, setxattr};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::cgroup::Cgroup;
-use super::enclosure::true_home;
-use super::lock::Lock;
-use super::process::Process;
+use super::isolation_cgroup::true_home;
+use super::lock::{Lock, Wait};
 use super::setting::{RUNNING, Setting};
+use crate::sandbox::cgroup::{Cgroup, is_gone, unless_gone};
+use crate::sandbox::process::Process;
 use crate::target::{self, Hierarchy};
 
 /// The kernel's `XATTR_SIZE_MAX`.
 const LONGEST_ATTRIBUTE: usize = 1 << 16;
+/// Of emptying an isolation cgroup. Each moves the processes that were forked during the last.
+const MOST_ROUNDS: usize = 100;
+/// A process that is exiting cannot be moved, and is soon gone.
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(5);
 
 /// A stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
-    pub(super) cgroup: Cgroup,
-    pub(super) setting: Setting,
+    pub cgroup: Cgroup,
+    pub setting: Setting,
     stake: Stake,
 }
 
@@ -61,7 +66,7 @@ fn own_pid_namespace() -> Option<u64> {
 
 /// A stored format, shared with other versions of pgchaos.
 #[derive(Serialize, Deserialize)]
-struct Register {
+struct SharedClaims {
     prior: String,
     stakes: Vec<Stake>,
 }
@@ -81,49 +86,72 @@ impl Claim {
         })
     }
 
-    /// An enclosure comes and goes under the lock, so its parent bears that.
-    fn lock(&self) -> Option<Lock> {
-        match self.setting {
-            Setting::Enclosure { .. } => Lock::take(self.cgroup.path().parent()?),
-            _ => Lock::take(self.cgroup.path()),
-        }
+    /// An isolation cgroup is made and removed under the lock, so its parent bears that.
+    fn lock(&self, wait: Wait) -> io::Result<Option<Lock>> {
+        let cgroup = self.cgroup.path();
+        let is_isolation = matches!(self.setting, Setting::Isolation { .. });
+        Lock::take(
+            cgroup.parent().filter(|_| is_isolation).unwrap_or(cgroup),
+            wait,
+        )
     }
 
-    pub(super) fn make(&self) -> io::Result<()> {
-        let (cgroup, _lock) = (self.cgroup.path(), self.lock());
-        if matches!(self.setting, Setting::Enclosure { .. }) && !cgroup.exists() {
+    /// Succeeds too if its cgroup is gone.
+    pub(super) fn make(&self, wait: Wait) -> Result<()> {
+        let (cgroup, _lock) = (self.cgroup.path(), self.lock(wait)?);
+        unless_gone(self.add_stake(cgroup))
+            .with_context(|| format!("cannot set {} in {}", self.setting.name(), cgroup.display()))
+    }
+
+    fn add_stake(&self, cgroup: &Path) -> io::Result<()> {
+        if matches!(self.setting, Setting::Isolation { .. }) && !cgroup.exists() {
             fs::create_dir(cgroup)?;
         }
-        let mut register = match Register::load(cgroup, &self.setting)? {
-            Some(register) => register,
-            None => Register {
+        let mut shared = match SharedClaims::load(cgroup, &self.setting)? {
+            Some(shared) => shared,
+            None => SharedClaims {
                 prior: self.setting.read(cgroup)?,
                 stakes: Vec::new(),
             },
         };
-        register.stakes.push(self.stake.clone());
-        register.store(cgroup, &self.setting)?;
-        register.enforce(cgroup, &self.setting)
+        shared.stakes.push(self.stake.clone());
+        shared.store(cgroup, &self.setting)?;
+        shared.enforce(cgroup, &self.setting)
     }
 
     /// Succeeds too if the claim was never made, or its cgroup is gone.
-    pub(super) fn withdraw(&self) -> Result<()> {
+    pub fn withdraw(&self, wait: Wait) -> Result<()> {
         let (cgroup, setting) = (self.cgroup.path(), &self.setting);
-        let _lock = self.lock();
-        let withdraw = || match Register::load(cgroup, setting)? {
-            Some(mut register) => {
+        let _lock = self.lock(wait)?;
+        let withdraw = || match SharedClaims::load(cgroup, setting)? {
+            Some(mut shared) => {
                 // A dead run's stake goes too, in case its journal was lost with it.
                 let stays = |stake: &Stake| !stake.is(&self.stake) && !stake.is_of_a_dead_run();
-                register.stakes.retain(stays);
-                register.enforce(cgroup, setting)?;
-                register.store(cgroup, setting)
+                shared.stakes.retain(stays);
+                let is_left_to_a_trigger = setting.is_held_by_a_trigger()?;
+                shared.enforce(cgroup, setting)?;
+                shared.store(cgroup, setting)?;
+                // The trigger may have let go before the store, seen this claim, and left the
+                // resuming to us. So its thread, which renews a lease, needs no lock.
+                match is_left_to_a_trigger {
+                    true => shared.enforce(cgroup, setting),
+                    false => Ok(()),
+                }
             }
-            None if matches!(setting, Setting::Enclosure { .. }) => {
+            None if matches!(setting, Setting::Isolation { .. }) => {
                 setting.write(cgroup, &setting.read(cgroup)?)
             }
             None => Ok(()),
         };
-        match withdraw() {
+        let mut result = withdraw();
+        for _ in (1..MOST_ROUNDS).filter(|_| wait == Wait::Yes) {
+            if !matches!(&result, Err(error) if error.kind() == ErrorKind::WouldBlock) {
+                break;
+            }
+            let _the_next_round_tells = self.cgroup.empties_within(BETWEEN_ROUNDS);
+            result = withdraw();
+        }
+        match result {
             Err(error) if is_gone(&error) && matches!(setting, Setting::Stopped(_)) => {
                 setting.write(cgroup, RUNNING)
             }
@@ -135,7 +163,7 @@ impl Claim {
 }
 
 /// Whether a run that lives has a claim on keeping this process stopped. That run will resume it.
-pub(super) fn is_kept_stopped(process: &target::Process) -> Result<bool> {
+pub fn is_kept_stopped(process: &target::Process) -> Result<bool> {
     let Some(cgroups) = target::Process::read(process.pid, "cgroup")? else {
         return Ok(false);
     };
@@ -143,34 +171,22 @@ pub(super) fn is_kept_stopped(process: &target::Process) -> Result<bool> {
     let name = cgroups.lines().find_map(|line| line.strip_prefix("0::"));
     let cgroup = true_home(&Hierarchy::find()?.folder_of(Path::new(name.unwrap_or_default())));
     let setting = Setting::Stopped(Process::of(process)?);
-    let is_claimed = || match Register::load(&cgroup, &setting) {
-        Ok(Some(register)) => Ok(!register.stakes.iter().all(Stake::is_of_a_dead_run)),
-        Err(error) if !is_gone(&error) => Err(error),
+    match SharedClaims::load(&cgroup, &setting) {
+        Ok(Some(shared)) => Ok(!shared.stakes.iter().all(Stake::is_of_a_dead_run)),
+        Err(error) if !is_gone(&error) => Err(error.into()),
         _ => Ok(false),
-    };
-    if !is_claimed()? {
-        return Ok(false);
     }
-    // A run that is withdrawing its claim just now may have left the resuming to us.
-    let _lock = Lock::take(&cgroup);
-    Ok(is_claimed()?)
 }
 
-/// The home of the processes in `cgroup`, if that is an enclosure.
-pub(super) fn home_of_enclosure(cgroup: &Path) -> Option<Cgroup> {
-    let any = Setting::Enclosure {
+/// The home of the processes in `cgroup`, if that is an isolation cgroup.
+pub(super) fn home_of_isolated(cgroup: &Path) -> Option<Cgroup> {
+    let any = Setting::Isolation {
         home: Cgroup::at(cgroup),
     };
-    Some(Cgroup::at(Register::load(cgroup, &any).ok()??.prior))
+    Some(Cgroup::at(SharedClaims::load(cgroup, &any).ok()??.prior))
 }
 
-/// Whether the cgroup or the process has gone meanwhile.
-pub(super) fn is_gone(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::NotFound
-        || matches!(error.raw_os_error(), Some(libc::ENODEV | libc::ESRCH))
-}
-
-impl Register {
+impl SharedClaims {
     fn attribute(setting: &Setting) -> String {
         format!("trusted.pgchaos.v1.{}", setting.name())
     }

@@ -1,0 +1,74 @@
+//! Keeps waits for a claim's lock off the thread that renews the lease.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::{OnceLock, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::sync::watch;
+
+use super::lock::Wait;
+
+/// The history has a change at the time when it was asked for, so a longer delay is a doubt.
+const TOLERATED_DELAY: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Queue {
+    thread: OnceLock<mpsc::Sender<Box<dyn FnOnce() + Send>>>,
+    state: watch::Sender<State>,
+}
+
+#[derive(Default)]
+struct State {
+    pending: usize,
+    doubt: Option<String>,
+}
+
+impl Queue {
+    /// Makes a change to `cgroup` at once if that takes no waiting, and else on another thread,
+    /// where a failure becomes a doubt. Either way, changes are made in the order of these calls.
+    pub fn submit(
+        &self,
+        cgroup: &Path,
+        change: impl Fn(Wait) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let kind = |error: &anyhow::Error| error.downcast_ref().map(io::Error::kind);
+        if self.state.borrow().pending == 0 {
+            match change(Wait::No) {
+                Err(error) if kind(&error) == Some(ErrorKind::WouldBlock) => {}
+                result => return result,
+            }
+        }
+        let late = format!(
+            "a fault began or ended later than the history says, as another process kept the cgroup {} locked or busy; run it again",
+            cgroup.display()
+        );
+        let (state, asked) = (self.state.clone(), Instant::now());
+        let job = move || {
+            let doubt = match change(Wait::Yes) {
+                Ok(()) => (asked.elapsed() > TOLERATED_DELAY).then_some(late),
+                Err(error) => Some(format!("{error:#}")),
+            };
+            state.send_modify(|state| {
+                state.pending -= 1;
+                state.doubt = state.doubt.take().or(doubt);
+            });
+        };
+        let thread = self.thread.get_or_init(|| {
+            let (sender, jobs) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+            std::thread::spawn(move || jobs.iter().for_each(|job| job()));
+            sender
+        });
+        self.state.send_modify(|state| state.pending += 1);
+        thread.send(Box::new(job)).expect("no change panics");
+        Ok(())
+    }
+
+    /// Resolves once every change has been made, and gives the first doubt since the last call.
+    pub async fn drain(&self) -> Option<String> {
+        let mut state = self.state.subscribe();
+        let _we_hold_the_sender = state.wait_for(|it| it.pending == 0).await.is_ok();
+        self.state.send_replace(State::default()).doubt
+    }
+}
