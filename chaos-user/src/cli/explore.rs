@@ -10,7 +10,7 @@ use clap::Args;
 use super::flags::ExploreFlags;
 use super::run::default_out;
 use crate::experiment::{Draft, Refusal};
-use crate::explore::{Baseline, FaultKind, Map, Options, Recipe, explore, summary};
+use crate::explore::{Baseline, FaultKind, Map, Options, Template, explore, summary};
 use crate::report::say;
 use crate::run::{Signals, require_enabled};
 
@@ -72,9 +72,9 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         resume: arguments.resume,
         baseline: baseline.as_ref().map(Baseline::of),
     };
-    let recipe = Recipe::new(plan, common)?;
+    let template = Template::new(plan, common)?;
     require_enabled()?;
-    let map = explore(recipe, &options, &mut Signals::listen()?).await?;
+    let map = explore(template, &options, &mut Signals::listen()?).await?;
     say(format!("\n{}", summary(&map, &options.out)));
     Ok(map.exit)
 }

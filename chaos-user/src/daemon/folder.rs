@@ -24,7 +24,7 @@ impl Folder {
         let path = given.canonicalize().ok().filter(|path| path.is_dir());
         let path =
             path.ok_or_else(|| Refusal(format!("there is no folder {}", given.display())))?;
-        require_guarded(&path).map_err(Refusal)?;
+        require_only_root_writes(&path).map_err(Refusal)?;
         Ok(Self(path))
     }
 
@@ -67,13 +67,13 @@ impl Folder {
             let cause = format!("{name}{EXTENSION} is a link that leads out of the folder");
             return Err(Code::Forbidden.because(cause));
         }
-        (require_guarded(&folder).and_then(|()| require_guarded(&path)))
+        (require_only_root_writes(&folder).and_then(|()| require_only_root_writes(&path)))
             .map_err(|cause| Code::Forbidden.because(cause))?;
         Ok(Some((name.clone(), path)))
     }
 }
 
-fn require_guarded(path: &Path) -> Result<(), String> {
+fn require_only_root_writes(path: &Path) -> Result<(), String> {
     match path.metadata() {
         Ok(found) if found.mode() & 0o002 != 0 => Err(format!(
             "everyone can write to {}, and the daemon runs the commands that it finds there. \

@@ -20,11 +20,11 @@ use tokio_rustls::TlsAcceptor;
 
 use super::Identity;
 use super::access::{Caller, Peer, Token};
-use super::seats::{Seats, wait_for_seat};
+use super::connection_limit::{ConnectionLimit, wait_for_slot};
 use crate::experiment::Refusal;
 
 /// For a TLS handshake, and for the head of the next request.
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 const LARGEST_HEAD: usize = 32 << 10;
 
 /// Its file goes when it is dropped.
@@ -38,7 +38,7 @@ impl Socket {
         let gid = group.map(gid_of).transpose()?;
         let refused =
             |error: io::Error| Refusal(format!("cannot listen on {}: {error}", path.display()));
-        make_way(path).map_err(refused)?;
+        remove_stale_socket(path).map_err(refused)?;
         // Nobody may connect before the permissions are set.
         let usual = umask(Mode::from_bits_truncate(0o177));
         let listener = UnixListener::bind(path);
@@ -59,7 +59,7 @@ impl Socket {
         accept_within_limit(&mut self.listener, router, |stream, _, router| async move {
             if let Ok(peer) = stream.peer_cred() {
                 let caller = Caller::on_socket(peer.uid(), peer.pid());
-                converse(stream, Peer::Local(caller), router).await;
+                serve_connection(stream, Peer::Local(caller), router).await;
             }
         })
         .await;
@@ -80,7 +80,7 @@ fn gid_of(group: &str) -> Result<u32, Refusal> {
 }
 
 /// Removes a dead daemon's socket, and nothing else.
-fn make_way(path: &Path) -> io::Result<()> {
+fn remove_stale_socket(path: &Path) -> io::Result<()> {
     let Ok(found) = path.symlink_metadata() else {
         return path.parent().map_or(Ok(()), fs::create_dir_all);
     };
@@ -132,10 +132,10 @@ impl Tcp {
             async move {
                 let _only_slower = stream.set_nodelay(true);
                 let Some(tls) = tls else {
-                    return converse(stream, peer, router).await;
+                    return serve_connection(stream, peer, router).await;
                 };
-                if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
-                    converse(stream, peer, router).await;
+                if let Ok(Ok(stream)) = tokio::time::timeout(TIMEOUT, tls.accept(stream)).await {
+                    serve_connection(stream, peer, router).await;
                 }
             }
         })
@@ -148,22 +148,22 @@ async fn accept_within_limit<L: Listener, F: Future<Output = ()> + Send + 'stati
     router: Router,
     attend: impl Fn(L::Io, L::Addr, Router) -> F,
 ) {
-    let (seats, router) = (
-        Seats::new(),
-        router.layer(middleware::from_fn(wait_for_seat)),
+    let (limit, router) = (
+        ConnectionLimit::new(),
+        router.layer(middleware::from_fn(wait_for_slot)),
     );
     loop {
         let (stream, address) = listener.accept().await;
         let serve = |ticket| attend(stream, address, router.clone().layer(Extension(ticket)));
-        seats.admit(serve).await;
+        limit.admit(serve).await;
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
+async fn serve_connection(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
     let service = TowerToHyperService::new(router.layer(Extension(peer)));
     let _the_clients_trouble = hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(TIMEOUT)
         .max_buf_size(LARGEST_HEAD)
         .serve_connection(TokioIo::new(stream), service)
         .await;

@@ -7,7 +7,7 @@ use tokio::sync::{Notify, watch};
 use super::error::{ApiError, Code};
 use super::metrics::Totals;
 use super::run::Run;
-use super::tally::Tally;
+use super::run_tracker::RunTracker;
 
 pub struct Live {
     pub id: Arc<str>,
@@ -19,14 +19,14 @@ pub struct Live {
 #[derive(Default)]
 pub struct Progress {
     /// `None` until the worker has accepted the request, and again if it refuses after all.
-    pub tally: Option<Tally>,
+    pub tracker: Option<RunTracker>,
     pub refusal: Option<ApiError>,
     pub has_ended: bool,
 }
 
 impl Progress {
     pub fn has_armed(&self) -> bool {
-        (self.tally.as_ref()).is_some_and(|tally| tally.run.expires.is_some())
+        (self.tracker.as_ref()).is_some_and(|tracker| tracker.run.expires.is_some())
     }
 }
 
@@ -40,13 +40,17 @@ impl Live {
     }
 
     pub fn view(&self) -> Option<Run> {
-        self.progress.borrow().tally.as_ref().map(Tally::view)
+        self.progress
+            .borrow()
+            .tracker
+            .as_ref()
+            .map(RunTracker::view)
     }
 
     pub fn totals(&self) -> Option<Totals> {
         // Until it arms, it may yet be refused, and a counter must never go down.
         let progress = self.progress.borrow();
-        (progress.tally.as_ref().map(Tally::totals)).filter(|_| progress.has_armed())
+        (progress.tracker.as_ref().map(RunTracker::totals)).filter(|_| progress.has_armed())
     }
 
     pub fn stop(&self) {

@@ -4,6 +4,7 @@
 mod access;
 mod allow;
 mod client;
+mod connection_limit;
 mod error;
 mod folder;
 #[cfg(test)]
@@ -16,11 +17,10 @@ mod prometheus;
 mod request;
 mod routes;
 mod run;
+mod run_tracker;
 mod runs;
-mod seats;
 mod store;
 mod supervise;
-mod tally;
 mod tls;
 mod worker;
 
@@ -36,9 +36,9 @@ pub use client::Client;
 pub use folder::Folder;
 pub use routes::{Status, Stopped};
 pub use run::Run;
-pub use store::Bound;
+pub use store::Retention;
 pub use tls::Identity;
-pub use worker::{Terms, worker_main};
+pub use worker::{Policy, worker_main};
 
 use crate::report::say;
 use crate::run::{Signals, require_enabled};
@@ -57,8 +57,8 @@ pub struct Config {
     pub token_file: Option<PathBuf>,
     pub identity: Option<Identity>,
     pub state_dir: PathBuf,
-    pub bound: Bound,
-    pub terms: Terms,
+    pub retention: Retention,
+    pub policy: Policy,
 }
 
 /// Serves until a signal comes, then rolls every run back.
@@ -72,7 +72,11 @@ pub async fn serve(config: Config) -> Result<()> {
         None => None,
     };
     let socket = Socket::bind(&config.socket, config.group.as_deref())?;
-    let runs = Arc::new(Runs::open(&config.state_dir, config.bound, config.terms)?);
+    let runs = Arc::new(Runs::open(
+        &config.state_dir,
+        config.retention,
+        config.policy,
+    )?);
     crate::sandbox::clean_up_dead_runs()?.iter().for_each(say);
     if let Err(refusal) = require_enabled() {
         tracing::warn!("only status is answered: {refusal}");

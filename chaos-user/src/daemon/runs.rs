@@ -13,10 +13,10 @@ use super::live::Live;
 use super::metrics::Totals;
 use super::request::Request;
 use super::run::{Agents, Run};
-use super::store::{Bound, Kept, Store};
+use super::run_tracker::RunTracker;
+use super::store::{Retention, Store, StoredRun};
 use super::supervise::supervise;
-use super::tally::Tally;
-use super::worker::{Order, Terms};
+use super::worker::{Order, Policy};
 use crate::history::HealthState;
 use crate::run::{new_run_id, require_no_stop_file};
 
@@ -26,43 +26,43 @@ const MOST_LIVE: usize = 32;
 const EVENTS_BUFFERED: usize = 4096;
 
 /// A run's id, and a line of its history.
-pub type Told = (Arc<str>, Arc<str>);
+pub type EventLine = (Arc<str>, Arc<str>);
 
 pub struct Runs {
     pub store: Store,
-    pub terms: Terms,
-    pub events: broadcast::Sender<Told>,
-    bound: Bound,
-    book: Mutex<Book>,
+    pub policy: Policy,
+    pub events: broadcast::Sender<EventLine>,
+    retention: Retention,
+    registry: Mutex<Registry>,
 }
 
-struct Book {
+struct Registry {
     live: Vec<Arc<Live>>,
     /// In the order in which they ended.
-    kept: Vec<Kept>,
+    kept: Vec<StoredRun>,
     /// Of all runs that have ended, kept or not.
     totals: Totals,
     is_closing: bool,
 }
 
 impl Runs {
-    pub fn open(state_dir: &Path, bound: Bound, terms: Terms) -> Result<Self> {
+    pub fn open(state_dir: &Path, retention: Retention, policy: Policy) -> Result<Self> {
         let store = Store::open(state_dir)?;
         let (mut kept, totals) = store.load()?;
         kept.sort_by(|a, b| a.run.ended.cmp(&b.run.ended));
         let runs = Self {
             store,
-            terms,
+            policy,
             events: broadcast::Sender::new(EVENTS_BUFFERED),
-            bound,
-            book: Mutex::new(Book {
+            retention,
+            registry: Mutex::new(Registry {
                 live: Vec::new(),
                 kept,
                 totals,
                 is_closing: false,
             }),
         };
-        runs.prune(&mut runs.book());
+        runs.prune(&mut runs.registry());
         Ok(runs)
     }
 
@@ -77,7 +77,7 @@ impl Runs {
         let order = Order {
             out: self.store.folder_of(&live.id),
             run_id: live.id.to_string(),
-            terms: self.terms.clone(),
+            policy: self.policy.clone(),
             request,
             caller,
         };
@@ -86,59 +86,66 @@ impl Runs {
     }
 
     fn enter(&self) -> Result<Arc<Live>, ApiError> {
-        let mut book = self.book();
-        if book.is_closing {
+        let mut registry = self.registry();
+        if registry.is_closing {
             return Err(Code::Disabled.because("the daemon is shutting down"));
         }
-        if book.live.len() >= MOST_LIVE {
+        if registry.live.len() >= MOST_LIVE {
             let cause = format!("{MOST_LIVE} runs are live, which is the limit; end one first");
             return Err(Code::TooMany.because(cause));
         }
         // A run that is refused takes its folder with it, which must not be another's.
         let is_taken = |id: &str| {
-            book.live.iter().any(|live| *live.id == *id) || self.store.folder_of(id).exists()
+            registry.live.iter().any(|live| *live.id == *id) || self.store.folder_of(id).exists()
         };
         let mut id = new_run_id();
         while is_taken(&id) {
             id = new_run_id();
         }
         let live = Arc::new(Live::new(id));
-        book.live.push(live.clone());
+        registry.live.push(live.clone());
         Ok(live)
     }
 
-    /// Moves a run from the live ones to the kept ones. Without a tally, it is forgotten.
-    pub(super) fn retire(&self, id: &str, tally: Option<&Tally>) {
-        let mut book = self.book();
-        book.live.retain(|live| *live.id != *id);
-        let Some(tally) = tally else {
+    /// Moves a run from the live ones to the kept ones. Without a tracker, it is forgotten.
+    pub(super) fn retire(&self, id: &str, tracker: Option<&RunTracker>) {
+        let mut registry = self.registry();
+        registry.live.retain(|live| *live.id != *id);
+        let Some(tracker) = tracker else {
             return self.store.remove(id);
         };
-        let run = tally.view();
-        book.totals.add(&tally.totals());
+        let run = tracker.view();
+        registry.totals.add(&tracker.totals());
         // In this order a crash can lose a run's counts, but never count them twice.
         if let Err(error) =
-            (self.store.save(&run)).and_then(|()| self.store.save_totals(&book.totals))
+            (self.store.save(&run)).and_then(|()| self.store.save_totals(&registry.totals))
         {
             tracing::warn!("{error:#}");
         }
-        book.kept.push(self.store.weigh(run));
-        self.prune(&mut book);
+        registry.kept.push(self.store.measure(run));
+        self.prune(&mut registry);
     }
 
-    fn prune(&self, book: &mut Book) {
-        let excess = self.bound.excess(&book.kept);
-        (book.kept.drain(..excess)).for_each(|kept| self.store.remove(&kept.run.id));
+    fn prune(&self, registry: &mut Registry) {
+        let excess = self.retention.excess(&registry.kept);
+        (registry.kept.drain(..excess)).for_each(|kept| self.store.remove(&kept.run.id));
     }
 
     pub fn live(&self, id: &str) -> Option<Arc<Live>> {
-        (self.book().live.iter().find(|live| *live.id == *id)).cloned()
+        (self.registry().live.iter().find(|live| *live.id == *id)).cloned()
     }
 
     pub fn get(&self, id: &str) -> Result<Run, ApiError> {
         let kept = || {
-            let book = self.book();
-            Some(book.kept.iter().find(|kept| kept.run.id == id)?.run.clone())
+            let registry = self.registry();
+            Some(
+                registry
+                    .kept
+                    .iter()
+                    .find(|kept| kept.run.id == id)?
+                    .run
+                    .clone(),
+            )
         };
         let run = self.live(id).and_then(|live| live.view()).or_else(kept);
         (run.map(|run| self.with_files(run)))
@@ -147,7 +154,7 @@ impl Runs {
 
     /// Those whose faults may be live, the oldest first.
     pub fn active(&self) -> Vec<Run> {
-        let live = self.book().live.clone();
+        let live = self.registry().live.clone();
         let runs = live.iter().filter_map(|live| live.view());
         runs.filter(|run| run.state.may_have_faults())
             .map(|run| self.with_files(run))
@@ -157,10 +164,10 @@ impl Runs {
     /// Those of the live runs, settling ones too, each once and at its worst.
     pub fn agents(&self) -> Agents {
         let mut worst = HashMap::new();
-        for live in &self.book().live {
+        for live in &self.registry().live {
             let progress = live.progress.borrow();
-            let watching = (progress.tally.iter()).filter(|it| !it.run.state.has_ended());
-            for (agent, state) in watching.flat_map(Tally::health) {
+            let watching = (progress.tracker.iter()).filter(|it| !it.run.state.has_ended());
+            for (agent, state) in watching.flat_map(RunTracker::health) {
                 let known = worst.entry(agent).or_insert(state);
                 if *known == HealthState::Healthy || state == HealthState::Unhealthy {
                     *known = state;
@@ -172,9 +179,9 @@ impl Runs {
 
     /// The newest first.
     pub fn all(&self) -> Vec<Run> {
-        let book = self.book();
-        let live = book.live.iter().filter_map(|live| live.view());
-        let runs = live.chain(book.kept.iter().map(|kept| kept.run.clone()));
+        let registry = self.registry();
+        let live = registry.live.iter().filter_map(|live| live.view());
+        let runs = live.chain(registry.kept.iter().map(|kept| kept.run.clone()));
         let mut runs: Vec<Run> = runs.map(|run| self.with_files(run)).collect();
         runs.sort_by(|a, b| b.started.cmp(&a.started));
         runs
@@ -189,9 +196,9 @@ impl Runs {
     }
 
     pub fn totals(&self) -> Totals {
-        let book = self.book();
-        let mut totals = book.totals.clone();
-        (book.live.iter().filter_map(|live| live.totals())).for_each(|its| totals.add(&its));
+        let registry = self.registry();
+        let mut totals = registry.totals.clone();
+        (registry.live.iter().filter_map(|live| live.totals())).for_each(|its| totals.add(&its));
         totals
     }
 
@@ -208,7 +215,7 @@ impl Runs {
 
     /// Returns those that were live, once all have ended.
     pub async fn stop_all(&self) -> Vec<Run> {
-        let live = self.book().live.clone();
+        let live = self.registry().live.clone();
         live.iter().for_each(|live| live.stop());
         let mut stopped = Vec::new();
         for live in live {
@@ -218,11 +225,11 @@ impl Runs {
     }
 
     pub async fn close(&self) {
-        self.book().is_closing = true;
+        self.registry().is_closing = true;
         self.stop_all().await;
     }
 
-    fn book(&self) -> MutexGuard<'_, Book> {
-        self.book.lock().unwrap_or_else(PoisonError::into_inner)
+    fn registry(&self) -> MutexGuard<'_, Registry> {
+        self.registry.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::metrics::Totals;
 use super::run::{Run, State};
-use super::tally::Tally;
+use super::run_tracker::RunTracker;
 use crate::experiment::Refusal;
 use crate::history::reader;
 use crate::report::FILE_NAMES;
@@ -23,7 +23,7 @@ const METRICS: &str = "metrics.json";
 
 /// How much of the runs that have ended is kept.
 #[derive(Clone, Copy)]
-pub struct Bound {
+pub struct Retention {
     pub runs: usize,
     pub bytes: u64,
 }
@@ -34,7 +34,7 @@ pub struct Store {
 }
 
 /// A run that has ended, with the size of its folder.
-pub struct Kept {
+pub struct StoredRun {
     pub run: Run,
     pub bytes: u64,
 }
@@ -76,7 +76,7 @@ impl Store {
     }
 
     /// The runs that it can read, and the metrics. One that it cannot read is left as it is.
-    pub fn load(&self) -> Result<(Vec<Kept>, Totals)> {
+    pub fn load(&self) -> Result<(Vec<StoredRun>, Totals)> {
         let mut totals = match read::<Totals>(&self.path.join(METRICS)) {
             Ok(totals) => totals.unwrap_or_default(),
             Err(error) => {
@@ -91,13 +91,13 @@ impl Store {
                 Ok(Some(run)) if entry.file_name() != run.id.as_str() => {
                     tracing::warn!("passing over {}: it is of another run", path.display());
                 }
-                Ok(Some(run)) if run.state.has_ended() => kept.push(self.weigh(run)),
+                Ok(Some(run)) if run.state.has_ended() => kept.push(self.measure(run)),
                 Ok(Some(run)) => {
                     let (run, its_totals) = self.mark_interrupted(run);
                     self.save(&run)?;
                     totals.add(&its_totals);
                     self.save_totals(&totals)?;
-                    kept.push(self.weigh(run));
+                    kept.push(self.measure(run));
                 }
                 Ok(None) => tracing::warn!("passing over {}: it is no run", entry.path().display()),
                 Err(error) => tracing::warn!("passing over a run: {error:#}"),
@@ -112,14 +112,14 @@ impl Store {
         let replay = || {
             let history = self.folder_of(&stored.id).join(reader::FILE_NAME);
             let (first, mut history) = reader::open(&history).ok()?;
-            let mut tally = Tally::begin(&first, stored.r#type, &stored.caller)?;
+            let mut tracker = RunTracker::begin(&first, stored.r#type, &stored.caller)?;
             let mut last = first.time;
             while let Ok(Some(record)) = history.next_record() {
-                tally.take(&record);
+                tracker.take(&record);
                 last = record.time;
             }
-            tally.end(last, WHY);
-            Some((tally.view(), tally.totals()))
+            tracker.end(last, WHY);
+            Some((tracker.view(), tracker.totals()))
         };
         replay().unwrap_or_else(|| {
             let run = Run {
@@ -132,10 +132,10 @@ impl Store {
         })
     }
 
-    pub fn weigh(&self, run: Run) -> Kept {
+    pub fn measure(&self, run: Run) -> StoredRun {
         let files = self.folder_of(&run.id).read_dir().into_iter().flatten();
         let sizes = files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len()));
-        Kept {
+        StoredRun {
             bytes: sizes.sum(),
             run,
         }
@@ -174,9 +174,9 @@ impl Store {
     }
 }
 
-impl Bound {
+impl Retention {
     /// How many of these, from the start, must go. The last one stays, however large.
-    pub fn excess(self, kept: &[Kept]) -> usize {
+    pub fn excess(self, kept: &[StoredRun]) -> usize {
         let mut bytes = 0;
         let fitting = kept.iter().rev().take(self.runs).take_while(|kept| {
             bytes += kept.bytes;

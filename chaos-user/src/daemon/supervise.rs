@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use super::error::{ApiError, Code};
 use super::live::{Live, Progress};
 use super::run::State;
+use super::run_tracker::RunTracker;
 use super::runs::Runs;
-use super::tally::Tally;
 use super::worker::{Order, RunSummary};
 use super::{DSN_VARIABLE, TOKEN_VARIABLE};
 use crate::history::{Record, Verdict, timestamp};
@@ -35,7 +35,7 @@ pub async fn supervise(runs: Arc<Runs>, live: Arc<Live>, order: Order) {
     let result = child::supervise(worker, &order, stop, has_faults, on_line).await;
 
     live.progress.send_modify(|it| conclude(it, result));
-    runs.retire(&live.id, live.progress.borrow().tally.as_ref());
+    runs.retire(&live.id, live.progress.borrow().tracker.as_ref());
     live.progress.send_modify(|progress| {
         progress.has_ended = true;
         say(printable(&closing_line(progress, &order)));
@@ -44,15 +44,15 @@ pub async fn supervise(runs: Arc<Runs>, live: Arc<Live>, order: Order) {
 
 fn conclude(progress: &mut Progress, result: anyhow::Result<Result<RunSummary, ApiError>>) {
     let now = timestamp(SystemTime::now());
-    match (result, &mut progress.tally) {
-        (Ok(Err(refusal)), tally) => (*tally, progress.refusal) = (None, Some(refusal)),
-        (Ok(Ok(summary)), Some(tally)) => {
-            let run = &mut tally.run;
+    match (result, &mut progress.tracker) {
+        (Ok(Err(refusal)), tracker) => (*tracker, progress.refusal) = (None, Some(refusal)),
+        (Ok(Ok(summary)), Some(tracker)) => {
+            let run = &mut tracker.run;
             (run.exit, run.findings) = (Some(summary.exit), summary.findings);
             (run.notes, run.doubts) = (summary.notes, summary.doubts);
-            tally.end(now, "");
+            tracker.end(now, "");
         }
-        (Err(error), Some(tally)) => tally.end(now, &format!("{error:#}")),
+        (Err(error), Some(tracker)) => tracker.end(now, &format!("{error:#}")),
         (Err(error), None) => progress.refusal = Some(error.into()),
         (Ok(Ok(_)), None) => {
             progress.refusal = Some(Code::Failed.because("the run left no history"))
@@ -63,17 +63,17 @@ fn conclude(progress: &mut Progress, result: anyhow::Result<Result<RunSummary, A
 /// Whether the run has just armed.
 fn record_in(progress: &mut Progress, record: &Record, runs: &Runs, order: &Order) -> bool {
     let had_armed = progress.has_armed();
-    if let Some(tally) = &mut progress.tally {
-        tally.take(record);
+    if let Some(tracker) = &mut progress.tracker {
+        tracker.take(record);
     } else {
-        progress.tally = Tally::begin(record, order.r#type(), &order.caller.name);
+        progress.tracker = RunTracker::begin(record, order.r#type(), &order.caller.name);
         // So that the next start knows of it, should this daemon die.
-        if let Some(Err(error)) = (progress.tally.as_ref()).map(|it| runs.store.save(&it.run)) {
+        if let Some(Err(error)) = (progress.tracker.as_ref()).map(|it| runs.store.save(&it.run)) {
             tracing::warn!("{error:#}");
         }
     }
     let has_just_armed = progress.has_armed() && !had_armed;
-    if has_just_armed && let Some(Tally { run, .. }) = &progress.tally {
+    if has_just_armed && let Some(RunTracker { run, .. }) = &progress.tracker {
         let (id, name, target, caller) = (&run.id, &run.name, &run.target, &run.caller);
         say(printable(&format!(
             "{id}: armed {name} on {target}, for {caller}"
@@ -83,7 +83,7 @@ fn record_in(progress: &mut Progress, record: &Record, runs: &Runs, order: &Orde
 }
 
 fn closing_line(progress: &Progress, order: &Order) -> String {
-    let Some(Tally { run, .. }) = &progress.tally else {
+    let Some(RunTracker { run, .. }) = &progress.tracker else {
         let cause = progress.refusal.as_ref().map(|refusal| &*refusal.error);
         let cause = cause.and_then(|cause| cause.lines().next());
         return format!(

@@ -9,7 +9,7 @@ impl Baseline {
     pub fn of(map: &Map) -> Self {
         let findings = map.cells.iter().flat_map(|cell| {
             let kinds = cell.finding_kinds().into_iter();
-            kinds.map(|kind| (kind.to_owned(), cell.aim.statement.clone()))
+            kinds.map(|kind| (kind.to_owned(), cell.point.statement.clone()))
         });
         Self(findings.collect())
     }

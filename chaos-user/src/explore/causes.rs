@@ -8,7 +8,7 @@ use super::map::{Cause, Cell, Map};
 use crate::history::Verdict;
 
 /// These come from a setting or a habit of the whole agent, wherever the fault lands.
-const HABITS: [&str; 6] = [
+const AGENT_WIDE: [&str; 6] = [
     "orphaned-lock",
     "leaked-transaction",
     "hung-agent",
@@ -17,7 +17,7 @@ const HABITS: [&str; 6] = [
     "pool-exhaustion",
 ];
 
-/// These have one cause too, but are news at a statement where they did not happen before.
+/// These have one cause too, but are a new finding at a statement where they did not happen before.
 const UNCAUGHT_ERRORS: [&str; 2] = ["crashed-agent", "log-pattern"];
 
 /// A kind of finding, and the transaction that it is peculiar to.
@@ -28,7 +28,7 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
     for (index, cell) in map.cells.iter().enumerate() {
         let findings = cell.finding_kinds().into_iter();
         for finding in findings.filter(|_| cell.verdict == Verdict::Failed) {
-            let is_local = !HABITS.contains(&finding) && !UNCAUGHT_ERRORS.contains(&finding);
+            let is_local = !AGENT_WIDE.contains(&finding) && !UNCAUGHT_ERRORS.contains(&finding);
             let key = (finding, is_local.then(|| place(map, cell, finding)));
             match groups.iter_mut().find(|(known, _)| *known == key) {
                 Some((_, cells)) => cells.push(index),
@@ -39,13 +39,13 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
     let causes = groups.into_iter().map(|((finding, place), mut cells)| {
         cells.sort_by_key(|&index| {
             let cell = &map.cells[index];
-            let surety = Reverse(cell.failed_runs * 100 / cell.runs.max(1));
-            let statement = map.statement(&cell.aim.statement);
+            let failure_rate = Reverse(cell.failed_runs * 100 / cell.runs.max(1));
+            let statement = map.statement(&cell.point.statement);
             let runs = Reverse(statement.map_or(0, |it| it.seen.runs.max(1).ilog10()));
             (
-                surety,
-                map.is_recovery(&cell.aim.statement),
-                cell.aim.kind,
+                failure_rate,
+                map.is_recovery(&cell.point.statement),
+                cell.point.kind,
                 runs,
             )
         });
@@ -53,10 +53,10 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
         let told = best.findings.iter().find(|it| it["kind"] == finding);
         let text = |key: &str| told.and_then(|it| it[key].as_str()).unwrap_or_default();
         let is_known = baseline.is_some_and(|baseline| {
-            let had = |&index: &usize| baseline.has_at(finding, &map.cells[index].aim.statement);
+            let had = |&index: &usize| baseline.has_at(finding, &map.cells[index].point.statement);
             match place {
                 Some(_) => cells.iter().any(had),
-                None if HABITS.contains(&finding) => baseline.has(finding),
+                None if AGENT_WIDE.contains(&finding) => baseline.has(finding),
                 None => cells.iter().all(had),
             }
         });
@@ -75,10 +75,10 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
 /// The cell's transaction, by its anchor.
 fn place<'a>(map: &'a Map, cell: &'a Cell, finding: &str) -> &'a str {
     // Of two faults, the first is to blame for what it causes alone.
-    let statement = map.statement(&cell.aim.statement);
+    let statement = map.statement(&cell.point.statement);
     let first = statement.and_then(|it| map.cell(it.after.as_ref()?));
     let first = first.filter(|first| first.finding_kinds().contains(&finding));
-    let statement = &first.unwrap_or(cell).aim.statement;
+    let statement = &first.unwrap_or(cell).point.statement;
     let mut transactions = map.transactions.iter();
     transactions
         .find(|it| it.statements.contains(statement))

@@ -41,7 +41,7 @@ pub fn doubts(map: &Map) -> Vec<String> {
         )));
     }
     let blind = map.cells.iter().filter(|it| may_have_hit_a_poll(map, it));
-    doubts.extend(some(blind.map(|cell| &cell.aim.statement), "cell").map(|cells| format!(
+    doubts.extend(some(blind.map(|cell| &cell.point.statement), "cell").map(|cells| format!(
         "{cells} may have cut a run of the statement that found no row, since probes on the agent cannot count \
          rows. Run the server on this host, or connect with sslmode=disable"
     )));
@@ -50,7 +50,7 @@ pub fn doubts(map: &Map) -> Vec<String> {
 
 pub fn notes(map: &Map) -> Vec<String> {
     let missed = map.cells.iter().filter(|cell| map.has_missed(cell));
-    let missed = some(missed.map(|cell| &cell.aim.statement), "cell");
+    let missed = some(missed.map(|cell| &cell.point.statement), "cell");
     let beyond = map.statements.iter();
     let beyond = beyond.filter(|it| it.role != Role::Schema && !is_within_reach(map, it));
     let beyond = some(beyond.map(|it| &it.seen.text), "statement");
@@ -78,10 +78,10 @@ pub fn notes(map: &Map) -> Vec<String> {
 }
 
 fn may_have_hit_a_poll(map: &Map, cell: &Cell) -> bool {
-    let statement = map.statement(&cell.aim.statement);
+    let statement = map.statement(&cell.point.statement);
     !map.can_count_rows
         && cell.verdict == Verdict::Held
-        && matches!(cell.aim.when, When::AfterStatement | When::AfterCommit)
+        && matches!(cell.point.when, When::AfterStatement | When::AfterCommit)
         && statement.is_some_and(|it| {
             it.role.may_write() && (1..it.seen.runs).contains(&it.seen.empty_runs)
         })

@@ -6,28 +6,28 @@
 
 use std::collections::HashSet;
 
-use super::map::{ANY_REQUEST, Aim, FaultKind, Map, Statement};
+use super::map::{ANY_REQUEST, FaultKind, InjectionPoint, Map, Statement};
 use super::role::Role;
 use crate::experiment::When;
 use crate::history::Transaction;
 
 /// All of the map's cells, the likeliest to fail first.
-pub fn aims(map: &Map) -> Vec<Aim> {
+pub fn injection_points(map: &Map) -> Vec<InjectionPoint> {
     let (mut ranked, mut known) = (Vec::new(), HashSet::new());
     let mut add = |statement: &Statement, when, suits: &dyn Fn(FaultKind) -> bool| {
         for &kind in map.kinds.iter().filter(|&&kind| suits(kind)) {
-            let aim = Aim {
+            let point = InjectionPoint {
                 statement: statement.seen.text.clone(),
                 when,
                 kind,
             };
-            let key = (aim.statement.clone(), when.name(), kind.name());
+            let key = (point.statement.clone(), when.name(), kind.name());
             if is_within_reach(map, statement) && known.insert(key) {
-                ranked.push(((statement.role, statement.seen.runs == 1, kind), aim));
+                ranked.push(((statement.role, statement.seen.runs == 1, kind), point));
             }
         }
     };
-    // Where nothing is at stake, one way of losing the connection tells as much as all.
+    // Where nothing is written, one way of losing the connection tells as much as all.
     let is_first = |kind| Some(&kind) == map.kinds.first();
     let withholds_requests = |kind: FaultKind| kind.is_abrupt() || kind == FaultKind::Blackhole;
 
@@ -67,15 +67,15 @@ pub fn aims(map: &Map) -> Vec<Aim> {
     // Only an outage shows how agents retry, and whether a pool fills again.
     let abrupt = map.kinds.iter().find(|kind| kind.is_abrupt());
     if let Some(&kind) = abrupt.filter(|_| !ranked.is_empty()) {
-        let aim = Aim {
+        let point = InjectionPoint {
             statement: ANY_REQUEST.into(),
             when: When::Request,
             kind,
         };
-        ranked.push(((Role::Call, true, kind), aim));
+        ranked.push(((Role::Call, true, kind), point));
     }
     ranked.sort_by_key(|&(rank, _)| rank);
-    ranked.into_iter().map(|(_, aim)| aim).collect()
+    ranked.into_iter().map(|(_, point)| point).collect()
 }
 
 /// The statement by which a commit trigger picks this transaction: its first write that the

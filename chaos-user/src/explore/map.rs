@@ -27,7 +27,7 @@ pub struct Map {
     /// The `id` in the `inputs.json` that lists the code behind the cells.
     #[serde(default)]
     pub inputs: Option<String>,
-    /// How many each run starts.
+    /// How many agents each run starts.
     #[serde(default)]
     pub agents: u32,
     /// The seconds of `--record`.
@@ -43,7 +43,7 @@ pub struct Map {
     pub cells: Vec<Cell>,
     pub causes: Vec<Cause>,
     /// The cells that have not been run.
-    pub left: Vec<Aim>,
+    pub left: Vec<InjectionPoint>,
     pub notes: Vec<String>,
     /// Why the map cannot say "held", its cells aside.
     pub doubts: Vec<String>,
@@ -59,7 +59,7 @@ pub struct Map {
 #[derive(Debug)]
 pub struct Place {
     statement: usize,
-    /// How many it is part of.
+    /// How many transactions it is part of.
     transactions: usize,
 }
 
@@ -68,8 +68,8 @@ pub struct Statement {
     #[serde(flatten)]
     pub seen: Sighting,
     pub role: Role,
-    /// The fault in whose wake it first ran.
-    pub after: Option<Aim>,
+    /// The fault after which it first ran.
+    pub after: Option<InjectionPoint>,
 }
 
 #[derive(
@@ -88,7 +88,7 @@ pub enum FaultKind {
 
 /// One fault, at one moment of one statement.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Aim {
+pub struct InjectionPoint {
     pub statement: String,
     pub when: When,
     pub kind: FaultKind,
@@ -97,7 +97,7 @@ pub struct Aim {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cell {
     #[serde(flatten)]
-    pub aim: Aim,
+    pub point: InjectionPoint,
     pub verdict: Verdict,
     /// As in the `report.json` of the run that `report` shows.
     pub findings: Vec<Value>,
@@ -117,7 +117,7 @@ pub struct Cell {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cause {
     pub finding: String,
-    /// Into `cells`. The first is the one that shows it best, and gives the next three.
+    /// Indexes into `cells`. The first is the one that shows it best, and gives the next three.
     pub cells: Vec<usize>,
     pub summary: String,
     pub cure: String,
@@ -145,13 +145,13 @@ impl FaultKind {
     }
 }
 
-impl Aim {
+impl InjectionPoint {
     /// Such as `reset after-commit`.
     pub fn fault(&self) -> String {
         format!("{} {}", self.kind.name(), self.when)
     }
 
-    /// For sets of them.
+    /// A key for hash sets.
     pub fn key(&self) -> (&str, &'static str, &'static str) {
         (&self.statement, self.when.name(), self.kind.name())
     }
@@ -171,12 +171,12 @@ impl Aim {
 }
 
 impl Cell {
-    /// That of its folder and of its repro.
+    /// The name of its folder and of its repro.
     pub fn name(&self) -> &str {
         self.report.split('/').nth(1).unwrap_or_default()
     }
 
-    /// Each once.
+    /// The kinds of its findings, each once.
     pub fn finding_kinds(&self) -> Vec<&str> {
         let kinds = self.findings.iter().filter_map(|it| it["kind"].as_str());
         let mut kinds: Vec<_> = kinds.collect();
@@ -229,12 +229,12 @@ impl Map {
         }
     }
 
-    pub fn cell(&self, aim: &Aim) -> Option<&Cell> {
-        self.cells.iter().find(|cell| cell.aim == *aim)
+    pub fn cell(&self, point: &InjectionPoint) -> Option<&Cell> {
+        self.cells.iter().find(|cell| cell.point == *point)
     }
 
     /// Adds the statements that are new, from a run under this fault. True if there were any.
-    pub fn learn(&mut self, heard: Heard, under: Option<&Aim>) -> bool {
+    pub fn learn(&mut self, heard: Heard, under: Option<&InjectionPoint>) -> bool {
         let mut news = heard.statements;
         news.retain(|seen| self.statement(&seen.text).is_none());
         let texts: HashSet<_> = news.iter().map(|seen| &seen.text).collect();
@@ -254,7 +254,7 @@ impl Map {
         has_news
     }
 
-    /// Whether the statement is sent only in the wake of a fault.
+    /// Whether the statement is sent only after a fault.
     pub fn is_recovery(&self, text: &str) -> bool {
         self.statement(text).is_some_and(|it| it.after.is_some())
     }
@@ -263,7 +263,7 @@ impl Map {
     pub fn has_missed(&self, cell: &Cell) -> bool {
         let is_own_fault_unfired = |doubt: &String| doubt.starts_with("fault 2 (");
         cell.verdict == Verdict::Inconclusive
-            && self.is_recovery(&cell.aim.statement)
+            && self.is_recovery(&cell.point.statement)
             && cell.doubts.iter().any(is_own_fault_unfired)
     }
 

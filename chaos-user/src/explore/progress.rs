@@ -58,8 +58,8 @@ impl Progress {
         };
         self.say(&format!(
             "{done:>3}/{all}  {:23} {:width$}  {outcome}{estimate}",
-            cell.aim.fault(),
-            brief(&cell.aim.statement, LONGEST_STATEMENT),
+            cell.point.fault(),
+            brief(&cell.point.statement, LONGEST_STATEMENT),
             width = LONGEST_STATEMENT + 1,
         ));
     }

@@ -1,10 +1,10 @@
 use serde_json::json;
 
 use super::causes::causes;
-use super::enumerate::aims;
-use super::map::{Aim, Cell, FaultKind, Map};
+use super::enumerate::injection_points;
+use super::map::{Cell, FaultKind, InjectionPoint, Map};
 use super::role::Role;
-use super::{Baseline, Recipe, coverage};
+use super::{Baseline, Template, coverage};
 use crate::experiment::{Draft, Matcher, Overrides, When};
 use crate::history::{Heard, Sighting, Transaction, Verdict};
 
@@ -46,8 +46,8 @@ fn map(kinds: &[FaultKind]) -> Map {
     map
 }
 
-fn reset(statement: &str, when: When) -> Aim {
-    Aim {
+fn reset(statement: &str, when: When) -> InjectionPoint {
+    InjectionPoint {
         statement: statement.into(),
         when,
         kind: FaultKind::Reset,
@@ -56,7 +56,7 @@ fn reset(statement: &str, when: When) -> Aim {
 
 fn failed(statement: &str, finding: &str) -> Cell {
     Cell {
-        aim: reset(statement, When::AfterStatement),
+        point: reset(statement, When::AfterStatement),
         verdict: Verdict::Failed,
         findings: vec![json!({ "kind": finding })],
         doubts: Vec::new(),
@@ -102,7 +102,7 @@ fn each_state_has_one_cell_and_writes_come_first() {
         reset(super::map::ANY_REQUEST, When::Request),
         reset("select ?", When::AfterStatement),
     ];
-    assert_eq!(aims(&map(&[FaultKind::Reset])), expected);
+    assert_eq!(injection_points(&map(&[FaultKind::Reset])), expected);
 }
 
 #[test]
@@ -110,22 +110,25 @@ fn every_cell_is_a_valid_experiment_that_aims_at_its_own_statement() {
     let file = "[target]\ncommand = ['true']\n[postgres]\ndsn = 'postgresql://app:hunter2@db/app'";
     let draft = Draft::parse(file, "file", "/").unwrap();
     let (plan, common) = draft.explorable(&Overrides::default()).unwrap();
-    let recipe = Recipe::new(plan, common).unwrap();
+    let template = Template::new(plan, common).unwrap();
     let mut map = map(<FaultKind as clap::ValueEnum>::value_variants());
     let mut recovery = heard(&[&["delete from \"odd'\"\"name\" where a = ?"]]);
     recovery.statements[0].follows_a_hit = true;
     map.learn(recovery, Some(&reset(CLAIM, When::AfterCommit)));
 
-    for aim in aims(&map).iter().filter(|aim| aim.when != When::Request) {
-        let text = recipe.repro(&map, aim, &["stuck-task"], "/".as_ref());
+    for point in injection_points(&map)
+        .iter()
+        .filter(|point| point.when != When::Request)
+    {
+        let text = template.repro(&map, point, &["stuck-task"], "/".as_ref());
         assert!(!text.contains("hunter2"), "{text}");
         let draft = Draft::parse(&text, "repro", "/").unwrap();
         let faults = draft.plan(&Overrides::default()).unwrap().faults;
-        assert_eq!(faults.len() == 2, aim.statement.starts_with("delete"));
+        assert_eq!(faults.len() == 2, point.statement.starts_with("delete"));
         let trigger = &faults.last().unwrap().trigger;
-        let own = Matcher::Statement(aim.statement.clone());
+        let own = Matcher::Statement(point.statement.clone());
         assert_eq!(trigger.matcher, Some(own));
-        let is_claimed = aim.statement == CLAIM && aim.when == When::AfterCommit;
+        let is_claimed = point.statement == CLAIM && point.when == When::AfterCommit;
         assert_eq!(trigger.min_rows.is_some(), is_claimed);
     }
 }
@@ -187,7 +190,7 @@ fn what_only_the_outage_caused_is_not_held() {
     let (plan, common) = draft.explorable(&Overrides::default()).unwrap();
     let notes = ["allowed stuck-task: 3", "allowed duplicate-execution: 7"].map(String::from);
     let outage = Cell {
-        noted: Recipe::new(plan, common)
+        noted: Template::new(plan, common)
             .unwrap()
             .left_to_other_cells(&notes),
         ..held(super::map::ANY_REQUEST)
@@ -223,7 +226,7 @@ fn work_that_makes_a_table_each_time_is_cut_at_its_commit_and_a_migration_is_nam
         heard.statements.iter_mut().for_each(|it| it.runs = runs);
         map.learn(heard, None);
         assert_eq!(
-            aims(&map).contains(&reset(EFFECT, When::AfterCommit)),
+            injection_points(&map).contains(&reset(EFFECT, When::AfterCommit)),
             is_cut
         );
         assert_eq!(coverage::notes(&map).concat().contains(EFFECT), !is_cut);
@@ -238,9 +241,9 @@ fn a_released_map_is_read_whole_and_gives_the_cells_and_causes_that_it_gave() {
     );
     let then: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     let mut map = Map::read(path.as_ref()).unwrap();
-    map.left = aims(&map);
+    map.left = injection_points(&map);
     map.left
-        .retain(|aim| map.cells.iter().all(|it| it.aim != *aim));
+        .retain(|point| map.cells.iter().all(|it| it.point != *point));
     map.causes = causes(&map, None);
     map.judge();
     let now = serde_json::to_value(&map).unwrap();

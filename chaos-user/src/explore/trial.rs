@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::Recipe;
-use super::ground::Ground;
+use super::Template;
+use super::fixture::Fixture;
 use crate::experiment::{Allow, Draft, Dsn, Overrides, Probes, Server};
 use crate::history::{Event, HOST_FAILED, Heard, Verdict, reader};
 use crate::run::child::{self, Watchdog};
@@ -28,7 +28,7 @@ struct Order {
 
 /// The part of `report.json` that a map needs, and what the run heard.
 #[derive(Deserialize)]
-pub struct Outcome {
+pub struct TrialResult {
     pub verdict: Verdict,
     pub findings: Vec<Value>,
     pub aborted: Option<String>,
@@ -39,8 +39,8 @@ pub struct Outcome {
 }
 
 pub struct Trial<'a> {
-    pub recipe: &'a Recipe,
-    pub ground: &'a Ground,
+    pub template: &'a Template,
+    pub fixture: &'a Fixture,
     pub experiment: String,
     pub out: PathBuf,
     pub is_recording: bool,
@@ -50,19 +50,19 @@ pub struct Trial<'a> {
 
 impl Trial<'_> {
     /// `None` if it was stopped.
-    pub async fn run(mut self) -> Result<Option<Outcome>> {
-        let clone = self.ground.lend().await?;
+    pub async fn run(mut self) -> Result<Option<TrialResult>> {
+        let clone = self.fixture.clone_database().await?;
         let outcome = self.run_on(clone.as_ref()).await;
         if let Some(clone) = &clone {
-            self.ground.take_back(clone).await;
+            self.fixture.drop_clone(clone).await;
         }
         outcome
     }
 
-    async fn run_on(&mut self, clone: Option<&Dsn>) -> Result<Option<Outcome>> {
-        let own = match self.ground {
-            Ground::Own(dsn) => dsn.as_ref(),
-            Ground::Clones { .. } => None,
+    async fn run_on(&mut self, clone: Option<&Dsn>) -> Result<Option<TrialResult>> {
+        let own = match self.fixture {
+            Fixture::Own(dsn) => dsn.as_ref(),
+            Fixture::Clones { .. } => None,
         };
         let order = Order {
             experiment: std::mem::take(&mut self.experiment),
@@ -70,8 +70,8 @@ impl Trial<'_> {
             dsn: clone.or(own).map(Dsn::export),
             is_set_up: clone.is_some(),
             is_recording: self.is_recording,
-            allow: self.recipe.plan.allow,
-            probes: self.recipe.plan.probes,
+            allow: self.template.plan.allow,
+            probes: self.template.plan.probes,
         };
         let mut was_stopped = false;
         let stop = async {
@@ -85,13 +85,13 @@ impl Trial<'_> {
         }
         let (exit, errors): (u8, Vec<String>) = result?;
         ensure!(exit != HOST_FAILED, "a trial failed: {}", errors.join("; "));
-        read_outcome(&self.out).map(Some)
+        read_result(&self.out).map(Some)
     }
 }
 
-fn read_outcome(out: &Path) -> Result<Outcome> {
+fn read_result(out: &Path) -> Result<TrialResult> {
     let read = || {
-        let mut outcome: Outcome =
+        let mut outcome: TrialResult =
             serde_json::from_slice(&std::fs::read(out.join("report.json"))?)?;
         let (_, mut history) = reader::open(&out.join(reader::FILE_NAME))?;
         while let Some(record) = history.next_record()? {

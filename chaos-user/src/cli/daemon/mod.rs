@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::flags::AllowFlags;
-use crate::daemon::{AllowRule, Bound, Config, DSN_VARIABLE, Folder, Identity, Terms, serve};
+use crate::daemon::{AllowRule, Config, DSN_VARIABLE, Folder, Identity, Policy, Retention, serve};
 use crate::experiment::Dsn;
 use crate::kernel::require_privileges;
 use crate::run::{command_to_retype, require_enabled};
@@ -86,11 +86,11 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         token_file: arguments.token_file.clone(),
         identity: identity.map(|(certificate, key)| Identity { certificate, key }),
         state_dir: arguments.state_dir.clone(),
-        bound: Bound {
+        retention: Retention {
             runs: arguments.keep_runs as usize,
             bytes: u64::from(arguments.keep_mib) << 20,
         },
-        terms: Terms {
+        policy: Policy {
             folder: Folder::open(arguments.experiments.as_deref())?,
             allow_list: arguments.allow.clone(),
             lifted: arguments.lifted.allow(),

@@ -8,12 +8,12 @@ use http_body_util::BodyExt;
 use crate::daemon::error::{ApiError, Code};
 
 const LARGEST_BODY: usize = 64 << 10;
-/// A client that is still sending when the line closes sees a reset, and not why it was refused.
+/// A client that is still sending when the connection closes sees a reset, and not why it was refused.
 const MOST_DISCARDED: usize = 64 << 20;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn read(body: Body) -> Result<Vec<u8>, ApiError> {
-    tokio::time::timeout(PATIENCE, read_within_limit(body))
+    tokio::time::timeout(TIMEOUT, read_within_limit(body))
         .await
         .map_err(|_| Code::BadRequest.because("the body did not arrive in time"))?
 }

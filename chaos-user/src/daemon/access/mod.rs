@@ -24,7 +24,7 @@ pub enum Peer {
     Remote(Caller, Token),
 }
 
-/// Stands before every route of the API, and hands it the [`Caller`].
+/// Runs before every route of the API, and hands it the [`Caller`].
 pub async fn admit(
     Extension(peer): Extension<Peer>,
     request: Request,
@@ -48,7 +48,7 @@ pub async fn admit(
     Ok(next.run(Request::from_parts(head, body.into())).await)
 }
 
-/// Stands before every route but status.
+/// Runs before every route but status.
 pub async fn require_gate(request: Request, next: Next) -> Result<Response, ApiError> {
     gate()?;
     Ok(next.run(request).await)

@@ -15,7 +15,7 @@ use utoipa::IntoParams;
 use super::{InQuery, Refused, Shared};
 use crate::daemon::error::ApiError;
 use crate::daemon::live::Live;
-use crate::daemon::runs::Told;
+use crate::daemon::runs::EventLine;
 use crate::history::timestamp;
 
 #[derive(Deserialize, IntoParams)]
@@ -47,23 +47,23 @@ pub async fn stream(
         None => Subject::All,
     };
     let listener = (runs.events.subscribe(), subject);
-    let events = futures_util::stream::unfold(listener, async |(mut told, subject)| {
-        let data = next(&mut told, &subject).await?;
-        Some((Ok(Event::default().data(data)), (told, subject)))
+    let events = futures_util::stream::unfold(listener, async |(mut events, subject)| {
+        let data = next(&mut events, &subject).await?;
+        Some((Ok(Event::default().data(data)), (events, subject)))
     });
     Ok(Sse::new(events).keep_alive(KeepAlive::default()))
 }
 
-async fn next(told: &mut Receiver<Told>, subject: &Subject) -> Option<String> {
+async fn next(events: &mut Receiver<EventLine>, subject: &Subject) -> Option<String> {
     loop {
         let (heard, wanted) = match subject {
-            Subject::All => (told.recv().await, None),
+            Subject::All => (events.recv().await, None),
             Subject::One(live) => {
                 let live = live.as_ref()?;
                 tokio::select! {
                     // Its last events may still be waiting.
                     biased;
-                    heard = told.recv() => (heard, Some(&live.id)),
+                    heard = events.recv() => (heard, Some(&live.id)),
                     _ = live.ended() => return None,
                 }
             }

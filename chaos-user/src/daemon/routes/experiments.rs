@@ -26,7 +26,7 @@ pub struct Offer {
 #[utoipa::path(get, path = "/experiments", operation_id = "list_experiments",
     responses((status = OK, description = "The folder's first", body = [Offer]), Refused))]
 pub async fn list(State(runs): Shared) -> Json<Vec<Offer>> {
-    let folder = &runs.terms.folder;
+    let folder = &runs.policy.folder;
     let files = folder.names().into_iter().filter_map(|name| {
         let (name, path) = folder.find(&name).ok()??;
         // A broken file is listed too, and running it tells what is wrong.

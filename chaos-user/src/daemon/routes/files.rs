@@ -13,7 +13,7 @@ use super::{InPath, Refused, Shared};
 use crate::daemon::error::{ApiError, Code};
 
 const CHUNK: usize = 64 << 10;
-/// A report holds agents' words. Whatever they are, they never run as the daemon's origin.
+/// A report holds agents' output. Whatever that is, it never runs as the daemon's origin.
 const POLICY: &str = "sandbox";
 
 /// One of a run's `files`

@@ -54,7 +54,7 @@ pub fn router(runs: Arc<Runs>) -> Router {
         .routes(routes!(events::stream))
         .routes(routes!(measures::metrics));
     let gate = middleware::from_fn(access::require_gate);
-    let (api, document) = OpenApiRouter::with_openapi(preamble())
+    let (api, document) = OpenApiRouter::with_openapi(base_document())
         .nest(PREFIX, gated)
         .routes(routes!(measures::prometheus))
         .route_layer(gate.clone())
@@ -73,7 +73,7 @@ pub fn router(runs: Arc<Runs>) -> Router {
         .layer(middleware::map_response(forbid_keeping_and_guessing))
 }
 
-fn preamble() -> OpenApi {
+fn base_document() -> OpenApi {
     let mut info = Info::new("pgchaos", env!("CARGO_PKG_VERSION"));
     info.description =
         Some("A call returns once it has taken effect. Over TCP it needs the token.".into());

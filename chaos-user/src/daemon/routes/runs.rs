@@ -15,7 +15,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct Patience {
+pub struct WaitQuery {
     /// How long to wait for the run to end, such as 30s. Over 60s counts as 60s.
     #[serde(default, with = "humantime_serde")]
     #[param(value_type = Option<String>)]
@@ -31,15 +31,15 @@ pub async fn list(State(runs): Shared) -> Json<Vec<Run>> {
 
 /// One run
 #[utoipa::path(get, path = "/runs/{id}", operation_id = "get_run",
-    params(("id" = String, Path), Patience),
+    params(("id" = String, Path), WaitQuery),
     responses((status = OK, description = "As it is now, or after the wait", body = Run), Refused))]
 pub async fn show(
     State(runs): Shared,
     id: InPath<String>,
-    patience: InQuery<Patience>,
+    query: InQuery<WaitQuery>,
 ) -> Answer<Run> {
     let id = id?;
-    if let Some((wait, live)) = patience?.wait.zip(runs.live(&id)) {
+    if let Some((wait, live)) = query?.wait.zip(runs.live(&id)) {
         let _else_as_it_is = tokio::time::timeout(wait.min(LONGEST_WAIT), live.ended()).await;
     }
     runs.get(&id).map(Json)

@@ -7,22 +7,22 @@ use crate::daemon::error::{ApiError, Code};
 use crate::daemon::request::{Experiment, Request, only_in_files};
 use crate::experiment::{Draft, Overrides, Plan, Selector};
 
-/// With the warnings that reading it gave.
+/// Gives the plan, and the warnings from reading it.
 pub fn plan(order: &Order) -> Result<(Plan, Vec<String>), ApiError> {
-    let allowed = AllowList::of(&order.caller, &order.terms.allow_list);
+    let allowed = AllowList::of(&order.caller, &order.policy.allow_list);
     allowed.require_any()?;
     let mut overrides = Overrides::default();
-    overrides.allow = order.terms.lifted;
+    overrides.allow = order.policy.lifted;
     order.request.lay_over(&mut overrides);
-    let lend_database = |overrides: &mut Overrides| {
-        if let Some(dsn) = &order.terms.dsn {
+    let use_daemons_dsn = |overrides: &mut Overrides| {
+        if let Some(dsn) = &order.policy.dsn {
             overrides.set("postgres.dsn", dsn);
         }
     };
 
-    let (planned, is_vouched_for, is_aimed_by_caller) = match &order.request {
+    let (planned, is_trusted, is_aimed_by_caller) = match &order.request {
         Request::Injection(_) => {
-            lend_database(&mut overrides);
+            use_daemons_dsn(&mut overrides);
             (overrides.injection_and_warnings()?, false, true)
         }
         Request::Experiment(experiment) => {
@@ -33,7 +33,7 @@ pub fn plan(order: &Order) -> Result<(Plan, Vec<String>), ApiError> {
             }
             // With a `command` its SQL is meant for a disposable server, whatever the target is now.
             if !draft.has("postgres", "dsn") && !draft.has("target", "command") {
-                lend_database(&mut overrides);
+                use_daemons_dsn(&mut overrides);
             }
             let planned = draft.plan_and_warnings(&overrides)?;
             (planned, is_in_folder, is_aimed_by_caller)
@@ -47,7 +47,7 @@ pub fn plan(order: &Order) -> Result<(Plan, Vec<String>), ApiError> {
         allowed.check_target(plan)?;
         check_pids(plan, order)?;
     }
-    if !is_vouched_for {
+    if !is_trusted {
         if (plan.faults.iter()).any(|fault| !fault.kind.commands().is_empty()) {
             return Err(only_in_files("a command"));
         }
@@ -56,14 +56,14 @@ pub fn plan(order: &Order) -> Result<(Plan, Vec<String>), ApiError> {
     Ok(planned)
 }
 
-/// And whether it is from the folder, whose files come before the catalogue.
+/// Gives the experiment, and whether it is from the folder, whose files come before the catalogue.
 fn find(
     experiment: &Experiment,
     order: &Order,
     allowed: &AllowList,
 ) -> Result<(Draft, bool), ApiError> {
     let written = experiment.name()?;
-    if let Some((name, path)) = order.terms.folder.find(written)? {
+    if let Some((name, path)) = order.policy.folder.find(written)? {
         allowed.check_file(&name)?;
         return Ok((Draft::load(&path.to_string_lossy())?, true));
     }

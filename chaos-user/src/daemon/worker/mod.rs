@@ -11,7 +11,7 @@ use super::access::Caller;
 use super::error::ApiError;
 use super::request::Request;
 use super::run::Type;
-use super::tally::MOST_REMARKS;
+use super::run_tracker::MOST_REMARKS;
 use super::{AllowRule, Folder};
 use crate::experiment::Allow;
 use crate::history::{STOPPED, Verdict};
@@ -20,7 +20,7 @@ use crate::run::{Ended, Mode, Options, Signals, execute, require_enabled};
 
 /// What the daemon was started with, and every request is held to.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Terms {
+pub struct Policy {
     pub folder: Folder,
     pub allow_list: Vec<AllowRule>,
     pub lifted: Allow,
@@ -34,7 +34,7 @@ pub struct Order {
     pub out: PathBuf,
     pub request: Request,
     pub caller: Caller,
-    pub terms: Terms,
+    pub policy: Policy,
 }
 
 #[derive(Serialize, Deserialize)]

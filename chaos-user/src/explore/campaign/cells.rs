@@ -6,66 +6,66 @@ use futures_util::stream::FuturesUnordered;
 
 use super::Campaign;
 use crate::explore::coverage::limits_reached;
-use crate::explore::ground::Ground;
-use crate::explore::map::{Aim, Cell};
+use crate::explore::fixture::Fixture;
+use crate::explore::map::{Cell, InjectionPoint};
 use crate::explore::progress::Progress;
 use crate::explore::show::{REPROS, write};
-use crate::explore::trial::{Outcome, Trial};
+use crate::explore::trial::{Trial, TrialResult};
 use crate::history::{Verdict, counted};
 
 /// A busy host can make one run inconclusive.
 const RUNS_TO_CONCLUDE: u32 = 2;
 
 impl Campaign<'_> {
-    pub(super) async fn run_cells(&mut self, ground: &Ground) -> Result<()> {
+    pub(super) async fn run_cells(&mut self, fixture: &Fixture) -> Result<()> {
         let mut progress = Progress::begin();
         let (mut running, mut busy) = (FuturesUnordered::new(), Vec::new());
-        let mut trouble = Ok(());
+        let mut failure = Ok(());
         loop {
             while running.len() < self.jobs
-                && trouble.is_ok()
+                && failure.is_ok()
                 && !self.stop.has_changed().unwrap_or(true)
-                && let Some(aim) = self.next_due(&busy)
+                && let Some(point) = self.next_due(&busy)
             {
-                let run = self.map.cell(&aim).map_or(1, |cell| cell.runs + 1);
-                let name = self.name_for(&aim, &busy);
+                let run = self.map.cell(&point).map_or(1, |cell| cell.runs + 1);
+                let name = self.name_for(&point, &busy);
                 let folder = format!("cells/{name}/{run}");
                 let trial = Trial {
-                    recipe: self.recipe,
-                    ground,
-                    experiment: self.recipe.experiment(&self.map, &aim),
+                    template: self.template,
+                    fixture,
+                    experiment: self.template.experiment(&self.map, &point),
                     out: self.options.out.join(&folder),
                     is_recording: false,
                     stop: self.stop.clone(),
                 };
-                busy.push((aim.clone(), name));
-                running.push(async move { (aim, folder, trial.run().await) });
+                busy.push((point.clone(), name));
+                running.push(async move { (point, folder, trial.run().await) });
             }
-            // Even after trouble, each trial that has begun is seen to its end.
-            let Some((aim, folder, outcome)) = running.next().await else {
-                return trouble;
+            // Even after a failure, each trial that has begun is seen to its end.
+            let Some((point, folder, outcome)) = running.next().await else {
+                return failure;
             };
-            busy.retain(|(other, _)| *other != aim);
+            busy.retain(|(other, _)| *other != point);
             let taken = match outcome {
                 Ok(Some(outcome)) => (self.save_inputs().await)
-                    .and_then(|()| self.take(&aim, &folder, outcome, &mut progress)),
+                    .and_then(|()| self.take(&point, &folder, outcome, &mut progress)),
                 stopped_or_failed => stopped_or_failed.map(drop),
             };
-            trouble = trouble.and(taken);
+            failure = failure.and(taken);
         }
     }
 
-    fn next_due(&self, busy: &[(Aim, String)]) -> Option<Aim> {
-        let is_idle = |aim: &&Aim| busy.iter().all(|(other, _)| other != *aim);
+    fn next_due(&self, busy: &[(InjectionPoint, String)]) -> Option<InjectionPoint> {
+        let is_idle = |point: &&InjectionPoint| busy.iter().all(|(other, _)| other != *point);
         self.wanted().find(is_idle).cloned()
     }
 
     /// Two cells in one folder would read each other's reports.
-    fn name_for(&self, aim: &Aim, busy: &[(Aim, String)]) -> String {
-        if let Some(cell) = self.map.cell(aim) {
+    fn name_for(&self, point: &InjectionPoint, busy: &[(InjectionPoint, String)]) -> String {
+        if let Some(cell) = self.map.cell(point) {
             return cell.name().into();
         }
-        let (slug, mut number) = (aim.slug(), 1);
+        let (slug, mut number) = (point.slug(), 1);
         let mut name = slug.clone();
         while self.map.cells.iter().any(|cell| cell.name() == name)
             || busy.iter().any(|(_, other)| *other == name)
@@ -77,7 +77,7 @@ impl Campaign<'_> {
     }
 
     /// One entry for each run that is still due: first runs come before second ones.
-    fn wanted(&self) -> impl Iterator<Item = &Aim> {
+    fn wanted(&self) -> impl Iterator<Item = &InjectionPoint> {
         let cells = &self.map.cells;
         // The user's condition for giving up holds for the whole exploration.
         let has_aborted = cells.iter().any(|cell| cell.verdict == Verdict::Aborted);
@@ -87,7 +87,7 @@ impl Campaign<'_> {
                 Verdict::Inconclusive if !self.map.has_missed(cell) => RUNS_TO_CONCLUDE,
                 _ => 0,
             };
-            (cell.runs..runs).map(|_| &cell.aim)
+            (cell.runs..runs).map(|_| &cell.point)
         });
         let all = self.map.left.iter().chain(again);
         all.filter(move |_| !has_aborted)
@@ -95,31 +95,31 @@ impl Campaign<'_> {
 
     fn take(
         &mut self,
-        aim: &Aim,
+        point: &InjectionPoint,
         folder: &str,
-        outcome: Outcome,
+        outcome: TrialResult,
         progress: &mut Progress,
     ) -> Result<()> {
         let known = self.map.statements.len();
         self.note_limit(limits_reached(&outcome.heard));
-        if self.map.learn(outcome.heard, Some(aim)) {
+        if self.map.learn(outcome.heard, Some(point)) {
             let news = counted((self.map.statements.len() - known) as u64, "statement");
             progress.say(&format!("         {news} joined the map"));
         }
         let mut cell = Cell {
-            aim: aim.clone(),
+            point: point.clone(),
             verdict: outcome.verdict,
             findings: outcome.findings,
             doubts: outcome.aborted.into_iter().chain(outcome.doubts).collect(),
-            noted: self.recipe.left_to_other_cells(&outcome.notes),
+            noted: self.template.left_to_other_cells(&outcome.notes),
             runs: 1,
             failed_runs: (outcome.verdict == Verdict::Failed).into(),
             report: format!("{folder}/report.html"),
             repro: None,
         };
-        if let Some(earlier) = self.map.cell(aim) {
+        if let Some(earlier) = self.map.cell(point) {
             let counts = (earlier.runs + 1, earlier.failed_runs + cell.failed_runs);
-            // What was seen once was seen.
+            // A later run that passes does not erase a finding.
             if earlier.verdict == Verdict::Failed {
                 cell = earlier.clone();
             } else if cell.noted.is_empty() && !earlier.noted.is_empty() {
@@ -130,23 +130,28 @@ impl Campaign<'_> {
         if cell.verdict == Verdict::Failed && cell.repro.is_none() {
             cell.repro = Some(self.write_repro(&cell)?);
         }
-        match self.map.cells.iter_mut().find(|known| known.aim == *aim) {
+        match self
+            .map
+            .cells
+            .iter_mut()
+            .find(|known| known.point == *point)
+        {
             Some(known) => *known = cell,
             None => self.map.cells.push(cell),
         }
         self.save()?;
 
         let (done, left) = (self.map.cells.len(), self.map.left.len());
-        let first_run = self.map.cell(aim).filter(|cell| cell.runs == 1);
+        let first_run = self.map.cell(point).filter(|cell| cell.runs == 1);
         progress.trial_ended(first_run, (done, done + left), self.wanted().count());
         Ok(())
     }
 
     fn write_repro(&self, cell: &Cell) -> Result<String> {
-        let (out, aim) = (&self.options.out, &cell.aim);
+        let (out, point) = (&self.options.out, &cell.point);
         let (home, name) = (out.join(REPROS), format!("{REPROS}/{}.toml", cell.name()));
         self.invoker.create_dir_all(&home)?;
-        let text = (self.recipe).repro(&self.map, aim, &cell.finding_kinds(), &home);
+        let text = (self.template).repro(&self.map, point, &cell.finding_kinds(), &home);
         write(&out.join(&name), &text, &self.invoker)?;
         Ok(name)
     }

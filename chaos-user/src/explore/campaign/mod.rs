@@ -11,12 +11,12 @@ use anyhow::Result;
 use tokio::sync::watch;
 
 use super::causes::causes;
-use super::enumerate::aims;
-use super::ground::Ground;
+use super::enumerate::injection_points;
+use super::fixture::Fixture;
 use super::inputs::{Inputs, Watch};
 use super::map::{FaultKind, Map};
 use super::trial::Trial;
-use super::{Baseline, Recipe, coverage, show};
+use super::{Baseline, Template, coverage, show};
 use crate::checks::some_of;
 use crate::experiment::{Refusal, Server};
 use crate::history::{Heard, counted};
@@ -28,7 +28,7 @@ use crate::target::Hierarchy;
 
 const RECORDING: &str = "recording";
 const FAULTLESS: &str = "with no fault fired: ";
-/// Seconds. A recording whose last new statement is younger has not heard it all.
+/// Seconds. A recording whose last new statement is younger may have missed some.
 const QUIET: f64 = 3.0;
 const TICK: Duration = Duration::from_millis(250);
 
@@ -45,14 +45,14 @@ pub struct Options {
 }
 
 struct Campaign<'a> {
-    recipe: &'a Recipe,
+    template: &'a Template,
     options: &'a Options,
     invoker: Invoker,
     jobs: usize,
     map: Map,
     inputs: Inputs,
     watch: Option<Watch>,
-    /// Those of this exploration. The map's own follow from its cells too.
+    /// This exploration's notes and doubts. The map adds those that follow from its cells.
     notes: Vec<String>,
     doubts: Vec<String>,
     began: Instant,
@@ -61,14 +61,18 @@ struct Campaign<'a> {
 }
 
 /// An error means that no cell was run. What goes wrong later is in the map.
-pub async fn explore(mut recipe: Recipe, options: &Options, signals: &mut Signals) -> Result<Map> {
+pub async fn explore(
+    mut template: Template,
+    options: &Options,
+    signals: &mut Signals,
+) -> Result<Map> {
     require_no_stop_file()?;
-    preview(&recipe.plan)?;
+    preview(&template.plan)?;
     require_privileges(&command_to_retype(true))?;
     let run_id = new_run_id();
-    let (map, mut inputs) = resume::begin(&recipe, options, &run_id)?;
+    let (map, mut inputs) = resume::begin(&template, options, &run_id)?;
     map.notes.iter().for_each(say);
-    recipe.plan.seed = map.seed;
+    template.plan.seed = map.seed;
     let invoker = Invoker::detect();
     (invoker.create_dir_all(&options.out)).map_err(|error| Refusal(format!("{error:#}")))?;
 
@@ -78,14 +82,14 @@ pub async fn explore(mut recipe: Recipe, options: &Options, signals: &mut Signal
         invoker.clone(),
     )?;
     sandbox.swept().iter().for_each(say);
-    let watch = Watch::start(&recipe.started.folder, &options.out, &run_id);
+    let watch = Watch::start(&template.started.folder, &options.out, &run_id);
     let watch = (watch.inspect_err(|error| inputs.unknown = Some(format!("{error:#}")))).ok();
     let (stopper, stop) = watch::channel(());
     let mut campaign = Campaign {
-        recipe: &recipe,
+        template: &template,
         options,
         invoker,
-        jobs: jobs(&recipe, options),
+        jobs: jobs(&template, options),
         earlier_seconds: map.seconds,
         notes: map.notes.clone(),
         doubts: Vec::new(),
@@ -96,12 +100,12 @@ pub async fn explore(mut recipe: Recipe, options: &Options, signals: &mut Signal
         stop,
     };
     let (outcome, stopped) = {
-        let mut conducting = std::pin::pin!(campaign.conduct(&sandbox));
+        let mut exploring = std::pin::pin!(campaign.record_and_run(&sandbox));
         tokio::select! {
-            outcome = &mut conducting => (outcome, None),
-            why = watch_for_the_end(options.budget, &sandbox, signals) => {
+            outcome = &mut exploring => (outcome, None),
+            why = await_stop(options.budget, &sandbox, signals) => {
                 stopper.send_replace(());
-                (conducting.await, Some(why))
+                (exploring.await, Some(why))
             }
         }
     };
@@ -119,17 +123,13 @@ pub async fn explore(mut recipe: Recipe, options: &Options, signals: &mut Signal
         Some(why) if map.statements.is_empty() => campaign.doubts.push(format!("{why} too early")),
         why => campaign.notes.extend(why),
     }
-    campaign.weigh_inputs();
+    campaign.check_inputs();
     campaign.save()?;
     Ok(campaign.map)
 }
 
 /// Gives the reason to stop.
-async fn watch_for_the_end(
-    budget: Option<Duration>,
-    sandbox: &Sandbox,
-    signals: &mut Signals,
-) -> String {
+async fn await_stop(budget: Option<Duration>, sandbox: &Sandbox, signals: &mut Signals) -> String {
     let began = Instant::now();
     while budget.is_none_or(|budget| began.elapsed() < budget) {
         sandbox.heartbeat();
@@ -140,14 +140,14 @@ async fn watch_for_the_end(
     "the budget ran out".into()
 }
 
-fn jobs(recipe: &Recipe, options: &Options) -> usize {
-    let postgres = &recipe.plan.postgres;
+fn jobs(template: &Template, options: &Options) -> usize {
+    let postgres = &template.plan.postgres;
     if postgres.server != Server::Disposable && postgres.setup.is_none() {
         say(
             "There is no `setup` under [postgres] to reset your database, so each cell starts with what the last one left.",
         );
     }
-    let Some(shared) = Ground::shared_thing(recipe) else {
+    let Some(shared) = Fixture::shared_resource(template) else {
         return options.jobs;
     };
     say(format!("Cells run one at a time, as they share {shared}."));
@@ -155,15 +155,15 @@ fn jobs(recipe: &Recipe, options: &Options) -> usize {
 }
 
 impl Campaign<'_> {
-    async fn conduct(&mut self, sandbox: &Sandbox) -> Result<()> {
+    async fn record_and_run(&mut self, sandbox: &Sandbox) -> Result<()> {
         let mut stop = self.stop.clone();
-        let ground = tokio::select! {
-            ground = Ground::prepare(self.recipe, self.jobs, sandbox) => ground?,
+        let fixture = tokio::select! {
+            fixture = Fixture::prepare(self.template, self.jobs, sandbox) => fixture?,
             _ = stop.changed() => return Ok(()),
         };
         let length = self.options.record.map(|time| time.as_secs_f64());
         if self.map.statements.is_empty() || length > self.map.record {
-            self.record(&ground).await?;
+            self.record(&fixture).await?;
         }
         if self.map.statements.is_empty() {
             return Ok(());
@@ -177,20 +177,20 @@ impl Campaign<'_> {
             self.jobs,
             self.map.seed,
         ));
-        if aims(&self.map).is_empty() {
+        if injection_points(&self.map).is_empty() {
             let why = "none of the agents' statements has a moment for these kinds of fault";
             self.doubts.push(why.into());
         }
-        self.run_cells(&ground).await
+        self.run_cells(&fixture).await
     }
 
-    async fn record(&mut self, ground: &Ground) -> Result<()> {
+    async fn record(&mut self, fixture: &Fixture) -> Result<()> {
         say("Recording the agents' statements, without faults.");
         let out = self.options.out.join(RECORDING);
         let trial = Trial {
-            recipe: self.recipe,
-            ground,
-            experiment: self.recipe.recording(self.options.record),
+            template: self.template,
+            fixture,
+            experiment: self.template.recording(self.options.record),
             out: out.clone(),
             is_recording: true,
             stop: self.stop.clone(),
@@ -204,34 +204,34 @@ impl Campaign<'_> {
         };
         let findings = outcome.notes.iter();
         let findings = findings.filter_map(|note| note.strip_prefix(FAULTLESS));
-        let mut troubles: Vec<_> = findings
+        let mut problems: Vec<_> = findings
             .map(|finding| format!("even without a fault, {finding}"))
             .chain(outcome.aborted)
             .chain(outcome.doubts)
             .collect();
         if outcome.heard.statements.is_empty() {
-            troubles.push("the agents ran no statement that pgchaos could read; they must connect over TCP, to the DATABASE_URL or PG* that they are given".into());
+            problems.push("the agents ran no statement that pgchaos could read; they must connect over TCP, to the DATABASE_URL or PG* that they are given".into());
         }
-        if troubles.is_empty() {
+        if problems.is_empty() {
             self.save_inputs().await?;
-            self.weigh_recording(&outcome.heard);
+            self.check_recording(&outcome.heard);
             self.map.learn(outcome.heard, None);
         } else {
-            let (troubles, out) = (troubles.join("; "), out.display());
+            let (problems, out) = (problems.join("; "), out.display());
             self.doubts.push(format!(
-                "nothing was explored: {troubles}. The agents' output is in {out}"
+                "nothing was explored: {problems}. The agents' output is in {out}"
             ));
         }
         Ok(())
     }
 
-    fn weigh_recording(&mut self, heard: &Heard) {
+    fn check_recording(&mut self, heard: &Heard) {
         self.map.record = self.options.record.map(|time| time.as_secs_f64());
         self.map.limits.clear();
         self.note_limit(coverage::limits_reached(heard));
         self.note_limit(coverage::unread_in_recording(heard));
 
-        let limit = self.recipe.plan.duration.as_secs_f64();
+        let limit = self.template.plan.duration.as_secs_f64();
         let length = self.map.record.unwrap_or(limit);
         let newest = heard.statements.last().map_or(0.0, |it| it.first_at);
         if heard.seconds >= length && heard.seconds - newest < QUIET.min(length / 2.0) {
@@ -262,11 +262,11 @@ impl Campaign<'_> {
             };
             self.inputs = tokio::task::spawn_blocking(add).await?;
         }
-        self.inputs.require_program(self.recipe);
+        self.inputs.require_program(self.template);
         self.inputs.write(&self.options.out, &self.invoker)
     }
 
-    fn weigh_inputs(&mut self) {
+    fn check_inputs(&mut self) {
         let changed: Vec<_> = self.inputs.changed_while_exploring().cloned().collect();
         if !changed.is_empty() {
             self.doubts.push(format!(
@@ -289,9 +289,9 @@ impl Campaign<'_> {
     /// Brings up to date all that follows from the cells, and writes the map in each of its forms.
     fn save(&mut self) -> Result<()> {
         let map = &mut self.map;
-        let mut left = aims(map);
-        let done: HashSet<_> = map.cells.iter().map(|cell| cell.aim.key()).collect();
-        left.retain(|aim| !done.contains(&aim.key()));
+        let mut left = injection_points(map);
+        let done: HashSet<_> = map.cells.iter().map(|cell| cell.point.key()).collect();
+        left.retain(|point| !done.contains(&point.key()));
         map.left = left;
         map.causes = causes(map, self.options.baseline.as_ref());
         map.seconds = self.earlier_seconds + self.began.elapsed().as_secs_f64();

@@ -5,30 +5,30 @@ use crate::checks::some_of;
 use crate::experiment::Refusal;
 use crate::explore::inputs::Inputs;
 use crate::explore::map::{FILE_NAME, FORMAT, Map};
-use crate::explore::{Recipe, show};
+use crate::explore::{Template, show};
 use crate::history::counted;
 
 const SET_ASIDE: &str = "earlier-map.json";
 const START_AGAIN: &str = "help: leave out --resume, to start again";
 
 /// The map to go on with, and the inputs of its cells. Its notes say what was kept.
-pub fn begin(recipe: &Recipe, options: &Options, id: &str) -> Result<(Map, Inputs), Refusal> {
+pub fn begin(template: &Template, options: &Options, id: &str) -> Result<(Map, Inputs), Refusal> {
     let path = options.out.join(FILE_NAME);
     let mut fresh = Map {
         format: FORMAT,
-        name: recipe.plan.name.clone(),
+        name: template.plan.name.clone(),
         version: env!("CARGO_PKG_VERSION").into(),
-        seed: recipe.plan.seed,
-        experiment: recipe.fingerprint(),
+        seed: template.plan.seed,
+        experiment: template.fingerprint(),
         inputs: Some(id.into()),
-        agents: recipe.started.count,
+        agents: template.started.count,
         kinds: options.kinds.clone(),
         can_count_rows: true,
         ..Map::default()
     };
     if !options.resume || !path.exists() {
         show::remove_repros(&options.out);
-        return Ok((fresh, Inputs::new(id, recipe)));
+        return Ok((fresh, Inputs::new(id, template)));
     }
     let earlier = Map::read(&path).map_err(|error| Refusal(format!("{error:#}")))?;
     let path = path.display();
@@ -39,7 +39,7 @@ pub fn begin(recipe: &Recipe, options: &Options, id: &str) -> Result<(Map, Input
     }
     fresh.seed = earlier.seed;
     if earlier.statements.is_empty() {
-        return Ok((fresh, Inputs::new(id, recipe)));
+        return Ok((fresh, Inputs::new(id, template)));
     }
 
     let cells = counted(earlier.cells.len() as u64, "cell");
@@ -53,10 +53,10 @@ pub fn begin(recipe: &Recipe, options: &Options, id: &str) -> Result<(Map, Input
             fresh.notes.push(format!(
                 "--resume started again, as it cannot tell whether the code behind the earlier {cells} has changed: {why}. That map is now {SET_ASIDE}"
             ));
-            return Ok((fresh, Inputs::new(id, recipe)));
+            return Ok((fresh, Inputs::new(id, template)));
         }
     };
-    let changes = inputs.changes(recipe);
+    let changes = inputs.changes(template);
     if !changes.is_empty() {
         return Err(Refusal(format!(
             "{path} was made with other code. This has changed since: {}\n  {START_AGAIN}",
@@ -77,7 +77,7 @@ pub fn begin(recipe: &Recipe, options: &Options, id: &str) -> Result<(Map, Input
     Ok((map, inputs))
 }
 
-/// The error says why they are not known.
+/// The inputs of the earlier map. The error says why they are not known.
 fn inputs_of(earlier: &Map, fresh: &Map, options: &Options) -> Result<Inputs, String> {
     if earlier.inputs.is_none() || earlier.version != fresh.version {
         return Err("another version of pgchaos made the map".into());

@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 pub use self::watch::Watch;
-use super::Recipe;
+use super::Template;
 use crate::experiment::Setup;
 use crate::sandbox::Invoker;
 
@@ -31,7 +31,7 @@ const FOLDER: &str = "/";
 pub struct Inputs {
     /// As in the map's `inputs`.
     pub id: String,
-    /// Why there may be others.
+    /// Why the list of files may be incomplete.
     pub unknown: Option<String>,
     /// What decides which files are opened, each with a digest.
     settings: BTreeMap<String, String>,
@@ -49,10 +49,10 @@ struct Listing {
 }
 
 impl Inputs {
-    pub fn new(id: &str, recipe: &Recipe) -> Self {
+    pub fn new(id: &str, template: &Template) -> Self {
         Self {
             id: id.into(),
-            settings: settings(recipe),
+            settings: settings(template),
             ..Self::default()
         }
     }
@@ -83,8 +83,8 @@ impl Inputs {
     }
 
     /// If the agents' own program is not among the files, it was opened out of sight.
-    pub fn require_program(&mut self, recipe: &Recipe) {
-        let program = resolve(&recipe.started.argv[0], &recipe.started.folder);
+    pub fn require_program(&mut self, template: &Template) {
+        let program = resolve(&template.started.argv[0], &template.started.folder);
         let program = program.unwrap_or_default().to_string_lossy().into_owned();
         if self.unknown.is_none() && !self.files.contains_key(&program) {
             self.unknown = Some(format!("pgchaos did not see {program} being started"));
@@ -92,8 +92,8 @@ impl Inputs {
     }
 
     /// The names of all that is no longer as it was.
-    pub fn changes(&self, recipe: &Recipe) -> Vec<String> {
-        let now = settings(recipe);
+    pub fn changes(&self, template: &Template) -> Vec<String> {
+        let now = settings(template);
         let names: BTreeSet<_> = self.settings.keys().chain(now.keys()).collect();
         let settings = (names.into_iter()).filter(|&name| self.settings.get(name) != now.get(name));
         let files = self.files.iter().filter_map(|(path, digest)| {
@@ -144,8 +144,8 @@ fn names_in(folder: &Path, extensions: &BTreeSet<String>) -> BTreeSet<String> {
 }
 
 /// A link or a search path can lead to other files, while those that were read stay as they are.
-fn settings(recipe: &Recipe) -> BTreeMap<String, String> {
-    let (plan, started) = (&recipe.plan, &recipe.started);
+fn settings(template: &Template) -> BTreeMap<String, String> {
+    let (plan, started) = (&template.plan, &template.started);
     let mut all = BTreeMap::new();
     let mut add = |name: String, value: &[u8]| {
         all.insert(name, sha256(value));

@@ -44,7 +44,7 @@ struct Read {
     digest: Option<String>,
 }
 
-/// With its birth, since a number is soon used again.
+/// With its creation time, since an inode number is soon used again.
 type Inode = (u64, u64, Option<SystemTime>);
 type Version = (Inode, u64, Option<SystemTime>);
 

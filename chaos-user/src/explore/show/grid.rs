@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use crate::experiment::When;
-use crate::explore::map::{ANY_REQUEST, Aim, Cell, FaultKind, Map, Statement};
+use crate::explore::map::{ANY_REQUEST, Cell, FaultKind, InjectionPoint, Map, Statement};
 use crate::history::Verdict;
 
 const MOMENTS: [When; 5] = [
@@ -52,9 +52,11 @@ pub struct Spot<'a> {
 
 impl<'a> Grid<'a> {
     pub fn of(map: &'a Map) -> Self {
-        let aims = || map.cells.iter().map(|cell| &cell.aim).chain(&map.left);
+        let points = || map.cells.iter().map(|cell| &cell.point).chain(&map.left);
         let moments = MOMENTS.into_iter().filter_map(|when| {
-            let kinds = aims().filter(|aim| aim.when == when).map(|aim| aim.kind);
+            let kinds = points()
+                .filter(|point| point.when == when)
+                .map(|point| point.kind);
             let mut kinds: Vec<_> = kinds.collect();
             kinds.sort();
             kinds.dedup();
@@ -69,8 +71,11 @@ impl<'a> Grid<'a> {
         let loose = map.statements.iter().map(|it| it.seen.text.as_str());
         let loose = loose.chain([ANY_REQUEST]).map(|text| (text, None));
         let (mut rows, mut above) = (Vec::<Row>::new(), None);
-        let tried: HashSet<_> = aims().map(|aim| aim.statement.as_str()).collect();
-        let (mut unplaced, left) = (tried.clone(), map.left.iter().map(Aim::key).collect());
+        let tried: HashSet<_> = points().map(|point| point.statement.as_str()).collect();
+        let (mut unplaced, left) = (
+            tried.clone(),
+            map.left.iter().map(InjectionPoint::key).collect(),
+        );
         for (text, transaction) in by_transaction.chain(loose) {
             if !unplaced.remove(text) {
                 continue;
@@ -121,17 +126,17 @@ fn spots<'a>(
     });
     let spots = columns.map(|(begins_moment, when, kind)| {
         let statement = text.into();
-        let aim = Aim {
+        let point = InjectionPoint {
             statement,
             when,
             kind,
         };
-        let index = map.cells.iter().position(|cell| cell.aim == aim);
+        let index = map.cells.iter().position(|cell| cell.point == point);
         let causes = (1..).zip(&map.causes);
         let causes = causes.filter(|(_, cause)| index.is_some_and(|it| cause.cells.contains(&it)));
         Spot {
             cell: index.map(|index| &map.cells[index]),
-            is_left: left.contains(&aim.key()),
+            is_left: left.contains(&point.key()),
             begins_moment,
             causes: causes.map(|(number, _)| number).collect(),
         }

@@ -5,7 +5,7 @@ use minijinja::context;
 use minijinja::value::Serde;
 
 use super::grid::Grid;
-use super::{brief, headline, reservations};
+use super::{brief, caveats, headline};
 use crate::explore::map::Map;
 use crate::report::{legible, page_templates};
 
@@ -21,7 +21,7 @@ pub fn render(map: &Map) -> Result<String> {
         map => Serde(map),
         grid => Serde(Grid::of(map)),
         headline => headline(map),
-        reservations => Serde(reservations(map)),
+        caveats => Serde(caveats(map)),
     };
     let page = environment.get_template("map.html")?.render(values);
     Ok(legible(&page.context("cannot make the map's page")?))

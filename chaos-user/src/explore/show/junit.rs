@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{brief, outcome, reservations};
-use crate::explore::map::{Aim, Cell, Map};
+use super::{brief, caveats, outcome};
+use crate::explore::map::{Cell, InjectionPoint, Map};
 use crate::history::Verdict;
 use crate::report::{legible, printable};
 
@@ -14,11 +14,11 @@ const LONGEST_STATEMENT: usize = 200;
 
 pub fn render(map: &Map) -> Result<String> {
     let name = printable(&map.name);
-    let case = |aim: &Aim, status| {
-        let statement = brief(&aim.statement, LONGEST_STATEMENT);
-        let mut case = TestCase::new(aim.slug(), status);
+    let case = |point: &InjectionPoint, status| {
+        let statement = brief(&point.statement, LONGEST_STATEMENT);
+        let mut case = TestCase::new(point.slug(), status);
         case.set_classname(format!("pgchaos.{name}"))
-            .set_system_out(format!("{} at {statement}", aim.fault()));
+            .set_system_out(format!("{} at {statement}", point.fault()));
         case
     };
     let mut suite = TestSuite::new(&name);
@@ -26,9 +26,9 @@ pub fn render(map: &Map) -> Result<String> {
     whole.set_classname(format!("pgchaos.{name}"));
     suite.add_test_case(whole);
     for (index, cell) in map.cells.iter().enumerate() {
-        suite.add_test_case(case(&cell.aim, status(map, index, cell)));
+        suite.add_test_case(case(&cell.point, status(map, index, cell)));
     }
-    suite.add_test_cases(map.left.iter().map(|aim| case(aim, skipped("not run"))));
+    suite.add_test_cases(map.left.iter().map(|point| case(point, skipped("not run"))));
     let took = Duration::try_from_secs_f64(map.seconds).unwrap_or_default();
     suite.set_time(took);
     let mut report = Report::new("pgchaos");
@@ -42,7 +42,7 @@ fn whole_status(map: &Map) -> TestCaseStatus {
         return TestCaseStatus::success();
     }
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-    status.set_message(printable(&reservations(map).join("; ")));
+    status.set_message(printable(&caveats(map).join("; ")));
     status
 }
 

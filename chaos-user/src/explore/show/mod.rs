@@ -74,7 +74,7 @@ fn headline(map: &Map) -> String {
 }
 
 /// Whatever keeps the map from being the whole truth.
-fn reservations(map: &Map) -> Vec<String> {
+fn caveats(map: &Map) -> Vec<String> {
     let mut all = [&map.errors[..], &map.doubts, &map.notes].concat();
     if !map.left.is_empty() {
         let left = counted(map.left.len() as u64, "cell");

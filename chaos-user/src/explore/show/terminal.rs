@@ -5,7 +5,7 @@ use std::path::Path;
 use console::style;
 
 use super::grid::{Grid, Moment, Row};
-use super::{PAGE, brief, headline, reservations};
+use super::{PAGE, brief, caveats, headline};
 use crate::explore::map::{Cause, Map};
 use crate::history::{Verdict, counted};
 use crate::report::{printable, verdict_word};
@@ -17,12 +17,12 @@ const MOST_OPEN_CELLS: usize = 5;
 pub fn summary(map: &Map, out: &Path) -> String {
     let mut lines = table(&Grid::of(map));
     for (number, cause) in (1..).zip(&map.causes) {
-        lines.extend(tell(map, number, cause, out));
+        lines.extend(describe_cause(map, number, cause, out));
     }
     for cell in map.open_cells().take(MOST_OPEN_CELLS) {
-        let (aim, why) = (&cell.aim, printable(&cell.doubts.join("; ")));
-        let statement = brief(&aim.statement, STATEMENT_WIDTHS.1);
-        lines.push(format!("? {} at `{statement}`", aim.fault()));
+        let (point, why) = (&cell.point, printable(&cell.doubts.join("; ")));
+        let statement = brief(&point.statement, STATEMENT_WIDTHS.1);
+        lines.push(format!("? {} at `{statement}`", point.fault()));
         lines.push(format!("    {}", brief(&why, 300)));
     }
     let verdict = map.verdict.unwrap_or(Verdict::Inconclusive);
@@ -38,8 +38,8 @@ pub fn summary(map: &Map, out: &Path) -> String {
         word.bold(),
         map.seconds
     ));
-    let reservations = reservations(map).into_iter();
-    lines.extend(reservations.map(|text| format!("  {}", printable(&text))));
+    let caveats = caveats(map).into_iter();
+    lines.extend(caveats.map(|text| format!("  {}", printable(&text))));
     lines.push(format!("  map: {}", path(out, PAGE)));
     lines.join("\n")
 }
@@ -106,7 +106,7 @@ fn row(row: &Row, room: usize, widths: &[usize]) -> String {
     line.trim_end().into()
 }
 
-fn tell(map: &Map, number: usize, cause: &Cause, out: &Path) -> Vec<String> {
+fn describe_cause(map: &Map, number: usize, cause: &Cause, out: &Path) -> Vec<String> {
     let best = &map.cells[cause.cells[0]];
     let title = format!("{number}. {}", printable(&cause.finding));
     let known = if cause.is_known { " (known)" } else { "" };
@@ -118,8 +118,8 @@ fn tell(map: &Map, number: usize, cause: &Cause, out: &Path) -> Vec<String> {
         format!(
             "{}{known}: {} at `{}` failed {} of {}{others}",
             style(title).for_stderr().red().bold(),
-            best.aim.fault(),
-            brief(&best.aim.statement, 40),
+            best.point.fault(),
+            brief(&best.point.statement, 40),
             best.failed_runs,
             counted(best.runs.into(), "run"),
         ),

@@ -72,3 +72,33 @@ impl Queue {
         self.state.send_replace(State::default()).doubt
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::lock::Lock;
+    use super::*;
+
+    #[tokio::test]
+    async fn a_change_that_meets_a_held_lock_and_those_after_it_leave_the_callers_thread() {
+        let (queue, folder) = (Queue::default(), tempfile::tempdir().unwrap());
+        let ((sender, made), caller) = (mpsc::channel(), std::thread::current().id());
+        let submit = |number: u8| {
+            let (path, sender) = (folder.path().to_owned(), sender.clone());
+            let change = move |wait| {
+                let _lock = Lock::take(&path, wait)?;
+                Ok(sender.send((number, std::thread::current().id() == caller))?)
+            };
+            queue.submit(folder.path(), change).unwrap();
+        };
+        submit(1);
+        let held = Lock::take(folder.path(), Wait::No).unwrap();
+        (2..=3).for_each(submit);
+        drop(held);
+        queue.drain().await;
+        submit(4);
+        assert!(
+            made.try_iter()
+                .eq([(1, true), (2, false), (3, false), (4, true)])
+        );
+    }
+}

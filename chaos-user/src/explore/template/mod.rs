@@ -1,14 +1,14 @@
 //! Writes the experiment file of each cell: the user's own, with one fault and its timing.
 
-mod spelling;
+mod formatting;
 
 use std::path::Path;
 use std::time::Duration;
 
 use toml::{Table, Value};
 
-use self::spelling::{in_order, mask_passwords, span, way};
-use super::map::{Aim, FaultKind, Map};
+use self::formatting::{in_order, mask_passwords, portable_path, span};
+use super::map::{FaultKind, InjectionPoint, Map};
 use crate::experiment::{Plan, Refusal, Selector, Started, When};
 
 /// Long enough to tell a lock that nothing frees from one that is on its way out.
@@ -19,7 +19,7 @@ const BEYOND_THE_LIMIT: Duration = Duration::from_secs(1);
 const OUTAGE: Duration = Duration::from_millis(1500);
 const BEFORE_THE_OUTAGE: Duration = Duration::from_millis(500);
 /// How long a fault waits for its statement, beyond twice the time that it took to appear.
-const PATIENCE: Duration = Duration::from_secs(10);
+const STATEMENT_WAIT: Duration = Duration::from_secs(10);
 /// A frequent statement is hit once the agents are at work, and not at its very first run.
 const MOST_SKIPPED: u64 = 2;
 const RUNS_FOR_EACH_SKIP: u64 = 10;
@@ -47,15 +47,15 @@ const LEFT_TO_OTHER_CELLS: [&str; 5] = [
     "broken-invariant",
 ];
 
-pub struct Recipe {
+pub struct Template {
     pub(super) plan: Plan,
     pub(super) started: Started,
     common: Table,
     /// The same, without passwords.
-    fit_to_store: Table,
+    without_passwords: Table,
 }
 
-impl Recipe {
+impl Template {
     pub fn new(plan: Plan, mut common: Table) -> Result<Self, Refusal> {
         let Selector::Command(started) = plan.target.selector.clone() else {
             return Err(Refusal::new(
@@ -69,12 +69,12 @@ impl Recipe {
             let url = dsn.without_password().url_with_password();
             postgres.insert("dsn".into(), url.into());
         }
-        let mut fit_to_store = common.clone();
-        fit_to_store
+        let mut without_passwords = common.clone();
+        without_passwords
             .iter_mut()
             .for_each(|(_, it)| mask_passwords(it));
         Ok(Self {
-            fit_to_store,
+            without_passwords,
             plan,
             started,
             common,
@@ -83,7 +83,7 @@ impl Recipe {
 
     /// All that the cells have in common, to tell whether a map is of this experiment.
     pub(super) fn fingerprint(&self) -> String {
-        self.fit_to_store.to_string()
+        self.without_passwords.to_string()
     }
 
     /// Of a run's notes, the findings that only the cell's own file allowed, as `KIND: SUMMARY`.
@@ -108,39 +108,50 @@ impl Recipe {
         self.file(top, common, &[stand_in], None)
     }
 
-    pub(super) fn experiment(&self, map: &Map, aim: &Aim) -> String {
-        self.cell(map, aim, None, None)
+    pub(super) fn experiment(&self, map: &Map, point: &InjectionPoint) -> String {
+        self.cell(map, point, None, None)
     }
 
     /// The same experiment, as a file to keep in `home`.
-    pub(super) fn repro(&self, map: &Map, aim: &Aim, findings: &[&str], home: &Path) -> String {
+    pub(super) fn repro(
+        &self,
+        map: &Map,
+        point: &InjectionPoint,
+        findings: &[&str],
+        home: &Path,
+    ) -> String {
         let hypothesis = format!("This fault causes no {}.", findings.join(" and no "));
-        self.cell(map, aim, Some(hypothesis), Some(home))
+        self.cell(map, point, Some(hypothesis), Some(home))
     }
 
     fn cell(
         &self,
         map: &Map,
-        aim: &Aim,
+        point: &InjectionPoint,
         hypothesis: Option<String>,
         home: Option<&Path>,
     ) -> String {
-        let statement = map.statement(&aim.statement);
+        let statement = map.statement(&point.statement);
         let first = statement.and_then(|it| it.after.as_ref());
-        let aims: Vec<&Aim> = first.into_iter().chain([aim]).collect();
-        let holds: Duration = aims.iter().filter_map(|aim| self.hold(aim.kind)).sum();
+        let points: Vec<&InjectionPoint> = first.into_iter().chain([point]).collect();
+        let holds: Duration = points
+            .iter()
+            .filter_map(|point| self.hold(point.kind))
+            .sum();
         let duration = statement.map_or(OUTAGE, |it| {
-            holds + PATIENCE + 2 * Duration::from_secs(it.seen.first_at as u64)
+            holds + STATEMENT_WAIT + 2 * Duration::from_secs(it.seen.first_at as u64)
         });
-        let mut top = self.top(&aim.slug(), duration);
+        let mut top = self.top(&point.slug(), duration);
         top.insert("end_early".into(), true.into());
         top.extend(hypothesis.map(|text| ("hypothesis".into(), text.into())));
-        if aims[0].when == When::Request {
+        if points[0].when == When::Request {
             top.insert("baseline".into(), span(BEFORE_THE_OUTAGE));
         }
-        let faults: Vec<_> = aims.iter().map(|aim| self.fault(map, aim)).collect();
-        let mut common = home.map_or(&self.common, |_| &self.fit_to_store).clone();
-        if aim.when == When::Request {
+        let faults: Vec<_> = points.iter().map(|point| self.fault(map, point)).collect();
+        let mut common = home
+            .map_or(&self.common, |_| &self.without_passwords)
+            .clone();
+        if point.when == When::Request {
             allow(&mut common, &self.plan.expect.allow);
         }
         self.file(top, common, &faults, home)
@@ -156,21 +167,24 @@ impl Recipe {
         ])
     }
 
-    fn fault(&self, map: &Map, aim: &Aim) -> Table {
+    fn fault(&self, map: &Map, point: &InjectionPoint) -> Table {
         let mut fault = Table::from_iter([
-            ("kind".into(), aim.kind.name().into()),
-            ("when".into(), aim.when.name().into()),
+            ("kind".into(), point.kind.name().into()),
+            ("when".into(), point.when.name().into()),
         ]);
-        let Some(seen) = map.statement(&aim.statement).map(|it| &it.seen) else {
+        let Some(seen) = map.statement(&point.statement).map(|it| &it.seen) else {
             fault.insert("for".into(), span(OUTAGE));
             return fault;
         };
         fault.insert("statement".into(), seen.text.as_str().into());
         fault.insert("times".into(), 1.into());
-        fault.extend(self.hold(aim.kind).map(|hold| ("hold".into(), span(hold))));
+        fault.extend(
+            self.hold(point.kind)
+                .map(|hold| ("hold".into(), span(hold))),
+        );
 
         let with_rows = seen.runs - seen.empty_runs;
-        let reads_reply = matches!(aim.when, When::AfterStatement | When::AfterCommit);
+        let reads_reply = matches!(point.when, When::AfterStatement | When::AfterCommit);
         let is_sometimes_empty = with_rows > 0 && seen.empty_runs > 0;
         if is_sometimes_empty && reads_reply && map.can_count_rows {
             fault.insert("min_rows".into(), 1.into());
@@ -199,7 +213,7 @@ impl Recipe {
     fn file(&self, top: Table, mut file: Table, faults: &[Table], home: Option<&Path>) -> String {
         let folder = &self.plan.folder;
         let shown = |path: &Path, from: Option<&Path>| {
-            let path = from.map_or(path.to_owned(), |from| way(from, path));
+            let path = from.map_or(path.to_owned(), |from| portable_path(from, path));
             Value::from(path.to_string_lossy().as_ref())
         };
         file.extend(top);

@@ -42,7 +42,7 @@ pub fn span(time: Duration) -> Value {
 
 /// Relative within one Git work tree, so that the file can be committed; else absolute, so that
 /// it can be moved.
-pub fn way(from: &Path, to: &Path) -> PathBuf {
+pub fn portable_path(from: &Path, to: &Path) -> PathBuf {
     let (Ok(from), Ok(to)) = (from.canonicalize(), to.canonicalize()) else {
         return to.to_owned();
     };
@@ -54,10 +54,10 @@ pub fn way(from: &Path, to: &Path) -> PathBuf {
     }
     let depth = shared.components().count();
     let up = from.components().skip(depth).map(|_| Component::ParentDir);
-    let way: PathBuf = up.chain(to.components().skip(depth)).collect();
-    if way.as_os_str().is_empty() {
+    let portable_path: PathBuf = up.chain(to.components().skip(depth)).collect();
+    if portable_path.as_os_str().is_empty() {
         ".".into()
     } else {
-        way
+        portable_path
     }
 }

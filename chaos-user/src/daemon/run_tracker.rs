@@ -12,15 +12,15 @@ pub const MOST_REMARKS: usize = 50;
 /// Stands for all agents, where `[health]` speaks for them.
 const SWARM: &str = "";
 
-/// Tells an agent across runs: its name, and its PID, as every run that starts agents has an `agent-1`.
+/// Identifies an agent across runs: its name, and its PID, as every run that starts agents has an `agent-1`.
 pub type AgentKey = (String, Option<u32>);
 
-pub struct Tally {
+pub struct RunTracker {
     pub run: Run,
     duration: Duration,
     has_probe: bool,
     firings: Vec<HashSet<u32>>,
-    agents: HashMap<String, Watched>,
+    agents: HashMap<String, AgentHealth>,
     was_stopped: bool,
     /// It waited for the agents to recover, and nothing cut that short.
     has_settled: bool,
@@ -29,7 +29,7 @@ pub struct Tally {
 }
 
 #[derive(Clone, Copy)]
-struct Watched {
+struct AgentHealth {
     state: HealthState,
     pid: Option<u32>,
     has_exited: bool,
@@ -37,14 +37,14 @@ struct Watched {
     down_since: Option<f64>,
 }
 
-const NEWCOMER: Watched = Watched {
+const NEW_AGENT: AgentHealth = AgentHealth {
     state: HealthState::Healthy,
     pid: None,
     has_exited: false,
     down_since: None,
 };
 
-impl Tally {
+impl RunTracker {
     /// `None` unless the record is a history's first.
     pub fn begin(first: &Record, r#type: Type, caller: &str) -> Option<Self> {
         let Event::Started { run, plan, .. } = &first.event else {
@@ -100,9 +100,9 @@ impl Tally {
             Event::Interrupted { .. } => self.was_stopped = true,
             Event::Settled { .. } => self.has_settled = !self.was_stopped,
             Event::Hit { fault, firing, .. } => {
-                if let Some(told) = run.faults.get_mut(*fault) {
-                    told.fired += u64::from(self.firings[*fault].insert(*firing));
-                    told.hits += 1;
+                if let Some(events) = run.faults.get_mut(*fault) {
+                    events.fired += u64::from(self.firings[*fault].insert(*firing));
+                    events.hits += 1;
                 }
             }
             Event::AgentJoined {
@@ -112,10 +112,10 @@ impl Tally {
                 ..
             } => {
                 let before = self.agents.remove(replaces.as_ref().unwrap_or(agent));
-                let watched = Watched {
+                let watched = AgentHealth {
                     pid: *pid,
                     has_exited: false,
-                    ..before.unwrap_or(NEWCOMER)
+                    ..before.unwrap_or(NEW_AGENT)
                 };
                 self.agents.insert(agent.clone(), watched);
             }
@@ -147,9 +147,9 @@ impl Tally {
     }
 
     fn change_health(&mut self, agent: &str, state: HealthState, at: f64) {
-        let watched = self.agents.entry(agent.into()).or_insert(NEWCOMER);
+        let watched = self.agents.entry(agent.into()).or_insert(NEW_AGENT);
         watched.state = state;
-        // Trouble before the first fault is not the fault's.
+        // An outage before the first fault is not counted.
         let faults_have_begun =
             self.run.faults.iter().any(|fault| fault.hits > 0) || self.run.state != State::Starting;
         match (state, watched.down_since) {
@@ -187,7 +187,7 @@ impl Tally {
         }
         if self.run.state.has_ended() {
             // Where nobody waited for an agent that still runs, it may yet have recovered.
-            let is_lost = |watched: &&Watched| {
+            let is_lost = |watched: &&AgentHealth| {
                 watched.down_since.is_some() && (self.has_settled || watched.has_exited)
             };
             totals.lost = self.agents.values().filter(is_lost).count() as u64;

@@ -5,24 +5,24 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::Recipe;
+use super::Template;
 use crate::experiment::{Dsn, Probe, Refusal, Server, Setup};
 use crate::observe::Database;
 use crate::sandbox::Sandbox;
 
 const SETUP_LIMIT: Duration = Duration::from_secs(600);
 
-pub enum Ground {
+pub enum Fixture {
     /// The setup ran once, in the database that a repro would use, and each trial gets a copy.
-    Clones { template: Dsn, made: Cell<u32> },
+    Clones { original: Dsn, made: Cell<u32> },
     /// The user's server. Each trial runs the setup, and pgchaos itself removes nothing.
     Own(Option<Dsn>),
 }
 
-impl Ground {
+impl Fixture {
     /// Why trials must take turns, if they must.
-    pub fn shared_thing(recipe: &Recipe) -> Option<&'static str> {
-        let plan = &recipe.plan;
+    pub fn shared_resource(template: &Template) -> Option<&'static str> {
+        let plan = &template.plan;
         let probe = plan.health.as_ref().map(|health| &health.probe);
         if plan.postgres.server != Server::Disposable {
             Some("your database")
@@ -35,32 +35,32 @@ impl Ground {
         }
     }
 
-    pub async fn prepare(recipe: &Recipe, jobs: usize, sandbox: &Sandbox) -> Result<Self> {
-        let plan = &recipe.plan;
+    pub async fn prepare(template: &Template, jobs: usize, sandbox: &Sandbox) -> Result<Self> {
+        let plan = &template.plan;
         if let Server::Existing { dsn, .. } = &plan.postgres.server {
             return Ok(Self::Own(dsn.clone()));
         }
-        let agents = recipe.started.count.saturating_mul(jobs as u32);
-        let template = sandbox.start_postgres(agents).await?.dsn;
+        let agents = template.started.count.saturating_mul(jobs as u32);
+        let original = sandbox.start_postgres(agents).await?.dsn;
         let set_up = match &plan.postgres.setup {
-            Some(Setup::Sql(sql)) => Database::new(template.clone()).execute_script(sql).await,
+            Some(Setup::Sql(sql)) => Database::new(original.clone()).execute_script(sql).await,
             Some(Setup::Command(argv)) => {
                 sandbox
-                    .run_command(argv, &plan.folder, Some(&template), SETUP_LIMIT)
+                    .run_command(argv, &plan.folder, Some(&original), SETUP_LIMIT)
                     .await
             }
             None => Ok(()),
         };
         set_up.map_err(|error| Refusal(format!("the setup failed: {error:#}")))?;
         Ok(Self::Clones {
-            template,
+            original,
             made: Cell::new(0),
         })
     }
 
-    /// A fresh copy of the template, if there is one.
-    pub async fn lend(&self) -> Result<Option<Dsn>> {
-        let Self::Clones { template, made } = self else {
+    /// A fresh copy of the database that was set up, if there is one.
+    pub async fn clone_database(&self) -> Result<Option<Dsn>> {
+        let Self::Clones { original, made } = self else {
             return Ok(None);
         };
         made.set(made.get() + 1);
@@ -77,25 +77,26 @@ impl Ground {
             ),
         ];
         for sql in steps {
-            let done = keeper(template).execute_script(&sql).await;
+            let done = maintenance_database(original).execute_script(&sql).await;
             done.context("cannot copy the database that the setup made")?;
         }
-        let mut clone = template.clone();
+        let mut clone = original.clone();
         clone.set("dbname", &name);
         Ok(Some(clone))
     }
 
-    pub async fn take_back(&self, clone: &Dsn) {
-        if let (Self::Clones { template, .. }, Some(name)) = (self, clone.get("dbname")) {
+    pub async fn drop_clone(&self, clone: &Dsn) {
+        if let (Self::Clones { original, .. }, Some(name)) = (self, clone.get("dbname")) {
             let sql = format!("drop database {name} with (force)");
-            let _else_it_goes_with_the_server = keeper(template).execute_script(&sql).await;
+            let _else_it_goes_with_the_server =
+                maintenance_database(original).execute_script(&sql).await;
         }
     }
 }
 
 /// Nobody may be connected to a database while it is copied.
-fn keeper(template: &Dsn) -> Database {
-    let mut dsn = template.clone();
+fn maintenance_database(original: &Dsn) -> Database {
+    let mut dsn = original.clone();
     dsn.set("dbname", "template1");
     Database::new(dsn)
 }
