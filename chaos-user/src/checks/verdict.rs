@@ -47,7 +47,13 @@ pub fn judge(story: &Story) -> Judgement {
     } else if !story.is_injection {
         notes.extend(coverage::other_places(story));
         doubts.extend(coverage::lost_sources(story));
-        doubts.append(&mut results.doubts);
+        // A run that was ended early had no time to gather what its checks lack.
+        doubts.extend(
+            results
+                .doubts
+                .into_iter()
+                .filter(|_| story.interrupted.is_none()),
+        );
         if !results.has_judged_the_work && findings.is_empty() && doubts.is_empty() {
             doubts.extend(recovery::nothing_judged(story));
         }

@@ -164,7 +164,12 @@ impl Session<'_> {
             }
             anyhow::Ok(writes.ids())
         };
-        match self.meanwhile(look_twice).await? {
+        // Once the agents are stopped, a turn of the loop would take them for newcomers.
+        let answer = match self.log.story.stopping_agents {
+            Some(_) => look_twice.await,
+            None => self.meanwhile(look_twice).await?,
+        };
+        match answer {
             Ok(missing) => self.log.record(Event::Writes { believed, missing }),
             Err(error) => self.log.doubt(&format!("{error:#}")),
         }

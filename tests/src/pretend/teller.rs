@@ -115,8 +115,7 @@ impl Teller<'_> {
         self.flush();
     }
 
-    /// Gives the time by which the agent is back.
-    fn cut(&mut self, mut at: f64, index: u64) -> f64 {
+    fn hit(&mut self, at: f64, index: u64) {
         let (agent, text) = (self.run.agent(index), &self.run.text);
         self.hits += 1;
         let hit = json!({
@@ -137,6 +136,11 @@ impl Teller<'_> {
         );
         self.on_connection(at, "hit", index, hit);
         self.on_connection(at + 0.002, "connection-released", index, json!({}));
+    }
+
+    /// Gives the time by which the agent is back.
+    fn cut(&mut self, mut at: f64, index: u64) -> f64 {
+        self.hit(at, index);
         for attempt in 0..self.random.u32(1..=3) {
             self.on_connection(at + 0.002, "connection-closed", index, json!({}));
             at += f64::from(1 << attempt) * (0.05 + 0.04 * self.random.f64());
@@ -148,7 +152,7 @@ impl Teller<'_> {
         self.tell(
             at,
             "agent-health",
-            json!({ "agent": agent, "state": "healthy" }),
+            json!({ "agent": self.run.agent(index), "state": "healthy" }),
         );
         at
     }
@@ -163,13 +167,9 @@ impl Teller<'_> {
             json!({ "text": format!("this run never happened{text}") }),
         );
         for index in (0..run.agents).step_by(4).filter(|_| run.has_bugs) {
+            self.hit(at - 0.01, index);
             let exit = json!({ "agent": run.agent(index), "code": 1, "stopped": false });
             self.tell(at + 0.5, "agent-exited", exit);
-            self.tell(
-                at + 0.5,
-                "agent-health",
-                json!({ "agent": run.agent(index), "state": "unhealthy" }),
-            );
         }
         let at = at + ROUND_SECONDS;
         self.tell(at, "settled", json!({ "recovered": !run.has_bugs }));
