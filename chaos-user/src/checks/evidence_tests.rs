@@ -107,6 +107,20 @@ fn a_task_is_stuck_only_if_something_shows_that_it_is_not_just_long() {
 }
 
 #[test]
+fn a_task_stays_stuck_when_its_owner_is_blanked() {
+    let blanked = sample(4.0, 0, json!([{ "task": "7", "state": "running" }]));
+    let quiet = |at| sample(at, 5, json!([]));
+    let events = [
+        claim(0.9, "w1"),
+        quiet(2.0),
+        quiet(3.0),
+        blanked,
+        quiet(20.0),
+    ];
+    assert_eq!(kinds(&after_a_cut(&[RESET, TASKS], events)), ["stuck-task"]);
+}
+
+#[test]
 fn a_second_claim_is_not_a_second_execution() {
     let judgement = after_a_cut(&[RESET, TASKS], [claim(0.9, "a"), claim(3.0, "b")]);
     assert_eq!(kinds(&judgement), [""; 0]);

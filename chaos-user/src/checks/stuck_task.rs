@@ -15,6 +15,8 @@ use crate::history::{TaskState, clock, counted};
 const TIMES_THE_LONGEST: f64 = 5.0;
 /// The least that a task gets, and what others get to take over one that is free.
 const GRACE: f64 = 2.0;
+/// The server may still be at a claim when a fault cuts its connection, and commit it this much later.
+const TIME_TO_CLAIM: f64 = 0.25;
 
 /// A task that is still running under the claim that it had when a fault hit its owner.
 pub struct Lingerer<'a> {
@@ -204,7 +206,7 @@ fn lingerer<'a>(
     if owner_died.is_some_and(|died| died < story.onset().unwrap_or(f64::MAX)) {
         return None;
     }
-    let since_the_claim = story.hits_between(agent, task.changed_after, f64::MAX);
+    let since_the_claim = story.hits_between(agent, task.changed_after - TIME_TO_CLAIM, f64::MAX);
     let hit = match story.most_harmful(since_the_claim) {
         Some(hit) => hit,
         None if exited_by_itself(story, agent) => return None,

@@ -143,6 +143,10 @@ impl Tasks {
         }
         let task = self.all.entry(change.task.into()).or_default();
         let was_running = task.state == Some(TaskState::Running);
+        // A queue may blank the owner of a task when that worker signs off. The claim is the same.
+        if is_running && was_running && owner.is_none() && change.attempts <= task.attempts {
+            return;
+        }
         let is_new_claim =
             is_running && (!was_running || owner != task.owner || change.attempts > task.attempts);
         let was_taken_over = !is_running && was_running && owner.is_some() && owner != task.owner;
