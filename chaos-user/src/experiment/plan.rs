@@ -102,6 +102,17 @@ pub struct Target {
     pub share: Amount,
 }
 
+impl Selector {
+    pub fn is_started(&self) -> bool {
+        matches!(self, Self::Command(_))
+    }
+
+    /// Whether an agent that has exited may come back.
+    pub fn may_return(&self) -> bool {
+        !matches!(self, Self::Command(started) if !started.restart)
+    }
+}
+
 /// Lists are never empty. Names and paths may be globs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

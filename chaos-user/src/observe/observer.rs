@@ -1,6 +1,7 @@
 //! Samples the database throughout a run, on a thread of its own, so that neither a large table nor
 //! a silent server holds up the run's loop.
 
+use std::task::{self, Poll};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -82,24 +83,23 @@ impl Observer {
     }
 
     /// The events of the next sample. `None` once it has finished.
-    pub async fn next(&mut self) -> Option<Vec<Event>> {
-        let sample = self.samples.recv().await?;
-        self.starting -= usize::from(sample.is_first);
-        self.running -= usize::from(sample.is_last);
-        Some(sample.events)
+    pub fn poll_next(&mut self, cx: &mut task::Context) -> Poll<Option<Vec<Event>>> {
+        self.samples.poll_recv(cx).map(|sample| {
+            let sample = sample?;
+            self.starting -= usize::from(sample.is_first);
+            self.running -= usize::from(sample.is_last);
+            Some(sample.events)
+        })
     }
 
-    pub fn has_begun(&self) -> bool {
-        self.starting == 0
+    /// Its first, or the last that it was asked for.
+    pub fn owes_a_sample(&self) -> bool {
+        self.starting > 0 || *self.finish.borrow() && self.running > 0
     }
 
     /// Asks for a last sample of everything.
     pub fn finish(&self) {
         self.finish.send_replace(true);
-    }
-
-    pub fn has_finished(&self) -> bool {
-        self.running == 0
     }
 }
 

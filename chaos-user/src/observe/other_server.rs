@@ -5,14 +5,13 @@
 use std::collections::HashMap;
 use std::fs;
 use std::net::SocketAddr;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use socket2::Socket;
+use tokio::sync::mpsc;
 
-use super::Ear;
 use crate::history::Event;
 use crate::target::{Cgroup, Servers, database_in_title};
 
@@ -26,35 +25,33 @@ const SLOWING: u32 = 1000;
 
 /// The search ends when this is dropped.
 pub struct OtherServerSearch {
-    _alive: mpsc::Sender<()>,
+    pub found: mpsc::Receiver<Event>,
 }
 
 impl OtherServerSearch {
     /// `agents` holds a cgroup for each. `known` are the ports of the experiment.
-    pub fn start(agents: Cgroup, known: Vec<u16>, ear: Ear) -> Result<Self> {
-        let (alive, dropped) = mpsc::channel();
+    pub fn start(agents: Cgroup, known: Vec<u16>) -> Result<Self> {
+        let (sender, found) = mpsc::channel(1);
         let search = move || {
             let (began, mut is_postgres) = (
                 Instant::now(),
                 known.iter().map(|&port| (port, false)).collect(),
             );
-            loop {
+            while !sender.is_closed() {
                 let turn = Instant::now();
                 if let Some(event) = look(&agents, &mut is_postgres) {
-                    return ear.tell(event);
+                    return drop(sender.try_send(event));
                 }
                 let rest =
                     SHORTEST_REST + turn.elapsed() * REST_PER_SEARCH + began.elapsed() / SLOWING;
-                if dropped.recv_timeout(rest) != Err(RecvTimeoutError::Timeout) {
-                    return;
-                }
+                std::thread::sleep(rest);
             }
         };
         let thread = std::thread::Builder::new().name("other-server".into());
         thread
             .spawn(search)
             .context("cannot watch the agents' sockets")?;
-        Ok(Self { _alive: alive })
+        Ok(Self { found })
     }
 }
 

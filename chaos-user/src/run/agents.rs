@@ -1,107 +1,132 @@
-//! Agents that come and go during a run.
+//! The agents of a run: who is there, and how well each is.
 
+use std::collections::HashMap;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use anyhow::Result;
+use super::faults::{Context, Faults};
+use super::log::Log;
+use super::workload::Ending;
+use crate::history::{Event, HealthState};
+use crate::kernel::now;
+use crate::observe::{Headcount, Vitals};
+use crate::target::{AgentId, Cgroup, Roster};
 
-use super::session::Session;
-use super::swarm::Ending;
-use crate::history::Event;
-use crate::kernel::{Pace, now};
-use crate::target::AgentId;
+pub struct Agents {
+    pub roster: Roster,
+    pub vitals: Vitals,
+    /// The run's own, which holds what it starts.
+    pub own_cgroup: Option<Cgroup>,
+    /// By cookie: the open connections of which the history has more to learn.
+    pub awaited: HashMap<u64, Awaited>,
+    /// After each change of health that the state machine has yet to hear of.
+    headcounts: Vec<Headcount>,
+}
 
-/// Looking for newcomers, and for the ends of the connections that were open before the run.
-/// Together they keep an idle run under a hundredth of a core.
-pub const CENSUS: Pace = Pace {
-    share: 300,
-    shortest: Duration::from_millis(100),
-    longest: Duration::from_secs(3),
-};
-const RECONCILING: Pace = Pace {
-    share: 400,
-    longest: Duration::from_secs(10),
-    ..CENSUS
-};
+/// After each hit, every connection reports a try and an answer. Only these connections' are news.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Awaited {
+    Unanswered,
+    Struck,
+    /// Struck by a fault that the server has yet to carry out, so an answer shows no recovery.
+    Terminating,
+}
 
-impl Session<'_> {
-    pub fn take_census(&mut self) -> Result<()> {
-        self.injector.relax();
-        let followed;
-        (followed, self.next_census) = CENSUS.keep(|| self.follow_target());
-        followed?;
-        if now() >= self.next_reconciling {
-            ((), self.next_reconciling) = RECONCILING.keep(|| self.injector.reconcile());
+impl Agents {
+    pub fn new(roster: Roster, own_cgroup: Option<Cgroup>) -> Self {
+        Self {
+            roster,
+            own_cgroup,
+            vitals: Vitals::default(),
+            awaited: HashMap::new(),
+            headcounts: Vec::new(),
         }
-        self.catch_up();
-        Ok(())
-    }
-
-    fn follow_target(&mut self) -> Result<()> {
-        match self.roster.refresh() {
-            Ok(()) => self
-                .injector
-                .follow(&mut self.roster, self.own_cgroup.as_ref())?,
-            Err(refusal) if !self.must_stop => self.abort_because(refusal.to_string()),
-            Err(_) => {}
-        }
-        Ok(())
     }
 
     pub fn name(&self, agent: AgentId) -> String {
         self.roster.agent(agent).name.clone()
     }
 
-    pub fn join(&mut self, id: AgentId, pid: Option<u32>) {
-        let replaced = self.vitals.join(id, self.swarm.is_none());
-        let replaces = replaced.map(|replaced| self.name(replaced));
-        self.log.record(Event::AgentJoined {
-            agent: self.name(id),
-            pid,
-            chosen: self.roster.agent(id).chosen,
-            replaces,
-        });
-        self.note_return(replaced.unwrap_or(id), id, pid);
-    }
-
-    pub fn leave(&mut self, id: AgentId, ending: Option<Ending>) {
-        let status = ending.map(|it| it.status);
-        let detached = ending.is_some_and(|it| it.is_detached);
-        let (code, signal) = (
-            status.and_then(|status| status.code()),
-            status.and_then(|status| status.signal()),
+    /// Records what `change` does to an agent's health, and gives the new state if it is one.
+    pub fn change_health(
+        &mut self,
+        id: AgentId,
+        at: Duration,
+        log: &mut Log,
+        change: impl FnOnce(&mut Vitals) -> Option<HealthState>,
+    ) -> Option<HealthState> {
+        let state = change(&mut self.vitals)?;
+        log.record_at(
+            at,
+            Event::AgentHealth {
+                agent: self.name(id),
+                state,
+            },
         );
-        let stopped = self.must_leave || self.swarm.is_some() && self.sandbox.lapsed();
-        let killed = !stopped && self.was_killed(id, status.filter(|_| !detached));
-        self.log.record(Event::AgentExited {
-            agent: self.name(id),
-            code,
-            signal,
-            stopped,
-            killed,
-            detached,
-        });
-        if killed {
-            self.fell(id);
-        }
-        let loosened = self.loosen_grips_on(id);
-        self.fail_on(loosened);
-        if !stopped {
-            let change = self.vitals.exit(id);
-            self.note_health(id, change, now());
-        }
+        self.headcounts.push(self.vitals.count());
+        Some(state)
     }
 
-    pub fn note_exit(&mut self, agent: AgentId, ending: Ending) {
-        // The hit that it died of comes first.
-        self.catch_up();
-        self.leave(agent, Some(ending));
-        if let Some(swarm) = self
-            .swarm
-            .as_mut()
-            .filter(|swarm| swarm.started.restart && !self.sandbox.lapsed())
-        {
-            swarm.restart_later(agent, self.sandbox);
-        }
+    /// Until it is answered. False if it was unhealthy already.
+    pub fn mark_unhealthy(&mut self, id: AgentId, log: &mut Log) -> bool {
+        self.change_health(id, now(), log, |it| it.fell(id)) == Some(HealthState::Unhealthy)
+    }
+
+    /// With no answer to show for it; if `wholly`, the hits on its connections are forgotten too.
+    pub fn mark_healthy(&mut self, id: AgentId, wholly: bool, log: &mut Log) {
+        self.change_health(id, now(), log, |it| it.revive(id, wholly));
+    }
+
+    pub fn take_headcounts(&mut self) -> Vec<Headcount> {
+        std::mem::take(&mut self.headcounts)
+    }
+}
+
+pub fn join(cx: &mut Context, faults: &mut Faults, id: AgentId, pid: Option<u32>) {
+    let replaced = cx
+        .agents
+        .vitals
+        .join(id, !cx.plan.target.selector.is_started());
+    cx.log.record(Event::AgentJoined {
+        agent: cx.agents.name(id),
+        pid,
+        chosen: cx.agents.roster.agent(id).chosen,
+        replaces: replaced.map(|replaced| cx.agents.name(replaced)),
+    });
+    faults
+        .processes
+        .watch
+        .note_return(cx, replaced.unwrap_or(id), id, pid);
+}
+
+/// `ending` is known only of a started agent. `stopped` if pgchaos ended it with the run.
+pub fn leave(
+    cx: &mut Context,
+    faults: &mut Faults,
+    id: AgentId,
+    ending: Option<Ending>,
+    stopped: bool,
+) {
+    let (status, detached) = (
+        ending.map(|it| it.status),
+        ending.is_some_and(|it| it.is_detached),
+    );
+    let watch = &mut faults.processes.watch;
+    let killed = !stopped && watch.was_killed(id, status.filter(|_| !detached), cx.log);
+    cx.log.record(Event::AgentExited {
+        agent: cx.agents.name(id),
+        code: status.and_then(|status| status.code()),
+        signal: status.and_then(|status| status.signal()),
+        stopped,
+        killed,
+        detached,
+    });
+    if killed {
+        cx.agents.mark_unhealthy(id, cx.log);
+    }
+    let released = faults.processes.note_exit(cx, id);
+    cx.fail_on(released);
+    if !stopped {
+        cx.agents.change_health(id, now(), cx.log, |it| it.exit(id));
     }
 }

@@ -1,21 +1,25 @@
-//! Takes a plan from its refusals, through the sandbox and the session, to its report.
+//! Takes a plan from its refusals, through the sandbox and the driver, to its report.
 
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
 
-use super::acts::controller_for;
+use super::agents::Agents;
+use super::collectors::{Collectors, Sources};
+use super::driver::Driver;
+use super::evidence::Queries;
+use super::faults::{Faults, controller_for};
+use super::host_monitor::HostMonitor;
+use super::lease::Lease;
 use super::log::Log;
 use super::output::{begin_output, conclude};
 use super::prepare::prepare_database;
-use super::session::Session;
-use super::swarm::Swarm;
-use super::witnesses::Witnesses;
-use super::{Ended, Mode, Options, Signals, gates, preview};
-use crate::experiment::{Plan, Refusal, Selector};
+use super::state::State;
+use super::workload::{StartedAgents, Workload};
+use super::{Ended, Mode, Options, Signals, gates, preview, services};
+use crate::experiment::{Plan, Refusal, Selector, ServiceId};
 use crate::history::{Event, Writer};
-use crate::kernel::require_privileges;
-use crate::observe::{Database, probe};
+use crate::kernel::{Injector, now, require_privileges};
 use crate::sandbox::{self, Invoker, Sandbox};
 use crate::target::{Directory, Finder, Hierarchy, Roster};
 
@@ -41,8 +45,8 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
             return Err(refusal.into());
         }
     };
-    let has_command = matches!(plan.target.selector, Selector::Command(_));
-    let shares_terminal = options.json || options.mode == Mode::Injection && has_command;
+    let shares_terminal =
+        options.json || options.mode == Mode::Injection && plan.target.selector.is_started();
     let mut log = Log::begin(
         plan,
         options,
@@ -99,65 +103,98 @@ async fn conduct(
             return Ok(None);
         }
     };
-    let mut witnesses = Witnesses::call(plan, options.mode, dsn.as_ref(), log.origin())?;
-    let mut swarm = None;
-    let roster = match &plan.target.selector {
+    let mut roster = match &plan.target.selector {
         Selector::Command(started) => {
-            let agents_dsn = dsn.as_ref().map(|dsn| dsn.through_port(port));
-            let logs = options
-                .out
-                .clone()
-                .filter(|_| options.mode == Mode::Experiment);
-            swarm = Some(Swarm::new(
-                started.clone(),
-                agents_dsn,
-                logs,
-                witnesses.ear(),
-                !plan.expect.no_logs.is_empty(),
-            ));
-            let parent = hierarchy
-                .get(&sandbox.prepare_agents(started.count)?)
-                .context("the agents' cgroup is gone")?;
-            witnesses.look_for_other_server(&parent, plan, port)?;
-            // From the start, since a cgroup counts only the memory that comes after that.
-            for controller in plan.faults.iter().filter_map(|it| controller_for(&it.kind)) {
-                sandbox.enable_controller(controller, &parent.folder.join("agent-1"))?;
-            }
-            Roster::new(
-                Finder::Started {
-                    parent,
-                    count: started.count,
-                },
-                hierarchy,
-                plan.target.share,
-                plan.allow,
-                plan.seed,
-            )?
+            make_room_for_agents(plan, started.count, hierarchy, sandbox)?
         }
         _ => roster.context("a running target has a roster")?,
     };
     if let Some(argv) = &plan.rollback {
         sandbox.promise_rollback(argv, &plan.folder, sandbox::environment(dsn.as_ref()))?;
     }
-    let probe = plan
-        .health
-        .clone()
-        .map(|health| probe::watch(health, &plan.folder, dsn.clone(), sandbox.runner()));
-    let mut session = Session::attach(
+    let collectors = Collectors::start(&Sources {
         plan,
-        options.mode,
+        mode: options.mode,
+        sandbox,
+        dsn: dsn.as_ref(),
+        port,
+        started_agents: match &roster.finder {
+            Finder::Started { parent, .. } => Some(parent),
+            _ => None,
+        },
+        origin: log.origin(),
+    })?;
+
+    let began = now();
+    let own_cgroup = roster.hierarchy.get(sandbox.cgroup_folder());
+    let mut injector = Injector::load(
+        plan,
         port,
         directory,
-        roster,
-        swarm,
-        probe,
-        witnesses,
+        &roster,
+        Box::new(sandbox.journal().clone()),
+    )?;
+    roster.refresh()?;
+    injector.follow(&mut roster, own_cgroup.as_ref())?;
+    let took = now() - began;
+    log.record(Event::Attached {
+        port,
+        cgroups: injector.attached(),
+        took_ms: took.as_secs_f64() * 1e3,
+    });
+    (1..=plan.services.len())
+        .for_each(|id| services::record(plan, id as ServiceId, &injector, log));
+
+    let workload = match &plan.target.selector {
+        Selector::Command(started) => Workload::Started(Box::new(StartedAgents::new(
+            started.clone(),
+            dsn.as_ref().map(|dsn| dsn.through_port(port)),
+            (options.out.clone()).filter(|_| options.mode == Mode::Experiment),
+            collectors.line_sink(),
+            !plan.expect.no_logs.is_empty(),
+        ))),
+        _ => Workload::running(),
+    };
+    let driver = Driver {
+        plan,
         sandbox,
         log,
-        signals,
-    )?;
-    session.acts.dsn.clone_from(&dsn);
-    session.run(dsn.map(Database::new)).await
+        state: State::new(plan, options.mode, took),
+        injector,
+        lease: Lease::default(),
+        agents: Agents::new(roster, own_cgroup),
+        workload,
+        faults: Faults::new(dsn.clone()),
+        collectors,
+        host: HostMonitor::new(sandbox, options.mode),
+        queries: Queries::new(plan, dsn),
+        job: None,
+        next_tick: now(),
+    };
+    driver.run(signals).await
+}
+
+fn make_room_for_agents(
+    plan: &Plan,
+    count: u32,
+    hierarchy: Hierarchy,
+    sandbox: &Sandbox,
+) -> Result<Roster> {
+    let parent = hierarchy
+        .get(&sandbox.prepare_agents(count)?)
+        .context("the agents' cgroup is gone")?;
+    // From the start, since a cgroup counts only the memory that comes after that.
+    for controller in plan.faults.iter().filter_map(|it| controller_for(&it.kind)) {
+        sandbox.enable_controller(controller, &parent.folder.join("agent-1"))?;
+    }
+    let finder = Finder::Started { parent, count };
+    Ok(Roster::new(
+        finder,
+        hierarchy,
+        plan.target.share,
+        plan.allow,
+        plan.seed,
+    )?)
 }
 
 /// Each cgroup, namespace, started agent and orphaned connection takes descriptors.

@@ -78,9 +78,39 @@ impl Log {
         self.story.take(record);
     }
 
-    /// A time of [`now`]'s clock, as the history gives it.
-    pub fn time_of(&self, at: Duration) -> f64 {
-        at.saturating_sub(self.began.0).as_secs_f64()
+    pub fn take(&mut self, event: Event) {
+        self.take_at(now(), event);
+    }
+
+    /// For an event with text from outside, which may hold a password. A remark is made only once.
+    pub fn take_at(&mut self, at: Duration, mut event: Event) {
+        let texts: Vec<&mut String> = match &mut event {
+            Event::Note { text } | Event::Doubt { text } | Event::Failure { text } => {
+                if !self.said.insert(text.clone()) {
+                    return;
+                }
+                vec![text]
+            }
+            Event::SwarmHealth { detail: text, .. } | Event::LogMatched { line: text, .. } => {
+                vec![text]
+            }
+            Event::AgentEvent(said) => said
+                .connection_state
+                .iter_mut()
+                .chain([&mut said.name])
+                .collect(),
+            Event::Backends { holders, .. } => {
+                holders.iter_mut().map(|it| &mut it.statement).collect()
+            }
+            Event::Invariant { sql, sample, .. } => {
+                sample.iter_mut().flatten().flatten().chain([sql]).collect()
+            }
+            _ => Vec::new(),
+        };
+        texts
+            .into_iter()
+            .for_each(|text| *text = self.scrubbed(text));
+        self.record_at(at, event);
     }
 
     /// When the run began, on [`now`]'s clock.
@@ -90,30 +120,24 @@ impl Log {
 
     /// For questions about how long nothing has happened.
     pub fn bring_story_up_to_now(&mut self) {
-        self.story.now = self.time_of(now());
+        self.story.now = (now() - self.origin()).as_secs_f64();
     }
 
     pub fn note(&mut self, text: &str) {
-        self.once(text, |text| Event::Note { text });
+        self.take(Event::Note { text: text.into() });
     }
 
     pub fn doubt(&mut self, text: &str) {
-        self.once(text, |text| Event::Doubt { text });
+        self.take(Event::Doubt { text: text.into() });
     }
 
     pub fn fail(&mut self, text: &str) {
-        self.once(text, |text| Event::Failure { text });
+        self.take(Event::Failure { text: text.into() });
     }
 
     pub fn flush(&mut self) {
         if let Err(error) = self.writer.flush() {
             self.fail(&format!("cannot write the history: {error}"));
-        }
-    }
-
-    fn once(&mut self, text: &str, event: fn(String) -> Event) {
-        if self.said.insert(text.into()) {
-            self.record(event(self.scrubbed(text)));
         }
     }
 }

@@ -1,27 +1,24 @@
 //! The one engine: it takes a plan through every stage, to a report.
 
-mod acts;
 mod agents;
-mod baseline;
 pub mod child;
-mod early;
+mod collectors;
+mod driver;
 mod evidence;
 mod execute;
+mod faults;
 mod gates;
-mod health;
+mod host_monitor;
+mod kernel_events;
+mod lease;
 mod log;
-mod notices;
 mod output;
-mod phases;
 mod prepare;
 mod preview;
 mod services;
-mod session;
-mod settle;
 mod signals;
-mod surroundings;
-mod swarm;
-mod witnesses;
+mod state;
+mod workload;
 
 use std::path::PathBuf;
 

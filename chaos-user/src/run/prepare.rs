@@ -61,11 +61,7 @@ pub async fn prepare_database(
     if let Some(database) = &dsn.clone().map(Database::new) {
         let mut errors = evidence::rehearse(database, plan).await;
         for answer in evidence::gather(database, plan, Phase::Before, Duration::ZERO).await {
-            errors.extend(
-                answer
-                    .map(|event| log.record(evidence::scrubbed(event, log)))
-                    .err(),
-            );
+            errors.extend(answer.map(|event| log.take(event)).err());
         }
         // Agents that are yet to start may make their own tables.
         let mut errors = errors

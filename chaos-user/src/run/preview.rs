@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::acts::require_controller;
+use super::faults::require_controller;
 use crate::experiment::{Fault, Plan, Probe, Refusal, Selector, Setup};
 use crate::faults::matchers;
 use crate::sandbox::find_program;

@@ -39,7 +39,9 @@ pub struct Story {
     /// The agent behind each PID and each `agent_id`.
     aliases: HashMap<String, String>,
     pub probe_failures: Vec<Failing>,
-    /// The latest answer of `[health]`, if one came after the rollback.
+    /// The latest answer of `[health]`.
+    pub health_passes: Option<bool>,
+    /// The same, if one came after the rollback.
     pub health_after_rollback: Option<bool>,
     pub tasks: Tasks,
     pub backends: Backends,
@@ -134,6 +136,7 @@ impl Story {
             executions: BTreeMap::new(),
             looked_up_writes: None,
             revision: *revision,
+            health_passes: None,
             health_after_rollback: None,
             other_database: None,
             output: None,

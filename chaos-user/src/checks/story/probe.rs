@@ -9,6 +9,7 @@ pub struct Failing {
 
 impl Story {
     pub(super) fn take_probe(&mut self, passes: bool, at: f64) {
+        self.health_passes = Some(passes);
         // What follows the settling is pgchaos stopping the agents.
         if self.settled.is_some() {
             return;

@@ -6,9 +6,11 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::task::{self, Poll};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
 use super::Ear;
@@ -20,7 +22,8 @@ const LONGEST_LINE: u64 = 256 * 1024;
 
 /// The following ends when this is dropped.
 pub struct Follower {
-    stop: mpsc::Sender<()>,
+    /// Dropped to have the rest read.
+    running: Option<mpsc::Sender<()>>,
     unmatched: oneshot::Receiver<Vec<String>>,
 }
 
@@ -69,15 +72,19 @@ impl Follower {
         thread
             .spawn(follow)
             .context("cannot follow the agents' logs")?;
-        Ok(Self { stop, unmatched })
+        Ok(Self {
+            running: Some(stop),
+            unmatched,
+        })
     }
 
-    /// Reads what is left, and gives the patterns that matched no file.
-    pub async fn finish(self) -> Result<Vec<String>> {
-        drop(self.stop);
-        self.unmatched
-            .await
-            .context("cannot read the agents' logs to their ends")
+    pub fn finish(&mut self) {
+        self.running = None;
+    }
+
+    /// Once it has finished: the patterns that matched no file. `None` if it broke off.
+    pub fn poll_unmatched(&mut self, cx: &mut task::Context) -> Poll<Option<Vec<String>>> {
+        self.unmatched.poll_unpin(cx).map(Result::ok)
     }
 }
 

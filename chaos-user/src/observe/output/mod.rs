@@ -7,6 +7,7 @@ mod parse;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll, ready};
 
 use anyhow::Result;
 use tokio::sync::mpsc;
@@ -18,12 +19,15 @@ use crate::history::{Event, counted};
 
 /// Beyond this many unread events, more are dropped and counted: an agent is never made to wait.
 const BACKLOG: usize = 1 << 16;
+/// So that talkative agents leave the loop time for the kernel.
+const MOST_EVENTS_A_TURN: usize = 256;
 
 /// The following of files ends when this is dropped.
 pub struct Listener {
     heard: mpsc::Receiver<Event>,
     ear: Ear,
     follower: Option<Follower>,
+    is_finishing: bool,
 }
 
 /// Takes lines, on any thread.
@@ -52,16 +56,39 @@ impl Listener {
             heard,
             ear,
             follower,
+            is_finishing: false,
         })
     }
 
-    /// Reads the files to their ends. Gives the events that are left, and then the record of that.
-    pub async fn finish(mut self) -> Result<Vec<Event>> {
-        let unmatched = match self.follower.take() {
-            Some(follower) => follower.finish().await?,
-            None => Vec::new(),
+    pub fn ear(&self) -> Ear {
+        self.ear.clone()
+    }
+
+    /// Has the files read to their ends. The last event is then the record of that.
+    pub fn finish(&mut self) {
+        self.is_finishing = true;
+        self.follower.iter_mut().for_each(Follower::finish);
+    }
+
+    pub fn is_finishing(&self) -> bool {
+        self.is_finishing
+    }
+
+    pub fn poll_next(&mut self, cx: &mut Context) -> Poll<Vec<Event>> {
+        let mut events = Vec::new();
+        if !self.is_finishing {
+            ready!(
+                self.heard
+                    .poll_recv_many(cx, &mut events, MOST_EVENTS_A_TURN)
+            );
+            return Poll::Ready(events);
+        }
+        let unmatched = match &mut self.follower {
+            Some(follower) => ready!(follower.poll_unmatched(cx)),
+            None => Some(Vec::new()),
         };
-        let mut events = self.take_waiting();
+        (self.follower, self.is_finishing) = (None, false);
+        events.extend(std::iter::from_fn(|| self.heard.try_recv().ok()).take(BACKLOG));
         if let dropped @ 1.. = self.ear.dropped.load(Ordering::Relaxed) {
             let lost = counted(dropped, "event");
             let text = format!(
@@ -70,27 +97,8 @@ impl Listener {
             events.push(Event::Doubt { text });
         }
         let lines = self.ear.lines.load(Ordering::Relaxed);
-        events.push(Event::OutputRead { lines, unmatched });
-        Ok(events)
-    }
-
-    pub fn ear(&self) -> Ear {
-        self.ear.clone()
-    }
-
-    pub async fn next(&mut self) -> Option<Event> {
-        self.heard.recv().await
-    }
-
-    pub fn take_waiting(&mut self) -> Vec<Event> {
-        let waiting = self.heard.len();
-        std::iter::from_fn(|| self.next_waiting())
-            .take(waiting)
-            .collect()
-    }
-
-    pub fn next_waiting(&mut self) -> Option<Event> {
-        self.heard.try_recv().ok()
+        events.extend(unmatched.map(|unmatched| Event::OutputRead { lines, unmatched }));
+        Poll::Ready(events)
     }
 }
 
@@ -103,7 +111,7 @@ impl Ear {
             .for_each(|event| self.tell(event));
     }
 
-    pub(super) fn tell(&self, event: Event) {
+    fn tell(&self, event: Event) {
         if self.heard.try_send(event).is_err() {
             self.dropped.fetch_add(1, Ordering::Relaxed);
         }

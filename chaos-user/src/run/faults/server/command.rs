@@ -4,22 +4,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::Blow;
-use super::chore::Chore;
+use super::task::{Report, Task};
 use crate::sandbox::{Nuisance, environment};
 
 /// One that still runs after this, as a load generator does, is taken to be at work.
 const TIME_TO_FAIL: Duration = Duration::from_secs(2);
 
-pub async fn run(chore: Chore<'_>, run: &[String], undo: Option<&[String]>) -> Result<()> {
-    let (sandbox, dsn) = (chore.sandbox, chore.dsn.as_ref());
-    let undoing = undo.map(|undo| sandbox.promise_undo(undo, chore.folder, environment(dsn)));
+pub async fn run(task: Task<'_>, run: &[String], undo: Option<&[String]>) -> Result<()> {
+    let (sandbox, dsn) = (task.sandbox, task.dsn.as_ref());
+    let undoing = undo.map(|undo| sandbox.promise_undo(undo, task.folder, environment(dsn)));
     let undoing = undoing.transpose()?;
-    let (mut nuisance, its_end) = sandbox.start_nuisance(run, chore.folder, dsn).await?;
-    if let Err(error) = watch(&chore, &mut nuisance).await {
-        chore.doubt(error);
-    } else if undo.is_some() || chore.fault.every.is_none() {
-        chore.lifted().await;
+    let (mut nuisance, its_end) = sandbox.start_nuisance(run, task.folder, dsn).await?;
+    if let Err(error) = watch(&task, &mut nuisance).await {
+        task.doubt(error);
+    } else if undo.is_some() || task.fault.every.is_none() {
+        task.lifted().await;
     }
     its_end.keep_aside().await?;
     if let Some(undoing) = undoing {
@@ -30,17 +29,17 @@ pub async fn run(chore: Chore<'_>, run: &[String], undo: Option<&[String]>) -> R
 }
 
 /// Until it ends, or the fault lifts.
-async fn watch(chore: &Chore<'_>, nuisance: &mut Nuisance) -> Result<()> {
+async fn watch(task: &Task<'_>, nuisance: &mut Nuisance) -> Result<()> {
     let mut ends = std::pin::pin!(async {
         tokio::select! {
             biased;
             outcome = nuisance.ends() => outcome,
-            () = chore.lifted() => Ok(()),
+            () = task.lifted() => Ok(()),
         }
     });
     let early = tokio::time::timeout(TIME_TO_FAIL, &mut ends).await;
     let has_ended = early.ok().transpose()?.is_some();
-    chore.hit(|_| Blow::outside("the host"));
-    chore.is_live();
+    task.report(Report::HitOutside("the host"));
+    task.report(Report::Live);
     if has_ended { Ok(()) } else { ends.await }
 }

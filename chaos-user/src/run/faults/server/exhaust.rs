@@ -4,18 +4,17 @@ use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Child;
 
-use super::Blow;
-use super::chore::Chore;
 use super::restart::SERVER;
+use super::task::{Report, Task};
 use crate::history::counted;
 use crate::observe::Filled;
 
-pub async fn exhaust(chore: Chore<'_>) -> Result<()> {
-    let (mut helper, its_end) = chore.sandbox.start_own_nuisance("hold-slots").await?;
+pub async fn exhaust(task: Task<'_>) -> Result<()> {
+    let (mut helper, its_end) = task.sandbox.start_own_nuisance("hold-slots").await?;
     tokio::select! {
         biased;
-        () = chore.lifted() => {}
-        Err(error) = keep_full(&chore, &mut helper) => chore.doubt(error),
+        () = task.lifted() => {}
+        Err(error) = keep_full(&task, &mut helper) => task.doubt(error),
     }
     its_end.keep_aside().await?;
     helper.wait().await?;
@@ -23,8 +22,8 @@ pub async fn exhaust(chore: Chore<'_>) -> Result<()> {
 }
 
 /// Returns only if the helper gives up.
-async fn keep_full(chore: &Chore<'_>, helper: &mut Child) -> Result<()> {
-    let dsn = chore.dsn.as_ref().context("there is no dsn")?.export();
+async fn keep_full(task: &Task<'_>, helper: &mut Child) -> Result<()> {
+    let dsn = task.dsn.as_ref().context("there is no dsn")?.export();
     let (mut input, output) = helper
         .stdin
         .take()
@@ -38,24 +37,21 @@ async fn keep_full(chore: &Chore<'_>, helper: &mut Child) -> Result<()> {
         .await?
         .unwrap_or_default();
     match serde_json::from_str(&said).context("the process that takes the slots has failed")? {
-        Filled::Server => chore.hit(|_| Blow::outside(SERVER)),
+        Filled::Server => task.report(Report::HitOutside(SERVER)),
         // The agents may be under the same limit, and then they are turned away all the same.
         Filled::Limit { said, held } => {
             let text = format!(
                 "exhaust did not fill the server: after {}, Postgres said: {said}. It fires only if an agent is turned away by the same limit; to take every slot, give a dsn whose role has no connection limit and may use another database",
                 counted(held as u64, "connection")
             );
-            chore.tell(move |session| {
-                session.log.note(&text);
-                Ok(())
-            });
-            chore.expect_hits();
+            task.note(text);
+            task.report(Report::ExpectHits);
         }
         Filled::GaveUp(cause) => {
             bail!("the slots could not be taken: {}", cause.replace('\n', " "))
         }
     }
-    chore.is_live();
+    task.report(Report::Live);
     let status = helper.wait().await?;
     bail!("the process that held the slots ended too soon ({status})")
 }

@@ -28,8 +28,8 @@ pub struct Ending {
     pub is_detached: bool,
 }
 
-pub struct Swarm {
-    pub started: Started,
+pub struct StartedAgents {
+    started: Started,
     dsn: Option<Dsn>,
     /// Where their output goes, if not to pgchaos's own streams.
     logs: Option<PathBuf>,
@@ -41,9 +41,10 @@ pub struct Swarm {
     waiting: VecDeque<(Duration, AgentId)>,
     /// The first status that was not success, or else success.
     pub status: Option<ExitStatus>,
+    pub stopped_at: Option<Duration>,
 }
 
-impl Swarm {
+impl StartedAgents {
     pub fn new(
         started: Started,
         dsn: Option<Dsn>,
@@ -60,6 +61,7 @@ impl Swarm {
             running: JoinSet::new(),
             waiting: VecDeque::new(),
             status: None,
+            stopped_at: None,
         }
     }
 
@@ -73,17 +75,13 @@ impl Swarm {
         self.waiting.front().map(|&(due, _)| due)
     }
 
-    pub fn is_starting(&self) -> bool {
-        self.next_due() == Some(Duration::ZERO)
-    }
-
-    pub fn is_finished(&self) -> bool {
+    pub fn have_ended(&self) -> bool {
         self.running.is_empty() && self.waiting.is_empty()
     }
 
     /// Gives the agent that it started, and its PID.
-    pub fn start_one_due(&mut self, sandbox: &Sandbox) -> Result<Option<(AgentId, Option<u32>)>> {
-        let Some((_, agent)) = self.waiting.pop_front_if(|(due, _)| *due <= now()) else {
+    pub fn start_next(&mut self, sandbox: &Sandbox) -> Result<Option<(AgentId, Option<u32>)>> {
+        let Some((_, agent)) = self.waiting.pop_front() else {
             return Ok(None);
         };
         let number = agent as u32 + 1;
@@ -136,12 +134,14 @@ impl Swarm {
     }
 
     pub fn restart_later(&mut self, agent: AgentId, sandbox: &Sandbox) {
-        sandbox.clear_agent(agent as u32 + 1);
-        self.waiting.push_back((now() + RESTART_DELAY, agent));
+        if self.started.restart && self.stopped_at.is_none() {
+            sandbox.clear_agent(agent as u32 + 1);
+            self.waiting.push_back((now() + RESTART_DELAY, agent));
+        }
     }
 
-    pub fn start_no_more(&mut self) {
-        self.started.restart = false;
+    pub fn stop(&mut self) {
+        self.stopped_at = Some(now());
         self.waiting.clear();
     }
 }

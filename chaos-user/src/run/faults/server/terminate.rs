@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 
-use super::chore::Chore;
+use super::task::{Report, Task};
 use crate::history::counted;
 use crate::kernel::Glimpse;
 use crate::observe::Database;
@@ -17,36 +17,32 @@ const CLIENTS: &str = "select pid, host(client_addr), client_port, current_setti
 /// pooler can have the very one that a bystander has to the server.
 type Ends = (SocketAddr, u16);
 
-pub async fn terminate(chore: Chore<'_>) -> Result<()> {
-    if !chore.connections.is_empty()
-        && let Err(error) = end_backends(&chore).await
+pub async fn terminate(task: Task<'_>) -> Result<()> {
+    if !task.connections.is_empty()
+        && let Err(error) = end_backends(&task).await
     {
-        chore.doubt(error);
+        task.doubt(error);
     }
-    chore.tell(|session| session.reprieve());
+    task.report(Report::Terminated);
     Ok(())
 }
 
-async fn end_backends(chore: &Chore<'_>) -> Result<()> {
-    let database = Database::new(chore.dsn.clone().context("there is no dsn")?);
+async fn end_backends(task: &Task<'_>) -> Result<()> {
+    let database = Database::new(task.dsn.clone().context("there is no dsn")?);
     let backends = backends_by_ends(&database).await?;
     let with_backend =
         |it: &Glimpse| Some((*backends.get(&(it.client, it.server.port()))?, it.clone()));
-    let found: HashMap<u32, Glimpse> = chore.connections.iter().filter_map(with_backend).collect();
+    let found: HashMap<u32, Glimpse> = task.connections.iter().filter_map(with_backend).collect();
     if found.is_empty() {
         // Not a doubt: they may only have closed, and a fault that never fires is one anyway.
         let text = format!(
             "terminate found no backend for {}: the server must see the agents' own addresses, with no pooler or NAT between, and the dsn's role must be allowed to see their sessions",
-            counted(chore.connections.len() as u64, "connection")
+            counted(task.connections.len() as u64, "connection")
         );
-        chore.tell(move |session| {
-            session.log.note(&text);
-            Ok(())
-        });
+        task.note(text);
         return Ok(());
     }
-    let doomed: Vec<_> = found.values().cloned().collect();
-    chore.tell(move |session| session.doom(&doomed));
+    task.mark_terminating(found.values().cloned().collect());
     // With the port too, so that a PID which has changed hands is left alone.
     let pairs = found
         .iter()
@@ -60,7 +56,7 @@ async fn end_backends(chore: &Chore<'_>) -> Result<()> {
             && ended == "t"
             && let Some(connection) = found.get(&pid.parse()?).cloned()
         {
-            chore.hit(move |session| session.blow_on(&connection));
+            task.report(Report::Hit(vec![connection]));
         }
     }
     Ok(())

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::experiment::Fault;
-use crate::run::session::Session;
+use crate::experiment::{Fault, Plan};
+use crate::run::faults;
 use crate::sandbox::true_home;
-use crate::target::{AgentId, Cgroup, Likeness, Process, listeners_on, share};
+use crate::target::{AgentId, Cgroup, Likeness, Process, Roster, listeners_on, share};
 
 #[derive(Clone)]
 pub struct Victim {
@@ -43,10 +43,27 @@ impl Victim {
     }
 }
 
-impl Session<'_> {
+/// The processes that a fault may choose from.
+pub struct Candidates<'a> {
+    plan: &'a Plan,
+    roster: &'a Roster,
+    /// The run's own commands and server can have a target's name, or descend from its PID.
+    helpers: Option<&'a Cgroup>,
+}
+
+impl<'a> Candidates<'a> {
+    pub fn of(cx: &'a faults::Context) -> Self {
+        let (plan, own) = (cx.plan, cx.agents.own_cgroup.as_ref());
+        let helpers = own.filter(|_| !plan.target.selector.is_started());
+        Self {
+            plan,
+            roster: &cx.agents.roster,
+            helpers,
+        }
+    }
+
     /// Those that the fault could hit now, its probability aside, less some that it has `met`.
-    pub(super) fn candidates(&self, index: usize, met: &HashSet<String>) -> Result<Vec<Victim>> {
-        let fault = &self.plan.faults[index];
+    pub fn for_fault(&self, fault: &Fault, met: &HashSet<String>) -> Result<Vec<Victim>> {
         if let Some(port) = fault.kind.listener() {
             let name = format!("the listener on port {port}");
             let found = match met.contains(&name) {
@@ -121,12 +138,9 @@ impl Session<'_> {
         picked.map(alone).collect()
     }
 
-    /// The process of a connection that has tripped a fault.
-    pub(super) fn tripper(&self, id: AgentId, connection: u64) -> Option<Victim> {
+    /// One process of an agent, such as that whose connection has tripped a fault.
+    pub fn process_of(&self, id: AgentId, holder: u32) -> Option<Victim> {
         let agent = self.roster.agent(id);
-        let holder = self
-            .injector
-            .holder_of(connection, || agent.current_pids())?;
         let own = agent.cgroup.as_ref().filter(|it| it.pids() == [holder]);
         self.victim(agent.name.clone(), Some(id), [holder], own)
     }
@@ -139,14 +153,12 @@ impl Session<'_> {
         pids: impl IntoIterator<Item = u32>,
         cgroup: Option<&Cgroup>,
     ) -> Option<Victim> {
-        // The run's own commands and server can have a target's name, or descend from its PID.
-        let helpers = self.own_cgroup.as_ref().filter(|_| self.swarm.is_none());
         let locate = |pid| Some((Process::get(pid)?, self.roster.hierarchy.of_process(pid)?));
         let (spared, mut processes): (Vec<_>, Vec<_>) = pids
             .into_iter()
             .filter_map(locate)
             .partition(|(process, home)| {
-                process.is_sacrosanct() || helpers.is_some_and(|own| own.contains(home))
+                process.is_sacrosanct() || self.helpers.is_some_and(|own| own.contains(home))
             });
         processes.sort_by_key(|(process, _)| process.seniority());
         let (head, home) = processes.first()?;

@@ -1,0 +1,57 @@
+//! A Postgres that started agents use in place of the one that they were given.
+
+use std::task::{Context, Poll};
+
+use anyhow::Result;
+
+use super::{Collector, Sources};
+use crate::checks::Story;
+use crate::experiment::Server;
+use crate::history::Event;
+use crate::observe::OtherServerSearch;
+use crate::run::Mode;
+use crate::run::log::Log;
+
+/// It lasts until an agent connects to the database of the experiment.
+struct Search(Option<OtherServerSearch>);
+
+pub fn start(sources: &Sources) -> Result<Option<Box<dyn Collector>>> {
+    let is_of_use = sources.mode == Mode::Experiment && sources.dsn.is_some();
+    let Some(agents) = sources.started_agents.filter(|_| is_of_use) else {
+        return Ok(None);
+    };
+    let known = sources.plan.services.iter().map(|it| it.address.port);
+    let search = OtherServerSearch::start(agents.clone(), known.chain([sources.port]).collect())?;
+    Ok(Some(Box::new(Search(Some(search)))))
+}
+
+impl Collector for Search {
+    fn poll(&mut self, cx: &mut Context, story: &Story) -> Poll<Vec<Event>> {
+        self.0.take_if(|_| has_used_the_database(story));
+        let Some(Poll::Ready(found)) = self.0.as_mut().map(|it| it.found.poll_recv(cx)) else {
+            return Poll::Pending;
+        };
+        self.0 = None;
+        Poll::Ready(Vec::from_iter(found))
+    }
+
+    fn record(&mut self, event: Event, log: &mut Log) {
+        if let Event::OtherDatabase { agent, place } = &event
+            && !has_used_the_database(&log.story)
+        {
+            let given = match log.story.plan.postgres.server {
+                Server::Disposable => "the disposable server".into(),
+                _ => format!("port {}", log.story.port.unwrap_or_default()),
+            };
+            log.note(&format!(
+                "{agent} connected to {place}, and no agent has used {given}"
+            ));
+            log.record(event);
+        }
+    }
+}
+
+fn has_used_the_database(story: &Story) -> bool {
+    let mut agents = story.agents.values();
+    agents.any(|agent| agent.connections_to(chaos_ebpf::DATABASE).next().is_some())
+}

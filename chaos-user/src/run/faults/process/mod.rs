@@ -1,0 +1,215 @@
+//! The faults on processes: whom a firing reaches. A kind is one file, and one line in [`inject`].
+
+mod active;
+mod freeze;
+mod kill;
+mod limit;
+mod memory;
+mod restart_watch;
+mod throttle;
+mod victims;
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::Result;
+use chaos_ebpf::{Chance, mix};
+
+use self::active::ActiveFaults;
+pub use self::limit::{controller_for, require_controller};
+use self::restart_watch::RestartWatch;
+use self::victims::{Candidates, Victim};
+use super::hit::Subject;
+use super::{Context, Fault};
+use crate::experiment::Kind;
+use crate::kernel::{Hit, now};
+use crate::sandbox::Holds;
+use crate::target::AgentId;
+
+/// A started agent is met as it starts; other newcomers, within about this.
+const BETWEEN_SEARCHES: Duration = Duration::from_millis(100);
+
+/// Does a fault to one victim's processes. False if that has to wait.
+fn inject(kind: &Kind, victim: &Victim, holds: &mut Holds) -> Result<bool> {
+    match *kind {
+        Kind::Kill { signal, .. } => kill::send(victim, signal, holds),
+        Kind::Freeze { .. } => freeze::freeze(victim, holds),
+        Kind::Throttle { cpu } => throttle::throttle(victim, cpu, holds),
+        Kind::Memory { limit } => memory::squeeze(victim, limit, holds),
+        _ => Ok(false),
+    }
+}
+
+#[derive(Default)]
+pub struct ProcessFaults<'run> {
+    pulses: Vec<Pulse>,
+    next_search: Duration,
+    pub active: ActiveFaults<'run>,
+    pub watch: RestartWatch,
+}
+
+/// One firing. While it lasts, it takes in the victims that appear.
+struct Pulse {
+    fault: usize,
+    seed: u64,
+    /// Those that it has hit, or that its probability has spared.
+    met: HashSet<String>,
+    /// The cgroups that it holds as a whole.
+    held: HashSet<u64>,
+}
+
+impl<'run> Fault<'run> for ProcessFaults<'run> {
+    fn fire(&mut self, cx: &mut Context<'_, 'run>, fault: usize, round: u32) -> Result<()> {
+        let mut pulse = Pulse {
+            fault,
+            seed: mix(mix(cx.plan.seed, fault as u64), round.into()),
+            met: HashSet::new(),
+            held: HashSet::new(),
+        };
+        self.reach(cx, &mut pulse)?;
+        self.pulses
+            .extend(cx.plan.faults[fault].kind.lasts().then_some(pulse));
+        Ok(())
+    }
+
+    fn heal(&mut self, cx: &mut Context<'_, 'run>, faults: Range<usize>) -> Result<()> {
+        self.pulses.retain(|pulse| !faults.contains(&pulse.fault));
+        self.active.release(cx, |it| faults.contains(&it.fault))
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_, 'run>) -> Result<()> {
+        let now = now();
+        self.active
+            .release(cx, |it| it.until.is_some_and(|until| until <= now))?;
+        if now >= self.next_search {
+            self.next_search = now + BETWEEN_SEARCHES;
+            self.reach_newcomers(cx)?;
+        }
+        Ok(())
+    }
+
+    fn next_due(&self) -> Option<Duration> {
+        self.active
+            .next_due()
+            .into_iter()
+            .chain(self.watch.next_due())
+            .min()
+    }
+}
+
+impl<'run> ProcessFaults<'run> {
+    /// Hits the victims that have appeared since the lasting faults fired.
+    pub fn reach_newcomers(&mut self, cx: &mut Context<'_, 'run>) -> Result<()> {
+        let mut pulses = std::mem::take(&mut self.pulses);
+        let outcome = pulses
+            .iter_mut()
+            .try_for_each(|pulse| self.reach(cx, pulse));
+        self.pulses = pulses;
+        outcome
+    }
+
+    /// The kernel holds a connection that has tripped a `kill` or a `freeze`. Gives the process
+    /// that was hit.
+    pub fn fire_on_trigger(&mut self, cx: &mut Context<'_, 'run>, hit: &Hit) -> Result<Vec<u32>> {
+        let kind = &cx.plan.faults[hit.fault].kind;
+        // A hit can be told after its fault has lifted, with nothing left to lift it again.
+        let is_over = cx.must_stop || cx.log.story.faults[hit.fault].ended.is_some();
+        let agent = cx.agents.roster.agent(hit.agent);
+        let holder = cx
+            .injector
+            .holder_of(hit.connection, || agent.current_pids());
+        let victim = holder.and_then(|pid| Candidates::of(cx).process_of(hit.agent, pid));
+        let Some(victim) = victim.filter(|_| kind.kills() || !is_over) else {
+            return Ok(Vec::new());
+        };
+        let mut holds = Holds::new(cx.sandbox);
+        inject(kind, &victim, &mut holds)?;
+        match kind.kills() {
+            true => self.watch.begin(cx, hit.fault, &victim),
+            false => self
+                .active
+                .add(cx, hit.fault, &victim, holds, false, Some(hit.at))?,
+        }
+        Ok(victim.pids())
+    }
+
+    /// Lets the lasting faults meet an exited agent anew when it comes back.
+    pub fn note_exit(&mut self, cx: &mut Context, id: AgentId) -> Result<()> {
+        let agent = cx.agents.roster.agent(id);
+        // Starting a command in a frozen cgroup would block the run's loop.
+        let cgroup = agent
+            .cgroup
+            .as_ref()
+            .filter(|_| cx.plan.target.selector.is_started());
+        for pulse in &mut self.pulses {
+            if pulse.met.remove(&agent.name) {
+                cgroup.iter().for_each(|it| _ = pulse.held.remove(&it.id));
+            }
+        }
+        let is_started = cgroup.is_some();
+        self.active.note_exit(id);
+        self.active
+            .release(cx, |it| is_started && it.agent == Some(id))
+    }
+
+    fn reach(&mut self, cx: &mut Context<'_, 'run>, pulse: &mut Pulse) -> Result<()> {
+        let fault = &cx.plan.faults[pulse.fault];
+        let mut victims = Candidates::of(cx).for_fault(fault, &pulse.met)?;
+        victims.retain(|victim| {
+            let draw = pulse.met.len() as u64;
+            pulse.met.insert(victim.name.clone())
+                && Chance::of(fault.probability).comes_up(pulse.seed, draw)
+        });
+        if victims.is_empty() {
+            return Ok(());
+        }
+        let connections = cx.injector.glimpse();
+        let at_work = connections.iter().filter(|it| it.is_at_work);
+        let at_work: HashSet<AgentId> = at_work.map(|it| it.agent).collect();
+        for victim in victims {
+            cx.keep_lease()?;
+            if cx.must_stop {
+                break;
+            }
+            // Before the signal, since the kernel cuts only a connection that is open.
+            if matches!(fault.kind, Kind::Kill { signal, .. } if signal.asks_to_exit()) {
+                let own = connections
+                    .iter()
+                    .filter(|it| Some(it.agent) == victim.agent);
+                own.for_each(|it| cx.injector.end_if_withheld(pulse.fault, it));
+            }
+            let mut holds = Holds::new(cx.sandbox);
+            let whole = victim
+                .cgroup
+                .as_ref()
+                .filter(|_| fault.kind.holds_cgroups());
+            let is_held = whole.is_some_and(|cgroup| !pulse.held.insert(cgroup.id));
+            if !is_held && !inject(&fault.kind, &victim, &mut holds)? {
+                pulse.met.remove(&victim.name);
+                continue;
+            }
+            let is_at_work = victim.agent.is_some_and(|agent| at_work.contains(&agent));
+            match fault.kind.kills() {
+                true => self.watch.begin(cx, pulse.fault, &victim),
+                false => self
+                    .active
+                    .add(cx, pulse.fault, &victim, holds, is_at_work, None)?,
+            }
+            let subject = Subject {
+                is_outside: victim.agent.is_none(),
+                pids: victim.pids(),
+                name: victim.name,
+                ..Subject::default()
+            };
+            let firing = cx.schedule.firing(pulse.fault, 0);
+            subject.record_hit(cx, pulse.fault, firing);
+        }
+        // A victim may have been moved to a cgroup where its new sockets would go unseen.
+        if controller_for(&fault.kind).is_some() {
+            cx.injector
+                .follow(&mut cx.agents.roster, cx.agents.own_cgroup.as_ref())?;
+        }
+        Ok(())
+    }
+}

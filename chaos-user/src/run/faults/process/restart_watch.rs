@@ -1,0 +1,187 @@
+//! Watches whether what was signalled ends, and whether it comes back.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::victims::Victim;
+use crate::experiment::{Kind, Signal};
+use crate::history::Event;
+use crate::kernel::now;
+use crate::run::faults::Context;
+use crate::run::log::Log;
+use crate::target::{AgentId, Likeness, Process, listeners_on};
+
+/// The pause between looks is this part of the time since the signal, within these bounds.
+const PRECISION: u32 = 20;
+const PAUSE: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
+
+#[derive(Default)]
+pub struct RestartWatch {
+    victims: Vec<Signalled>,
+    next_look: Duration,
+}
+
+struct Signalled {
+    fault: usize,
+    name: String,
+    agent: Option<AgentId>,
+    signal: Signal,
+    since: Duration,
+    /// The oldest of its processes, which stands for them all.
+    head: Process,
+    likeness: Likeness,
+    /// The processes that have taken another victim's place.
+    taken: Vec<u32>,
+    has_ended: bool,
+}
+
+impl RestartWatch {
+    pub(super) fn begin(&mut self, cx: &mut Context, fault: usize, victim: &Victim) {
+        let Kind::Kill { signal, .. } = cx.plan.faults[fault].kind else {
+            return;
+        };
+        let head = victim.processes[0].0.clone();
+        // One that outlived an earlier signal needs no second watch.
+        self.victims
+            .retain(|earlier| earlier.has_ended || earlier.head.pid != head.pid);
+        self.next_look = now();
+        self.victims.push(Signalled {
+            fault,
+            name: victim.name.clone(),
+            agent: victim.agent,
+            signal,
+            since: now(),
+            likeness: victim.likeness.clone(),
+            head,
+            taken: Vec::new(),
+            has_ended: false,
+        });
+        if let Some(agent) = victim.agent.filter(|_| signal == Signal::KILL) {
+            cx.agents.mark_unhealthy(agent, cx.log);
+        }
+    }
+
+    pub fn next_due(&self) -> Option<Duration> {
+        (!self.victims.is_empty()).then_some(self.next_look)
+    }
+
+    /// Whether a victim may still come back. `agents_return` unless nothing restarts those.
+    pub fn awaits_a_return(&self, agents_return: bool) -> bool {
+        self.victims.iter().any(|it| {
+            (it.has_ended || it.signal.asks_to_exit())
+                && (agents_return || it.agent.is_none() || !it.has_ended)
+        })
+    }
+
+    /// Whether a `kill` explains this exit. The status is known only of a started agent.
+    pub fn was_killed(
+        &mut self,
+        agent: AgentId,
+        status: Option<ExitStatus>,
+        log: &mut Log,
+    ) -> bool {
+        let explains = |signal @ Signal(number): Signal| {
+            // A shell passes the signal on as 128 more.
+            let died_of_it =
+                |it: ExitStatus| it.signal() == Some(number) || it.code() == Some(128 + number);
+            signal.asks_to_exit() || status.is_none_or(died_of_it)
+        };
+        self.note_ends(log);
+        (self.victims.iter()).any(|it| it.agent == Some(agent) && explains(it.signal))
+    }
+
+    /// Whether any has ended, and not come back.
+    pub fn note_ends(&mut self, log: &mut Log) -> bool {
+        for it in &mut self.victims {
+            if !it.has_ended && !it.head.is_running() {
+                it.has_ended = true;
+                log.record(Event::VictimEnded {
+                    fault: it.fault,
+                    victim: it.name.clone(),
+                });
+            }
+        }
+        self.victims.iter().any(|it| it.has_ended)
+    }
+
+    /// An agent has come back, or a newcomer has taken its place.
+    pub fn note_return(&mut self, cx: &mut Context, old: AgentId, new: AgentId, pid: Option<u32>) {
+        let is_back = |it: &mut Signalled| it.agent == Some(old) && it.has_ended;
+        for victim in self.victims.extract_if(.., is_back).collect::<Vec<_>>() {
+            self.record_return(cx, victim, Some(new), pid);
+        }
+    }
+
+    /// For those that no scan finds. `began` is when this look did.
+    pub fn look_for_returns(&mut self, cx: &mut Context, began: Duration) -> Result<()> {
+        let (mut all, mut index, mut awaits_scan) = (None, 0, false);
+        while let Some(victim) = self.victims.get(index) {
+            let roster = &mut cx.agents.roster;
+            let successor = match cx.plan.faults[victim.fault].kind.listener() {
+                _ if !victim.has_ended => None,
+                Some(port) => {
+                    (listeners_on(port)?.into_iter()).find(|it| victim.likeness.predates(it))
+                }
+                None => (all.get_or_insert_with(Process::all).iter())
+                    .find(|it| {
+                        !victim.taken.contains(&it.pid)
+                            && victim.likeness.fits(it, &roster.hierarchy)
+                    })
+                    .cloned(),
+            };
+            index += 1;
+            let Some(successor) = successor else { continue };
+            let same = victim
+                .agent
+                .filter(|&old| roster.agent(old).current_pids().contains(&successor.pid));
+            let heir = same.or(victim.agent.and(roster.agent_of(successor.pid)));
+            // A target of PIDs has to be told of it, and its connections found, first.
+            if heir.is_none() && victim.agent.is_some() && roster.watch(&successor) {
+                awaits_scan = true;
+                break;
+            }
+            index -= 1;
+            let victim = self.victims.remove(index);
+            self.record_return(cx, victim, heir, Some(successor.pid));
+        }
+        let latest = self.victims.last().map_or(began, |it| it.since);
+        let pause = ((now() - latest) / PRECISION).clamp(PAUSE.0, PAUSE.1);
+        self.next_look = if awaits_scan {
+            now()
+        } else {
+            now() + pause.max((now() - began) * 4)
+        };
+        Ok(())
+    }
+
+    fn record_return(
+        &mut self,
+        cx: &mut Context,
+        victim: Signalled,
+        heir: Option<AgentId>,
+        pid: Option<u32>,
+    ) {
+        self.victims
+            .iter_mut()
+            .for_each(|other| other.taken.extend(pid));
+        let told = cx.log.story.agents.get(&victim.name);
+        let needs_no_answer = told.is_some_and(|agent| agent.connections.is_empty());
+        cx.log.record(Event::VictimReturned {
+            fault: victim.fault,
+            victim: victim.name,
+            pid,
+            took_ms: (now() - victim.since).as_secs_f64() * 1e3,
+        });
+        // One that a scan found may have logged in before it was looked at.
+        let is_in = |agent| {
+            !cx.plan.target.selector.is_started()
+                && (cx.injector.glimpse().iter()).any(|it| it.agent == agent && it.was_adopted)
+        };
+        if let Some(agent) = heir.filter(|&agent| needs_no_answer || is_in(agent)) {
+            cx.agents.mark_healthy(agent, true, cx.log);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! `restart`: a fast shutdown of the disposable server and a new start, or the user's command.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::task::{Report, Task};
+use crate::history::Event;
+use crate::observe::Database;
+use crate::sandbox::environment;
+
+pub const SERVER: &str = "the server";
+/// After the user's command, which need not wait for the server.
+const TIME_TO_START: Duration = Duration::from_secs(60);
+const BETWEEN_TRIES: Duration = Duration::from_millis(50);
+
+pub async fn restart(task: Task<'_>, run: Option<&[String]>) -> Result<()> {
+    let began = Instant::now();
+    task.mark_terminating(task.connections.clone());
+    task.report(Report::HitOutside(SERVER));
+    task.report(Report::Hit(task.connections.clone()));
+    let restarted = match run {
+        None => own_server(&task).await.map(Some),
+        Some(argv) => users_server(&task, argv).await.map(|()| None),
+    };
+    task.report(Report::Terminated);
+    let pid = restarted.context("the server may be down, since its restart failed")?;
+    let event = Event::VictimReturned {
+        fault: task.index,
+        victim: SERVER.into(),
+        pid,
+        took_ms: began.elapsed().as_secs_f64() * 1e3,
+    };
+    task.report(Report::Record(event));
+    Ok(())
+}
+
+async fn own_server(task: &Task<'_>) -> Result<u32> {
+    let _turn = task.sandbox.turn_to_restart().await;
+    task.sandbox.stop_postgres().await?;
+    let (fault, victim) = (task.index, SERVER.into());
+    task.report(Report::Record(Event::VictimEnded { fault, victim }));
+    task.report(Report::Live);
+    if let Some(hold) = task.fault.hold {
+        let _either_way = tokio::time::timeout(hold, task.lifted()).await;
+    }
+    task.sandbox.start_postgres_again().await
+}
+
+async fn users_server(task: &Task<'_>, argv: &[String]) -> Result<()> {
+    let added = environment(task.dsn.as_ref());
+    task.sandbox.run_errand(argv, task.folder, added).await?;
+    let Some(database) = task.dsn.clone().map(Database::new) else {
+        return Ok(());
+    };
+    let patience = Instant::now() + TIME_TO_START;
+    loop {
+        match database.rows("select 1", 0).await {
+            Err(error) if Database::was_refused_by_a_running_server(&error) => return Ok(()),
+            Err(_) if Instant::now() < patience => tokio::time::sleep(BETWEEN_TRIES).await,
+            outcome => return outcome.map(drop),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! With `end_early`, the faults' time ends once nothing more can come of it.
+
+use std::time::Duration;
+
+use super::Observed;
+use crate::checks::Story;
+use crate::experiment::{Fault, Plan, When};
+
+/// A recording has heard it all when no new statement has come for this long.
+const QUIET: Duration = Duration::from_secs(3);
+/// A queue may do committed work again after a pause, in which it looks like any pending task.
+const TIME_TO_RETRY: Duration = Duration::from_millis(2500);
+
+pub fn may_end(plan: &Plan, now: Duration, seen: Observed) -> bool {
+    let mut faults = plan.faults.iter().enumerate();
+    plan.end_early
+        && match plan.faults.is_empty() {
+            true => has_heard_enough(seen),
+            false => faults.all(|(index, fault)| is_spent(seen.story, index, fault, now)),
+        }
+}
+
+/// It has fired all its times, and has let go.
+fn is_spent(story: &Story, index: usize, fault: &Fault, now: Duration) -> bool {
+    let fired = story.faults[index].firings.len();
+    let mut hits = story.hits.iter().map(|hit| hit.strike);
+    let last = hits.rfind(|strike| strike.fault == index);
+    let pause = match fault.trigger.when {
+        When::AfterCommit => TIME_TO_RETRY,
+        _ => Duration::ZERO,
+    };
+    let hold = fault.hold.or(fault.kind.is_over_at_once().then_some(pause));
+    fault.times.is_some_and(|times| fired >= times as usize)
+        && last
+            .zip(hold)
+            .is_some_and(|(last, hold)| last.at + hold.as_secs_f64() <= now.as_secs_f64())
+}
+
+/// The statements that complete a task come only after the first one's work, and a worker may
+/// be silent for long before it begins.
+fn has_heard_enough(seen: Observed) -> bool {
+    let tasks = &seen.story.tasks;
+    let is_first_task_running = tasks.counts.running > 0 && tasks.longest_finished.is_none();
+    let has_begun = tasks.finished > 0 || tasks.executed.is_some_and(|(first, last)| last != first);
+    let awaits_work = !has_begun && (tasks.counts.pending > 0 || tasks.executed.is_some());
+    let quiet = seen.activity.quiet_for;
+    !is_first_task_running && !awaits_work && quiet.is_some_and(|quiet| quiet >= QUIET)
+}

@@ -1,0 +1,450 @@
+//! The course of a run, as a state machine with no I/O and no clock. Times count from the run's start.
+//!
+//! The driver gives it each [`Input`] with what is [`Observed`] just then, and carries out the
+//! [`Command`]s that it returns.
+
+mod baseline;
+mod early;
+mod messages;
+mod settle;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use self::baseline::Baseline;
+pub use self::messages::{Activity, Command, Input, Job, Observed};
+use self::settle::Settle;
+use super::Mode;
+use crate::checks::Story;
+use crate::experiment::Plan;
+use crate::faults::{Schedule, Step};
+use crate::history::Event;
+use crate::observe::{AbortWindow, Headcount};
+
+/// After Ctrl-C, a silent server is not waited out.
+const PATIENCE_WHEN_LEAVING: Duration = Duration::from_secs(2);
+
+enum Phase {
+    FirstSamples,
+    StartingAgents,
+    Baseline(Baseline),
+    /// The connections that the first faults picked get their follow-up.
+    FirstSweep,
+    Arming,
+    Injecting,
+    /// The rules are off. Connections that they hold stay held until their server's end is reset,
+    /// or a withheld message would get through after all.
+    SwitchingOff {
+        since: Duration,
+        live: Vec<usize>,
+    },
+    Healing {
+        since: Duration,
+        live: Vec<usize>,
+    },
+    RollbackCommand,
+    /// An injection lasts as long as its command.
+    AwaitingCommand,
+    Settling(Settle),
+    /// The agents still run, since stopping them would leave every task in hand without an owner.
+    LastSamples {
+        since: Duration,
+    },
+    LastQueries,
+    LookingUpWrites,
+    StoppingAgents,
+    ReadingOutput,
+    /// For reports that a buffer held back.
+    LookingUpLateWrites,
+    Over,
+}
+
+/// How soon the run must end. Each includes the ones before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    None,
+    /// The faults must end now.
+    RollBack,
+    /// And nothing more is worth waiting for.
+    Leave,
+}
+
+pub struct State<'run> {
+    plan: &'run Plan,
+    mode: Mode,
+    phase: Phase,
+    pub schedule: Schedule,
+    abort: Option<AbortWindow>,
+    /// Counts towards the time that arming takes.
+    attaching_took: Duration,
+    armed_at: Option<Duration>,
+    urgency: Urgency,
+    has_error: bool,
+    commands: Vec<Command>,
+}
+
+impl<'run> State<'run> {
+    pub fn new(plan: &'run Plan, mode: Mode, attaching_took: Duration) -> Self {
+        Self {
+            plan,
+            mode,
+            phase: Phase::FirstSamples,
+            schedule: Schedule::new(&plan.faults),
+            abort: plan.abort.clone().map(AbortWindow::new),
+            attaching_took,
+            armed_at: None,
+            urgency: Urgency::None,
+            has_error: false,
+            commands: Vec::new(),
+        }
+    }
+
+    /// Commands change what is observed. So only a `Tick` moves on, and only up to the first of them.
+    pub fn step(&mut self, now: Duration, input: Input, seen: Observed) -> Vec<Command> {
+        match input {
+            Input::Tick => {
+                self.weigh_abort(now, seen.vitals.count(), seen.story);
+                while self.commands.is_empty()
+                    && let Some(next) = self.advance(now, seen)
+                {
+                    self.phase = next;
+                }
+            }
+            Input::Headcount(count) => self.weigh_abort(now, count, seen.story),
+            Input::Signal(signal) => self.stop(
+                Urgency::Leave,
+                Event::Interrupted {
+                    signal: signal.into(),
+                },
+            ),
+            Input::Abort(reason) if !self.must_stop() => {
+                self.stop(Urgency::RollBack, Event::Aborted { reason })
+            }
+            Input::Abort(_) => {}
+            Input::LeaseLapsed {
+                guardian_stepped_in,
+            } => {
+                let agents_are_gone = guardian_stepped_in && self.plan.target.selector.is_started();
+                let text = "pgchaos stood still for longer than its lease, so the faults ended by themselves".into();
+                let urgency = if agents_are_gone {
+                    Urgency::Leave
+                } else {
+                    Urgency::RollBack
+                };
+                self.stop(urgency, Event::Doubt { text });
+            }
+            Input::FaultFailed => self.raise(Urgency::RollBack),
+            Input::Error => {
+                if !matches!(
+                    self.phase,
+                    Phase::FirstSweep | Phase::Arming | Phase::Injecting
+                ) {
+                    self.phase = Phase::Over;
+                }
+                self.has_error = true;
+                self.raise(Urgency::RollBack);
+            }
+        }
+        std::mem::take(&mut self.commands)
+    }
+
+    pub fn must_stop(&self) -> bool {
+        self.urgency >= Urgency::RollBack
+    }
+
+    pub fn must_leave(&self) -> bool {
+        self.urgency == Urgency::Leave
+    }
+
+    pub fn is_settling(&self) -> bool {
+        matches!(self.phase, Phase::Settling(_))
+    }
+
+    pub fn is_over(&self) -> bool {
+        matches!(self.phase, Phase::Over)
+    }
+
+    /// When a `Tick` is due, even if nothing happens.
+    pub fn next_due(&self) -> Option<Duration> {
+        match &self.phase {
+            Phase::Baseline(baseline) => Some(baseline.until),
+            Phase::Settling(settle) => Some(settle.until),
+            Phase::FirstSweep | Phase::Arming | Phase::Injecting if self.must_stop() => None,
+            Phase::FirstSweep => self.abort.as_ref()?.due(),
+            Phase::Arming | Phase::Injecting => {
+                let (began, duration) = (self.armed_at?, self.plan.duration);
+                let step = began + self.schedule.next_due().unwrap_or(duration).min(duration);
+                Some(
+                    self.abort
+                        .as_ref()
+                        .and_then(AbortWindow::due)
+                        .map_or(step, |due| due.min(step)),
+                )
+            }
+            _ => None,
+        }
+    }
+
+    /// What the live line calls this phase, and when it ends at the latest.
+    pub fn label(&self) -> (&'static str, Option<Duration>) {
+        match &self.phase {
+            Phase::Baseline(baseline) if baseline.has_begun() => ("baseline", Some(baseline.ends)),
+            Phase::FirstSamples | Phase::StartingAgents | Phase::Baseline(_) => ("starting", None),
+            Phase::FirstSweep | Phase::Arming | Phase::Injecting => (
+                "injecting",
+                self.armed_at.map(|began| began + self.plan.duration),
+            ),
+            Phase::SwitchingOff { .. } | Phase::Healing { .. } | Phase::RollbackCommand => {
+                ("rolling back", None)
+            }
+            Phase::AwaitingCommand => ("waiting for the command", None),
+            Phase::Settling(settle) => ("settling", Some(settle.ends)),
+            _ => ("judging", None),
+        }
+    }
+
+    /// The next phase, if this one is over.
+    fn advance(&mut self, now: Duration, seen: Observed) -> Option<Phase> {
+        let (plan, activity, story) = (self.plan, seen.activity, seen.story);
+        let (must_stop, must_leave) = (self.must_stop(), self.must_leave());
+        let began = self.armed_at.unwrap_or_default();
+        let is_time_up = now >= began + plan.duration;
+        let arms_first = || baseline::arms_before_agents_start(plan, self.mode);
+        Some(match &mut self.phase {
+            _ if activity.has_job => return None,
+            Phase::FirstSamples | Phase::StartingAgents | Phase::Baseline(_) if must_stop => {
+                self.run_rollback()
+            }
+            Phase::FirstSamples if activity.is_collecting => return None,
+            Phase::FirstSamples if arms_first() => self.arm(now),
+            Phase::FirstSamples => self.then(Command::StartAgents, Phase::StartingAgents),
+            Phase::StartingAgents if activity.agents_are_starting => return None,
+            Phase::StartingAgents if self.mode == Mode::Injection => self.arm(now),
+            Phase::StartingAgents => Phase::Baseline(Baseline::begin(plan, now)),
+            Phase::Baseline(baseline) => match baseline.advance(plan, now, seen)? {
+                Ok(()) => self.arm(now),
+                Err(why) => {
+                    let text =
+                        format!("the baseline was unhealthy, so nothing was injected: {why}");
+                    self.commands.push(Command::Record(Event::Doubt { text }));
+                    self.run_rollback()
+                }
+            },
+
+            Phase::FirstSweep | Phase::Arming if self.has_error => self.roll_back(now),
+            Phase::FirstSweep if activity.is_following_up => return None,
+            Phase::FirstSweep => Phase::Arming,
+            Phase::Arming if activity.faults_are_starting && !must_stop && !is_time_up => {
+                self.take_steps(now);
+                return None;
+            }
+            Phase::Arming => {
+                let took_ms = (self.attaching_took + (now - began)).as_secs_f64() * 1e3;
+                let start = arms_first().then_some(Command::StartAgents);
+                self.commands
+                    .push(Command::Record(Event::Armed { took_ms }));
+                self.commands.extend(start);
+                Phase::Injecting
+            }
+            Phase::Injecting => {
+                // An abort condition is left to run its window, since exited agents may be what it is for.
+                let has_nothing_to_hit = activity.workload_has_ended && self.abort.is_none();
+                if !(must_stop
+                    || is_time_up
+                    || has_nothing_to_hit
+                    || early::may_end(plan, now, seen))
+                {
+                    self.take_steps(now);
+                    return None;
+                }
+                self.roll_back(now)
+            }
+
+            Phase::SwitchingOff { .. } if activity.is_following_up => return None,
+            Phase::SwitchingOff { since, live } => {
+                let next = Phase::Healing {
+                    since: *since,
+                    live: std::mem::take(live),
+                };
+                self.then(Command::ReleaseLease, next)
+            }
+            Phase::Healing { .. } if activity.faults_are_healing => return None,
+            Phase::Healing { since, live } => {
+                let took_ms = (now - *since).as_secs_f64() * 1e3;
+                let ended = live.drain(..).map(|fault| Event::FaultEnded { fault });
+                self.commands.push(Command::Disarm);
+                (self.commands).extend(
+                    ended
+                        .chain([Event::RolledBack { took_ms }])
+                        .map(Command::Record),
+                );
+                if self.has_error {
+                    Phase::Over
+                } else {
+                    self.run_rollback()
+                }
+            }
+            Phase::RollbackCommand if self.mode == Mode::Injection => Phase::AwaitingCommand,
+            Phase::RollbackCommand if self.armed_at.is_some() => {
+                Phase::Settling(Settle::begin(plan, now))
+            }
+            Phase::RollbackCommand => self.take_last_samples(now),
+
+            Phase::AwaitingCommand => {
+                let is_over =
+                    must_leave || activity.workload_has_ended || !plan.target.selector.is_started();
+                is_over.then(|| self.take_last_samples(now))?
+            }
+            Phase::Settling(settle) => {
+                if !must_leave && let Some(wait) = settle.advance(plan, now, seen) {
+                    self.commands.extend(wait.job.map(Command::Start));
+                    return None;
+                }
+                let recovered = settle::is_well(plan, seen);
+                self.commands
+                    .push(Command::Record(Event::Settled { recovered }));
+                self.take_last_samples(now)
+            }
+
+            Phase::LastSamples { since } if activity.is_collecting => {
+                (must_leave && now > *since + PATIENCE_WHEN_LEAVING).then_some(())?;
+                let text =
+                    "the run was ended before the database had answered its last queries".into();
+                self.commands.push(Command::Record(Event::Doubt { text }));
+                self.stop_agents()
+            }
+            Phase::LastSamples { .. } => {
+                let patience = settle::time_between_writes(plan, activity, must_leave);
+                self.then(
+                    Command::Start(Job::LastQueries(patience)),
+                    Phase::LastQueries,
+                )
+            }
+            Phase::LastQueries => self.then(
+                Command::Start(Job::LookUpWrites { late: false }),
+                Phase::LookingUpWrites,
+            ),
+            Phase::LookingUpWrites => self.stop_agents(),
+            Phase::StoppingAgents => self.then(Command::FinishOutput, Phase::ReadingOutput),
+            Phase::ReadingOutput if activity.is_collecting => return None,
+            Phase::ReadingOutput if self.armed_at.is_some() && story.interrupted.is_none() => self
+                .then(
+                    Command::Start(Job::LookUpWrites { late: true }),
+                    Phase::LookingUpLateWrites,
+                ),
+            Phase::ReadingOutput | Phase::LookingUpLateWrites => Phase::Over,
+            Phase::Over => return None,
+        })
+    }
+
+    fn then(&mut self, command: Command, next: Phase) -> Phase {
+        self.commands.push(command);
+        next
+    }
+
+    fn arm(&mut self, now: Duration) -> Phase {
+        self.armed_at = Some(now);
+        self.commands.push(Command::TakeLease);
+        self.take_steps(now);
+        Phase::FirstSweep
+    }
+
+    fn take_steps(&mut self, now: Duration) {
+        let began = self.armed_at.unwrap_or(now);
+        for step in self.schedule.take_due(now - began) {
+            match step {
+                Step::Start(fault) => self
+                    .commands
+                    .push(Command::Record(Event::FaultStarted { fault })),
+                Step::On {
+                    fault,
+                    until,
+                    round,
+                } => {
+                    let planned = &self.plan.faults[fault];
+                    let (armed, until) = (began + planned.at, began + until);
+                    self.commands.push(Command::Arm {
+                        fault,
+                        armed,
+                        until,
+                        round,
+                    });
+                    let fires_now = planned.is_timed_act() && planned.kind.lasts();
+                    self.commands
+                        .extend(fires_now.then_some(Command::Fire { fault, round }));
+                }
+                Step::Sweep { fault, round } => self.commands.push(Command::Fire { fault, round }),
+                Step::Off(fault) => self.commands.push(Command::Heal(fault)),
+                Step::End(fault) => self.commands.extend([
+                    Command::End(fault),
+                    Command::Record(Event::FaultEnded { fault }),
+                ]),
+            }
+        }
+    }
+
+    fn roll_back(&mut self, since: Duration) -> Phase {
+        self.raise(Urgency::RollBack);
+        let live = self.schedule.cancel();
+        self.then(Command::HealAll, Phase::SwitchingOff { since, live })
+    }
+
+    fn run_rollback(&mut self) -> Phase {
+        self.then(Command::Start(Job::RollbackCommand), Phase::RollbackCommand)
+    }
+
+    fn take_last_samples(&mut self, since: Duration) -> Phase {
+        self.commands.push(Command::ReadTotals);
+        match self.armed_at {
+            Some(_) => self.then(Command::FinishSampling, Phase::LastSamples { since }),
+            None => self.stop_agents(),
+        }
+    }
+
+    fn stop_agents(&mut self) -> Phase {
+        self.raise(Urgency::Leave);
+        self.then(Command::Start(Job::StopAgents), Phase::StoppingAgents)
+    }
+
+    fn weigh_abort(&mut self, now: Duration, count: Headcount, story: &Story) {
+        let is_armed = matches!(
+            self.phase,
+            Phase::FirstSweep | Phase::Arming | Phase::Injecting | Phase::SwitchingOff { .. }
+        );
+        let Some(abort) = self.abort.as_mut().filter(|_| is_armed) else {
+            return;
+        };
+        let change = abort.update(headcount(count, story), now);
+        self.commands
+            .extend(change.map(|holds| Command::Record(Event::AbortCondition { holds })));
+        if abort.due().is_some_and(|due| due <= now) && self.urgency == Urgency::None {
+            let reason = abort.reason();
+            self.stop(Urgency::RollBack, Event::Aborted { reason });
+        }
+    }
+
+    fn stop(&mut self, urgency: Urgency, why: Event) {
+        self.raise(urgency);
+        self.commands.push(Command::Record(why));
+    }
+
+    fn raise(&mut self, urgency: Urgency) {
+        self.urgency = self.urgency.max(urgency);
+    }
+}
+
+/// `[health]` speaks for every agent at once.
+pub fn headcount(watched: Headcount, story: &Story) -> Headcount {
+    let (all, mut count) = (
+        (watched.healthy + watched.unhealthy + watched.unknown).max(1),
+        Headcount::default(),
+    );
+    match story.health_passes {
+        _ if story.plan.health.is_none() => return watched,
+        None => count.unknown = all,
+        Some(true) => count.healthy = all,
+        Some(false) => count.unhealthy = all,
+    }
+    count
+}
