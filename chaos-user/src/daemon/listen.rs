@@ -146,7 +146,7 @@ impl Tcp {
 async fn accept_within_limit<L: Listener, F: Future<Output = ()> + Send + 'static>(
     listener: &mut L,
     router: Router,
-    attend: impl Fn(L::Io, L::Addr, Router) -> F,
+    serve_one: impl Fn(L::Io, L::Addr, Router) -> F,
 ) {
     let (limit, router) = (
         ConnectionLimit::new(),
@@ -154,7 +154,7 @@ async fn accept_within_limit<L: Listener, F: Future<Output = ()> + Send + 'stati
     );
     loop {
         let (stream, address) = listener.accept().await;
-        let serve = |ticket| attend(stream, address, router.clone().layer(Extension(ticket)));
+        let serve = |ticket| serve_one(stream, address, router.clone().layer(Extension(ticket)));
         limit.admit(serve).await;
     }
 }

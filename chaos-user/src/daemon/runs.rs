@@ -138,14 +138,8 @@ impl Runs {
     pub fn get(&self, id: &str) -> Result<Run, ApiError> {
         let kept = || {
             let registry = self.registry();
-            Some(
-                registry
-                    .kept
-                    .iter()
-                    .find(|kept| kept.run.id == id)?
-                    .run
-                    .clone(),
-            )
+            let mut runs = registry.kept.iter().map(|kept| &kept.run);
+            runs.find(|run| run.id == id).cloned()
         };
         let run = self.live(id).and_then(|live| live.view()).or_else(kept);
         (run.map(|run| self.with_files(run)))

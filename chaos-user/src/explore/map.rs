@@ -51,16 +51,9 @@ pub struct Map {
     /// The doubts about what the runs heard, which `--resume` must not forget.
     #[serde(default)]
     pub limits: Vec<String>,
+    /// By a statement's text: its index in `statements`, and how many transactions it is part of.
     #[serde(skip)]
-    pub(super) index: HashMap<String, Place>,
-}
-
-/// Of a statement. A map may have thousands.
-#[derive(Debug)]
-pub struct Place {
-    statement: usize,
-    /// How many transactions it is part of.
-    transactions: usize,
+    pub(super) index: HashMap<String, (usize, usize)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -203,28 +196,19 @@ impl Map {
     }
 
     pub fn statement(&self, text: &str) -> Option<&Statement> {
-        self.statements.get(self.index.get(text)?.statement)
+        self.statements.get(self.index.get(text)?.0)
     }
 
     pub fn transactions_with(&self, text: &str) -> usize {
-        self.index.get(text).map_or(0, |place| place.transactions)
+        self.index.get(text).map_or(0, |&(_, count)| count)
     }
 
     fn make_index(&mut self) {
-        let places = self.statements.iter().enumerate().map(|(statement, it)| {
-            let transactions = 0;
-            (
-                it.seen.text.clone(),
-                Place {
-                    statement,
-                    transactions,
-                },
-            )
-        });
-        self.index = places.collect();
+        let texts = self.statements.iter().map(|it| it.seen.text.clone());
+        self.index = texts.zip((0..).map(|index| (index, 0))).collect();
         for text in self.transactions.iter().flat_map(|it| &it.statements) {
-            if let Some(place) = self.index.get_mut(text) {
-                place.transactions += 1;
+            if let Some((_, count)) = self.index.get_mut(text) {
+                *count += 1;
             }
         }
     }

@@ -13,8 +13,8 @@ use tokio::sync::oneshot;
 
 use super::cgroup::Cgroup;
 use super::output::{Tap, copy_scrubbed, secrets};
-use super::run_cgroup::RunCgroup;
-use super::{Invoker, channel, launch, locked};
+use super::scope::Scope;
+use super::{channel, launch, locked};
 use crate::experiment::Dsn;
 
 const CGROUP: &str = "agents";
@@ -40,31 +40,27 @@ pub enum Output {
 }
 
 pub struct Agents {
-    run: RunCgroup,
-    invoker: Invoker,
+    scope: Scope,
     /// Each resolves when an agent's output has been copied to its end.
     copiers: Mutex<Vec<oneshot::Receiver<()>>>,
 }
 
 impl Agents {
-    pub(super) fn new(run: RunCgroup, invoker: Invoker) -> Self {
-        Self {
-            run,
-            invoker,
-            copiers: Mutex::default(),
-        }
+    pub(super) fn new(scope: Scope) -> Self {
+        let copiers = Mutex::default();
+        Self { scope, copiers }
     }
 
     /// Makes a cgroup for each agent, and returns the one that holds them all.
     pub fn prepare(&self, count: u32) -> Result<PathBuf> {
-        let agents = self.run.make_child(CGROUP)?;
+        let agents = self.scope.make_child(CGROUP)?;
         (1..=count).try_for_each(|number| self.cgroup_of(number).create())?;
         Ok(agents.path().to_owned())
     }
 
     /// The caller reaps the child.
     pub fn spawn(&self, launch: &Launch) -> Result<Child> {
-        self.run.ensure_not_lapsed()?;
+        self.scope.ensure_not_lapsed()?;
         let mut command = launch::from_argv(launch.argv, launch.folder)?;
         let environment = launch::environment(launch.dsn);
         launch::point_at_database(&mut command, &environment);
@@ -83,10 +79,10 @@ impl Agents {
             };
             self.redirect(&mut command, ends, path, secrets(&environment), tap.clone())?;
         }
-        launch::confine(&mut command, &self.cgroup_of(launch.number), &self.invoker)?;
-        tokio::process::Command::from(command)
-            .spawn()
-            .map_err(|error| launch::cannot_start(&launch.argv[0], &self.invoker, error))
+        let user = &self.scope.invoker;
+        launch::confine(&mut command, &self.cgroup_of(launch.number), user)?;
+        let child = tokio::process::Command::from(command).spawn();
+        child.map_err(|error| launch::cannot_start(&launch.argv[0], user, error))
     }
 
     /// Ends once the agent has no process left. A launcher may exit long before its children.
@@ -107,7 +103,7 @@ impl Agents {
 
     /// When this returns, the agents have ended and all that they printed is in their files.
     pub async fn stop_all(&self) {
-        let agents = self.run.root.child(CGROUP);
+        let agents = self.scope.root.child(CGROUP);
         let _close_tells_of_survivors = tokio::task::spawn_blocking(move || {
             agents.signal(Signal::SIGTERM);
             // A stopped process would not act on it.
@@ -127,7 +123,7 @@ impl Agents {
     }
 
     fn cgroup_of(&self, number: u32) -> Cgroup {
-        self.run.root.child(CGROUP).child(&agent_name(number))
+        self.scope.root.child(CGROUP).child(&agent_name(number))
     }
 
     /// One channel for both streams keeps their order. A thread copies it, so that neither a talkative
@@ -140,9 +136,9 @@ impl Agents {
         secrets: Vec<String>,
         tap: Tap,
     ) -> Result<()> {
-        let file = self.invoker.append(path)?;
+        let file = self.scope.invoker.append(path)?;
         // Otherwise the agent could not open /dev/stderr.
-        self.invoker.own_handle(&writer)?;
+        self.scope.invoker.own_handle(&writer)?;
         command
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)

@@ -1,13 +1,17 @@
-//! The user's short commands: `setup` and the health probe.
+//! Commands whose output is kept only to explain a failure, such as `setup` and the health probe.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::process::Child;
 
 use super::cgroup::Cgroup;
+use super::output::{Capture, secrets};
 use super::{Invoker, launch};
 use crate::experiment::Dsn;
 
@@ -52,7 +56,6 @@ impl Runner {
         dsn: Option<&Dsn>,
         timeout: Duration,
     ) -> Result<()> {
-        let (mut command, capture) = launch::captured(argv, folder, dsn, &self.invoker)?;
         let number = self.started.fetch_add(1, Ordering::Relaxed) + 1;
         let cgroup = self.parent.child(&format!("command-{number}"));
         cgroup.create()?;
@@ -60,29 +63,64 @@ impl Runner {
             cgroup,
             ended: false,
         };
-        launch::confine(&mut command, &running.cgroup, &self.invoker)?;
-        let mut child = spawn(command)
-            .await
-            .map_err(|error| launch::cannot_start(&argv[0], &self.invoker, error))?;
-
-        let status = tokio::time::timeout(timeout, child.wait())
-            .await
-            .ok()
-            .transpose()?;
-        if status.is_none() {
+        let mut started = start_users(argv, folder, dsn, &running.cgroup, &self.invoker).await?;
+        let result = started.wait(timeout).await;
+        running.ended = started.child.id().is_none();
+        if !running.ended {
             running.cgroup.kill();
             // Lets the cgroup go now, or a probe that keeps hanging would pile them up.
-            let _unkillable = tokio::time::timeout(Duration::from_secs(1), child.wait()).await;
+            let _unkillable = started.wait(Duration::from_secs(1)).await;
         }
-        running.ended = status.is_some();
-        capture.judge(&format!("`{}`", argv[0]), status, timeout)
+        result
     }
 }
 
+pub struct StartedCommand {
+    pub(super) child: Child,
+    pub(super) capture: Capture,
+    /// How an error names it.
+    pub(super) name: String,
+}
+
+impl StartedCommand {
+    /// Fails unless it exits 0 in time. It may be cancelled.
+    pub async fn wait(&mut self, limit: Duration) -> Result<()> {
+        let status = tokio::time::timeout(limit, self.child.wait()).await;
+        (self.capture).judge(&self.name, status.ok().transpose()?, limit)
+    }
+}
+
+pub async fn start_users(
+    argv: &[String],
+    folder: &Path,
+    dsn: Option<&Dsn>,
+    cgroup: &Cgroup,
+    user: &Invoker,
+) -> Result<StartedCommand> {
+    let (mut command, environment) = (launch::from_argv(argv, folder)?, launch::environment(dsn));
+    launch::point_at_database(&mut command, &environment);
+    start(command, secrets(&environment), cgroup, user).await
+}
+
+pub async fn start(
+    mut command: Command,
+    secrets: Vec<String>,
+    cgroup: &Cgroup,
+    user: &Invoker,
+) -> Result<StartedCommand> {
+    let capture = Capture::attach(command.process_group(0), user, secrets)?;
+    launch::confine(&mut command, cgroup, user)?;
+    let program = command.get_program().to_owned();
+    let child = spawn(command).await;
+    Ok(StartedCommand {
+        child: child.map_err(|error| launch::cannot_start(&program, user, error))?,
+        capture,
+        name: format!("`{}`", program.display()),
+    })
+}
+
 /// Off the run loop's thread, because entering a cgroup waits out an RCU grace period.
-pub(super) async fn spawn(
-    command: std::process::Command,
-) -> std::io::Result<tokio::process::Child> {
+pub async fn spawn(command: Command) -> std::io::Result<Child> {
     let mut command = tokio::process::Command::from(command);
     tokio::task::spawn_blocking(move || command.spawn()).await?
 }

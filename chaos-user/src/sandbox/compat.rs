@@ -8,7 +8,7 @@ use tokio::process::Child;
 
 use super::postgres::Postgres;
 use super::undo_guard::UndoGuard;
-use super::{FaultProcess, Launch, Runner, Sandbox};
+use super::{Launch, Runner, Sandbox, StartedCommand};
 use crate::experiment::Dsn;
 
 type Env = Vec<(String, String)>;
@@ -26,7 +26,7 @@ impl Sandbox {
     pub async fn run_errand(&self, a: &[String], f: &Path, e: Env) -> Result<()> { self.undo_commands.run(a, f, e).await }
     pub fn promise_rollback(&self, a: &[String], f: &Path, e: Env) -> Result<()> { self.undo_commands.register_rollback(a, f, e) }
     pub async fn run_rollback(&self) -> Result<()> { self.claims.settled().await; self.undo_commands.run_rollback().await }
-    pub async fn start_nuisance(&self, a: &[String], f: &Path, d: Option<&Dsn>) -> Result<(FaultProcess, UndoGuard)> { self.fault_processes.start(a, f, d).await }
+    pub async fn start_nuisance(&self, a: &[String], f: &Path, d: Option<&Dsn>) -> Result<(StartedCommand, UndoGuard)> { self.fault_processes.start(a, f, d).await }
     pub async fn start_own_nuisance(&self, name: &str) -> Result<(Child, UndoGuard)> { self.fault_processes.start_own(name).await }
     pub fn enable_controller(&self, controller: &str, cgroup: &Path) -> Result<()> { self.claims.enable_controller(controller, cgroup) }
     pub async fn start_postgres(&self, agents: u32) -> Result<Postgres> { self.postgres.start(agents).await }
@@ -40,5 +40,11 @@ impl Sandbox {
 impl UndoGuard {
     pub async fn keep_aside(self) -> Result<()> {
         self.undo().await
+    }
+}
+
+impl StartedCommand {
+    pub async fn ends(&mut self) -> Result<()> {
+        self.wait(Duration::MAX).await
     }
 }

@@ -13,7 +13,6 @@ use nix::sys::stat::Mode;
 
 use super::Invoker;
 use super::cgroup::Cgroup;
-use super::output::{Capture, secrets};
 use crate::experiment::{Dsn, Refusal};
 
 /// Refuses a program that is missing or not executable, before anything is touched.
@@ -77,19 +76,6 @@ pub fn from_argv(argv: &[String], folder: &Path) -> Result<Command> {
     let mut command = Command::new(program);
     command.args(arguments).current_dir(folder);
     Ok(command)
-}
-
-/// A user's command in a process group of its own, with its output kept to explain a failure.
-pub fn captured(
-    argv: &[String],
-    folder: &Path,
-    dsn: Option<&Dsn>,
-    user: &Invoker,
-) -> Result<(Command, Capture)> {
-    let (mut command, environment) = (from_argv(argv, folder)?, environment(dsn));
-    point_at_database(command.process_group(0), &environment);
-    let capture = Capture::attach(&mut command, user, secrets(&environment))?;
-    Ok((command, capture))
 }
 
 /// Makes `command` enter `cgroup` and become `user` before its exec.

@@ -12,9 +12,9 @@ use super::cgroup::Cgroup;
 use super::claims::Claims;
 use super::fault_process::FaultProcesses;
 use super::postgres::DisposableServer;
-use super::run_cgroup::RunCgroup;
 use super::run_folder::{RunFolder, runs_folder};
 use super::run_id::claim_id;
+use super::scope::Scope;
 use super::undo_after_crash::heartbeat::Heartbeat;
 use super::undo_after_crash::{dead_runs, guardian};
 use super::undo_command::UndoCommands;
@@ -34,7 +34,7 @@ pub struct Sandbox {
     pub undo_commands: UndoCommands,
     /// A sentence for each dead run that was found and cleaned up on opening.
     pub dead_runs: Vec<String>,
-    cgroup: RunCgroup,
+    scope: Scope,
     folder: RunFolder,
     heartbeat: Mutex<Heartbeat>,
 }
@@ -53,28 +53,29 @@ impl Sandbox {
         let root = Cgroup::at(cgroup_root.join(format!("pgchaos-{run_id}")));
         let (folder, journal) = claim_id(&runs.join(run_id), &root)
             .with_context(|| format!("cannot begin the run {run_id}"))?;
-        let cgroup = RunCgroup {
+        let scope = Scope {
             root,
+            invoker: invoker.clone(),
             journal,
             lapse_path: folder.lapse_path(),
         };
         let begin = || {
-            cgroup.root.child(guardian::CGROUP).create()?;
-            let commands = cgroup.make_child("commands")?;
-            anyhow::Ok((commands, Heartbeat::start(folder.path(), &cgroup.journal)?))
+            scope.root.child(guardian::CGROUP).create()?;
+            let commands = scope.make_child("commands")?;
+            anyhow::Ok((commands, Heartbeat::start(folder.path(), &scope.journal)?))
         };
         let (commands, heartbeat) = begin().inspect_err(|_| {
-            let _else_the_next_start_does = (cgroup.root.remove(), folder.remove());
+            let _else_the_next_start_does = (scope.root.remove(), folder.remove());
         })?;
         Ok(Self {
-            agents: Agents::new(cgroup.clone(), invoker.clone()),
-            claims: Claims::new(cgroup.journal.clone()),
-            fault_processes: FaultProcesses::new(cgroup.clone(), invoker.clone()),
-            postgres: DisposableServer::new(cgroup.clone(), invoker.clone(), run_id),
-            undo_commands: UndoCommands::new(cgroup.clone(), invoker.clone(), folder.path()),
+            agents: Agents::new(scope.clone()),
+            claims: Claims::new(scope.journal.clone()),
+            fault_processes: FaultProcesses(scope.clone()),
+            postgres: DisposableServer::new(scope.clone(), run_id),
+            undo_commands: UndoCommands::new(scope.clone(), folder.path()),
             runner: Runner::new(commands, invoker),
             dead_runs,
-            cgroup,
+            scope,
             folder,
             heartbeat: Mutex::new(heartbeat),
         })
@@ -82,11 +83,11 @@ impl Sandbox {
 
     /// The cgroup that holds all that the run starts.
     pub fn cgroup_folder(&self) -> &Path {
-        self.cgroup.root.path()
+        self.scope.root.path()
     }
 
     pub fn journal(&self) -> &Journal {
-        &self.cgroup.journal
+        &self.scope.journal
     }
 
     pub fn concurrent_runs(&self) -> ConcurrentRuns {
@@ -107,7 +108,7 @@ impl Sandbox {
 
     /// Whether the guardian missed the heartbeat, and so has ended the agents and the server.
     pub fn lapsed(&self) -> bool {
-        self.cgroup.lapse_path.exists()
+        self.scope.lapse_path.exists()
     }
 
     /// Takes everything away, and lists what could not be undone.

@@ -1,13 +1,15 @@
 //! A process, named so that another with the same PID is never mistaken for it.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
+use rustix::io::Errno as Error;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,16 +52,13 @@ impl Process {
 
     /// `None` only when the process is gone.
     pub fn open(&self) -> Result<Option<Handle>> {
-        // SAFETY: pidfd_open takes no pointer.
-        let opened = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, self.pid, 0) });
         let cannot = || format!("cannot open process {}", self.pid);
-        let fd = match opened {
+        let pid = Pid::from_raw(self.pid.try_into()?).with_context(cannot)?;
+        let handle = match pidfd_open(pid, PidfdFlags::empty()) {
             // The other two say that the PID is a thread's by now, or is about to be freed.
-            Err(Errno::ESRCH | Errno::EINVAL | Errno::ENOENT) => return Ok(None),
-            opened => opened.with_context(cannot)?,
+            Err(Error::SRCH | Error::INVAL | Error::NOENT) => return Ok(None),
+            opened => Handle(opened.with_context(cannot)?),
         };
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        let handle = Handle(unsafe { OwnedFd::from_raw_fd(fd as i32) });
         // Compared after opening, so the PID cannot change hands between the check and a signal.
         let is_same = self.look().with_context(cannot)?.is_some()
             && self.boot == procfs::sys::kernel::random::boot_id().with_context(cannot)?;

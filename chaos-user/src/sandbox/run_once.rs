@@ -22,6 +22,10 @@ use super::{Invoker, launch};
 
 const LIMIT: Duration = Duration::from_secs(60);
 
+pub type Environment = Vec<(String, String)>;
+/// A command, its folder, and what is added to its environment.
+pub type Call<'a> = (&'a [String], &'a Path, Environment);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunOnce {
     argv: Vec<String>,
@@ -36,19 +40,15 @@ pub struct RunOnce {
 }
 
 impl RunOnce {
-    pub(super) fn new(
-        (argv, folder, added): (&[String], &Path, Vec<(String, String)>),
-        user: Invoker,
-        cgroup: Cgroup,
-        token: PathBuf,
-    ) -> Result<Self> {
+    pub(super) fn new(call: Call, user: &Invoker, cgroup: Cgroup, token: PathBuf) -> Result<Self> {
+        let (argv, folder, added) = call;
         File::create_new(&token).with_context(|| format!("cannot promise to run `{}`", argv[0]))?;
         Ok(Self {
             argv: argv.to_vec(),
             folder: std::path::absolute(folder)?,
             inherited: std::env::vars_os().collect(),
             added,
-            user,
+            user: user.clone(),
             cgroup,
             token,
         })

@@ -9,27 +9,23 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 
-use super::run_cgroup::RunCgroup;
-use super::run_once::RunOnce;
+use super::locked;
+use super::run_once::{Call, Environment, RunOnce};
+use super::scope::Scope;
 use super::undo::Undo;
 use super::undo_guard::UndoGuard;
-use super::{Invoker, locked};
-
-type Environment = Vec<(String, String)>;
 
 pub struct UndoCommands {
-    run: RunCgroup,
-    invoker: Invoker,
+    scope: Scope,
     /// The folder for the tokens of the commands that have yet to run.
     tokens: PathBuf,
     rollback: Mutex<Option<UndoGuard>>,
 }
 
 impl UndoCommands {
-    pub(super) fn new(run: RunCgroup, invoker: Invoker, tokens: &Path) -> Self {
+    pub(super) fn new(scope: Scope, tokens: &Path) -> Self {
         Self {
-            run,
-            invoker,
+            scope,
             tokens: tokens.to_owned(),
             rollback: Mutex::default(),
         }
@@ -40,14 +36,12 @@ impl UndoCommands {
         &self,
         argv: &[String],
         folder: &Path,
-        added: Environment,
+        env: Environment,
     ) -> Result<()> {
-        let (cgroup, token) = (
-            self.run.make_child("rollback")?,
-            self.tokens.join("rollback-due"),
-        );
-        let command = RunOnce::new((argv, folder, added), self.invoker.clone(), cgroup, token)?;
-        let guard = UndoGuard::record(&self.run.journal, Undo::Rollback(Box::new(command)))?;
+        let cgroup = self.scope.make_child("rollback")?;
+        let token = self.tokens.join("rollback-due");
+        let command = RunOnce::new((argv, folder, env), &self.scope.invoker, cgroup, token)?;
+        let guard = UndoGuard::record(&self.scope.journal, Undo::Rollback(Box::new(command)))?;
         *locked(&self.rollback) = Some(guard);
         Ok(())
     }
@@ -61,29 +55,19 @@ impl UndoCommands {
     }
 
     /// As [`Self::register_rollback`], for a fault's `undo`.
-    pub fn register(
-        &self,
-        argv: &[String],
-        folder: &Path,
-        added: Environment,
-    ) -> Result<UndoGuard> {
-        let command = self.outside_the_run(argv, folder, added)?;
-        UndoGuard::record(&self.run.journal, Undo::Command(Box::new(command)))
+    pub fn register(&self, argv: &[String], folder: &Path, env: Environment) -> Result<UndoGuard> {
+        let command = self.outside_the_run((argv, folder, env))?;
+        UndoGuard::record(&self.scope.journal, Undo::Command(Box::new(command)))
     }
 
-    pub async fn run(&self, argv: &[String], folder: &Path, added: Environment) -> Result<()> {
-        let command = self.outside_the_run(argv, folder, added)?;
+    pub async fn run(&self, argv: &[String], folder: &Path, env: Environment) -> Result<()> {
+        let command = self.outside_the_run((argv, folder, env))?;
         tokio::task::spawn_blocking(move || command.run_outside()).await?
     }
 
-    fn outside_the_run(
-        &self,
-        argv: &[String],
-        folder: &Path,
-        added: Environment,
-    ) -> Result<RunOnce> {
+    fn outside_the_run(&self, call: Call) -> Result<RunOnce> {
         let token = format!("command-{:016x}-due", fastrand::u64(..));
-        let (cgroup, token) = (self.run.root.outside_any_run()?, self.tokens.join(token));
-        RunOnce::new((argv, folder, added), self.invoker.clone(), cgroup, token)
+        let (cgroup, user) = (self.scope.root.outside_any_run()?, &self.scope.invoker);
+        RunOnce::new(call, user, cgroup, self.tokens.join(token))
     }
 }

@@ -70,7 +70,7 @@ pub fn router(runs: Arc<Runs>) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn(access::admit))
         .merge(page::routes().method_not_allowed_fallback(wrong_method))
-        .layer(middleware::map_response(forbid_keeping_and_guessing))
+        .layer(middleware::map_response(forbid_caching_and_sniffing))
 }
 
 fn base_document() -> OpenApi {
@@ -101,7 +101,7 @@ async fn wrong_method(method: Method, uri: Uri) -> ApiError {
     Code::MethodNotAllowed.because(format!("{} does not take {method}", uri.path()))
 }
 
-async fn forbid_keeping_and_guessing(mut response: Response) -> Response {
+async fn forbid_caching_and_sniffing(mut response: Response) -> Response {
     let headers = response.headers_mut();
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert(

@@ -3,24 +3,21 @@
 //! The marks are on mounts, and a mount namespace of our own has copies that no other process uses.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd};
+use std::os::fd::AsFd;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
-use libc::{FAN_CLOSE_WRITE, FAN_MARK_ADD, FAN_ONDIR, FAN_OPEN, fanotify_event_metadata};
-use nix::NixPath;
+use anyhow::{Context, Result};
 use nix::errno::Errno;
+use nix::fcntl::AT_FDCWD;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sched::{CloneFlags, unshare};
+use nix::sys::fanotify::{self, EventFFlags as Open, InitFlags as Init, MarkFlags, MaskFlags};
 
 /// File systems that hold no programs, or that a look would mount.
 const UNWATCHED: &str = "autofs binfmt_misc bpf cgroup cgroup2 configfs debugfs devpts devtmpfs \
     efivarfs fusectl hugetlbfs mqueue nsfs proc pstore securityfs selinuxfs sysfs tracefs";
-/// Each takes a descriptor until it is dropped.
-const EVENTS_A_READ: usize = 64;
 
-pub struct Fanotify(File);
+pub struct Fanotify(fanotify::Fanotify);
 
 pub struct Access {
     pub file: File,
@@ -31,14 +28,9 @@ pub struct Access {
 impl Fanotify {
     /// Only what the calling thread starts from now on is seen. Whatever holds `folder` must be.
     pub fn start(folder: &Path) -> Result<Self> {
-        let flags = libc::FAN_CLOEXEC | libc::FAN_NONBLOCK | libc::FAN_UNLIMITED_QUEUE;
-        let opening = libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_LARGEFILE;
-        // SAFETY: the call takes no pointer.
-        let group = unsafe { libc::fanotify_init(flags, opening.cast_unsigned()) };
-        let group = Errno::result(group).context("cannot use fanotify")?;
-        // SAFETY: the descriptor is new, and has no other owner.
-        let group = Self(unsafe { File::from_raw_fd(group) });
-
+        let flags = Init::FAN_CLOEXEC | Init::FAN_NONBLOCK | Init::FAN_UNLIMITED_QUEUE;
+        let opening = Open::O_RDONLY | Open::O_CLOEXEC | Open::O_NONBLOCK | Open::O_LARGEFILE;
+        let group = fanotify::Fanotify::init(flags, opening).context("cannot use fanotify")?;
         unshare(CloneFlags::CLONE_NEWNS).context("cannot make a mount namespace")?;
         for mount in procfs::process::Process::myself()?.mountinfo()? {
             if UNWATCHED.split(' ').any(|it| it == mount.fs_type) {
@@ -46,31 +38,21 @@ impl Fanotify {
             }
             // The kernel escapes spaces in that table.
             let point = mount.mount_point.to_string_lossy().replace("\\040", " ");
-            let marked = point.as_str().with_nix_path(|path| {
-                let (flags, events) = (
-                    FAN_MARK_ADD | libc::FAN_MARK_MOUNT,
-                    FAN_OPEN | FAN_CLOSE_WRITE | FAN_ONDIR,
-                );
-                let group = group.0.as_raw_fd();
-                // SAFETY: the path is a C string that outlives the call.
-                Errno::result(unsafe {
-                    libc::fanotify_mark(group, flags, events, libc::AT_FDCWD, path.as_ptr())
-                })
-            })?;
+            let flags = MarkFlags::FAN_MARK_ADD | MarkFlags::FAN_MARK_MOUNT;
+            let events = MaskFlags::FAN_OPEN | MaskFlags::FAN_CLOSE_WRITE | MaskFlags::FAN_ONDIR;
+            let marked = group.mark(flags, events, AT_FDCWD, Some(point.as_str()));
             // Another user's FUSE mount is closed even to root.
             if marked.is_err() && folder.starts_with(&point) {
                 marked.with_context(|| format!("cannot watch {point}"))?;
             }
         }
-        Ok(group)
+        Ok(Self(group))
     }
 
     /// Spares further events for opening this file, until it is modified.
     pub fn ignore_opens(&self, file: &File) {
-        let flags = FAN_MARK_ADD | libc::FAN_MARK_IGNORED_MASK;
-        let (group, file) = (self.0.as_raw_fd(), file.as_raw_fd());
-        // SAFETY: a null path means the descriptor itself. A failure only costs more events.
-        unsafe { libc::fanotify_mark(group, flags, FAN_OPEN, file, std::ptr::null()) };
+        let flags = MarkFlags::FAN_MARK_ADD | MarkFlags::FAN_MARK_IGNORED_MASK;
+        let _else_more_events = self.0.mark(flags, MaskFlags::FAN_OPEN, file, None::<&str>);
     }
 
     pub fn wait(&self) {
@@ -80,37 +62,20 @@ impl Fanotify {
 
     /// `None` when no event is waiting.
     pub fn read(&self) -> Result<Option<Vec<Access>>> {
-        const SIZE: usize = size_of::<fanotify_event_metadata>();
-        let mut buffer = [0; SIZE * EVENTS_A_READ];
-        let length = match (&self.0).read(&mut buffer) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
-            Err(error) if is_gone(&error) => 0,
-            length => length.context("cannot read from fanotify")?,
+        let events = match self.0.read_events() {
+            Err(Errno::EAGAIN) => return Ok(None),
+            // The event's file could not be opened again.
+            Err(Errno::ENOENT | Errno::ESTALE) => Vec::new(),
+            events => events.context("cannot read from fanotify")?,
         };
-        let mut accesses = Vec::new();
-        for bytes in buffer[..length].chunks_exact(SIZE) {
-            // SAFETY: the bytes are as many as the struct has, and all of its fields are integers.
-            let event = unsafe {
-                bytes
-                    .as_ptr()
-                    .cast::<fanotify_event_metadata>()
-                    .read_unaligned()
-            };
-            if event.fd < 0 || event.event_len as usize != SIZE {
-                bail!("fanotify lost events");
-            }
-            accesses.push(Access {
-                // SAFETY: the kernel opened it for this event, and left it to us to close.
-                file: unsafe { File::from_raw_fd(event.fd) },
-                pid: event.pid.cast_unsigned(),
-                has_written: event.mask & FAN_CLOSE_WRITE != 0,
-            });
-        }
-        Ok(Some(accesses))
+        let accesses = events.into_iter().map(|event| {
+            let file = event.fd().context("fanotify lost events")?;
+            Ok(Access {
+                file: file.try_clone_to_owned()?.into(),
+                pid: event.pid().cast_unsigned(),
+                has_written: event.mask().contains(MaskFlags::FAN_CLOSE_WRITE),
+            })
+        });
+        accesses.collect::<Result<_>>().map(Some)
     }
-}
-
-/// The event's file could not be opened again.
-fn is_gone(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESTALE))
 }

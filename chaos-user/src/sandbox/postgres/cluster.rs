@@ -11,13 +11,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
-use tokio::process::Child;
 
 use crate::sandbox::cgroup::Cgroup;
-use crate::sandbox::output::Capture;
-use crate::sandbox::run_cgroup::RunCgroup;
+use crate::sandbox::scope::Scope;
 use crate::sandbox::undo::Undo;
-use crate::sandbox::{Invoker, command, launch};
+use crate::sandbox::{Invoker, StartedCommand, command};
 
 pub const SUPERUSER: &str = "postgres";
 /// Generous, for an emulated processor.
@@ -32,17 +30,12 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn create(
-        run: &RunCgroup,
-        invoker: &Invoker,
-        run_id: &str,
-        programs: PathBuf,
-    ) -> Result<Self> {
-        let user = unprivileged(invoker)?;
+    pub async fn create(scope: &Scope, run_id: &str, programs: PathBuf) -> Result<Self> {
+        let user = unprivileged(&scope.invoker)?;
         // Nobody can guess the name, so the journal cannot come to name a folder of theirs.
         let name = format!("pgchaos-{run_id}-{}", random_hex::<4>()?);
         let folder = shared_temp_folder().join(name);
-        run.journal.record(Undo::Folder(folder.clone()))?;
+        scope.journal.record(Undo::Folder(folder.clone()))?;
         DirBuilder::new()
             .mode(0o700)
             .create(&folder)
@@ -58,7 +51,7 @@ impl Cluster {
         user.own_handle(&password_file)?;
         user.own_handle(File::open(&folder)?)?;
 
-        let cgroup = run.make_child("postgres")?;
+        let cgroup = scope.make_child("postgres")?;
         let cluster = Self {
             programs,
             folder,
@@ -89,13 +82,9 @@ impl Cluster {
         if !self.folder.starts_with("/dev/shm") {
             give_private_dev_shm(&mut initdb);
         }
-        let (mut child, capture) = self.start(initdb).await?;
-        let status = tokio::time::timeout(INITDB_LIMIT, child.wait())
-            .await
-            .ok()
-            .transpose()?;
-        let what = format!("initdb, run as {},", self.user.name());
-        capture.judge(&what, status, INITDB_LIMIT)?;
+        let mut initdb = self.start(initdb).await?;
+        initdb.name = format!("initdb, run as {},", self.user.name());
+        initdb.wait(INITDB_LIMIT).await?;
         Ok(fs::remove_file(password_file)?)
     }
 
@@ -116,8 +105,7 @@ impl Cluster {
             .env("TZ", "UTC")
             .arg("-D")
             .arg(self.data())
-            .current_dir(&self.folder)
-            .process_group(0);
+            .current_dir(&self.folder);
         // System V memory outlives a killed server, but not its namespace. Where we may not make
         // one, a shutdown by SIGQUIT still releases it.
         // SAFETY: the closure makes one system call and allocates nothing.
@@ -125,15 +113,15 @@ impl Cluster {
         command
     }
 
-    pub async fn start(&self, mut command: Command) -> Result<(Child, Capture)> {
-        let capture = Capture::attach(&mut command, &self.user, vec![self.password.clone()])?;
-        launch::confine(&mut command, &self.cgroup, &self.user)?;
-        let program = command.get_program().to_owned();
-        let child = command::spawn(command)
-            .await
-            .map_err(|error| launch::cannot_start(program, &self.user, error))
-            .context("cannot run Postgres unprivileged; PGCHAOS_PG_BIN can name another copy")?;
-        Ok((child, capture))
+    pub async fn start(&self, program: Command) -> Result<StartedCommand> {
+        command::start(
+            program,
+            vec![self.password.clone()],
+            &self.cgroup,
+            &self.user,
+        )
+        .await
+        .context("cannot run Postgres unprivileged; PGCHAOS_PG_BIN can name another copy")
     }
 }
 

@@ -7,18 +7,17 @@ mod restart;
 use std::fs;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use self::cluster::{Cluster, SUPERUSER};
 pub use self::locate::find_postgres;
-use self::restart::Instance;
+use super::locked;
 use super::process::Process;
-use super::run_cgroup::RunCgroup;
+use super::scope::Scope;
 use super::undo::Undo;
-use super::{Invoker, locked};
 use crate::experiment::Dsn;
 
 const START_LIMIT: Duration = Duration::from_secs(60);
@@ -43,21 +42,27 @@ pub struct Postgres {
     pub pid: u32,
 }
 
+#[derive(Clone)]
+struct Instance {
+    cluster: Arc<Cluster>,
+    port: u16,
+    options: [String; 3],
+}
+
 pub struct DisposableServer {
-    run: RunCgroup,
-    invoker: Invoker,
+    scope: Scope,
     run_id: String,
-    current: Mutex<Option<Instance>>,
+    /// How it was last started, and its postmaster.
+    current: Mutex<Option<(Instance, Process)>>,
     /// The postmasters, kept to be reaped.
     children: Mutex<Vec<tokio::process::Child>>,
     restarting: tokio::sync::Mutex<()>,
 }
 
 impl DisposableServer {
-    pub(super) fn new(run: RunCgroup, invoker: Invoker, run_id: &str) -> Self {
+    pub(super) fn new(scope: Scope, run_id: &str) -> Self {
         Self {
-            run,
-            invoker,
+            scope,
             run_id: run_id.into(),
             current: Mutex::default(),
             children: Mutex::default(),
@@ -71,49 +76,44 @@ impl DisposableServer {
 
     pub async fn start(&self, agents: u32) -> Result<Postgres> {
         let (programs, _) = tokio::task::spawn_blocking(find_postgres).await??;
-        let cluster = Cluster::create(&self.run, &self.invoker, &self.run_id, programs).await?;
+        let cluster = Arc::new(Cluster::create(&self.scope, &self.run_id, programs).await?);
         for _ in 0..PORT_ATTEMPTS {
             let (port, addresses) = free_port()?;
-            let Some(pid) = self.serve(&cluster, port, addresses, agents).await? else {
-                continue;
-            };
+            let options = [
+                format!("port={port}"),
+                format!("listen_addresses={addresses}"),
+                format!("max_connections={}", max_connections(agents)),
+            ];
             let dsn = Dsn::of_disposable(port, SUPERUSER, &cluster.password);
-            *locked(&self.current) = Some(Instance {
-                cluster: cluster.into(),
-                port,
-                addresses,
-                agents,
-                postmaster: Process::identify(pid)?,
-            });
-            return Ok(Postgres { dsn, port, pid });
+            let cluster = cluster.clone();
+            if let Some(pid) = self
+                .serve(&Instance {
+                    cluster,
+                    port,
+                    options,
+                })
+                .await?
+            {
+                return Ok(Postgres { dsn, port, pid });
+            }
         }
         bail!("Postgres lost {PORT_ATTEMPTS} free ports in a row to other programs; try again")
     }
 
     /// The postmaster's PID once it is ready, or `None` when another program took the port first.
-    async fn serve(
-        &self,
-        cluster: &Cluster,
-        port: u16,
-        addresses: &str,
-        agents: u32,
-    ) -> Result<Option<u32>> {
+    async fn serve(&self, instance: &Instance) -> Result<Option<u32>> {
+        let (cluster, options) = (&instance.cluster, instance.options.iter());
         let mut command = cluster.command("postgres");
-        let chosen = [
-            format!("port={port}"),
-            format!("listen_addresses={addresses}"),
-            format!("max_connections={}", max_connections(agents)),
-        ];
-        for setting in SETTINGS
-            .into_iter()
-            .chain(chosen.iter().map(String::as_str))
-        {
+        for setting in SETTINGS.into_iter().chain(options.map(String::as_str)) {
             command.args(["-c", setting]);
         }
-        let (mut child, log) = cluster.start(command).await?;
+        let started = cluster.start(command).await?;
+        let (mut child, log) = (started.child, started.capture);
         let pid = child.id().context("Postgres has no PID")?;
-        let stop = Undo::Server(Process::identify(pid)?);
-        self.run.journal.record(stop.clone())?;
+        let postmaster = Process::identify(pid)?;
+        let stop = Undo::Server(postmaster.clone());
+        self.scope.journal.record(stop.clone())?;
+        *locked(&self.current) = Some((instance.clone(), postmaster));
 
         let began = Instant::now();
         let mut ended = None;

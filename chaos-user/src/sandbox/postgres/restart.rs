@@ -1,28 +1,17 @@
 //! Stopping the disposable server, and starting it again on the same port.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::Signal;
 
-use super::cluster::Cluster;
-use super::{DisposableServer, PORT_ATTEMPTS};
+use super::{DisposableServer, Instance, PORT_ATTEMPTS};
 use crate::sandbox::locked;
 use crate::sandbox::process::Process;
 
 const STOP_LIMIT: Duration = Duration::from_secs(60);
 /// An outgoing connection may have been given the port while it was free.
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(200);
-
-#[derive(Clone)]
-pub struct Instance {
-    pub(super) cluster: Arc<Cluster>,
-    pub(super) port: u16,
-    pub(super) addresses: &'static str,
-    pub(super) agents: u32,
-    pub(super) postmaster: Process,
-}
 
 impl DisposableServer {
     /// Hold it from the stop until the new start, or two restarts would each start a server.
@@ -32,7 +21,7 @@ impl DisposableServer {
 
     /// A fast shutdown, as `pg_ctl restart` makes by default.
     pub async fn stop(&self) -> Result<()> {
-        let Some(postmaster) = self.current()?.postmaster.open()? else {
+        let Some(postmaster) = self.current()?.1.open()? else {
             return Ok(());
         };
         postmaster.signal(Signal::SIGINT)?;
@@ -44,15 +33,10 @@ impl DisposableServer {
 
     /// Gives the new postmaster's PID, once it is ready.
     pub async fn start_again(&self) -> Result<u32> {
-        let old = self.current()?;
+        let (old, _) = self.current()?;
         for _ in 0..PORT_ATTEMPTS {
-            self.run.ensure_not_lapsed()?;
-            if let Some(pid) = self
-                .serve(&old.cluster, old.port, old.addresses, old.agents)
-                .await?
-            {
-                let postmaster = Process::identify(pid)?;
-                *locked(&self.current) = Some(Instance { postmaster, ..old });
+            self.scope.ensure_not_lapsed()?;
+            if let Some(pid) = self.serve(&old).await? {
                 return Ok(pid);
             }
             tokio::time::sleep(BETWEEN_ATTEMPTS).await;
@@ -60,7 +44,7 @@ impl DisposableServer {
         bail!("another program has taken port {}", old.port)
     }
 
-    fn current(&self) -> Result<Instance> {
+    fn current(&self) -> Result<(Instance, Process)> {
         let current = locked(&self.current).clone();
         current.context("there is no disposable server")
     }

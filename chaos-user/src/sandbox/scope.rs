@@ -1,22 +1,25 @@
-//! The cgroup that holds all that a run starts, and the journal that removes what is made in it.
+//! What each part of the sandbox needs to start a program: where, as whom, and in which journal.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use super::Invoker;
 use super::cgroup::Cgroup;
 use super::undo::Undo;
 use super::undo_journal::Journal;
 
 #[derive(Clone)]
-pub struct RunCgroup {
+pub struct Scope {
+    /// Holds all that the run starts.
     pub root: Cgroup,
+    pub invoker: Invoker,
     pub journal: Journal,
     /// Exists once the guardian has undone the journal, after which nothing may be started.
     pub lapse_path: PathBuf,
 }
 
-impl RunCgroup {
+impl Scope {
     pub fn make_child(&self, name: &str) -> Result<Cgroup> {
         self.ensure_not_lapsed()?;
         let cgroup = self.root.child(name);
