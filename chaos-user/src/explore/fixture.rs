@@ -41,12 +41,13 @@ impl Fixture {
             return Ok(Self::Own(dsn.clone()));
         }
         let agents = template.started.count.saturating_mul(jobs as u32);
-        let original = sandbox.start_postgres(agents).await?.dsn;
+        let original = sandbox.postgres.start(agents).await?.dsn;
         let set_up = match &plan.postgres.setup {
             Some(Setup::Sql(sql)) => Database::new(original.clone()).execute_script(sql).await,
             Some(Setup::Command(argv)) => {
                 sandbox
-                    .run_command(argv, &plan.folder, Some(&original), SETUP_LIMIT)
+                    .runner
+                    .run(argv, &plan.folder, Some(&original), SETUP_LIMIT)
                     .await
             }
             None => Ok(()),

@@ -87,12 +87,14 @@ impl<'run> Driver<'run> {
             .fold(self.next_tick, Duration::min);
         self.injector.hurry();
         let (mut signal, mut exit, mut done, mut collected) = (None, None, None, None);
+        let claims = &self.sandbox.claims;
         tokio::select! {
             biased;
             name = signals.next() => signal = Some(name),
             Some(ended) = self.workload.next_exit() => exit = Some(ended),
             Some(events) = OptionFuture::from(self.job.as_mut()) => done = Some(events),
             () = self.faults.server.wait() => {}
+            doubt = claims.settled(), if claims.are_pending() => doubt.iter().for_each(|it| self.log.doubt(it)),
             () = self.injector.wait(), if is_watching => {}
             events = self.collectors.next(&self.log.story) => collected = Some(events),
             () = tokio::time::sleep(wake.saturating_sub(now())) => {}
@@ -115,7 +117,7 @@ impl<'run> Driver<'run> {
                 agents::leave(cx, faults, agent, Some(ending), is_stopped)
             });
             if !self.sandbox.lapsed() {
-                self.workload.restart_later(agent, self.sandbox);
+                self.workload.restart_later(agent, &self.sandbox.agents);
             }
         }
         collected
@@ -161,12 +163,15 @@ impl<'run> Driver<'run> {
 
     fn step(&mut self, input: Input) -> (Duration, Vec<Command>) {
         let (at, selector) = (now(), &self.plan.target.selector);
+        let claims_are_pending = self.sandbox.claims.are_pending();
         let activity = Activity {
             agents_are_starting: self.workload.is_starting(),
             workload_has_ended: self.workload.has_ended(),
             is_following_up: !self.injector.is_idle() && !self.injector.has_lapsed(at),
-            faults_are_starting: self.faults.server.is_starting(),
-            faults_are_healing: self.faults.server.is_under_way() || self.injector.is_confirming(),
+            faults_are_starting: self.faults.server.is_starting() || claims_are_pending,
+            faults_are_healing: claims_are_pending
+                || self.faults.server.is_under_way()
+                || self.injector.is_confirming(),
             awaits_a_return: self
                 .faults
                 .processes
@@ -257,6 +262,7 @@ impl<'run> Driver<'run> {
                     text: format!("{INCOMPLETE}: {error:#}"),
                 };
                 (sandbox
+                    .undo_commands
                     .run_rollback()
                     .map(move |ran| Vec::from_iter(ran.err().map(failure))))
                 .boxed_local()
@@ -281,7 +287,7 @@ impl<'run> Driver<'run> {
                     self.collectors.record_what_waits(self.log);
                     self.log.record(Event::StoppingAgents);
                 }
-                let stopping = OptionFuture::from(is_started.then(|| sandbox.stop_agents()));
+                let stopping = OptionFuture::from(is_started.then(|| sandbox.agents.stop_all()));
                 stopping.map(|_| Vec::new()).boxed_local()
             }
         }
@@ -337,7 +343,7 @@ impl<'run> Driver<'run> {
             Workload::Started(started) if is_due && !self.state.must_leave() => {
                 // An agent that was started at real-time priority would not inherit our niceness either.
                 self.injector.relax();
-                if let Some((agent, pid)) = started.start_next(self.sandbox)? {
+                if let Some((agent, pid)) = started.start_next(&self.sandbox.agents)? {
                     self.with_faults(|cx, faults| {
                         agents::join(cx, faults, agent, pid);
                         faults.processes.reach_newcomers(cx)

@@ -53,7 +53,7 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
         Writer::new(history, options.json),
         shares_terminal,
     );
-    (options.notes.iter().chain(sandbox.swept())).for_each(|note| log.note(note));
+    (options.notes.iter().chain(&sandbox.dead_runs)).for_each(|note| log.note(note));
 
     let outcome = conduct(
         plan,
@@ -110,7 +110,11 @@ async fn conduct(
         _ => roster.context("a running target has a roster")?,
     };
     if let Some(argv) = &plan.rollback {
-        sandbox.promise_rollback(argv, &plan.folder, sandbox::environment(dsn.as_ref()))?;
+        sandbox.undo_commands.register_rollback(
+            argv,
+            &plan.folder,
+            sandbox::environment(dsn.as_ref()),
+        )?;
     }
     let collectors = Collectors::start(&Sources {
         plan,
@@ -181,11 +185,13 @@ fn make_room_for_agents(
     sandbox: &Sandbox,
 ) -> Result<Roster> {
     let parent = hierarchy
-        .get(&sandbox.prepare_agents(count)?)
+        .get(&sandbox.agents.prepare(count)?)
         .context("the agents' cgroup is gone")?;
     // From the start, since a cgroup counts only the memory that comes after that.
     for controller in plan.faults.iter().filter_map(|it| controller_for(&it.kind)) {
-        sandbox.enable_controller(controller, &parent.folder.join("agent-1"))?;
+        sandbox
+            .claims
+            .enable_controller(controller, &parent.folder.join("agent-1"))?;
     }
     let finder = Finder::Started { parent, count };
     Ok(Roster::new(

@@ -6,12 +6,12 @@ use super::Mode;
 use super::log::Log;
 use crate::kernel::now;
 use crate::observe::ClockWatch;
-use crate::sandbox::{Rivals, Sandbox};
+use crate::sandbox::{ConcurrentRuns, Sandbox};
 use crate::target::{Cgroup, Roster};
 
 pub struct HostMonitor {
     mode: Mode,
-    other_runs: Rivals,
+    other_runs: ConcurrentRuns,
     /// As the other runs were last told.
     pids: Option<Vec<u32>>,
     cgroups: Vec<Cgroup>,
@@ -22,7 +22,7 @@ impl HostMonitor {
     pub fn new(sandbox: &Sandbox, mode: Mode) -> Self {
         Self {
             mode,
-            other_runs: sandbox.rivals(),
+            other_runs: sandbox.concurrent_runs(),
             pids: None,
             cgroups: Vec::new(),
             clock: ClockWatch::default(),

@@ -27,7 +27,7 @@ pub async fn prepare_database(
     let (port, dsn) = match &plan.postgres.server {
         Server::Existing { port, dsn } => (*port, dsn.clone()),
         Server::Disposable => {
-            let server = sandbox.start_postgres(started).await?;
+            let server = sandbox.postgres.start(started).await?;
             server
                 .dsn
                 .get("password")
@@ -88,7 +88,7 @@ async fn set_up(setup: &Setup, plan: &Plan, dsn: Option<&Dsn>, sandbox: &Sandbox
         (Setup::Sql(sql), Some(dsn)) => Database::new(dsn.clone()).execute_script(sql).await?,
         (Setup::Sql(_), None) => {}
         (Setup::Command(argv), dsn) => {
-            let running = sandbox.run_command(argv, &plan.folder, dsn, SETUP_LIMIT);
+            let running = sandbox.runner.run(argv, &plan.folder, dsn, SETUP_LIMIT);
             running.await?;
         }
     }

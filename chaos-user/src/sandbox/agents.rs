@@ -39,13 +39,13 @@ pub enum Output {
     File(PathBuf, Tap),
 }
 
-pub struct Agents {
+pub struct AgentProcesses {
     scope: Scope,
     /// Each resolves when an agent's output has been copied to its end.
     copiers: Mutex<Vec<oneshot::Receiver<()>>>,
 }
 
-impl Agents {
+impl AgentProcesses {
     pub(super) fn new(scope: Scope) -> Self {
         let copiers = Mutex::default();
         Self { scope, copiers }
@@ -56,6 +56,12 @@ impl Agents {
         let agents = self.scope.make_child(CGROUP)?;
         (1..=count).try_for_each(|number| self.cgroup_of(number).create())?;
         Ok(agents.path().to_owned())
+    }
+
+    /// Whether its cgroup is frozen, by any run. [`Self::spawn`] would then block until the thaw.
+    pub fn is_frozen(&self, number: u32) -> bool {
+        let events = self.cgroup_of(number).path().join("cgroup.events");
+        std::fs::read_to_string(events).is_ok_and(|events| events.contains("frozen 1"))
     }
 
     /// The caller reaps the child.

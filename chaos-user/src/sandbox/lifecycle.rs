@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::agents::Agents;
+use super::agents::AgentProcesses;
 use super::cgroup::Cgroup;
 use super::claims::Claims;
 use super::fault_process::FaultProcesses;
@@ -26,7 +26,7 @@ const GUARDIAN_EXIT_LIMIT: Duration = Duration::from_secs(10);
 
 /// Dropping it without [`Sandbox::close`] leaves the clean-up to the guardian.
 pub struct Sandbox {
-    pub agents: Agents,
+    pub agents: AgentProcesses,
     pub claims: Claims,
     pub fault_processes: FaultProcesses,
     pub postgres: DisposableServer,
@@ -68,7 +68,7 @@ impl Sandbox {
             let _else_the_next_start_does = (scope.root.remove(), folder.remove());
         })?;
         Ok(Self {
-            agents: Agents::new(scope.clone()),
+            agents: AgentProcesses::new(scope.clone()),
             claims: Claims::new(scope.journal.clone()),
             fault_processes: FaultProcesses(scope.clone()),
             postgres: DisposableServer::new(scope.clone(), run_id),

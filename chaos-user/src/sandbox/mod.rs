@@ -5,7 +5,6 @@ mod cgroup;
 mod channel;
 mod claims;
 mod command;
-mod compat;
 mod concurrent_runs;
 mod fault_process;
 mod invoker;
@@ -28,10 +27,10 @@ mod undo_journal;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use agents::{Launch, Output};
+pub use agents::{AgentProcesses, Launch, Output};
 pub use claims::{Holds, Setting, true_home};
-pub use command::{Runner, StartedCommand, StartedCommand as Nuisance};
-pub use concurrent_runs::{ConcurrentRuns, ConcurrentRuns as Rivals};
+pub use command::{Runner, StartedCommand};
+pub use concurrent_runs::ConcurrentRuns;
 pub use invoker::Invoker;
 pub use launch::{environment, find_program};
 pub use lifecycle::Sandbox;

@@ -85,6 +85,20 @@ fn overlapping_runs_hold_until_the_last_ends_in_either_order() {
 }
 
 #[test]
+fn a_cgroup_that_another_process_keeps_locked_is_frozen_late_and_thawed() {
+    let (cgroup, pgchaos) = (Cgroup::create(), Pgchaos::create());
+    let echo = Echo::start(&cgroup);
+    let lock = fs::File::open(cgroup.path()).unwrap();
+    lock.lock().unwrap();
+    let run = inject(&pgchaos, &format!("freeze --cgroup {cgroup}"));
+    echo.assert_stands_still();
+    let ended = run.interrupt().exits(4);
+    let doubts = ended.stdout();
+    assert!(doubts.contains("locked or busy") && !doubts.contains("lease"));
+    assert_as_found(&cgroup, &echo);
+}
+
+#[test]
 fn what_was_halted_before_stays_so() {
     let (cgroup, pgchaos) = (Cgroup::create(), Pgchaos::create());
     let mut echo = Echo::start(&cgroup);

@@ -81,7 +81,7 @@ pub async fn explore(
         Hierarchy::find()?.namespace_root(),
         invoker.clone(),
     )?;
-    sandbox.swept().iter().for_each(say);
+    sandbox.dead_runs.iter().for_each(say);
     let watch = Watch::start(&template.started.folder, &options.out, &run_id);
     let watch = (watch.inspect_err(|error| inputs.unknown = Some(format!("{error:#}")))).ok();
     let (stopper, stop) = watch::channel(());

@@ -15,7 +15,7 @@ struct Answers(Receiver<(bool, String)>);
 
 pub fn start(sources: &Sources) -> Result<Option<Box<dyn Collector>>> {
     let (plan, dsn) = (sources.plan, sources.dsn.cloned());
-    let watch = |health| probe::watch(health, &plan.folder, dsn, sources.sandbox.runner());
+    let watch = |health| probe::watch(health, &plan.folder, dsn, sources.sandbox.runner.clone());
     Ok(plan
         .health
         .clone()

@@ -11,7 +11,7 @@ pub use self::started::{Ending, StartedAgents};
 use super::agents::Agents;
 use crate::experiment::Refusal;
 use crate::kernel::{Injector, Pace, now};
-use crate::sandbox::Sandbox;
+use crate::sandbox::AgentProcesses;
 use crate::target::AgentId;
 
 /// Looking for newcomers, and for the ends of the connections that were open before the run.
@@ -79,9 +79,9 @@ impl Workload {
     }
 
     /// If the plan says so.
-    pub fn restart_later(&mut self, agent: AgentId, sandbox: &Sandbox) {
+    pub fn restart_later(&mut self, agent: AgentId, processes: &AgentProcesses) {
         if let Self::Started(agents) = self {
-            agents.restart_later(agent, sandbox);
+            agents.restart_later(agent, processes);
         }
     }
 

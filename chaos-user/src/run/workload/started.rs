@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::experiment::{Dsn, Started};
 use crate::kernel::now;
 use crate::observe::Ear;
-use crate::sandbox::{Launch, Output, Sandbox};
+use crate::sandbox::{AgentProcesses, Launch, Output};
 use crate::target::AgentId;
 
 /// As systemd waits by default, so that an agent that cannot start does not spin.
@@ -80,11 +80,18 @@ impl StartedAgents {
     }
 
     /// Gives the agent that it started, and its PID.
-    pub fn start_next(&mut self, sandbox: &Sandbox) -> Result<Option<(AgentId, Option<u32>)>> {
+    pub fn start_next(
+        &mut self,
+        processes: &AgentProcesses,
+    ) -> Result<Option<(AgentId, Option<u32>)>> {
         let Some((_, agent)) = self.waiting.pop_front() else {
             return Ok(None);
         };
         let number = agent as u32 + 1;
+        if processes.is_frozen(number) {
+            self.waiting.push_back((now() + RESTART_DELAY, agent));
+            return Ok(None);
+        }
         let output = self.logs.as_ref().map_or(Output::Inherit, |logs| {
             let (name, ear) = (format!("agent-{number}"), self.ear.clone());
             let path = logs.join(format!("{name}.log"));
@@ -94,7 +101,7 @@ impl StartedAgents {
             )
         });
         let Started { argv, folder, .. } = &self.started;
-        let mut child = sandbox.spawn_agent(&Launch {
+        let mut child = processes.spawn(&Launch {
             number,
             argv,
             folder,
@@ -104,7 +111,7 @@ impl StartedAgents {
         })?;
         let pid = child.id();
         // An injection lasts as long as its command, and an experiment as long as the work.
-        let children = self.ear.is_some().then(|| sandbox.agent_ended(number));
+        let children = self.ear.is_some().then(|| processes.ended(number));
         self.running.spawn(async move {
             let ending = async {
                 let (status, exited) = (child.wait().await?, now());
@@ -133,9 +140,9 @@ impl StartedAgents {
         Some((agent, ending))
     }
 
-    pub fn restart_later(&mut self, agent: AgentId, sandbox: &Sandbox) {
+    pub fn restart_later(&mut self, agent: AgentId, processes: &AgentProcesses) {
         if self.started.restart && self.stopped_at.is_none() {
-            sandbox.clear_agent(agent as u32 + 1);
+            processes.kill(agent as u32 + 1);
             self.waiting.push_back((now() + RESTART_DELAY, agent));
         }
     }

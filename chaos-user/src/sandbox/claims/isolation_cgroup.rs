@@ -16,7 +16,7 @@ const LIMITED: &str = "pgchaos-limited-";
 
 impl Holds<'_> {
     /// Moves a process to a cgroup below its own, where all that applies to that still does.
-    pub fn enclose_below(&mut self, pid: u32, current: &Path) -> Result<PathBuf> {
+    pub fn isolate_below(&mut self, pid: u32, current: &Path) -> Result<PathBuf> {
         let parent = current.parent().filter(|_| is_isolated_by_freeze(current));
         let home = parent.unwrap_or(current);
         if let Some(outer_home) = home_of_isolated(home) {
@@ -31,7 +31,7 @@ impl Holds<'_> {
 
     /// Moves processes to a cgroup beside their own, since none below it can have a controller
     /// while the bystanders are there. `None` while a freeze has them.
-    pub fn enclose_beside(&mut self, pids: &[u32], current: &Path) -> Result<Option<PathBuf>> {
+    pub fn isolate_beside(&mut self, pids: &[u32], current: &Path) -> Result<Option<PathBuf>> {
         let Some(first) = pids.first().filter(|_| !is_isolated_by_freeze(current)) else {
             return Ok(None);
         };
@@ -48,7 +48,7 @@ impl Holds<'_> {
         for &pid in pids {
             let cgroup = Cgroup::at(&isolated);
             // In the queue, since the making of the cgroup may be.
-            self.sandbox.claims.queue.submit(&isolated, move |_| {
+            self.claims.queue.submit(&isolated, move |_| {
                 unless_gone(cgroup.admit(pid)).with_context(|| {
                     format!("cannot move process {pid} to {}", cgroup.path().display())
                 })

@@ -41,6 +41,16 @@ impl Claims {
         }
     }
 
+    pub fn holds(&self) -> Holds<'_> {
+        let made = Vec::new();
+        Holds { claims: self, made }
+    }
+
+    /// Whether [`Self::settled`] has anything to wait for, or to tell.
+    pub fn are_pending(&self) -> bool {
+        self.queue.needs_draining()
+    }
+
     /// Gives `cgroup` the controller's files until the run ends, enabling it on the way down.
     pub fn enable_controller(&self, controller: &str, cgroup: &Path) -> Result<()> {
         let top = super::cgroup::Cgroup::at(cgroup).top();
@@ -82,22 +92,14 @@ impl Claims {
 /// The claims of one firing on one victim. Dropping it without [`Holds::release`] leaves them to
 /// the end of the run.
 pub struct Holds<'run> {
-    pub sandbox: &'run super::Sandbox,
+    pub claims: &'run Claims,
     made: Vec<(Ticket, Claim)>,
 }
 
-impl<'run> Holds<'run> {
-    pub fn new(sandbox: &'run super::Sandbox) -> Self {
-        let made = Vec::new();
-        Self { sandbox, made }
-    }
-
+impl Holds<'_> {
     /// A cgroup that has gone meanwhile is no error.
     pub fn set(&mut self, cgroup: &Path, setting: Setting, value: impl ToString) -> Result<()> {
-        let made = self
-            .sandbox
-            .claims
-            .make(cgroup, setting, value.to_string())?;
+        let made = self.claims.make(cgroup, setting, value.to_string())?;
         self.made.push(made);
         Ok(())
     }
@@ -111,7 +113,7 @@ impl<'run> Holds<'run> {
     /// Fails with the first that could not be undone. Those stay in the journal.
     pub fn release(self) -> Result<()> {
         let newest_first = self.made.into_iter().rev();
-        let results = Vec::from_iter(newest_first.map(|made| self.sandbox.claims.withdraw(made)));
+        let results = Vec::from_iter(newest_first.map(|made| self.claims.withdraw(made)));
         results.into_iter().collect()
     }
 }

@@ -65,6 +65,11 @@ impl Queue {
         Ok(())
     }
 
+    pub fn needs_draining(&self) -> bool {
+        let state = self.state.borrow();
+        state.pending > 0 || state.doubt.is_some()
+    }
+
     /// Resolves once every change has been made, and gives the first doubt since the last call.
     pub async fn drain(&self) -> Option<String> {
         let mut state = self.state.subscribe();

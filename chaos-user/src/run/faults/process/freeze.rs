@@ -10,8 +10,8 @@ pub fn freeze(victim: &Victim, holds: &mut Holds) -> Result<bool> {
         return holds.set(&cgroup.folder, Setting::Freeze, 1).map(|()| true);
     }
     for (process, home) in &victim.processes {
-        let enclosure = holds.enclose_below(process.pid, &home.folder)?;
-        holds.set(&enclosure, Setting::Freeze, 1)?;
+        let isolated = holds.isolate_below(process.pid, &home.folder)?;
+        holds.set(&isolated, Setting::Freeze, 1)?;
     }
     Ok(true)
 }

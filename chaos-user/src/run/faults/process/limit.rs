@@ -59,11 +59,11 @@ pub fn limit(
             && home.pids().iter().all(|pid| pids.contains(pid));
         match is_theirs {
             true => cgroups.push(folder),
-            false => cgroups.extend(holds.enclose_beside(&pids, &folder)?),
+            false => cgroups.extend(holds.isolate_beside(&pids, &folder)?),
         }
     }
     for cgroup in &cgroups {
-        holds.sandbox.enable_controller(controller, cgroup)?;
+        holds.claims.enable_controller(controller, cgroup)?;
         holds.set(cgroup, setting.clone(), value(cgroup))?;
     }
     Ok(!cgroups.is_empty())

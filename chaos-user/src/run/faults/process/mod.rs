@@ -123,7 +123,7 @@ impl<'run> ProcessFaults<'run> {
         let Some(victim) = victim.filter(|_| kind.kills() || !is_over) else {
             return Ok(Vec::new());
         };
-        let mut holds = Holds::new(cx.sandbox);
+        let mut holds = cx.sandbox.claims.holds();
         inject(kind, &victim, &mut holds)?;
         match kind.kills() {
             true => self.watch.begin(cx, hit.fault, &victim),
@@ -179,7 +179,7 @@ impl<'run> ProcessFaults<'run> {
                     .filter(|it| Some(it.agent) == victim.agent);
                 own.for_each(|it| cx.injector.end_if_withheld(pulse.fault, it));
             }
-            let mut holds = Holds::new(cx.sandbox);
+            let mut holds = cx.sandbox.claims.holds();
             let whole = victim
                 .cgroup
                 .as_ref()

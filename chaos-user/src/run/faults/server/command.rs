@@ -5,35 +5,39 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::task::{Report, Task};
-use crate::sandbox::{Nuisance, environment};
+use crate::sandbox::{StartedCommand, environment};
 
 /// One that still runs after this, as a load generator does, is taken to be at work.
 const TIME_TO_FAIL: Duration = Duration::from_secs(2);
 
 pub async fn run(task: Task<'_>, run: &[String], undo: Option<&[String]>) -> Result<()> {
     let (sandbox, dsn) = (task.sandbox, task.dsn.as_ref());
-    let undoing = undo.map(|undo| sandbox.promise_undo(undo, task.folder, environment(dsn)));
+    let undoing = undo.map(|undo| {
+        sandbox
+            .undo_commands
+            .register(undo, task.folder, environment(dsn))
+    });
     let undoing = undoing.transpose()?;
-    let (mut nuisance, its_end) = sandbox.start_nuisance(run, task.folder, dsn).await?;
-    if let Err(error) = watch(&task, &mut nuisance).await {
+    let (mut process, guard) = sandbox.fault_processes.start(run, task.folder, dsn).await?;
+    if let Err(error) = watch(&task, &mut process).await {
         task.doubt(error);
     } else if undo.is_some() || task.fault.every.is_none() {
         task.lifted().await;
     }
-    its_end.keep_aside().await?;
+    guard.undo().await?;
     if let Some(undoing) = undoing {
-        let undone = undoing.keep_aside().await;
+        let undone = undoing.undo().await;
         undone.context("the rollback is incomplete: a fault's `undo`")?;
     }
     Ok(())
 }
 
 /// Until it ends, or the fault lifts.
-async fn watch(task: &Task<'_>, nuisance: &mut Nuisance) -> Result<()> {
+async fn watch(task: &Task<'_>, process: &mut StartedCommand) -> Result<()> {
     let mut ends = std::pin::pin!(async {
         tokio::select! {
             biased;
-            outcome = nuisance.ends() => outcome,
+            outcome = process.wait(Duration::MAX) => outcome,
             () = task.lifted() => Ok(()),
         }
     });

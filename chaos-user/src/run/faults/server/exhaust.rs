@@ -10,13 +10,13 @@ use crate::history::counted;
 use crate::observe::Filled;
 
 pub async fn exhaust(task: Task<'_>) -> Result<()> {
-    let (mut helper, its_end) = task.sandbox.start_own_nuisance("hold-slots").await?;
+    let (mut helper, guard) = task.sandbox.fault_processes.start_own("hold-slots").await?;
     tokio::select! {
         biased;
         () = task.lifted() => {}
         Err(error) = keep_full(&task, &mut helper) => task.doubt(error),
     }
-    its_end.keep_aside().await?;
+    guard.undo().await?;
     helper.wait().await?;
     Ok(())
 }

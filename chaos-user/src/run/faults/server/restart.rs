@@ -36,20 +36,23 @@ pub async fn restart(task: Task<'_>, run: Option<&[String]>) -> Result<()> {
 }
 
 async fn own_server(task: &Task<'_>) -> Result<u32> {
-    let _turn = task.sandbox.turn_to_restart().await;
-    task.sandbox.stop_postgres().await?;
+    let _turn = task.sandbox.postgres.turn_to_restart().await;
+    task.sandbox.postgres.stop().await?;
     let (fault, victim) = (task.index, SERVER.into());
     task.report(Report::Record(Event::VictimEnded { fault, victim }));
     task.report(Report::Live);
     if let Some(hold) = task.fault.hold {
         let _either_way = tokio::time::timeout(hold, task.lifted()).await;
     }
-    task.sandbox.start_postgres_again().await
+    task.sandbox.postgres.start_again().await
 }
 
 async fn users_server(task: &Task<'_>, argv: &[String]) -> Result<()> {
     let added = environment(task.dsn.as_ref());
-    task.sandbox.run_errand(argv, task.folder, added).await?;
+    task.sandbox
+        .undo_commands
+        .run(argv, task.folder, added)
+        .await?;
     let Some(database) = task.dsn.clone().map(Database::new) else {
         return Ok(());
     };
