@@ -9,8 +9,9 @@ use crate::{INSERT, RESET_ONE_INSERT};
 #[test]
 fn with_room_the_same_run_holds() {
     let scene = Scene::create();
-    let run = scene.run(RESET_ONE_INSERT);
+    let run = scene.run(&RESET_ONE_INSERT.replace("settle = '0s'", "settle = '1m'"));
     assert_eq!(scene.connect().query(INSERT), RESET);
+    let _again = scene.connect();
     run.finish().exits(0);
 }
 

@@ -22,7 +22,7 @@ const INSERT: &str = "insert into notes values (1)";
 const HELD_BACK: &str = "settle = '0s'
     rollback.command = ['sh', '-c', 'until [ -e played ]; do sleep 0.05; done']";
 
-/// Left alone, a run of this ends as "held" at the first insert that it sees.
+/// Left alone, a run of this ends at the first insert that it sees.
 const RESET_ONE_INSERT: &str = "duration = '10m'\nsettle = '0s'\nend_early = true
     [[fault]]\nkind = 'reset'\nwhen = 'before-commit'\ntimes = 1";
 

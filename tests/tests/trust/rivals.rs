@@ -79,5 +79,6 @@ fn runs_on_different_agents_of_one_cgroup_do_not_mind_each_other() {
         scene.postgres.dsn()
     ));
     assert_eq!(victim.read(), RESET);
+    let _again = scene.connect();
     conclude(run, &scene.pgchaos).exits(0);
 }
