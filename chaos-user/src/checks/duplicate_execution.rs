@@ -26,7 +26,7 @@ struct Duplicate<'a> {
 pub const CHECK: Check = Check {
     kind: "duplicate-execution",
     judge: check,
-    asked_by: asked_by,
+    asked_by,
     judges_the_work: true,
 };
 
@@ -59,7 +59,7 @@ fn check(story: &Story) -> Outcome {
         outcome.notes.extend(claimed_again(story));
         return outcome;
     }
-    outcome.notes.extend(not_run_again(story));
+    weigh_given_back(story, queue.delivery, &mut outcome);
     let duplicates: Vec<_> = repeated
         .into_iter()
         .map(|(task, executions)| explain(story, task, executions))
@@ -178,16 +178,33 @@ fn claimed_again(story: &Story) -> Option<String> {
 }
 
 /// Their second execution, if it is one, lies beyond the run.
-fn not_run_again(story: &Story) -> Option<String> {
+fn weigh_given_back(story: &Story, delivery: Delivery, outcome: &mut Outcome) {
     let given_back = story.tasks.unfinished.iter().filter(|&id| {
         let task = &story.tasks.all[id];
         let mut hits = story.hits_between(None, task.first_claim_after, task.changed);
         task.state == Some(TaskState::Pending) && task.claims > 0 && hits.next().is_some()
     });
     let tasks = distinct(given_back.map(|id| &**id));
-    (!tasks.is_empty()).then(|| {
-        format!("given back after a hit, and not run again by the end: task {}. A longer `settle`, or a shorter backlog, shows whether its work is done twice", some_of(&tasks))
-    })
+    let has_taken_effect = |id: &String| {
+        let told = story.tasks.all[id.as_str()].told.as_ref();
+        story.tasks.executed_but_pending.contains(id)
+            || told.is_some_and(|told| told.done.is_some())
+    };
+    let (at_risk, others): (Vec<_>, Vec<_>) = (tasks.into_iter())
+        .partition(|id| delivery == Delivery::ExactlyOnce && has_taken_effect(id));
+    if !at_risk.is_empty() {
+        let why = format!(
+            "task {} took effect, was given back after a hit, and was not run again by the end",
+            some_of(&at_risk)
+        );
+        outcome.doubt(why, "a longer `settle`, or a shorter backlog");
+    }
+    if !others.is_empty() {
+        outcome.notes.push(format!(
+            "given back after a hit, and not run again by the end: task {}",
+            some_of(&others)
+        ));
+    }
 }
 
 /// The times between which the task was being worked on.

@@ -15,7 +15,7 @@ const TOO_MANY_TO_LOSE_ALL: usize = 10;
 pub const CHECK: Check = Check {
     kind: "lost-write",
     judge: check,
-    asked_by: asked_by,
+    asked_by,
     judges_the_work: true,
 };
 

@@ -72,6 +72,7 @@ pub struct Postgres {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
+#[expect(clippy::large_enum_variant, reason = "a run has one")]
 pub enum Server {
     /// pgchaos starts one on a free port.
     Disposable,

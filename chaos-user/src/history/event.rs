@@ -242,6 +242,10 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         asked: Option<f64>,
     },
+    /// At the end: the tasks that are pending, though `executions` has a row for them.
+    ExecutedButPending {
+        tasks: Vec<String>,
+    },
     /// From `[queue] live_owners`, when its answer has changed.
     LiveOwners {
         owners: Vec<String>,

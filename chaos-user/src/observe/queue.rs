@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::observer::Watcher;
+use super::writes::ids;
 use super::{Database, TaskTable};
 use crate::experiment::Queue;
 use crate::history::Event;
@@ -29,11 +30,31 @@ impl QueueWatcher {
         }
     }
 
-    async fn read(&mut self, origin: Duration, events: &mut Vec<Event>) -> Result<()> {
+    async fn read(
+        &mut self,
+        origin: Duration,
+        is_last: bool,
+        events: &mut Vec<Event>,
+    ) -> Result<()> {
         if let Some(sql) = &self.queue.tasks {
+            // Before the tasks, so that one which runs for the first time meanwhile is not among them.
+            let executed = match self.queue.executions.as_ref().filter(|_| is_last) {
+                Some(sql) => Some(
+                    ids(&self.database, sql)
+                        .await
+                        .context("the query `executions` under [queue] failed")?,
+                ),
+                None => None,
+            };
             let asked = (now() - origin).as_secs_f64();
             let tasks = TaskTable::read(&self.database, sql).await?;
             events.push(tasks.since(self.tasks.as_ref(), asked));
+            events.extend(executed.map(|executed| {
+                let pending = executed.iter().filter(|id| tasks.is_pending(id));
+                Event::ExecutedButPending {
+                    tasks: pending.map(ToString::to_string).collect(),
+                }
+            }));
             self.tasks = Some(tasks);
         }
         // After the tasks, so that a new owner is registered by the time that it is asked for.
@@ -59,7 +80,7 @@ impl Watcher for QueueWatcher {
     /// Agents may yet make the tables, or a lock may be in the way, so only the last must succeed.
     async fn sample(&mut self, origin: Duration, is_last: bool) -> Vec<Event> {
         let mut events = Vec::new();
-        if let Err(error) = self.read(origin, &mut events).await
+        if let Err(error) = self.read(origin, is_last, &mut events).await
             && is_last
         {
             events.push(Event::Doubt {

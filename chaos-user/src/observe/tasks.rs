@@ -54,6 +54,12 @@ impl TaskTable {
         table.context("the query `tasks` under [queue] failed")
     }
 
+    pub fn is_pending(&self, task: &str) -> bool {
+        self.rows
+            .get(task)
+            .is_some_and(|row| row.state == TaskState::Pending)
+    }
+
     pub fn is_unfinished(&self, task: &str) -> bool {
         self.rows
             .get(task)

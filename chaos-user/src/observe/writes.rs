@@ -62,7 +62,7 @@ impl Believed {
     }
 }
 
-async fn ids(database: &Database, sql: &str) -> Result<HashSet<Box<str>>> {
+pub(super) async fn ids(database: &Database, sql: &str) -> Result<HashSet<Box<str>>> {
     database
         .fold(sql, |ids: &mut HashSet<_>, row| {
             ids.extend(row.try_get(task_column(row)).ok().flatten().map(Into::into))

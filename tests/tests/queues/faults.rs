@@ -78,7 +78,7 @@ fn a_lost_claim_reply_ends_pgqueuers_worker_and_another_takes_the_job() {
 }
 
 #[test]
-fn a_job_that_is_freed_and_does_not_run_again_in_time_is_noted() {
+fn a_job_that_is_freed_and_does_not_run_again_in_time_is_a_doubt() {
     let example = Example::of("graphile-worker");
     let expire = "expire_leases = \"\"\"update graphile_worker._private_jobs
         set locked_at = null, locked_by = null, run_at = now() + interval '1 hour'
@@ -87,8 +87,11 @@ fn a_job_that_is_freed_and_does_not_run_again_in_time_is_noted() {
     let text = format!("settle = '4s'\n{text}{expire}");
     example.pgchaos.write("late.toml", &text);
     let example = example.run("late", &["crashed-agent"]);
-    let notes = example.pgchaos.report()["notes"].to_string();
-    assert!(notes.contains("not run again"), "{notes}");
+    let doubts = example.pgchaos.report()["doubts"].to_string();
+    assert!(
+        doubts.contains("took effect, was given back after a hit, and was not run again"),
+        "{doubts}"
+    );
 }
 
 #[test]

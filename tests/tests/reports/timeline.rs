@@ -79,7 +79,8 @@ fn work_from_before_the_run_is_not_drawn_as_throughput() {
         let counts = json!({ "pending": 9, "running": 0, "done": 0, "failed": 0 });
         json!({ "counts": counts, "finished": finished, "changes": [] })
     };
-    let sources: [(&str, f64, &dyn Fn(u64) -> Value); 3] = [
+    type Fields<'a> = &'a dyn Fn(u64) -> Value;
+    let sources: [(&str, f64, Fields); 3] = [
         ("tasks", 0.2, &|_| sample(10)),
         ("executed", 0.2, &|step| json!({ "total": step * 10 })),
         (

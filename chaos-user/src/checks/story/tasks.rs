@@ -29,6 +29,8 @@ pub struct Tasks {
     pub last_finish: Option<f64>,
     /// The first and the latest count of the rows of `executions`.
     pub executed: Option<(u64, u64)>,
+    /// At the end: those that are pending, though they have taken effect.
+    pub executed_but_pending: Vec<String>,
     pub last_progress: Option<f64>,
     /// When each owner or agent last took up or finished a task.
     pub last_work: HashMap<Name, f64>,
