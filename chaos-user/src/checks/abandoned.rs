@@ -10,7 +10,6 @@ use super::outcome::A_DATABASE;
 use super::story::{Holding, Strike};
 use super::words::span;
 use super::{Outcome, Seen, Story};
-use crate::experiment::Kind;
 use crate::history::counted;
 
 /// Without a limit, what was held for less than this when the fault lifted proves nothing.
@@ -117,7 +116,7 @@ fn left_behind(story: &Story) -> impl Iterator<Item = (Strike, f64)> {
         let since = connection
             .ended()
             .filter(|&ended| ended < story.lifted(hit))?;
-        (hit.is_on_database() && hides_the_end(story.kind_of(hit)) && connection.was_answered)
+        (hit.is_on_database() && story.kind_of(hit).hides_the_end() && connection.was_answered)
             .then_some((hit, since))
     })
 }
@@ -198,7 +197,7 @@ pub fn abandoned<'a>(story: &'a Story, holding: &'a Holding) -> Option<Abandoned
     let lifted = story.lifted(hit);
     let freed_itself = holding
         .gone
-        .is_some_and(|gone| gone < lifted || !hides_the_end(story.kind_of(hit)));
+        .is_some_and(|gone| gone < lifted || !story.kind_of(hit).hides_the_end());
     (holding.seen > since).then_some(Abandoned {
         holding,
         hit,
@@ -207,11 +206,6 @@ pub fn abandoned<'a>(story: &'a Story, holding: &'a Holding) -> Option<Abandoned
         tied_by,
         freed_itself,
     })
-}
-
-/// Whether the server is kept from learning that the agent has gone.
-pub fn hides_the_end(kind: &Kind) -> bool {
-    matches!(kind, Kind::Orphan | Kind::Blackhole { .. } | Kind::Stall)
 }
 
 /// Behind a pooler, or NAT that changes ports: it was idle at a hit, stayed so, and went when the
@@ -245,7 +239,7 @@ fn is_relayed(story: &Story, hit: Strike) -> bool {
             .connection(told.connection?)?;
         story.backends.view.as_ref()?.database_of(connection)
     };
-    hit.is_on_database() && hides_the_end(story.kind_of(hit)) && listed().is_none()
+    hit.is_on_database() && story.kind_of(hit).hides_the_end() && listed().is_none()
 }
 
 /// The hit through which a holder of nobody's did nothing. A pooler keeps a backend when its client

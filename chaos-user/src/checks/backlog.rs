@@ -11,11 +11,10 @@ use crate::history::{clock, counted};
 /// Work that had stopped this long before a hit was not stopped by it.
 const AT_WORK: f64 = 2.0;
 
-pub fn judge(story: &Story, kind: &'static str, outcome: &mut Outcome) {
+pub fn judge(story: &Story, outcome: &mut Outcome) {
     let pending = counted(story.tasks.counts.pending, "task");
     if let Some((agent, exited, hit)) = gave_up(story) {
         let finding = Finding {
-            kind,
             summary: format!(
                 "{pending} stayed pending with no worker left: {agent} exited with status 0 at {}, after {}",
                 clock(exited),

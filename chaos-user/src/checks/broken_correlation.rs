@@ -7,7 +7,6 @@ use super::{Check, Finding, Outcome, Seen, Story};
 use crate::history::counted;
 
 pub const CHECK: Check = Check {
-    kind: "broken-correlation",
     judge: check,
     asked_by: |_| None,
     judges_the_work: false,
@@ -77,7 +76,6 @@ fn check(story: &Story) -> Outcome {
         json!({ "task": rift.task, "agent": &*rift.by.agent, "at": rift.by.at, "event": rift.event, "expected": rift.expected, "found": rift.found })
     });
     let finding = Finding {
-        kind: "broken-correlation",
         summary: one_or_many(&ids, "tasks lost their correlation id", sentence),
         agents: distinct(broken.iter().map(|(rift, _)| &*rift.by.agent)),
         tasks: ids,

@@ -8,7 +8,6 @@ use super::{Check, Finding, Outcome, Seen, Story};
 use crate::history::{Phase, counted};
 
 pub const CHECK: Check = Check {
-    kind: "broken-invariant",
     judge: check,
     asked_by: |plan| (!plan.expect.no_rows.is_empty()).then_some("`no_rows` under [expect]"),
     judges_the_work: true,
@@ -57,7 +56,6 @@ fn check(story: &Story) -> Outcome {
                 String::new()
             };
             Finding {
-                kind: "broken-invariant",
                 summary: format!(
                     "{} gave {}{already}",
                     invariant.sql,

@@ -9,7 +9,6 @@ use crate::experiment::Selector;
 use crate::history::{clock, counted};
 
 pub const CHECK: Check = Check {
-    kind: "crashed-agent",
     judge: check,
     asked_by: |_| None,
     judges_the_work: false,
@@ -55,7 +54,6 @@ fn check(story: &Story) -> Outcome {
             ),
             Cause::Fault(hit) => {
                 let finding = Finding {
-                    kind: CHECK.kind,
                     summary,
                     agents: vec![name.clone()],
                     at: Some(exit.at),

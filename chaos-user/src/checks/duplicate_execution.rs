@@ -24,7 +24,6 @@ struct Duplicate<'a> {
 }
 
 pub const CHECK: Check = Check {
-    kind: "duplicate-execution",
     judge: check,
     asked_by,
     judges_the_work: true,
@@ -83,7 +82,6 @@ fn check(story: &Story) -> Outcome {
         json!({ "task": it.task, "executions": it.executions, "agent": hit_agent(it), "hit_at": it.hit.map(|hit| hit.at), "hit_met_the_task": it.is_cause.then_some(true) })
     });
     let finding = Finding {
-        kind: "duplicate-execution",
         summary,
         agents: distinct(duplicates.iter().filter_map(hit_agent)),
         tasks,

@@ -6,6 +6,7 @@ use super::story::{Story, Strike};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
+    /// The name of its check's `FindingKind`. A check leaves it empty, and `judge` fills it in.
     pub kind: &'static str,
     pub summary: String,
     pub agents: Vec<String>,

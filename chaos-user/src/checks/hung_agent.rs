@@ -4,7 +4,6 @@ use serde_json::json;
 
 use super::story::{AgentStory, Connection, Standing, Strike};
 use super::{Check, Finding, Outcome, Story, pool_exhaustion, recovery};
-use crate::experiment::Kind;
 use crate::history::clock;
 
 /// Without `hung_after`: the longest wait for one answer, which common timeouts stay within.
@@ -15,7 +14,6 @@ const LONGEST_SILENCE: f64 = 9.5;
 const GRACE: f64 = 2.0;
 
 pub const CHECK: Check = Check {
-    kind: "hung-agent",
     judge: check,
     asked_by: |plan| {
         plan.expect
@@ -59,7 +57,6 @@ fn check(story: &Story) -> Outcome {
             }
         };
         let finding = Finding {
-            kind: "hung-agent",
             summary: format!(
                 "{name} {what} for {seconds:.1} s from {}, after {}",
                 clock(since),
@@ -139,7 +136,7 @@ fn outlasts_the_fault(story: &Story, connection: &Connection, hit: Strike) -> bo
     let lifted = story.lifted(hit);
     connection.waiting_at(story.end()).is_some_and(|since| {
         // TCP's pause between retransmissions has grown to about the length of the silence.
-        let is_backing_off = matches!(story.kind_of(hit), Kind::Blackhole { .. } | Kind::Vanish);
+        let is_backing_off = story.kind_of(hit).withholds_acknowledgments();
         let pause = if is_backing_off {
             (lifted - since).max(0.0)
         } else {

@@ -20,7 +20,6 @@ pub struct Forgotten<'a> {
 }
 
 pub const CHECK: Check = Check {
-    kind: "leaked-transaction",
     judge: check,
     asked_by: |plan| {
         plan.expect
@@ -35,7 +34,7 @@ fn check(story: &Story) -> Outcome {
     let untracked = story.backends.view.as_ref().filter(|it| it.untracked > 0);
     let needs = untracked.map(|_| "`track_activities = on` for the agents' sessions".into());
     let mut outcome = abandoned::outcome(story, needs);
-    prepared::judge(story, CHECK.kind, false, &mut outcome);
+    prepared::judge(story, false, &mut outcome);
     // One with locks is an orphaned lock, which says more.
     let is_bare = |holding: &Holding| {
         holding.backend.locks.is_empty() && holding.backend.state.starts_with("idle in")
@@ -87,7 +86,6 @@ fn check(story: &Story) -> Outcome {
         holding.backend.pid
     );
     let finding = Finding {
-        kind: "leaked-transaction",
         summary: one_or_many(&pids, "backends were left in a transaction", sentence),
         agents: distinct(leaks.iter().map(|&(_, agent, ..)| agent)),
         at: Some(hit.at),

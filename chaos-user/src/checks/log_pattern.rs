@@ -8,7 +8,6 @@ use crate::experiment::Selector;
 use crate::history::{clock, counted};
 
 pub const CHECK: Check = Check {
-    kind: "log-pattern",
     judge: check,
     asked_by: |plan| (!plan.expect.no_logs.is_empty()).then_some("`no_logs` under [expect]"),
     judges_the_work: false,
@@ -57,7 +56,6 @@ fn check(story: &Story) -> Outcome {
             .take(MOST_CASES)
             .map(|it| json!({ "agent": it.agent, "at": it.at, "line": it.line }));
         let finding = Finding {
-            kind: "log-pattern",
             summary: format!(
                 "{} printed this at {}{}: {}",
                 first.agent,

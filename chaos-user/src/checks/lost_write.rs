@@ -13,7 +13,6 @@ use crate::history::{clock, counted};
 const TOO_MANY_TO_LOSE_ALL: usize = 10;
 
 pub const CHECK: Check = Check {
-    kind: "lost-write",
     judge: check,
     asked_by,
     judges_the_work: true,
@@ -138,7 +137,6 @@ fn check(story: &Story) -> Outcome {
         |(id, belief)| json!({ "task": id, "agent": &*belief.agent, "reported_at": belief.at }),
     );
     let finding = Finding {
-        kind: "lost-write",
         summary: one_or_many(&ids, "writes were lost", sentence),
         agents: distinct(lost.iter().map(|(_, belief)| &*belief.agent)),
         tasks: ids,

@@ -1,6 +1,6 @@
 //! From a history to findings and a verdict. Nothing here reads anything else.
 //!
-//! A check is one file with a [`Check`], and one line in [`CHECKS`].
+//! A check is one file with a [`Check`], its `mod` line, and a line in `experiment/finding_kind.rs`.
 
 mod abandoned;
 mod backlog;
@@ -43,11 +43,9 @@ pub use verdict::judge;
 pub use words::{distinct, some_of};
 
 use self::outcome::{Outcome, Seen};
-use crate::experiment::Plan;
+use crate::experiment::{FindingKind, Plan, with_finding_kinds};
 
 struct Check {
-    /// The kind of finding that it makes.
-    kind: &'static str,
     judge: fn(&Story) -> Outcome,
     /// The key by which the user asked for it, if they did. Then it must not be skipped.
     asked_by: fn(&Plan) -> Option<&'static str>,
@@ -55,18 +53,9 @@ struct Check {
     judges_the_work: bool,
 }
 
-const CHECKS: [Check; 13] = [
-    duplicate_execution::CHECK,
-    lost_write::CHECK,
-    stuck_task::CHECK,
-    orphaned_lock::CHECK,
-    retry_storm::CHECK,
-    leaked_transaction::CHECK,
-    hung_agent::CHECK,
-    crashed_agent::CHECK,
-    slow_recovery::CHECK,
-    pool_exhaustion::CHECK,
-    broken_correlation::CHECK,
-    broken_invariant::CHECK,
-    log_pattern::CHECK,
-];
+macro_rules! checks {
+    ($($kind:ident = $name:literal by $check:ident,)*) => {
+        const CHECKS: &[(FindingKind, Check)] = &[$((FindingKind::$kind, $check::CHECK),)*];
+    };
+}
+with_finding_kinds!(checks);

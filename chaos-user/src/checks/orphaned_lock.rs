@@ -7,7 +7,6 @@ use super::words::{MOST_CASES, distinct, one_or_many};
 use super::{Check, Finding, Outcome, Story, prepared};
 
 pub const CHECK: Check = Check {
-    kind: "orphaned-lock",
     judge: check,
     asked_by: |plan| {
         plan.expect
@@ -20,7 +19,7 @@ pub const CHECK: Check = Check {
 fn check(story: &Story) -> Outcome {
     let limit = story.plan.expect.locks_freed_within;
     let mut outcome = abandoned::outcome(story, None);
-    prepared::judge(story, CHECK.kind, true, &mut outcome);
+    prepared::judge(story, true, &mut outcome);
     let orphans = overdue(
         story,
         |holding| !holding.backend.locks.is_empty(),
@@ -42,7 +41,6 @@ fn check(story: &Story) -> Outcome {
         .map(|it| it.holding.backend.pid.to_string())
         .collect();
     let finding = Finding {
-        kind: "orphaned-lock",
         summary: one_or_many(&pids, "backends held locks for dead connections", sentence),
         agents: distinct(orphans.iter().map(|it| it.agent)),
         at: Some(longest.since),

@@ -20,7 +20,6 @@ pub struct Shrunk {
 }
 
 pub const CHECK: Check = Check {
-    kind: "pool-exhaustion",
     judge: check,
     asked_by: |_| None,
     judges_the_work: false,
@@ -36,7 +35,6 @@ fn check(story: &Story) -> Outcome {
         } = shrunk(story, name, agent).filter(|it| it.is_overdue(story))?;
         let seconds = story.end() - since;
         let finding = Finding {
-            kind: "pool-exhaustion",
             summary: format!(
                 "{name} was left with {after} of its {before} connections after the {}, and for \
                  {seconds:.1} s neither worked nor tried to connect",
@@ -133,7 +131,6 @@ fn server_full(story: &Story) -> Option<Finding> {
     })?;
     let hit = story.hit_to_blame(None, full.from)?;
     let finding = Finding {
-        kind: "pool-exhaustion",
         summary: format!(
             "all {} of the server's connection slots were taken for {seconds:.1} s from {}, after \
              the {}",

@@ -21,7 +21,7 @@ pub fn pending(story: &Story) -> impl Iterator<Item = &Prepared> {
 }
 
 /// Adds those that hold locks, or else those that hold none.
-pub fn judge(story: &Story, kind: &'static str, with_locks: bool, outcome: &mut Outcome) {
+pub fn judge(story: &Story, with_locks: bool, outcome: &mut Outcome) {
     let expect = &story.plan.expect;
     let limit = match with_locks {
         true => expect.locks_freed_within,
@@ -60,7 +60,6 @@ pub fn judge(story: &Story, kind: &'static str, with_locks: bool, outcome: &mut 
     let all = || overdue.iter().map(|(it, _)| &it.transaction);
     let gids: Vec<_> = all().map(|it| it.gid.clone()).collect();
     let finding = Finding {
-        kind,
         summary: one_or_many(&gids, "two-phase transactions were left prepared", sentence),
         at: Some(first.since),
         evidence: json!({ "prepared": all().take(MOST_CASES).collect::<Vec<_>>() }),

@@ -24,7 +24,6 @@ struct Storm {
 }
 
 pub const CHECK: Check = Check {
-    kind: "retry-storm",
     judge: check,
     asked_by: |plan| {
         plan.expect
@@ -54,7 +53,6 @@ fn check(story: &Story) -> Outcome {
             false => "under the fault that is recorded as",
         };
         let finding = Finding {
-            kind: "retry-storm",
             summary: format!(
                 "{name} tried to connect {rate} times in the second from {}, {order} the {}; the \
                  limit is {limit}",

@@ -11,7 +11,6 @@ use crate::history::clock;
 const TIMEOUTS: &str = "Put timeouts on connecting and on each query, and cap the backoff.";
 
 pub const CHECK: Check = Check {
-    kind: "slow-recovery",
     judge: check,
     asked_by: |plan| {
         let by_time = plan
@@ -68,7 +67,6 @@ fn too_slow(story: &Story, name: &str, agent: &AgentStory) -> Option<Finding> {
         None => format!("had not recovered after {took:.2} s"),
     };
     let finding = Finding {
-        kind: CHECK.kind,
         summary: format!(
             "{name} {what} from the {}; the limit is {}",
             story.describe(hit),
@@ -99,7 +97,6 @@ fn slow_to_return(story: &Story) -> impl Iterator<Item = Finding> {
             None => format!("had not come back {took:.2} s after"),
         };
         let finding = Finding {
-            kind: CHECK.kind,
             summary: format!(
                 "{} {what} the {}; the limit is {}",
                 victim.name,
@@ -138,7 +135,6 @@ fn slow_to_pass(story: &Story) -> Option<Finding> {
     };
     let (cause, limit) = (story.describe(hit), span(limit));
     let finding = Finding {
-        kind: CHECK.kind,
         summary: format!("the health check {what} the {cause}; the limit is {limit}"),
         at: Some(from),
         evidence: json!({ "fault": hit.fault, "seconds": took, "recovered": until.is_some() }),
@@ -181,7 +177,6 @@ fn too_many_attempts(story: &Story, name: &str, agent: &AgentStory) -> Option<Fi
         None => format!("had not recovered after {attempts} attempts"),
     };
     let finding = Finding {
-        kind: CHECK.kind,
         summary: format!(
             "{name} {what} from the {}; the limit is {limit}",
             story.describe(hit)

@@ -40,7 +40,6 @@ impl Lingerer<'_> {
 }
 
 pub const CHECK: Check = Check {
-    kind: "stuck-task",
     judge: check,
     asked_by: |plan| {
         plan.queue
@@ -72,7 +71,7 @@ fn check(story: &Story) -> Outcome {
         .partition(|it| it.overdue.is_some_and(|due| due <= now));
     let ids = |tasks: &[Lingerer]| distinct(tasks.iter().map(|it| it.id));
     let mut outcome = evidence(story);
-    backlog::judge(story, CHECK.kind, &mut outcome);
+    backlog::judge(story, &mut outcome);
     let (in_hand, unsure): (Vec<_>, Vec<_>) = in_hand.into_iter().partition(|it| {
         let is_like_others =
             now - it.task.changed_after <= story.tasks.surely_longest_finished * TIMES_THE_LONGEST;
@@ -115,7 +114,6 @@ fn check(story: &Story) -> Outcome {
         });
         let tasks = ids(&stuck);
         let finding = Finding {
-            kind: "stuck-task",
             summary: one_or_many(&tasks, "tasks are stuck", tell(story, queue, first, now)),
             agents: distinct(
                 stuck

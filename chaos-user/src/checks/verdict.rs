@@ -1,6 +1,5 @@
 //! Runs the checks, and weighs what they and the run itself say.
 
-use super::abandoned::hides_the_end;
 use super::silence::why_silent;
 use super::{CHECKS, CheckResult, Finding, Reconnects, Status, Story, coverage, recovery};
 use crate::history::{Grounds, STOPPED, Verdict, clock};
@@ -80,8 +79,9 @@ pub fn judge(story: &Story) -> Judgement {
 
 fn run_checks(story: &Story) -> Results {
     let mut results = Results::default();
-    for check in CHECKS.iter().filter(|_| story.armed.is_some()) {
-        let (kind, outcome) = (check.kind, (check.judge)(story));
+    for (kind, check) in CHECKS.iter().filter(|_| story.armed.is_some()) {
+        let (kind, mut outcome) = (kind.name(), (check.judge)(story));
+        outcome.findings.iter_mut().for_each(|it| it.kind = kind);
         let is_allowed = story.plan.expect.allow.iter().any(|it| it == kind);
         let (status, key) = (outcome.status(is_allowed), (check.asked_by)(&story.plan));
         match &status {
@@ -126,7 +126,7 @@ fn weigh_blindness(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<Stri
         let mut hits = story.hits_between(None, 0.0, until);
         let hid_an_orphan = hits.any(|hit| {
             hit.is_on_database()
-                && hides_the_end(story.kind_of(hit))
+                && story.kind_of(hit).hides_the_end()
                 && (blind.from..until).contains(&story.lifted(hit))
         });
         if !hid_an_orphan && story.was_restarting(blind.from, until) {
@@ -150,7 +150,7 @@ fn weigh_restarts(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<Strin
     for &(after, by) in &story.backends.restarts {
         let restarted = format!("the server had restarted by {}", clock(by));
         let mut hits = story.hits_between(None, 0.0, by);
-        if hits.any(|hit| hides_the_end(story.kind_of(hit)) && story.lifted(hit) > after) {
+        if hits.any(|hit| story.kind_of(hit).hides_the_end() && story.lifted(hit) > after) {
             doubts.push(format!(
                 "{restarted}, which ended the backends that a fault had left behind"
             ));

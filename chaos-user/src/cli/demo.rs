@@ -122,14 +122,9 @@ fn plan(style: &str, seed: u32) -> Result<Plan> {
     let mut overrides = Overrides::default();
     overrides.set("name", &format!("demo-{style}"));
     overrides.set("seed", &seed.to_string());
-    overrides.set_list(
-        "target.command",
-        &[
-            program.to_string_lossy().into(),
-            "builtin-agent".into(),
-            style.into(),
-        ],
-    );
+    let program = program.to_string_lossy();
+    let command = [&*program, "builtin-agent", style];
+    overrides.set_value("target.command", command.as_slice());
     let mut plan = Draft::parse(EXPERIMENT, "the demo", "/")?.plan(&overrides)?;
     plan.postgres.setup = Some(Setup::Sql(swarm::SCHEMA.into()));
     plan.queue = Some(Queue {

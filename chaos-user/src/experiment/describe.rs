@@ -4,8 +4,8 @@ use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
 use super::input::quoted;
-use super::{Amount, Condition, Connections, Direction, ErrorCode, Fault, Kind, Matcher};
-use super::{Plan, Probe, Selector, Server, Setup, When, scrub};
+use super::{Amount, Condition, Connections, Fault, Matcher};
+use super::{Plan, Probe, Server, Setup, When, scrub};
 
 impl Plan {
     /// What a run would do, a line for each part, without passwords.
@@ -62,17 +62,9 @@ impl Plan {
             add("rollback", format!("automatic, and {}", command_line(argv)));
         }
         if let Some(queue) = &plan.queue {
-            let lease = queue
-                .lease
-                .map(|lease| format!(", leases of {}", span(lease)));
-            add(
-                "queue",
-                format!(
-                    "{} delivery{}",
-                    queue.delivery.name(),
-                    lease.unwrap_or_default()
-                ),
-            );
+            let lease = queue.lease.map(|it| format!(", leases of {}", span(it)));
+            let (delivery, lease) = (queue.delivery, lease.unwrap_or_default());
+            add("queue", format!("{delivery} delivery{lease}"));
         }
         if let Some(limit) = plan.expect.recover_within {
             add("expect", format!("recovery within {}", span(limit)));
@@ -92,7 +84,7 @@ pub(super) fn span(duration: Duration) -> String {
         .replace(' ', "")
 }
 
-fn one_line(text: &str) -> String {
+pub(super) fn one_line(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     words
         .filter(|word| !word.is_empty())
@@ -104,7 +96,7 @@ fn sql_excerpt(sql: &str) -> String {
     quoted(&one_line(sql))
 }
 
-fn command_line(argv: &[String]) -> String {
+pub(super) fn command_line(argv: &[String]) -> String {
     let words =
         argv.iter().map(
             |word| match word.contains(char::is_whitespace) || word.is_empty() {
@@ -116,7 +108,7 @@ fn command_line(argv: &[String]) -> String {
 }
 
 /// Rounded, so that a probability of 0.07 is not 7.000000000000001%.
-fn percentage(percent: f64) -> String {
+pub(super) fn percentage(percent: f64) -> String {
     format!("{}%", (percent * 1e6).round() / 1e6)
 }
 
@@ -142,7 +134,7 @@ impl Display for Fault {
                 .after_bytes
                 .map(|bytes| format!("after {bytes} bytes")),
             (self.connections != Connections::All)
-                .then(|| format!("{} connections", self.connections.name())),
+                .then(|| format!("{} connections", self.connections)),
             self.every
                 .map(|every| format!("{at_most}every {}", span(every))),
             self.hold.map(|hold| format!("held {}", span(hold))),
@@ -161,53 +153,6 @@ impl Display for Fault {
     }
 }
 
-impl Display for Kind {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let only = |direction: &Direction| match direction {
-            Direction::Both => "",
-            Direction::Request => " of requests",
-            Direction::Reply => " of replies",
-        };
-        f.write_str(self.name())?;
-        match self {
-            Self::Blackhole { direction } => f.write_str(only(direction)),
-            Self::Loss { percent, direction } => write!(f, " {percent}%{}", only(direction)),
-            Self::Latency { delay, jitter } if jitter.is_zero() => write!(f, " {}", span(*delay)),
-            Self::Latency { delay, jitter } => {
-                write!(f, " {} (jitter {})", span(*delay), span(*jitter))
-            }
-            Self::Bandwidth { bytes_per_second } => match *bytes_per_second as f64 {
-                rate @ 1e6.. => write!(f, " {}MB/s", rate / 1e6),
-                rate @ 1e3.. => write!(f, " {}kB/s", rate / 1e3),
-                rate => write!(f, " {rate}B/s"),
-            },
-            Self::Error { code, .. } => match code {
-                ErrorCode::Sqlstate(sqlstate) => write!(f, " {sqlstate}"),
-                ErrorCode::Status(status) => write!(f, " {status}"),
-            },
-            Self::Kill { signal, .. } => write!(f, " with {signal}"),
-            Self::Throttle { cpu } => write!(f, " to {} of a processor", percentage(*cpu)),
-            Self::Memory { limit } => write!(f, " limited to {limit}"),
-            Self::Restart { run: Some(run) } => write!(f, " by `{}`", command_line(run)),
-            Self::Command { run, undo } => {
-                write!(f, " `{}`", command_line(run))?;
-                undo.iter()
-                    .try_for_each(|undo| write!(f, ", undone by `{}`", command_line(undo)))
-            }
-            _ => Ok(()),
-        }?;
-        self.listener().map_or(Ok(()), |port| {
-            write!(f, " of whoever listens on port {port}")
-        })
-    }
-}
-
-impl Display for When {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
 impl Display for Amount {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
@@ -219,38 +164,7 @@ impl Display for Amount {
 
 impl Display for Condition {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} {} {}",
-            self.counted.name(),
-            self.comparison.sign(),
-            self.limit
-        )
-    }
-}
-
-impl Display for Selector {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (key, names) = match self {
-            Self::Nobody => return f.write_str("none"),
-            Self::Cgroup(paths) => ("cgroup", paths),
-            Self::Pid(pids) => ("pid", &pids.iter().map(u32::to_string).collect()),
-            Self::Process(names) => ("process", names),
-            Self::Unit(names) => ("unit", names),
-            Self::Container(names) => ("container", names),
-            Self::Command(started) => {
-                write!(f, "command {}", command_line(&started.argv))?;
-                if started.count > 1 {
-                    write!(f, ", {} agents", started.count)?;
-                }
-                return f.write_str(if started.restart {
-                    ", restarted on exit"
-                } else {
-                    ""
-                });
-            }
-        };
-        write!(f, "{key} {}", one_line(&names.join(", ")))
+        write!(f, "{} {} {}", self.counted, self.comparison, self.limit)
     }
 }
 

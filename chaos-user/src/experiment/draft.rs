@@ -5,9 +5,9 @@ mod explorable;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::input::{Node, Notes, Source, Value, file, keys, nearest, quoted, syntax};
+use super::input::{Diagnostics, Node, Source, Value, file, nearest, quoted, syntax};
 use super::read::{self, Context, current_folder};
-use super::{Dsn, Overrides, Plan, Refusal, catalogue};
+use super::{Dsn, Overrides, Plan, Refusal, catalogue, keys};
 
 const LARGEST_FILE_MIB: u64 = 1;
 
@@ -61,10 +61,10 @@ impl Draft {
             secrets: Vec::new(),
             is_built_in: false,
         };
-        let notes = Notes::default();
-        let root = syntax::parse(&source, &notes);
+        let diagnostics = Diagnostics::default();
+        let root = syntax::parse(&source, &diagnostics);
         gather_secrets(&root, &mut source.secrets);
-        notes.finish(&source)?;
+        diagnostics.finish(&source)?;
         Ok(Self {
             source,
             root,
@@ -96,8 +96,8 @@ impl Draft {
 
     /// As [`Self::check`], under flags such as `--allow-long-duration`.
     pub fn check_with(&self, overrides: &Overrides) -> Result<Vec<String>, Refusal> {
-        let (_, notes) = self.read(overrides, true, &environment_variable);
-        notes.finish(&self.source)
+        let (_, diagnostics) = self.read(overrides, true, &environment_variable);
+        diagnostics.finish(&self.source)
     }
 
     pub(super) fn plan_with(
@@ -105,8 +105,8 @@ impl Draft {
         overrides: &Overrides,
         variable: &dyn Fn(&str) -> Option<String>,
     ) -> Result<(Plan, Vec<String>), Refusal> {
-        let (plan, notes) = self.read(overrides, false, variable);
-        finish(plan, notes, &self.source)
+        let (plan, diagnostics) = self.read(overrides, false, variable);
+        finish(plan, diagnostics, &self.source)
     }
 
     fn read(
@@ -114,18 +114,22 @@ impl Draft {
         overrides: &Overrides,
         may_lack_target: bool,
         variable: &dyn Fn(&str) -> Option<String>,
-    ) -> (Option<Plan>, Notes) {
-        let notes = Notes::default();
+    ) -> (Option<Plan>, Diagnostics) {
+        let diagnostics = Diagnostics::default();
         let context = Context {
-            folder: &read::folder(&self.root, &self.folder, &notes),
+            folder: &read::folder(&self.root, &self.folder, &diagnostics),
             allow: overrides.allow,
             probes: overrides.probes,
             may_lack_target,
             is_request: overrides.is_request,
             variable,
         };
-        let plan = read::experiment(&overrides.laid_over(self.root.clone()), &context, &notes);
-        (plan, notes)
+        let plan = read::experiment(
+            &overrides.laid_over(self.root.clone()),
+            &context,
+            &diagnostics,
+        );
+        (plan, diagnostics)
     }
 }
 
@@ -142,10 +146,10 @@ pub(super) fn environment_variable(name: &str) -> Option<String> {
 
 pub(super) fn finish(
     plan: Option<Plan>,
-    notes: Notes,
+    diagnostics: Diagnostics,
     source: &Source,
 ) -> Result<(Plan, Vec<String>), Refusal> {
-    let warnings = notes.finish(source)?;
+    let warnings = diagnostics.finish(source)?;
     Ok((
         plan.expect("reading gives up only after noting a mistake"),
         warnings,

@@ -5,7 +5,8 @@ use std::time::Duration;
 use chaos_ebpf::wire::Pattern;
 use serde::{Deserialize, Serialize};
 
-use super::{Argv, MemoryLimit, Signal, database, on_service};
+use super::words::words;
+use super::{Kind, database, on_service};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
@@ -38,6 +39,11 @@ impl Fault {
         on_service(&self.service)
     }
 
+    /// Whether it is an act that the clock fires, and not a trigger.
+    pub fn is_timed_act(&self) -> bool {
+        self.kind.is_act() && self.trigger.when == When::Now
+    }
+
     /// Whether a fault without a trigger takes connections as they come, so that `times` and `skip`
     /// count those and not sweeps or pulses.
     pub fn counts_connections(&self) -> bool {
@@ -49,164 +55,15 @@ impl Fault {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Kind {
-    Reset,
-    Close,
-    Refuse,
-    Blackhole {
-        direction: Direction,
-    },
-    Stall,
-    Orphan,
-    Vanish,
-    Latency {
-        #[serde(with = "humantime_serde")]
-        delay: Duration,
-        #[serde(with = "humantime_serde")]
-        jitter: Duration,
-    },
-    Bandwidth {
-        bytes_per_second: u64,
-    },
-    Loss {
-        percent: f64,
-        direction: Direction,
-    },
-    Error {
-        #[serde(flatten)]
-        code: ErrorCode,
-        message: String,
-    },
-    Corrupt,
-    Kill {
-        signal: Signal,
-        listener: Option<u16>,
-    },
-    Freeze {
-        listener: Option<u16>,
-    },
-    Throttle {
-        /// In percent of one processor.
-        cpu: f64,
-    },
-    Memory {
-        limit: MemoryLimit,
-    },
-    Terminate,
-    Restart {
-        /// `None` for the disposable server.
-        run: Option<Argv>,
-    },
-    Exhaust,
-    Command {
-        run: Argv,
-        undo: Option<Argv>,
-    },
+words! {
+    #[derive(Default)]
+    pub enum Direction { #[default] Both = "both", Request = "request", Reply = "reply" }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ErrorCode {
-    Sqlstate(String),
-    /// HTTP's.
-    Status(u16),
-}
-
-impl Kind {
-    /// As the file spells it.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Reset => "reset",
-            Self::Close => "close",
-            Self::Refuse => "refuse",
-            Self::Blackhole { .. } => "blackhole",
-            Self::Stall => "stall",
-            Self::Orphan => "orphan",
-            Self::Vanish => "vanish",
-            Self::Latency { .. } => "latency",
-            Self::Bandwidth { .. } => "bandwidth",
-            Self::Loss { .. } => "loss",
-            Self::Error { .. } => "error",
-            Self::Corrupt => "corrupt",
-            Self::Kill { .. } => "kill",
-            Self::Freeze { .. } => "freeze",
-            Self::Throttle { .. } => "throttle",
-            Self::Memory { .. } => "memory",
-            Self::Terminate => "terminate",
-            Self::Restart { .. } => "restart",
-            Self::Exhaust => "exhaust",
-            Self::Command { .. } => "command",
-        }
-    }
-
-    pub fn is_http_error(&self) -> bool {
-        matches!(
-            self,
-            Self::Error {
-                code: ErrorCode::Status(_),
-                ..
-            }
-        )
-    }
-
-    /// Whether both ends of a hit connection learn of its end at once.
-    pub fn is_over_at_once(&self) -> bool {
-        matches!(
-            self,
-            Self::Reset | Self::Close | Self::Error { .. } | Self::Terminate
-        ) || self.kills()
-    }
-
-    /// Whether a hit connection is gone for good. The other kinds last for a time, then lift.
-    pub fn ends_connections(&self) -> bool {
-        matches!(
-            self,
-            Self::Reset | Self::Close | Self::Orphan | Self::Vanish | Self::Error { .. }
-        )
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Direction {
-    #[default]
-    Both,
-    Request,
-    Reply,
-}
-
-impl Direction {
-    /// As the file spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Both => "both",
-            Self::Request => "request",
-            Self::Reply => "reply",
-        }
-    }
-}
-
-/// Which connections a fault takes, by whether they were open when it was armed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Connections {
-    #[default]
-    All,
-    Existing,
-    New,
-}
-
-impl Connections {
-    /// As the file spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::All => "all",
-            Self::Existing => "existing",
-            Self::New => "new",
-        }
-    }
+words! {
+    /// Which connections a fault takes, by whether they were open when it was armed.
+    #[derive(Default)]
+    pub enum Connections { #[default] All = "all", Existing = "existing", New = "new" }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -218,53 +75,20 @@ pub struct Trigger {
     pub after_bytes: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum When {
-    #[default]
-    Now,
-    Request,
-    Connect,
-    Cancel,
-    Idle,
-    BeforeStatement,
-    InFlight,
-    AfterStatement,
-    InTransaction,
-    BeforeCommit,
-    AfterCommit,
-}
-
-impl When {
-    pub const ALL: [Self; 11] = [
-        Self::Now,
-        Self::Request,
-        Self::Connect,
-        Self::Cancel,
-        Self::Idle,
-        Self::BeforeStatement,
-        Self::InFlight,
-        Self::AfterStatement,
-        Self::InTransaction,
-        Self::BeforeCommit,
-        Self::AfterCommit,
-    ];
-
-    /// As the file spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Now => "now",
-            Self::Request => "request",
-            Self::Connect => "connect",
-            Self::Cancel => "cancel",
-            Self::Idle => "idle",
-            Self::BeforeStatement => "before-statement",
-            Self::InFlight => "in-flight",
-            Self::AfterStatement => "after-statement",
-            Self::InTransaction => "in-transaction",
-            Self::BeforeCommit => "before-commit",
-            Self::AfterCommit => "after-commit",
-        }
+words! {
+    #[derive(Default)]
+    pub enum When {
+        #[default] Now = "now",
+        Request = "request",
+        Connect = "connect",
+        Cancel = "cancel",
+        Idle = "idle",
+        BeforeStatement = "before-statement",
+        InFlight = "in-flight",
+        AfterStatement = "after-statement",
+        InTransaction = "in-transaction",
+        BeforeCommit = "before-commit",
+        AfterCommit = "after-commit",
     }
 }
 

@@ -1,7 +1,7 @@
 //! Any file, value or connection string is refused in printable words, or is fit to be stored.
 
-use super::input::{Node, Place, Value, keys};
-use super::{Draft, Dsn, Overrides, Plan, catalogue, scrub, values};
+use super::input::{Node, Place, Value};
+use super::{Draft, Dsn, Overrides, Plan, catalogue, keys, scrub, values};
 use crate::fuzzing::{Target, gist};
 
 const PASSWORD: &str = "hunter2";

@@ -1,40 +1,51 @@
 //! From an experiment file and flags to a checked [`Plan`].
 //!
 //! `input` turns a file and flags into one tree whose values remember where they were written,
-//! `values` reads single values, and `read` builds the plan from the tree.
+//! `values` reads single values, and `read` builds the plan from the tree. `keys` lists what may be
+//! written, and `kinds` defines each kind of fault.
 
-mod act;
+mod behaviour;
 mod catalogue;
+mod cut;
 mod describe;
 mod draft;
 mod dsn;
+mod expectations;
 mod fault;
-mod fields;
+mod finding_kind;
 #[cfg(test)]
 mod fuzz;
 mod input;
-mod judging;
+pub mod keys;
+mod kinds;
 mod overrides;
 mod plan;
 mod preset;
 mod read;
 mod refusal;
-pub mod schema;
 mod scrub;
 mod service;
+mod target;
 #[cfg(test)]
 mod tests;
 mod values;
+mod words;
 
-pub use act::{MemoryLimit, Signal};
+pub use behaviour::{Behaviour, Relay};
 pub use catalogue::catalogue;
+pub use cut::{Cut, Ending, Forgery, Remains, Side};
 pub use draft::Draft;
 pub use dsn::{DEFAULT_PORT, Dsn, Endpoint, SessionKind};
+pub use expectations::*;
 pub use fault::*;
-pub use judging::*;
+pub use finding_kind::FindingKind;
+pub(crate) use finding_kind::with_finding_kinds;
+pub use kinds::{Kind, MemoryLimit, Signal, behaviour};
 pub use overrides::Overrides;
 pub use plan::*;
 pub use preset::Preset;
+pub use read::events::EVENT_NAMES;
 pub use refusal::Refusal;
 pub use scrub::scrub;
 pub use service::*;
+pub use target::Selector;

@@ -1,9 +1,11 @@
-//! What flags say, as keys of the file, so that both go through the same checks.
+//! What flags and requests say, as keys of the file, so that all go through the same checks.
+
+use serde_json::Value as Json;
 
 use super::draft::{environment_variable, finish, log_warnings};
-use super::input::{Entry, Node, Notes, Place, Source, Value, keys};
+use super::input::{Diagnostics, Entry, Node, Place, Source, Value};
 use super::read::{self, Context};
-use super::{Allow, Plan, Probes, Refusal};
+use super::{Allow, Plan, Probes, Refusal, keys};
 
 #[derive(Clone, Default)]
 pub struct Overrides {
@@ -18,24 +20,30 @@ pub struct Overrides {
 impl Overrides {
     /// Sets a key such as `seed` or `target.share`, as its flag does.
     pub fn set(&mut self, path: &'static str, value: &str) {
-        self.insert(path, |_| Value::Text(value.to_owned()));
+        self.set_value(path, value);
     }
 
-    /// Sets a key such as `target.pid` or `target.command` to a list.
-    pub fn set_list(&mut self, path: &'static str, values: &[String]) {
-        self.insert(path, |place| {
-            let items = values.iter().map(|value| Node {
-                value: Value::Text(value.clone()),
-                place: place.clone(),
-            });
-            Value::List(items.collect())
-        });
+    /// The same, where the value may be a list.
+    pub fn set_value(&mut self, path: &'static str, value: impl Into<Json>) {
+        let (table, key) = path.split_once('.').unwrap_or((keys::TOP, path));
+        let place = match key {
+            "kind" => Place::Whole,
+            "command" => Place::Flag("-- COMMAND".into()),
+            _ => Place::Flag(format!("--{}", key.replace('_', "-"))),
+        };
+        self.push(table, key, &value.into(), &place);
+    }
+
+    /// Sets `key` of `table` as a request to the daemon does. A null sets nothing.
+    pub fn set_field(&mut self, table: &'static str, key: &str, value: &Json) {
+        self.is_request = true;
+        self.push(table, key, value, &Place::Field(key.to_owned()));
     }
 
     /// Adds an entry to `[services]`, or replaces the one of that name.
     pub fn set_service(&mut self, name: &str, address: &str) {
         let place = Place::Flag("--service".into());
-        self.push("services", name, place, Value::Text(address.to_owned()));
+        self.push("services", name, &address.into(), &place);
     }
 
     /// The plan of `pgchaos inject`, whose one fault is set here as `fault.kind` and so on.
@@ -59,17 +67,21 @@ impl Overrides {
             is_request: self.is_request,
             variable,
         };
-        let notes = Notes::default();
-        let plan = read::injection(&self.laid_over(Node::table(Vec::new())), &context, &notes);
+        let diagnostics = Diagnostics::default();
+        let plan = read::injection(
+            &self.laid_over(Node::table(Vec::new())),
+            &context,
+            &diagnostics,
+        );
         let mut source = Source::default();
         if self.is_request {
             source.label = "the request".into();
         }
-        finish(plan, notes, &source)
+        finish(plan, diagnostics, &source)
     }
 
     pub(super) fn laid_over(&self, mut root: Node) -> Node {
-        let is_selector = |entry: &Entry| keys::SELECTORS.contains(&entry.key.as_str());
+        let is_selector = |entry: &Entry| keys::selectors().contains(&entry.key.as_str());
         let of_target = self.entries.iter().filter(|(table, _)| *table == "target");
         let mut flags = of_target.map(|(_, entry)| entry);
         if let Some(selector) = flags.find(|entry| is_selector(entry))
@@ -89,22 +101,29 @@ impl Overrides {
         root
     }
 
-    fn insert(&mut self, path: &'static str, value: impl FnOnce(&Place) -> Value) {
-        let (table, key) = path.split_once('.').unwrap_or((keys::TOP, path));
-        let place = match key {
-            "kind" => Place::Whole,
-            "command" => Place::Flag("-- COMMAND".into()),
-            _ => Place::Flag(format!("--{}", key.replace('_', "-"))),
-        };
-        self.push(table, key, place.clone(), value(&place));
+    fn push(&mut self, table: &'static str, key: &str, value: &Json, place: &Place) {
+        let entry = entry(key, value, place);
+        self.entries.extend(entry.map(|entry| (table, entry)));
     }
+}
 
-    fn push(&mut self, table: &'static str, key: &str, place: Place, value: Value) {
-        let entry = Entry {
-            key: key.to_owned(),
-            key_place: place.clone(),
-            node: Node { value, place },
-        };
-        self.entries.push((table, entry));
-    }
+fn entry(key: &str, value: &Json, place: &Place) -> Option<Entry> {
+    Some(Entry {
+        key: key.to_owned(),
+        key_place: place.clone(),
+        node: node(value, place)?,
+    })
+}
+
+fn node(value: &Json, place: &Place) -> Option<Node> {
+    let field = |(key, value): (&String, _)| entry(key, value, &Place::Field(key.clone()));
+    let value = match value {
+        Json::Null => return None,
+        Json::String(text) => Value::Text(text.clone()),
+        Json::Bool(_) | Json::Number(_) => Value::Bare(value.to_string()),
+        Json::Array(items) => Value::List(items.iter().filter_map(|it| node(it, place)).collect()),
+        Json::Object(fields) => Value::Table(fields.iter().filter_map(field).collect()),
+    };
+    let place = place.clone();
+    Some(Node { value, place })
 }

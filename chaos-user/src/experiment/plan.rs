@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dsn, Events, Expect, Fault, Queue, Service};
+use super::words::words;
+use super::{Dsn, Events, Expect, Fault, Queue, Selector, Service};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -103,31 +104,6 @@ pub struct Target {
     pub share: Amount,
 }
 
-impl Selector {
-    pub fn is_started(&self) -> bool {
-        matches!(self, Self::Command(_))
-    }
-
-    /// Whether an agent that has exited may come back.
-    pub fn may_return(&self) -> bool {
-        !matches!(self, Self::Command(started) if !started.restart)
-    }
-}
-
-/// Lists are never empty. Names and paths may be globs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Selector {
-    Cgroup(Vec<String>),
-    Pid(Vec<u32>),
-    Process(Vec<String>),
-    Unit(Vec<String>),
-    Container(Vec<String>),
-    Command(Started),
-    /// Each fault finds what it hits by itself, and no agent is watched.
-    Nobody,
-}
-
 /// Agents that pgchaos starts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Started {
@@ -182,45 +158,12 @@ pub struct Condition {
     pub limit: Amount,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Counted {
-    HealthyAgents,
-    UnhealthyAgents,
+words! {
+    pub enum Counted { HealthyAgents = "healthy_agents", UnhealthyAgents = "unhealthy_agents" }
 }
 
-impl Counted {
-    /// As the file spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::HealthyAgents => "healthy_agents",
-            Self::UnhealthyAgents => "unhealthy_agents",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Comparison {
-    #[serde(rename = "<")]
-    Below,
-    #[serde(rename = "<=")]
-    AtMost,
-    #[serde(rename = ">")]
-    Above,
-    #[serde(rename = ">=")]
-    AtLeast,
-}
-
-impl Comparison {
-    /// As the file spells it.
-    pub fn sign(self) -> &'static str {
-        match self {
-            Self::Below => "<",
-            Self::AtMost => "<=",
-            Self::Above => ">",
-            Self::AtLeast => ">=",
-        }
-    }
+words! {
+    pub enum Comparison { Below = "<", AtMost = "<=", Above = ">", AtLeast = ">=" }
 }
 
 /// The limits on the blast radius that the user lifted, each with a flag of its own.

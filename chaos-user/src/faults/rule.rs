@@ -102,13 +102,12 @@ pub fn spares_trigger(fault: &Fault) -> bool {
         )
 }
 
-/// An HTTP error does not: under TLS it is a reset.
 pub fn needs_plaintext(fault: &Fault) -> bool {
-    sends_fatal(fault) || fault.kind == Kind::Corrupt
+    fault.kind.needs_plaintext()
 }
 
 pub fn sends_fatal(fault: &Fault) -> bool {
-    matches!(fault.kind, Kind::Error { .. }) && !fault.kind.is_http_error()
+    matches!(behaviour(fault), Behaviour::End(ending) if ending.sends_message())
 }
 
 pub fn stops_backends(fault: &Fault) -> bool {

@@ -182,7 +182,7 @@ fn noticed(story: &Story, connection: &Connection, hit: Strike) -> (Noticed, Opt
     let struck = connection.struck.unwrap_or(hit.at);
     let after = |how, at: f64| (how, Some((at - struck).max(0.0)));
     let kind = story.kind_of(hit);
-    if kind.ends_connections() && *kind != Kind::Vanish || *kind == Kind::Refuse || kind.is_act() {
+    if kind.ends_connections() && !kind.silences() || *kind == Kind::Refuse || kind.is_act() {
         // When the server ends a connection, TCP is done only once the agent has let go too.
         let released = if kind.is_act() {
             connection.ended()

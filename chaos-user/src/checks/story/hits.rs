@@ -37,10 +37,7 @@ impl Story {
 
     /// Whether the fault leaves the agent waiting, with no error to wake it.
     pub fn silences(&self, strike: Strike) -> bool {
-        matches!(
-            self.kind_of(strike),
-            Kind::Stall | Kind::Blackhole { .. } | Kind::Vanish
-        )
+        self.kind_of(strike).silences()
     }
 
     /// When the fault let go of the connection, or will have by now.
@@ -105,13 +102,7 @@ impl Story {
 
     /// Whether all that was sent still arrives, and the agent runs on.
     pub fn only_slows(&self, strike: Strike) -> bool {
-        matches!(
-            self.kind_of(strike),
-            Kind::Latency { .. }
-                | Kind::Bandwidth { .. }
-                | Kind::Loss { .. }
-                | Kind::Throttle { .. }
-        )
+        self.kind_of(strike).only_slows()
     }
 
     /// The run's one hit, those that only slow aside.

@@ -3,8 +3,8 @@
 //! Their values stay text here, and are read by the code that reads the file.
 
 mod inject;
+mod keys;
 mod output;
-mod target;
 #[cfg(test)]
 mod tests;
 
@@ -12,92 +12,87 @@ use clap::Args;
 
 pub use inject::InjectFlags;
 pub use output::OutputFlags;
-pub use target::TargetFlags;
 
+use self::keys::KeyFlags;
+use crate::experiment::keys::Group;
 use crate::experiment::{Allow, Overrides, Probes, Refusal};
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct RunFlags {
-    /// How long faults may run, such as 30s or 5m
-    #[arg(long, value_name = "TIME")]
-    duration: Option<String>,
-    /// How long to watch before the first fault
-    #[arg(long, value_name = "TIME")]
-    baseline: Option<String>,
-    /// The longest wait for recovery after rollback
-    #[arg(long, value_name = "TIME")]
-    settle: Option<String>,
+    #[command(flatten)]
+    timing: KeyFlags<{ Group::Timing as u8 }>,
     #[command(flatten)]
     common: CommonFlags,
-    #[command(flatten)]
-    pub target: TargetFlags,
-    #[command(flatten)]
-    allow: AllowFlags,
 }
 
 impl RunFlags {
     pub fn overrides(&self) -> Result<Overrides, Refusal> {
-        self.common.require_named_services()?;
-        let mut overrides = overrides(&self.common, &self.target, &self.allow)?;
-        let timing = [
-            ("duration", &self.duration),
-            ("baseline", &self.baseline),
-            ("settle", &self.settle),
-        ];
-        set_given(&mut overrides, &timing);
+        let mut overrides = self.common.overrides()?;
+        self.timing.apply(&mut overrides);
         Ok(overrides)
     }
 }
 
 /// Each cell sets its own timing.
-#[derive(Args, Clone, Debug, Default)]
-pub struct ExploreFlags {
-    #[command(flatten)]
-    common: CommonFlags,
-    #[command(flatten)]
-    target: TargetFlags,
-    #[command(flatten)]
-    allow: AllowFlags,
-}
-
-impl ExploreFlags {
-    pub fn overrides(&self) -> Result<Overrides, Refusal> {
-        self.common.require_named_services()?;
-        overrides(&self.common, &self.target, &self.allow)
-    }
-}
+pub type ExploreFlags = CommonFlags;
 
 #[derive(Args, Clone, Debug, Default)]
-struct CommonFlags {
-    /// The database, as a URL or as key=value pairs
-    #[arg(long, value_name = "URL")]
-    dsn: Option<String>,
-    /// The port that the agents connect to [default: the dsn's, else 5432]
-    #[arg(long)]
-    port: Option<String>,
+pub struct CommonFlags {
+    #[command(flatten)]
+    database: KeyFlags<{ Group::Database as u8 }>,
     /// Defines a service, or moves one of the file's: llm=api.example.com:443, or bus=6379 for any
     /// host. `inject` aims at it, and also takes HOST:PORT or PORT alone
     #[arg(long, value_name = "NAME=HOST:PORT")]
     service: Vec<String>,
-    /// Repeats an earlier run's random choices [default: random]
-    #[arg(long, value_name = "N")]
-    seed: Option<String>,
+    #[command(flatten)]
+    seed: KeyFlags<{ Group::Seed as u8 }>,
     /// Where triggers read the plaintext of a TLS connection
     #[arg(long, value_name = "WHERE", default_value = "auto")]
     probes: Probes,
-    /// Record statements as they were sent, without masking their strings and numbers
-    #[arg(long)]
-    show_literals: bool,
+    #[command(flatten)]
+    recording: KeyFlags<{ Group::Recording as u8 }>,
+    #[command(flatten)]
+    target: KeyFlags<{ Group::Target as u8 }>,
+    /// A command to start as the target
+    #[arg(last = true, help_heading = "Target")]
+    command: Vec<String>,
+    #[command(flatten)]
+    allow: AllowFlags,
 }
 
 impl CommonFlags {
-    fn require_named_services(&self) -> Result<(), Refusal> {
+    /// To lay over a file, whose faults call their services by name.
+    pub fn overrides(&self) -> Result<Overrides, Refusal> {
         if self.service.iter().all(|value| value.contains('=')) {
-            return Ok(());
+            return self.without_file();
         }
         Err(Refusal::new(
             "--service needs the name that the experiment's faults use, as in --service llm=127.0.0.1:8000",
         ))
+    }
+
+    fn without_file(&self) -> Result<Overrides, Refusal> {
+        let mut overrides = Overrides::default();
+        overrides.probes = self.probes;
+        overrides.allow = self.allow.allow();
+        self.database.apply(&mut overrides);
+        self.seed.apply(&mut overrides);
+        self.recording.apply(&mut overrides);
+        self.target.apply(&mut overrides);
+        for (name, address) in self.service.iter().filter_map(|it| it.split_once('=')) {
+            overrides.set_service(name.trim(), address);
+        }
+        let mut targets = Vec::from_iter(self.target.selectors().map(|key| format!("--{key}")));
+        if !self.command.is_empty() {
+            targets.push("-- COMMAND".into());
+            overrides.set_value("target.command", &*self.command);
+        }
+        match &targets[..] {
+            [first, second, ..] => Err(Refusal(format!(
+                "{first} and {second} cannot both be given: a run has one kind of target"
+            ))),
+            _ => Ok(overrides),
+        }
     }
 
     /// What `inject` aims at: the value that defines nothing, or else the one that is defined.
@@ -144,38 +139,6 @@ impl AllowFlags {
             pgchaos: self.allow_self,
             ssh_port: self.allow_ssh_port,
             long_duration: self.allow_long_duration,
-        }
-    }
-}
-
-fn overrides(
-    common: &CommonFlags,
-    target: &TargetFlags,
-    allow: &AllowFlags,
-) -> Result<Overrides, Refusal> {
-    let mut overrides = Overrides::default();
-    overrides.probes = common.probes;
-    overrides.allow = allow.allow();
-    let flags = [
-        ("postgres.dsn", &common.dsn),
-        ("postgres.port", &common.port),
-        ("seed", &common.seed),
-    ];
-    set_given(&mut overrides, &flags);
-    for (name, address) in common.service.iter().filter_map(|it| it.split_once('=')) {
-        overrides.set_service(name.trim(), address);
-    }
-    if common.show_literals {
-        overrides.set("show_literals", "true");
-    }
-    target.apply(&mut overrides)?;
-    Ok(overrides)
-}
-
-fn set_given(overrides: &mut Overrides, flags: &[(&'static str, &Option<String>)]) {
-    for (key, value) in flags {
-        if let Some(value) = value {
-            overrides.set(key, value);
         }
     }
 }

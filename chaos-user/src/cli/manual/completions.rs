@@ -7,7 +7,7 @@ use clap_complete::Shell;
 
 use super::public_commands;
 use crate::cli::print;
-use crate::experiment::schema;
+use crate::experiment::keys::{self, Key};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -24,9 +24,10 @@ pub fn main(arguments: &Arguments) -> Result<u8> {
 }
 
 /// clap takes a fault's flags as any text, and leaves them to the file's reader. So their choices
-/// come from the file's schema.
+/// come from the table of keys.
 fn with_values(argument: Arg) -> Arg {
-    let choices = schema::choices_of_fault(argument.get_id().as_str());
+    let key = keys::find("fault", argument.get_id().as_str());
+    let choices = key.map(Key::choices).unwrap_or_default();
     let value_name = argument.get_value_names().and_then(<[_]>::first);
     match value_name.map(|name| name.as_str()) {
         _ if !choices.is_empty() => argument.value_parser(PossibleValuesParser::new(choices)),

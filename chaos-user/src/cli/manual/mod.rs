@@ -7,11 +7,11 @@ use anyhow::Result;
 use clap::{Command, CommandFactory};
 
 use super::{Cli, print};
-use crate::experiment::schema;
+use crate::experiment::keys;
 
 /// `pgchaos schema`.
 pub fn print_schema() -> Result<u8> {
-    print(schema::TEXT.trim_end());
+    print(format!("{:#}", keys::schema()));
     Ok(0)
 }
 

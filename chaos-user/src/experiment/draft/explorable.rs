@@ -1,8 +1,8 @@
 //! A file as `explore` takes it: as all that its experiments have in common, without their faults.
 
 use super::Draft;
-use crate::experiment::input::{Entry, Node, Place, Value, keys};
-use crate::experiment::{Overrides, Plan, Refusal};
+use crate::experiment::input::{Entry, Node, Place, Value};
+use crate::experiment::{Overrides, Plan, Refusal, keys};
 
 /// What the keys that a run needs come to, where a file for exploring leaves them out.
 const DEFAULTS: [(&str, &str); 2] = [("name", "explore"), ("duration", "30s")];

@@ -1,14 +1,15 @@
-//! One table, being read. Its mistakes go to the notes, so that reading can go on.
+//! One table, being read. Its mistakes go to the diagnostics, so that reading can go on.
 
 use std::cell::Cell;
 
-use super::{Entry, Node, Notes, Place, Problem, Value, keys};
+use super::{Diagnostics, Entry, Node, Place, Problem, Value};
+use crate::experiment::keys;
 
 pub struct Section<'a> {
     name: &'static str,
     entries: &'a [Entry],
     place: Place,
-    notes: &'a Notes,
+    diagnostics: &'a Diagnostics,
     /// Keys that are already reported as misspelt, and so need no report as missing.
     misspelt: Vec<&'static str>,
     is_table: bool,
@@ -17,12 +18,12 @@ pub struct Section<'a> {
 
 impl<'a> Section<'a> {
     /// Reports the keys that the table should not have. An absent table reads as an empty one.
-    pub fn open(name: &'static str, node: Option<&'a Node>, notes: &'a Notes) -> Self {
+    pub fn open(name: &'static str, node: Option<&'a Node>, diagnostics: &'a Diagnostics) -> Self {
         let mut section = Self {
             name,
             entries: node.map_or(&[], Node::entries),
             place: node.map_or(Place::Whole, |node| node.place.clone()),
-            notes,
+            diagnostics,
             misspelt: Vec::new(),
             is_table: node.is_none_or(|node| matches!(node.value, Value::Table(_))),
             is_sound: Cell::new(true),
@@ -50,7 +51,7 @@ impl<'a> Section<'a> {
     }
 
     pub fn nested(&self, name: &'static str, node: Option<&'a Node>) -> Section<'a> {
-        Section::open(name, node, self.notes)
+        Section::open(name, node, self.diagnostics)
     }
 
     pub fn node(&self, key: &str) -> Option<&'a Node> {
@@ -77,6 +78,16 @@ impl<'a> Section<'a> {
         read(self.node(key)?)
             .map_err(|problem| self.error(key, problem))
             .ok()
+    }
+
+    /// The key's default stands in if it is absent, or wrong and reported.
+    pub fn get_or_default<T>(&self, key: &str, read: impl Fn(&Node) -> Result<T, Problem>) -> T {
+        self.get(key, &read).unwrap_or_else(|| {
+            let default = keys::find(self.name, key).and_then(keys::Key::default_value);
+            let value = Value::Text(default.expect("the key has a default").into());
+            let place = Place::Whole;
+            read(&Node { value, place }).expect("a default can be read")
+        })
     }
 
     pub fn require<T>(
@@ -119,8 +130,15 @@ impl<'a> Section<'a> {
         self.error_at(self.place_of(key), problem);
     }
 
+    /// An error, if the key is set.
+    pub fn refuse(&self, key: &str, cause: impl Into<String>, help: impl Into<String>) {
+        if self.has(key) {
+            self.error(key, Problem::new(cause).help(help));
+        }
+    }
+
     pub fn warn(&self, key: &str, problem: Problem) {
-        self.notes.warn(self.place_of(key), problem);
+        self.diagnostics.warn(self.place_of(key), problem);
     }
 
     pub fn error_here(&self, problem: Problem) {
@@ -129,7 +147,7 @@ impl<'a> Section<'a> {
 
     fn error_at(&self, place: &Place, problem: Problem) {
         self.is_sound.set(false);
-        self.notes.error(place, problem);
+        self.diagnostics.error(place, problem);
     }
 
     fn place_of(&self, key: &str) -> &Place {

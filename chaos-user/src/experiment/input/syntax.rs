@@ -5,17 +5,17 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Entry, Node, Notes, Place, Problem, Source, Value};
+use super::{Diagnostics, Entry, Node, Place, Problem, Source, Value};
 
 const SAMPLE: &str = "an experiment file is TOML: `name = \"…\"`, `duration = \"30s\"`, \
     then `[[fault]]` with `kind = \"reset\"`";
 
-/// The tree is of no use if this leaves an error in `notes`.
-pub fn parse(source: &Source, notes: &Notes) -> Node {
+/// The tree is of no use if this leaves an error in `diagnostics`.
+pub fn parse(source: &Source, diagnostics: &Diagnostics) -> Node {
     let text = &source.text;
     let (table, errors) = DeTable::parse_recoverable(text);
     if let Some(cause) = other_format(source, !errors.is_empty()) {
-        notes.error(&Place::Whole, Problem::new(cause).help(SAMPLE));
+        diagnostics.error(&Place::Whole, Problem::new(cause).help(SAMPLE));
         return Node::table(Vec::new());
     }
     let mut located: Vec<_> = errors
@@ -26,7 +26,7 @@ pub fn parse(source: &Source, notes: &Notes) -> Node {
     located.dedup_by_key(|(span, _)| source.line_at(span.start));
     for (span, message) in located {
         let line = &text[source.line_at(span.start)];
-        notes.error(&Place::File(span), explain(line, message));
+        diagnostics.error(&Place::File(span), explain(line, message));
         // Past a bracket or a long string that is left open, every line would look wrong.
         let leaves_open = line.matches(['[', '{']).count() != line.matches([']', '}']).count();
         if leaves_open

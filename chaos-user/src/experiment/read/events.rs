@@ -1,16 +1,43 @@
 //! The table that says where the agents' own events are.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
 use crate::experiment::input::{Node, Problem, Section};
+use crate::experiment::keys::{Key, Shape, key};
 use crate::experiment::values::{list, text};
-use crate::experiment::{EVENT_NAMES, EventPattern, Events};
+use crate::experiment::{EventPattern, Events};
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    key("file", Shape::TEXTS, "Log files to follow, or globs."),
+    key("regex", Shape::TEXTS, "Regexes for a line of plain text, whose group named `event` gives the event's name."),
+    key("writes", Shape::Text, "A query for the id of each write that is in the database, to check `write_committed` against.").otherwise("`executions`"),
+];
+
+#[rustfmt::skip]
+pub const EVENTS: &[Key] = &[
+    key("task_claimed", Shape::TEXTS, "Regexes for a line that says that a task was claimed. Each needs a group named `task_id`."),
+    key("task_started", Shape::TEXTS, "Regexes for a line that says that a task was started. Each needs a group named `task_id`."),
+    key("task_executed", Shape::TEXTS, "Regexes for a line that says that a task's work took effect. Each needs a group named `task_id`."),
+    key("task_completed", Shape::TEXTS, "Regexes for a line that says that a task was completed. Each needs a group named `task_id`."),
+    key("task_failed", Shape::TEXTS, "Regexes for a line that says that a task failed. Each needs a group named `task_id`."),
+    key("write_committed", Shape::TEXTS, "Regexes for a line that says that a write was committed. Each needs a group named `task_id`."),
+    key("connected", Shape::TEXTS, "Regexes for a line that says that the agent has connected."),
+    key("connection_lost", Shape::TEXTS, "Regexes for a line that says that the agent lost a connection."),
+    key("timeout", Shape::TEXTS, "Regexes for a line that says that the agent gave up waiting."),
+    key("reconnecting", Shape::TEXTS, "Regexes for a line that says that the agent is connecting again."),
+];
+
+/// The agents' own events that mean something to the checks.
+pub static EVENT_NAMES: LazyLock<Vec<&str>> =
+    LazyLock::new(|| EVENTS.iter().map(|key| key.name).collect());
 
 pub fn read(section: &Section, folder: &Path) -> Events {
     let mut patterns = Vec::new();
-    for name in EVENT_NAMES {
+    for &name in EVENT_NAMES.iter() {
         let is_about_work = name.starts_with("task_") || name.starts_with("write_");
         let read = if is_about_work {
             regex_with_task

@@ -2,12 +2,52 @@
 
 use std::time::Duration;
 
+use super::rules;
 use super::services::Services;
-use super::{kind, rules};
 use crate::experiment::describe::span;
-use crate::experiment::input::{Node, Problem, Section};
-use crate::experiment::values::{self, choice, duration, integer, positive_duration, text};
-use crate::experiment::{Connections, Fault, Matcher, Trigger, When, database};
+use crate::experiment::input::{Problem, Section};
+use crate::experiment::keys::{Group, Key, Shape, key};
+use crate::experiment::kinds::{self, KINDS};
+use crate::experiment::values::{self, duration, integer, positive_duration, text, variant};
+use crate::experiment::words::Word;
+use crate::experiment::{Connections, DATABASE, Fault, Matcher, Trigger, When, database};
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    key("kind", Shape::Choice(|| KINDS.iter().map(|kind| kind.name).collect()), "What is done to [connections](faults.md), or to [processes and the server](process-faults.md): {choices}.").required(),
+    key("at", Shape::Duration, "When the fault is armed, counted from the baseline's end. It must be less than `duration`.")
+        .default("0s").flag(Group::Schedule, "TIME", "When the fault is armed [default: {default}]"),
+    key("for", Shape::Duration, "How long it stays armed. If it runs past `duration`, it is cut to fit, with a warning.")
+        .otherwise("the rest").flag(Group::Schedule, "TIME", "How long it stays armed [default: 60s, or until the command ends]"),
+    key("every", Shape::Duration, "Fire again at this interval. With a trigger, the least time between firings.")
+        .flag(Group::Schedule, "TIME", "Fire again at this interval; with a trigger, the least time between firings"),
+    key("hold", Shape::Duration, "How long each firing of a lasting kind lasts. For `orphan` and `vanish`, how long the connection is left half open.")
+        .otherwise("until the fault ends").flag(Group::Schedule, "TIME", "How long each firing of a lasting kind lasts [default: until the fault ends]"),
+    key("times", Shape::AtLeast(1), "At most so many firings in all.")
+        .otherwise("no limit").flag(Group::Schedule, "N", "Fire at most so many times"),
+    key("skip", Shape::AtLeast(0), "Let so many pass first.")
+        .default("0").flag(Group::Schedule, "N", "Let so many matches pass first"),
+    key("probability", Shape::OrPercentage(r#"{"type": "number", "minimum": 0, "maximum": 1}"#), r#"The chance for each connection or match, drawn from the seed: `0.3` or `"30%"`."#)
+        .default("1").flag(Group::Schedule, "CHANCE", "The chance for each connection or match, such as 0.3 or 30%"),
+    key("connections", Shape::Choice(Connections::names), "{choices}, by whether a connection was open when the fault was armed.")
+        .default("all").flag(Group::Schedule, "WHICH", "{choices} [default: {default}]"),
+    key("service", Shape::Json(r#"{"type": ["string", "integer"], "minLength": 1, "minimum": 1, "maximum": 65535}"#),
+        r#"Whose connections it hits: `database`, a name from `[services]`, `"HOST:PORT"` or a port."#).default(DATABASE),
+];
+
+#[rustfmt::skip]
+pub const TRIGGER: &[Key] = &[
+    key("when", Shape::Choice(When::names), "The moment at which it lands: {choices}.")
+        .default("now").flag(Group::Trigger, "TRIGGER", "{choices} [default: {default}]"),
+    key("sql", Shape::Text, "A substring of the statement, blind to case and to runs of white space. It goes with the last six triggers.")
+        .flag(Group::Trigger, "TEXT", "Only statements that contain this, case and spacing aside"),
+    key("statement", Shape::Text, "A whole statement, literals aside, in place of `sql`.")
+        .flag(Group::Trigger, "SQL", "Only this whole statement, literals aside"),
+    key("min_rows", Shape::AtLeast(0), "Only when the matching statement touched at least so many rows. It needs `sql` or `statement`, and `after-statement`, `in-transaction` or `after-commit`.")
+        .flag(Group::Trigger, "N", "Only when the statement touched at least so many rows"),
+    key("after_bytes", Shape::SIZE, "Lets so much of the reply through first. It goes with no trigger, `request`, `in-flight` or `after-statement`.")
+        .flag(Group::Trigger, "SIZE", "Let so much of the reply through first, such as 4096 or 1MB"),
+];
 
 /// What bounds a fault, and so what `for` defaults to.
 #[derive(Clone, Copy)]
@@ -21,16 +61,16 @@ pub enum Timeline {
 }
 
 pub fn read(section: &Section, timeline: Timeline, services: &mut Services) -> Option<Fault> {
-    let kind = kind::read(section);
+    let kind = kinds::read(section);
     let service = section.get("service", |node| services.choose(node));
-    let at = section.get("at", duration).unwrap_or_default();
+    let at = section.get_or_default("at", duration);
     let lasts = lasts(section, at, timeline);
     let every = section.get("every", positive_duration);
     let hold = section.get("hold", positive_duration);
     let times = section.get("times", |node| integer(node, 1..=u32::MAX));
-    let skip = section.get("skip", |node| integer(node, 0..=u32::MAX));
-    let probability = section.get("probability", values::probability);
-    let connections = section.get("connections", connections);
+    let skip = section.get_or_default("skip", |node| integer(node, 0..=u32::MAX));
+    let probability = section.get_or_default("probability", values::probability);
+    let connections = section.get_or_default("connections", variant("choice of connections"));
     let mut trigger = trigger(section);
     // An HTTP error is the answer to a request: an idle client could make nothing of one.
     if trigger.when == When::Now && kind.as_ref().is_some_and(|kind| kind.is_http_error()) {
@@ -44,9 +84,9 @@ pub fn read(section: &Section, timeline: Timeline, services: &mut Services) -> O
         every,
         hold,
         times,
-        skip: skip.unwrap_or(0),
-        probability: probability.unwrap_or(1.0),
-        connections: connections.unwrap_or_default(),
+        skip,
+        probability,
+        connections,
         trigger,
     };
     if section.is_sound() {
@@ -78,17 +118,8 @@ fn lasts(section: &Section, at: Duration, timeline: Timeline) -> Duration {
     written.map_or(rest, |written| written.min(rest))
 }
 
-fn connections(node: &Node) -> Result<Connections, Problem> {
-    let all = [Connections::All, Connections::Existing, Connections::New];
-    choice(node, "choice of connections", &all, |connections| {
-        connections.name()
-    })
-}
-
 fn trigger(section: &Section) -> Trigger {
-    let when = section.get("when", |node| {
-        choice(node, "trigger", &When::ALL, |when| when.name())
-    });
+    let when = section.get_or_default("when", variant("trigger"));
     let help = "`sql` matches a part of a statement and `statement` all of it; keep one";
     let matcher = match section.only_one_of(&["sql", "statement"], help) {
         Some("sql") => section.get("sql", text).map(Matcher::Sql),
@@ -96,7 +127,7 @@ fn trigger(section: &Section) -> Trigger {
     };
     let after_bytes = section.get("after_bytes", values::bytes);
     // A count of the reply's bytes starts when the request leaves, however that is put.
-    let when = match (when.unwrap_or_default(), after_bytes) {
+    let when = match (when, after_bytes) {
         (When::Now, Some(_)) if matcher.is_none() => When::Request,
         (When::Now | When::AfterStatement, Some(_)) => When::InFlight,
         (when, _) => when,

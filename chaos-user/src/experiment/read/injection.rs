@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use super::fault::{self, Timeline};
 use super::services::Services;
-use super::{Context, LONGEST_WITHOUT_FLAG, act, limit_duration, postgres, seed, target};
-use crate::experiment::input::{Node, Notes, Section, keys};
+use super::{Context, LONGEST_WITHOUT_FLAG, act, limit_duration, postgres, seed};
+use crate::experiment::input::{Diagnostics, Node, Section};
 use crate::experiment::values::boolean;
-use crate::experiment::{Events, Expect, Plan, Postgres};
+use crate::experiment::{Events, Expect, Plan, Postgres, keys, target};
 
 const DEFAULT_FOR: Duration = Duration::from_secs(60);
 
-/// `None` for a mistake that is in `notes`.
-pub fn injection(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> {
-    let top = Section::open(keys::TOP, Some(root), notes);
+/// `None` for a mistake that is in `diagnostics`.
+pub fn injection(root: &Node, context: &Context, diagnostics: &Diagnostics) -> Option<Plan> {
+    let top = Section::open(keys::TOP, Some(root), diagnostics);
     let seed = seed(&top);
     let targets = top.table("target");
     let has_command = targets.has("command");
@@ -25,7 +25,7 @@ pub fn injection(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> 
         true => Timeline::OpenUntil(LONGEST_WITHOUT_FLAG),
         false => Timeline::OpenFor(DEFAULT_FOR),
     };
-    let mut services = Services::read(top.node("services"), context.allow, notes);
+    let mut services = Services::read(top.node("services"), context.allow, diagnostics);
     let fault = fault::read(&section, timeline, &mut services)?;
     let services = services.finish(std::slice::from_ref(&fault), &server);
     act::check_setting(&section, &fault, &server, target.as_ref(), context);
@@ -52,7 +52,7 @@ pub fn injection(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> 
         queue: None,
         events: Events::default(),
         expect: Expect::default(),
-        show_literals: top.get("show_literals", boolean).unwrap_or(false),
+        show_literals: top.get_or_default("show_literals", boolean),
         end_early: false,
         transcribes: false,
         allow: context.allow,

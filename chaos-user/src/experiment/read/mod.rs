@@ -3,17 +3,15 @@
 //! Where a value is wrong, the mistake is noted and a default stands in, so that one pass finds
 //! every mistake. The plan that comes out is used only if nothing was noted.
 
-mod act;
-mod events;
-mod fault;
+pub mod act;
+pub mod events;
+pub mod expectations;
+pub mod fault;
 mod injection;
-mod judging;
-mod kind;
-mod postgres;
+pub mod postgres;
 mod preset;
 mod rules;
 mod services;
-mod target;
 #[cfg(test)]
 mod tests;
 
@@ -23,16 +21,59 @@ use std::time::Duration;
 pub use injection::injection;
 
 use super::describe::span;
-use super::input::{Node, Notes, Problem, Section, Value, keys};
+use super::input::{Diagnostics, Node, Problem, Section, Value};
+use super::keys::{self, Group, Key, Shape, key};
 use super::values::{self, duration, integer, positive_duration, text};
-use super::{Allow, Fault, Plan, Server};
+use super::{Allow, Fault, Plan, Server, target};
 use fault::Timeline;
 use services::Services;
 
 const FORMAT: u32 = 1;
-const MOST_FAULTS: usize = 32;
+pub const MOST_FAULTS: usize = 32;
 const LONGEST_WITHOUT_FLAG: Duration = Duration::from_secs(3600);
-const DEFAULT_SETTLE: Duration = Duration::from_secs(10);
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    key("name", Shape::Text, "One line that names the run.").required(),
+    key("hypothesis", Shape::Text, "What you expect to hold, in words."),
+    key("duration", Shape::Duration, "How long faults may run.")
+        .required().flag(Group::Timing, "TIME", "How long faults may run, such as 30s or 5m"),
+    key("baseline", Shape::Duration, "How long to watch before the first fault.")
+        .default("0s").flag(Group::Timing, "TIME", "How long to watch before the first fault"),
+    key("settle", Shape::Duration, "The longest wait for recovery after rollback. It ends early once all is well.")
+        .default("10s").flag(Group::Timing, "TIME", "The longest wait for recovery after rollback"),
+    key("seed", Shape::AtLeast(0), "A whole number that fixes the random choices.")
+        .otherwise("random").flag(Group::Seed, "N", "Repeats an earlier run's random choices [default: random]"),
+    key("end_early", Shape::Boolean, "End the faults' time once every fault has fired all its `times`, and its `hold` is over.").default("false"),
+    key("folder", Shape::Text, "Where commands run and paths start, relative to the file.").otherwise("the file's"),
+    key("show_literals", Shape::Boolean, "Record statements as they were sent. By default their strings and numbers become `?`.")
+        .default("false").flag(Group::Recording, "", "Record statements as they were sent, without masking their strings and numbers"),
+    key("format", Shape::Json(r#"{"const": 1}"#), "The version of the file format. A later one is refused.").default("1"),
+    key("postgres", Shape::Table("{}"), "The database. With neither `dsn` nor `port`, a `command` target gets a disposable server."),
+    key("services", Shape::Json(SERVICES), r#"Other TCP services that faults may act on, by name: `"HOST:PORT"`, or a port on any host."#),
+    key("target", Shape::Table("{}"), "The agents that are hit. Give one kind of target, here or as a flag."),
+    key("fault", Shape::Table(r#"{"not": {"anyOf": [{"required": ["sql", "statement"]}, {"required": ["sqlstate", "status"]}]}}"#),
+        "The faults, which may overlap or follow one another. `run` needs one, and `explore` none."),
+    key("health", Shape::Table(r#"{"oneOf": [{"required": ["command"]}, {"required": ["http"]}, {"required": ["sql"]}]}"#),
+        "Your own test of the whole swarm, in place of what the traffic shows. Give one of `command`, `http` and `sql`."),
+    key("abort", Shape::Table("{}"), "When to stop the run and roll back."),
+    key("rollback", Shape::Table("{}"), "Rollback is always automatic. This adds a step to it."),
+    key("queue", Shape::Table(r#"{"anyOf": [{"required": ["preset"]}, {"required": ["tasks"]}, {"required": ["executions"]}]}"#),
+        "How the checks read your task queue. Give a `preset`, or `tasks`, `executions` or both."),
+    key("events", Shape::Table("{}"), "Where the agents' own events are. JSON lines from a `command` target need no key."),
+    key("expect", Shape::Table("{}"), "The limits that the run is judged by."),
+];
+
+const SERVICES: &str = r#"{
+    "type": "object",
+    "propertyNames": {"pattern": "^[A-Za-z][A-Za-z0-9_-]{0,39}$", "not": {"const": "database"}},
+    "additionalProperties": {"type": ["string", "integer"], "pattern": "^([^/@ ]*:)?[0-9]{1,5}$", "minimum": 1, "maximum": 65535}
+}"#;
+
+#[rustfmt::skip]
+pub const ROLLBACK: &[Key] = &[
+    key("command", Shape::Command, "Runs as part of the rollback."),
+];
 
 /// What reading needs besides the tree.
 pub struct Context<'a> {
@@ -46,40 +87,40 @@ pub struct Context<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<String>,
 }
 
-/// `None` if there is no target, or for a mistake that is in `notes`.
-pub fn experiment(root: &Node, context: &Context, notes: &Notes) -> Option<Plan> {
+/// `None` if there is no target, or for a mistake that is in `diagnostics`.
+pub fn experiment(root: &Node, context: &Context, diagnostics: &Diagnostics) -> Option<Plan> {
     // The keys of a later format would only bury the one message that matters.
     if let Some(format) = root.get("format")
         && let Err(problem) = known_format(format)
     {
-        notes.error(&format.place, problem);
+        diagnostics.error(&format.place, problem);
         return None;
     }
-    let top = Section::open(keys::TOP, Some(root), notes);
+    let top = Section::open(keys::TOP, Some(root), diagnostics);
     let name = top.require("name", "\"my-experiment\"", one_line);
     let hypothesis = top.get("hypothesis", text);
     let length = top.require("duration", "\"30s\"", positive_duration);
     if let Some(length) = length {
         limit_duration(&top, "duration", length, context.allow);
     }
-    let baseline = top.get("baseline", duration).unwrap_or_default();
-    let settle = top.get("settle", duration).unwrap_or(DEFAULT_SETTLE);
+    let baseline = top.get_or_default("baseline", duration);
+    let settle = top.get_or_default("settle", duration);
     let seed = seed(&top);
 
     let target = target::read(&top.table("target"), top.node("fault"), context);
     let postgres = postgres::read(&top.table("postgres"), target.as_ref(), context);
     let has_database = !matches!(postgres.server, Server::Existing { dsn: None, .. });
-    let mut services = Services::read(top.node("services"), context.allow, notes);
+    let mut services = Services::read(top.node("services"), context.allow, diagnostics);
     let faults = faults(&top, length, &mut services, |section, fault| {
         act::check_setting(section, fault, &postgres.server, target.as_ref(), context)
     });
     let services = services.finish(&faults, &postgres.server);
-    let health = judging::health(&top.table("health"), has_database);
-    let abort = judging::abort(&top.table("abort"), length);
+    let health = expectations::health(&top.table("health"), has_database);
+    let abort = expectations::abort(&top.table("abort"), length);
     let rollback = top.table("rollback").get("command", values::argv);
-    let queue = judging::queue(&top.table("queue"), has_database);
+    let queue = expectations::queue(&top.table("queue"), has_database);
     let events = events::read(&top.table("events"), context.folder);
-    let expect = judging::expect(&top.table("expect"), has_database, settle);
+    let expect = expectations::expect(&top.table("expect"), has_database, settle);
     Some(Plan {
         name: name?,
         hypothesis,
@@ -98,8 +139,8 @@ pub fn experiment(root: &Node, context: &Context, notes: &Notes) -> Option<Plan>
         queue,
         events,
         expect,
-        show_literals: top.get("show_literals", values::boolean).unwrap_or(false),
-        end_early: top.get("end_early", values::boolean).unwrap_or(false),
+        show_literals: top.get_or_default("show_literals", values::boolean),
+        end_early: top.get_or_default("end_early", values::boolean),
         transcribes: false,
         allow: context.allow,
         probes: context.probes,
@@ -107,17 +148,17 @@ pub fn experiment(root: &Node, context: &Context, notes: &Notes) -> Option<Plan>
 }
 
 /// The `folder` of this table, which is relative to `base`; without one, `base`.
-pub fn folder(table: &Node, base: &Path, notes: &Notes) -> PathBuf {
+pub fn folder(table: &Node, base: &Path, diagnostics: &Diagnostics) -> PathBuf {
     let Some(node) = table.get("folder") else {
         return base.to_owned();
     };
     existing_folder(node, base).unwrap_or_else(|problem| {
-        notes.error(&node.place, problem);
+        diagnostics.error(&node.place, problem);
         base.to_owned()
     })
 }
 
-fn existing_folder(node: &Node, base: &Path) -> Result<PathBuf, Problem> {
+pub fn existing_folder(node: &Node, base: &Path) -> Result<PathBuf, Problem> {
     let folder = base.join(text(node)?).canonicalize().ok();
     folder.filter(|folder| folder.is_dir()).ok_or_else(|| {
         Problem::new("there is no such folder")

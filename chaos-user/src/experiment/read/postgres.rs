@@ -4,12 +4,27 @@ use std::path::Path;
 
 use super::Context;
 use crate::experiment::input::{Node, Problem, Section, Value, file, quoted};
+use crate::experiment::keys::{Group, Key, Shape, key};
 use crate::experiment::values::{argv, integer, text};
 use crate::experiment::{Allow, DEFAULT_PORT, Dsn, Postgres, Selector, Server, Setup, Target};
 
 const SSH_PORT: u16 = 22;
 const LARGEST_SETUP_MIB: u64 = 16;
 pub const ADD_A_DSN: &str = "add `dsn` to [postgres], or pass --dsn";
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    key("dsn", Shape::Text, "The database, as [a URL or libpq's `key=value` pairs](connection-strings.md). pgchaos runs its own SQL there, and started agents get it as `DATABASE_URL` and `PG*`.")
+        .flag(Group::Database, "URL", "The database, as a URL or as key=value pairs"),
+    key("port", Shape::PORT, "The port that the agents connect to, where a pooler or NAT makes it differ from the `dsn`'s.")
+        .flag(Group::Database, "PORT", "The port that the agents connect to [default: the dsn's, else 5432]"),
+    key("setup", Shape::Table(r#"{"type": ["string", "object"], "minLength": 1}"#), "Runs before the experiment: the path of an SQL file, SQL itself, or `{ command = […] }`."),
+];
+
+#[rustfmt::skip]
+pub const SETUP: &[Key] = &[
+    key("command", Shape::Command, "Prepares the database, which it finds in `DATABASE_URL`.").required(),
+];
 
 pub fn read(section: &Section, target: Option<&Target>, context: &Context) -> Postgres {
     let (dsn, port) = dsn_and_port(section, context);

@@ -4,7 +4,9 @@ use chaos_ebpf::wire;
 
 use crate::experiment::describe::span;
 use crate::experiment::input::{Problem, Section, one_of};
-use crate::experiment::{Connections, DATABASE, Direction, Fault, Kind, Matcher, When};
+use crate::experiment::{
+    Behaviour, Connections, DATABASE, Direction, Fault, Kind, When, behaviour,
+};
 
 const WITH_MATCHER: [When; 6] = [
     When::BeforeStatement,
@@ -14,14 +16,21 @@ const WITH_MATCHER: [When; 6] = [
     When::BeforeCommit,
     When::AfterCommit,
 ];
-const WITH_MIN_ROWS: [When; 3] = [When::AfterStatement, When::InTransaction, When::AfterCommit];
-const WITH_AFTER_BYTES: [When; 2] = [When::Request, When::InFlight];
+/// A key, the triggers that it goes with, and why it goes with no other.
+#[rustfmt::skip]
+const TRIGGER_KEYS: [(&str, &[When], &str); 4] = [
+    ("sql", &WITH_MATCHER, "that trigger looks at no statement"),
+    ("statement", &WITH_MATCHER, "that trigger looks at no statement"),
+    ("min_rows", &[When::AfterStatement, When::InTransaction, When::AfterCommit], "the fault lands before a row count is known"),
+    ("after_bytes", &[When::Request, When::InFlight], "that trigger does not land within a reply"),
+];
 
 const ON_ANY_SERVICE: [When; 3] = [When::Now, When::Request, When::Connect];
 
 pub fn check(section: &Section, fault: &Fault) {
     if fault.kind.is_act() {
         super::act::check_keys(section, fault);
+        hold(section, fault);
     }
     protocol(section, fault);
     if !section.is_sound() {
@@ -31,7 +40,9 @@ pub fn check(section: &Section, fault: &Fault) {
     matcher(section, fault);
     kind_and_trigger(section, fault);
     connections(section, fault);
-    hold(section, fault);
+    if !fault.kind.is_act() {
+        hold(section, fault);
+    }
     if fault.trigger.when == When::Now {
         sweeps(section, fault);
     }
@@ -44,93 +55,46 @@ pub fn check(section: &Section, fault: &Fault) {
 /// What only Postgres has, and what only HTTP has.
 fn protocol(section: &Section, fault: &Fault) {
     let (service, when) = (&fault.service, fault.trigger.when);
-    let refuse =
-        |key, cause: String, help: &str| section.error(key, Problem::new(cause).help(help));
     if service == DATABASE {
-        if section.has("status") {
-            let help = "set `service` to an HTTP service, or use `sqlstate`";
-            refuse(
-                "status",
-                "`status` is HTTP's, and the fault is on the database".into(),
-                help,
-            );
-        }
-        return;
+        let cause = "`status` is HTTP's, and the fault is on the database";
+        let help = "set `service` to an HTTP service, or use `sqlstate`";
+        return section.refuse("status", cause, help);
     }
-    let only_postgres =
-        |what: &str| format!("{what} is for the database only, and the fault is on {service}");
+    let only_postgres = |key: &str, value: &str, help: &str| {
+        let cause =
+            format!("`{key}{value}` is for the database only, and the fault is on {service}");
+        section.error(key, Problem::new(cause).help(help));
+    };
     let keys = ["sql", "statement", "min_rows"];
-    let triggers = format!(
-        "the triggers for any service are {}",
-        one_of(ON_ANY_SERVICE.map(When::name))
-    );
+    let triggers = one_of(ON_ANY_SERVICE.map(When::name));
+    let triggers = format!("the triggers for any service are {triggers}");
     if let Some(key) = keys.into_iter().find(|key| section.has(key)) {
-        refuse(key, only_postgres(&format!("`{key}`")), &triggers);
+        only_postgres(key, "", &triggers);
     } else if !ON_ANY_SERVICE.contains(&when) {
-        refuse(
-            "when",
-            only_postgres(&format!("`when = \"{when}\"`")),
-            &triggers,
-        );
+        only_postgres("when", &format!(" = \"{when}\""), &triggers);
     } else if section.has("sqlstate") {
-        refuse(
-            "sqlstate",
-            only_postgres("`sqlstate`"),
-            "for an HTTP service, use `status`",
-        );
-    } else if fault.kind.is_http_error() && (when == When::Connect || section.has("after_bytes")) {
-        let key = if when == When::Connect {
-            "when"
-        } else {
-            "after_bytes"
+        only_postgres("sqlstate", "", "for an HTTP service, use `status`");
+    } else if fault.kind.is_http_error() {
+        let key = match when {
+            When::Connect => "when",
+            _ => "after_bytes",
         };
+        let cause = "an HTTP error takes the place of the whole reply to a request";
         let help = format!("leave `{key}` out, or use close or reset");
-        refuse(
-            key,
-            "an HTTP error takes the place of the whole reply to a request".into(),
-            &help,
-        );
+        section.refuse(key, cause, help);
     }
 }
 
 fn trigger_keys(section: &Section, fault: &Fault) {
-    let trigger = &fault.trigger;
-    let only_with = |key: &str, triggers: &[When], reason: &str| {
-        if !section.has(key) || triggers.contains(&trigger.when) {
-            return;
-        }
+    let (trigger, when) = (&fault.trigger, fault.trigger.when);
+    for (key, triggers, reason) in TRIGGER_KEYS.iter().filter(|row| !row.1.contains(&when)) {
         let cause = match section.has("when") {
-            true => format!(
-                "`{key}` does not go with `when = \"{}\"`: {reason}",
-                trigger.when
-            ),
+            true => format!("`{key}` does not go with `when = \"{when}\"`: {reason}"),
             false => format!("`{key}` needs a `when`, to say at which moment the fault lands"),
         };
         let choices = one_of(triggers.iter().map(|when| when.name()));
-        section.error(
-            key,
-            Problem::new(cause).help(format!("set `when` to {choices}")),
-        );
-    };
-    let matcher_key = match trigger.matcher {
-        Some(Matcher::Statement(_)) => "statement",
-        _ => "sql",
-    };
-    only_with(
-        matcher_key,
-        &WITH_MATCHER,
-        "that trigger looks at no statement",
-    );
-    only_with(
-        "min_rows",
-        &WITH_MIN_ROWS,
-        "the fault lands before a row count is known",
-    );
-    only_with(
-        "after_bytes",
-        &WITH_AFTER_BYTES,
-        "that trigger does not land within a reply",
-    );
+        section.refuse(key, cause, format!("set `when` to {choices}"));
+    }
     if trigger.min_rows.is_some() && trigger.matcher.is_none() {
         let problem = Problem::new("`min_rows` needs to know which statement's rows to count");
         section.error("min_rows", problem.help("add `sql` or `statement`"));
@@ -142,11 +106,7 @@ fn matcher(section: &Section, fault: &Fault) {
     let Some(matcher) = &fault.trigger.matcher else {
         return;
     };
-    let key = if let Matcher::Sql(_) = matcher {
-        "sql"
-    } else {
-        "statement"
-    };
+    let key = section.node("sql").map_or("statement", |_| "sql");
     let alone = wire::Matcher {
         when: Some(wire::When::BeforeStatement),
         pattern: Some(matcher.pattern()),
@@ -164,13 +124,14 @@ fn kind_and_trigger(section: &Section, fault: &Fault) {
         let help = "leave `when` out, or use reset to end a connection at that moment";
         return section.error("when", Problem::new(cause).help(help));
     }
-    let (direction, what, way_out) = match fault.kind {
-        Kind::Blackhole { direction } | Kind::Loss { direction, .. } => (
+    let (direction, what, way_out) = match behaviour(fault) {
+        _ if fault.kind.is_act() => return,
+        Behaviour::Drop { direction, .. } => (
             direction,
             format!("{kind} with `direction = \"{}\"`", direction.name()),
             "leave `direction` out",
         ),
-        Kind::Latency { .. } | Kind::Bandwidth { .. } | Kind::Stall | Kind::Corrupt => (
+        Behaviour::Relay(_) => (
             Direction::Reply,
             kind.to_owned(),
             "use blackhole to hold the request back",
@@ -210,12 +171,17 @@ fn connections(section: &Section, fault: &Fault) {
 }
 
 fn hold(section: &Section, fault: &Fault) {
-    if fault.hold.is_some() && matches!(fault.kind, Kind::Reset | Kind::Close | Kind::Error { .. })
-    {
-        let kind = fault.kind.name();
-        let cause = format!("{kind} ends a connection at once, so there is nothing to `hold`");
+    let (kind, name) = (&fault.kind, fault.kind.name());
+    if kind.is_over_at_once() {
+        let ends = match kind.is_act() {
+            true => "is over",
+            false => "ends a connection",
+        };
+        let cause = format!("{name} {ends} at once, so there is nothing to `hold`");
         let help = "leave it out; `for` says how long the fault stays armed";
-        section.error("hold", Problem::new(cause).help(help));
+        section.refuse("hold", cause, help);
+    } else if let Some(problem) = kind.why_no_hold().filter(|_| section.has("hold")) {
+        section.error("hold", problem);
     }
 }
 
@@ -239,11 +205,7 @@ fn sweeps(section: &Section, fault: &Fault) {
     };
     let lifts = fault.kind.lasts() || fault.kind.affects_server() && fault.hold.is_some();
     if lifts && fault.hold.is_none_or(|hold| hold >= every) {
-        let key = if fault.hold.is_some() {
-            "hold"
-        } else {
-            "every"
-        };
+        let key = fault.hold.map_or("every", |_| "hold");
         let cause = format!("{kind} would not lift before `every` starts it again");
         let help = format!(
             "give it a shorter `hold`, such as `hold = \"{}\"`",

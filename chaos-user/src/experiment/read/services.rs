@@ -4,7 +4,7 @@ use chaos_ebpf::MAX_SERVICES;
 
 use super::postgres::require_not_ssh;
 use crate::experiment::input::{
-    Entry, Node, Notes, Place, Problem, Value, nearest, one_of, quoted,
+    Diagnostics, Entry, Node, Place, Problem, Value, nearest, one_of, quoted,
 };
 use crate::experiment::values::{address, scalar};
 use crate::experiment::{Address, Allow, DATABASE, Fault, Server, Service};
@@ -17,27 +17,27 @@ pub struct Services<'a> {
     /// Names whose entries are wrong and reported, and so need no report as unknown.
     unreadable: Vec<String>,
     allow: Allow,
-    notes: &'a Notes,
+    diagnostics: &'a Diagnostics,
 }
 
 impl<'a> Services<'a> {
-    pub fn read(table: Option<&Node>, allow: Allow, notes: &'a Notes) -> Self {
+    pub fn read(table: Option<&Node>, allow: Allow, diagnostics: &'a Diagnostics) -> Self {
         let mut services = Self {
             known: Vec::new(),
             unreadable: Vec::new(),
             allow,
-            notes,
+            diagnostics,
         };
         if let Some(node) = table.filter(|node| !matches!(node.value, Value::Table(_))) {
             let help = "write [services] on a line of its own, and such as `bus = 6379` below it";
-            notes.error(
+            diagnostics.error(
                 &node.place,
                 Problem::new("`services` must be a table").help(help),
             );
         }
         for entry in table.map_or(&[][..], Node::entries) {
             if let Err(problem) = services.define(entry) {
-                notes.error(&entry.node.place, problem);
+                diagnostics.error(&entry.node.place, problem);
                 services.unreadable.push(entry.key.clone());
             }
         }
@@ -71,7 +71,7 @@ impl<'a> Services<'a> {
             {
                 let problem = Problem::new(format!("port {port} is the database's"));
                 let help = "name the service's host too, or give the database's port with --port";
-                self.notes.error(place, problem.help(help));
+                self.diagnostics.error(place, problem.help(help));
             } else if matches!(place, Place::Flag(_) | Place::Field(_))
                 && !is_hit(name)
                 && !faults.is_empty()
@@ -79,7 +79,7 @@ impl<'a> Services<'a> {
                 // A misspelt name would leave a built-in aimed at its default.
                 let hit = self.names().chain([DATABASE]).filter(|name| is_hit(name));
                 let problem = Problem::new(format!("no fault is on the service {}", quoted(name)));
-                self.notes
+                self.diagnostics
                     .warn(place, problem.help(format!("each is on {}", one_of(hit))));
             }
         }

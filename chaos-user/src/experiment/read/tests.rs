@@ -121,7 +121,7 @@ fn a_fault_is_cut_to_the_duration() {
 #[test]
 fn an_error_has_the_servers_own_words() {
     let expected = Kind::Error {
-        code: crate::experiment::ErrorCode::Sqlstate("53300".into()),
+        code: crate::experiment::kinds::ErrorCode::Sqlstate("53300".into()),
         message: "sorry, too many clients already".into(),
     };
     assert_eq!(

@@ -1,7 +1,7 @@
 //! The passwords that a plan holds, and the plan without them.
 
 use super::{MASK, find, scrub};
-use crate::experiment::{Argv, Dsn, Kind, Matcher, Plan, Probe, Selector, Server, Setup};
+use crate::experiment::{Argv, Dsn, Matcher, Plan, Probe, Selector, Server, Setup};
 
 impl Plan {
     /// The passwords in the plan, and those that its commands inherit from the environment.
@@ -76,11 +76,14 @@ impl Plan {
             if let Some(Matcher::Sql(sql) | Matcher::Statement(sql)) = &mut fault.trigger.matcher {
                 texts.push(sql);
             }
-            match &mut fault.kind {
-                Kind::Error { message, .. } => texts.push(message),
-                Kind::Restart { run } => commands.extend(run),
-                Kind::Command { run, undo } => commands.extend(std::iter::once(run).chain(undo)),
-                _ => {}
+            for field in fault.kind.fields_mut() {
+                if field.is::<String>() {
+                    texts.extend(field.downcast_mut::<String>());
+                } else if field.is::<Argv>() {
+                    commands.extend(field.downcast_mut::<Argv>());
+                } else {
+                    commands.extend(field.downcast_mut().and_then(Option::<Argv>::as_mut));
+                }
             }
         }
         (commands, texts)

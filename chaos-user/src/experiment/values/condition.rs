@@ -2,8 +2,10 @@
 
 use super::quantity::amount;
 use super::text;
+use crate::experiment::Comparison::{Above, AtLeast, AtMost, Below};
 use crate::experiment::input::{Node, Problem, nearest, quoted};
-use crate::experiment::{Comparison, Condition, Counted};
+use crate::experiment::words::Word;
+use crate::experiment::{Condition, Counted};
 
 const EXAMPLES: &str =
     r#"write it like "healthy_agents < 50%", "healthy_agents <= 2" or "unhealthy_agents > 3""#;
@@ -11,15 +13,9 @@ const EXAMPLES: &str =
 pub fn condition(node: &Node) -> Result<Condition, Problem> {
     let written = text(node)?.replace('≤', "<=").replace('≥', ">=");
     // The two-character signs come first, or `<=` would be read as `<`.
-    let comparisons = [
-        Comparison::AtMost,
-        Comparison::AtLeast,
-        Comparison::Below,
-        Comparison::Above,
-    ];
-    let (comparison, (counted, limit)) = comparisons
+    let (comparison, (counted, limit)) = [AtMost, AtLeast, Below, Above]
         .into_iter()
-        .find_map(|comparison| Some((comparison, written.split_once(comparison.sign())?)))
+        .find_map(|comparison| Some((comparison, written.split_once(comparison.name())?)))
         .ok_or(Problem::new("the condition has no <, <=, > or >=").help(EXAMPLES))?;
     let limit = limit.trim();
     let cause = format!(
@@ -34,15 +30,13 @@ pub fn condition(node: &Node) -> Result<Condition, Problem> {
 }
 
 fn what_is_counted(written: &str) -> Result<Counted, Problem> {
-    let all = [Counted::HealthyAgents, Counted::UnhealthyAgents];
     let name = written.to_lowercase().replace(['-', ' '], "_");
-    all.into_iter()
-        .find(|counted| counted.name() == name)
-        .ok_or_else(|| {
-            let help = match nearest(&name, all.map(Counted::name)) {
-                Some(near) => format!("did you mean {near}?"),
-                None => EXAMPLES.to_owned(),
-            };
-            Problem::new(format!("the condition cannot count {}", quoted(written))).help(help)
-        })
+    let found = Counted::ALL.iter().find(|(_, known)| *known == name);
+    found.map(|&(counted, _)| counted).ok_or_else(|| {
+        let help = match nearest(&name, Counted::names()) {
+            Some(near) => format!("did you mean {near}?"),
+            None => EXAMPLES.to_owned(),
+        };
+        Problem::new(format!("the condition cannot count {}", quoted(written))).help(help)
+    })
 }

@@ -15,6 +15,7 @@ pub use process::{cpu, memory_limit, signal};
 pub use quantity::*;
 
 use super::input::{Node, Problem, Value, nearest, one_of, quoted};
+use super::words::Word;
 
 /// A single value, whether or not it was in quotes.
 pub fn scalar<'a>(node: &'a Node, wanted: &str) -> Result<&'a str, Problem> {
@@ -62,6 +63,11 @@ pub fn list<T>(node: &Node, read: fn(&Node) -> Result<T, Problem>) -> Result<Vec
 pub fn word(node: &Node) -> Result<String, Problem> {
     let written = scalar(node, "one word")?;
     Ok(written.to_lowercase().replace(['_', ' '], "-"))
+}
+
+/// Reads a variant of an enum. Messages call it `what`.
+pub fn variant<W: Word>(what: &'static str) -> impl Fn(&Node) -> Result<W, Problem> {
+    move |node| choice(node, what, W::ALL, |it| it.1).map(|it| it.0)
 }
 
 /// The choice that `name` calls by the written word.

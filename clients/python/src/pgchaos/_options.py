@@ -7,18 +7,17 @@ from typing import Any, Literal, TypeAlias, TypedDict
 Duration: TypeAlias = str | float | timedelta
 """Text such as "500ms", a number of seconds, or a timedelta."""
 
-_DURATIONS = {"duration", "at", "every", "hold", "delay", "jitter", "baseline", "settle"}
-
 
 class Target(TypedDict, total=False):
     """One way to name processes, and optionally the share of them to hit."""
 
-    pid: int | Sequence[int]
+    # generated from the table of keys: target
     cgroup: str | Sequence[str]
+    pid: int | Sequence[int]
     process: str | Sequence[str]
     unit: str | Sequence[str]
     container: str | Sequence[str]
-    share: int | str
+    share: int | float | str
 
 
 class _Options(TypedDict, total=False):
@@ -39,6 +38,7 @@ class ExperimentOptions(_Options, total=False):
 class FaultOptions(_Options, total=False):
     """A fault's keys as in an experiment file, where `duration` is spelt `for`."""
 
+    # generated from the table of keys: fault
     at: Duration
     every: Duration
     hold: Duration
@@ -46,7 +46,7 @@ class FaultOptions(_Options, total=False):
     skip: int
     probability: float | str
     connections: Literal["all", "existing", "new"]
-    service: str
+    service: int | str
     when: str
     sql: str
     statement: str
@@ -57,13 +57,21 @@ class FaultOptions(_Options, total=False):
     jitter: Duration
     rate: int | str
     percent: float | str
-    sqlstate: str
+    sqlstate: int | str
     status: int
     message: str
     signal: int | str
     listener: int
-    cpu: str
+    cpu: float | str
     limit: int | str
+
+
+_DURATIONS = {
+    key
+    for options in (ExperimentOptions, FaultOptions)
+    for key, annotation in options.__annotations__.items()
+    if annotation == Duration
+}
 
 
 def seconds(duration: float | timedelta) -> float:

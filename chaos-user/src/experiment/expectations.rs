@@ -5,36 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// As `report.json` and `[expect] allow` spell them.
-pub const FINDING_KINDS: [&str; 13] = [
-    "duplicate-execution",
-    "lost-write",
-    "stuck-task",
-    "orphaned-lock",
-    "retry-storm",
-    "leaked-transaction",
-    "hung-agent",
-    "crashed-agent",
-    "slow-recovery",
-    "pool-exhaustion",
-    "broken-correlation",
-    "broken-invariant",
-    "log-pattern",
-];
-
-/// The agents' own events that mean something to the checks.
-pub const EVENT_NAMES: [&str; 10] = [
-    "task_claimed",
-    "task_started",
-    "task_executed",
-    "task_completed",
-    "task_failed",
-    "write_committed",
-    "connected",
-    "connection_lost",
-    "timeout",
-    "reconnecting",
-];
+use super::words::words;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -53,22 +24,9 @@ pub struct Queue {
     pub expire_leases: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Delivery {
-    #[default]
-    ExactlyOnce,
-    AtLeastOnce,
-}
-
-impl Delivery {
-    /// As the file spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::ExactlyOnce => "exactly-once",
-            Self::AtLeastOnce => "at-least-once",
-        }
-    }
+words! {
+    #[derive(Default)]
+    pub enum Delivery { #[default] ExactlyOnce = "exactly-once", AtLeastOnce = "at-least-once" }
 }
 
 /// Where the agents' own events are, beyond JSON lines in the output of started agents.

@@ -1,10 +1,20 @@
 //! `corrupt`: replies arrive damaged, with checksums that fit, as through a faulty middlebox.
 
-use std::time::Duration;
+use super::*;
 
-use super::Relay;
+impl Definition for Corrupt {
+    fn properties(&self) -> (Subject, Lifetime, Symptom) {
+        (Subject::Connections, UntilLifted, Failure)
+    }
 
-pub struct Corrupt;
+    fn behaviour(&self, _: &Fault) -> Behaviour {
+        Behaviour::Relay(Box::new(self.clone()))
+    }
+
+    fn needs_plaintext(&self) -> bool {
+        true
+    }
+}
 
 impl Relay for Corrupt {
     fn carry(

@@ -6,8 +6,8 @@ use hyper::StatusCode;
 use serde_json::json;
 
 use super::close::close_with;
-use super::reset::Reset;
-use super::{Cut, Ending, Forgery, Side};
+use super::{Cut, Ending, Forgery, Reset};
+use crate::experiment::Side;
 
 pub struct HttpError {
     response: Vec<u8>,
@@ -36,7 +36,7 @@ impl HttpError {
 impl Ending for HttpError {
     fn end(&self, cut: &Cut) -> Vec<Forgery> {
         match cut.numbers.state {
-            _ if cut.is_encrypted => Reset.end(cut),
+            _ if cut.is_encrypted => Reset {}.end(cut),
             TCP_ESTABLISHED => close_with(cut, &self.response),
             TCP_CLOSE_WAIT => acknowledgment(cut).into_iter().collect(),
             _ => vec![cut.reset_for_agent()],

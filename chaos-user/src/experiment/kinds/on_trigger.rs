@@ -1,7 +1,7 @@
 //! `kill` and `freeze` with a trigger: what the kernel does to the connection that trips them, so
 //! that nothing gets through while user space turns to the process.
 
-use super::{Behaviour, blackhole, reset, stall, vanish};
+use super::{Behaviour, Blackhole, Definition, Reset, Stall, Vanish};
 use crate::experiment::{Direction, Fault, When};
 
 pub fn behaviour(fault: &Fault) -> Behaviour {
@@ -12,16 +12,17 @@ pub fn behaviour(fault: &Fault) -> Behaviour {
         );
     if fault.is_timed_act() && fault.kind.kills() {
         // Only for a connection on which another fault is withholding a message.
-        Behaviour::End(Box::new(reset::Reset))
+        Reset {}.behaviour(fault)
     } else if fault.is_timed_act() {
         Behaviour::Act
     } else if fault.kind.kills() {
         // The agent's end is reset only after the signal, or it could act on the error first.
-        Behaviour::End(Box::new(vanish::Vanish))
+        Vanish {}.behaviour(fault)
     } else if withholds_reply {
         // Unlike a dropped reply, a held one arrives as soon as the process is thawed.
-        Behaviour::Relay(Box::new(stall::Stall))
+        Stall {}.behaviour(fault)
     } else {
-        blackhole::behaviour(Direction::Request)
+        let direction = Direction::Request;
+        Blackhole { direction }.behaviour(fault)
     }
 }

@@ -1,8 +1,16 @@
 //! `orphan`: the agent gets a reset and the server hears nothing, so its backend lives on.
 
-use super::{Cut, Ending, Forgery, Remains};
+use super::*;
 
-pub struct Orphan;
+impl Definition for Orphan {
+    fn properties(&self) -> (Subject, Lifetime, Symptom) {
+        (Subject::Connections, Once, ServerHalfOpen)
+    }
+
+    fn behaviour(&self, _: &Fault) -> Behaviour {
+        Behaviour::End(Box::new(Self {}))
+    }
+}
 
 impl Ending for Orphan {
     fn end(&self, cut: &Cut) -> Vec<Forgery> {

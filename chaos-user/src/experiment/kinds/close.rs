@@ -2,9 +2,18 @@
 
 use chaos_ebpf::{ACK, Directions, FIN, TCP_CLOSE_WAIT, TCP_ESTABLISHED};
 
-use super::{Cut, Ending, Forgery, Side};
+use super::*;
+use crate::experiment::Side;
 
-pub struct Close;
+impl Definition for Close {
+    fn properties(&self) -> (Subject, Lifetime, Symptom) {
+        (Subject::Connections, Instant, Failure)
+    }
+
+    fn behaviour(&self, _: &Fault) -> Behaviour {
+        Behaviour::End(Box::new(Self {}))
+    }
+}
 
 impl Ending for Close {
     fn end(&self, cut: &Cut) -> Vec<Forgery> {

@@ -1,11 +1,36 @@
 //! `bandwidth`: each connection's replies arrive no faster than `rate`.
 
-use std::time::Duration;
+use super::*;
 
-use super::Relay;
+impl Keys for Bandwidth {
+    #[rustfmt::skip]
+    const KEYS: &[Key] = &[
+        key("rate", Shape::Text, r#"How fast replies flow, in bytes (`"1MB/s"`) or bits (`"8Mbit"`)."#)
+            .required().flag(Group::Kind, "RATE", "bandwidth: such as 1MB/s or 8Mbit"),
+    ];
 
-pub struct Bandwidth {
-    pub bytes_per_second: u64,
+    fn read(section: &Section) -> Option<Self> {
+        let bytes_per_second = section.require("rate", "\"1MB/s\"", values::rate)?;
+        Some(Self { bytes_per_second })
+    }
+}
+
+impl Definition for Bandwidth {
+    fn properties(&self) -> (Subject, Lifetime, Symptom) {
+        (Subject::Connections, UntilLifted, Slowness)
+    }
+
+    fn behaviour(&self, _: &Fault) -> Behaviour {
+        Behaviour::Relay(Box::new(self.clone()))
+    }
+
+    fn details(&self) -> String {
+        match self.bytes_per_second as f64 {
+            rate @ 1e6.. => format!(" {}MB/s", rate / 1e6),
+            rate @ 1e3.. => format!(" {}kB/s", rate / 1e3),
+            rate => format!(" {rate}B/s"),
+        }
+    }
 }
 
 impl Relay for Bandwidth {

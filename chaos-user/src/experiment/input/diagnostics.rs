@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::{Place, keys};
-use crate::experiment::Refusal;
+use super::Place;
 use crate::experiment::scrub::{self, scrub};
+use crate::experiment::{Refusal, keys};
 
 const MOST_ERRORS_SHOWN: usize = 20;
 const LONGEST_QUOTATION: usize = 80;
@@ -51,12 +51,12 @@ pub struct Source {
 }
 
 #[derive(Default)]
-pub struct Notes {
+pub struct Diagnostics {
     errors: RefCell<Vec<(Place, Problem)>>,
     warnings: RefCell<Vec<(Place, Problem)>>,
 }
 
-impl Notes {
+impl Diagnostics {
     pub fn error(&self, place: &Place, problem: Problem) {
         self.errors.borrow_mut().push((place.clone(), problem));
     }

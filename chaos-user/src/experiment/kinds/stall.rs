@@ -1,10 +1,16 @@
 //! `stall`: the server acknowledges and never answers, so only the agent's own timeouts fire.
 
-use std::time::Duration;
+use super::*;
 
-use super::Relay;
+impl Definition for Stall {
+    fn properties(&self) -> (Subject, Lifetime, Symptom) {
+        (Subject::Connections, UntilLifted, NoReplies)
+    }
 
-pub struct Stall;
+    fn behaviour(&self, _: &Fault) -> Behaviour {
+        Behaviour::Relay(Box::new(self.clone()))
+    }
+}
 
 impl Relay for Stall {
     fn carry(

@@ -7,19 +7,64 @@ use super::postgres::ADD_A_DSN;
 use super::preset::{self, overridden};
 use crate::experiment::describe::span;
 use crate::experiment::input::{Node, Problem, Section};
+use crate::experiment::keys::{Key, Shape, key};
 use crate::experiment::values::{
-    argv, choice, condition, duration, integer, list, positive_duration, text,
+    argv, condition, duration, integer, list, positive_duration, text, variant,
 };
+use crate::experiment::words::Word;
 use crate::experiment::{
-    Abort, Comparison, Counted, Delivery, Expect, FINDING_KINDS, Health, Probe, Queue,
+    Abort, Comparison, Counted, Delivery, Expect, FindingKind, Health, Preset, Probe, Queue,
 };
 
-const DEFAULT_INTERVAL: Duration = Duration::from_millis(500);
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
+#[rustfmt::skip]
+pub const HEALTH: &[Key] = &[
+    key("command", Shape::Command, "Healthy when it exits 0."),
+    key("http", Shape::Json(r#"{"type": "string", "pattern": "^https?://"}"#), "Healthy when a GET of this URL answers 2xx. Unless its host is loopback, `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` apply."),
+    key("sql", Shape::Text, "Healthy when it gives a row whose first value is not false, 0 or null."),
+    key("interval", Shape::Duration, "The time between tests.").default("500ms"),
+    key("timeout", Shape::Duration, "How long one test may take.").default("2s"),
+];
+
+#[rustfmt::skip]
+pub const ABORT: &[Key] = &[
+    key("condition", Shape::Json(r#"{"type": "string", "pattern": "^(un)?healthy_agents *[<>]=? *[0-9.]+ *%?$"}"#),
+        r#"`healthy_agents` or `unhealthy_agents`; then `<`, `<=`, `>` or `>=`; then a percentage or a number. For example `"healthy_agents < 50%"` or `"unhealthy_agents > 3"`."#).required(),
+    key("window", Shape::Duration, "The run aborts and rolls back once the condition has held this long without a break. A window longer than `duration` gets a warning.").default("0s"),
+];
+
+/// `false` takes a preset's value away.
+const SQL_OR_FALSE: Shape = Shape::Either(&Shape::Text, r#"{"const": false}"#);
+const DURATION_OR_FALSE: Shape = Shape::Either(&Shape::Duration, r#"{"const": false}"#);
+
+#[rustfmt::skip]
+pub const QUEUE: &[Key] = &[
+    key("preset", Shape::Choice(|| Preset::all().iter().map(|it| it.name.as_str()).collect()), "{choices}. It gives the other keys [their defaults](queues.md#presets), and `false` takes one away."),
+    key("schema", Shape::Text, "The schema of the preset's tables.").otherwise("the queue's own"),
+    key("tasks", SQL_OR_FALSE, "A query for each task's `id` and `state`, and optionally its `owner` and `attempts`. Columns go by these names, or else in this order."),
+    key("executions", SQL_OR_FALSE, "A query that gives a `task_id` each time a task's work took effect. With no column of that name, the first is read."),
+    key("live_owners", SQL_OR_FALSE, "A query for the owners that are alive, where the queue keeps a register of its workers."),
+    key("delivery", Shape::Choice(Delivery::names), "What the queue promises: {choices}.").otherwise("the preset's, or `exactly-once`"),
+    key("lease", DURATION_OR_FALSE, "How long a claim on a task lasts before another worker may take it over."),
+    key("longest_task", DURATION_OR_FALSE, "How long a task may run. With it, a stuck task is told from a long one for certain, and sooner.").otherwise("from the run"),
+    key("expire_leases", SQL_OR_FALSE, "SQL that ends the claims, so that the run need not wait out a long lease."),
+];
+
+#[rustfmt::skip]
+pub const EXPECT: &[Key] = &[
+    key("recover_within", Shape::Duration, "The longest that recovery may take."),
+    key("recover_within_attempts", Shape::AtLeast(1), "The most attempts to connect that recovery may take."),
+    key("storm_rate", Shape::AtLeast(1), "The most attempts a second that one agent may keep up for a second.").default("20"),
+    key("hung_after", Shape::Duration, "The longest that an agent may wait for one answer, or go without trying to reconnect."),
+    key("locks_freed_within", Shape::Duration, "The longest that the server may hold a lock for a dead connection."),
+    key("transactions_end_within", Shape::Duration, "The longest that a transaction may stay open after a hit."),
+    key("no_rows", Shape::TEXTS, "A query, or a list of them, that must give no rows after the run, [work in progress aside](findings.md#work-in-progress)."),
+    key("no_logs", Shape::TEXTS, "A regex, or a list of them, that no line of the agents' output may match."),
+    key("allow", Shape::List(&Shape::Choice(FindingKind::names)), r#"Kinds of finding that are only noted, such as `["crashed-agent"]`."#),
+];
 
 pub fn health(section: &Section, has_database: bool) -> Option<Health> {
-    let interval = section.get("interval", positive_duration);
-    let timeout = section.get("timeout", positive_duration);
+    let interval = section.get_or_default("interval", positive_duration);
+    let timeout = section.get_or_default("timeout", positive_duration);
     let help = "give one of `command`, `http` and `sql`";
     let key = section.only_one_of(&["command", "http", "sql"], help);
     if key.is_none() && section.is_present() && section.is_sound() {
@@ -36,8 +81,8 @@ pub fn health(section: &Section, has_database: bool) -> Option<Health> {
     };
     Some(Health {
         probe,
-        interval: interval.unwrap_or(DEFAULT_INTERVAL),
-        timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+        interval,
+        timeout,
     })
 }
 
@@ -55,7 +100,7 @@ pub fn abort(section: &Section, length: Option<Duration>) -> Option<Abort> {
     if !section.is_present() {
         return None;
     }
-    let window = section.get("window", duration).unwrap_or_default();
+    let window = section.get_or_default("window", duration);
     if let Some(length) = length.filter(|&length| window > length) {
         let cause = format!(
             "`window` is longer than the {} that faults run",
@@ -80,10 +125,7 @@ pub fn queue(section: &Section, has_database: bool) -> Option<Queue> {
     if !section.is_present() {
         return None;
     }
-    let deliveries = [Delivery::ExactlyOnce, Delivery::AtLeastOnce];
-    let delivery = section.get("delivery", |node| {
-        choice(node, "delivery", &deliveries, |d| d.name())
-    });
+    let delivery = section.get("delivery", variant("delivery"));
     let preset = preset::defaults(section);
     let queue = Queue {
         tasks: overridden(section, "tasks", text, preset.tasks),
@@ -150,5 +192,5 @@ pub fn expect(section: &Section, has_database: bool, settle: Duration) -> Expect
 }
 
 fn finding_kind(node: &Node) -> Result<String, Problem> {
-    choice(node, "kind of finding", &FINDING_KINDS, |kind| kind).map(Into::into)
+    variant::<FindingKind>("kind of finding")(node).map(|kind| kind.name().into())
 }

@@ -1,0 +1,235 @@
+//! What a kind of fault must say of itself, and what follows from that.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Argv, Behaviour, ErrorCode, Fault, Key, Kind, Problem, Section};
+use crate::experiment::Server;
+
+pub(super) trait Definition {
+    fn properties(&self) -> (Subject, Lifetime, Symptom);
+
+    fn behaviour(&self, fault: &Fault) -> Behaviour;
+
+    /// What follows its name in a description, with a space in front.
+    fn details(&self) -> String {
+        String::new()
+    }
+
+    /// Whether it writes into the Postgres protocol, which it cannot under TLS.
+    fn needs_plaintext(&self) -> bool {
+        false
+    }
+
+    fn needs_target() -> bool
+    where
+        Self: Sized,
+    {
+        true
+    }
+
+    fn listener(&self) -> Option<u16> {
+        None
+    }
+
+    /// Why `hold` is refused, for a reason other than [`Lifetime::Instant`].
+    fn why_no_hold(&self) -> Option<Problem> {
+        None
+    }
+
+    /// What it needs of the server or the target, and lacks.
+    fn unmet_need(&self, _: &Setting) -> Option<Problem> {
+        None
+    }
+}
+
+/// The keys of `[[fault]]` that belong to a kind.
+pub(super) trait Keys: Sized {
+    const KEYS: &[Key];
+
+    /// `None` for a mistake that was reported.
+    fn read(section: &Section) -> Option<Self>;
+}
+
+/// What a fault is done to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Subject {
+    Connections,
+    Processes,
+    /// Processes, through a cgroup's own files, and so all that is in the cgroup.
+    Cgroups,
+    /// The server's processes for the target's connections.
+    Backends,
+    /// Every client of the server feels it, in the target or not.
+    Server,
+    /// Only the user knows.
+    Unknown,
+}
+
+/// How long one firing goes on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lifetime {
+    /// Both ends of a hit connection learn of its end at once.
+    Instant,
+    /// It is not taken back, but takes time or leaves a connection half open.
+    Once,
+    UntilLifted,
+}
+
+/// How a hit shows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Symptom {
+    /// Something fails, or may.
+    Failure,
+    /// All that was sent still arrives, and the agent runs on.
+    Slowness,
+    /// The victims stand still.
+    Halt,
+    /// Requests are acknowledged, and not answered.
+    NoReplies,
+    /// Not even acknowledgments get through.
+    NoPackets,
+    /// The agent's end is closed, and the server is not told.
+    ServerHalfOpen,
+    /// The server's end is closed, and the agent is not told.
+    AgentHalfOpen,
+}
+
+/// The server and the target that a fault is to work with.
+pub struct Setting<'a> {
+    pub kind: &'static str,
+    pub server: &'a Server,
+    pub is_part_of_a_cgroup: bool,
+}
+
+impl Setting<'_> {
+    pub(super) fn lacks_login(&self) -> Option<Problem> {
+        let cause = format!("{} has to log in to the database", self.kind);
+        matches!(self.server, Server::Existing { dsn: None, .. })
+            .then(|| Problem::new(cause).help("give it a `dsn`"))
+    }
+
+    pub(super) fn lacks_whole_cgroup(&self) -> Option<Problem> {
+        let kind = self.kind;
+        let cause =
+            format!("{kind} limits a target cgroup as a whole, and cannot take a part of it");
+        let help = "leave out `share` and `probability`, or aim at processes, units or containers";
+        self.is_part_of_a_cgroup
+            .then(|| Problem::new(cause).help(help))
+    }
+}
+
+pub fn behaviour(fault: &Fault) -> Behaviour {
+    fault.kind.ask(|kind| kind.behaviour(fault))
+}
+
+impl Kind {
+    fn subject(&self) -> Subject {
+        self.ask(|kind| kind.properties().0)
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        self.ask(|kind| kind.properties().1)
+    }
+
+    fn symptom(&self) -> Symptom {
+        self.ask(|kind| kind.properties().2)
+    }
+
+    /// Whether it is done to processes or the server, and not to packets.
+    pub fn is_act(&self) -> bool {
+        self.subject() != Subject::Connections
+    }
+
+    pub fn acts_on_processes(&self) -> bool {
+        matches!(self.subject(), Subject::Processes | Subject::Cgroups)
+    }
+
+    pub fn holds_cgroups(&self) -> bool {
+        self.subject() == Subject::Cgroups
+    }
+
+    pub fn affects_server(&self) -> bool {
+        self.subject() == Subject::Server
+    }
+
+    pub fn lasts(&self) -> bool {
+        self.lifetime() == Lifetime::UntilLifted
+    }
+
+    pub fn is_over_at_once(&self) -> bool {
+        self.lifetime() == Lifetime::Instant
+    }
+
+    /// Whether a hit connection is gone for good.
+    pub fn ends_connections(&self) -> bool {
+        !self.is_act() && !self.lasts()
+    }
+
+    /// Whether it sends a signal that is not taken back.
+    pub fn kills(&self) -> bool {
+        self.acts_on_processes() && self.is_over_at_once()
+    }
+
+    pub fn halts(&self) -> bool {
+        self.symptom() == Symptom::Halt
+    }
+
+    pub fn only_slows(&self) -> bool {
+        self.symptom() == Symptom::Slowness
+    }
+
+    /// Whether it leaves the agent waiting, with no error to wake it.
+    pub fn silences(&self) -> bool {
+        self.symptom() == Symptom::NoReplies || self.withholds_acknowledgments()
+    }
+
+    pub fn withholds_acknowledgments(&self) -> bool {
+        matches!(self.symptom(), Symptom::NoPackets | Symptom::AgentHalfOpen)
+    }
+
+    /// Whether the server is kept from learning that the agent has gone.
+    pub fn hides_the_end(&self) -> bool {
+        use Symptom::{NoPackets, NoReplies, ServerHalfOpen};
+        matches!(self.symptom(), NoReplies | NoPackets | ServerHalfOpen)
+    }
+
+    pub fn is_http_error(&self) -> bool {
+        matches!(self, Self::Error { code, .. } if matches!(code, ErrorCode::Status(_)))
+    }
+
+    pub fn needs_plaintext(&self) -> bool {
+        self.ask(|kind| kind.needs_plaintext())
+    }
+
+    /// The port whose listener it hits in place of the target.
+    pub fn listener(&self) -> Option<u16> {
+        self.ask(|kind| kind.listener())
+    }
+
+    /// The user's commands that it runs: each field that is one.
+    pub fn commands(&self) -> Vec<&Argv> {
+        let fields = self.fields().into_iter();
+        let commands = fields.filter_map(|field| match field.downcast_ref::<Option<Argv>>() {
+            Some(optional) => optional.as_ref(),
+            None => field.downcast_ref(),
+        });
+        commands.collect()
+    }
+
+    pub(in crate::experiment) fn why_no_hold(&self) -> Option<Problem> {
+        self.ask(|kind| kind.why_no_hold())
+    }
+
+    pub(in crate::experiment) fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
+        self.ask(|kind| kind.unmet_need(setting))
+    }
+}
+
+impl Display for Kind {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.name(), self.ask(|kind| kind.details()))?;
+        self.listener().map_or(Ok(()), |port| {
+            write!(f, " of whoever listens on port {port}")
+        })
+    }
+}

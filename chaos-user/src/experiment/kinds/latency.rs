@@ -1,0 +1,73 @@
+//! `latency`: each reply arrives late, by `delay` give or take `jitter`.
+
+use super::*;
+
+impl Keys for Latency {
+    #[rustfmt::skip]
+    const KEYS: &[Key] = &[
+        key("delay", Shape::Duration, "How late each reply is.")
+            .required().flag(Group::Kind, "TIME", "latency: how late each reply is"),
+        key("jitter", Shape::Duration, "How much the delay varies.")
+            .default("0s").flag(Group::Kind, "TIME", "latency: how much the delay varies"),
+    ];
+
+    fn read(section: &Section) -> Option<Self> {
+        let jitter = section.get_or_default("jitter", values::duration);
+        let delay = section.require("delay", "\"50ms\"", values::positive_duration)?;
+        Some(Self { delay, jitter })
+    }
+}
+
+impl Definition for Latency {
+    fn properties(&self) -> (Subject, Lifetime, Symptom) {
+        (Subject::Connections, UntilLifted, Slowness)
+    }
+
+    fn behaviour(&self, _: &Fault) -> Behaviour {
+        Behaviour::Relay(Box::new(self.clone()))
+    }
+
+    fn details(&self) -> String {
+        match self.jitter {
+            Duration::ZERO => format!(" {}", span(self.delay)),
+            jitter => format!(" {} (jitter {})", span(self.delay), span(jitter)),
+        }
+    }
+}
+
+impl Relay for Latency {
+    fn carry(
+        &self,
+        _: &mut [u8],
+        ready: Duration,
+        _: Duration,
+        random: &mut fastrand::Rng,
+    ) -> Option<Duration> {
+        let longest = self.delay + self.jitter;
+        Some(ready + longest.saturating_sub(self.jitter.mul_f64(2.0 * random.f64())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jitter_spreads_the_delay_both_ways() {
+        let latency = Latency {
+            delay: Duration::from_millis(50),
+            jitter: Duration::from_millis(10),
+        };
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut delays: Vec<_> = (0..1000)
+            .map(|_| {
+                latency
+                    .carry(&mut [], Duration::ZERO, Duration::ZERO, &mut random)
+                    .unwrap()
+                    .as_millis()
+            })
+            .collect();
+        delays.sort_unstable();
+        assert_eq!((delays[0], delays[999]), (40, 59));
+    }
+}

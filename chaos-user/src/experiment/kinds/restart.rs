@@ -1,0 +1,46 @@
+//! `restart`: the server goes down and comes back, by `run` unless it is the disposable one.
+
+use super::*;
+use crate::experiment::Server;
+
+impl Keys for Restart {
+    #[rustfmt::skip]
+    const KEYS: &[Key] = &[
+        key("run", Shape::Command, "The command that restarts your server.")
+            .otherwise("the disposable server").flag(Group::Kind, "COMMAND", "command, restart: the command to run, which is not given to a shell"),
+    ];
+
+    fn read(section: &Section) -> Option<Self> {
+        let run = section.get("run", values::argv);
+        Some(Self { run })
+    }
+}
+
+impl Definition for Restart {
+    fn properties(&self) -> (Subject, Lifetime, Symptom) {
+        (Subject::Server, Once, Failure)
+    }
+
+    fn behaviour(&self, _: &Fault) -> Behaviour {
+        Behaviour::Act
+    }
+
+    fn details(&self) -> String {
+        let by = |run: &Argv| format!(" by `{}`", command_line(run));
+        self.run.as_ref().map(by).unwrap_or_default()
+    }
+
+    fn why_no_hold(&self) -> Option<Problem> {
+        let cause = "`run` stops the server and starts it again, so there is nothing to `hold`";
+        let help =
+            "to keep it down, use the kind command: stop it in `run`, and start it in `undo`";
+        self.run.is_some().then(|| Problem::new(cause).help(help))
+    }
+
+    fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
+        let cause = "pgchaos did not start this server, so it does not know how to restart it";
+        let help = "give the fault a `run`, such as \"systemctl restart postgresql\"; or, with `pgchaos run` and a command as the target, leave out the dsn and the port for a disposable server";
+        let is_unknown = self.run.is_none() && *setting.server != Server::Disposable;
+        is_unknown.then(|| Problem::new(cause).help(help))
+    }
+}

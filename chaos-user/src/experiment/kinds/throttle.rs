@@ -1,0 +1,35 @@
+//! `throttle`: each agent keeps `cpu` percent of one processor.
+
+use super::*;
+use crate::experiment::describe::percentage;
+
+impl Keys for Throttle {
+    #[rustfmt::skip]
+    const KEYS: &[Key] = &[
+        key("cpu", Shape::Json(r#"{"type": ["string", "number"], "pattern": "^[0-9.]+ *%$", "minimum": 0.01, "maximum": 1}"#), r#"The part of one processor that each agent keeps, from 1%: `"10%"` or `0.1`."#)
+            .required().flag(Group::Kind, "PERCENT", "throttle: the part of one processor that each agent keeps, such as 10%"),
+    ];
+
+    fn read(section: &Section) -> Option<Self> {
+        let cpu = section.require("cpu", "\"10%\"", values::cpu)?;
+        Some(Self { cpu })
+    }
+}
+
+impl Definition for Throttle {
+    fn properties(&self) -> (Subject, Lifetime, Symptom) {
+        (Subject::Cgroups, UntilLifted, Slowness)
+    }
+
+    fn behaviour(&self, _: &Fault) -> Behaviour {
+        Behaviour::Act
+    }
+
+    fn details(&self) -> String {
+        format!(" to {} of a processor", percentage(self.cpu))
+    }
+
+    fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
+        setting.lacks_whole_cgroup()
+    }
+}

@@ -1,0 +1,215 @@
+//! `[target]`: whose connections are hit.
+
+use std::fmt::{self, Display, Formatter};
+use std::path::{Component, Path};
+
+use serde::{Deserialize, Serialize};
+
+use super::describe::{command_line, one_line};
+use super::input::{Node, Place, Problem, Section, one_of};
+use super::keys::{self, Group, Key, Shape, key};
+use super::read::{Context, act, current_folder, existing_folder};
+use super::values::{self, boolean, integer, list, text};
+use super::{Amount, Started, Target};
+
+const MOST_STARTED_AGENTS: u32 = 1000;
+/// The kernel's `PID_MAX_LIMIT`.
+const HIGHEST_PID: u32 = 1 << 22;
+const TARGET_FIELD: &str = r#"add `target`, such as {"pid": 4242} or {"cgroup": "/workers"}"#;
+
+#[rustfmt::skip]
+pub const SELECTORS: &[Key] = &[
+    key("cgroup", Shape::TEXTS, "Cgroups, with their descendants.")
+        .flag(Group::Target, "PATH", "Cgroups, with their descendants"),
+    key("pid", Shape::Either(&Shape::AtLeast(1), r#"{"type": "array", "minItems": 1, "items": {"type": "integer", "minimum": 1}}"#), "Processes by id, with their children.")
+        .flag(Group::Target, "PID", "Processes by id, with their children"),
+    key("process", Shape::TEXTS, "Processes by name.")
+        .flag(Group::Target, "NAME", "Processes by name or glob"),
+    key("unit", Shape::TEXTS, "systemd units.")
+        .flag(Group::Target, "NAME", "systemd units by name or glob"),
+    key("container", Shape::TEXTS, "Docker or Podman containers, by name or id.")
+        .flag(Group::Target, "NAME", "Docker or Podman containers by name, id or glob"),
+    key("command", Shape::Command, "A command that pgchaos starts, in the file's folder."),
+];
+
+#[rustfmt::skip]
+pub const OPTIONS: &[Key] = &[
+    key("share", Shape::OrPercentage(r#"{"anyOf": [{"type": "integer", "minimum": 1}, {"type": "number", "exclusiveMinimum": 0, "maximum": 1}, {"const": "all"}]}"#),
+        r#"How many of the agents are hit: a percentage (`"50%"` or `0.5`) or a number (`2`)."#)
+        .default("all").flag(Group::Target, "AMOUNT", "How many of the agents are hit, such as 50% or 2 [default: {default}]"),
+    key("count", Shape::Between(1, MOST_STARTED_AGENTS), "How many copies of `command` to start.")
+        .default("1").flag(Group::Target, "N", "How many copies of the command to start [default: {default}]"),
+    key("restart", Shape::Boolean, "Whether to start a copy of `command` again when it exits.")
+        .default("false").flag(Group::Target, "BOOL", "Start the command again whenever it exits"),
+    key("folder", Shape::Text, "Where `command` alone runs, relative to the top level's `folder`.").otherwise("the top level's"),
+];
+
+/// Lists are never empty. Names and paths may be globs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Selector {
+    Cgroup(Vec<String>),
+    Pid(Vec<u32>),
+    Process(Vec<String>),
+    Unit(Vec<String>),
+    Container(Vec<String>),
+    Command(Started),
+    /// Each fault finds what it hits by itself, and no agent is watched.
+    Nobody,
+}
+
+impl Selector {
+    pub fn is_started(&self) -> bool {
+        matches!(self, Self::Command(_))
+    }
+
+    /// Whether an agent that has exited may come back.
+    pub fn may_return(&self) -> bool {
+        !matches!(self, Self::Command(started) if !started.restart)
+    }
+}
+
+impl Display for Selector {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (key, names) = match self {
+            Self::Nobody => return f.write_str("none"),
+            Self::Cgroup(paths) => ("cgroup", paths),
+            Self::Pid(pids) => ("pid", &pids.iter().map(u32::to_string).collect()),
+            Self::Process(names) => ("process", names),
+            Self::Unit(names) => ("unit", names),
+            Self::Container(names) => ("container", names),
+            Self::Command(started) => {
+                write!(f, "command {}", command_line(&started.argv))?;
+                if started.count > 1 {
+                    write!(f, ", {} agents", started.count)?;
+                }
+                return f.write_str(if started.restart {
+                    ", restarted on exit"
+                } else {
+                    ""
+                });
+            }
+        };
+        write!(f, "{key} {}", one_line(&names.join(", ")))
+    }
+}
+
+pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Option<Target> {
+    let share = section.get_or_default("share", values::share);
+    let count = section.get_or_default("count", |node| integer(node, 1..=MOST_STARTED_AGENTS));
+    let restart = section.get_or_default("restart", boolean);
+    let key = section.only_one_of(
+        &keys::selectors(),
+        "a run has one kind of target, which may be a list",
+    );
+    let Some(key) = key else {
+        if faults.is_some_and(need_no_target) {
+            let (selector, share) = (Selector::Nobody, Amount::Percent(100.0));
+            return Some(Target { selector, share });
+        } else if context.may_lack_target {
+            let problem = Problem::new("the file names no target");
+            section.warn("", problem.help(format!("to run it, {}", add_a_flag())));
+        } else if section.is_sound() {
+            let help = if context.is_request {
+                TARGET_FIELD.into()
+            } else {
+                add_a_flag()
+            };
+            section.error_here(Problem::new("no target is given").help(help));
+        }
+        return None;
+    };
+    for option in ["count", "restart", "folder"] {
+        if key != "command" && section.has(option) {
+            let cause = format!("`{option}` is for agents that pgchaos starts from a command");
+            let help = "leave it out; to hit only some of the running agents, use `share`";
+            section.error(option, Problem::new(cause).help(help));
+        }
+    }
+    let names = || section.get(key, |node| some(node, text));
+    let selector = match key {
+        "cgroup" => Selector::Cgroup(names()?),
+        "process" => Selector::Process(names()?),
+        "unit" => Selector::Unit(names()?),
+        "container" => Selector::Container(names()?),
+        "pid" => {
+            Selector::Pid(section.get(key, |node| some(node, |pid| integer(pid, 1..=HIGHEST_PID)))?)
+        }
+        _ => Selector::Command(Started {
+            argv: section.get(key, values::argv)?,
+            folder: match section.node(key)?.place {
+                Place::File(_) => section
+                    .get("folder", |node| existing_folder(node, context.folder))
+                    .unwrap_or_else(|| context.folder.to_owned()),
+                _ => current_folder(),
+            },
+            count,
+            restart,
+        }),
+    };
+    let target = Target { selector, share };
+    check(section, &target, context);
+    Some(target)
+}
+
+fn add_a_flag() -> String {
+    let flag = |key: &Key| Some(format!("--{} {}", key.name, key.flag?.1));
+    let flags = Vec::from_iter(SELECTORS.iter().filter_map(flag));
+    let flags = one_of(flags.iter().map(String::as_str));
+    format!("add {flags}, or end the command line with -- COMMAND")
+}
+
+fn need_no_target(faults: &Node) -> bool {
+    let each = list(faults, |fault| Ok(act::needs_no_target(fault)));
+    each.is_ok_and(|each| !each.is_empty() && !each.contains(&false))
+}
+
+fn some<T>(node: &Node, read: fn(&Node) -> Result<T, Problem>) -> Result<Vec<T>, Problem> {
+    match list(node, read)? {
+        none if none.is_empty() => Err(Problem::new("the list is empty, so it names no target")),
+        items => Ok(items),
+    }
+}
+
+fn check(section: &Section, target: &Target, context: &Context) {
+    match (&target.selector, target.share) {
+        (Selector::Pid(pids), _) if pids.contains(&1) && !context.allow.pid_1 => section.error(
+            "pid",
+            Problem::new("PID 1 with its children is every process on the host")
+                .help("if you mean it, pass --allow-pid-1"),
+        ),
+        (Selector::Cgroup(paths), _)
+            if paths.iter().any(|path| is_root_cgroup(path)) && !context.allow.root_cgroup =>
+        {
+            section.error(
+                "cgroup",
+                Problem::new("the root cgroup holds every process on the host")
+                    .help("if you mean it, pass --allow-root-cgroup"),
+            );
+        }
+        (Selector::Command(Started { count, .. }), Amount::Count(share)) if share > *count => {
+            let cause = format!("`share` is {share} agents of {count}, so all are hit");
+            let help = format!("for a percentage, write \"{share}%\"");
+            section.warn("share", Problem::new(cause).help(help));
+        }
+        _ => {}
+    }
+}
+
+/// By its spelling alone. Links and globs are judged once the target is resolved.
+fn is_root_cgroup(path: &str) -> bool {
+    let path = Path::new(path);
+    let mut depth = 0_usize;
+    for component in path
+        .strip_prefix("/sys/fs/cgroup")
+        .unwrap_or(path)
+        .components()
+    {
+        match component {
+            Component::Normal(_) => depth += 1,
+            Component::ParentDir => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    depth == 0
+}
