@@ -232,7 +232,12 @@ fn an_exit_is_the_faults_doing_only_if_nothing_else_explains_it() {
     assert_eq!(kinds(&judge(&[exit(1.5, "agent-1")])), ["crashed-agent"]);
     let slow_to_go = [on(1.5, "connection-closed"), exit(6.0, "agent-1")];
     assert_eq!(kinds(&judge(&slow_to_go)), ["crashed-agent"]);
-    assert_eq!(judge(&[exit(6.0, "agent-1")]).exit, 4);
+    assert_eq!(judge(&[exit(4.0, "agent-1")]).exit, 4);
+    let pooled = json!({ "event": "connection-opened", "agent": "agent-1", "connection": 3, "existing": true });
+    assert_eq!(
+        kinds(&judge(&[(0.2, pooled), exit(4.0, "agent-1")])),
+        ["crashed-agent"]
+    );
     assert_eq!(judge(&[exit(6.0, "agent-2")]).exit, 4);
     assert_eq!(judge(&[exit(0.5, "agent-2"), exit(1.5, "agent-1")]).exit, 0);
 }

@@ -6,6 +6,8 @@ use super::story::{AgentStory, Exit, Strike};
 /// An agent that gives up may need the database once more, to sign off. One that uses it for longer
 /// than this, or connects this many times over, has gone on with its work.
 const TIME_TO_SIGN_OFF: f64 = 1.0;
+/// The same where it has a pool, whose other connections are answered while it winds down.
+const TIME_TO_WIND_DOWN: f64 = 5.0;
 const CONNECTIONS_TO_SIGN_OFF: usize = 2;
 
 #[derive(Clone, Copy)]
@@ -46,5 +48,17 @@ fn went_on(story: &Story, agent: &AgentStory, hit: Strike, exit: &Exit) -> bool 
         in_turn += usize::from(connection.opened > let_go);
         let_go = let_go.max(connection.ended().unwrap_or(exit.at).min(exit.at));
     }
-    let_go - clear > TIME_TO_SIGN_OFF || in_turn > CONNECTIONS_TO_SIGN_OFF
+    let has_a_pool = agent.connections.iter().any(|it| {
+        let outlived_the_hit =
+            it.opened < hit.at && it.ended().is_none_or(|ended| ended > recovered);
+        it.service == hit.service
+            && outlived_the_hit
+            && it.hit.is_none_or(|own| story.only_slows(own))
+    });
+    let allowed = if has_a_pool {
+        TIME_TO_WIND_DOWN
+    } else {
+        TIME_TO_SIGN_OFF
+    };
+    let_go - clear > allowed || in_turn > CONNECTIONS_TO_SIGN_OFF
 }
