@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Invocation, Postgres, Scene, host};
+use crate::{Event, Invocation, Postgres, Scene, host};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Driver {
@@ -77,7 +77,7 @@ impl Scene {
     /// The hits of the last run that wrote to `out`.
     pub fn recorded_hits(&self) -> Vec<serde_json::Value> {
         let mut history = self.pgchaos.history();
-        history.retain(|event| event["event"] == "hit");
+        history.retain(|event| Event::Hit.is(event));
         history
     }
 }

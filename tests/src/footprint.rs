@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use aya::programs::ProgramInfo;
 use procfs::process::{Process, all_processes};
 
-use crate::{BpfObjects, Cgroup, Pgchaos, Run, cgroup, eventually};
+use crate::{BpfObjects, Cgroup, Event, Pgchaos, Run, cgroup, eventually};
 
 /// Taken while the run is live. On drop it removes what pgchaos failed to.
 pub struct Footprint {
@@ -21,8 +21,8 @@ pub struct Footprint {
 impl Footprint {
     #[track_caller]
     pub fn of(run: &mut Run, pgchaos: &Pgchaos) -> Self {
-        let started = run.wait_for("started");
-        run.wait_for("armed");
+        let started = run.wait_for(Event::Started);
+        run.wait_for(Event::Armed);
         let name = format!("pgchaos-{}", started["run"].as_str().unwrap());
         let runtime = pgchaos.path("runtime");
         let footprint = Self {

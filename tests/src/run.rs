@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::{Process, Signal, eventually, patience};
+use crate::{Event, Process, Signal, eventually, patience};
 
 pub struct Run {
     // Declared first, so that a failed test's transcript includes the rollback.
@@ -57,18 +57,18 @@ impl Run {
 
     /// The first event of this name, whether it has come already or not.
     #[track_caller]
-    pub fn wait_for(&mut self, name: &str) -> Value {
+    pub fn wait_for(&mut self, name: Event) -> Value {
         self.wait_for_many(name, 1).remove(0)
     }
 
     #[track_caller]
-    pub fn wait_for_many(&mut self, name: &str, count: usize) -> Vec<Value> {
+    pub fn wait_for_many(&mut self, name: Event, count: usize) -> Vec<Value> {
         self.wait_until(name, count, |_| true)
     }
 
     /// The first event of this name whose `field` has this value.
     #[track_caller]
-    pub fn wait_for_with(&mut self, name: &str, field: &str, value: impl Into<Value>) -> Value {
+    pub fn wait_for_with(&mut self, name: Event, field: &str, value: impl Into<Value>) -> Value {
         let value = value.into();
         let mut found = self.wait_until(name, 1, |event| event[field] == value);
         found.remove(0)
@@ -77,7 +77,7 @@ impl Run {
     #[track_caller]
     fn wait_until(
         &mut self,
-        name: &str,
+        name: Event,
         count: usize,
         fits: impl Fn(&Value) -> bool,
     ) -> Vec<Value> {
@@ -86,10 +86,10 @@ impl Run {
         let mut next = 0;
         while found.len() < count {
             if next == self.transcript.stdout.len() && !self.receive(deadline) {
-                panic!("pgchaos ended after {} of {count} `{name}`", found.len());
+                panic!("pgchaos ended after {} of {count} {name:?}", found.len());
             }
             let event = parse(&self.transcript.stdout[next]);
-            if event["event"] == name && fits(&event) {
+            if name.is(&event) && fits(&event) {
                 found.push(event);
             }
             next += 1;
@@ -98,7 +98,7 @@ impl Run {
     }
 
     /// For an event that may never come: false once the time is up, or pgchaos has ended.
-    pub fn tells_within(&mut self, name: &str, time: Duration) -> bool {
+    pub fn tells_within(&mut self, name: Event, time: Duration) -> bool {
         let (deadline, mut next) = (Instant::now() + time, 0);
         loop {
             if next == self.transcript.stdout.len() {
@@ -110,7 +110,7 @@ impl Run {
             }
             // A kill may have cut the last line short.
             let event = serde_json::from_str::<Value>(&self.transcript.stdout[next]);
-            if event.is_ok_and(|event| event["event"] == name) {
+            if event.is_ok_and(|event| name.is(&event)) {
                 return true;
             }
             next += 1;
@@ -131,7 +131,7 @@ impl Run {
 
     #[track_caller]
     pub fn armed(mut self) -> Self {
-        self.wait_for("armed");
+        self.wait_for(Event::Armed);
         self
     }
 
@@ -204,16 +204,16 @@ impl Ended {
     }
 
     #[track_caller]
-    pub fn all(&self, name: &str) -> Vec<Value> {
+    pub fn all(&self, name: Event) -> Vec<Value> {
         let mut events = self.events();
-        events.retain(|event| event["event"] == name);
+        events.retain(|event| name.is(event));
         events
     }
 
     #[track_caller]
-    pub fn first(&self, name: &str) -> Value {
+    pub fn first(&self, name: Event) -> Value {
         let first = self.all(name).into_iter().next();
-        first.unwrap_or_else(|| panic!("there was no `{name}`"))
+        first.unwrap_or_else(|| panic!("there was no {name:?}"))
     }
 }
 

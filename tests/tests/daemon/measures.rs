@@ -55,7 +55,7 @@ fn health_and_metrics_follow_an_outage_as_it_happens() {
         .lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap());
     let health: Vec<_> = events
-        .filter(|event| event["event"] == "agent-health")
+        .filter(|event| Event::AgentHealth.is(event))
         .collect();
     assert!((seconds - seconds_between(&health[0], &health[1])).abs() < 1e-9);
 
@@ -92,14 +92,14 @@ fn the_event_stream_is_the_history_with_the_runs_id() {
 
     let of_run: Vec<_> = of_run.collect();
     assert!(of_run.iter().all(|event| event["run"] == run["id"]));
-    assert!(of_run.iter().any(|event| event["event"] == "hit"));
+    assert!(of_run.iter().any(|event| Event::Hit.is(event)));
     assert_eq!(of_run.last().unwrap()["event"], "finished");
     let first = all.next().unwrap();
     assert_eq!(
         (&first["event"], &first["run"]),
         (&json!("started"), &run["id"])
     );
-    assert!(all.any(|event| event["event"] == "armed" && event["run"] == other["id"]));
+    assert!(all.any(|event| Event::Armed.is(event) && event["run"] == other["id"]));
 }
 
 #[test]

@@ -24,9 +24,9 @@ fn it_fires_at_its_window_and_not_before() {
     let _workers = start_workers(&scene, 2);
     let run = scene.run(&format!("duration = '10m'\n{ABORT}\n{OUTAGE}"));
     let ended = run.finish().exits(3).says("healthy_agents < 50%");
-    let began = ended.all("abort-condition").pop().unwrap();
+    let began = ended.all(Event::AbortCondition).pop().unwrap();
     assert_eq!(began["holds"], true);
-    let waited = seconds_between(&began, &ended.first("aborted"));
+    let waited = seconds_between(&began, &ended.first(Event::Aborted));
     assert!(waited >= 2.0, "aborted after {waited} s");
     assert_eq!(scene.pgchaos.report()["verdict"], "aborted");
     scene.postgres.wait_for_clients(2);
@@ -47,7 +47,7 @@ fn short_dips_do_not_add_up_to_the_window() {
          every = '2s'
          hold = '800ms'"
     ));
-    let changes = run.finish().exits(0).all("abort-condition");
+    let changes = run.finish().exits(0).all(Event::AbortCondition);
     let dips = changes.iter().filter(|change| change["holds"] == true);
     assert!(dips.count() >= 2);
 }
@@ -61,7 +61,7 @@ fn exactly_half_is_not_under_half() {
         .run(&format!("{settings}\n{ABORT}\n{OUTAGE}"))
         .finish()
         .exits(0);
-    assert!(ended.all("abort-condition").is_empty());
+    assert!(ended.all(Event::AbortCondition).is_empty());
 }
 
 #[test]
@@ -70,9 +70,9 @@ fn an_agent_is_unhealthy_from_a_hit_until_it_is_answered() {
     let connection = scene.connect();
     let mut run = scene.run("duration = '60s'\n[[fault]]\nkind = 'blackhole'\nfor = '2s'");
     connection.send("select 1");
-    run.wait_for_with("agent-health", "state", "unhealthy");
+    run.wait_for_with(Event::AgentHealth, "state", "unhealthy");
     connection.read().unwrap();
-    run.wait_for_with("agent-health", "state", "healthy");
+    run.wait_for_with(Event::AgentHealth, "state", "healthy");
 }
 
 /// The probe is healthy until `sicken`, though every agent is cut off from the start.
@@ -80,11 +80,11 @@ fn assert_probe_decides(scene: &Scene, probe: &str, sicken: impl FnOnce()) {
     let _workers = start_workers(scene, 1);
     let settings = "duration = '10m'\nsettle = '0s'";
     let mut run = scene.run(&format!("{settings}\nhealth.{probe}\n{ABORT}\n{OUTAGE}"));
-    run.wait_for_with("swarm-health", "healthy", true);
-    run.wait_for_with("hit", "kind", "refuse");
+    run.wait_for_with(Event::SwarmHealth, "healthy", true);
+    run.wait_for_with(Event::Hit, "kind", "refuse");
     sicken();
-    let sick = run.wait_for_with("swarm-health", "healthy", false);
-    assert!(seconds_between(&sick, &run.wait_for("aborted")) >= 2.0);
+    let sick = run.wait_for_with(Event::SwarmHealth, "healthy", false);
+    assert!(seconds_between(&sick, &run.wait_for(Event::Aborted)) >= 2.0);
     run.finish().exits(3);
 }
 

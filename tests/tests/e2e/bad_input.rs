@@ -130,7 +130,7 @@ fn a_file_reads_as_its_writer_meant() {
     scene.pgchaos.write("lenient.toml", &text);
     let line = format!("run lenient.toml --port {} --json", scene.postgres.port);
     let mut run = scene.pgchaos.call(&line).start();
-    let plan = &run.wait_for("started")["plan"];
+    let plan = &run.wait_for(Event::Started)["plan"];
     assert_eq!(plan["duration"], "1m 30s");
     assert_eq!(plan["faults"][0]["for"], "1m 30s");
     assert_eq!(connection.read(), RESET);

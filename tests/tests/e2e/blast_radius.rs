@@ -11,13 +11,13 @@ fn assert_spared(scene: &Scene, target: &str, bystander: &Agent, server: &Postgr
         let _ = scene
             .agent
             .connect_within(scene.postgres.address(), A_WHILE);
-        run.wait_for("hit");
+        run.wait_for(Event::Hit);
         spared.assert_works();
         let newer = bystander.connect(server.address());
         newer.assert_works();
 
         let bystanders = [&spared, &newer].map(|connection| connection.client.to_string());
-        for hit in run.interrupt().all("hit") {
+        for hit in run.interrupt().all(Event::Hit) {
             let ours = bystanders.iter().any(|client| hit["client"] == *client);
             assert!(
                 !(ours && hit["server"] == server.address().to_string()),

@@ -87,7 +87,7 @@ fn kill_everyone_resets_all_and_refuses_them_for_a_while() {
     let mut run = run(&scene, "kill-everyone");
     assert_eq!(scene.agent.visit(scene.postgres.address()), REFUSED);
     assert_eq!(connections.map(|it| it.read()), [RESET, RESET]);
-    run.wait_for_with("fault-ended", "fault", 0);
+    run.wait_for_with(Event::FaultEnded, "fault", 0);
     scene.connect().assert_works();
 }
 
@@ -159,7 +159,7 @@ fn pool_exhaustion_resets_each_replacement_too() {
             .connect_within(scene.postgres.address(), patience());
         assert_eq!(connection.and_then(|it| it.read()), RESET);
     }
-    run.wait_for_with("hit", "firing", 3);
+    run.wait_for_with(Event::Hit, "firing", 3);
 }
 
 #[test]

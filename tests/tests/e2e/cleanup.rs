@@ -22,8 +22,8 @@ fn start_swarm(pgchaos: &Pgchaos, settings: &str) -> (Run, Footprint) {
          kind = 'reset'
          every = '300ms'"
     ));
-    run.wait_for("server-started");
-    run.wait_for("hit");
+    run.wait_for(Event::ServerStarted);
+    run.wait_for(Event::Hit);
     let footprint = Footprint::of(&mut run, pgchaos);
     assert!(footprint.cgroup.exists());
     (run, footprint)
@@ -40,7 +40,7 @@ fn assert_clean_after(settings: &str, code: Option<i32>, end: impl Fn(&mut Run, 
 
     let pgchaos = Pgchaos::create();
     let (mut run, footprint) = start_swarm(&pgchaos, settings);
-    let server = format!("/proc/{}/cwd", run.wait_for("server-started")["pid"]);
+    let server = format!("/proc/{}/cwd", run.wait_for(Event::ServerStarted)["pid"]);
     let data = std::fs::read_link(server).unwrap();
     finish(run, footprint, &pgchaos);
     assert!(!data.exists(), "{} is left", data.display());
@@ -52,7 +52,7 @@ fn assert_clean_after(settings: &str, code: Option<i32>, end: impl Fn(&mut Run, 
     ));
     let footprint = Footprint::of(&mut run, &scene.pgchaos);
     connection.send("select 1");
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     finish(run, footprint, &scene.pgchaos);
     assert_eq!(connection.read().unwrap(), [["1"]]);
     scene.connect().assert_works();
@@ -132,7 +132,7 @@ fn a_connection_that_moved_on_after_a_lapse_is_not_cut_late() {
         connection.assert_works();
         run.signal(Signal::SIGCONT);
         let ended = run.finish().says("lease");
-        assert!(ended.all("hit").is_empty(), "{kind}");
+        assert!(ended.all(Event::Hit).is_empty(), "{kind}");
         connection.assert_works();
     }
 }

@@ -23,7 +23,7 @@ fn the_word_commit_fires_nothing() {
         connection
             .exchange(echo.execute("", &["COMMIT"]).sync())
             .unwrap();
-        assert!(run.interrupt().all("hit").is_empty());
+        assert!(run.interrupt().all(Event::Hit).is_empty());
     }
 }
 
@@ -55,7 +55,7 @@ fn work_that_was_not_committed_is_no_commit() {
     connection
         .exchange(Pipeline::default().parse("", INSERT).sync())
         .unwrap();
-    assert!(run.interrupt().all("hit").is_empty());
+    assert!(run.interrupt().all(Event::Hit).is_empty());
     assert_eq!(scene.notes(), 0);
 }
 
@@ -172,7 +172,7 @@ fn skip_counts_each_commit_of_a_segment() {
         skipped.write(inserts(100).bytes());
         assert!((0..100).all(|_| skipped.read().is_ok()));
         assert_eq!(skipped.query(INSERT), RESET, "{when}");
-        assert!(run.interrupt().exits(0).all("note").is_empty());
+        assert!(run.interrupt().exits(0).all(Event::Note).is_empty());
     }
     let run = scene.inject("reset --when before-commit --skip 100 --times 1");
     connection.assert_works();
@@ -204,7 +204,7 @@ fn a_hit_says_whether_the_statement_or_a_later_commit_lost_its_reply() {
     assert_eq!(connection.query("commit"), RESET);
     let ended = run.interrupt();
     let commits: Vec<_> = ended
-        .all("hit")
+        .all(Event::Hit)
         .iter()
         .map(|hit| hit["commit"].clone())
         .collect();

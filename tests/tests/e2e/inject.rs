@@ -63,7 +63,7 @@ fn a_reset_lands_on_the_command_later_and_on_nobody_else() {
     );
     call.finish().exits(2);
     let history = scene.pgchaos.history();
-    assert!(history.iter().any(|event| event["event"] == "hit"));
+    assert!(history.iter().any(|event| Event::Hit.is(event)));
     bystander.assert_works();
     let page = scene.pgchaos.read("out/report.html");
     assert!(page.contains(">Injected<"));

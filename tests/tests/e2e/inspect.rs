@@ -117,7 +117,7 @@ fn the_catalogue_s_connection_kill_runs_by_name() {
     let (pid, port) = (scene.agent.pid, scene.postgres.port);
     let line = format!("run postgres-connection-kill --pid {pid} --port {port} --json");
     let mut run = scene.pgchaos.call(&line).start();
-    let plan = &run.wait_for("started")["plan"];
+    let plan = &run.wait_for(Event::Started)["plan"];
     assert_eq!(plan["duration"], "5m");
     assert_eq!(plan["faults"][0]["every"], "30s");
     assert_eq!(plan["abort"]["window"], "1m");

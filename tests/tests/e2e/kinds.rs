@@ -74,7 +74,7 @@ fn an_orphan_s_lock_is_freed_when_pgchaos_is_killed() {
     let connection = scene.connect();
     connection.query("select pg_advisory_lock(7)").unwrap();
     let mut run = scene.inject("orphan");
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     run.signal(Signal::SIGKILL);
     scene.postgres.wait_for_end_of(&connection);
     assert_eq!(
@@ -180,7 +180,7 @@ fn a_kind_that_ends_a_connection_never_lets_a_withheld_commit_arrive() {
         let connection = scene.connect();
         let mut run = scene.inject(&format!("{kind} --when before-commit"));
         connection.send(INSERT);
-        run.wait_for("hit");
+        run.wait_for(Event::Hit);
         run.interrupt();
         assert!(connection.read().is_err(), "{kind}");
         scene.postgres.wait_for_end_of(&connection);

@@ -12,7 +12,7 @@ fn a_blackhole_delays_a_statement_until_it_lifts() {
     let connection = scene.connect();
     let mut run = scene.inject("blackhole");
     connection.send(INSERT);
-    assert_eq!(run.wait_for("hit")["kind"], "blackhole");
+    assert_eq!(run.wait_for(Event::Hit)["kind"], "blackhole");
     connection.assert_silent();
     assert_eq!(scene.notes(), 0);
     assert!(scene.postgres.has_backend(&connection));
@@ -78,7 +78,7 @@ fn refuse_turns_new_connections_away_and_spares_open_ones() {
     for ip in ["127.0.0.1", "::1", "::ffff:127.0.0.1"] {
         assert_eq!(scene.agent.visit(scene.postgres.address_on(ip)), REFUSED);
     }
-    run.wait_for_many("hit", 3);
+    run.wait_for_many(Event::Hit, 3);
     open.assert_works();
     scene.postgres.wait_for_clients(1);
 
@@ -109,7 +109,7 @@ fn some_loss_costs_packets_but_no_statement() {
     for _ in 0..60 {
         assert_eq!(connection.query(INSERT), Ok(vec![]));
     }
-    assert_eq!(run.wait_for("hit")["kind"], "loss");
+    assert_eq!(run.wait_for(Event::Hit)["kind"], "loss");
     assert_eq!(scene.notes(), 60);
 }
 
@@ -128,5 +128,5 @@ fn a_blackhole_that_drops_nothing_has_not_fired() {
     let scene = Scene::create();
     let _idle = scene.connect();
     let ended = scene.inject("blackhole --for 300ms").finish().exits(4);
-    assert!(ended.all("hit").is_empty());
+    assert!(ended.all(Event::Hit).is_empty());
 }

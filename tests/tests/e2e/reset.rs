@@ -17,7 +17,7 @@ fn an_idle_connection() {
     let mut run = scene.inject("reset");
     assert_reset(&scene, &connection);
 
-    let hit = run.wait_for("hit");
+    let hit = run.wait_for(Event::Hit);
     assert_eq!(hit["kind"], "reset");
     assert_eq!(hit["client"], connection.client.to_string());
     assert_eq!(hit["server"], scene.postgres.address().to_string());
@@ -137,7 +137,7 @@ fn one_sweep_takes_every_connection_once() {
         let latecomer = Agent::start(&scene.cgroup);
         latecomer.connect(scene.postgres.address()).assert_works();
 
-        let hits = run.interrupt().all("hit");
+        let hits = run.interrupt().all(Event::Hit);
         assert_eq!(hits.len(), count, "{kind}");
         assert!(hits.iter().all(|hit| hit["firing"] == 1));
     }

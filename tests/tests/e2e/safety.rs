@@ -110,6 +110,6 @@ fn the_observer_is_not_hit_from_inside_the_target() {
     call.command.in_cgroup(cgroup);
     let mut run = call.start().armed();
     scene.postgres.sql("insert into notes values (1)");
-    run.wait_for_with("swarm-health", "healthy", false);
-    assert!(run.interrupt().all("hit").is_empty());
+    run.wait_for_with(Event::SwarmHealth, "healthy", false);
+    assert!(run.interrupt().all(Event::Hit).is_empty());
 }

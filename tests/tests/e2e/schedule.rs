@@ -8,7 +8,7 @@ use pgchaos_tests::*;
 /// lower bounds count from `started`, which precedes everything.
 #[track_caller]
 fn assert_not_before(run: &mut Run, event: &serde_json::Value, seconds: f64) {
-    let elapsed = seconds_between(&run.wait_for("started"), event);
+    let elapsed = seconds_between(&run.wait_for(Event::Started), event);
     assert!(elapsed >= seconds, "after only {elapsed} s: {event}");
 }
 
@@ -19,7 +19,7 @@ fn at_counts_from_the_end_of_the_baseline() {
     let mut run =
         scene.run("baseline = '1s'\nduration = '60s'\n[[fault]]\nkind = 'reset'\nat = '1s'");
     assert_eq!(connection.read(), RESET);
-    let (armed, hit) = (run.wait_for("armed"), run.wait_for("hit"));
+    let (armed, hit) = (run.wait_for(Event::Armed), run.wait_for(Event::Hit));
     assert_not_before(&mut run, &armed, 1.0);
     assert_not_before(&mut run, &hit, 2.0);
 }
@@ -30,11 +30,11 @@ fn for_ends_a_fault_while_the_run_goes_on() {
     let _worker = Worker::start(&scene.cgroup, scene.postgres.address(), "");
     scene.postgres.wait_for_clients(1);
     let mut run = scene.run("duration = '60s'\n[[fault]]\nkind = 'blackhole'\nfor = '1s'");
-    run.wait_for("hit");
-    let ended = run.wait_for("fault-ended");
+    run.wait_for(Event::Hit);
+    let ended = run.wait_for(Event::FaultEnded);
     assert_not_before(&mut run, &ended, 1.0);
     scene.connect().assert_works();
-    run.interrupt().first("interrupted");
+    run.interrupt().first(Event::Interrupted);
 }
 
 #[test]
@@ -54,9 +54,9 @@ fn every_sweeps_again_until_times_is_spent() {
     let _worker = Worker::start(&scene.cgroup, scene.postgres.address(), flags);
     scene.postgres.wait_for_clients(1);
     let mut run = scene.inject("reset --every 500ms --times 3 --for 4s");
-    let third = run.wait_for_with("hit", "firing", 3);
+    let third = run.wait_for_with(Event::Hit, "firing", 3);
     assert_not_before(&mut run, &third, 1.0);
-    let hits = run.finish().exits(0).all("hit");
+    let hits = run.finish().exits(0).all(Event::Hit);
     assert_eq!(hits.last().unwrap()["firing"], 3);
 }
 
@@ -68,7 +68,7 @@ fn hold_lifts_a_firing_before_the_fault_ends() {
     let run = scene.inject("blackhole --hold 2s --for 10m");
     connection.assert_works();
     assert!(began.elapsed() >= Duration::from_secs(2));
-    assert_eq!(run.interrupt().all("hit").len(), 1);
+    assert_eq!(run.interrupt().all(Event::Hit).len(), 1);
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn every_with_hold_pulses() {
         eventually("a pulse begins", is_refused);
         eventually("the pulse ends", || !is_refused());
     }
-    run.wait_for_with("hit", "firing", 2);
+    run.wait_for_with(Event::Hit, "firing", 2);
 }
 
 #[test]
@@ -91,8 +91,8 @@ fn two_faults_at_once() {
         scene.run("duration = '60s'\n[[fault]]\nkind = 'reset'\n[[fault]]\nkind = 'refuse'");
     assert_eq!(connection.read(), RESET);
     assert_eq!(scene.agent.visit(scene.postgres.address()), REFUSED);
-    assert_eq!(run.wait_for_with("hit", "fault", 0)["kind"], "reset");
-    assert_eq!(run.wait_for_with("hit", "fault", 1)["kind"], "refuse");
+    assert_eq!(run.wait_for_with(Event::Hit, "fault", 0)["kind"], "reset");
+    assert_eq!(run.wait_for_with(Event::Hit, "fault", 1)["kind"], "refuse");
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_reset_gets_through_a_blackhole_that_began_earlier() {
          at = '2s'",
     );
     assert_eq!(connection.query("insert into notes values (1)"), RESET);
-    run.wait_for_with("hit", "kind", "reset");
+    run.wait_for_with(Event::Hit, "kind", "reset");
     run.interrupt();
     scene.postgres.wait_for_end_of(&connection);
     assert_eq!(scene.notes(), 0);
@@ -128,8 +128,8 @@ fn two_faults_in_sequence() {
     );
     let server = scene.postgres.address();
     assert_eq!(scene.agent.visit(server), REFUSED);
-    run.wait_for_with("fault-ended", "fault", 0);
-    run.wait_for_with("fault-started", "fault", 1);
+    run.wait_for_with(Event::FaultEnded, "fault", 0);
+    run.wait_for_with(Event::FaultStarted, "fault", 1);
     let attempt = scene.agent.connect_within(server, A_WHILE);
     assert_eq!(attempt.err(), Some(Failure::Silence));
 }

@@ -58,8 +58,8 @@ fn skip_lets_sweeps_pass() {
     let connection = scene.connect();
     let mut run = scene.inject("reset --every 500ms --skip 2");
     assert_eq!(connection.read(), RESET);
-    let hit = run.wait_for("hit");
-    assert!(seconds_between(&run.wait_for("started"), &hit) >= 1.0);
+    let hit = run.wait_for(Event::Hit);
+    assert!(seconds_between(&run.wait_for(Event::Started), &hit) >= 1.0);
     assert_eq!(hit["firing"], 1);
 }
 
@@ -71,7 +71,7 @@ fn probability_zero_never_fires() {
         let run = scene.inject(&format!("{kind} --probability 0 --for 1s"));
         connections.iter().for_each(Connection::assert_works);
         assert!(!failures(&scene, 5).contains(&true), "{kind}");
-        assert!(run.finish().exits(4).all("hit").is_empty());
+        assert!(run.finish().exits(4).all(Event::Hit).is_empty());
     }
 }
 

@@ -42,7 +42,7 @@ fn between_pgbouncer_and_the_server() {
         assert!(commit_through(&scene, &pooler).is_err());
         assert_eq!(scene.notes(), stored);
         assert_eq!(
-            run.wait_for("hit")["server"],
+            run.wait_for(Event::Hit)["server"],
             scene.postgres.address().to_string()
         );
     }

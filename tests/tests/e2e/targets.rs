@@ -120,11 +120,11 @@ fn a_named_process_is_followed_through_a_restart_in_another_cgroup() {
     let first = Agent::named(&name, &scene.cgroup);
     let mut run = scene.inject_at(&format!("--process {name}"), "refuse");
     drop(first);
-    run.wait_for("agent-exited");
+    run.wait_for(Event::AgentExited);
 
     let elsewhere = Cgroup::create();
     let second = Agent::named(&name, &elsewhere);
-    run.wait_for_with("agent-joined", "pid", second.pid);
+    run.wait_for_with(Event::AgentJoined, "pid", second.pid);
     assert_eq!(second.visit(scene.postgres.address()), REFUSED);
 }
 
@@ -135,7 +135,7 @@ fn a_latecomer_to_a_cgroup_is_hit_from_its_first_packet() {
     let below = scene.cgroup.child("later");
     let latecomer = Agent::start(&below);
     assert_eq!(latecomer.visit(scene.postgres.address()), REFUSED);
-    run.wait_for_with("agent-joined", "pid", latecomer.pid);
+    run.wait_for_with(Event::AgentJoined, "pid", latecomer.pid);
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn a_share_hits_the_chosen_agents_and_no_others() {
 
     let mut chosen_agents = 0;
     for (agent, connections) in agents.iter().zip(&connections) {
-        let chosen = run.wait_for_with("agent-joined", "pid", agent.pid)["chosen"] == true;
+        let chosen = run.wait_for_with(Event::AgentJoined, "pid", agent.pid)["chosen"] == true;
         chosen_agents += u32::from(chosen);
         for connection in connections {
             assert_eq!(connection.query("select 1") == RESET, chosen);
@@ -173,9 +173,9 @@ fn a_target_that_dies_with_its_cgroup_does_not_break_the_rollback() {
         let mut run = scene.inject_at(&target, "blackhole --for 2s");
         let footprint = Footprint::of(&mut run, &scene.pgchaos);
         connection.send("select 1");
-        run.wait_for("hit");
+        run.wait_for(Event::Hit);
         drop((agent, doomed));
-        run.finish().exits(0).first("rolled-back");
+        run.finish().exits(0).first(Event::RolledBack);
         footprint.assert_gone();
     }
 }
@@ -195,7 +195,7 @@ fn started_agents_each_get_a_name_a_cgroup_and_the_server() {
     ));
     let footprint = Footprint::of(&mut run, &pgchaos);
     let mut names = BTreeSet::new();
-    for joined in run.wait_for_many("agent-joined", 3) {
+    for joined in run.wait_for_many(Event::AgentJoined, 3) {
         let name = joined["agent"].as_str().unwrap().to_owned();
         let members = footprint
             .cgroup
@@ -204,7 +204,7 @@ fn started_agents_each_get_a_name_a_cgroup_and_the_server() {
             .join("cgroup.procs");
         let members = std::fs::read_to_string(members).unwrap();
         assert_eq!(members.trim(), joined["pid"].to_string());
-        run.wait_for_with("hit", "agent", &*name);
+        run.wait_for_with(Event::Hit, "agent", &*name);
         names.insert(name);
     }
     assert_eq!(names.len(), 3);

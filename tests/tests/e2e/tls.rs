@@ -95,7 +95,7 @@ fn a_connection_that_joins_late_is_read_beside_a_new_one_and_neither_twice() {
     let mut run = scene.inject("reset --when before-statement --sql 'into notes' --skip 1");
     let mut new = Psql::connect(&scene);
     scene.cgroup.adopt(late.child.id());
-    run.wait_for_with("connection-opened", "existing", true);
+    run.wait_for_with(Event::ConnectionOpened, "existing", true);
     assert!(new.runs(INSERT));
     assert!(!late.runs(INSERT));
     assert!(!new.runs(INSERT));
@@ -132,7 +132,7 @@ fn in_transaction_delivers_the_reply_and_lets_nothing_more_through() {
         assert!(psql.runs("begin") && psql.runs(INSERT), "{tap}");
         assert!(!psql.runs("commit"), "{tap}");
         assert_eq!(
-            run.wait_for("hit")["statement"],
+            run.wait_for(Event::Hit)["statement"],
             "insert into notes values (?)"
         );
         scene.postgres.wait_for_clients(0);
@@ -161,7 +161,7 @@ fn a_commit_that_a_blackhole_holds_runs_when_it_lifts_even_by_sigkill() {
         let mut run = scene.inject("blackhole --when before-commit");
         let mut psql = Psql::connect(&scene);
         psql.send(INSERT);
-        run.wait_for("hit");
+        run.wait_for(Event::Hit);
         assert_eq!(scene.notes(), earlier);
         run.signal(signal);
         assert!(psql.succeeded());
@@ -200,7 +200,7 @@ fn the_servers_probes_find_a_connection_behind_nat() {
         assert!(!Psql::connect_through(&scene, &["nsenter", &enter], host).runs(INSERT));
     }
     assert!(
-        run.wait_for_many("hit", 2)
+        run.wait_for_many(Event::Hit, 2)
             .iter()
             .all(|hit| hit["outcome"].is_null())
     );
@@ -213,7 +213,7 @@ fn an_idle_connection_is_hit_and_one_in_a_transaction_is_not() {
     let (mut idle, mut busy) = (Psql::connect(&scene), Psql::connect(&scene));
     assert!(busy.runs("begin"));
     let mut run = scene.inject("reset --when idle");
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     assert!(!idle.runs("select 1") && busy.runs("select 1"));
 }
 

@@ -77,7 +77,7 @@ fn before_statement() {
     assert_eq!(connection.query(INSERT), RESET);
     assert_eq!(stored_after(&scene, &connection), 0);
     assert!(
-        run.wait_for("hit")["statement"]
+        run.wait_for(Event::Hit)["statement"]
             .as_str()
             .unwrap()
             .contains("insert into notes")
@@ -147,7 +147,7 @@ fn a_lasting_kind_only_delays_the_commit_and_spares_other_connections() {
     let (connection, other) = (scene.connect(), scene.connect());
     let mut run = scene.inject("blackhole --when before-commit");
     connection.send(INSERT);
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     connection.assert_silent();
     other.assert_works();
     assert_eq!(scene.notes(), 0);
@@ -177,7 +177,7 @@ fn times_is_exact_when_many_connections_commit_at_once() {
         });
         assert_eq!(answers.iter().filter(|&answer| *answer == RESET).count(), 7);
         assert_eq!(scene.notes(), agents.len() - 7);
-        assert_eq!(run.interrupt().all("hit").len(), 7);
+        assert_eq!(run.interrupt().all(Event::Hit).len(), 7);
     }
 }
 
@@ -192,5 +192,5 @@ fn a_match_just_after_a_hold_has_lifted_is_held_too() {
         connection.query("select 'slow'").unwrap();
         assert!(began.elapsed() >= HOLD * 3 / 4, "round {round}");
     }
-    assert_eq!(run.interrupt().all("hit").len(), 20);
+    assert_eq!(run.interrupt().all(Event::Hit).len(), 20);
 }

@@ -14,7 +14,7 @@ fn cut_and_retry(scene: &Scene, settings: &str, retry: &str) -> Ended {
          rollback.command = ['sh', '-c', 'until [ -e played ]; do sleep 0.05; done']
          {SHORT_RESET}"
     ));
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     assert_eq!(connection.read(), RESET);
     scene.connect().query(retry).unwrap();
     scene.pgchaos.write("played", "");
@@ -121,7 +121,7 @@ fn run_fragile_agent(pgchaos: &Pgchaos, restart: bool) -> Run {
 fn an_agent_that_fails_after_a_hit_has_crashed() {
     let pgchaos = Pgchaos::create();
     let ended = run_fragile_agent(&pgchaos, false).finish().exits(1);
-    assert_eq!(ended.first("agent-exited")["code"], 9);
+    assert_eq!(ended.first(Event::AgentExited)["code"], 9);
     assert_eq!(pgchaos.findings(), ["crashed-agent"]);
 }
 
@@ -129,10 +129,10 @@ fn an_agent_that_fails_after_a_hit_has_crashed() {
 fn a_restarted_agent_is_hit_again_and_is_no_finding() {
     let pgchaos = Pgchaos::create();
     let ended = run_fragile_agent(&pgchaos, true).finish().exits(0);
-    let lives = ended.all("agent-joined");
+    let lives = ended.all(Event::AgentJoined);
     assert_eq!(lives[0]["agent"], lives[1]["agent"]);
     assert_ne!(lives[0]["pid"], lives[1]["pid"]);
-    assert!(ended.all("hit").len() >= 2);
+    assert!(ended.all(Event::Hit).len() >= 2);
 }
 
 #[test]
@@ -191,7 +191,7 @@ fn setup_and_output_paths_follow_the_file_and_the_run() {
         .call("run suite/paths.toml --seed 11 --json")
         .finish()
         .exits(0);
-    let started = ended.first("started");
+    let started = ended.first(Event::Started);
     assert_eq!(started["seed"], 11);
     let report = format!(
         "pgchaos-out/paths-{}/report.json",

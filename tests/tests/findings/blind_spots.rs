@@ -60,7 +60,7 @@ fn a_real_database_in_place_of_the_disposable_one_is_named_at_once() {
              {LOSE_A_COMMIT}",
             real.port
         ));
-        let said = run.wait_for("other-database");
+        let said = run.wait_for(Event::OtherDatabase);
         assert!(said["place"].as_str().unwrap().ends_with(&place), "{said}");
         run.interrupt()
             .says("no agent has used the disposable server");

@@ -22,7 +22,7 @@ fn a_running_agents_plain_log_is_read_from_its_end() {
          events.writes = 'select n from notes'
          {HELD_BACK}\n{RESET_ONCE}"
     ));
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     scene
         .connect()
         .query("insert into notes values (2)")
@@ -32,7 +32,7 @@ fn a_running_agents_plain_log_is_read_from_its_end() {
         .open(scene.pgchaos.path("worker.log"))
         .unwrap();
     log.write_all(b"saved order 2\nsaved order 3\n").unwrap();
-    run.wait_for_many("agent-event", 2);
+    run.wait_for_many(Event::AgentEvent, 2);
     scene.pgchaos.write("played", "");
     run.finish().exits(1);
     assert_eq!(scene.pgchaos.findings(), ["lost-write"]);
@@ -51,7 +51,7 @@ fn a_task_whose_owner_left_the_register_is_stuck() {
         "queue.tasks = 'select * from jobs'\nqueue.live_owners = 'select * from workers'
          settle = '4s'\n{RESET_ONCE}"
     ));
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     scene
         .postgres
         .sql("delete from workers where worker = 'b9'");
@@ -89,13 +89,13 @@ fn lose_the_observer(mends: bool) -> Ended {
     let mut run = scene
         .pgchaos
         .run(&format!("{aim}\nsettle = '1s'\n{HELD_BACK}\n{RESET_ONCE}"));
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     scene.postgres.sql("alter role watcher nologin");
     scene.postgres.sql(END_THE_OBSERVER);
-    run.wait_for_with("observer", "connected", false);
+    run.wait_for_with(Event::Observer, "connected", false);
     if mends {
         scene.postgres.sql("alter role watcher login");
-        run.wait_for_with("observer", "connected", true);
+        run.wait_for_with(Event::Observer, "connected", true);
     }
     let _again = scene.connect();
     scene.pgchaos.write("played", "");

@@ -1,6 +1,7 @@
 //! Evidence that is late or absent does not count for the agent, nor work in progress against it.
 
 use crate::script::*;
+use pgchaos_tests::Event;
 
 #[test]
 fn a_slow_tasks_query_does_not_hide_a_stuck_task() {
@@ -48,7 +49,7 @@ fn a_log_file_is_read_to_its_end_and_one_that_is_not_there_is_a_doubt() {
     let worker = "task 1; printf Traceback > worker.log";
     let experiment = |file| format!("events.file = '{file}'\n{NO_LOGS}\n{LOSE_A_COMMIT}");
     let ended = script.run(worker, &experiment("*.log"));
-    assert_eq!(ended.first("log-matched")["line"], "Traceback");
+    assert_eq!(ended.first(Event::LogMatched)["line"], "Traceback");
     assert_ne!(script.pgchaos.report()["verdict"], "held");
 
     script.run(worker, &experiment("*.txt"));

@@ -1,26 +1,27 @@
 //! The property behind every verdict: whatever befalls one source of evidence, a run that failed
 //! does not come to hold. `PGCHAOS_EVIDENCE_ROUNDS` tries more points in time.
 
+use pgchaos_tests::Event;
 use pgchaos_tests::Pgchaos;
 use serde_json::Value;
 
-const SOURCES: [&[&str]; 9] = [
-    &["backends"],
-    &["tasks", "live-owners"],
-    &["executions", "executed"],
-    &["invariant"],
-    &["writes"],
-    &["agent-event", "log-matched", "output-read"],
-    &["agent-exited"],
-    &["hit"],
+const SOURCES: [&[Event]; 9] = [
+    &[Event::Backends],
+    &[Event::Tasks, Event::LiveOwners],
+    &[Event::Executions, Event::Executed],
+    &[Event::Invariant],
+    &[Event::Writes],
+    &[Event::AgentEvent, Event::LogMatched, Event::OutputRead],
+    &[Event::AgentExited],
+    &[Event::Hit],
     &[
-        "connection-opened",
-        "connection-answered",
-        "connection-struck",
-        "connection-tried",
-        "connection-released",
-        "connection-closed",
-        "agent-health",
+        Event::ConnectionOpened,
+        Event::ConnectionAnswered,
+        Event::ConnectionStruck,
+        Event::ConnectionTried,
+        Event::ConnectionReleased,
+        Event::ConnectionClosed,
+        Event::AgentHealth,
     ],
 ];
 
@@ -36,7 +37,7 @@ fn at(record: &Value) -> f64 {
     record["at"].as_f64().unwrap()
 }
 
-fn after_loss(history: &[Value], source: &[&str], loss: Loss) -> Vec<Value> {
+fn after_loss(history: &[Value], source: &[Event], loss: Loss) -> Vec<Value> {
     let (mut finished, records) = history
         .split_last()
         .map(|(last, rest)| (last.clone(), rest))
@@ -46,7 +47,7 @@ fn after_loss(history: &[Value], source: &[&str], loss: Loss) -> Vec<Value> {
     let mut kept: Vec<Value> = (records.iter().cloned())
         .filter_map(|mut record| {
             match loss {
-                _ if !source.iter().any(|name| record["event"] == *name) => {}
+                _ if !source.iter().any(|name| name.is(&record)) => {}
                 Loss::Dropped => return None,
                 Loss::TruncatedAt(time) if at(&record) >= time => return None,
                 Loss::TruncatedAt(_) => {}
@@ -65,8 +66,8 @@ fn after_loss(history: &[Value], source: &[&str], loss: Loss) -> Vec<Value> {
 /// `run` has failed, and has its history in `out`.
 pub fn assert_no_loss_makes_it_hold(run: &Pgchaos) {
     let history = run.history();
-    let time_of = |name: &str| at(history.iter().find(|it| it["event"] == name).unwrap());
-    let (armed, end) = (time_of("armed"), time_of("finished"));
+    let time_of = |name: Event| at(history.iter().find(|it| name.is(it)).unwrap());
+    let (armed, end) = (time_of(Event::Armed), time_of(Event::Finished));
     let rounds = std::env::var("PGCHAOS_EVIDENCE_ROUNDS").map_or(1, |it| it.parse().unwrap());
     let mut random = fastrand::Rng::with_seed(7);
     for source in SOURCES {

@@ -1,6 +1,7 @@
 //! What looks like a finding and is none.
 
 use crate::trial::Trial;
+use pgchaos_tests::Event;
 
 const LONGEST_TASK: &str = "longest_task = \"2s\"";
 
@@ -20,7 +21,7 @@ fn a_task_claimed_again_once_its_lease_is_expired_has_not_run_twice() {
         ("from tasks\"", "from tasks where state <> 'done'\""),
     ];
     let trial = Trial::run("stuck-task", &edits).holds();
-    assert_eq!(trial.ended.all("leases-expired").len(), 1);
+    assert_eq!(trial.ended.all(Event::LeasesExpired).len(), 1);
     assert_eq!(trial.status_of("duplicate-execution"), "passed");
     let notes = trial.pgchaos.report()["notes"].to_string();
     assert!(

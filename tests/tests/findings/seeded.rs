@@ -1,5 +1,6 @@
 //! For each kind of finding: the agent with that bug is reported, and the mended agent holds.
 
+use pgchaos_tests::Event;
 use serde_json::{Value, json};
 
 use crate::lost_evidence::assert_no_loss_makes_it_hold;
@@ -50,7 +51,10 @@ fn duplicate_execution() {
     let summary = finding["summary"].as_str().unwrap();
     let expected = format!("task {task} ran twice, because {agent} lost the reply to ");
     assert!(summary.starts_with(&expected), "{summary}");
-    assert_eq!(finding["statement"], trial.ended.first("hit")["statement"]);
+    assert_eq!(
+        finding["statement"],
+        trial.ended.first(Event::Hit)["statement"]
+    );
     assert!(finding["statement"].is_string());
 }
 
@@ -64,7 +68,7 @@ fn stuck_task() {
     let trial = blames_the_victim("stuck-task");
     let tasks = trial.finding()["tasks"].clone();
     assert_eq!(tasks.as_array().unwrap().len(), 1);
-    let events = trial.ended.all("agent-event");
+    let events = trial.ended.all(Event::AgentEvent);
     assert!(
         events.iter().all(|event| event["task_id"] != tasks[0]),
         "somebody began {tasks}"
@@ -79,7 +83,7 @@ fn orphaned_lock() {
     let orphan = &trial.finding()["evidence"]["backends"][0];
     assert_eq!(
         orphan["backend"]["client"],
-        trial.ended.first("hit")["client"]
+        trial.ended.first(Event::Hit)["client"]
     );
     assert!(
         orphan["backend"]["locks"]
@@ -97,7 +101,7 @@ fn retry_storm() {
 fn leaked_transaction() {
     let trial = blames_the_victim("leaked-transaction");
     let backend = &trial.finding()["evidence"]["backends"][0]["backend"];
-    assert_eq!(backend["client"], trial.ended.first("hit")["client"]);
+    assert_eq!(backend["client"], trial.ended.first(Event::Hit)["client"]);
 }
 
 #[test]

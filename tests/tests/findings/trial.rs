@@ -72,7 +72,10 @@ impl Trial {
     }
 
     pub fn victim(&self) -> String {
-        self.ended.first("hit")["agent"].as_str().unwrap().into()
+        self.ended.first(Event::Hit)["agent"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 
     /// By the victim's own log: the last task that it began before the database failed it.

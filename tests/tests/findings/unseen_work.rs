@@ -1,5 +1,6 @@
 //! A check passes only on work that it saw.
 
+use pgchaos_tests::Event;
 use serde_json::json;
 
 use crate::script::*;
@@ -91,7 +92,7 @@ fn an_agent_lasts_until_its_launchers_children_have_ended() {
         .run(launcher, &format!("{EXECUTIONS}\n{LOSE_A_COMMITS_REPLY}"))
         .exits(1);
     assert_eq!(script.pgchaos.findings(), ["duplicate-execution"]);
-    assert_eq!(ended.first("agent-exited")["detached"], true);
+    assert_eq!(ended.first(Event::AgentExited)["detached"], true);
 }
 
 #[test]
@@ -103,7 +104,7 @@ fn an_agent_that_still_waits_at_the_end_has_not_come_back() {
          [[fault]]\nkind = 'blackhole'\nwhen = 'in-flight'\ntimes = 1\nhold = '300ms'",
     );
     connection.send("select pg_sleep(30)");
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     run.finish();
     assert_doubts(
         &scene.pgchaos,

@@ -84,7 +84,7 @@ fn every_kind_and_every_trigger() {
         check(&scene, &scene.connect(), &insert);
     }
     for fault in 0..faults.len() {
-        run.wait_for_with("hit", "fault", fault);
+        run.wait_for_with(Event::Hit, "fault", fault);
     }
     run.interrupt();
     footprint.assert_gone();

@@ -47,7 +47,7 @@ fn terminate_restart_exhaust_and_command() {
         pg_ctl(&scene.postgres, "restart")
     );
     let mut run = scene.inject(&restart);
-    run.wait_for("victim-returned");
+    run.wait_for(Event::VictimReturned);
     run.interrupt().exits(0);
     assert_eq!(scene.postgres.sql("show max_connections"), [["4"]]);
 

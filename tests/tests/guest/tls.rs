@@ -29,7 +29,7 @@ fn the_commit_triggers_work_under_tls() {
             psql.envs(scene.postgres.variables())
                 .in_cgroup(&scene.cgroup);
             assert_eq!(psql.output().unwrap().status.code(), Some(2), "{probes}");
-            run.wait_for_with("hit", "fault", fault);
+            run.wait_for_with(Event::Hit, "fault", fault);
         }
         run.interrupt();
         scene.postgres.wait_for_clients(0);

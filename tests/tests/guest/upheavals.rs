@@ -18,7 +18,7 @@ fn a_stranger_that_gets_a_dead_agent_s_pid_is_left_alone() {
         server.port(),
         scene.agent.pid
     ));
-    run.wait_for("attached");
+    run.wait_for(Event::Attached);
     run.stop();
     drop(doomed);
     std::fs::write("/proc/sys/kernel/ns_last_pid", (pid - 1).to_string()).unwrap();
@@ -28,11 +28,11 @@ fn a_stranger_that_gets_a_dead_agent_s_pid_is_left_alone() {
     run.signal(Signal::SIGCONT);
 
     assert_eq!(victim.read(), RESET);
-    run.wait_for("armed");
+    run.wait_for(Event::Armed);
     spared.assert_works();
     let ended = run.interrupt();
-    assert_eq!(ended.all("hit").len(), 1);
-    let exited = ended.first("agent-exited")["agent"].to_string();
+    assert_eq!(ended.all(Event::Hit).len(), 1);
+    let exited = ended.first(Event::AgentExited)["agent"].to_string();
     assert!(exited.contains(&format!("-{pid}")), "{exited}");
 }
 
@@ -54,9 +54,9 @@ fn a_stepped_clock_moves_no_deadline_and_is_no_pass() {
          [[fault]]\nkind = 'blackhole'\nwhen = 'request'\ntimes = 1\nhold = '3s'",
     );
     step_the_clock(DAY);
-    run.wait_for("doubt");
+    run.wait_for(Event::Doubt);
     connection.send("select 1");
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     step_the_clock(-DAY);
     assert_eq!(connection.read().unwrap(), [["1"]]);
     let ended = run
@@ -64,6 +64,6 @@ fn a_stepped_clock_moves_no_deadline_and_is_no_pass() {
         .exits(4)
         .says("the server's clock was stepped by +86");
     let ended = ended.says("this host's clock was stepped by +86");
-    let held = seconds_between(&ended.first("hit"), &ended.first("rolled-back"));
+    let held = seconds_between(&ended.first(Event::Hit), &ended.first(Event::RolledBack));
     assert!((2.9..DAY as f64 / 2.0).contains(&held), "{held}");
 }

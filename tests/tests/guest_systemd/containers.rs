@@ -102,9 +102,9 @@ fn a_container_is_shown_hit_by_name_or_id_and_followed() {
     );
     assert_eq!(agent.fork().visit(server), REFUSED);
     container.remove();
-    run.wait_for("agent-exited");
+    run.wait_for(Event::AgentExited);
     let successor = container.start(&nat.agent);
-    run.wait_for_many("agent-joined", 2);
+    run.wait_for_many(Event::AgentJoined, 2);
     assert_eq!(successor.visit(server), REFUSED);
     neighbour.connect(server).assert_works();
 }

@@ -66,12 +66,12 @@ fn a_unit_is_followed_through_a_restart() {
     assert_eq!(first.visit(scene.postgres.address()), REFUSED);
 
     systemctl(&["stop", &unit.name]);
-    run.wait_for("agent-exited");
+    run.wait_for(Event::AgentExited);
     let second = unit.start();
-    run.wait_for_many("agent-joined", 2);
+    run.wait_for_many(Event::AgentJoined, 2);
     assert_eq!(second.visit(scene.postgres.address()), REFUSED);
 
-    run.interrupt().first("rolled-back");
+    run.interrupt().first(Event::RolledBack);
     footprint.assert_gone();
     second.connect(scene.postgres.address()).assert_works();
 }

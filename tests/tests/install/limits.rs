@@ -135,5 +135,5 @@ fn connections_that_the_kernels_table_cannot_hold() {
     let line = format!("inject reset --for 1s --cgroup {cgroup} --json");
     let ended = pgchaos.call(&line).finish().exits(2);
     let ended = ended.says("132000 connections, and the limit is 131072");
-    assert!(ended.all("armed").is_empty());
+    assert!(ended.all(Event::Armed).is_empty());
 }

@@ -27,7 +27,7 @@ fn tool_executor_failures_kills_some_and_all_come_back() {
     let victims = victims(&pgchaos);
     assert!((1..6).contains(&victims.len()), "{victims:?}");
     assert!(victims.iter().all(|it| it["came_back_after"].is_f64()));
-    assert_eq!(ended.all("agent-joined").len(), 6 + victims.len());
+    assert_eq!(ended.all(Event::AgentJoined).len(), 6 + victims.len());
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn swarm_engine_degradation_halts_a_worker_again_and_again() {
         postgres.dsn()
     );
     let ended = run(&pgchaos, &format!("swarm-engine-degradation {flags}"), "").exits(0);
-    let (hits, health) = (ended.all("hit"), ended.all("agent-health"));
+    let (hits, health) = (ended.all(Event::Hit), ended.all(Event::AgentHealth));
     assert_eq!(pgchaos.report()["faults"][0]["fired"], 2);
     assert_eq!(health[0]["state"], "unhealthy");
     assert!(seconds_between(&hits[0], &health[1]) > 0.5);
@@ -53,8 +53,8 @@ fn database_restart_tells_a_patient_worker_from_a_storm() {
         .exits(0)
         .says("the server came back");
     assert_ne!(
-        ended.first("victim-returned")["pid"],
-        ended.first("server-started")["pid"]
+        ended.first(Event::VictimReturned)["pid"],
+        ended.first(Event::ServerStarted)["pid"]
     );
     assert!(!ended.stderr().contains("the observer lost"));
     let output = pgchaos.read("out/agent-1.log");

@@ -127,7 +127,7 @@ fn a_newcomer_is_frozen_too() {
         .stdin(std::process::Stdio::piped())
         .in_cgroup(&cgroup);
     let second = Process::spawn(&mut command, Signal::SIGKILL);
-    assert_eq!(run.wait_for_many("hit", 2)[1]["pids"][0], second.pid());
+    assert_eq!(run.wait_for_many(Event::Hit, 2)[1]["pids"][0], second.pid());
     let home = fs::read_to_string(format!("/proc/{}/cgroup", second.pid())).unwrap();
     let events = Cgroup::mount()
         .join(home.rsplit_once("0::/").unwrap().1.trim())
@@ -148,7 +148,7 @@ fn an_idle_agent_is_well_once_thawed_and_a_frozen_swarm_aborts() {
         .finish()
         .exits(0);
     let states: Vec<_> = ended
-        .all("agent-health")
+        .all(Event::AgentHealth)
         .iter()
         .map(|it| it["state"].clone())
         .collect();

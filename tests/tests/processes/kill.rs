@@ -42,9 +42,9 @@ fn any_signal_reaches_the_target_and_no_neighbour() {
     ] {
         let mut victim = Echo::start(&cgroup);
         let mut run = inject(&pgchaos, &format!("kill {flag} --pid {}", victim.pid()));
-        assert_eq!(run.wait_for("hit")["pids"], json!([victim.pid()]));
+        assert_eq!(run.wait_for(Event::Hit)["pids"], json!([victim.pid()]));
         assert_eq!(victim.process.wait().signal(), Some(number));
-        assert_eq!(run.wait_for("agent-exited")["killed"], true);
+        assert_eq!(run.wait_for(Event::AgentExited)["killed"], true);
         run.interrupt().exits(0).says("it did not come back");
     }
     neighbour.assert_runs();
@@ -58,7 +58,7 @@ fn the_seed_picks_the_same_few() {
         let mut echoes: Vec<_> = (0..8).map(|_| Echo::start(&cgroup)).collect();
         let ended = inject(&pgchaos, &format!("kill {flags} --cgroup {cgroup}")).interrupt();
         let hit: Vec<_> = ended
-            .all("hit")
+            .all(Event::Hit)
             .iter()
             .map(|it| it["pids"][0].clone())
             .collect();
@@ -90,9 +90,9 @@ fn a_supervised_pid_is_seen_to_come_back_and_its_successor_is_not_hit() {
         "duration = '1500ms'\ntarget.pid = {first}\nexpect.recover_within = '30s'
          [[fault]]\nkind = 'kill'\nevery = '100ms'"
     ));
-    let back = run.wait_for("victim-returned");
+    let back = run.wait_for(Event::VictimReturned);
     let ended = run.finish().exits(0).says("it came back after");
-    assert_eq!(ended.all("hit").len(), 1);
+    assert_eq!(ended.all(Event::Hit).len(), 1);
     assert_eq!(back["pid"], child_called(&supervisor, "4711"));
     let victim = &pgchaos.report()["faults"][0]["victims"][0];
     assert!(
@@ -120,8 +120,8 @@ fn a_listener_needs_no_target_and_is_judged_by_its_return() {
         .exits(0)
         .says(&format!("-{first}, which listens"));
     let mut run = inject(&pgchaos, &format!("kill --listener {port}"));
-    assert_eq!(run.wait_for("hit")["pids"], json!([first]));
-    assert_ne!(run.wait_for("victim-returned")["pid"], first);
+    assert_eq!(run.wait_for(Event::Hit)["pids"], json!([first]));
+    assert_ne!(run.wait_for(Event::VictimReturned)["pid"], first);
     assert!(listens());
     run.interrupt().exits(0).says("it came back");
 
@@ -168,7 +168,7 @@ fn no_pgchaos_is_hit_though_it_descends_from_the_target() {
     let inner_pid = child_called(&parent.process, "inject");
 
     let mut run = inject(&pgchaos, &format!("kill --pid {}", parent.pid()));
-    assert_eq!(run.wait_for("hit")["pids"], json!([parent.pid()]));
+    assert_eq!(run.wait_for(Event::Hit)["pids"], json!([parent.pid()]));
     parent.process.wait();
     frozen.assert_stands_still();
     nix::sys::signal::kill(
@@ -209,7 +209,7 @@ fn a_killed_agent_is_no_crash_but_one_that_mishandles_a_signal_is() {
     };
     let worker = Worker::as_target("");
     let ended = pgchaos.run(&experiment(&worker, "KILL")).finish().exits(0);
-    assert_eq!(ended.first("agent-exited")["signal"], 9);
+    assert_eq!(ended.first(Event::AgentExited)["signal"], 9);
     ended.says("agent-1 had not recovered");
 
     let script = format!(

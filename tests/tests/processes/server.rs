@@ -113,8 +113,8 @@ fn two_restarts_at_once_take_turns() {
          fault = [{{ kind = 'restart' }}, {{ kind = 'restart' }}]",
         Worker::as_target("")
     ));
-    run.wait_for_many("victim-returned", 2);
-    assert!(run.interrupt().all("failure").is_empty());
+    run.wait_for_many(Event::VictimReturned, 2);
+    assert!(run.interrupt().all(Event::Failure).is_empty());
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn a_server_that_is_down_leaves_nothing_when_pgchaos_is_killed() {
         Worker::as_target("")
     ));
     let footprint = Footprint::of(&mut run, &pgchaos);
-    let port = run.wait_for("server-started")["port"].as_u64().unwrap();
+    let port = run.wait_for(Event::ServerStarted)["port"].as_u64().unwrap();
     assert!(std::net::TcpStream::connect(format!("127.0.0.1:{port}")).is_err());
     run.signal(Signal::SIGKILL);
     footprint.assert_gone();

@@ -36,7 +36,7 @@ fn a_killed_agents_withheld_commit_never_arrives() {
         for (when, stored) in [("before-commit", 0), ("after-commit", 1)] {
             let mut run = scene.inject(&format!("kill --when {when}"));
             let mut psql = commit_with_psql(&scene);
-            assert_eq!(run.wait_for("hit")["pids"], json!([psql.pid()]));
+            assert_eq!(run.wait_for(Event::Hit)["pids"], json!([psql.pid()]));
             assert_eq!(
                 std::os::unix::process::ExitStatusExt::signal(&psql.wait()),
                 Some(9)
@@ -58,7 +58,7 @@ fn a_frozen_agents_commit_or_its_reply_only_waits() {
     for (when, meanwhile, in_the_end) in [("before-commit", 0, 1), ("after-commit", 2, 2)] {
         let mut run = scene.inject(&format!("freeze --when {when}"));
         let mut psql = commit_with_psql(&scene);
-        assert_eq!(run.wait_for("hit")["pids"], json!([psql.pid()]));
+        assert_eq!(run.wait_for(Event::Hit)["pids"], json!([psql.pid()]));
         let events = format!("pgchaos-frozen-{}/cgroup.events", psql.pid());
         let events = scene.cgroup.path().join(events);
         eventually("it is frozen", || {
@@ -83,7 +83,7 @@ fn a_hold_thaws_the_agent_while_the_fault_goes_on() {
     let began = std::time::Instant::now();
     connection.query("insert into notes values (1)").unwrap();
     assert!(began.elapsed().as_millis() >= 290);
-    run.wait_for_with("agent-health", "state", "healthy");
+    run.wait_for_with(Event::AgentHealth, "state", "healthy");
     connection.assert_works();
 }
 
@@ -100,8 +100,8 @@ fn a_commit_that_another_fault_withholds_dies_with_its_agent() {
          [[fault]]\nkind = 'kill'\nat = '2s'",
     );
     connection.send("commit");
-    run.wait_for_with("hit", "kind", "blackhole");
-    run.wait_for("victim-ended");
+    run.wait_for_with(Event::Hit, "kind", "blackhole");
+    run.wait_for(Event::VictimEnded);
     run.interrupt();
     scene.postgres.wait_for_end_of(&connection);
     assert_eq!(scene.notes(), 0);

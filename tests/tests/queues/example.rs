@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Condvar, Mutex};
 use std::{env, fs, thread};
 
-use pgchaos_tests::{Invocation, Pgchaos, host};
+use pgchaos_tests::{Event, Invocation, Pgchaos, host};
 use serde_json::Value;
 
 pub struct Example {
@@ -49,14 +49,14 @@ impl Example {
         let ended = self.call(&line).finish();
         let _shown_on_failure = ended.exits((!findings.is_empty()).into());
         assert_eq!(self.pgchaos.findings(), findings);
-        assert!(self.last("executions")["total"].as_u64().unwrap() > 0);
+        assert!(self.last(Event::Executions)["total"].as_u64().unwrap() > 0);
         self
     }
 
     #[track_caller]
-    pub fn last(&self, event: &str) -> Value {
+    pub fn last(&self, event: Event) -> Value {
         let mut history = self.pgchaos.history().into_iter();
-        history.rfind(|it| it["event"] == event).expect(event)
+        history.rfind(|it| event.is(it)).unwrap()
     }
 
     /// The states that the preset's query gave for a task, in order.

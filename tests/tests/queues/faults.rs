@@ -1,6 +1,7 @@
 //! What docs/queues.md says that each queue does.
 
 use crate::example::Example;
+use pgchaos_tests::Event;
 
 #[track_caller]
 fn holds_with_slow_replies(queue: &str, finished: &str) {
@@ -65,7 +66,7 @@ fn dbos_holds_when_a_completion_is_lost() {
 #[test]
 fn pg_boss_runs_a_job_with_a_lost_claim_once_its_lease_is_expired() {
     let example = Example::of("pg-boss").run("lost-claim-reply", &[]);
-    example.last("leases-expired");
+    example.last(Event::LeasesExpired);
     let retried = example.changes().find(|change| change["attempts"] == 1);
     let states = example.states_of(&retried.unwrap()["task"]);
     assert_eq!(states.last().unwrap(), "done");
@@ -74,7 +75,7 @@ fn pg_boss_runs_a_job_with_a_lost_claim_once_its_lease_is_expired() {
 #[test]
 fn a_lost_claim_reply_ends_pgqueuers_worker_and_another_takes_the_job() {
     let example = Example::of("pgqueuer").run("lost-claim-reply", &["crashed-agent"]);
-    example.last("leases-expired");
+    example.last(Event::LeasesExpired);
 }
 
 #[test]
@@ -115,5 +116,5 @@ fn a_long_job_is_not_taken_from_a_healthy_worker() {
     );
     let example = example.run("slow-replies", &[]);
     let history = example.pgchaos.history();
-    assert!(history.iter().all(|it| it["event"] != "leases-expired"));
+    assert!(history.iter().all(|it| !Event::LeasesExpired.is(it)));
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use pgchaos_tests::{Postgres, host, output_of};
+use pgchaos_tests::{Event, Postgres, host, output_of};
 
 use crate::example::Example;
 
@@ -72,7 +72,7 @@ fn inits_fault_meets_the_completions_of_named_queues_and_of_batches() {
             r#"select "Jobs".add_job('work', queue_name => {queue}) from generate_series(1, 2) n"#
         ));
         let call = example.call("run pgchaos.toml --baseline 0s --duration 10m --count 1 --json");
-        let hit = call.start().wait_for("hit").to_string();
+        let hit = call.start().wait_for(Event::Hit).to_string();
         assert!(
             hit.contains(statement) && hit.contains("using unnest"),
             "{hit}"

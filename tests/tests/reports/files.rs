@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown, symlink};
 
-use pgchaos_tests::{Pgchaos, Signal, Worker, host};
+use pgchaos_tests::{Event, Pgchaos, Signal, Worker, host};
 
 use crate::{REPORTS, careful, stored};
 
@@ -33,7 +33,7 @@ fn a_killed_run_leaves_no_earlier_report_and_can_be_reported() {
     let pgchaos = Pgchaos::create();
     REPORTS.iter().for_each(|name| pgchaos.write(name, "held"));
     let mut run = pgchaos.run(&experiment("10m"));
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     let footprint = pgchaos_tests::Footprint::of(&mut run, &pgchaos);
     run.signal(Signal::SIGKILL);
     run.finish();

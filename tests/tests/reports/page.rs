@@ -1,7 +1,7 @@
 //! report.html, as Chromium shows it from a file.
 
 use pgchaos_tests::pretend::Pretend;
-use pgchaos_tests::{Browser, Pgchaos};
+use pgchaos_tests::{Browser, Event, Pgchaos};
 use serde_json::Value;
 
 use crate::{MARKUP, careful, crowd, has_controls, hostile, reported};
@@ -56,7 +56,7 @@ fn a_failed_run_shows_its_verdict_then_findings_then_lanes() {
     let hits = pgchaos
         .history()
         .into_iter()
-        .filter(|it| it["event"] == "hit" && it["agent"] == "agent-2");
+        .filter(|it| Event::Hit.is(it) && it["agent"] == "agent-2");
     let row = page.texts("#agents tbody tr:nth-child(2) td");
     assert_eq!(
         row[..3],
@@ -79,7 +79,7 @@ fn a_hit_is_drawn_at_its_time_on_the_axis() {
     assert_eq!(page.texts("#findings, .pin").len(), 0);
 
     let history = pgchaos.history();
-    let is_hit = |event: &&Value| event["event"] == "hit" && event["agent"] == "agent-2";
+    let is_hit = |event: &&Value| Event::Hit.is(event) && event["agent"] == "agent-2";
     let at = history.iter().find(is_hit).unwrap()["at"].as_f64().unwrap();
     let mut lefts = |selector| -> Vec<f64> {
         serde_json::from_value(page.each(selector, "getBoundingClientRect().left").into()).unwrap()

@@ -1,6 +1,7 @@
 //! What a released pgchaos stored still opens, and still means the same. The files in `released/`
 //! were written by that release, and are never changed.
 
+use pgchaos_tests::Event;
 use pgchaos_tests::released::{assert_keeps, with_files_of};
 use serde_json::Value;
 
@@ -28,5 +29,9 @@ fn an_experiment_file_of_format_1_gives_the_plan_that_it_gave() {
     let dry_run = pgchaos.call("run experiment.toml --dry-run --json");
     let path = format!("{}:/usr/bin:/bin", binary.parent().unwrap().display());
     let planned = dry_run.env("PATH", path).finish().exits(0);
-    assert_keeps(&started["plan"], &planned.first("dry-run")["plan"], "plan");
+    assert_keeps(
+        &started["plan"],
+        &planned.first(Event::DryRun)["plan"],
+        "plan",
+    );
 }

@@ -33,7 +33,7 @@ fn a_lock_that_a_restart_freed_is_not_to_the_agents_credit() {
     assert_eq!(victim.read(), RESET);
     scene.postgres.restart();
     scene.connect().assert_works();
-    run.wait_for("server-restarted");
+    run.wait_for(Event::ServerRestarted);
     conclude(run, &scene.pgchaos)
         .exits(4)
         .says("the server had restarted");
@@ -49,7 +49,7 @@ fn a_restart_that_hid_nothing_is_only_noted() {
     assert_eq!(victim.read(), RESET);
     scene.postgres.restart();
     scene.connect().assert_works();
-    run.wait_for("server-restarted");
+    run.wait_for(Event::ServerRestarted);
     conclude(run, &scene.pgchaos)
         .exits(0)
         .says("the server had restarted");

@@ -18,7 +18,7 @@ fn start_swarm(scene: &Scene, settings: &str) -> (Run, Footprint) {
     let mut run = scene
         .pgchaos
         .run(&swarm(&format!("postgres.dsn = '{dsn}'\n{settings}")));
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     let footprint = Footprint::of(&mut run, &scene.pgchaos);
     (run, footprint)
 }
@@ -38,7 +38,7 @@ fn a_target_that_goes_with_its_cgroup_before_it_has_recovered_is_no_pass() {
     assert_eq!(victim.read(), RESET);
     let deleted = format!("the cgroup /{} was deleted", doomed.name());
     drop((agent, doomed));
-    run.wait_for_with("note", "text", &*deleted);
+    run.wait_for_with(Event::Note, "text", &*deleted);
     bystander.assert_works();
     conclude(run, &scene.pgchaos)
         .exits(4)

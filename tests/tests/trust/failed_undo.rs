@@ -23,7 +23,7 @@ fn out_of_descriptors_it_says_so_and_the_guardian_resumes_the_process() {
     let connection = scene.connect();
     let aim = format!("--pid {}", scene.agent.pid);
     let mut run = scene.inject_at(&aim, "kill --signal STOP");
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     use_up_descriptors(run.pid());
     run.interrupt().exits(5).says("Too many open files");
     none_left("guardians", || scene.pgchaos.processes());
@@ -36,7 +36,7 @@ fn out_of_descriptors_it_says_so_and_the_guardian_resumes_the_process() {
 fn out_of_descriptors_it_takes_no_other_run_for_dead() {
     let scene = Scene::create();
     let [mut starved, staying] = [(); 2].map(|()| scene.inject("kill --signal STOP"));
-    starved.wait_for("hit");
+    starved.wait_for(Event::Hit);
     use_up_descriptors(starved.pid());
     starved.interrupt();
     let agent = procfs::process::Process::new(scene.agent.pid.cast_signed()).unwrap();

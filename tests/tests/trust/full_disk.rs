@@ -57,7 +57,7 @@ fn a_history_that_cannot_be_written_is_a_failure_now_and_no_pass_later() {
     }
     let ended = conclude(run, &scene.pgchaos).exits(5);
     let ended = ended.says("cannot write the history: No space left");
-    assert_eq!(ended.first("finished")["verdict"], "inconclusive");
+    assert_eq!(ended.first(Event::Finished)["verdict"], "inconclusive");
     footprint.assert_gone();
 
     disk.free();

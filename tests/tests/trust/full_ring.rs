@@ -32,7 +32,7 @@ fn what_was_lost_before_the_faults_is_counted_and_is_no_pass() {
         "baseline = '1s'\nduration = '200ms'\nsettle = '0s'
          [[fault]]\nkind = 'reset'\nconnections = 'existing'",
     );
-    run.wait_for("attached");
+    run.wait_for(Event::Attached);
     run.stop();
     flood(&scene);
     let unheard_of = scene.connect();

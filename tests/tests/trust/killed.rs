@@ -46,7 +46,7 @@ fn in_the_middle_of_a_sweep_no_connection_stays_half_cut() {
         let deadline = Instant::now() + patience();
         while first.take_error().unwrap().is_none()
             && (kind != "orphan" || journal_size() == size)
-            && !run.tells_within("hit", Duration::from_micros(200))
+            && !run.tells_within(Event::Hit, Duration::from_micros(200))
         {
             assert!(Instant::now() < deadline, "the sweep never came");
         }

@@ -64,10 +64,10 @@ fn a_lost_reset_is_sent_again_until_the_server_has_it() {
         let _connections = hosts.map(|host| remote.connect(host));
         remote.lose(&lose_the_first);
         let mut run = remote.scene.inject(kind);
-        run.wait_for_many("hit", hosts.len());
+        run.wait_for_many(Event::Hit, hosts.len());
         run.signal(signal);
         let ended = run.finish();
-        assert_eq!(ended.all("note"), [Value::Null; 0], "{kind}");
+        assert_eq!(ended.all(Event::Note), [Value::Null; 0], "{kind}");
         eventually(&format!("{kind} leaves no lock"), || remote.locks() == 0);
         none_left("guardians", || remote.scene.pgchaos.processes());
         assert_eq!(remote.scene.pgchaos.files_in("runtime").len(), 0, "{kind}");
@@ -80,7 +80,7 @@ fn a_server_that_never_gets_its_reset_is_told_of() {
     let connection = remote.connect(Nat::SERVER_V4);
     remote.lose(RESETS);
     let mut run = remote.scene.inject("orphan");
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     let client = connection.client;
     run.interrupt().exits(5).says(&format!(
         "may still have the connection from {client}, locks included: its resets do not arrive"
@@ -98,7 +98,7 @@ fn a_reset_that_cannot_be_sent_keeps_no_other_from_leaving() {
     let remote = Remote::create();
     let _connection = remote.connect(Nat::SERVER_V4);
     let mut run = remote.scene.inject("orphan");
-    run.wait_for("hit");
+    run.wait_for(Event::Hit);
     let journal = remote.scene.pgchaos.files_in("runtime/runs").into_iter();
     let journal = journal.filter(|path| path.ends_with("journal"));
     let journal: String = journal

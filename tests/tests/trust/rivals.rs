@@ -13,8 +13,12 @@ fn neither_can_vouch_for_its_faults_and_traffic_passes_after_both() {
          [[fault]]\nkind = 'stall'\nwhen = 'request'\ntimes = 1\nhold = '500ms'",
     );
     let mut second = scene.inject_at(&format!("--pid {}", scene.agent.pid), "latency --delay 1ms");
-    let [first_id, second_id] = [&mut first, &mut second]
-        .map(|run| run.wait_for("started")["run"].as_str().unwrap().to_owned());
+    let [first_id, second_id] = [&mut first, &mut second].map(|run| {
+        run.wait_for(Event::Started)["run"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    });
     let footprints = [&mut first, &mut second].map(|run| Footprint::of(run, &scene.pgchaos));
     connection.assert_works();
     first
@@ -57,7 +61,8 @@ fn a_connection_that_both_orphan_stays_so_until_the_last_ends() {
     runs.iter_mut().for_each(|run| drop(run.stop()));
     connection.send(crate::INSERT);
     runs.iter_mut().for_each(|run| run.signal(Signal::SIGCONT));
-    runs.iter_mut().for_each(|run| drop(run.wait_for("hit")));
+    runs.iter_mut()
+        .for_each(|run| drop(run.wait_for(Event::Hit)));
     assert_eq!(connection.read(), RESET);
     for run in runs {
         std::thread::sleep(A_WHILE);

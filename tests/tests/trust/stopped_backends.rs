@@ -28,7 +28,7 @@ impl Withheld {
         let mut psql = Process::spawn(psql.stderr(Stdio::null()), Signal::SIGKILL);
         let input = psql.child.stdin.as_mut().unwrap();
         writeln!(input, "insert into notes values ({n});").unwrap();
-        run.wait_for("hit");
+        run.wait_for(Event::Hit);
         let name = cgroup.name();
         let sql = format!("select pid from pg_stat_activity where application_name = '{name}'");
         let withheld = Self {

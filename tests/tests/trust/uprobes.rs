@@ -96,5 +96,5 @@ fn a_file_on_two_overlay_mounts_is_probed_once_and_no_process_under_seccomp_dies
     // SAFETY: as above.
     unsafe { bystander.pre_exec(kill_for_uretprobe) };
     output_of(bystander.env("LD_LIBRARY_PATH", &second.0));
-    assert_eq!(run.interrupt().exits(0).all("hit").len(), 3);
+    assert_eq!(run.interrupt().exits(0).all(Event::Hit).len(), 3);
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
-use pgchaos_tests::{Agent, Postgres, Scene};
+use pgchaos_tests::{Agent, Event, Postgres, Scene};
 
 use crate::Benchmark;
 use crate::pgbench::{COMMIT_TRIGGER, Pgbench, SELECT};
@@ -40,8 +40,8 @@ fn run() -> ExitCode {
             let run = scene.inject_at(&target, kind);
             from_spawn.add_duration(spawned.elapsed());
             let ended = run.interrupt();
-            arming.add(ended.first("armed")["took_ms"].as_f64().unwrap());
-            rollback.add(ended.first("rolled-back")["took_ms"].as_f64().unwrap());
+            arming.add(ended.first(Event::Armed)["took_ms"].as_f64().unwrap());
+            rollback.add(ended.first(Event::RolledBack)["took_ms"].as_f64().unwrap());
         }
         println!("  {kind} on a {selector} with {CONNECTIONS} open connections");
         println!("    arming          {arming}");

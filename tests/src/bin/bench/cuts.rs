@@ -4,7 +4,7 @@ use std::process::{Command, ExitCode};
 use std::thread;
 use std::time::Instant;
 
-use pgchaos_tests::{Agent, Process, RESET, Scene, Signal};
+use pgchaos_tests::{Agent, Event, Process, RESET, Scene, Signal};
 
 use crate::Benchmark;
 use crate::samples::Milliseconds;
@@ -61,7 +61,7 @@ fn is_exact(when: &str, cuts: usize, expected_rows: usize) -> bool {
             until_error.add_duration(began.elapsed());
         }
     }
-    let hits = run.interrupt().all("hit").len();
+    let hits = run.interrupt().all(Event::Hit).len();
     scene.postgres.wait_for_clients(0);
     let rows = scene.notes();
     println!("  {when}: {cuts} commits, {errors} ECONNRESET, {hits} hits, {rows} rows stored");

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
 
+use pgchaos_tests::Event;
 use pgchaos_tests::Pgchaos;
 use procfs::process::{MMapPath, Process};
 
@@ -28,8 +29,8 @@ fn run() -> ExitCode {
         let aim = format!("--cgroup {cgroup} --port {PORT}");
         let line = format!("inject {COMMIT_TRIGGER} {aim} --for 1h --json");
         let mut run = pgchaos.call(&line).start();
-        let arming = run.wait_for("armed")["took_ms"].as_f64().unwrap();
-        run.wait_for_many("connection-opened", connections);
+        let arming = run.wait_for(Event::Armed)["took_ms"].as_f64().unwrap();
+        run.wait_for_many(Event::ConnectionOpened, connections);
 
         let family = with_children(run.pid());
         let busy = || family.iter().map(processor_time).sum::<Duration>();

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use pgchaos_tests::{Place, Postgres, Run, Scene, output_of};
+use pgchaos_tests::{Event, Place, Postgres, Run, Scene, output_of};
 
 #[derive(Clone, Copy)]
 pub struct Workload {
@@ -67,8 +67,8 @@ impl Pgbench {
         let run = pgchaos.call(&line).start().armed();
         let result = work(&run);
         let ended = run.interrupt();
-        assert!(ended.all("hit").is_empty(), "the fault fired");
-        assert!(ended.all("doubt").is_empty(), "pgchaos could not see");
+        assert!(ended.all(Event::Hit).is_empty(), "the fault fired");
+        assert!(ended.all(Event::Doubt).is_empty(), "pgchaos could not see");
         result
     }
 

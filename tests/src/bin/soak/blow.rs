@@ -6,21 +6,21 @@ use std::time::Duration;
 
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use pgchaos_tests::{Run, Signal, patience};
+use pgchaos_tests::{Event, Run, Signal, patience};
 use procfs::process::Process;
 
 use crate::plan::{Blow, Moment, Plan};
 
 pub fn await_moment(run: &mut Run, plan: &Plan) {
     let first_hit = |run: &mut Run| {
-        run.tells_within("armed", patience()) && run.tells_within("hit", plan.duration)
+        run.tells_within(Event::Armed, patience()) && run.tells_within(Event::Hit, plan.duration)
     };
     match plan.moment {
         Moment::Spawned => {}
-        Moment::After("hit") => drop(first_hit(run)),
+        Moment::After(Event::Hit) => drop(first_hit(run)),
         Moment::After(event) => drop(run.tells_within(event, patience())),
         Moment::AtItsEnd => {
-            run.tells_within("armed", patience());
+            run.tells_within(Event::Armed, patience());
             sleep(plan.duration - Duration::from_millis(5));
         }
         Moment::Interrupted => {

@@ -5,7 +5,7 @@ use std::fs;
 use std::time::Duration;
 
 use pgchaos_tests::{
-    Cgroup, Pgchaos, Postgres, Run, Signal, eventually, half_cut_connections, none_left,
+    Cgroup, Event, Pgchaos, Postgres, Run, Signal, eventually, half_cut_connections, none_left,
 };
 use procfs::process::Process;
 
@@ -54,7 +54,7 @@ pub fn run(plan: &Plan, lane: &Lane) -> Outcome {
     traces.note(run.pid(), &cycle.pgchaos);
     let mut phases = PHASES.into_iter();
     let phase = phases.find(|(event, _)| run.tells_within(event, Duration::ZERO));
-    let was_attached = run.tells_within("attached", Duration::ZERO);
+    let was_attached = run.tells_within(Event::Attached, Duration::ZERO);
 
     if matches!(plan.blow, Blow::StopThenContinue | Blow::StopThenKill) {
         cycle.assert_no_fault_lasts();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use pgchaos_tests::Event;
 
 use crate::faults::{self, Fault};
 
@@ -53,7 +54,7 @@ pub enum Blow {
 pub enum Moment {
     Spawned,
     /// After this event of the history.
-    After(&'static str),
+    After(Event),
     /// As the duration runs out.
     AtItsEnd,
     /// In the rollback that Ctrl-C has begun.
@@ -91,10 +92,10 @@ impl Plan {
         ];
         let moments = [
             (Moment::Spawned, 1),
-            (Moment::After("started"), 1),
-            (Moment::After("attached"), 1),
-            (Moment::After("armed"), 2),
-            (Moment::After("hit"), 4),
+            (Moment::After(Event::Started), 1),
+            (Moment::After(Event::Attached), 1),
+            (Moment::After(Event::Armed), 2),
+            (Moment::After(Event::Hit), 4),
             (Moment::AtItsEnd, 2),
             (Moment::Interrupted, 2),
         ];

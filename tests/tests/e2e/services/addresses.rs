@@ -56,13 +56,17 @@ fn a_name_covers_the_addresses_that_it_gains_and_keeps_those_that_it_loses() {
     }
 
     stage.pgchaos.write("etc/hosts", "127.0.0.2 llm.test\n");
-    run.wait_for_with("service-covered", "addresses", ["127.0.0.1", "127.0.0.2"]);
+    run.wait_for_with(
+        Event::ServiceCovered,
+        "addresses",
+        ["127.0.0.1", "127.0.0.2"],
+    );
     // Each is called on the connection that it had, and then on a new one.
     for url in [&old, &old, &new, &new] {
         assert_eq!(stage.caller.call(url), RESET_ERROR);
     }
     stage.pgchaos.write("etc/hosts", "");
-    run.wait_for("note");
+    run.wait_for(Event::Note);
     assert_eq!(stage.caller.call(&new), RESET_ERROR);
     run.interrupt().says("did not always resolve");
 }

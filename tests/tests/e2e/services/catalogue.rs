@@ -56,7 +56,7 @@ fn message_bus_partition_holds_a_command_until_it_ends_and_spares_the_rest() {
     let line = format!("run message-bus-partition --service bus={}", redis.port);
     let mut run = stage.aim(&line).start().armed();
     publisher.begin(&redis.url(), 0, patience());
-    assert_eq!(run.wait_for("hit")["service"], "bus");
+    assert_eq!(run.wait_for(Event::Hit)["service"], "bus");
     stage.caller.assert_silent(&redis.url());
     assert_eq!((stage.call().as_str(), redis.calls()), ("200", 1));
     run.interrupt();

@@ -29,7 +29,7 @@ fn each_kind_that_breaks_a_call_breaks_it_in_its_own_way() {
             // A body would be a second write, which may or may not meet the closed socket.
             _ => assert_eq!(stage.caller.post(&url, 0), seen, "{fault}"),
         }
-        assert_eq!(run.wait_for("hit")["service"], "llm");
+        assert_eq!(run.wait_for(Event::Hit)["service"], "llm");
         run.interrupt();
     }
     let _run = stage.arm("inject refuse");
@@ -56,8 +56,8 @@ fn a_subscriber_that_sends_nothing_is_healthy_again_at_its_next_message() {
     let line = format!("inject latency --delay 10ms --service {}", redis.port);
     let mut run = stage.aim(&line).start().armed();
     publish();
-    run.wait_for("hit");
-    run.wait_for_with("agent-health", "state", "healthy");
+    run.wait_for(Event::Hit);
+    run.wait_for_with(Event::AgentHealth, "state", "healthy");
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn now_request_and_connect_land_under_tls() {
             url
         };
         assert!(stage.caller.call(&url).parse::<u16>().is_err(), "{when}");
-        run.wait_for("hit");
+        run.wait_for(Event::Hit);
         assert_eq!(stage.provider.requests(), served, "{when}");
     }
 }
@@ -111,12 +111,12 @@ fn in_one_run_each_fault_hits_only_its_own_service() {
 
     let ended = run.interrupt();
     let hits = ended
-        .all("hit")
+        .all(Event::Hit)
         .into_iter()
         .map(|hit| hit["service"].clone());
     assert_eq!(hits.collect::<Vec<_>>(), ["bus", "llm", "database"]);
     // The parser would have said that they do not speak Postgres.
-    assert!(ended.all("doubt").is_empty());
+    assert!(ended.all(Event::Doubt).is_empty());
     let report = scene.pgchaos.report();
     let services = [0, 1, 2].map(|fault| &report["faults"][fault]["service"]);
     assert_eq!(services, ["llm", "bus", "database"]);
@@ -158,5 +158,5 @@ fn probes_in_an_agent_read_its_database_and_not_its_https() {
     assert_eq!([(); 2].map(|()| caller.call(&provider.url())), ["200"; 2]);
     assert_eq!(objects.entries_in("WIRE_SESSIONS"), parsed);
     assert_ne!(caller.call(&database), "ok");
-    assert_eq!(run.wait_for("hit")["service"], "database");
+    assert_eq!(run.wait_for(Event::Hit)["service"], "database");
 }

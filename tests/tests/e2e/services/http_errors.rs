@@ -43,7 +43,7 @@ fn a_connection_kept_alive_from_before_the_run_gets_the_error_only_when_it_asks(
     assert_eq!(stage.call(), "200");
     let mut run = stage.arm("inject error --times 1");
     assert_eq!(stage.caller.post(&stage.provider.url(), LARGE), "500");
-    assert_eq!(run.wait_for("connection-opened")["existing"], true);
+    assert_eq!(run.wait_for(Event::ConnectionOpened)["existing"], true);
     assert_eq!(stage.provider.requests(), 1);
     assert_eq!(stage.call(), "200");
 }
@@ -73,7 +73,7 @@ fn under_tls_it_resets_one_request_for_each_firing_and_says_so() {
     assert_eq!(served, [true, true, false, true]);
     assert_eq!(stage.provider.requests(), 3);
     let ended = run.interrupt().says("can only reset");
-    assert!(ended.all("doubt").is_empty());
+    assert!(ended.all(Event::Doubt).is_empty());
 }
 
 #[test]

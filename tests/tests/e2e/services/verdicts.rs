@@ -14,7 +14,7 @@ fn only_the_provider_s_own_answer_makes_an_agent_healthy_again() {
         assert_eq!(caller.call(&database), "ok");
         assert_eq!(caller.call(&provider.url()), status);
     }
-    run.wait_for_with("agent-health", "state", "healthy");
+    run.wait_for_with(Event::AgentHealth, "state", "healthy");
     let events = run.interrupt().events();
     let told = events
         .iter()
