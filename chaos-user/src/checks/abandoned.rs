@@ -6,10 +6,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::coverage::needed_for_backends;
+use super::describe_hit::{describe_hit, name_hit};
 use super::outcome::A_DATABASE;
-use super::story::{Holding, Strike};
+use super::run_state::{Hit, Holding};
 use super::words::span;
-use super::{Outcome, Seen, Story};
+use super::{CheckOutcome, RunState, Seen};
 use crate::history::counted;
 
 /// Without a limit, what was held for less than this when the fault lifted proves nothing.
@@ -23,7 +24,7 @@ const A_PROMPT_SERVER: &str =
 
 pub struct Abandoned<'a> {
     pub holding: &'a Holding,
-    pub hit: Strike,
+    pub hit: Hit,
     pub agent: &'a str,
     /// When the agent's end went.
     pub since: f64,
@@ -38,7 +39,7 @@ impl Abandoned<'_> {
     }
 
     /// Such as `for 2.1 s after the orphan at 00:01.000 hit agent-1, and blocked 3 others`.
-    pub fn tell(&self, story: &Story, limit: Option<Duration>) -> String {
+    pub fn tell(&self, run: &RunState, limit: Option<Duration>) -> String {
         let blocked = match self.holding.most_blocked {
             0 => String::new(),
             count => format!(", with {count} waiting for it"),
@@ -50,7 +51,7 @@ impl Abandoned<'_> {
         format!(
             "for {:.1} s after {}{blocked}; {end}",
             self.seconds(),
-            story.mishap(self.hit)
+            describe_hit(run, self.hit)
         )
     }
 
@@ -63,10 +64,10 @@ impl Abandoned<'_> {
 }
 
 /// The start of the outcome of a check on backends. `needs` is what this check alone lacks.
-pub fn outcome(story: &Story, needs: Option<String>) -> Outcome {
-    let backends = &story.backends;
+pub fn outcome(run: &RunState, needs: Option<String>) -> CheckOutcome {
+    let backends = &run.backends;
     let listed = backends.view.as_ref().map_or(0, |view| {
-        let connections = story.agents.values().flat_map(|agent| &agent.connections);
+        let connections = run.agents.values().flat_map(|agent| &agent.connections);
         connections.filter_map(|it| view.database_of(it)).count() as u64
     });
     let seen = Seen::of(backends.times.len(), |samples| match listed {
@@ -77,28 +78,28 @@ pub fn outcome(story: &Story, needs: Option<String>) -> Outcome {
             counted(samples, "sample")
         ),
     });
-    let needs = needed_for_backends(story).or(needs);
-    let mut outcome = Outcome::on(seen, A_DATABASE).unless(needs.clone());
+    let needs = needed_for_backends(run).or(needs);
+    let mut outcome = CheckOutcome::on(seen, A_DATABASE).unless(needs.clone());
     let Some(view) = &backends.view else {
         return outcome;
     };
     let needs = needs.or_else(|| {
         (view.unlisted > 0).then(|| "fewer backends that hold something at one time".into())
     });
-    let is_unsampled = |hit: Strike, since: f64| {
-        let lifted = story.lifted(hit);
+    let is_unsampled = |hit: Hit, since: f64| {
+        let lifted = run.lifted(hit);
         let last = backends.times.iter().rfind(|&&at| at <= lifted);
         lifted - since > LEAST_TO_TELL
             && last.is_none_or(|&at| at < since.max(lifted - LONGEST_GAP))
     };
-    let unseen = left_behind(story).find_map(|(hit, since)| match &needs {
+    let unseen = left_behind(run).find_map(|(hit, since)| match &needs {
         Some(needs) => Some((hit, needs.as_str())),
         None => is_unsampled(hit, since).then_some((hit, A_PROMPT_SERVER)),
     });
     if let Some((hit, needs)) = unseen {
         let why = format!(
             "the observer did not see what the {} left on the server",
-            story.describe(hit)
+            name_hit(run, hit)
         );
         outcome.doubt(why, needs);
     }
@@ -106,39 +107,36 @@ pub fn outcome(story: &Story, needs: Option<String>) -> Outcome {
 }
 
 /// The connections whose end was hidden from the server, each with its hit and when the agent's end went.
-fn left_behind(story: &Story) -> impl Iterator<Item = (Strike, f64)> {
-    story.hits.iter().filter_map(|told| {
-        let hit = told.strike;
-        let connection = story
-            .agents
-            .get(&told.agent)?
-            .connection(told.connection?)?;
+fn left_behind(run: &RunState) -> impl Iterator<Item = (Hit, f64)> {
+    run.hits.iter().filter_map(|told| {
+        let hit = told.hit;
+        let connection = run.agents.get(&told.agent)?.connection(told.connection?)?;
         let since = connection
             .ended()
-            .filter(|&ended| ended < story.lifted(hit))?;
-        (hit.is_on_database() && story.kind_of(hit).hides_the_end() && connection.was_answered)
+            .filter(|&ended| ended < run.lifted(hit))?;
+        (hit.is_on_database() && run.kind_of(hit).hides_the_end() && connection.was_answered)
             .then_some((hit, since))
     })
 }
 
 /// Those of the chosen backends that held on for too long, the longest first. `key` names the limit.
 pub fn overdue<'a>(
-    story: &'a Story,
+    run: &'a RunState,
     is_chosen: impl Fn(&Holding) -> bool,
     (key, limit): (&str, Option<Duration>),
-    outcome: &mut Outcome,
+    outcome: &mut CheckOutcome,
 ) -> Vec<Abandoned<'a>> {
-    let holdings = story.backends.holdings().filter(|it| is_chosen(it));
+    let holdings = run.backends.holdings().filter(|it| is_chosen(it));
     let mut all: Vec<_> = holdings
-        .filter_map(|holding| abandoned(story, holding))
+        .filter_map(|holding| abandoned(run, holding))
         .collect();
-    let mut holdings = story.backends.holdings().filter(|it| is_chosen(it));
+    let mut holdings = run.backends.holdings().filter(|it| is_chosen(it));
     if let Some((pid, hit)) =
-        holdings.find_map(|it| Some((it.backend.pid, may_be_relayed(story, it)?)))
+        holdings.find_map(|it| Some((it.backend.pid, may_be_relayed(run, it)?)))
     {
         let why = format!(
             "backend {pid} stood still through the {}, and may be the one that served the agent behind a pooler or relay",
-            story.describe(hit)
+            name_hit(run, hit)
         );
         outcome.doubt(why, "agents that connect to the server itself, or that put PGCHAOS_AGENT or their PID in `application_name`");
     }
@@ -165,7 +163,7 @@ pub fn overdue<'a>(
                 "backend {pid} had outlived {agent}'s connection by {:.1} s when it was last seen, too soon to judge `{key}`",
                 longest.seconds()
             );
-            let unseen = story.lifted(longest.hit) - longest.holding.seen;
+            let unseen = run.lifted(longest.hit) - longest.holding.seen;
             if limit.is_some() {
                 outcome.doubt(why, "a fault that lasts longer");
             } else if unseen > SAME_MOMENT && longest.seconds() + unseen > LEAST_TO_TELL {
@@ -180,24 +178,24 @@ pub fn overdue<'a>(
     overdue
 }
 
-pub fn abandoned<'a>(story: &'a Story, holding: &'a Holding) -> Option<Abandoned<'a>> {
+pub fn abandoned<'a>(run: &'a RunState, holding: &'a Holding) -> Option<Abandoned<'a>> {
     let (hit, tied_by) = match &holding.tie {
         Some((agent, cookie)) => (
-            story.agents.get(agent)?.connection(*cookie)?.hit?,
+            run.agents.get(agent)?.connection(*cookie)?.hit?,
             "client port",
         ),
-        None => by_time(story, holding)?,
+        None => by_time(run, holding)?,
     };
-    let told = &story.hits[hit.index];
-    let since = story
+    let told = &run.hits[hit.index];
+    let since = run
         .agents
         .get(&told.agent)?
         .connection(told.connection?)?
         .ended()?;
-    let lifted = story.lifted(hit);
+    let lifted = run.lifted(hit);
     let freed_itself = holding
         .gone
-        .is_some_and(|gone| gone < lifted || !story.kind_of(hit).hides_the_end());
+        .is_some_and(|gone| gone < lifted || !run.kind_of(hit).hides_the_end());
     (holding.seen > since).then_some(Abandoned {
         holding,
         hit,
@@ -210,50 +208,46 @@ pub fn abandoned<'a>(story: &'a Story, holding: &'a Holding) -> Option<Abandoned
 
 /// Behind a pooler, or NAT that changes ports: it was idle at a hit, stayed so, and went when the
 /// fault lifted. If it fell idle just then, it may also have gone before.
-fn by_time(story: &Story, holding: &Holding) -> Option<(Strike, &'static str)> {
+fn by_time(run: &RunState, holding: &Holding) -> Option<(Hit, &'static str)> {
     let backend = &holding.backend;
     let fell_idle = holding.seen - backend.state_age;
-    let named = story.agent_called(&backend.application);
-    let hits = story.hits_between(named, fell_idle - SAME_MOMENT, holding.seen);
+    let named = run.agent_called(&backend.application);
+    let hits = run.hits_between(named, fell_idle - SAME_MOMENT, holding.seen);
     let mut hits = hits.filter(|&hit| {
         backend.state.starts_with("idle")
-            && is_relayed(story, hit)
-            && holding.seen < story.lifted(hit) + LEAST_TO_TELL
+            && is_relayed(run, hit)
+            && holding.seen < run.lifted(hit) + LEAST_TO_TELL
     });
     hits.find_map(|hit| {
         if named.is_some() || hit.at <= fell_idle + SAME_MOMENT {
             return Some((hit, "the time at which it fell idle"));
         }
-        let went = holding.gone.is_some_and(|gone| gone >= story.lifted(hit));
+        let went = holding.gone.is_some_and(|gone| gone >= run.lifted(hit));
         went.then_some((hit, "its end when the fault lifted"))
     })
 }
 
 /// Whether the hit hid the end of a connection that has no backend of its own port.
-fn is_relayed(story: &Story, hit: Strike) -> bool {
-    let told = &story.hits[hit.index];
+fn is_relayed(run: &RunState, hit: Hit) -> bool {
+    let told = &run.hits[hit.index];
     let listed = || {
-        let connection = story
-            .agents
-            .get(&told.agent)?
-            .connection(told.connection?)?;
-        story.backends.view.as_ref()?.database_of(connection)
+        let connection = run.agents.get(&told.agent)?.connection(told.connection?)?;
+        run.backends.view.as_ref()?.database_of(connection)
     };
-    hit.is_on_database() && story.kind_of(hit).hides_the_end() && listed().is_none()
+    hit.is_on_database() && run.kind_of(hit).hides_the_end() && listed().is_none()
 }
 
 /// The hit through which a holder of nobody's did nothing. A pooler keeps a backend when its client
 /// goes, so one that lives on may be the agent's all the same.
-fn may_be_relayed(story: &Story, holding: &Holding) -> Option<Strike> {
-    if story.backends.view.is_none() || holding.tie.is_some() || abandoned(story, holding).is_some()
-    {
+fn may_be_relayed(run: &RunState, holding: &Holding) -> Option<Hit> {
+    if run.backends.view.is_none() || holding.tie.is_some() || abandoned(run, holding).is_some() {
         return None;
     }
     let unchanged_since = holding.seen - holding.backend.state_age;
-    let mut hits = left_behind(story).map(|(hit, _)| hit);
+    let mut hits = left_behind(run).map(|(hit, _)| hit);
     hits.find(|&hit| {
-        is_relayed(story, hit)
+        is_relayed(run, hit)
             && unchanged_since < hit.at + SAME_MOMENT
-            && holding.seen > story.lifted(hit) - SAME_MOMENT
+            && holding.seen > run.lifted(hit) - SAME_MOMENT
     })
 }

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
+use super::describe_hit::describe_hit;
 use super::words::{MOST_CASES, distinct, one_or_many, some_of};
-use super::{Check, Finding, Outcome, Seen, Story};
+use super::{Check, CheckOutcome, Finding, RunState, Seen};
 use crate::history::counted;
 
 pub const CHECK: Check = Check {
@@ -12,29 +13,29 @@ pub const CHECK: Check = Check {
     judges_the_work: false,
 };
 
-fn check(story: &Story) -> Outcome {
-    let tasks = &story.tasks;
+fn check(run: &RunState) -> CheckOutcome {
+    let tasks = &run.tasks;
     let told = tasks.all.values().filter_map(|task| task.told.as_ref());
     let correlated = told.filter(|told| told.correlation.is_some()).count();
-    let mut outcome = Outcome::on(
+    let mut outcome = CheckOutcome::on(
         Seen::of(correlated, |count| {
             format!("the correlation ids of {}", counted(count, "task"))
         }),
         "agents whose events carry `task_id` and `correlation_id`",
     );
     let (mut broken, mut unprovoked) = (Vec::new(), Vec::new());
-    for rift in &tasks.breaks {
-        let first = tasks.all[rift.task.as_str()]
+    for change in &tasks.breaks {
+        let first = tasks.all[change.task.as_str()]
             .told
             .as_ref()
             .map(|told| &told.first);
         let hit = first.and_then(|first| {
-            let agent = story.agent_called(&first.agent);
-            story.most_harmful(story.hits_between(agent, first.at - 0.01, rift.by.at).rev())
+            let agent = run.agent_called(&first.agent);
+            run.most_harmful(run.hits_between(agent, first.at - 0.01, change.by.at).rev())
         });
         match hit {
-            Some(hit) => broken.push((rift, hit)),
-            None => unprovoked.push(rift.task.clone()),
+            Some(hit) => broken.push((change, hit)),
+            None => unprovoked.push(change.task.clone()),
         }
     }
     // Agents that give each event an id of its own do so whatever the faults do.
@@ -50,7 +51,7 @@ fn check(story: &Story) -> Outcome {
             || tasks
                 .breaks
                 .iter()
-                .any(|it| story.onset().is_none_or(|onset| it.by.at < onset));
+                .any(|it| run.onset().is_none_or(|onset| it.by.at < onset));
         match is_a_habit {
             true => outcome.notes.push(why),
             false => outcome.doubt(why, A_STEADY_ID),
@@ -69,20 +70,23 @@ fn check(story: &Story) -> Outcome {
         first.task,
         first.expected,
         first.event,
-        story.mishap(hit)
+        describe_hit(run, hit)
     );
-    let ids: Vec<String> = broken.iter().map(|(rift, _)| rift.task.clone()).collect();
-    let cases = broken.iter().take(MOST_CASES).map(|(rift, _)| {
-        json!({ "task": rift.task, "agent": &*rift.by.agent, "at": rift.by.at, "event": rift.event, "expected": rift.expected, "found": rift.found })
+    let ids: Vec<String> = broken
+        .iter()
+        .map(|(change, _)| change.task.clone())
+        .collect();
+    let cases = broken.iter().take(MOST_CASES).map(|(change, _)| {
+        json!({ "task": change.task, "agent": &*change.by.agent, "at": change.by.at, "event": change.event, "expected": change.expected, "found": change.found })
     });
     let finding = Finding {
         summary: one_or_many(&ids, "tasks lost their correlation id", sentence),
-        agents: distinct(broken.iter().map(|(rift, _)| &*rift.by.agent)),
+        agents: distinct(broken.iter().map(|(change, _)| &*change.by.agent)),
         tasks: ids,
         at: Some(first.by.at),
         evidence: json!({ "events": cases.collect::<Vec<_>>() }),
         cure: "Keep the correlation id with the task, not with the connection or the attempt.",
         ..Finding::default()
     };
-    outcome.with([finding.after(story, Some(hit))])
+    outcome.with([finding.after(run, Some(hit))])
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::coverage::needed_for_data;
 use super::outcome::A_DATABASE;
-use super::{Check, Finding, Outcome, Seen, Story};
+use super::{Check, CheckOutcome, Finding, RunState, Seen};
 use crate::history::{Phase, counted};
 
 pub const CHECK: Check = Check {
@@ -13,11 +13,11 @@ pub const CHECK: Check = Check {
     judges_the_work: true,
 };
 
-fn check(story: &Story) -> Outcome {
-    if story.plan.expect.no_rows.is_empty() {
-        return Outcome::skipped("`no_rows` under [expect]");
+fn check(run: &RunState) -> CheckOutcome {
+    if run.plan.expect.no_rows.is_empty() {
+        return CheckOutcome::skipped("`no_rows` under [expect]");
     }
-    let after: Vec<_> = (story.invariants.iter())
+    let after: Vec<_> = (run.invariants.iter())
         .filter(|invariant| invariant.phase == Phase::After)
         .collect();
     let passing: u64 = after.iter().map(|it| it.passing).sum();
@@ -31,21 +31,21 @@ fn check(story: &Story) -> Outcome {
             _ => format!("{queries} gave no rows but {passing} of work in progress, which went"),
         }
     });
-    let is_whole = after.len() == story.plan.expect.no_rows.len();
+    let is_whole = after.len() == run.plan.expect.no_rows.len();
     let mut outcome =
-        Outcome::on(seen.filter(|_| is_whole), A_DATABASE).unless(needed_for_data(story));
+        CheckOutcome::on(seen.filter(|_| is_whole), A_DATABASE).unless(needed_for_data(run));
     for invariant in after.iter().filter(|it| it.kept_changing) {
         outcome.doubt(
             format!("{} gave other rows at each look", invariant.sql),
             "a column named `id`, or ending in `_id`, by which to tell a row that went from one that changed; or agents whose work comes to an end",
         );
     }
-    let only_hit = story.only_hit();
+    let only_hit = run.only_hit();
     let findings = after
         .iter()
         .filter(|invariant| invariant.rows > 0)
         .map(|invariant| {
-            let before = story
+            let before = run
                 .invariants
                 .iter()
                 .find(|other| other.phase == Phase::Before && other.sql == invariant.sql);
@@ -71,7 +71,7 @@ fn check(story: &Story) -> Outcome {
                        enforce it.",
                 ..Finding::default()
             }
-            .after(story, only_hit)
+            .after(run, only_hit)
         });
     outcome.with(findings)
 }

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
+use super::describe_hit::describe_hit;
 use super::exits::{Cause, cause};
-use super::story::Exit;
-use super::{Check, Finding, Outcome, Seen, Story};
+use super::run_state::Exit;
+use super::{Check, CheckOutcome, Finding, RunState, Seen};
 use crate::experiment::Selector;
 use crate::history::{clock, counted};
 
@@ -14,29 +15,29 @@ pub const CHECK: Check = Check {
     judges_the_work: false,
 };
 
-fn check(story: &Story) -> Outcome {
+fn check(run: &RunState) -> CheckOutcome {
     const A_COMMAND: &str = "a `command` target: only an agent's parent learns how it ended";
-    let Selector::Command(started) = &story.plan.target.selector else {
-        let mut outcome = Outcome::skipped(A_COMMAND);
-        vanished(story)
+    let Selector::Command(started) = &run.plan.target.selector else {
+        let mut outcome = CheckOutcome::skipped(A_COMMAND);
+        vanished(run)
             .into_iter()
             .for_each(|why| outcome.doubt(why, A_COMMAND));
         return outcome;
     };
-    let mut outcome = evidence(story);
-    for (name, agent) in &story.agents {
+    let mut outcome = evidence(run);
+    for (name, agent) in &run.agents {
         let crashes = agent
             .exits
             .iter()
             .filter(|it| it.code != Some(0) && !it.killed);
-        let crashes = crashes.map(|exit| (exit, cause(story, agent, exit)));
+        let crashes = crashes.map(|exit| (exit, cause(run, agent, exit)));
         let Some((exit, cause)) = crashes
             .min_by_key(|(_, it)| (!matches!(it, Cause::Fault(_)), matches!(it, Cause::Own)))
         else {
             continue;
         };
         let why = match cause {
-            Cause::Fault(hit) => format!("after {}", story.mishap(hit)),
+            Cause::Fault(hit) => format!("after {}", describe_hit(run, hit)),
             Cause::Unknown if exit.after.is_some() => {
                 "when it had recovered and gone on working".into()
             }
@@ -67,20 +68,20 @@ fn check(story: &Story) -> Outcome {
                            production, set `restart = true`.",
                     ..Finding::default()
                 };
-                outcome.findings.push(finding.after(story, Some(hit)));
+                outcome.findings.push(finding.after(run, Some(hit)));
             }
         }
     }
     outcome
 }
 
-fn evidence(story: &Story) -> Outcome {
-    let seen = Seen::of(story.agents.len(), |count| {
+fn evidence(run: &RunState) -> CheckOutcome {
+    let seen = Seen::of(run.agents.len(), |count| {
         format!("{} watched to the end", counted(count, "agent"))
     });
-    let mut outcome = Outcome::on(seen, "an agent that starts");
+    let mut outcome = CheckOutcome::on(seen, "an agent that starts");
     const THE_WORKER_ITSELF: &str = "a command that runs the worker in the foreground";
-    for (name, agent) in &story.agents {
+    for (name, agent) in &run.agents {
         let exit = agent.gone.and(agent.exits.last());
         if let Some(exit) = exit.filter(|exit| exit.detached && !exit.killed) {
             outcome = outcome.unless(Some(THE_WORKER_ITSELF.into()));
@@ -93,8 +94,8 @@ fn evidence(story: &Story) -> Outcome {
             }
         } else if exit.is_none()
             && !agent.was_stopped
-            && story.revision > 0
-            && story.interrupted.is_none()
+            && run.revision > 0
+            && run.interrupted.is_none()
         {
             outcome.doubt(
                 format!("how {name} ended is not known"),
@@ -113,8 +114,8 @@ fn how(exit: &Exit) -> String {
 }
 
 /// A target that has gone for good may have crashed, or been taken away before it could recover.
-fn vanished(story: &Story) -> Option<String> {
-    let agents = || story.agents.values();
+fn vanished(run: &RunState) -> Option<String> {
+    let agents = || run.agents.values();
     let unrecovered =
         agents().filter(|agent| agent.exits.last().is_some_and(|exit| exit.after.is_some()));
     let count = unrecovered.count() as u64;

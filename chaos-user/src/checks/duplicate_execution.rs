@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use serde_json::json;
 
 use super::coverage::needed_for_data;
+use super::describe_hit::describe_hit;
 use super::outcome::A_DATABASE;
-use super::story::{Executions, Strike, Task};
+use super::run_state::{Executions, Hit, Task};
 use super::words::{MOST_CASES, distinct, one_or_many, some_of};
-use super::{Check, Finding, Outcome, Seen, Story};
+use super::{Check, CheckOutcome, Finding, RunState, Seen};
 use crate::experiment::{Delivery, Plan};
 use crate::history::{Phase, TaskState, counted};
 
@@ -18,7 +19,7 @@ const OUTPUT_LAG: f64 = 0.01;
 struct Duplicate<'a> {
     task: &'a str,
     executions: u64,
-    hit: Option<Strike>,
+    hit: Option<Hit>,
     /// The hit is known to have met this task, and not just to have come before its repeat.
     is_cause: bool,
 }
@@ -41,27 +42,27 @@ fn asked_by(plan: &Plan) -> Option<&'static str> {
         .or(by_patterns.then_some("a pattern under [events]"))
 }
 
-fn check(story: &Story) -> Outcome {
-    let queue = story.plan.queue.clone().unwrap_or_default();
-    let ((mut outcome, repeated), source) = match story.executions.get(&Phase::After) {
-        Some(after) => (in_database(story, after), "the `executions` query"),
+fn check(run: &RunState) -> CheckOutcome {
+    let queue = run.plan.queue.clone().unwrap_or_default();
+    let ((mut outcome, repeated), source) = match run.executions.get(&Phase::After) {
+        Some(after) => (in_database(run, after), "the `executions` query"),
         None if queue.executions.is_some() => {
-            let (outcome, repeated) = in_events(story);
+            let (outcome, repeated) = in_events(run);
             (
                 (outcome.unless(Some(A_DATABASE.into())), repeated),
                 "the agents' events",
             )
         }
-        None => (in_events(story), "the agents' events"),
+        None => (in_events(run), "the agents' events"),
     };
-    if queue.executions.is_none() && !story.tasks.has_reports {
-        outcome.notes.extend(claimed_again(story));
+    if queue.executions.is_none() && !run.tasks.has_reports {
+        outcome.notes.extend(claimed_again(run));
         return outcome;
     }
-    weigh_given_back(story, queue.delivery, &mut outcome);
+    weigh_given_back(run, queue.delivery, &mut outcome);
     let duplicates: Vec<_> = repeated
         .into_iter()
-        .map(|(task, executions)| explain(story, task, executions))
+        .map(|(task, executions)| explain(run, task, executions))
         .collect();
     let Some(example) = duplicates
         .iter()
@@ -70,14 +71,14 @@ fn check(story: &Story) -> Outcome {
         return outcome;
     };
     let tasks: Vec<String> = duplicates.iter().map(|it| it.task.into()).collect();
-    let summary = one_or_many(&tasks, "tasks ran more than once", example.tell(story));
+    let summary = one_or_many(&tasks, "tasks ran more than once", example.tell(run));
     if queue.delivery == Delivery::AtLeastOnce {
         outcome
             .notes
             .push(format!("at-least-once delivery allows this: {summary}"));
         return outcome;
     }
-    let hit_agent = |it: &Duplicate| it.hit.map(|hit| story.hits[hit.index].agent.as_str());
+    let hit_agent = |it: &Duplicate| it.hit.map(|hit| run.hits[hit.index].agent.as_str());
     let cases = duplicates.iter().take(MOST_CASES).map(|it| {
         json!({ "task": it.task, "executions": it.executions, "agent": hit_agent(it), "hit_at": it.hit.map(|hit| hit.at), "hit_met_the_task": it.is_cause.then_some(true) })
     });
@@ -85,12 +86,12 @@ fn check(story: &Story) -> Outcome {
         summary,
         agents: distinct(duplicates.iter().filter_map(hit_agent)),
         tasks,
-        at: story.tasks.all.get(example.task).map(|task| window(task).1),
+        at: run.tasks.all.get(example.task).map(|task| window(task).1),
         evidence: json!({ "source": source, "tasks": cases.collect::<Vec<_>>() }),
         cure: "Give the effect an idempotency key, or commit it in the transaction that marks the task done.",
         ..Finding::default()
     };
-    outcome.findings.push(finding.after(story, example.hit));
+    outcome.findings.push(finding.after(run, example.hit));
     outcome
 }
 
@@ -107,9 +108,9 @@ fn executions_of(executions: u64, tasks: u64) -> Option<Seen> {
     })
 }
 
-fn in_database<'a>(story: &'a Story, after: &'a Executions) -> (Outcome, Repeats<'a>) {
+fn in_database<'a>(run: &'a RunState, after: &'a Executions) -> (CheckOutcome, Repeats<'a>) {
     // What an earlier run left in the table is not this one's doing.
-    let before = story.executions.get(&Phase::Before);
+    let before = run.executions.get(&Phase::Before);
     let old: HashMap<&str, u64> = (before.iter().flat_map(|it| &it.repeated))
         .map(|old| (old.task.as_str(), old.executions))
         .collect();
@@ -128,7 +129,7 @@ fn in_database<'a>(story: &'a Story, after: &'a Executions) -> (Outcome, Repeats
         .map(|(task, count)| count.saturating_sub(*old.get(task).unwrap_or(&1)));
     let seen = executions_of(executions, executions.saturating_sub(again.sum()).max(1));
     let needs = "a row from `executions` that is new in this run; no task took effect";
-    let mut outcome = Outcome::on(seen, needs).unless(needed_for_data(story));
+    let mut outcome = CheckOutcome::on(seen, needs).unless(needed_for_data(run));
     if let nulls @ 1.. = after.nulls.saturating_sub(nulls_before) {
         let why = format!(
             "`executions` gave null for the task in {}",
@@ -148,8 +149,8 @@ fn in_database<'a>(story: &'a Story, after: &'a Executions) -> (Outcome, Repeats
     (outcome, repeated)
 }
 
-fn in_events(story: &Story) -> (Outcome, Repeats<'_>) {
-    let counted = story.tasks.all.iter().filter_map(|(id, task)| {
+fn in_events(run: &RunState) -> (CheckOutcome, Repeats<'_>) {
+    let counted = run.tasks.all.iter().filter_map(|(id, task)| {
         let told = task.told.as_ref()?;
         // An agent that reports its effects may complete a task twice and have one effect.
         let executions = if told.executed > 0 {
@@ -164,11 +165,11 @@ fn in_events(story: &Story) -> (Outcome, Repeats<'_>) {
     all.retain(|&(_, executions)| executions > 1);
     all.sort_unstable_by_key(|&(task, _)| (task.len(), task));
     let needs = "`executions` under [queue], or agents that report `task_completed`";
-    (Outcome::on(seen, needs), all)
+    (CheckOutcome::on(seen, needs), all)
 }
 
-fn claimed_again(story: &Story) -> Option<String> {
-    let again = story.tasks.all.iter().filter(|(_, task)| task.claims > 1);
+fn claimed_again(run: &RunState) -> Option<String> {
+    let again = run.tasks.all.iter().filter(|(_, task)| task.claims > 1);
     let tasks = distinct(again.map(|(id, _)| &**id));
     (!tasks.is_empty()).then(|| {
         format!("claimed again: task {}. Only `executions` under [queue], or the agents' events, can tell whether the work was done again", some_of(&tasks))
@@ -176,17 +177,16 @@ fn claimed_again(story: &Story) -> Option<String> {
 }
 
 /// Their second execution, if it is one, lies beyond the run.
-fn weigh_given_back(story: &Story, delivery: Delivery, outcome: &mut Outcome) {
-    let given_back = story.tasks.unfinished.iter().filter(|&id| {
-        let task = &story.tasks.all[id];
-        let mut hits = story.hits_between(None, task.first_claim_after, task.changed);
+fn weigh_given_back(run: &RunState, delivery: Delivery, outcome: &mut CheckOutcome) {
+    let given_back = run.tasks.unfinished.iter().filter(|&id| {
+        let task = &run.tasks.all[id];
+        let mut hits = run.hits_between(None, task.first_claim_after, task.changed);
         task.state == Some(TaskState::Pending) && task.claims > 0 && hits.next().is_some()
     });
     let tasks = distinct(given_back.map(|id| &**id));
     let has_taken_effect = |id: &String| {
-        let told = story.tasks.all[id.as_str()].told.as_ref();
-        story.tasks.executed_but_pending.contains(id)
-            || told.is_some_and(|told| told.done.is_some())
+        let told = run.tasks.all[id.as_str()].told.as_ref();
+        run.tasks.executed_but_pending.contains(id) || told.is_some_and(|told| told.done.is_some())
     };
     let (at_risk, others): (Vec<_>, Vec<_>) = (tasks.into_iter())
         .partition(|id| delivery == Delivery::ExactlyOnce && has_taken_effect(id));
@@ -213,24 +213,24 @@ fn window(task: &Task) -> (f64, f64) {
     }
 }
 
-fn explain<'a>(story: &Story, id: &'a str, executions: u64) -> Duplicate<'a> {
-    let only_hit = story.only_hit();
-    let in_window = story.tasks.all.get(id).and_then(|task| {
+fn explain<'a>(run: &RunState, id: &'a str, executions: u64) -> Duplicate<'a> {
+    let only_hit = run.only_hit();
+    let in_window = run.tasks.all.get(id).and_then(|task| {
         let holder = task
             .told
             .as_ref()
             .map(|told| &told.first.agent)
             .or(task.first_owner.as_ref());
-        let agent = holder.and_then(|holder| story.agent_called(holder));
+        let agent = holder.and_then(|holder| run.agent_called(holder));
         let (from, until) = window(task);
-        let hit = story.most_harmful(story.hits_between(agent, from, until))?;
+        let hit = run.most_harmful(run.hits_between(agent, from, until))?;
         // Samples are too far apart to tell which of an agent's hits met which of its tasks.
         let is_sure = task.told.is_some() || only_hit.is_some_and(|only| only.index == hit.index);
         Some((hit, agent.is_some() && is_sure))
     });
     // A window can miss a hit, as output comes late. So no hit is ever known not to have met a task.
     let (hit, is_sure) = match (in_window, only_hit) {
-        (Some((hit, _)), Some(only)) if story.only_slows(hit) && !story.only_slows(only) => {
+        (Some((hit, _)), Some(only)) if run.only_slows(hit) && !run.only_slows(only) => {
             (Some(only), false)
         }
         (Some((hit, is_sure)), _) => (Some(hit), is_sure),
@@ -245,7 +245,7 @@ fn explain<'a>(story: &Story, id: &'a str, executions: u64) -> Duplicate<'a> {
 }
 
 impl Duplicate<'_> {
-    fn tell(&self, story: &Story) -> String {
+    fn tell(&self, run: &RunState) -> String {
         let times = match self.executions {
             2 => "twice".into(),
             times => format!("{times} times"),
@@ -253,7 +253,7 @@ impl Duplicate<'_> {
         let link = if self.is_cause { "because" } else { "after" };
         let why = self
             .hit
-            .map(|hit| format!(", {link} {}", story.mishap(hit)));
+            .map(|hit| format!(", {link} {}", describe_hit(run, hit)));
         format!("task {} ran {times}{}", self.task, why.unwrap_or_default())
     }
 }

@@ -1,7 +1,7 @@
 //! Whether a fault is why an agent exited. Some agents exit by themselves now and then.
 
-use super::Story;
-use super::story::{AgentStory, Exit, Strike};
+use super::RunState;
+use super::run_state::{AgentState, Exit, Hit};
 
 /// An agent that gives up may need the database once more, to sign off. One that uses it for longer
 /// than this, or connects this many times over, has gone on with its work.
@@ -12,35 +12,35 @@ const CONNECTIONS_TO_SIGN_OFF: usize = 2;
 
 #[derive(Clone, Copy)]
 pub enum Cause {
-    Fault(Strike),
+    Fault(Hit),
     /// It came after a fault, and nothing ties it to one.
     Unknown,
     /// It came before any fault, or as such an exit did.
     Own,
 }
 
-pub fn cause(story: &Story, agent: &AgentStory, exit: &Exit) -> Cause {
-    let is_unprovoked = |exit: &Exit| story.onset().is_none_or(|onset| exit.at < onset);
+pub fn cause(run: &RunState, agent: &AgentState, exit: &Exit) -> Cause {
+    let is_unprovoked = |exit: &Exit| run.onset().is_none_or(|onset| exit.at < onset);
     let has_precedent = || {
-        let mut exits = story.agents.values().flat_map(|agent| &agent.exits);
+        let mut exits = run.agents.values().flat_map(|agent| &agent.exits);
         exits.any(|it| (it.code, it.signal) == (exit.code, exit.signal) && is_unprovoked(it))
     };
     if is_unprovoked(exit) || exit.had_recovered && has_precedent() {
         return Cause::Own;
     }
-    let before = agent.strikes.iter().rev().filter(|hit| hit.at <= exit.at);
-    let recent = before.take_while(|&&hit| !went_on(story, agent, hit, exit));
-    let hit = story.most_harmful(recent.copied());
-    let unannounced = || story.hit_under_way(exit.at);
+    let before = agent.hits_met.iter().rev().filter(|hit| hit.at <= exit.at);
+    let recent = before.take_while(|&&hit| !went_on(run, agent, hit, exit));
+    let hit = run.most_harmful(recent.copied());
+    let unannounced = || run.hit_under_way(exit.at);
     hit.or_else(unannounced)
         .map_or(Cause::Unknown, Cause::Fault)
 }
 
-fn went_on(story: &Story, agent: &AgentStory, hit: Strike, exit: &Exit) -> bool {
+fn went_on(run: &RunState, agent: &AgentState, hit: Hit, exit: &Exit) -> bool {
     let Some(recovered) = agent.recovery_after(hit.at).filter(|&at| at <= exit.at) else {
         return false;
     };
-    let clear = recovered.max(story.way_clear(hit));
+    let clear = recovered.max(run.way_clear(hit));
     let (mut let_go, mut in_turn) = (clear, 0);
     let connections = agent.connections.iter();
     for connection in connections.filter(|it| it.was_answered && it.opened <= exit.at) {
@@ -53,7 +53,7 @@ fn went_on(story: &Story, agent: &AgentStory, hit: Strike, exit: &Exit) -> bool 
             it.opened < hit.at && it.ended().is_none_or(|ended| ended > recovered);
         it.service == hit.service
             && outlived_the_hit
-            && it.hit.is_none_or(|own| story.only_slows(own))
+            && it.hit.is_none_or(|own| run.only_slows(own))
     });
     let allowed = if has_a_pool {
         TIME_TO_WIND_DOWN

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::story::{Story, Strike};
+use super::run_state::{Hit, RunState};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
@@ -23,12 +23,12 @@ pub struct Finding {
 
 impl Finding {
     /// Names the hit that came before it.
-    pub(super) fn after(self, story: &Story, strike: Option<Strike>) -> Self {
-        let Some(strike) = strike else { return self };
+    pub(super) fn after(self, run: &RunState, hit: Option<Hit>) -> Self {
+        let Some(hit) = hit else { return self };
         Self {
-            fault: Some(strike.fault),
-            hit_at: Some(strike.at),
-            statement: story.hits[strike.index].statement.clone(),
+            fault: Some(hit.fault),
+            hit_at: Some(hit.at),
+            statement: run.hits[hit.index].statement.clone(),
             ..self
         }
     }

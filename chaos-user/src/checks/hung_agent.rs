@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::story::{AgentStory, Connection, Standing, Strike};
-use super::{Check, Finding, Outcome, Story, pool_exhaustion, recovery};
+use super::describe_hit::describe_hit;
+use super::run_state::{AgentState, Connection, Hit, Recovery};
+use super::{Check, CheckOutcome, Finding, RunState, pool_exhaustion, recovery};
 use crate::history::clock;
 
 /// Without `hung_after`: the longest wait for one answer, which common timeouts stay within.
@@ -23,9 +24,9 @@ pub const CHECK: Check = Check {
     judges_the_work: true,
 };
 
-fn check(story: &Story) -> Outcome {
-    let hung = story.agents.iter().filter_map(|(name, agent)| {
-        let (hit, since, seconds, what, cure) = match waiting(story, agent) {
+fn check(run: &RunState) -> CheckOutcome {
+    let hung = run.agents.iter().filter_map(|(name, agent)| {
+        let (hit, since, seconds, what, cure) = match waiting(run, agent) {
             Some((hit, since, seconds)) => (
                 hit,
                 since,
@@ -35,12 +36,12 @@ fn check(story: &Story) -> Outcome {
                  timeouts do not fire while the other end acknowledges.",
             ),
             None => {
-                let (hit, since) = silent(story, name, agent)?;
-                let is_connected = story.kind_of(hit).acts_on_processes()
+                let (hit, since) = silent(run, name, agent)?;
+                let is_connected = run.kind_of(hit).acts_on_processes()
                     && agent
                         .connections
                         .iter()
-                        .any(|it| it.ended().is_none_or(|ended| ended > story.end()));
+                        .any(|it| it.ended().is_none_or(|ended| ended > run.end()));
                 let what = if is_connected {
                     "was alive and did no more work"
                 } else {
@@ -49,7 +50,7 @@ fn check(story: &Story) -> Outcome {
                 (
                     hit,
                     since,
-                    story.end() - since,
+                    run.end() - since,
                     what,
                     "Reconnect after every connection error, in the background tasks too; or \
                      exit, and let a supervisor restart the agent.",
@@ -60,7 +61,7 @@ fn check(story: &Story) -> Outcome {
             summary: format!(
                 "{name} {what} for {seconds:.1} s from {}, after {}",
                 clock(since),
-                story.mishap(hit)
+                describe_hit(run, hit)
             ),
             agents: vec![name.clone()],
             at: Some(since),
@@ -68,24 +69,24 @@ fn check(story: &Story) -> Outcome {
             cure,
             ..Finding::default()
         };
-        Some(finding.after(story, Some(hit)))
+        Some(finding.after(run, Some(hit)))
     });
-    let mut outcome = recovery::outcome(story).with(hung);
-    if let Some(why) = unfinished(story) {
+    let mut outcome = recovery::outcome(run).with(hung);
+    if let Some(why) = unfinished(run) {
         outcome.doubt(why, "a longer `settle`, or `hung_after` under [expect]");
     }
     outcome
 }
 
 /// An agent that has not been stuck for long enough to call it hung, and has not come back either.
-pub fn unfinished(story: &Story) -> Option<String> {
+pub fn unfinished(run: &RunState) -> Option<String> {
     let (end, alive) = (
-        story.end(),
-        story.agents.iter().filter(|(_, it)| it.gone.is_none()),
+        run.end(),
+        run.agents.iter().filter(|(_, it)| it.gone.is_none()),
     );
     let waits = alive.flat_map(|(name, agent)| {
         let silenced =
-            (agent.connections.iter()).filter(|it| it.hit.is_some_and(|hit| story.silences(hit)));
+            (agent.connections.iter()).filter(|it| it.hit.is_some_and(|hit| run.silences(hit)));
         silenced
             .filter_map(move |it| Some((name, it.waiting_at(end).filter(|&since| since < end)?)))
     });
@@ -95,69 +96,68 @@ pub fn unfinished(story: &Story) -> Option<String> {
             "{name} had not recovered when the run ended, and had waited {seconds:.1} s for an answer"
         ));
     }
-    let mut down = recovery::with_standing(story, Standing::Down);
+    let mut down = recovery::agents_that_are(run, Recovery::Down);
     let (name, _) = down.find(|(_, agent)| {
-        let is_owed = |(_, hit)| must_come_back(story, agent, hit);
-        story.plan.health.is_none() && agent.ailment().is_some_and(is_owed)
+        let is_owed = |(_, hit)| must_come_back(run, agent, hit);
+        run.plan.health.is_none() && agent.open_outage().is_some_and(is_owed)
     })?;
     Some(format!("{name} had not recovered when the run ended"))
 }
 
 /// A client of another service may have given up on one call, and have no other to make.
-fn must_come_back(story: &Story, agent: &AgentStory, hit: Strike) -> bool {
+fn must_come_back(run: &RunState, agent: &AgentState, hit: Hit) -> bool {
     let uses_database = agent.connections_to(chaos_ebpf::DATABASE).next().is_some();
-    hit.is_on_database() && uses_database || story.plan.expect.hung_after.is_some()
+    hit.is_on_database() && uses_database || run.plan.expect.hung_after.is_some()
 }
 
-fn limit(story: &Story, default: f64) -> f64 {
-    story
-        .plan
+fn limit(run: &RunState, default: f64) -> f64 {
+    run.plan
         .expect
         .hung_after
         .map_or(default, |limit| limit.as_secs_f64())
 }
 
 /// The hit, the start and the length of its longest wait, if that was too long.
-fn waiting(story: &Story, agent: &AgentStory) -> Option<(Strike, f64, f64)> {
-    let end = story.end();
+fn waiting(run: &RunState, agent: &AgentState) -> Option<(Hit, f64, f64)> {
+    let end = run.end();
     let waits = agent.connections.iter().filter_map(|connection| {
-        let hit = connection.hit.filter(|&hit| story.silences(hit))?;
+        let hit = connection.hit.filter(|&hit| run.silences(hit))?;
         let (since, seconds) = connection.longest_wait(end)?;
-        let is_too_long = seconds > limit(story, LONGEST_WAIT)
-            || story.plan.expect.hung_after.is_none()
-                && agent.ailment().is_some()
-                && outlasts_the_fault(story, connection, hit);
+        let is_too_long = seconds > limit(run, LONGEST_WAIT)
+            || run.plan.expect.hung_after.is_none()
+                && agent.open_outage().is_some()
+                && outlasts_the_fault(run, connection, hit);
         is_too_long.then_some((hit, since, seconds))
     });
     waits.max_by(|a, b| a.2.total_cmp(&b.2))
 }
 
-fn outlasts_the_fault(story: &Story, connection: &Connection, hit: Strike) -> bool {
-    let lifted = story.lifted(hit);
-    connection.waiting_at(story.end()).is_some_and(|since| {
+fn outlasts_the_fault(run: &RunState, connection: &Connection, hit: Hit) -> bool {
+    let lifted = run.lifted(hit);
+    connection.waiting_at(run.end()).is_some_and(|since| {
         // TCP's pause between retransmissions has grown to about the length of the silence.
-        let is_backing_off = story.kind_of(hit).withholds_acknowledgments();
+        let is_backing_off = run.kind_of(hit).withholds_acknowledgments();
         let pause = if is_backing_off {
             (lifted - since).max(0.0)
         } else {
             0.0
         };
-        story.end() > lifted.max(since) + pause + GRACE
+        run.end() > lifted.max(since) + pause + GRACE
     })
 }
 
 /// The hit, and since when the agent has done nothing about it, if that is too long.
-fn silent(story: &Story, name: &str, agent: &AgentStory) -> Option<(Strike, f64)> {
-    let (outage, hit) = agent.ailment().filter(|_| agent.gone.is_none())?;
-    if !must_come_back(story, agent, hit) {
+fn silent(run: &RunState, name: &str, agent: &AgentState) -> Option<(Hit, f64)> {
+    let (outage, hit) = agent.open_outage().filter(|_| agent.gone.is_none())?;
+    if !must_come_back(run, agent, hit) {
         return None;
     }
-    let end = story.end();
+    let end = run.end();
     let is_in_play = |it: &Connection| {
         it.ended().is_none_or(|ended| ended > end) && (it.hit.is_some() || it.opened >= outage.from)
     };
     if agent.connections_to(hit.service).any(is_in_play)
-        || pool_exhaustion::shrunk(story, name, agent).is_some()
+        || pool_exhaustion::shrunk(run, name, agent).is_some()
     {
         return None;
     }
@@ -166,8 +166,8 @@ fn silent(story: &Story, name: &str, agent: &AgentStory) -> Option<(Strike, f64)
         .filter_map(Connection::ended)
         .filter(|&ended| ended <= end);
     // One that is frozen or starved cannot try.
-    let could_try = match story.kind_of(hit).acts_on_processes() {
-        true => story.way_clear(hit).max(outage.from),
+    let could_try = match run.kind_of(hit).acts_on_processes() {
+        true => run.way_clear(hit).max(outage.from),
         false => outage.from,
     };
     let since = last_sign.fold(could_try, f64::max);
@@ -176,5 +176,5 @@ fn silent(story: &Story, name: &str, agent: &AgentStory) -> Option<(Strike, f64)
         .attempts(hit, outage.from, end)
         .last()
         .map_or(0.0, |last| last.opened - outage.from);
-    (end - since > limit(story, LONGEST_SILENCE + 2.0 * longest_pause)).then_some((hit, since))
+    (end - since > limit(run, LONGEST_SILENCE + 2.0 * longest_pause)).then_some((hit, since))
 }

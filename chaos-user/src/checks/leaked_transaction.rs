@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::abandoned::{self, abandoned, overdue};
-use super::story::{Holding, Strike};
+use super::describe_hit::describe_hit;
+use super::run_state::{Hit, Holding};
 use super::words::{MOST_CASES, distinct, one_or_many};
-use super::{Check, Finding, Outcome, Story, prepared};
+use super::{Check, CheckOutcome, Finding, RunState, prepared};
 
 /// Without a limit, how long a transaction that shows the signs of a leak may stay idle.
 const GRACE: f64 = 2.0;
@@ -14,7 +15,7 @@ const GRACE: f64 = 2.0;
 pub struct Forgotten<'a> {
     holding: &'a Holding,
     agent: &'a str,
-    hit: Strike,
+    hit: Hit,
     /// When it has been open for too long.
     pub due: f64,
 }
@@ -29,18 +30,18 @@ pub const CHECK: Check = Check {
     judges_the_work: false,
 };
 
-fn check(story: &Story) -> Outcome {
-    let limit = story.plan.expect.transactions_end_within;
-    let untracked = story.backends.view.as_ref().filter(|it| it.untracked > 0);
+fn check(run: &RunState) -> CheckOutcome {
+    let limit = run.plan.expect.transactions_end_within;
+    let untracked = run.backends.view.as_ref().filter(|it| it.untracked > 0);
     let needs = untracked.map(|_| "`track_activities = on` for the agents' sessions".into());
-    let mut outcome = abandoned::outcome(story, needs);
-    prepared::judge(story, false, &mut outcome);
+    let mut outcome = abandoned::outcome(run, needs);
+    prepared::judge(run, false, &mut outcome);
     // One with locks is an orphaned lock, which says more.
     let is_bare = |holding: &Holding| {
         holding.backend.locks.is_empty() && holding.backend.state.starts_with("idle in")
     };
     let dead = overdue(
-        story,
+        run,
         is_bare,
         ("transactions_end_within", limit),
         &mut outcome,
@@ -50,11 +51,11 @@ fn check(story: &Story) -> Outcome {
             it.holding,
             it.agent,
             it.hit,
-            it.tell(story, limit),
+            it.tell(run, limit),
             it.evidence(),
         )
     });
-    let leaked = forgotten(story)
+    let leaked = forgotten(run)
         .into_iter()
         .filter(|it| it.due <= it.holding.seen)
         .map(|it| {
@@ -63,7 +64,7 @@ fn check(story: &Story) -> Outcome {
             let how = format!(
                 "for {open:.1} s on a connection that {} still has, after {}",
                 it.agent,
-                story.mishap(it.hit)
+                describe_hit(run, it.hit)
             );
             (
                 it.holding,
@@ -93,39 +94,39 @@ fn check(story: &Story) -> Outcome {
         cure: "After an error or a timeout, roll back or close the connection before it returns to the pool; and set idle_in_transaction_session_timeout.",
         ..Finding::default()
     };
-    outcome.findings.push(finding.after(story, Some(*hit)));
+    outcome.findings.push(finding.after(run, Some(*hit)));
     outcome
 }
 
-pub fn forgotten(story: &Story) -> Vec<Forgotten<'_>> {
-    let open = story
+pub fn forgotten(run: &RunState) -> Vec<Forgotten<'_>> {
+    let open = run
         .backends
         .current()
         .filter(|holding| holding.backend.state.starts_with("idle in"));
-    let on_live_connections = open.filter(|holding| abandoned(story, holding).is_none());
+    let on_live_connections = open.filter(|holding| abandoned(run, holding).is_none());
     on_live_connections
-        .filter_map(|holding| suspect(story, holding))
+        .filter_map(|holding| suspect(run, holding))
         .collect()
 }
 
 /// A long task may keep a transaction open on purpose. So without a limit, it must have failed, or
 /// be on a connection that fell silent and that the agent replaced.
-fn suspect<'a>(story: &'a Story, holding: &'a Holding) -> Option<Forgotten<'a>> {
+fn suspect<'a>(run: &'a RunState, holding: &'a Holding) -> Option<Forgotten<'a>> {
     let (backend, tie) = (&holding.backend, holding.tie.as_ref());
     let name = tie
         .map(|(agent, _)| agent.as_str())
-        .or_else(|| story.agent_called(&backend.application))?;
-    let agent = story.agents.get(name)?;
+        .or_else(|| run.agent_called(&backend.application))?;
+    let agent = run.agents.get(name)?;
     let began = holding.seen - backend.transaction_age.unwrap_or(backend.state_age);
     let connection = tie.and_then(|(_, cookie)| agent.connection(*cookie));
     let hit = connection.and_then(|it| it.hit).or(agent.last_hit)?;
-    let clear = story.way_clear(hit).max(began);
-    let due = match story.plan.expect.transactions_end_within {
+    let clear = run.way_clear(hit).max(began);
+    let due = match run.plan.expect.transactions_end_within {
         Some(limit) => clear + limit.as_secs_f64(),
         None => {
             let was_replaced = connection
                 .filter(|it| {
-                    it.hit.is_some() && story.silences(hit) && began < story.lifted(hit) + GRACE
+                    it.hit.is_some() && run.silences(hit) && began < run.lifted(hit) + GRACE
                 })
                 .and_then(|it| agent.attempts(hit, it.asked?, f64::MAX).next());
             let has_failed = backend.state.ends_with("(aborted)");
@@ -134,7 +135,7 @@ fn suspect<'a>(story: &'a Story, holding: &'a Holding) -> Option<Forgotten<'a>> 
         }
     };
     // An agent that is still waiting for its answer is hung, and has forgotten nothing.
-    let is_waiting = connection.is_some_and(|it| it.waiting_at(story.end()).is_some());
+    let is_waiting = connection.is_some_and(|it| it.waiting_at(run.end()).is_some());
     (!is_waiting).then_some(Forgotten {
         holding,
         agent: name,

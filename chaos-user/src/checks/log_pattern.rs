@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
+use super::describe_hit::name_hit;
 use super::words::{MOST_CASES, distinct};
-use super::{Check, Finding, Outcome, Seen, Story};
+use super::{Check, CheckOutcome, Finding, RunState, Seen};
 use crate::experiment::Selector;
 use crate::history::{clock, counted};
 
@@ -13,24 +14,24 @@ pub const CHECK: Check = Check {
     judges_the_work: false,
 };
 
-fn check(story: &Story) -> Outcome {
-    let plan = &story.plan;
+fn check(run: &RunState) -> CheckOutcome {
+    let plan = &run.plan;
     if plan.expect.no_logs.is_empty() {
-        return Outcome::skipped("`no_logs` under [expect]");
+        return CheckOutcome::skipped("`no_logs` under [expect]");
     }
     if !matches!(plan.target.selector, Selector::Command(_)) && plan.events.files.is_empty() {
-        return Outcome::skipped(
+        return CheckOutcome::skipped(
             "the agents' output: `file` under [events], or a `command` target",
         );
     }
-    let onset = story.onset().unwrap_or(0.0);
-    let mut outcome = Outcome::on(
-        seen(story),
+    let onset = run.onset().unwrap_or(0.0);
+    let mut outcome = CheckOutcome::on(
+        seen(run),
         "a line in the files under [events]; name one that the agents write to as they work, and have them flush it",
     );
-    let undisturbed_until = story.stopping_agents.unwrap_or(story.end());
+    let undisturbed_until = run.stopping_agents.unwrap_or(run.end());
     for pattern in &plan.expect.no_logs {
-        let matches = story.log_matches.iter().filter(|it| it.pattern == *pattern);
+        let matches = run.log_matches.iter().filter(|it| it.pattern == *pattern);
         let (matches, late): (Vec<_>, Vec<_>) = matches.partition(|it| it.at <= undisturbed_until);
         let (before, after): (Vec<_>, Vec<_>) = matches.into_iter().partition(|it| it.at < onset);
         if let Some(late) = late.first() {
@@ -49,8 +50,8 @@ fn check(story: &Story) -> Outcome {
             ));
         }
         let Some(first) = after.first() else { continue };
-        let hit = story.hit_to_blame(story.agent_called(&first.agent), first.at);
-        let cause = hit.map(|hit| format!(", after the {}", story.describe(hit)));
+        let hit = run.hit_to_blame(run.agent_called(&first.agent), first.at);
+        let cause = hit.map(|hit| format!(", after the {}", name_hit(run, hit)));
         let lines = after
             .iter()
             .take(MOST_CASES)
@@ -69,22 +70,22 @@ fn check(story: &Story) -> Outcome {
             cure: "Handle the error where it arises. The agent's log shows what led up to the line.",
             ..Finding::default()
         };
-        outcome.findings.push(finding.after(story, hit));
+        outcome.findings.push(finding.after(run, hit));
     }
     outcome
 }
 
 /// A started agent writes to a terminal, so its silence is evidence too. A file's may be a buffer.
-fn seen(story: &Story) -> Option<Seen> {
-    let lines = story.output.as_ref().map(|output| output.lines);
+fn seen(run: &RunState) -> Option<Seen> {
+    let lines = run.output.as_ref().map(|output| output.lines);
     let read = Seen::of(lines.unwrap_or(0), |lines| {
         format!("{} of output", counted(lines, "line"))
     });
     read.or_else(|| match lines {
-        Some(_) if story.plan.events.files.is_empty() => Seen::of(story.agents.len(), |agents| {
+        Some(_) if run.plan.events.files.is_empty() => Seen::of(run.agents.len(), |agents| {
             format!("{} that printed nothing", counted(agents, "agent"))
         }),
-        None if story.revision == 0 => Seen::of(story.agents.len(), |agents| {
+        None if run.revision == 0 => Seen::of(run.agents.len(), |agents| {
             format!("the output of {}", counted(agents, "agent"))
         }),
         _ => None,

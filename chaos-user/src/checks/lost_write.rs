@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::coverage::needed_for_data;
+use super::describe_hit::describe_hit;
 use super::outcome::A_DATABASE;
 use super::words::{MOST_CASES, distinct, one_or_many, some_of};
-use super::{Check, Finding, Outcome, Seen, Story};
+use super::{Check, CheckOutcome, Finding, RunState, Seen};
 use crate::experiment::Plan;
 use crate::history::{clock, counted};
 
@@ -31,8 +32,8 @@ fn asked_by(plan: &Plan) -> Option<&'static str> {
     .or(by_pattern)
 }
 
-fn not_looked_up(story: &Story) -> Outcome {
-    let (tasks, plan) = (&story.tasks, &story.plan);
+fn not_looked_up(run: &RunState) -> CheckOutcome {
+    let (tasks, plan) = (&run.tasks, &run.plan);
     let has_executions = plan
         .queue
         .as_ref()
@@ -40,23 +41,23 @@ fn not_looked_up(story: &Story) -> Outcome {
     let has_query = tasks.has_reports && plan.queue.is_some()
         || !tasks.writes.is_empty() && (has_executions || plan.events.writes.is_some());
     if !tasks.has_reports && tasks.writes.is_empty() {
-        return Outcome::skipped("agents that report `task_completed` or `write_committed`");
+        return CheckOutcome::skipped("agents that report `task_completed` or `write_committed`");
     } else if !has_query {
-        return Outcome::skipped(
+        return CheckOutcome::skipped(
             "a query to look the agents' writes up in: `executions` under [queue], or `writes` under [events]",
         );
     }
-    let mut outcome = Outcome::skipped(A_DATABASE);
-    if story.revision > 0 && story.backends.sampled.is_some() {
+    let mut outcome = CheckOutcome::skipped(A_DATABASE);
+    if run.revision > 0 && run.backends.sampled.is_some() {
         outcome.doubt("the agents' reports were not looked up", A_DATABASE);
     }
     outcome
 }
 
-fn check(story: &Story) -> Outcome {
-    let (tasks, plan) = (&story.tasks, &story.plan);
-    let Some((believed, missing)) = &story.looked_up_writes else {
-        return not_looked_up(story);
+fn check(run: &RunState) -> CheckOutcome {
+    let (tasks, plan) = (&run.tasks, &run.plan);
+    let Some((believed, missing)) = &run.looked_up_writes else {
+        return not_looked_up(run);
     };
     const MATCHING_IDS: &str = "ids in the agents' events that match the query's";
     // A task that `tasks` does not list counts as done, which proves nothing if it lists none of them.
@@ -76,11 +77,11 @@ fn check(story: &Story) -> Outcome {
             counted(count, "write")
         )
     });
-    let mut outcome = Outcome::on(seen.filter(|_| is_tied), MATCHING_IDS);
-    if let needs @ Some(_) = needed_for_data(story) {
+    let mut outcome = CheckOutcome::on(seen.filter(|_| is_tied), MATCHING_IDS);
+    if let needs @ Some(_) = needed_for_data(run) {
         return outcome.unless(needs);
     }
-    let belief = |id: &str| {
+    let report_of = |id: &str| {
         tasks
             .writes
             .get(id)
@@ -88,15 +89,15 @@ fn check(story: &Story) -> Outcome {
     };
     let mut lost: Vec<_> = missing
         .iter()
-        .filter_map(|id| Some((id, belief(id)?)))
+        .filter_map(|id| Some((id, report_of(id)?)))
         .collect();
     lost.sort_by(|a, b| a.1.at.total_cmp(&b.1.at));
     if lost.len() < missing.len() {
         let why = format!("the database lacks task {}", some_of(missing));
         outcome.doubt(why, "the event in which an agent reported it as written");
     }
-    let end = if story.revision > 0 {
-        story.end()
+    let end = if run.revision > 0 {
+        run.end()
     } else {
         f64::MAX
     };
@@ -116,8 +117,12 @@ fn check(story: &Story) -> Outcome {
         return outcome;
     };
     let ids: Vec<String> = lost.iter().map(|(id, _)| id.to_string()).collect();
-    let reported = tasks.all.keys().filter(|id| belief(id).is_some()).count();
-    if lost.len() == reported && reported >= TOO_MANY_TO_LOSE_ALL.max(story.hits.len() + 1) {
+    let reported = tasks
+        .all
+        .keys()
+        .filter(|id| report_of(id).is_some())
+        .count();
+    if lost.len() == reported && reported >= TOO_MANY_TO_LOSE_ALL.max(run.hits.len() + 1) {
         let why = format!(
             "none of the {reported} writes that the agents reported is in the database ({})",
             some_of(&ids)
@@ -125,8 +130,8 @@ fn check(story: &Story) -> Outcome {
         outcome.doubt(why, MATCHING_IDS);
         return outcome;
     }
-    let hit = story.hit_to_blame(story.agent_called(&believed.agent), believed.at);
-    let after = hit.map(|hit| format!(", after {}", story.mishap(hit)));
+    let hit = run.hit_to_blame(run.agent_called(&believed.agent), believed.at);
+    let after = hit.map(|hit| format!(", after {}", describe_hit(run, hit)));
     let sentence = format!(
         "{} reported task {first} as written at {}{}, and the database lacks it",
         believed.agent,
@@ -134,16 +139,16 @@ fn check(story: &Story) -> Outcome {
         after.unwrap_or_default()
     );
     let cases = lost.iter().take(MOST_CASES).map(
-        |(id, belief)| json!({ "task": id, "agent": &*belief.agent, "reported_at": belief.at }),
+        |(id, report_of)| json!({ "task": id, "agent": &*report_of.agent, "reported_at": report_of.at }),
     );
     let finding = Finding {
         summary: one_or_many(&ids, "writes were lost", sentence),
-        agents: distinct(lost.iter().map(|(_, belief)| &*belief.agent)),
+        agents: distinct(lost.iter().map(|(_, report_of)| &*report_of.agent)),
         tasks: ids,
         at: Some(believed.at),
         evidence: json!({ "reported": reported, "missing": cases.collect::<Vec<_>>() }),
         cure: "Count a write as done only once its commit is answered. After an error, look it up or make it again under the same key.",
         ..Finding::default()
     };
-    outcome.with([finding.after(story, hit)])
+    outcome.with([finding.after(run, hit)])
 }

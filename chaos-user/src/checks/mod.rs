@@ -8,6 +8,7 @@ mod broken_correlation;
 mod broken_invariant;
 mod coverage;
 mod crashed_agent;
+mod describe_hit;
 mod duplicate_execution;
 #[cfg(test)]
 mod evidence_tests;
@@ -24,29 +25,29 @@ mod prepared;
 mod reconnect;
 mod recovery;
 mod retry_storm;
+mod run_state;
 mod settle;
-mod silence;
 mod slow_recovery;
-mod story;
 mod stuck_task;
 #[cfg(test)]
 mod tests;
+mod unfired;
 mod verdict;
 mod words;
 
 pub use finding::Finding;
 pub use outcome::{CheckResult, Status};
 pub use reconnect::{Reconnect, Reconnects};
-pub use settle::{has_lingering_tasks, has_overdue_tasks, is_worth_waiting};
-pub use story::{Story, Victim};
+pub use run_state::{RunState, Victim};
+pub use settle::{has_overdue_tasks, has_tasks_running_since_a_hit, is_worth_waiting};
 pub use verdict::judge;
 pub use words::{distinct, some_of};
 
-use self::outcome::{Outcome, Seen};
+use self::outcome::{CheckOutcome, Seen};
 use crate::experiment::{FindingKind, Plan, with_finding_kinds};
 
 struct Check {
-    judge: fn(&Story) -> Outcome,
+    judge: fn(&RunState) -> CheckOutcome,
     /// The key by which the user asked for it, if they did. Then it must not be skipped.
     asked_by: fn(&Plan) -> Option<&'static str>,
     /// Whether a pass shows that the work went well, and not just that one mishap was absent.

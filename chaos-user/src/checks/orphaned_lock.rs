@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::abandoned::{self, Abandoned, overdue};
 use super::words::{MOST_CASES, distinct, one_or_many};
-use super::{Check, Finding, Outcome, Story, prepared};
+use super::{Check, CheckOutcome, Finding, RunState, prepared};
 
 pub const CHECK: Check = Check {
     judge: check,
@@ -16,12 +16,12 @@ pub const CHECK: Check = Check {
     judges_the_work: false,
 };
 
-fn check(story: &Story) -> Outcome {
-    let limit = story.plan.expect.locks_freed_within;
-    let mut outcome = abandoned::outcome(story, None);
-    prepared::judge(story, true, &mut outcome);
+fn check(run: &RunState) -> CheckOutcome {
+    let limit = run.plan.expect.locks_freed_within;
+    let mut outcome = abandoned::outcome(run, None);
+    prepared::judge(run, true, &mut outcome);
     let orphans = overdue(
-        story,
+        run,
         |holding| !holding.backend.locks.is_empty(),
         ("locks_freed_within", limit),
         &mut outcome,
@@ -34,7 +34,7 @@ fn check(story: &Story) -> Outcome {
         "backend {} held {} {}",
         backend.pid,
         backend.locks.join(" and "),
-        longest.tell(story, limit)
+        longest.tell(run, limit)
     );
     let pids: Vec<_> = orphans
         .iter()
@@ -58,8 +58,6 @@ fn check(story: &Story) -> Outcome {
         },
         ..Finding::default()
     };
-    outcome
-        .findings
-        .push(finding.after(story, Some(longest.hit)));
+    outcome.findings.push(finding.after(run, Some(longest.hit)));
     outcome
 }

@@ -23,7 +23,7 @@ impl Seen {
 }
 
 #[derive(Debug)]
-pub struct Outcome {
+pub struct CheckOutcome {
     /// Or what would let the check see something.
     evidence: Result<Seen, String>,
     pub findings: Vec<Finding>,
@@ -54,7 +54,7 @@ pub enum Status {
     Skipped { needs: String },
 }
 
-impl Outcome {
+impl CheckOutcome {
     pub fn on(seen: Option<Seen>, needs: impl Into<String>) -> Self {
         Self {
             evidence: seen.ok_or_else(|| needs.into()),

@@ -3,8 +3,9 @@
 use chaos_ebpf::DATABASE;
 use serde_json::json;
 
-use super::story::{AgentStory, Strike};
-use super::{Check, Finding, Outcome, Story, recovery};
+use super::describe_hit::name_hit;
+use super::run_state::{AgentState, Hit};
+use super::{Check, CheckOutcome, Finding, RunState, recovery};
 use crate::experiment::Kind;
 use crate::history::clock;
 
@@ -14,7 +15,7 @@ const GRACE: f64 = 2.0;
 pub struct Shrunk {
     before: usize,
     after: usize,
-    hit: Strike,
+    hit: Hit,
     /// When it last worked or tried to connect.
     since: f64,
 }
@@ -25,20 +26,20 @@ pub const CHECK: Check = Check {
     judges_the_work: false,
 };
 
-fn check(story: &Story) -> Outcome {
-    let pools = story.agents.iter().filter_map(|(name, agent)| {
+fn check(run: &RunState) -> CheckOutcome {
+    let pools = run.agents.iter().filter_map(|(name, agent)| {
         let Shrunk {
             before,
             after,
             hit,
             since,
-        } = shrunk(story, name, agent).filter(|it| it.is_overdue(story))?;
-        let seconds = story.end() - since;
+        } = shrunk(run, name, agent).filter(|it| it.is_overdue(run))?;
+        let seconds = run.end() - since;
         let finding = Finding {
             summary: format!(
                 "{name} was left with {after} of its {before} connections after the {}, and for \
                  {seconds:.1} s neither worked nor tried to connect",
-                story.describe(hit)
+                name_hit(run, hit)
             ),
             agents: vec![name.clone()],
             at: Some(since),
@@ -52,26 +53,26 @@ fn check(story: &Story) -> Outcome {
                    timeout on taking one from the pool.",
             ..Finding::default()
         };
-        Some(finding.after(story, Some(hit)))
+        Some(finding.after(run, Some(hit)))
     });
-    recovery::outcome(story).with(pools.chain(server_full(story)))
+    recovery::outcome(run).with(pools.chain(server_full(run)))
 }
 
 impl Shrunk {
-    pub fn has_stood_still(&self, story: &Story) -> bool {
-        story.end() - self.since > GRACE / 4.0
+    pub fn has_stood_still(&self, run: &RunState) -> bool {
+        run.end() - self.since > GRACE / 4.0
     }
 
-    fn is_overdue(&self, story: &Story) -> bool {
-        story.end() - self.since.max(story.rolled_back.unwrap_or(story.now)) >= GRACE
+    fn is_overdue(&self, run: &RunState) -> bool {
+        run.end() - self.since.max(run.rolled_back.unwrap_or(run.now)) >= GRACE
     }
 }
 
 /// A pool that refills only on demand is no finding, so there must be work that it leaves undone.
 /// Only the database counts: clients of other services open and close connections as they go.
-pub fn shrunk(story: &Story, name: &str, agent: &AgentStory) -> Option<Shrunk> {
-    let strikes = || agent.strikes.iter().copied().filter(Strike::is_on_database);
-    let (first, hit, end) = (strikes().next()?, strikes().next_back()?, story.end());
+pub fn shrunk(run: &RunState, name: &str, agent: &AgentState) -> Option<Shrunk> {
+    let hits_met = || agent.hits_met.iter().copied().filter(Hit::is_on_database);
+    let (first, hit, end) = (hits_met().next()?, hits_met().next_back()?, run.end());
     let open_at = |at: f64| {
         let answered = agent
             .connections_to(DATABASE)
@@ -84,11 +85,11 @@ pub fn shrunk(story: &Story, name: &str, agent: &AgentStory) -> Option<Shrunk> {
     if agent.gone.is_some() || before < 2 || after >= before {
         return None;
     }
-    let tasks = &story.tasks;
+    let tasks = &run.tasks;
     let own_work = tasks
         .last_work
         .iter()
-        .filter(|(worker, _)| story.agent_called(worker) == Some(name));
+        .filter(|(worker, _)| run.agent_called(worker) == Some(name));
     let worked = own_work
         .map(|(_, &at)| at)
         .reduce(f64::max)
@@ -98,7 +99,7 @@ pub fn shrunk(story: &Story, name: &str, agent: &AgentStory) -> Option<Shrunk> {
     let attempts = agent.attempts(first, first.at, end).last();
     let is_cut_off = after == 0
         && agent
-            .ailment()
+            .open_outage()
             .is_some_and(|(outage, _)| attempts.is_none_or(|last| last.opened < outage.from));
     let since = [worked, attempts.map(|last| last.opened)]
         .into_iter()
@@ -112,31 +113,31 @@ pub fn shrunk(story: &Story, name: &str, agent: &AgentStory) -> Option<Shrunk> {
     })
 }
 
-fn server_full(story: &Story) -> Option<Finding> {
-    let is_intended = story
+fn server_full(run: &RunState) -> Option<Finding> {
+    let is_intended = run
         .plan
         .faults
         .iter()
         .any(|fault| fault.kind == Kind::Exhaust);
-    let onset = story.onset()?;
-    let sampled = story.backends.sampled?;
-    let (full, seconds) = story.backends.full.iter().find_map(|full| {
+    let onset = run.onset()?;
+    let sampled = run.backends.sampled?;
+    let (full, seconds) = run.backends.full.iter().find_map(|full| {
         let from = if is_intended {
-            full.from.max(story.rolled_back?)
+            full.from.max(run.rolled_back?)
         } else {
             full.from
         };
         let seconds = full.until.unwrap_or(sampled) - from;
         (full.from > onset && seconds >= GRACE).then_some((full, seconds))
     })?;
-    let hit = story.hit_to_blame(None, full.from)?;
+    let hit = run.hit_to_blame(None, full.from)?;
     let finding = Finding {
         summary: format!(
             "all {} of the server's connection slots were taken for {seconds:.1} s from {}, after \
              the {}",
             full.slots,
             clock(full.from),
-            story.describe(hit)
+            name_hit(run, hit)
         ),
         at: Some(full.from),
         evidence: json!({ "slots": full.slots, "seconds": seconds }),
@@ -144,5 +145,5 @@ fn server_full(story: &Story) -> Option<Finding> {
                idle_session_timeout or tcp_keepalives_idle so that the server drops dead ones.",
         ..Finding::default()
     };
-    Some(finding.after(story, Some(hit)))
+    Some(finding.after(run, Some(hit)))
 }

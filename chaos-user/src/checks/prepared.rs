@@ -2,41 +2,39 @@
 
 use serde_json::json;
 
-use super::story::Prepared;
+use super::describe_hit::describe_hit;
+use super::run_state::Prepared;
 use super::words::{MOST_CASES, one_or_many};
-use super::{Finding, Outcome, Story};
+use super::{CheckOutcome, Finding, RunState};
 
 /// Without a limit, how long after the rollback one may stay prepared.
 const GRACE: f64 = 2.0;
 
 /// Those that are there at the last sample. They have no backend, and so no agent.
-pub fn pending(story: &Story) -> impl Iterator<Item = &Prepared> {
-    let last_hit = story
-        .hits
-        .last()
-        .map_or(f64::MIN, |hit| story.way_clear(hit.strike));
-    let all = story.backends.view.iter().flat_map(|view| &view.prepared);
+pub fn pending(run: &RunState) -> impl Iterator<Item = &Prepared> {
+    let last_hit = run.hits.last().map_or(f64::MIN, |it| run.way_clear(it.hit));
+    let all = run.backends.view.iter().flat_map(|view| &view.prepared);
     // Later ones are the everyday work of agents that have recovered.
     all.filter(move |it| (0.0..last_hit + GRACE).contains(&it.since))
 }
 
 /// Adds those that hold locks, or else those that hold none.
-pub fn judge(story: &Story, with_locks: bool, outcome: &mut Outcome) {
-    let expect = &story.plan.expect;
+pub fn judge(run: &RunState, with_locks: bool, outcome: &mut CheckOutcome) {
+    let expect = &run.plan.expect;
     let limit = match with_locks {
         true => expect.locks_freed_within,
         false => expect.transactions_end_within,
     };
     let limit = limit.map_or(GRACE, |limit| limit.as_secs_f64());
-    let now = story.backends.sampled.unwrap_or(0.0);
+    let now = run.backends.sampled.unwrap_or(0.0);
     let hit_of = |it: &Prepared| {
-        let since = story.most_harmful(story.hits_between(None, it.since - GRACE, f64::MAX));
-        since.or_else(|| story.hit_to_blame(None, it.since))
+        let since = run.most_harmful(run.hits_between(None, it.since - GRACE, f64::MAX));
+        since.or_else(|| run.hit_to_blame(None, it.since))
     };
-    let chosen = pending(story).filter(|it| it.transaction.locks.is_empty() != with_locks);
+    let chosen = pending(run).filter(|it| it.transaction.locks.is_empty() != with_locks);
     let (overdue, young): (Vec<_>, Vec<_>) = chosen
         .filter_map(|it| Some((it, hit_of(it)?)))
-        .partition(|(it, hit)| now - it.since.max(story.way_clear(*hit)) > limit);
+        .partition(|(it, hit)| now - it.since.max(run.way_clear(*hit)) > limit);
     if let Some((it, _)) = young.first() {
         let why = format!(
             "the transaction `{}` was still prepared at the end",
@@ -55,7 +53,7 @@ pub fn judge(story: &Story, with_locks: bool, outcome: &mut Outcome) {
         "the two-phase transaction `{gid}` stayed prepared for {:.1} s{}{locks}, after {}",
         now - first.since,
         if with_locks { ", holding " } else { "" },
-        story.mishap(hit)
+        describe_hit(run, hit)
     );
     let all = || overdue.iter().map(|(it, _)| &it.transaction);
     let gids: Vec<_> = all().map(|it| it.gid.clone()).collect();
@@ -67,5 +65,5 @@ pub fn judge(story: &Story, with_locks: bool, outcome: &mut Outcome) {
                COMMIT PREPARED or ROLLBACK PREPARED. No timeout and no restart ends one.",
         ..Finding::default()
     };
-    outcome.findings.push(finding.after(story, Some(hit)));
+    outcome.findings.push(finding.after(run, Some(hit)));
 }

@@ -3,8 +3,9 @@
 use chaos_ebpf::DATABASE;
 use serde_json::json;
 
-use super::story::{AgentStory, Connection, Strike};
-use super::{Check, Finding, Outcome, Story, recovery};
+use super::describe_hit::name_hit;
+use super::run_state::{AgentState, Connection, Hit};
+use super::{Check, CheckOutcome, Finding, RunState, recovery};
 use crate::experiment::ServiceId;
 use crate::history::clock;
 
@@ -33,10 +34,9 @@ pub const CHECK: Check = Check {
     judges_the_work: false,
 };
 
-fn check(story: &Story) -> Outcome {
-    let storms = story.agents.iter().filter_map(|(name, agent)| {
-        let each =
-            services(story).filter_map(|service| Some((service, storm(story, agent, service)?)));
+fn check(run: &RunState) -> CheckOutcome {
+    let storms = run.agents.iter().filter_map(|(name, agent)| {
+        let each = services(run).filter_map(|service| Some((service, storm(run, agent, service)?)));
         let (
             service,
             Storm {
@@ -57,7 +57,7 @@ fn check(story: &Story) -> Outcome {
                 "{name} tried to connect {rate} times in the second from {}, {order} the {}; the \
                  limit is {limit}",
                 clock(at),
-                story.describe(hit)
+                name_hit(run, hit)
             ),
             agents: vec![name.clone()],
             at: Some(at),
@@ -66,56 +66,55 @@ fn check(story: &Story) -> Outcome {
                 "attempts_per_second": rate,
                 "limit": limit,
                 "attempts": attempts,
-                "service": story.plan.service_name(service),
+                "service": run.plan.service_name(service),
             }),
             cure: "Wait between attempts: double the pause each time up to a ceiling, and make \
                    part of it random.",
             ..Finding::default()
         };
-        Some(finding.after(story, Some(hit)))
+        Some(finding.after(run, Some(hit)))
     });
-    recovery::outcome(story).with(storms)
+    recovery::outcome(run).with(storms)
 }
 
 /// The last hit on this service by the storm's start, or else the agent's first.
-fn hit_behind(agent: &AgentStory, service: ServiceId, at: f64) -> Option<Strike> {
-    let hits = agent.strikes.iter().copied();
+fn hit_behind(agent: &AgentState, service: ServiceId, at: f64) -> Option<Hit> {
+    let hits = agent.hits_met.iter().copied();
     let earlier = hits.filter(|hit| hit.service == service && hit.at <= at);
     let last = earlier.max_by(|a, b| a.at.total_cmp(&b.at));
-    last.or(agent.strikes.first().copied())
+    last.or(agent.hits_met.first().copied())
 }
 
 /// A client that was failing from its first request shows its pace only after the rollback.
-pub fn awaits_everyday_pace(story: &Story) -> bool {
+pub fn awaits_everyday_pace(run: &RunState) -> bool {
     const TIME_TO_SHOW: f64 = 1.0;
     let is_suspect = |agent| {
-        let mut peaks = services(story)
+        let mut peaks = services(run)
             .skip(1)
             .filter_map(|it| busiest_second(agent, it));
-        peaks.any(|(_, rate)| rate > stated_limit(story))
+        peaks.any(|(_, rate)| rate > stated_limit(run))
     };
-    story
-        .rolled_back
-        .is_some_and(|at| story.now < at + TIME_TO_SHOW)
-        && story.agents.values().any(is_suspect)
+    run.rolled_back
+        .is_some_and(|at| run.now < at + TIME_TO_SHOW)
+        && run.agents.values().any(is_suspect)
 }
 
-fn services(story: &Story) -> impl Iterator<Item = ServiceId> {
-    DATABASE..=story.plan.services.len() as ServiceId
+fn services(run: &RunState) -> impl Iterator<Item = ServiceId> {
+    DATABASE..=run.plan.services.len() as ServiceId
 }
 
-fn stated_limit(story: &Story) -> usize {
-    story.plan.expect.storm_rate.unwrap_or(DEFAULT_RATE) as usize
+fn stated_limit(run: &RunState) -> usize {
+    run.plan.expect.storm_rate.unwrap_or(DEFAULT_RATE) as usize
 }
 
-fn storm(story: &Story, agent: &AgentStory, service: ServiceId) -> Option<Storm> {
+fn storm(run: &RunState, agent: &AgentState, service: ServiceId) -> Option<Storm> {
     let (at, rate) = busiest_second(agent, service)?;
     let connections: Vec<_> = agent.connections_to(service).collect();
     let pace = match service {
         DATABASE => 0.0,
-        _ => everyday_pace(&connections, story.end()),
+        _ => everyday_pace(&connections, run.end()),
     };
-    let limit = stated_limit(story).max((TIMES_THE_EVERYDAY_PACE * pace) as usize);
+    let limit = stated_limit(run).max((TIMES_THE_EVERYDAY_PACE * pace) as usize);
     let attempts = connections.iter().filter(|it| it.is_retry()).count();
     (rate > limit).then_some(Storm {
         at,
@@ -125,7 +124,7 @@ fn storm(story: &Story, agent: &AgentStory, service: ServiceId) -> Option<Storm>
     })
 }
 
-fn busiest_second(agent: &AgentStory, service: ServiceId) -> Option<(f64, usize)> {
+fn busiest_second(agent: &AgentState, service: ServiceId) -> Option<(f64, usize)> {
     let connections: Vec<_> = agent.connections_to(service).collect();
     // Where only some requests fail, each failure costs a connection and is no retry of the last.
     let ends_a_storm = |it: &&Connection| service != DATABASE && it.was_answered;
@@ -177,8 +176,8 @@ fn everyday_pace(connections: &[&Connection], end: f64) -> f64 {
 /// only a second that is filled from end to end, with no long lull, counts.
 fn peak(attempts: &[Attempt]) -> Option<(f64, usize)> {
     const FILLED: f64 = 0.9;
-    let spells = spells(attempts);
-    let seconds = spells.iter().flat_map(|Spell { starts, end }| {
+    let bursts = bursts(attempts);
+    let seconds = bursts.iter().flat_map(|RetryBurst { starts, end }| {
         let filled = starts
             .iter()
             .enumerate()
@@ -189,33 +188,33 @@ fn peak(attempts: &[Attempt]) -> Option<(f64, usize)> {
 }
 
 /// Attempts with no lull between them.
-struct Spell {
+struct RetryBurst {
     starts: Vec<f64>,
     end: f64,
 }
 
 /// A loop can be so fast that it fills the server's backlog, and then waits a second for its SYN
 /// to be sent again. That pause is not its own, so in a loop an attempt counts until it is over.
-fn spells(attempts: &[Attempt]) -> Vec<Spell> {
+fn bursts(attempts: &[Attempt]) -> Vec<RetryBurst> {
     const LULL: f64 = 0.5;
-    let mut spells: Vec<Spell> = Vec::new();
+    let mut bursts: Vec<RetryBurst> = Vec::new();
     let mut previous_over = None;
     for &(began, over) in attempts {
         let is_in_a_loop = previous_over.is_some_and(|previous| previous <= began);
         let end = over.filter(|_| is_in_a_loop).unwrap_or(began);
         previous_over = over;
-        match spells.last_mut() {
-            Some(spell) if began - spell.end < LULL => {
-                spell.starts.push(began);
-                spell.end = end;
+        match bursts.last_mut() {
+            Some(burst) if began - burst.end < LULL => {
+                burst.starts.push(began);
+                burst.end = end;
             }
-            _ => spells.push(Spell {
+            _ => bursts.push(RetryBurst {
                 starts: vec![began],
                 end,
             }),
         }
     }
-    spells
+    bursts
 }
 
 #[cfg(test)]

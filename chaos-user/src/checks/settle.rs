@@ -1,46 +1,46 @@
 //! What the checks are still waiting to see after the rollback.
 
 use super::abandoned::abandoned;
-use super::story::Strike;
+use super::run_state::Hit;
 use super::{
-    Story, backlog, hung_agent, leaked_transaction, pool_exhaustion, prepared, retry_storm,
+    RunState, backlog, hung_agent, leaked_transaction, pool_exhaustion, prepared, retry_storm,
     stuck_task,
 };
 use crate::history::TaskState;
 
 /// Whether a verdict could still change by `deadline`, a time of the history.
-pub fn is_worth_waiting(story: &Story, deadline: f64) -> bool {
-    tasks_are_open(story, deadline)
-        || backends_are_open(story)
-        || pools_are_short(story)
-        || may_be_exiting(story)
-        || retry_storm::awaits_everyday_pace(story)
-        || hung_agent::unfinished(story).is_some()
-        || awaits_work(story)
+pub fn is_worth_waiting(run: &RunState, deadline: f64) -> bool {
+    tasks_are_open(run, deadline)
+        || backends_are_open(run)
+        || pools_are_short(run)
+        || may_be_exiting(run)
+        || retry_storm::awaits_everyday_pace(run)
+        || hung_agent::unfinished(run).is_some()
+        || awaits_work(run)
 }
 
 /// The queries of `[queue]` judge nothing until they have shown some work.
-fn awaits_work(story: &Story) -> bool {
-    let (tasks, Some(queue)) = (&story.tasks, &story.plan.queue) else {
+fn awaits_work(run: &RunState) -> bool {
+    let (tasks, Some(queue)) = (&run.tasks, &run.plan.queue) else {
         return false;
     };
     let has_none_executed = tasks.executed.is_none_or(|(first, latest)| first == latest);
     let has_shown_none = queue.executions.is_some() && has_none_executed
         || queue.tasks.is_some() && tasks.finished == 0;
-    has_shown_none && story.agents.values().any(|agent| agent.gone.is_none())
-        || backlog::stopped_at(story).is_some()
+    has_shown_none && run.agents.values().any(|agent| agent.gone.is_none())
+        || backlog::stopped_at(run).is_some()
 }
 
 /// An agent that gives up closes its connections first, and can take seconds more to exit.
-fn may_be_exiting(story: &Story) -> bool {
+fn may_be_exiting(run: &RunState) -> bool {
     const TIME_TO_EXIT: f64 = 5.0;
-    let mut alive = story.agents.values().filter(|agent| agent.gone.is_none());
+    let mut alive = run.agents.values().filter(|agent| agent.gone.is_none());
     alive.any(|agent| {
-        let is_recent = |hit: &Strike| story.now < story.way_clear(*hit) + TIME_TO_EXIT;
+        let is_recent = |hit: &Hit| run.now < run.way_clear(*hit) + TIME_TO_EXIT;
         // A client that has recovered on another service may well hold no connection.
         let hit = agent
             .last_hit
-            .filter(|hit| hit.is_on_database() || agent.ailment().is_some());
+            .filter(|hit| hit.is_on_database() || agent.open_outage().is_some());
         hit.as_ref().is_some_and(is_recent)
             && !agent.connections.is_empty()
             && agent.connections.iter().all(|it| it.ended().is_some())
@@ -48,30 +48,30 @@ fn may_be_exiting(story: &Story) -> bool {
 }
 
 /// Whether a task has been running since a hit, so that expiring leases could free it.
-pub fn has_lingering_tasks(story: &Story) -> bool {
-    !stuck_task::lingerers(story).is_empty()
+pub fn has_tasks_running_since_a_hit(run: &RunState) -> bool {
+    !stuck_task::stuck_candidates(run).is_empty()
 }
 
 /// Whether one of those has taken too long to be merely in hand.
-pub fn has_overdue_tasks(story: &Story) -> bool {
-    let lingerers = stuck_task::lingerers(story);
-    let mut dues = lingerers.iter().filter_map(|it| it.overdue);
-    dues.any(|due| story.tasks.sampled.is_some_and(|sampled| due <= sampled))
+pub fn has_overdue_tasks(run: &RunState) -> bool {
+    let stuck_candidates = stuck_task::stuck_candidates(run);
+    let mut dues = stuck_candidates.iter().filter_map(|it| it.overdue);
+    dues.any(|due| run.tasks.sampled.is_some_and(|sampled| due <= sampled))
 }
 
-fn tasks_are_open(story: &Story, deadline: f64) -> bool {
-    let (tasks, Some(queue)) = (&story.tasks, &story.plan.queue) else {
+fn tasks_are_open(run: &RunState, deadline: f64) -> bool {
+    let (tasks, Some(queue)) = (&run.tasks, &run.plan.queue) else {
         return false;
     };
     let Some(sampled) = tasks.sampled else {
         return false;
     };
-    let last_change = story
+    let last_change = run
         .rolled_back
         .into_iter()
         .chain(tasks.leases_expired)
         .fold(0.0, f64::max);
-    let has_workers = story.agents.values().any(|agent| agent.gone.is_none());
+    let has_workers = run.agents.values().any(|agent| agent.gone.is_none());
     // Only its next run shows whether a task that was given back takes effect twice.
     let runs_again = tasks
         .unfinished
@@ -80,12 +80,12 @@ fn tasks_are_open(story: &Story, deadline: f64) -> bool {
         .any(|task| {
             let is_pending = task.state == Some(TaskState::Pending);
             (is_pending || task.claims > 1 && sampled - task.changed < 1.0)
-                && story
+                && run
                     .hits_between(None, task.first_claim_after, task.changed)
                     .next()
                     .is_some()
         });
-    let lingers = stuck_task::lingerers(story).iter().any(|it| {
+    let lingers = stuck_task::stuck_candidates(run).iter().any(|it| {
         let is_overdue = it.overdue.is_some_and(|due| due <= sampled);
         let outlasts_the_run = is_overdue && it.lease_over.is_some_and(|over| over > deadline);
         // Without a stated limit, whatever frees it gets all of the time that there is.
@@ -95,26 +95,26 @@ fn tasks_are_open(story: &Story, deadline: f64) -> bool {
     sampled < last_change || lingers || runs_again && has_workers
 }
 
-fn backends_are_open(story: &Story) -> bool {
-    let backends = &story.backends;
+fn backends_are_open(run: &RunState) -> bool {
+    let backends = &run.backends;
     let Some(sampled) = backends.sampled else {
         return false;
     };
     let still_runs = backends
         .current()
-        .any(|holding| holding.backend.state == "active" && abandoned(story, holding).is_some());
+        .any(|holding| holding.backend.state == "active" && abandoned(run, holding).is_some());
     backends.is_blind()
-        || prepared::pending(story).next().is_some()
+        || prepared::pending(run).next().is_some()
         || still_runs
-        || leaked_transaction::forgotten(story)
+        || leaked_transaction::forgotten(run)
             .iter()
             .any(|it| it.due > sampled)
 }
 
-fn pools_are_short(story: &Story) -> bool {
-    let mut shrunk = story
+fn pools_are_short(run: &RunState) -> bool {
+    let mut shrunk = run
         .agents
         .iter()
-        .filter_map(|(name, agent)| pool_exhaustion::shrunk(story, name, agent));
-    shrunk.any(|pool| pool.has_stood_still(story))
+        .filter_map(|(name, agent)| pool_exhaustion::shrunk(run, name, agent));
+    shrunk.any(|pool| pool.has_stood_still(run))
 }

@@ -3,9 +3,10 @@
 
 use serde_json::json;
 
-use super::story::{AgentStory, Failing, Outage, Strike};
+use super::describe_hit::name_hit;
+use super::run_state::{AgentState, Failing, Hit, Outage};
 use super::words::span;
-use super::{Check, Finding, Outcome, Story, recovery};
+use super::{Check, CheckOutcome, Finding, RunState, recovery};
 use crate::history::clock;
 
 const TIMEOUTS: &str = "Put timeouts on connecting and on each query, and cap the backoff.";
@@ -23,42 +24,41 @@ pub const CHECK: Check = Check {
     judges_the_work: true,
 };
 
-fn check(story: &Story) -> Outcome {
-    let expect = &story.plan.expect;
+fn check(run: &RunState) -> CheckOutcome {
+    let expect = &run.plan.expect;
     let mut outcome = match (expect.recover_within, expect.recover_within_attempts) {
         (None, None) => {
-            Outcome::skipped("`recover_within` or `recover_within_attempts` under [expect]")
+            CheckOutcome::skipped("`recover_within` or `recover_within_attempts` under [expect]")
         }
         _ => {
-            let agents = story.agents.iter();
+            let agents = run.agents.iter();
             let slow = agents.filter_map(|(name, agent)| {
-                too_slow(story, name, agent).or_else(|| too_many_attempts(story, name, agent))
+                too_slow(run, name, agent).or_else(|| too_many_attempts(run, name, agent))
             });
-            recovery::outcome(story)
-                .with(slow.chain(slow_to_return(story)).chain(slow_to_pass(story)))
+            recovery::outcome(run).with(slow.chain(slow_to_return(run)).chain(slow_to_pass(run)))
         }
     };
     if outcome.findings.is_empty() {
-        let down = story
+        let down = run
             .agents
             .iter()
-            .filter(|(_, agent)| agent.ailment().is_some());
+            .filter(|(_, agent)| agent.open_outage().is_some());
         outcome.notes = down
             .map(|(name, _)| format!("{name} had not recovered when the run ended"))
             .collect();
-        if let Some(why) = still_failing(story) {
+        if let Some(why) = still_failing(run) {
             outcome.doubt(why, "a longer `settle`, or `recover_within` under [expect]");
         }
     }
     outcome
 }
 
-fn too_slow(story: &Story, name: &str, agent: &AgentStory) -> Option<Finding> {
-    let limit = story.plan.expect.recover_within?;
+fn too_slow(run: &RunState, name: &str, agent: &AgentState) -> Option<Finding> {
+    let limit = run.plan.expect.recover_within?;
     let timed = agent
         .outages
         .iter()
-        .filter_map(|outage| Some((outage, outage.hit?, time_taken(story, outage, outage.hit?))));
+        .filter_map(|outage| Some((outage, outage.hit?, time_taken(run, outage, outage.hit?))));
     let (outage, hit, took) = timed
         .max_by(|a, b| a.2.total_cmp(&b.2))
         .filter(|&(.., took)| took > limit.as_secs_f64())?;
@@ -69,7 +69,7 @@ fn too_slow(story: &Story, name: &str, agent: &AgentStory) -> Option<Finding> {
     let finding = Finding {
         summary: format!(
             "{name} {what} from the {}; the limit is {}",
-            story.describe(hit),
+            name_hit(run, hit),
             span(limit)
         ),
         agents: vec![name.into()],
@@ -78,17 +78,18 @@ fn too_slow(story: &Story, name: &str, agent: &AgentStory) -> Option<Finding> {
         cure: TIMEOUTS,
         ..Finding::default()
     };
-    Some(finding.after(story, Some(hit)))
+    Some(finding.after(run, Some(hit)))
 }
 
 /// A killed listener has no health of its own to go by.
-fn slow_to_return(story: &Story) -> impl Iterator<Item = Finding> {
-    story.faults.iter().filter_map(|fault| {
-        let limit = story.plan.expect.recover_within?;
-        let killed = fault.victims.iter().filter(|it| {
-            !it.is_agent && it.ended_after.is_some() && story.kind_of(it.strike).kills()
-        });
-        let timed = killed.map(|it| (it, it.came_back_after.unwrap_or(story.end() - it.at)));
+fn slow_to_return(run: &RunState) -> impl Iterator<Item = Finding> {
+    run.faults.iter().filter_map(|fault| {
+        let limit = run.plan.expect.recover_within?;
+        let killed = fault
+            .victims
+            .iter()
+            .filter(|it| !it.is_agent && it.ended_after.is_some() && run.kind_of(it.hit).kills());
+        let timed = killed.map(|it| (it, it.came_back_after.unwrap_or(run.end() - it.at)));
         let (victim, took) = timed
             .max_by(|a, b| a.1.total_cmp(&b.1))
             .filter(|(_, took)| *took > limit.as_secs_f64())?;
@@ -100,31 +101,31 @@ fn slow_to_return(story: &Story) -> impl Iterator<Item = Finding> {
             summary: format!(
                 "{} {what} the {}; the limit is {}",
                 victim.name,
-                story.describe(victim.strike),
+                name_hit(run, victim.hit),
                 span(limit)
             ),
             at: Some(victim.at),
             evidence: json!({
                 "victim": victim.name,
-                "fault": victim.strike.fault,
+                "fault": victim.hit.fault,
                 "seconds": took,
                 "recovered": victim.came_back_after.is_some(),
             }),
             cure: "Have a supervisor restart it, with a short first delay.",
             ..Finding::default()
         };
-        Some(finding.after(story, Some(victim.strike)))
+        Some(finding.after(run, Some(victim.hit)))
     })
 }
 
-fn slow_to_pass(story: &Story) -> Option<Finding> {
-    let limit = story.plan.expect.recover_within?;
+fn slow_to_pass(run: &RunState) -> Option<Finding> {
+    let limit = run.plan.expect.recover_within?;
     // The swarm may have been well for this long before it was asked.
-    let unseen = story.plan.health.as_ref()?.interval;
-    let timed = failures(story).filter_map(|failing| {
-        let hit = story.hit_behind(failing)?;
-        let since = failing.from.max(story.way_clear(hit));
-        Some((failing, hit, failing.until.unwrap_or(story.end()) - since))
+    let unseen = run.plan.health.as_ref()?.interval;
+    let timed = failures(run).filter_map(|failing| {
+        let hit = run.hit_behind(failing)?;
+        let since = failing.from.max(run.way_clear(hit));
+        Some((failing, hit, failing.until.unwrap_or(run.end()) - since))
     });
     let (&Failing { from, until }, hit, took) = timed
         .max_by(|a, b| a.2.total_cmp(&b.2))
@@ -133,7 +134,7 @@ fn slow_to_pass(story: &Story) -> Option<Finding> {
         Some(_) => format!("took {took:.2} s to pass again after"),
         None => format!("still failed {took:.2} s after"),
     };
-    let (cause, limit) = (story.describe(hit), span(limit));
+    let (cause, limit) = (name_hit(run, hit), span(limit));
     let finding = Finding {
         summary: format!("the health check {what} the {cause}; the limit is {limit}"),
         at: Some(from),
@@ -141,32 +142,32 @@ fn slow_to_pass(story: &Story) -> Option<Finding> {
         cure: TIMEOUTS,
         ..Finding::default()
     };
-    Some(finding.after(story, Some(hit)))
+    Some(finding.after(run, Some(hit)))
 }
 
-fn still_failing(story: &Story) -> Option<String> {
-    let since = clock(failures(story).find(|it| it.until.is_none())?.from);
+fn still_failing(run: &RunState) -> Option<String> {
+    let since = clock(failures(run).find(|it| it.until.is_none())?.from);
     Some(format!(
         "the health check failed from {since} to the end of the run"
     ))
 }
 
 /// Agents that have all done their work and left have nothing to answer a health check with.
-fn failures(story: &Story) -> impl Iterator<Item = &Failing> {
-    let is_done = |agent: &AgentStory| {
+fn failures(run: &RunState) -> impl Iterator<Item = &Failing> {
+    let is_done = |agent: &AgentState| {
         agent.gone.is_some() && agent.exits.last().is_some_and(|exit| exit.code == Some(0))
     };
-    let all_are_done = !story.agents.is_empty() && story.agents.values().all(is_done);
-    (story.probe_failures.iter()).filter(move |it| it.until.is_some() || !all_are_done)
+    let all_are_done = !run.agents.is_empty() && run.agents.values().all(is_done);
+    (run.health_failures.iter()).filter(move |it| it.until.is_some() || !all_are_done)
 }
 
-fn too_many_attempts(story: &Story, name: &str, agent: &AgentStory) -> Option<Finding> {
-    let limit = story.plan.expect.recover_within_attempts?;
+fn too_many_attempts(run: &RunState, name: &str, agent: &AgentState) -> Option<Finding> {
+    let limit = run.plan.expect.recover_within_attempts?;
     let counted = agent.outages.iter().filter_map(|outage| {
         Some((
             outage,
             outage.first_hit?,
-            attempts_taken(story, agent, outage),
+            attempts_taken(run, agent, outage),
         ))
     });
     let (outage, hit, attempts) = counted
@@ -179,7 +180,7 @@ fn too_many_attempts(story: &Story, name: &str, agent: &AgentStory) -> Option<Fi
     let finding = Finding {
         summary: format!(
             "{name} {what} from the {}; the limit is {limit}",
-            story.describe(hit)
+            name_hit(run, hit)
         ),
         agents: vec![name.into()],
         at: Some(outage.from),
@@ -187,17 +188,17 @@ fn too_many_attempts(story: &Story, name: &str, agent: &AgentStory) -> Option<Fi
         cure: "Back off between attempts, so that a few of them span the outage.",
         ..Finding::default()
     };
-    Some(finding.after(story, Some(hit)))
+    Some(finding.after(run, Some(hit)))
 }
 
 /// The clock starts once the agent needs the service and the fault lets it have it.
-pub fn time_taken(story: &Story, outage: &Outage, hit: Strike) -> f64 {
-    outage.until.unwrap_or(story.end()) - outage.from.max(story.way_clear(hit))
+pub fn time_taken(run: &RunState, outage: &Outage, hit: Hit) -> f64 {
+    outage.until.unwrap_or(run.end()) - outage.from.max(run.way_clear(hit))
 }
 
 /// Those that failed and the one that got in; a pool's further connections are not retries.
-pub fn attempts_taken(story: &Story, agent: &AgentStory, outage: &Outage) -> usize {
-    let attempts = || agent.attempts_in(outage, story.end());
+pub fn attempts_taken(run: &RunState, agent: &AgentState, outage: &Outage) -> usize {
+    let attempts = || agent.attempts_in(outage, run.end());
     attempts().filter(|it| !it.was_answered).count()
         + usize::from(attempts().any(|it| it.was_answered))
 }

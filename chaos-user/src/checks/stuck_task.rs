@@ -3,11 +3,12 @@
 use serde_json::json;
 
 use super::coverage::needed_for_data;
+use super::describe_hit::describe_hit;
 use super::exits::{Cause, cause};
 use super::outcome::A_DATABASE;
-use super::story::{Strike, Task};
+use super::run_state::{Hit, Task};
 use super::words::{MOST_CASES, distinct, one_or_many, some_of, span};
-use super::{Check, Finding, Outcome, Seen, Story, backlog};
+use super::{Check, CheckOutcome, Finding, RunState, Seen, backlog};
 use crate::experiment::Queue;
 use crate::history::{TaskState, clock, counted};
 
@@ -19,11 +20,11 @@ const GRACE: f64 = 2.0;
 const TIME_TO_CLAIM: f64 = 0.25;
 
 /// A task that is still running under the claim that it had when a fault hit its owner.
-pub struct Lingerer<'a> {
+pub struct StuckCandidate<'a> {
     id: &'a str,
     task: &'a Task,
     agent: Option<&'a str>,
-    hit: Strike,
+    hit: Hit,
     owner_died: Option<f64>,
     /// When it has taken too long to be merely in hand. `None` if nothing can tell.
     pub overdue: Option<f64>,
@@ -33,7 +34,7 @@ pub struct Lingerer<'a> {
     is_known_to_be_long: bool,
 }
 
-impl Lingerer<'_> {
+impl StuckCandidate<'_> {
     pub fn is_stuck(&self, now: f64) -> bool {
         self.overdue.is_some_and(|due| due <= now) && self.lease_over.is_none_or(|over| over <= now)
     }
@@ -51,31 +52,31 @@ pub const CHECK: Check = Check {
     judges_the_work: true,
 };
 
-fn check(story: &Story) -> Outcome {
-    let Some(queue) = story
+fn check(run: &RunState) -> CheckOutcome {
+    let Some(queue) = run
         .plan
         .queue
         .as_ref()
         .filter(|queue| queue.tasks.is_some())
     else {
-        return Outcome::skipped("`tasks` under [queue]");
+        return CheckOutcome::skipped("`tasks` under [queue]");
     };
-    let Some(now) = story.tasks.sampled else {
-        return Outcome::skipped(A_DATABASE);
+    let Some(now) = run.tasks.sampled else {
+        return CheckOutcome::skipped(A_DATABASE);
     };
-    let (stuck, others): (Vec<_>, Vec<_>) = lingerers(story)
+    let (stuck, others): (Vec<_>, Vec<_>) = stuck_candidates(run)
         .into_iter()
         .partition(|it| it.is_stuck(now));
     let (leased, in_hand): (Vec<_>, Vec<_>) = others
         .into_iter()
         .partition(|it| it.overdue.is_some_and(|due| due <= now));
-    let ids = |tasks: &[Lingerer]| distinct(tasks.iter().map(|it| it.id));
-    let mut outcome = evidence(story);
-    backlog::judge(story, &mut outcome);
+    let ids = |tasks: &[StuckCandidate]| distinct(tasks.iter().map(|it| it.id));
+    let mut outcome = evidence(run);
+    backlog::judge(run, &mut outcome);
     let (in_hand, unsure): (Vec<_>, Vec<_>) = in_hand.into_iter().partition(|it| {
         let is_like_others =
-            now - it.task.changed_after <= story.tasks.surely_longest_finished * TIMES_THE_LONGEST;
-        story.only_slows(it.hit)
+            now - it.task.changed_after <= run.tasks.surely_longest_finished * TIMES_THE_LONGEST;
+        run.only_slows(it.hit)
             || it.is_known_to_be_long
             || queue.longest_task.is_none() && is_like_others
     });
@@ -114,11 +115,11 @@ fn check(story: &Story) -> Outcome {
         });
         let tasks = ids(&stuck);
         let finding = Finding {
-            summary: one_or_many(&tasks, "tasks are stuck", tell(story, queue, first, now)),
+            summary: one_or_many(&tasks, "tasks are stuck", tell(run, queue, first, now)),
             agents: distinct(
                 stuck
                     .iter()
-                    .map(|it| it.agent.unwrap_or(&story.hits[it.hit.index].agent)),
+                    .map(|it| it.agent.unwrap_or(&run.hits[it.hit.index].agent)),
             ),
             tasks,
             at: Some(first.task.changed.max(first.hit.at)),
@@ -127,13 +128,13 @@ fn check(story: &Story) -> Outcome {
                    worker look for its own claims after it reconnects.",
             ..Finding::default()
         };
-        outcome.findings.push(finding.after(story, Some(first.hit)));
+        outcome.findings.push(finding.after(run, Some(first.hit)));
     }
     outcome
 }
 
-fn evidence(story: &Story) -> Outcome {
-    let tasks = &story.tasks;
+fn evidence(run: &RunState) -> CheckOutcome {
+    let tasks = &run.tasks;
     let running = tasks.counts.running;
     let seen = Seen::of(tasks.finished + running, |_| {
         format!(
@@ -148,12 +149,12 @@ fn evidence(story: &Story) -> Outcome {
             counted(pending, "task")
         ),
     };
-    let is_stale = story.revision > 0 && tasks.sampled.is_some_and(|at| at < story.end());
+    let is_stale = run.revision > 0 && tasks.sampled.is_some_and(|at| at < run.end());
     let needs_more = is_stale.then(|| "an answer from `tasks` at the end of the run".into());
-    Outcome::on(seen, needs).unless(needed_for_data(story).or(needs_more))
+    CheckOutcome::on(seen, needs).unless(needed_for_data(run).or(needs_more))
 }
 
-fn tell(story: &Story, queue: &Queue, stuck: &Lingerer, now: f64) -> String {
+fn tell(run: &RunState, queue: &Queue, stuck: &StuckCandidate, now: f64) -> String {
     let owner = stuck.agent.or(stuck.task.owner.as_deref());
     let whose = match (owner, stuck.owner_died) {
         (Some(owner), Some(died)) => {
@@ -163,7 +164,7 @@ fn tell(story: &Story, queue: &Queue, stuck: &Lingerer, now: f64) -> String {
         (Some(owner), None) => format!(" under {owner}"),
         (None, None) => String::new(),
     };
-    let lease = match (story.tasks.leases_expired, queue.lease) {
+    let lease = match (run.tasks.leases_expired, queue.lease) {
         (Some(_), _) => ", though the leases were expired".into(),
         (None, Some(lease)) => format!(", beyond its lease of {}", span(lease)),
         (None, None) => String::new(),
@@ -172,55 +173,55 @@ fn tell(story: &Story, queue: &Queue, stuck: &Lingerer, now: f64) -> String {
     format!(
         "task {} has been running for {running:.1} s{whose}{lease}, after {}",
         stuck.id,
-        story.mishap(stuck.hit)
+        describe_hit(run, stuck.hit)
     )
 }
 
-pub fn lingerers(story: &Story) -> Vec<Lingerer<'_>> {
-    let (tasks, Some(queue)) = (&story.tasks, &story.plan.queue) else {
+pub fn stuck_candidates(run: &RunState) -> Vec<StuckCandidate<'_>> {
+    let (tasks, Some(queue)) = (&run.tasks, &run.plan.queue) else {
         return Vec::new();
     };
     let running = tasks.unfinished.iter().map(|id| (&**id, &tasks.all[id]));
     let running = running.filter(|(_, task)| task.state == Some(TaskState::Running));
     running
-        .filter_map(|(id, task)| lingerer(story, queue, id, task))
+        .filter_map(|(id, task)| stuck_candidate(run, queue, id, task))
         .collect()
 }
 
-fn lingerer<'a>(
-    story: &'a Story,
+fn stuck_candidate<'a>(
+    run: &'a RunState,
     queue: &Queue,
     id: &'a str,
     task: &'a Task,
-) -> Option<Lingerer<'a>> {
+) -> Option<StuckCandidate<'a>> {
     let told = task.told.as_deref();
     let by_owner = task
         .owner
         .as_ref()
-        .and_then(|owner| story.agent_called(owner));
-    let agent = by_owner.or_else(|| story.agent_called(&told?.last.agent));
-    let owner_died = owner_died(story, task, agent);
+        .and_then(|owner| run.agent_called(owner));
+    let agent = by_owner.or_else(|| run.agent_called(&told?.last.agent));
+    let owner_died = owner_died(run, task, agent);
     // What was left over from before the run is not this one's doing.
-    if owner_died.is_some_and(|died| died < story.onset().unwrap_or(f64::MAX)) {
+    if owner_died.is_some_and(|died| died < run.onset().unwrap_or(f64::MAX)) {
         return None;
     }
-    let since_the_claim = story.hits_between(agent, task.changed_after - TIME_TO_CLAIM, f64::MAX);
-    let hit = match story.most_harmful(since_the_claim) {
+    let since_the_claim = run.hits_between(agent, task.changed_after - TIME_TO_CLAIM, f64::MAX);
+    let hit = match run.most_harmful(since_the_claim) {
         Some(hit) => hit,
-        None if exited_by_itself(story, agent) => return None,
-        None => story.hit_to_blame(agent, owner_died?)?,
+        None if exited_by_itself(run, agent) => return None,
+        None => run.hit_to_blame(agent, owner_died?)?,
     };
 
     let usual =
-        (story.tasks.longest_finished).map(|longest| (longest * TIMES_THE_LONGEST).max(GRACE));
+        (run.tasks.longest_finished).map(|longest| (longest * TIMES_THE_LONGEST).max(GRACE));
     let has_died_since =
-        |at| agent.is_some_and(|name| story.agents[name].exits.iter().any(|exit| exit.at > at));
+        |at| agent.is_some_and(|name| run.agents[name].exits.iter().any(|exit| exit.at > at));
     let is_known_to_be_long = owner_died.is_none()
         && (usual.is_some_and(|usual| hit.at - task.changed > usual)
             || told.is_some_and(|told| told.in_hand && !has_died_since(told.last.at)));
     let limit = (queue.longest_task.map(|longest| longest.as_secs_f64()))
         .or(usual.filter(|_| !is_known_to_be_long));
-    let free_since = free_to_work(story, agent, hit).map(|since| since.max(task.changed));
+    let free_since = free_to_work(run, agent, hit).map(|since| since.max(task.changed));
     let overdue = match owner_died {
         Some(died) => Some(died + limit.map_or(GRACE, |limit| limit.min(GRACE))),
         None => free_since.zip(limit).map(|(since, limit)| since + limit),
@@ -228,12 +229,12 @@ fn lingerer<'a>(
     // A heartbeat may have renewed the lease until the hit, or until its owner died.
     let renewed = task.changed.max(owner_died.unwrap_or(hit.at));
     let by_itself = queue.lease.map(|lease| renewed + lease.as_secs_f64());
-    let runs_out = [by_itself, story.tasks.leases_expired]
+    let runs_out = [by_itself, run.tasks.leases_expired]
         .into_iter()
         .flatten()
         .reduce(f64::min);
-    let lease_over = runs_out.map(|at| at.max(story.rolled_back.unwrap_or(at)) + GRACE);
-    Some(Lingerer {
+    let lease_over = runs_out.map(|at| at.max(run.rolled_back.unwrap_or(at)) + GRACE);
+    Some(StuckCandidate {
         id,
         task,
         agent,
@@ -245,24 +246,23 @@ fn lingerer<'a>(
     })
 }
 
-fn exited_by_itself(story: &Story, agent: Option<&str>) -> bool {
+fn exited_by_itself(run: &RunState, agent: Option<&str>) -> bool {
     agent.is_some_and(|name| {
-        let agent = &story.agents[name];
+        let agent = &run.agents[name];
         let exit = agent
             .exits
             .last()
             .filter(|exit| !exit.killed && exit.code.is_some());
-        exit.is_some_and(|exit| !matches!(cause(story, agent, exit), Cause::Fault(_)))
+        exit.is_some_and(|exit| !matches!(cause(run, agent, exit), Cause::Fault(_)))
     })
 }
 
-fn owner_died(story: &Story, task: &Task, agent: Option<&str>) -> Option<f64> {
-    if let (Some(live), Some(owner)) = (&story.tasks.live_owners, task.owner.as_deref())
+fn owner_died(run: &RunState, task: &Task, agent: Option<&str>) -> Option<f64> {
+    if let (Some(live), Some(owner)) = (&run.tasks.live_owners, task.owner.as_deref())
         && !live.contains(owner)
     {
         return Some(
-            story
-                .tasks
+            run.tasks
                 .dead_owners
                 .get(owner)
                 .copied()
@@ -270,8 +270,8 @@ fn owner_died(story: &Story, task: &Task, agent: Option<&str>) -> Option<f64> {
         );
     }
     match agent {
-        Some(name) => story.agents[name].gone,
-        None => story
+        Some(name) => run.agents[name].gone,
+        None => run
             .agents
             .values()
             .try_fold(0.0, |last, agent| Some(agent.gone?.max(last))),
@@ -279,12 +279,12 @@ fn owner_died(story: &Story, task: &Task, agent: Option<&str>) -> Option<f64> {
 }
 
 /// Since when nothing has kept the owner from the database. `None` while something does.
-fn free_to_work(story: &Story, agent: Option<&str>, hit: Strike) -> Option<f64> {
-    let owners = story
+fn free_to_work(run: &RunState, agent: Option<&str>, hit: Hit) -> Option<f64> {
+    let owners = run
         .agents
         .iter()
         .filter(|(name, it)| agent.map_or(it.gone.is_none(), |agent| agent == *name));
-    let mut since = story.way_clear(story.last_hit_before(agent, f64::MAX).unwrap_or(hit));
+    let mut since = run.way_clear(run.last_hit_before(agent, f64::MAX).unwrap_or(hit));
     for outage in owners.filter_map(|(_, owner)| owner.outages.last()) {
         since = since.max(outage.until?);
     }

@@ -29,13 +29,13 @@ pub fn judged(tables: &[&str], events: Vec<(f64, Event)>) -> Judgement {
         plan: Box::new(plan),
         injection: false,
     };
-    let mut story = Story::begin(&record((0.0, started))).unwrap();
-    story.take(record((0.0, Event::Armed { took_ms: 1.0 })));
+    let mut run = RunState::begin(&record((0.0, started))).unwrap();
+    run.take(record((0.0, Event::Armed { took_ms: 1.0 })));
     events
         .into_iter()
         .map(record)
-        .for_each(|record| story.take(record));
-    judge(&story)
+        .for_each(|record| run.take(record));
+    judge(&run)
 }
 
 fn hit(at: f64) -> (f64, Event) {

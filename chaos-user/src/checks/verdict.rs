@@ -1,7 +1,7 @@
 //! Runs the checks, and weighs what they and the run itself say.
 
-use super::silence::why_silent;
-use super::{CHECKS, CheckResult, Finding, Reconnects, Status, Story, coverage, recovery};
+use super::unfired::why_unfired;
+use super::{CHECKS, CheckResult, Finding, Reconnects, RunState, Status, coverage, recovery};
 use crate::history::{Grounds, STOPPED, Verdict, clock};
 
 pub struct Judgement {
@@ -24,11 +24,11 @@ struct Results {
     has_judged_the_work: bool,
 }
 
-pub fn judge(story: &Story) -> Judgement {
-    let (mut notes, mut doubts) = (story.notes.clone(), doubts(story));
-    weigh_blindness(story, &mut notes, &mut doubts);
-    weigh_restarts(story, &mut notes, &mut doubts);
-    let mut results = run_checks(story);
+pub fn judge(run: &RunState) -> Judgement {
+    let (mut notes, mut doubts) = (run.notes.clone(), doubts(run));
+    weigh_gaps(run, &mut notes, &mut doubts);
+    weigh_restarts(run, &mut notes, &mut doubts);
+    let mut results = run_checks(run);
     notes.append(&mut results.notes);
     let Results {
         mut findings,
@@ -36,35 +36,35 @@ pub fn judge(story: &Story) -> Judgement {
         ..
     } = results;
     // Without a fault, what goes wrong says nothing about the hypothesis.
-    if story.faults.iter().all(|fault| fault.hits == 0) {
+    if run.faults.iter().all(|fault| fault.hits == 0) {
         notes.extend(
             findings
                 .drain(..)
                 .map(|finding| format!("with no fault fired: {}", finding.summary)),
         );
         checks.clear();
-    } else if !story.is_injection {
-        notes.extend(coverage::other_places(story));
-        doubts.extend(coverage::lost_sources(story));
+    } else if !run.is_injection {
+        notes.extend(coverage::other_places(run));
+        doubts.extend(coverage::lost_sources(run));
         // A run that was ended early had no time to gather what its checks lack.
         doubts.extend(
             results
                 .doubts
                 .into_iter()
-                .filter(|_| story.interrupted.is_none()),
+                .filter(|_| run.interrupted.is_none()),
         );
         if !results.has_judged_the_work && findings.is_empty() && doubts.is_empty() {
-            doubts.extend(recovery::nothing_judged(story));
+            doubts.extend(recovery::nothing_judged(run));
         }
     }
 
-    let reconnects = Reconnects::of(story);
+    let reconnects = Reconnects::of(run);
     notes.extend(reconnects.notes());
     let (verdict, exit) = Verdict::weigh(Grounds {
-        abort: story.aborted.is_some(),
+        abort: run.aborted.is_some(),
         finding: !findings.is_empty(),
         doubt: !doubts.is_empty(),
-        failure: !story.failures.is_empty(),
+        failure: !run.failures.is_empty(),
     });
     Judgement {
         verdict,
@@ -77,13 +77,13 @@ pub fn judge(story: &Story) -> Judgement {
     }
 }
 
-fn run_checks(story: &Story) -> Results {
+fn run_checks(run: &RunState) -> Results {
     let mut results = Results::default();
-    for (kind, check) in CHECKS.iter().filter(|_| story.armed.is_some()) {
-        let (kind, mut outcome) = (kind.name(), (check.judge)(story));
+    for (kind, check) in CHECKS.iter().filter(|_| run.armed.is_some()) {
+        let (kind, mut outcome) = (kind.name(), (check.judge)(run));
         outcome.findings.iter_mut().for_each(|it| it.kind = kind);
-        let is_allowed = story.plan.expect.allow.iter().any(|it| it == kind);
-        let (status, key) = (outcome.status(is_allowed), (check.asked_by)(&story.plan));
+        let is_allowed = run.plan.expect.allow.iter().any(|it| it == kind);
+        let (status, key) = (outcome.status(is_allowed), (check.asked_by)(&run.plan));
         match &status {
             Status::Passed { .. } => {
                 results.has_judged_the_work |= check.judges_the_work || key.is_some()
@@ -111,25 +111,20 @@ fn run_checks(story: &Story) -> Results {
 }
 
 /// A gap is only a note if nothing that the observer is there to see could have come and gone in it.
-fn weigh_blindness(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<String>) {
-    for blind in story
-        .backends
-        .blind
-        .iter()
-        .filter(|_| story.armed.is_some())
-    {
+fn weigh_gaps(run: &RunState, notes: &mut Vec<String>, doubts: &mut Vec<String>) {
+    for blind in run.backends.blind.iter().filter(|_| run.armed.is_some()) {
         let lost = format!("the observer lost the database at {}", clock(blind.from));
         let Some(until) = blind.until else {
             doubts.push(format!("{lost}, for good: {}", blind.why));
             continue;
         };
-        let mut hits = story.hits_between(None, 0.0, until);
+        let mut hits = run.hits_between(None, 0.0, until);
         let hid_an_orphan = hits.any(|hit| {
             hit.is_on_database()
-                && story.kind_of(hit).hides_the_end()
-                && (blind.from..until).contains(&story.lifted(hit))
+                && run.kind_of(hit).hides_the_end()
+                && (blind.from..until).contains(&run.lifted(hit))
         });
-        if !hid_an_orphan && story.was_restarting(blind.from, until) {
+        if !hid_an_orphan && run.was_restarting(blind.from, until) {
             continue;
         }
         let list = if hid_an_orphan {
@@ -146,43 +141,41 @@ fn weigh_blindness(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<Stri
 }
 
 /// A restart frees what an abandoned backend held, which would pass for the system's own doing.
-fn weigh_restarts(story: &Story, notes: &mut Vec<String>, doubts: &mut Vec<String>) {
-    for &(after, by) in &story.backends.restarts {
+fn weigh_restarts(run: &RunState, notes: &mut Vec<String>, doubts: &mut Vec<String>) {
+    for &(after, by) in &run.backends.restarts {
         let restarted = format!("the server had restarted by {}", clock(by));
-        let mut hits = story.hits_between(None, 0.0, by);
-        if hits.any(|hit| story.kind_of(hit).hides_the_end() && story.lifted(hit) > after) {
+        let mut hits = run.hits_between(None, 0.0, by);
+        if hits.any(|hit| run.kind_of(hit).hides_the_end() && run.lifted(hit) > after) {
             doubts.push(format!(
                 "{restarted}, which ended the backends that a fault had left behind"
             ));
-        } else if !story.was_restarting(after, by) {
+        } else if !run.was_restarting(after, by) {
             notes.push(restarted);
         }
     }
 }
 
-fn doubts(story: &Story) -> Vec<String> {
-    let mut doubts = story.doubts.clone();
-    doubts.extend(coverage::unused_server(story));
+fn doubts(run: &RunState) -> Vec<String> {
+    let mut doubts = run.doubts.clone();
+    doubts.extend(coverage::unused_server(run));
     doubts.extend(
-        story
-            .interrupted
+        run.interrupted
             .iter()
             // That is how an injection usually ends.
-            .filter(|signal| !(story.is_injection && *signal == STOPPED))
+            .filter(|signal| !(run.is_injection && *signal == STOPPED))
             .map(|signal| format!("{signal} ended the run early")),
     );
-    let was_cut_short =
-        story.armed.is_none() || story.aborted.is_some() || story.interrupted.is_some();
-    for (index, (fault, told)) in story.plan.faults.iter().zip(&story.faults).enumerate() {
+    let was_cut_short = run.armed.is_none() || run.aborted.is_some() || run.interrupted.is_some();
+    for (index, (fault, told)) in run.plan.faults.iter().zip(&run.faults).enumerate() {
         if told.hits == 0 && (told.started.is_some() || !was_cut_short) {
             doubts.push(format!(
                 "fault {} ({fault}) never fired: {}",
                 index + 1,
-                why_silent(story, fault)
+                why_unfired(run, fault)
             ));
         }
     }
-    if doubts.is_empty() && story.armed.is_none() && story.failures.is_empty() {
+    if doubts.is_empty() && run.armed.is_none() && run.failures.is_empty() {
         doubts.push("the run ended before any fault was armed".into());
     }
     doubts

@@ -78,7 +78,7 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         };
         let ended = execute(&plan(style, seed)?, &options, &mut signals).await?;
         say(format!("\n{}\n", summary(&ended.report, &out)));
-        if ended.exit > Verdict::Failed.exit() || ended.story.interrupted.is_some() {
+        if ended.exit > Verdict::Failed.exit() || ended.run_state.interrupted.is_some() {
             return Ok(ended.exit.max(Verdict::Inconclusive.exit()));
         }
         runs.push(ended);
@@ -111,7 +111,7 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
 /// In all, and the tasks with more than one.
 fn executions(ended: &Ended) -> (u64, usize) {
     ended
-        .story
+        .run_state
         .executions
         .get(&Phase::After)
         .map_or((0, 0), |it| (it.total, it.repeated.len()))

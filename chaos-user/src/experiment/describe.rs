@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::input::quoted;
 use super::{Amount, Condition, Connections, Fault, Matcher};
-use super::{Plan, Probe, Server, Setup, When, scrub};
+use super::{HealthCheck, Plan, Server, Setup, When, scrub};
 
 impl Plan {
     /// What a run would do, a line for each part, without passwords.
@@ -42,9 +42,9 @@ impl Plan {
         }
         if let Some(health) = &plan.health {
             let probe = match &health.probe {
-                Probe::Command(argv) => command_line(argv),
-                Probe::Http(url) => format!("GET {url}"),
-                Probe::Sql(sql) => sql_excerpt(sql),
+                HealthCheck::Command(argv) => command_line(argv),
+                HealthCheck::Http(url) => format!("GET {url}"),
+                HealthCheck::Sql(sql) => sql_excerpt(sql),
             };
             let (interval, timeout) = (span(health.interval), span(health.timeout));
             add(

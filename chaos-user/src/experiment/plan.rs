@@ -125,7 +125,7 @@ pub enum Amount {
 /// The user's own test of the whole swarm, in place of watching each agent's traffic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Health {
-    pub probe: Probe,
+    pub probe: HealthCheck,
     #[serde(with = "humantime_serde")]
     pub interval: Duration,
     #[serde(with = "humantime_serde")]
@@ -134,7 +134,7 @@ pub struct Health {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Probe {
+pub enum HealthCheck {
     /// Healthy when it exits 0.
     Command(Argv),
     /// Healthy when a GET answers 2xx.

@@ -5,12 +5,12 @@ use super::map::{Cell, Map};
 use super::role::Role;
 use super::show::brief;
 use crate::experiment::When;
-use crate::history::{Heard, MOST_STATEMENTS, Verdict, counted};
+use crate::history::{MOST_STATEMENTS, StatementStats, Verdict, counted};
 
 const LONGEST_STATEMENT: usize = 60;
 
 /// The limits that a run reached in keeping what it heard. Each sentence is the same for every run.
-pub fn limits_reached(heard: &Heard) -> Option<String> {
+pub fn limits_reached(heard: &StatementStats) -> Option<String> {
     heard.is_full.then(|| format!(
         "the agents ran more distinct statements or transactions than a run keeps ({MOST_STATEMENTS} of each, \
          or 32 MiB of text), and the rest have no cells. Move start-up statements to `setup`, and write \
@@ -19,7 +19,7 @@ pub fn limits_reached(heard: &Heard) -> Option<String> {
 }
 
 /// Under a fault, bytes go missing by design. In the recording they hide statements.
-pub fn unread_in_recording(heard: &Heard) -> Option<String> {
+pub fn unread_in_recording(heard: &StatementStats) -> Option<String> {
     (heard.unread > 0).then(|| format!(
         "the recording could not read {}, which may have no cells: each was over 1 MiB (64 KiB in one write \
          under TLS), or some of its bytes went unseen. Explore with smaller batches",

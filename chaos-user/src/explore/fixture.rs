@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::Template;
-use crate::experiment::{Dsn, Probe, Refusal, Server, Setup};
+use crate::experiment::{Dsn, HealthCheck, Refusal, Server, Setup};
 use crate::observe::Database;
 use crate::sandbox::Sandbox;
 
@@ -28,7 +28,7 @@ impl Fixture {
             Some("your database")
         } else if !plan.events.files.is_empty() {
             Some("the files under [events]")
-        } else if matches!(probe, Some(Probe::Http(_) | Probe::Command(_))) {
+        } else if matches!(probe, Some(HealthCheck::Http(_) | HealthCheck::Command(_))) {
             Some("what [health] tests")
         } else {
             None

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::role::Role;
 use crate::experiment::When;
-use crate::history::{Grounds, Heard, Sighting, Transaction, Verdict};
+use crate::history::{Grounds, Sighting, StatementStats, Transaction, Verdict};
 
 pub const FORMAT: u32 = 1;
 pub const FILE_NAME: &str = "map.json";
@@ -218,7 +218,7 @@ impl Map {
     }
 
     /// Adds the statements that are new, from a run under this fault. True if there were any.
-    pub fn learn(&mut self, heard: Heard, under: Option<&InjectionPoint>) -> bool {
+    pub fn learn(&mut self, heard: StatementStats, under: Option<&InjectionPoint>) -> bool {
         let mut news = heard.statements;
         news.retain(|seen| self.statement(&seen.text).is_none());
         let texts: HashSet<_> = news.iter().map(|seen| &seen.text).collect();

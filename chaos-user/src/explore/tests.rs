@@ -6,7 +6,7 @@ use super::map::{Cell, FaultKind, InjectionPoint, Map};
 use super::role::Role;
 use super::{Baseline, Template, coverage};
 use crate::experiment::{Draft, Matcher, Overrides, When};
-use crate::history::{Heard, Sighting, Transaction, Verdict};
+use crate::history::{Sighting, StatementStats, Transaction, Verdict};
 
 const CLAIM: &str = "update tasks set owner = ?";
 const EFFECT: &str = "insert into effects values (?)";
@@ -22,17 +22,17 @@ fn seen(text: &str, empty_runs: u64) -> Sighting {
     }
 }
 
-fn heard(transactions: &[&[&str]]) -> Heard {
+fn heard(transactions: &[&[&str]]) -> StatementStats {
     let statements = transactions.iter().copied().flatten();
     let statements = statements.map(|&text| seen(text, u64::from(text == CLAIM)));
     let transactions = transactions.iter().map(|texts| Transaction {
         statements: texts.iter().map(|&text| text.into()).collect(),
         is_interactive: texts.len() > 1,
     });
-    Heard {
+    StatementStats {
         statements: statements.collect(),
         transactions: transactions.collect(),
-        ..Heard::default()
+        ..StatementStats::default()
     }
 }
 

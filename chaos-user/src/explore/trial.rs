@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use super::Template;
 use super::fixture::Fixture;
 use crate::experiment::{Allow, Draft, Dsn, Overrides, Probes, Server};
-use crate::history::{Event, HOST_FAILED, Heard, Verdict, reader};
+use crate::history::{Event, HOST_FAILED, StatementStats, Verdict, reader};
 use crate::run::child::{self, Watchdog};
 use crate::run::{Mode, Options, Signals, execute, new_run_id, require_enabled};
 
@@ -35,7 +35,7 @@ pub struct TrialResult {
     pub notes: Vec<String>,
     pub doubts: Vec<String>,
     #[serde(skip)]
-    pub heard: Heard,
+    pub heard: StatementStats,
 }
 
 pub struct Trial<'a> {

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, Said, ServerView, TaskChange, TaskCounts, Verdict};
+use super::{AgentEvent, Backend, ServerView, TaskChange, TaskCounts, Verdict};
 use crate::experiment::{Plan, database};
 
 /// The version of the history and of `report.json`.
@@ -271,7 +271,7 @@ pub enum Event {
     LeasesExpired,
     /// One of the agents' own events.
     #[expect(clippy::enum_variant_names, reason = "the name is the stored tag")]
-    AgentEvent(Said),
+    AgentEvent(AgentEvent),
     /// A line of output that matches `[expect] no_logs`. Only the first few are kept.
     LogMatched {
         agent: String,
@@ -303,7 +303,7 @@ pub enum Event {
         kept_changing: bool,
     },
     /// What a run of `explore` heard on the wire.
-    Statements(Box<super::Heard>),
+    Statements(Box<super::StatementStats>),
     /// Worth knowing, but no ground for any verdict.
     Note {
         text: String,

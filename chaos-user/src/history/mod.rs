@@ -11,7 +11,7 @@ mod writer;
 
 pub use event::*;
 pub use seen::*;
-pub use statements::{Heard, MOST_STATEMENTS, Sighting, Transaction};
+pub use statements::{MOST_STATEMENTS, Sighting, StatementStats, Transaction};
 pub use verdict::{BAD_INPUT, Grounds, HOST_FAILED, Verdict};
 pub use words::{clock, counted, timestamp};
 pub use writer::Writer;

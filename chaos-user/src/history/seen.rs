@@ -101,7 +101,7 @@ pub struct PreparedTransaction {
 
 /// An event that an agent reported.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Said {
+pub struct AgentEvent {
     /// pgchaos's name for the agent; failing that, its `agent_id` or its file.
     pub agent: String,
     /// The documented name where the agent used that or a synonym; else as it was written.

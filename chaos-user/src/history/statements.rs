@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub const MOST_STATEMENTS: usize = 10_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Heard {
+pub struct StatementStats {
     /// In the order in which they first ran. BEGIN, COMMIT and their like are left out.
     pub statements: Vec<Sighting>,
     pub transactions: Vec<Transaction>,

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::text::verdict_word;
 use super::timeline::Timeline;
 use super::{Report, html, junit};
-use crate::checks::Story;
+use crate::checks::RunState;
 use crate::history::{Verdict, clock, counted, reader};
 use crate::sandbox::Invoker;
 
@@ -37,20 +37,20 @@ pub struct Rebuilt {
 impl Rebuilt {
     pub fn from_history(history: &Path) -> Result<Self> {
         let (first, mut reader) = reader::open(history)?;
-        let mut story = Story::begin(&first).context(NO_START)?;
+        let mut run_state = RunState::begin(&first).context(NO_START)?;
         let mut timeline = Timeline::begin(&first).context(NO_START)?;
         while let Some(record) = reader.next_record()? {
             timeline.take(&record);
-            story.take(record);
+            run_state.take(record);
         }
         if reader.finished.is_none() {
-            story.doubts.push(format!(
+            run_state.doubts.push(format!(
                 "the history stops at {}, before the run's end: pgchaos was killed, or is still running",
-                clock(story.now)
+                clock(run_state.now)
             ));
         }
         if reader.missing_records > 0 {
-            story.doubts.push(format!(
+            run_state.doubts.push(format!(
                 "the history lacks {} that the run wrote",
                 counted(reader.missing_records, "record")
             ));
@@ -62,11 +62,11 @@ impl Rebuilt {
             );
             // They may be the very evidence on which the run failed.
             match reader.finished {
-                Some(Verdict::Held) => story.notes.push(passed_over),
-                _ => story.doubts.push(passed_over),
+                Some(Verdict::Held) => run_state.notes.push(passed_over),
+                _ => run_state.doubts.push(passed_over),
             }
         }
-        let mut report = Report::of(&story);
+        let mut report = Report::of(&run_state);
         if let Some(then) = reader.finished.filter(|&then| then != report.verdict) {
             let then = verdict_word(then);
             report

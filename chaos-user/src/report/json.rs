@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::checks::{CheckResult, Finding, Reconnects, Story, Victim, judge};
+use crate::checks::{CheckResult, Finding, Reconnects, RunState, Victim, judge};
 use crate::history::{FORMAT, HealthState, Verdict};
 
 #[derive(Debug, Serialize)]
@@ -65,12 +65,12 @@ impl Report {
         self.findings.chunk_by(|a, b| a.kind == b.kind)
     }
 
-    pub fn of(story: &Story) -> Self {
-        let (plan, judgement) = (&story.plan, judge(story));
+    pub fn of(run_state: &RunState) -> Self {
+        let (plan, judgement) = (&run_state.plan, judge(run_state));
         let faults =
             plan.faults
                 .iter()
-                .zip(&story.faults)
+                .zip(&run_state.faults)
                 .enumerate()
                 .map(|(index, (fault, told))| FaultReport {
                     kind: fault.kind.name(),
@@ -80,9 +80,9 @@ impl Report {
                     hits: told.hits,
                     connections: told.connections,
                     victims: told.victims.clone(),
-                    outcome: super::outcome::outcome(story, index),
+                    outcome: super::outcome::outcome(run_state, index),
                 });
-        let agents = story.agents.iter().map(|(name, agent)| AgentReport {
+        let agents = run_state.agents.iter().map(|(name, agent)| AgentReport {
             name: name.clone(),
             chosen: agent.chosen,
             hits: agent.hits,
@@ -94,12 +94,12 @@ impl Report {
             exit: judgement.exit,
             name: plan.name.clone(),
             hypothesis: plan.hypothesis.clone(),
-            run: story.run.clone(),
+            run: run_state.id.clone(),
             seed: plan.seed,
-            kernel: story.kernel.clone(),
-            started: story.started.clone(),
-            seconds: story.now,
-            aborted: story.aborted.clone(),
+            kernel: run_state.kernel.clone(),
+            started: run_state.started.clone(),
+            seconds: run_state.now,
+            aborted: run_state.aborted.clone(),
             faults: faults.collect(),
             agents: agents.collect(),
             reconnects: judgement.reconnects,
@@ -107,7 +107,7 @@ impl Report {
             checks: judgement.checks,
             notes: judgement.notes,
             doubts: judgement.doubts,
-            errors: story.failures.clone(),
+            errors: run_state.failures.clone(),
         }
     }
 }

@@ -1,17 +1,17 @@
 //! What came of one fault, in a clause.
 
-use crate::checks::{Story, Victim, distinct, some_of};
+use crate::checks::{RunState, Victim, distinct, some_of};
 use crate::experiment::Kind;
 use crate::history::counted;
 
 /// Such as `fired 2 times, on agent-1, agent-3; all 4 came back, within 0.12 s`.
-pub fn outcome(story: &Story, index: usize) -> String {
-    let (kind, told) = (&story.plan.faults[index].kind, &story.faults[index]);
+pub fn outcome(run_state: &RunState, index: usize) -> String {
+    let (kind, told) = (&run_state.plan.faults[index].kind, &run_state.faults[index]);
     let fired = format!("fired {}", counted(told.firings.len() as u64, "time"));
     let connections = counted(told.connections, "connection");
     let whom = match kind {
         kind if kind.acts_on_processes() && told.hits > 0 => {
-            let hits = story.hits.iter().filter(|hit| hit.strike.fault == index);
+            let hits = run_state.hits.iter().filter(|it| it.hit.fault == index);
             format!(
                 ", on {}",
                 some_of(&distinct(hits.map(|hit| hit.agent.as_str())))

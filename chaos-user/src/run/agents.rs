@@ -9,12 +9,12 @@ use super::log::Log;
 use super::workload::Ending;
 use crate::history::{Event, HealthState};
 use crate::kernel::now;
-use crate::observe::{Headcount, Vitals};
+use crate::observe::{Headcount, HealthTracker};
 use crate::target::{AgentId, Cgroup, Roster};
 
 pub struct Agents {
     pub roster: Roster,
-    pub vitals: Vitals,
+    pub health: HealthTracker,
     /// The run's own, which holds what it starts.
     pub own_cgroup: Option<Cgroup>,
     /// By cookie: the open connections of which the history has more to learn.
@@ -37,7 +37,7 @@ impl Agents {
         Self {
             roster,
             own_cgroup,
-            vitals: Vitals::default(),
+            health: HealthTracker::default(),
             awaited: HashMap::new(),
             headcounts: Vec::new(),
         }
@@ -53,9 +53,9 @@ impl Agents {
         id: AgentId,
         at: Duration,
         log: &mut Log,
-        change: impl FnOnce(&mut Vitals) -> Option<HealthState>,
+        change: impl FnOnce(&mut HealthTracker) -> Option<HealthState>,
     ) -> Option<HealthState> {
-        let state = change(&mut self.vitals)?;
+        let state = change(&mut self.health)?;
         log.record_at(
             at,
             Event::AgentHealth {
@@ -63,18 +63,19 @@ impl Agents {
                 state,
             },
         );
-        self.headcounts.push(self.vitals.count());
+        self.headcounts.push(self.health.count());
         Some(state)
     }
 
     /// Until it is answered. False if it was unhealthy already.
     pub fn mark_unhealthy(&mut self, id: AgentId, log: &mut Log) -> bool {
-        self.change_health(id, now(), log, |it| it.fell(id)) == Some(HealthState::Unhealthy)
+        self.change_health(id, now(), log, |it| it.mark_unhealthy(id))
+            == Some(HealthState::Unhealthy)
     }
 
     /// With no answer to show for it; if `wholly`, the hits on its connections are forgotten too.
     pub fn mark_healthy(&mut self, id: AgentId, wholly: bool, log: &mut Log) {
-        self.change_health(id, now(), log, |it| it.revive(id, wholly));
+        self.change_health(id, now(), log, |it| it.mark_healthy(id, wholly));
     }
 
     pub fn take_headcounts(&mut self) -> Vec<Headcount> {
@@ -85,7 +86,7 @@ impl Agents {
 pub fn join(cx: &mut Context, faults: &mut Faults, id: AgentId, pid: Option<u32>) {
     let replaced = cx
         .agents
-        .vitals
+        .health
         .join(id, !cx.plan.target.selector.is_started());
     cx.log.record(Event::AgentJoined {
         agent: cx.agents.name(id),

@@ -14,7 +14,7 @@ use super::faults::{Context, Fault, Faults};
 use super::host_monitor::HostMonitor;
 use super::lease::Lease;
 use super::log::Log;
-use super::state::{Activity, Command, Input, Job, Observed, State, headcount};
+use super::state::{Busy, Command, Input, Job, Observed, StateMachine, headcount};
 use super::workload::Workload;
 use super::{Signals, gates, kernel_events, services};
 use crate::experiment::Plan;
@@ -32,7 +32,7 @@ pub struct Driver<'run> {
     pub plan: &'run Plan,
     pub sandbox: &'run Sandbox,
     pub log: &'run mut Log,
-    pub state: State<'run>,
+    pub state: StateMachine<'run>,
     pub injector: Injector,
     pub lease: Lease,
     pub agents: Agents,
@@ -96,7 +96,7 @@ impl<'run> Driver<'run> {
             () = self.faults.server.wait() => {}
             doubt = claims.settled(), if claims.are_pending() => doubt.iter().for_each(|it| self.log.doubt(it)),
             () = self.injector.wait(), if is_watching => {}
-            events = self.collectors.next(&self.log.story) => collected = Some(events),
+            events = self.collectors.next(&self.log.run_state) => collected = Some(events),
             () = tokio::time::sleep(wake.saturating_sub(now())) => {}
         }
         self.job.take_if(|_| done.is_some());
@@ -140,7 +140,7 @@ impl<'run> Driver<'run> {
     fn advance(&mut self) -> Result<()> {
         loop {
             if self.state.is_settling() {
-                self.log.bring_story_up_to_now();
+                self.log.bring_state_up_to_now();
             }
             let (at, commands) = self.step(Input::Tick);
             if commands.is_empty() {
@@ -164,7 +164,7 @@ impl<'run> Driver<'run> {
     fn step(&mut self, input: Input) -> (Duration, Vec<Command>) {
         let (at, selector) = (now(), &self.plan.target.selector);
         let claims_are_pending = self.sandbox.claims.are_pending();
-        let activity = Activity {
+        let busy = Busy {
             agents_are_starting: self.workload.is_starting(),
             workload_has_ended: self.workload.has_ended(),
             is_following_up: !self.injector.is_idle() && !self.injector.has_lapsed(at),
@@ -182,9 +182,9 @@ impl<'run> Driver<'run> {
             quiet_for: self.injector.transcript().and_then(|it| it.quiet_for()),
         };
         let seen = Observed {
-            story: &self.log.story,
-            vitals: &self.agents.vitals,
-            activity,
+            run_state: &self.log.run_state,
+            health: &self.agents.health,
+            busy,
         };
         (at, self.state.step(at - self.log.origin(), input, seen))
     }
@@ -270,14 +270,14 @@ impl<'run> Driver<'run> {
             Job::ExpireLeases => queries.expire_leases().boxed_local(),
             Job::LastQueries(patience) => queries.ask_last(patience).boxed_local(),
             Job::LookUpWrites { late } => {
-                let story = &self.log.story;
+                let run_state = &self.log.run_state;
                 let reported = if late {
-                    story.end()..f64::MAX
+                    run_state.end()..f64::MAX
                 } else {
-                    0.0..story.end()
+                    0.0..run_state.end()
                 };
                 queries
-                    .look_up(story.tasks.reported_in(&reported))
+                    .look_up(run_state.tasks.reported_in(&reported))
                     .boxed_local()
             }
             Job::StopAgents => {
@@ -403,7 +403,7 @@ impl<'run> Driver<'run> {
             services::record(self.plan, service, &self.injector, self.log);
         }
         let (count, (phase, ends)) = (
-            headcount(self.agents.vitals.count(), &self.log.story),
+            headcount(self.agents.health.count(), &self.log.run_state),
             self.state.label(),
         );
         let left = ends.map(|ends| {

@@ -14,7 +14,7 @@ use super::lease::Lease;
 use super::log::Log;
 use super::output::{begin_output, conclude};
 use super::prepare::prepare_database;
-use super::state::State;
+use super::state::StateMachine;
 use super::workload::{StartedAgents, Workload};
 use super::{Ended, Mode, Options, Signals, gates, preview, services};
 use crate::experiment::{Plan, Refusal, Selector, ServiceId};
@@ -73,8 +73,8 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
         Ok(status) => status,
         Err(error)
             if error.is::<Refusal>()
-                && log.story.armed.is_none()
-                && log.story.failures.is_empty() =>
+                && log.run_state.armed.is_none()
+                && log.run_state.failures.is_empty() =>
         {
             return Err(Refusal(log.scrubbed(&format!("{error:#}"))).into());
         }
@@ -163,7 +163,7 @@ async fn conduct(
         plan,
         sandbox,
         log,
-        state: State::new(plan, options.mode, took),
+        state: StateMachine::new(plan, options.mode, took),
         injector,
         lease: Lease::default(),
         agents: Agents::new(roster, own_cgroup),

@@ -1,17 +1,17 @@
-//! Gives each event its time, and hands it to the history, the story and the terminal.
+//! Gives each event its time, and hands it to the history, the run state and the terminal.
 
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use super::{Mode, Options};
-use crate::checks::Story;
+use crate::checks::RunState;
 use crate::experiment::{Plan, scrub};
 use crate::history::{Event, FORMAT, REVISION, Record, Writer, timestamp};
 use crate::kernel::{kernel_release, now};
 use crate::report::Progress;
 
 pub struct Log {
-    pub story: Story,
+    pub run_state: RunState,
     pub progress: Progress,
     writer: Writer,
     secrets: Vec<String>,
@@ -43,9 +43,9 @@ impl Log {
         let first = stamp(event, began.1, Duration::ZERO);
         writer.push(&first);
         progress.take(&first);
-        let story = Story::begin(&first).expect("it is a first record");
+        let run_state = RunState::begin(&first).expect("it is a first record");
         Self {
-            story,
+            run_state,
             progress,
             writer,
             secrets: plan.secrets(),
@@ -75,7 +75,7 @@ impl Log {
         self.records += 1;
         self.writer.push(&record);
         self.progress.take(&record);
-        self.story.take(record);
+        self.run_state.take(record);
     }
 
     pub fn take(&mut self, event: Event) {
@@ -119,8 +119,8 @@ impl Log {
     }
 
     /// For questions about how long nothing has happened.
-    pub fn bring_story_up_to_now(&mut self) {
-        self.story.now = (now() - self.origin()).as_secs_f64();
+    pub fn bring_state_up_to_now(&mut self) {
+        self.run_state.now = (now() - self.origin()).as_secs_f64();
     }
 
     pub fn note(&mut self, text: &str) {

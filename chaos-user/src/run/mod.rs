@@ -27,7 +27,7 @@ pub use gates::{command_to_retype, require_enabled, require_no_stop_file, stop_f
 pub use preview::preview;
 pub use signals::Signals;
 
-use crate::checks::Story;
+use crate::checks::RunState;
 use crate::report::Report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ pub struct Options {
 }
 
 pub struct Ended {
-    pub story: Story,
+    pub run_state: RunState,
     pub report: Report,
     pub exit: u8,
 }

@@ -44,12 +44,12 @@ pub fn conclude(
         }
         _ => report.exit,
     };
-    let mut report = Report::of(&log.story);
+    let mut report = Report::of(&log.run_state);
     if let Some(out) = options.out.as_deref()
         && let Err(error) = write_all(&report, out, invoker)
     {
         log.fail(&format!("{error:#}"));
-        report = Report::of(&log.story);
+        report = Report::of(&log.run_state);
         // The files that could be written must not go on saying "held".
         let _ = write_all(&report, out, invoker);
     }
@@ -61,7 +61,7 @@ pub fn conclude(
     });
     log.flush();
     Ended {
-        story: log.story,
+        run_state: log.run_state,
         report,
         exit,
     }
@@ -69,13 +69,13 @@ pub fn conclude(
 
 /// A command's own failure comes first; else whether the fault fired, and for certain.
 fn injection_exit(log: &Log, status: Option<ExitStatus>) -> u8 {
-    let has_fired = log.story.faults.iter().any(|fault| fault.hits > 0);
+    let has_fired = log.run_state.faults.iter().any(|fault| fault.hits > 0);
     match status.filter(|status| !status.success()) {
         Some(status) => status
             .code()
             .or(status.signal().map(|signal| 128 + signal))
             .unwrap_or(1) as u8,
-        None if has_fired && log.story.doubts.is_empty() => 0,
+        None if has_fired && log.run_state.doubts.is_empty() => 0,
         None => Verdict::Inconclusive.exit(),
     }
 }

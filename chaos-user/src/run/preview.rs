@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::faults::require_controller;
-use crate::experiment::{Fault, Plan, Probe, Refusal, Selector, Setup};
+use crate::experiment::{Fault, HealthCheck, Plan, Refusal, Selector, Setup};
 use crate::faults::matchers;
 use crate::sandbox::find_program;
 use crate::target::{Finder, Hierarchy, Roster, listeners_on};
@@ -22,7 +22,7 @@ pub fn preview(plan: &Plan) -> Result<Option<Roster>> {
         }
     });
     let health = plan.health.iter().filter_map(|health| {
-        if let Probe::Command(argv) = &health.probe {
+        if let HealthCheck::Command(argv) = &health.probe {
             Some(argv)
         } else {
             None

@@ -5,9 +5,9 @@ mod pauses;
 use serde::Serialize;
 
 pub use self::pauses::Backoff;
-use super::Story;
+use super::RunState;
+use super::run_state::{AgentState, Connection, Hit, Outage};
 use super::slow_recovery::{attempts_taken, time_taken};
-use super::story::{AgentStory, Connection, Outage, Strike};
 use super::words::some_of;
 use crate::experiment::{Kind, Selector};
 use crate::history::clock;
@@ -71,13 +71,13 @@ pub struct Herd {
 }
 
 impl Reconnects {
-    pub(super) fn of(story: &Story) -> Self {
-        let hit = story.agents.iter().filter(|(_, agent)| agent.hits > 0);
+    pub(super) fn of(run: &RunState) -> Self {
+        let hit = run.agents.iter().filter(|(_, agent)| agent.hits > 0);
         Self {
             agents: hit
-                .map(|(name, agent)| reconnect(story, name, agent))
+                .map(|(name, agent)| reconnect(run, name, agent))
                 .collect(),
-            herd: herd(story),
+            herd: herd(run),
         }
     }
 
@@ -112,7 +112,7 @@ impl Reconnects {
     }
 }
 
-fn reconnect(story: &Story, name: &str, agent: &AgentStory) -> Reconnect {
+fn reconnect(run: &RunState, name: &str, agent: &AgentState) -> Reconnect {
     let outages: Vec<&Outage> = agent
         .outages
         .iter()
@@ -120,17 +120,16 @@ fn reconnect(story: &Story, name: &str, agent: &AgentStory) -> Reconnect {
         .collect();
     let attempts: Vec<usize> = outages
         .iter()
-        .map(|outage| attempts_taken(story, agent, outage))
+        .map(|outage| attempts_taken(run, agent, outage))
         .collect();
     let recovered = outages.iter().filter(|outage| outage.until.is_some());
-    let times =
-        recovered.filter_map(|outage| Some(time_taken(story, outage, outage.hit?).max(0.0)));
+    let times = recovered.filter_map(|outage| Some(time_taken(run, outage, outage.hit?).max(0.0)));
     let noticings = agent.connections.iter().filter_map(|it| {
         Some(noticed(
-            story,
+            run,
             it,
             it.hit
-                .filter(|&hit| !story.kind_of(hit).acts_on_processes())?,
+                .filter(|&hit| !run.kind_of(hit).acts_on_processes())?,
         ))
     });
     let slowest = noticings.max_by(|a, b| {
@@ -140,15 +139,15 @@ fn reconnect(story: &Story, name: &str, agent: &AgentStory) -> Reconnect {
         rank(a).total_cmp(&rank(b))
     });
     let (noticed_by, time_to_notice) = slowest.unwrap_or((Noticed::NothingToNotice, None));
-    let is_final = was_waited_for(story) || is_gone_for_good(story, agent);
+    let is_final = was_waited_for(run) || is_gone_for_good(run, agent);
     let noticed_by = match noticed_by {
         Noticed::Never if !is_final => Noticed::NotWatched,
         how => how,
     };
-    let recovered = agent.ailment().is_none();
+    let recovered = agent.open_outage().is_none();
     let series: Vec<_> = outages
         .iter()
-        .map(|outage| pauses::between_attempts(story, agent, outage))
+        .map(|outage| pauses::between_attempts(run, agent, outage))
         .collect();
     let (backoff, jitter) = pauses::judge(&series);
     Reconnect {
@@ -166,22 +165,22 @@ fn reconnect(story: &Story, name: &str, agent: &AgentStory) -> Reconnect {
 }
 
 /// An injection does not settle, nor does a run that was stopped or killed.
-fn was_waited_for(story: &Story) -> bool {
-    let plan = &story.plan;
+fn was_waited_for(run: &RunState) -> bool {
+    let plan = &run.plan;
     let had_time = !plan.settle.is_zero() || plan.expect.recover_within.is_some();
-    had_time && story.settled.is_some() && story.interrupted.is_none()
+    had_time && run.settled.is_some() && run.interrupted.is_none()
 }
 
-fn is_gone_for_good(story: &Story, agent: &AgentStory) -> bool {
-    let selector = &story.plan.target.selector;
+fn is_gone_for_good(run: &RunState, agent: &AgentState) -> bool {
+    let selector = &run.plan.target.selector;
     agent.gone.is_some() && matches!(selector, Selector::Command(started) if !started.restart)
 }
 
-fn noticed(story: &Story, connection: &Connection, hit: Strike) -> (Noticed, Option<f64>) {
-    let by_the_end = |at: Option<f64>| at.filter(|&at| at <= story.end());
+fn noticed(run: &RunState, connection: &Connection, hit: Hit) -> (Noticed, Option<f64>) {
+    let by_the_end = |at: Option<f64>| at.filter(|&at| at <= run.end());
     let struck = connection.struck.unwrap_or(hit.at);
     let after = |how, at: f64| (how, Some((at - struck).max(0.0)));
-    let kind = story.kind_of(hit);
+    let kind = run.kind_of(hit);
     if kind.ends_connections() && !kind.silences() || *kind == Kind::Refuse || kind.is_act() {
         // When the server ends a connection, TCP is done only once the agent has let go too.
         let released = if kind.is_act() {
@@ -203,27 +202,27 @@ fn noticed(story: &Story, connection: &Connection, hit: Strike) -> (Noticed, Opt
         };
     }
     let ended = by_the_end(connection.ended())
-        .filter(|&at| connection.resumed.is_none() || at < story.lifted(hit));
+        .filter(|&at| connection.resumed.is_none() || at < run.lifted(hit));
     match ended {
         None if connection.resumed.is_some() => (Noticed::WaitedItOut, None),
         None => (Noticed::Never, None),
         Some(at) if connection.released_first => after(Noticed::OwnTimeout, at),
         Some(at) if connection.asked.is_none() => after(Noticed::Keepalive, at),
-        Some(at) if at < story.lifted(hit) => after(Noticed::TcpTimeout, at),
+        Some(at) if at < run.lifted(hit) => after(Noticed::TcpTimeout, at),
         Some(at) if connection.awaiting => after(Noticed::SocketError, at),
         Some(at) => after(Noticed::NextQuery, at),
     }
 }
 
 /// Chance brings a few together now and then, so most returns must be part of a crowd.
-fn herd(story: &Story) -> Option<Herd> {
-    let returns_of = |agent: &AgentStory| -> Vec<f64> {
+fn herd(run: &RunState) -> Option<Herd> {
+    let returns_of = |agent: &AgentState| -> Vec<f64> {
         let ended = agent.outages.iter().filter(|outage| outage.hit.is_some());
         ended
             .filter_map(|outage| Some(agent.attempts_in(outage, outage.until?).last()?.opened))
             .collect()
     };
-    let each: Vec<_> = story
+    let each: Vec<_> = run
         .agents
         .values()
         .map(returns_of)

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::checks::Story;
-use crate::checks::story::{AgentStory, Outage};
+use crate::checks::RunState;
+use crate::checks::run_state::{AgentState, Outage};
 
 /// Less than this is the cost of trying again, or the scheduler's noise.
 const NO_PAUSE: f64 = 0.01;
@@ -20,8 +20,8 @@ pub enum Backoff {
 }
 
 /// From the failure of each attempt to the start of the next. Attempts that overlap are a pool's.
-pub fn between_attempts(story: &Story, agent: &AgentStory, outage: &Outage) -> Vec<f64> {
-    let attempts: Vec<_> = agent.attempts_in(outage, story.end()).collect();
+pub fn between_attempts(run: &RunState, agent: &AgentState, outage: &Outage) -> Vec<f64> {
+    let attempts: Vec<_> = agent.attempts_in(outage, run.end()).collect();
     let pauses = attempts
         .windows(2)
         .filter_map(|pair| Some(pair[1].opened - pair[0].ended()?));

@@ -1,6 +1,6 @@
 //! `pgchaos doctor`.
 
-mod probes;
+mod requirements;
 
 use anyhow::Result;
 use clap::Args;
@@ -29,7 +29,7 @@ enum Status {
 }
 
 #[derive(Serialize)]
-struct Outcome {
+struct Diagnosis {
     status: Status,
     detail: String,
     cure: Option<String>,
@@ -39,13 +39,13 @@ struct Outcome {
 struct Line {
     check: &'static str,
     #[serde(flatten)]
-    outcome: Outcome,
+    outcome: Diagnosis,
 }
 
 pub fn main(arguments: &Arguments) -> Result<u8> {
-    let lines = probes::ALL.map(|(check, probe)| Line {
+    let lines = requirements::ALL.map(|(check, test)| Line {
         check,
-        outcome: probe(),
+        outcome: test(),
     });
     if arguments.json {
         print(serde_json::to_string_pretty(&lines)?);
@@ -82,7 +82,7 @@ impl Line {
     }
 }
 
-impl Outcome {
+impl Diagnosis {
     fn ok(detail: impl Into<String>) -> Self {
         Self {
             status: Status::Ok,

@@ -85,7 +85,7 @@ async fn run(order: &Order, signals: &mut Signals) -> Result<Ended, ApiError> {
 
 fn summarize(
     Ended {
-        story,
+        run_state,
         report,
         exit,
     }: Ended,
@@ -93,12 +93,12 @@ fn summarize(
     let kinds = report
         .findings_by_kind()
         .map(|same| same[0].kind.to_owned());
-    let findings = kinds.filter(|_| !story.is_injection).collect();
+    let findings = kinds.filter(|_| !run_state.is_injection).collect();
     // A caller who did not end its fault must learn that something else did.
-    let was_cut_short = story.interrupted.is_some_and(|cause| cause != STOPPED);
+    let was_cut_short = run_state.interrupted.is_some_and(|cause| cause != STOPPED);
     let aborted = report.aborted.map(|reason| format!("aborted: {reason}"));
-    let notes = if story.is_injection {
-        story.notes
+    let notes = if run_state.is_injection {
+        run_state.notes
     } else {
         report.notes
     };

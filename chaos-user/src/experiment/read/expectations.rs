@@ -13,7 +13,7 @@ use crate::experiment::values::{
 };
 use crate::experiment::words::Word;
 use crate::experiment::{
-    Abort, Comparison, Counted, Delivery, Expect, FindingKind, Health, Preset, Probe, Queue,
+    Abort, Comparison, Counted, Delivery, Expect, FindingKind, Health, HealthCheck, Preset, Queue,
 };
 
 #[rustfmt::skip]
@@ -75,9 +75,9 @@ pub fn health(section: &Section, has_database: bool) -> Option<Health> {
         section.error("sql", problem.help(ADD_A_DSN));
     }
     let probe = match key? {
-        "command" => Probe::Command(section.get("command", argv)?),
-        "http" => Probe::Http(section.get("http", http_url)?),
-        _ => Probe::Sql(section.get("sql", text)?),
+        "command" => HealthCheck::Command(section.get("command", argv)?),
+        "http" => HealthCheck::Http(section.get("http", http_url)?),
+        _ => HealthCheck::Sql(section.get("sql", text)?),
     };
     Some(Health {
         probe,

@@ -1,7 +1,7 @@
 //! The passwords that a plan holds, and the plan without them.
 
 use super::{MASK, find, scrub};
-use crate::experiment::{Argv, Dsn, Matcher, Plan, Probe, Selector, Server, Setup};
+use crate::experiment::{Argv, Dsn, HealthCheck, Matcher, Plan, Selector, Server, Setup};
 
 impl Plan {
     /// The passwords in the plan, and those that its commands inherit from the environment.
@@ -59,8 +59,8 @@ impl Plan {
             None => {}
         }
         match self.health.as_mut().map(|health| &mut health.probe) {
-            Some(Probe::Command(argv)) => commands.push(argv),
-            Some(Probe::Http(text) | Probe::Sql(text)) => texts.push(text),
+            Some(HealthCheck::Command(argv)) => commands.push(argv),
+            Some(HealthCheck::Http(text) | HealthCheck::Sql(text)) => texts.push(text),
             None => {}
         }
         if let Some(queue) = &mut self.queue {

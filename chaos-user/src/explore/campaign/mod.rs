@@ -19,7 +19,7 @@ use super::trial::Trial;
 use super::{Baseline, Template, coverage, show};
 use crate::checks::some_of;
 use crate::experiment::{Refusal, Server};
-use crate::history::{Heard, counted};
+use crate::history::{StatementStats, counted};
 use crate::kernel::require_privileges;
 use crate::report::say;
 use crate::run::{Signals, command_to_retype, new_run_id, preview, require_no_stop_file};
@@ -225,7 +225,7 @@ impl Campaign<'_> {
         Ok(())
     }
 
-    fn check_recording(&mut self, heard: &Heard) {
+    fn check_recording(&mut self, heard: &StatementStats) {
         self.map.record = self.options.record.map(|time| time.as_secs_f64());
         self.map.limits.clear();
         self.note_limit(coverage::limits_reached(heard));

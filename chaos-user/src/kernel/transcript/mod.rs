@@ -19,7 +19,7 @@ use chaos_ebpf::{Excerpt, Tap};
 use self::conversation::Conversation;
 use self::tally::Tally;
 use super::now;
-use crate::history::Heard;
+use crate::history::StatementStats;
 
 /// The most work between two turns of the run's loop.
 const EXCERPTS_A_TURN: usize = 8192;
@@ -73,7 +73,7 @@ impl Transcript {
         self.closed.push(cookie);
     }
 
-    pub fn heard(&self) -> &Heard {
+    pub fn heard(&self) -> &StatementStats {
         &self.tally.heard
     }
 

@@ -2,14 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::history::{Heard, MOST_STATEMENTS, Sighting, Transaction};
+use crate::history::{MOST_STATEMENTS, Sighting, StatementStats, Transaction};
 
 /// The history has them all on one line.
 const MOST_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Tally {
-    pub heard: Heard,
+    pub heard: StatementStats,
     pub now: f64,
     pub has_hit: bool,
     /// The statements of the transactions that await COMMIT PREPARED, on any connection.

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
-use super::Ear;
+use super::LineSink;
 use crate::history::Event;
 
 const BETWEEN_READS: Duration = Duration::from_millis(10);
@@ -42,25 +42,25 @@ struct Followed {
 }
 
 impl Follower {
-    pub fn start(patterns: Vec<PathBuf>, ear: Ear) -> Result<Self> {
+    pub fn start(patterns: Vec<PathBuf>, sink: LineSink) -> Result<Self> {
         let mut files = Files {
             unmatched: patterns.clone(),
             patterns,
             open: HashMap::new(),
         };
-        files.search(SeekFrom::End(0), &ear);
+        files.search(SeekFrom::End(0), &sink);
         let ((stop, stopping), (report, unmatched)) = (mpsc::channel(), oneshot::channel());
         let follow = move || {
             for round in 1.. {
                 let is_last =
                     stopping.recv_timeout(BETWEEN_READS) != Err(RecvTimeoutError::Timeout);
                 if is_last || round % READS_BETWEEN_SEARCHES == 0 {
-                    files.search(SeekFrom::Start(0), &ear);
+                    files.search(SeekFrom::Start(0), &sink);
                 }
                 files
                     .open
                     .values_mut()
-                    .for_each(|file| file.read(is_last, &ear));
+                    .for_each(|file| file.read(is_last, &sink));
                 if is_last {
                     break;
                 }
@@ -89,7 +89,7 @@ impl Follower {
 }
 
 impl Files {
-    fn search(&mut self, from: SeekFrom, ear: &Ear) {
+    fn search(&mut self, from: SeekFrom, sink: &LineSink) {
         let matches = self.patterns.iter().flat_map(|pattern| {
             let paths = glob::glob(&pattern.to_string_lossy()).into_iter().flatten();
             paths.flatten().map(move |path| (pattern, path))
@@ -120,7 +120,7 @@ impl Files {
                         },
                     );
                 }
-                Err(error) => ear.tell(Event::Doubt {
+                Err(error) => sink.tell(Event::Doubt {
                     text: format!("cannot read {}: {error}", path.display()),
                 }),
             }
@@ -129,7 +129,7 @@ impl Files {
 }
 
 impl Followed {
-    fn read(&mut self, is_last: bool, ear: &Ear) {
+    fn read(&mut self, is_last: bool, sink: &LineSink) {
         let length = self
             .reader
             .get_ref()
@@ -155,12 +155,12 @@ impl Followed {
             let is_whole =
                 self.unfinished.ends_with(b"\n") || self.unfinished.len() as u64 >= LONGEST_LINE;
             if is_whole || is_last && is_at_end && !self.unfinished.is_empty() {
-                ear.hear(&self.name, &String::from_utf8_lossy(&self.unfinished));
+                sink.take_line(&self.name, &String::from_utf8_lossy(&self.unfinished));
                 self.unfinished.clear();
             }
             if let (Err(error), true) = (read, is_last) {
                 let text = format!("cannot read the log {}: {error}", self.name);
-                ear.tell(Event::Doubt { text });
+                sink.tell(Event::Doubt { text });
             }
             if is_at_end {
                 return;

@@ -23,45 +23,45 @@ const BACKLOG: usize = 1 << 16;
 const MOST_EVENTS_A_TURN: usize = 256;
 
 /// The following of files ends when this is dropped.
-pub struct Listener {
-    heard: mpsc::Receiver<Event>,
-    ear: Ear,
+pub struct OutputReader {
+    queue: mpsc::Receiver<Event>,
+    sink: LineSink,
     follower: Option<Follower>,
     is_finishing: bool,
 }
 
 /// Takes lines, on any thread.
 #[derive(Clone)]
-pub struct Ear {
+pub struct LineSink {
     parser: Arc<Parser>,
-    heard: mpsc::Sender<Event>,
+    queue: mpsc::Sender<Event>,
     lines: Arc<AtomicU64>,
     dropped: Arc<AtomicU64>,
 }
 
-impl Listener {
+impl OutputReader {
     pub fn start(plan: &Plan) -> Result<Self> {
-        let (sender, heard) = mpsc::channel(BACKLOG);
-        let ear = Ear {
+        let (sender, queue) = mpsc::channel(BACKLOG);
+        let sink = LineSink {
             parser: Arc::new(Parser::new(plan)?),
-            heard: sender,
+            queue: sender,
             lines: Arc::default(),
             dropped: Arc::default(),
         };
         let files = Some(plan.events.files.clone()).filter(|files| !files.is_empty());
         let follower = files
-            .map(|files| Follower::start(files, ear.clone()))
+            .map(|files| Follower::start(files, sink.clone()))
             .transpose()?;
         Ok(Self {
-            heard,
-            ear,
+            queue,
+            sink,
             follower,
             is_finishing: false,
         })
     }
 
-    pub fn ear(&self) -> Ear {
-        self.ear.clone()
+    pub fn sink(&self) -> LineSink {
+        self.sink.clone()
     }
 
     /// Has the files read to their ends. The last event is then the record of that.
@@ -78,7 +78,7 @@ impl Listener {
         let mut events = Vec::new();
         if !self.is_finishing {
             ready!(
-                self.heard
+                self.queue
                     .poll_recv_many(cx, &mut events, MOST_EVENTS_A_TURN)
             );
             return Poll::Ready(events);
@@ -88,23 +88,23 @@ impl Listener {
             None => Some(Vec::new()),
         };
         (self.follower, self.is_finishing) = (None, false);
-        events.extend(std::iter::from_fn(|| self.heard.try_recv().ok()).take(BACKLOG));
-        if let dropped @ 1.. = self.ear.dropped.load(Ordering::Relaxed) {
+        events.extend(std::iter::from_fn(|| self.queue.try_recv().ok()).take(BACKLOG));
+        if let dropped @ 1.. = self.sink.dropped.load(Ordering::Relaxed) {
             let lost = counted(dropped, "event");
             let text = format!(
                 "the agents' events came faster than they could be read, which lost {lost}"
             );
             events.push(Event::Doubt { text });
         }
-        let lines = self.ear.lines.load(Ordering::Relaxed);
+        let lines = self.sink.lines.load(Ordering::Relaxed);
         events.extend(unmatched.map(|unmatched| Event::OutputRead { lines, unmatched }));
         Poll::Ready(events)
     }
 }
 
-impl Ear {
+impl LineSink {
     /// `source` is the agent that printed the line, or the file that has it.
-    pub fn hear(&self, source: &str, line: &str) {
+    pub fn take_line(&self, source: &str, line: &str) {
         self.lines.fetch_add(1, Ordering::Relaxed);
         self.parser
             .events(source, line)
@@ -112,7 +112,7 @@ impl Ear {
     }
 
     fn tell(&self, event: Event) {
-        if self.heard.try_send(event).is_err() {
+        if self.queue.try_send(event).is_err() {
             self.dropped.fetch_add(1, Ordering::Relaxed);
         }
     }

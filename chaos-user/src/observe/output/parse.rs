@@ -5,7 +5,7 @@ use regex_lite::Regex;
 use serde_json::{Map, Value};
 
 use crate::experiment::{EVENT_NAMES, Plan};
-use crate::history::{Event, Said};
+use crate::history::{AgentEvent, Event};
 
 const LONGEST_TEXT: usize = 300;
 
@@ -73,7 +73,7 @@ impl Parser {
         said.map(Event::AgentEvent).into_iter().chain(matched)
     }
 
-    fn by_pattern(&self, source: &str, line: &str) -> Option<Said> {
+    fn by_pattern(&self, source: &str, line: &str) -> Option<AgentEvent> {
         if self.patterns.is_empty() {
             return None;
         }
@@ -88,7 +88,7 @@ impl Parser {
     }
 }
 
-fn from_json(source: &str, line: &str) -> Option<Said> {
+fn from_json(source: &str, line: &str) -> Option<AgentEvent> {
     let object: Map<String, Value> = line
         .starts_with('{')
         .then(|| serde_json::from_str(line).ok())??;
@@ -100,7 +100,7 @@ fn from_json(source: &str, line: &str) -> Option<Said> {
 }
 
 /// Loggers put every message under `event`, so a line with no known name needs a known field.
-fn said(source: &str, field: impl Fn(&str) -> Option<String>) -> Option<Said> {
+fn said(source: &str, field: impl Fn(&str) -> Option<String>) -> Option<AgentEvent> {
     let any = |names: &[&str]| {
         names
             .iter()
@@ -114,7 +114,7 @@ fn said(source: &str, field: impl Fn(&str) -> Option<String>) -> Option<Said> {
     let name = documented(&written).filter(|name| {
         task_id.is_some() || !name.starts_with("task_") && !name.starts_with("write_")
     });
-    let said = Said {
+    let said = AgentEvent {
         agent: source.into(),
         name: name.map_or(written, Into::into),
         task_id,
@@ -162,7 +162,7 @@ fn shortened(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn heard(line: &str) -> Option<(String, Option<String>)> {
+    fn queue(line: &str) -> Option<(String, Option<String>)> {
         let plain = (
             Some("task_completed".into()),
             Regex::new(r"Completed task (?<task_id>\d+)").unwrap(),
@@ -187,7 +187,7 @@ mod tests {
         ];
         for line in lines {
             assert_eq!(
-                heard(line),
+                queue(line),
                 Some(("task_completed".into(), Some("7".into()))),
                 "{line}"
             );
@@ -204,10 +204,10 @@ mod tests {
             r#"{"event":"done"}"#,
             r#"{"task_id":7}"#,
         ] {
-            assert_eq!(heard(line), None, "{line}");
+            assert_eq!(queue(line), None, "{line}");
         }
         assert_eq!(
-            heard(r#"{"event":"thinking","task_id":7}"#).unwrap().0,
+            queue(r#"{"event":"thinking","task_id":7}"#).unwrap().0,
             "thinking"
         );
     }

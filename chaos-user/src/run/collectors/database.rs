@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use anyhow::Result;
 
 use super::{Collector, Sources, Until};
-use crate::checks::Story;
+use crate::checks::RunState;
 use crate::history::Event;
 use crate::observe::Observer;
 use crate::run::Mode;
@@ -21,7 +21,7 @@ pub fn start(sources: &Sources) -> Result<Option<Box<dyn Collector>>> {
 }
 
 impl Collector for Samples {
-    fn poll(&mut self, cx: &mut Context, _: &Story) -> Poll<Vec<Event>> {
+    fn poll(&mut self, cx: &mut Context, _: &RunState) -> Poll<Vec<Event>> {
         let Some(observer) = &mut self.0 else {
             return Poll::Pending;
         };

@@ -13,10 +13,10 @@ use futures_util::FutureExt;
 
 use super::Mode;
 use super::log::Log;
-use crate::checks::Story;
+use crate::checks::RunState;
 use crate::experiment::{Dsn, Plan};
 use crate::history::Event;
-use crate::observe::Ear;
+use crate::observe::LineSink;
 use crate::sandbox::Sandbox;
 use crate::target::Cgroup;
 
@@ -53,7 +53,7 @@ pub enum Until {
 }
 
 trait Collector {
-    fn poll(&mut self, cx: &mut Context, story: &Story) -> Poll<Vec<Event>>;
+    fn poll(&mut self, cx: &mut Context, run_state: &RunState) -> Poll<Vec<Event>>;
 
     /// For what it gave, once the kernel's events before that have been recorded.
     fn record(&mut self, event: Event, log: &mut Log) {
@@ -69,7 +69,7 @@ trait Collector {
     }
 
     /// Where the output of started agents goes, if to this one.
-    fn line_sink(&self) -> Option<Ear> {
+    fn line_sink(&self) -> Option<LineSink> {
         None
     }
 }
@@ -88,9 +88,13 @@ impl Collectors {
     }
 
     /// It may be cancelled.
-    pub fn next(&mut self, story: &Story) -> impl Future<Output = Collected> {
+    pub fn next(&mut self, run_state: &RunState) -> impl Future<Output = Collected> {
         std::future::poll_fn(move |cx| {
-            let mut each = self.0.iter_mut().map(|it| it.poll(cx, story)).enumerate();
+            let mut each = self
+                .0
+                .iter_mut()
+                .map(|it| it.poll(cx, run_state))
+                .enumerate();
             let ready = each.find(|(_, polled)| polled.is_ready());
             ready.map_or(Poll::Pending, |(index, polled)| {
                 polled.map(|events| Collected(index, events))
@@ -108,7 +112,7 @@ impl Collectors {
     pub fn record_what_waits(&mut self, log: &mut Log) {
         const MOST_BATCHES: usize = 256;
         for _ in 0..MOST_BATCHES {
-            let next = tokio::task::unconstrained(self.next(&log.story));
+            let next = tokio::task::unconstrained(self.next(&log.run_state));
             let Some(collected) = next.now_or_never() else {
                 return;
             };
@@ -124,7 +128,7 @@ impl Collectors {
         self.0.iter().any(|it| it.owes_a_sample())
     }
 
-    pub fn line_sink(&self) -> Option<Ear> {
+    pub fn line_sink(&self) -> Option<LineSink> {
         self.0.iter().find_map(|it| it.line_sink())
     }
 }

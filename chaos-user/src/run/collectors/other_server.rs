@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use anyhow::Result;
 
 use super::{Collector, Sources};
-use crate::checks::Story;
+use crate::checks::RunState;
 use crate::experiment::Server;
 use crate::history::Event;
 use crate::observe::OtherServerSearch;
@@ -26,8 +26,8 @@ pub fn start(sources: &Sources) -> Result<Option<Box<dyn Collector>>> {
 }
 
 impl Collector for Search {
-    fn poll(&mut self, cx: &mut Context, story: &Story) -> Poll<Vec<Event>> {
-        self.0.take_if(|_| has_used_the_database(story));
+    fn poll(&mut self, cx: &mut Context, run_state: &RunState) -> Poll<Vec<Event>> {
+        self.0.take_if(|_| has_used_the_database(run_state));
         let Some(Poll::Ready(found)) = self.0.as_mut().map(|it| it.found.poll_recv(cx)) else {
             return Poll::Pending;
         };
@@ -37,11 +37,11 @@ impl Collector for Search {
 
     fn record(&mut self, event: Event, log: &mut Log) {
         if let Event::OtherDatabase { agent, place } = &event
-            && !has_used_the_database(&log.story)
+            && !has_used_the_database(&log.run_state)
         {
-            let given = match log.story.plan.postgres.server {
+            let given = match log.run_state.plan.postgres.server {
                 Server::Disposable => "the disposable server".into(),
-                _ => format!("port {}", log.story.port.unwrap_or_default()),
+                _ => format!("port {}", log.run_state.port.unwrap_or_default()),
             };
             log.note(&format!(
                 "{agent} connected to {place}, and no agent has used {given}"
@@ -51,7 +51,7 @@ impl Collector for Search {
     }
 }
 
-fn has_used_the_database(story: &Story) -> bool {
-    let mut agents = story.agents.values();
+fn has_used_the_database(run_state: &RunState) -> bool {
+    let mut agents = run_state.agents.values();
     agents.any(|agent| agent.connections_to(chaos_ebpf::DATABASE).next().is_some())
 }

@@ -73,35 +73,46 @@ impl Baseline {
                 Wait::LoggedIn => (Wait::Healthy, self.patience),
                 Wait::Healthy => (Wait::Length, self.ends),
                 Wait::Length => (Wait::HealthAnswer, Duration::MAX),
-                Wait::HealthAnswer => return Some(ailment(plan, seen).map_or(Ok(()), Err)),
+                Wait::HealthAnswer => return Some(why_unhealthy(plan, seen).map_or(Ok(()), Err)),
             };
         }
         None
     }
 }
 
-fn has_come(wait: Wait, plan: &Plan, Observed { story, vitals, .. }: Observed) -> bool {
-    let has_none_waiting = story.tasks.counts.pending == 0;
+fn has_come(
+    wait: Wait,
+    plan: &Plan,
+    Observed {
+        run_state, health, ..
+    }: Observed,
+) -> bool {
+    let has_none_waiting = run_state.tasks.counts.pending == 0;
     match wait {
-        Wait::Loaded => has_none_waiting || vitals.have_all_connected(),
+        Wait::Loaded => has_none_waiting || health.have_all_connected(),
         Wait::FirstTask => {
-            plan.baseline.is_zero() || has_none_waiting || !story.tasks.all.is_empty()
+            plan.baseline.is_zero() || has_none_waiting || !run_state.tasks.all.is_empty()
         }
         Wait::Connected => {
             let needy = plan.faults.iter().filter(|it| needs_connections(it));
             let mut services = needy.map(|fault| plan.service_id(&fault.service));
-            vitals.have_all_connected() && services.all(|it| vitals.have_all_connected_to(it))
+            health.have_all_connected() && services.all(|it| health.have_all_connected_to(it))
         }
-        Wait::LoggedIn => vitals.have_all_been_answered(),
-        Wait::Healthy => plan.health.is_none() || story.health_passes == Some(true),
+        Wait::LoggedIn => health.have_all_been_answered(),
+        Wait::Healthy => plan.health.is_none() || run_state.health_passes == Some(true),
         Wait::Length => false,
-        Wait::HealthAnswer => plan.health.is_none() || story.health_passes.is_some(),
+        Wait::HealthAnswer => plan.health.is_none() || run_state.health_passes.is_some(),
     }
 }
 
-fn ailment(plan: &Plan, Observed { story, vitals, .. }: Observed) -> Option<String> {
-    let count = headcount(vitals.count(), story);
-    let crashed = story.agents.iter().find(|(_, agent)| {
+fn why_unhealthy(
+    plan: &Plan,
+    Observed {
+        run_state, health, ..
+    }: Observed,
+) -> Option<String> {
+    let count = headcount(health.count(), run_state);
+    let crashed = run_state.agents.iter().find(|(_, agent)| {
         let mut exits = agent.exits.iter();
         exits.any(|exit| exit.signal.is_some() || exit.code.is_some_and(|code| code != 0))
     });
@@ -110,7 +121,7 @@ fn ailment(plan: &Plan, Observed { story, vitals, .. }: Observed) -> Option<Stri
             .clone()
             .is_some_and(|it| AbortWindow::new(it).holds_for(count))
     };
-    if story.health_passes == Some(false) {
+    if run_state.health_passes == Some(false) {
         Some("the health check fails".into())
     } else if count.unhealthy == 0 {
         None

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Observed;
-use crate::checks::Story;
+use crate::checks::RunState;
 use crate::experiment::{Fault, Plan, When};
 
 /// A recording has heard it all when no new statement has come for this long.
@@ -16,15 +16,15 @@ pub fn may_end(plan: &Plan, now: Duration, seen: Observed) -> bool {
     plan.end_early
         && match plan.faults.is_empty() {
             true => has_heard_enough(seen),
-            false => faults.all(|(index, fault)| is_spent(seen.story, index, fault, now)),
+            false => faults.all(|(index, fault)| is_spent(seen.run_state, index, fault, now)),
         }
 }
 
 /// It has fired all its times, and has let go.
-fn is_spent(story: &Story, index: usize, fault: &Fault, now: Duration) -> bool {
-    let fired = story.faults[index].firings.len();
-    let mut hits = story.hits.iter().map(|hit| hit.strike);
-    let last = hits.rfind(|strike| strike.fault == index);
+fn is_spent(run_state: &RunState, index: usize, fault: &Fault, now: Duration) -> bool {
+    let fired = run_state.faults[index].firings.len();
+    let mut hits = run_state.hits.iter().map(|it| it.hit);
+    let last = hits.rfind(|hit| hit.fault == index);
     let pause = match fault.trigger.when {
         When::AfterCommit => TIME_TO_RETRY,
         _ => Duration::ZERO,
@@ -39,10 +39,10 @@ fn is_spent(story: &Story, index: usize, fault: &Fault, now: Duration) -> bool {
 /// The statements that complete a task come only after the first one's work, and a worker may
 /// be silent for long before it begins.
 fn has_heard_enough(seen: Observed) -> bool {
-    let tasks = &seen.story.tasks;
+    let tasks = &seen.run_state.tasks;
     let is_first_task_running = tasks.counts.running > 0 && tasks.longest_finished.is_none();
     let has_begun = tasks.finished > 0 || tasks.executed.is_some_and(|(first, last)| last != first);
     let awaits_work = !has_begun && (tasks.counts.pending > 0 || tasks.executed.is_some());
-    let quiet = seen.activity.quiet_for;
+    let quiet = seen.busy.quiet_for;
     !is_first_task_running && !awaits_work && quiet.is_some_and(|quiet| quiet >= QUIET)
 }

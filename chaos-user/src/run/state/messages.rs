@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::checks::Story;
+use crate::checks::RunState;
 use crate::history::Event;
-use crate::observe::{Headcount, Vitals};
+use crate::observe::{Headcount, HealthTracker};
 
 pub enum Input {
     /// Time has passed, or something that is observed has changed.
@@ -71,14 +71,14 @@ pub enum Job {
 
 #[derive(Clone, Copy)]
 pub struct Observed<'a> {
-    pub story: &'a Story,
-    pub vitals: &'a Vitals,
-    pub activity: Activity,
+    pub run_state: &'a RunState,
+    pub health: &'a HealthTracker,
+    pub busy: Busy,
 }
 
 /// What the driver's parts are in the middle of.
 #[derive(Clone, Copy, Default)]
-pub struct Activity {
+pub struct Busy {
     pub agents_are_starting: bool,
     /// Each started agent has exited for good.
     pub workload_has_ended: bool,

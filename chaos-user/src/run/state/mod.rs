@@ -13,10 +13,10 @@ mod tests;
 use std::time::Duration;
 
 use self::baseline::Baseline;
-pub use self::messages::{Activity, Command, Input, Job, Observed};
+pub use self::messages::{Busy, Command, Input, Job, Observed};
 use self::settle::Settle;
 use super::Mode;
-use crate::checks::Story;
+use crate::checks::RunState;
 use crate::experiment::Plan;
 use crate::faults::{Schedule, Step};
 use crate::history::Event;
@@ -70,7 +70,7 @@ enum Urgency {
     Leave,
 }
 
-pub struct State<'run> {
+pub struct StateMachine<'run> {
     plan: &'run Plan,
     mode: Mode,
     phase: Phase,
@@ -84,7 +84,7 @@ pub struct State<'run> {
     commands: Vec<Command>,
 }
 
-impl<'run> State<'run> {
+impl<'run> StateMachine<'run> {
     pub fn new(plan: &'run Plan, mode: Mode, attaching_took: Duration) -> Self {
         Self {
             plan,
@@ -104,14 +104,14 @@ impl<'run> State<'run> {
     pub fn step(&mut self, now: Duration, input: Input, seen: Observed) -> Vec<Command> {
         match input {
             Input::Tick => {
-                self.weigh_abort(now, seen.vitals.count(), seen.story);
+                self.weigh_abort(now, seen.health.count(), seen.run_state);
                 while self.commands.is_empty()
                     && let Some(next) = self.advance(now, seen)
                 {
                     self.phase = next;
                 }
             }
-            Input::Headcount(count) => self.weigh_abort(now, count, seen.story),
+            Input::Headcount(count) => self.weigh_abort(now, count, seen.run_state),
             Input::Signal(signal) => self.stop(
                 Urgency::Leave,
                 Event::Interrupted {
@@ -206,20 +206,20 @@ impl<'run> State<'run> {
 
     /// The next phase, if this one is over.
     fn advance(&mut self, now: Duration, seen: Observed) -> Option<Phase> {
-        let (plan, activity, story) = (self.plan, seen.activity, seen.story);
+        let (plan, busy, run_state) = (self.plan, seen.busy, seen.run_state);
         let (must_stop, must_leave) = (self.must_stop(), self.must_leave());
         let began = self.armed_at.unwrap_or_default();
         let is_time_up = now >= began + plan.duration;
         let arms_first = || baseline::arms_before_agents_start(plan, self.mode);
         Some(match &mut self.phase {
-            _ if activity.has_job => return None,
+            _ if busy.has_job => return None,
             Phase::FirstSamples | Phase::StartingAgents | Phase::Baseline(_) if must_stop => {
                 self.run_rollback()
             }
-            Phase::FirstSamples if activity.is_collecting => return None,
+            Phase::FirstSamples if busy.is_collecting => return None,
             Phase::FirstSamples if arms_first() => self.arm(now),
             Phase::FirstSamples => self.then(Command::StartAgents, Phase::StartingAgents),
-            Phase::StartingAgents if activity.agents_are_starting => return None,
+            Phase::StartingAgents if busy.agents_are_starting => return None,
             Phase::StartingAgents if self.mode == Mode::Injection => self.arm(now),
             Phase::StartingAgents => Phase::Baseline(Baseline::begin(plan, now)),
             Phase::Baseline(baseline) => match baseline.advance(plan, now, seen)? {
@@ -233,9 +233,9 @@ impl<'run> State<'run> {
             },
 
             Phase::FirstSweep | Phase::Arming if self.has_error => self.roll_back(now),
-            Phase::FirstSweep if activity.is_following_up => return None,
+            Phase::FirstSweep if busy.is_following_up => return None,
             Phase::FirstSweep => Phase::Arming,
-            Phase::Arming if activity.faults_are_starting && !must_stop && !is_time_up => {
+            Phase::Arming if busy.faults_are_starting && !must_stop && !is_time_up => {
                 self.take_steps(now);
                 return None;
             }
@@ -249,7 +249,7 @@ impl<'run> State<'run> {
             }
             Phase::Injecting => {
                 // An abort condition is left to run its window, since exited agents may be what it is for.
-                let has_nothing_to_hit = activity.workload_has_ended && self.abort.is_none();
+                let has_nothing_to_hit = busy.workload_has_ended && self.abort.is_none();
                 if !(must_stop
                     || is_time_up
                     || has_nothing_to_hit
@@ -261,7 +261,7 @@ impl<'run> State<'run> {
                 self.roll_back(now)
             }
 
-            Phase::SwitchingOff { .. } if activity.is_following_up => return None,
+            Phase::SwitchingOff { .. } if busy.is_following_up => return None,
             Phase::SwitchingOff { since, live } => {
                 let next = Phase::Healing {
                     since: *since,
@@ -269,7 +269,7 @@ impl<'run> State<'run> {
                 };
                 self.then(Command::ReleaseLease, next)
             }
-            Phase::Healing { .. } if activity.faults_are_healing => return None,
+            Phase::Healing { .. } if busy.faults_are_healing => return None,
             Phase::Healing { since, live } => {
                 let took_ms = (now - *since).as_secs_f64() * 1e3;
                 let ended = live.drain(..).map(|fault| Event::FaultEnded { fault });
@@ -293,7 +293,7 @@ impl<'run> State<'run> {
 
             Phase::AwaitingCommand => {
                 let is_over =
-                    must_leave || activity.workload_has_ended || !plan.target.selector.is_started();
+                    must_leave || busy.workload_has_ended || !plan.target.selector.is_started();
                 is_over.then(|| self.take_last_samples(now))?
             }
             Phase::Settling(settle) => {
@@ -307,7 +307,7 @@ impl<'run> State<'run> {
                 self.take_last_samples(now)
             }
 
-            Phase::LastSamples { since } if activity.is_collecting => {
+            Phase::LastSamples { since } if busy.is_collecting => {
                 (must_leave && now > *since + PATIENCE_WHEN_LEAVING).then_some(())?;
                 let text =
                     "the run was ended before the database had answered its last queries".into();
@@ -315,7 +315,7 @@ impl<'run> State<'run> {
                 self.stop_agents()
             }
             Phase::LastSamples { .. } => {
-                let patience = settle::time_between_writes(plan, activity, must_leave);
+                let patience = settle::time_between_writes(plan, busy, must_leave);
                 self.then(
                     Command::Start(Job::LastQueries(patience)),
                     Phase::LastQueries,
@@ -327,12 +327,13 @@ impl<'run> State<'run> {
             ),
             Phase::LookingUpWrites => self.stop_agents(),
             Phase::StoppingAgents => self.then(Command::FinishOutput, Phase::ReadingOutput),
-            Phase::ReadingOutput if activity.is_collecting => return None,
-            Phase::ReadingOutput if self.armed_at.is_some() && story.interrupted.is_none() => self
-                .then(
+            Phase::ReadingOutput if busy.is_collecting => return None,
+            Phase::ReadingOutput if self.armed_at.is_some() && run_state.interrupted.is_none() => {
+                self.then(
                     Command::Start(Job::LookUpWrites { late: true }),
                     Phase::LookingUpLateWrites,
-                ),
+                )
+            }
             Phase::ReadingOutput | Phase::LookingUpLateWrites => Phase::Over,
             Phase::Over => return None,
         })
@@ -407,7 +408,7 @@ impl<'run> State<'run> {
         self.then(Command::Start(Job::StopAgents), Phase::StoppingAgents)
     }
 
-    fn weigh_abort(&mut self, now: Duration, count: Headcount, story: &Story) {
+    fn weigh_abort(&mut self, now: Duration, count: Headcount, run_state: &RunState) {
         let is_armed = matches!(
             self.phase,
             Phase::FirstSweep | Phase::Arming | Phase::Injecting | Phase::SwitchingOff { .. }
@@ -415,7 +416,7 @@ impl<'run> State<'run> {
         let Some(abort) = self.abort.as_mut().filter(|_| is_armed) else {
             return;
         };
-        let change = abort.update(headcount(count, story), now);
+        let change = abort.update(headcount(count, run_state), now);
         self.commands
             .extend(change.map(|holds| Command::Record(Event::AbortCondition { holds })));
         if abort.due().is_some_and(|due| due <= now) && self.urgency == Urgency::None {
@@ -435,13 +436,13 @@ impl<'run> State<'run> {
 }
 
 /// `[health]` speaks for every agent at once.
-pub fn headcount(watched: Headcount, story: &Story) -> Headcount {
+pub fn headcount(watched: Headcount, run_state: &RunState) -> Headcount {
     let (all, mut count) = (
         (watched.healthy + watched.unhealthy + watched.unknown).max(1),
         Headcount::default(),
     );
-    match story.health_passes {
-        _ if story.plan.health.is_none() => return watched,
+    match run_state.health_passes {
+        _ if run_state.plan.health.is_none() => return watched,
         None => count.unknown = all,
         Some(true) => count.healthy = all,
         Some(false) => count.unhealthy = all,

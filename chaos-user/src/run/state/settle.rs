@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Activity, Job, Observed};
-use crate::checks::{has_lingering_tasks, has_overdue_tasks, is_worth_waiting};
+use super::{Busy, Job, Observed};
+use crate::checks::{has_overdue_tasks, has_tasks_running_since_a_hit, is_worth_waiting};
 use crate::experiment::Plan;
 
 /// An agent is healthy at its first answer, before it has redone what the fault interrupted.
@@ -61,12 +61,12 @@ impl Settle {
 
     /// `None` once it is over.
     pub fn advance(&mut self, plan: &Plan, now: Duration, seen: Observed) -> Option<Waiting> {
-        let (story, mut expires) = (seen.story, false);
+        let (run_state, mut expires) = (seen.run_state, false);
         while !expires && (now >= self.until || has_come(self.wait, plan, seen)) {
             (self.wait, self.until) = match self.wait {
                 Wait::HealthAnswer => {
                     // With no sample of the tasks, nothing will tell when that is needed.
-                    expires = self.may_expire_leases && story.tasks.sampled.is_none();
+                    expires = self.may_expire_leases && run_state.tasks.sampled.is_none();
                     let keeps_half = self.may_expire_leases && !expires;
                     (
                         Wait::Recovery,
@@ -78,11 +78,11 @@ impl Settle {
                 Wait::CatchingUp | Wait::Question => {
                     // Needless expiry would take tasks from the hands of healthy workers.
                     expires = self.may_expire_leases
-                        && (has_overdue_tasks(story)
-                            || now >= self.halfway && has_lingering_tasks(story));
+                        && (has_overdue_tasks(run_state)
+                            || now >= self.halfway && has_tasks_running_since_a_hit(run_state));
                     if !expires
                         && is_well(plan, seen)
-                        && !is_worth_waiting(story, self.ends.as_secs_f64())
+                        && !is_worth_waiting(run_state, self.ends.as_secs_f64())
                     {
                         return None;
                     }
@@ -99,13 +99,13 @@ impl Settle {
 
 fn has_come(wait: Wait, plan: &Plan, seen: Observed) -> bool {
     match wait {
-        Wait::HealthAnswer => seen.story.health_after_rollback.is_some(),
+        Wait::HealthAnswer => seen.run_state.health_after_rollback.is_some(),
         Wait::Recovery => is_well(plan, seen),
         Wait::CatchingUp => {
             let shows_its_work = plan.queue.is_some()
                 || !plan.expect.no_rows.is_empty()
                 || plan.target.selector.is_started();
-            !shows_its_work || seen.activity.workload_has_ended
+            !shows_its_work || seen.busy.workload_has_ended
         }
         Wait::Question => false,
     }
@@ -113,19 +113,19 @@ fn has_come(wait: Wait, plan: &Plan, seen: Observed) -> bool {
 
 pub fn is_well(plan: &Plan, seen: Observed) -> bool {
     match plan.health {
-        _ if seen.activity.awaits_a_return => false,
-        Some(_) => seen.story.health_passes == Some(true),
+        _ if seen.busy.awaits_a_return => false,
+        Some(_) => seen.run_state.health_passes == Some(true),
         None => seen
-            .vitals
+            .health
             .have_recovered(plan.target.selector.may_return()),
     }
 }
 
 /// How long a row of `no_rows` must stay, to be more than work in progress.
-pub fn time_between_writes(plan: &Plan, activity: Activity, must_leave: bool) -> Duration {
+pub fn time_between_writes(plan: &Plan, busy: Busy, must_leave: bool) -> Duration {
     const LEAST: Duration = Duration::from_secs(1);
     let longest_task = plan.queue.as_ref().and_then(|queue| queue.longest_task);
-    match (activity.workload_has_ended, must_leave) {
+    match (busy.workload_has_ended, must_leave) {
         (true, _) => Duration::ZERO,
         (_, true) => LEAST,
         _ => longest_task

@@ -7,7 +7,7 @@ use crate::checks::judge;
 use crate::experiment::{Draft, Overrides};
 use crate::history::{Record, Verdict};
 use crate::kernel::Activity as Traffic;
-use crate::observe::Vitals;
+use crate::observe::HealthTracker;
 
 const RESET: &str = "[[fault]]\nkind = 'reset'\nevery = '4s'";
 const ABORT: &str = "abort = { condition = 'healthy_agents < 50%', window = '3s' }";
@@ -18,10 +18,10 @@ const HIT: Traffic = Traffic::Struck {
 
 /// A run with one agent, on a virtual clock. Commands take no time, and faults hit nothing.
 struct Virtual {
-    state: State<'static>,
-    story: Story,
-    vitals: Vitals,
-    activity: Activity,
+    state: StateMachine<'static>,
+    run_state: RunState,
+    health: HealthTracker,
+    busy: Busy,
     now: Duration,
     done: Vec<(f64, Command)>,
 }
@@ -35,13 +35,13 @@ impl Virtual {
         let draft = Draft::parse(&text, "t.toml", ".").unwrap();
         let plan = Box::leak(Box::new(draft.plan(&Overrides::default()).unwrap()));
         let first = json!({ "event": "started", "format": 1, "run": "", "version": "", "kernel": "", "seed": 1, "plan": plan, "time": "", "at": 0 });
-        let mut vitals = Vitals::default();
-        vitals.join(0, false);
+        let mut health = HealthTracker::default();
+        health.join(0, false);
         Self {
-            story: Story::begin(&serde_json::from_value(first).unwrap()).unwrap(),
-            state: State::new(plan, Mode::Experiment, Duration::ZERO),
-            vitals,
-            activity: Activity::default(),
+            run_state: RunState::begin(&serde_json::from_value(first).unwrap()).unwrap(),
+            state: StateMachine::new(plan, Mode::Experiment, Duration::ZERO),
+            health,
+            busy: Busy::default(),
             now: Duration::ZERO,
             done: Vec::new(),
         }
@@ -50,9 +50,9 @@ impl Virtual {
     /// Whether it gave any command.
     fn give(&mut self, input: Input) -> bool {
         let seen = Observed {
-            story: &self.story,
-            vitals: &self.vitals,
-            activity: self.activity,
+            run_state: &self.run_state,
+            health: &self.health,
+            busy: self.busy,
         };
         let (at, commands) = (
             self.now.as_secs_f64(),
@@ -60,7 +60,7 @@ impl Virtual {
         );
         for command in &commands {
             if let Command::Record(event) = command.clone() {
-                self.story.take(Record {
+                self.run_state.take(Record {
                     event,
                     at,
                     time: String::new(),
@@ -81,8 +81,8 @@ impl Virtual {
     }
 
     fn agent(&mut self, what: Traffic) -> &mut Self {
-        self.vitals.note(0, chaos_ebpf::DATABASE, what, self.now);
-        self.give(Input::Headcount(self.vitals.count()));
+        self.health.note(0, chaos_ebpf::DATABASE, what, self.now);
+        self.give(Input::Headcount(self.health.count()));
         self
     }
 
@@ -94,7 +94,7 @@ impl Virtual {
     /// Runs to its end, and gives when it was rolled back and when it had settled.
     fn end(&mut self) -> (Option<f64>, Option<f64>) {
         assert!(self.until(1000).state.is_over());
-        (self.story.rolled_back, self.story.settled)
+        (self.run_state.rolled_back, self.run_state.settled)
     }
 }
 
@@ -106,7 +106,7 @@ fn a_fault_that_never_fires_runs_its_course_and_is_inconclusive() {
         run.times(|it| matches!(it, Command::Fire { .. })),
         [2.0, 6.0, 10.0]
     );
-    assert_eq!(judge(&run.story).verdict, Verdict::Inconclusive);
+    assert_eq!(judge(&run.run_state).verdict, Verdict::Inconclusive);
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn the_abort_window_runs_from_its_last_break_however_brief() {
         .agent(Traffic::Answered)
         .agent(HIT);
     assert_eq!(run.end().0, Some(6.0));
-    assert_eq!(judge(&run.story).verdict, Verdict::Aborted);
+    assert_eq!(judge(&run.run_state).verdict, Verdict::Aborted);
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn a_lapsed_lease_ends_the_faults_and_a_signal_the_settling_too() {
         let mut run = Virtual::of(&[RESET]);
         run.until(3).agent(HIT).give(input);
         assert_eq!(run.end(), (Some(3.0), Some(settled)));
-        assert_eq!(judge(&run.story).verdict, Verdict::Inconclusive);
+        assert_eq!(judge(&run.run_state).verdict, Verdict::Inconclusive);
     }
 }
 
@@ -172,9 +172,9 @@ fn nothing_is_armed_after_a_signal_or_an_unhealthy_baseline() {
 #[test]
 fn after_an_error_the_lease_is_kept_until_each_held_connection_is_ended() {
     let mut run = Virtual::of(&[RESET]);
-    run.until(1).activity.is_following_up = true;
+    run.until(1).busy.is_following_up = true;
     run.give(Input::Error);
-    run.until(2).activity.is_following_up = false;
+    run.until(2).busy.is_following_up = false;
     assert_eq!(run.end(), (Some(2.0), None));
     assert_eq!(
         run.times(|it| matches!(it, Command::HealAll | Command::ReleaseLease)),

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use crate::experiment::{Dsn, Started};
 use crate::kernel::now;
-use crate::observe::Ear;
+use crate::observe::LineSink;
 use crate::sandbox::{AgentProcesses, Launch, Output};
 use crate::target::AgentId;
 
@@ -33,7 +33,7 @@ pub struct StartedAgents {
     dsn: Option<Dsn>,
     /// Where their output goes, if not to pgchaos's own streams.
     logs: Option<PathBuf>,
-    ear: Option<Ear>,
+    sink: Option<LineSink>,
     /// Every line is evidence, so none may wait in a buffer.
     needs_each_line: bool,
     running: JoinSet<(AgentId, std::io::Result<Ending>)>,
@@ -49,14 +49,14 @@ impl StartedAgents {
         started: Started,
         dsn: Option<Dsn>,
         logs: Option<PathBuf>,
-        ear: Option<Ear>,
+        sink: Option<LineSink>,
         needs_each_line: bool,
     ) -> Self {
         Self {
             started,
             dsn,
             logs,
-            ear,
+            sink,
             needs_each_line,
             running: JoinSet::new(),
             waiting: VecDeque::new(),
@@ -93,11 +93,11 @@ impl StartedAgents {
             return Ok(None);
         }
         let output = self.logs.as_ref().map_or(Output::Inherit, |logs| {
-            let (name, ear) = (format!("agent-{number}"), self.ear.clone());
+            let (name, sink) = (format!("agent-{number}"), self.sink.clone());
             let path = logs.join(format!("{name}.log"));
             Output::File(
                 path,
-                Arc::new(move |line| ear.iter().for_each(|ear| ear.hear(&name, line))),
+                Arc::new(move |line| sink.iter().for_each(|sink| sink.take_line(&name, line))),
             )
         });
         let Started { argv, folder, .. } = &self.started;
@@ -111,7 +111,7 @@ impl StartedAgents {
         })?;
         let pid = child.id();
         // An injection lasts as long as its command, and an experiment as long as the work.
-        let children = self.ear.is_some().then(|| processes.ended(number));
+        let children = self.sink.is_some().then(|| processes.ended(number));
         self.running.spawn(async move {
             let ending = async {
                 let (status, exited) = (child.wait().await?, now());

@@ -114,7 +114,7 @@ impl<'run> ProcessFaults<'run> {
     pub fn fire_on_trigger(&mut self, cx: &mut Context<'_, 'run>, hit: &Hit) -> Result<Vec<u32>> {
         let kind = &cx.plan.faults[hit.fault].kind;
         // A hit can be told after its fault has lifted, with nothing left to lift it again.
-        let is_over = cx.must_stop || cx.log.story.faults[hit.fault].ended.is_some();
+        let is_over = cx.must_stop || cx.log.run_state.faults[hit.fault].ended.is_some();
         let agent = cx.agents.roster.agent(hit.agent);
         let holder = cx
             .injector

@@ -167,7 +167,7 @@ impl RestartWatch {
         self.victims
             .iter_mut()
             .for_each(|other| other.taken.extend(pid));
-        let told = cx.log.story.agents.get(&victim.name);
+        let told = cx.log.run_state.agents.get(&victim.name);
         let needs_no_answer = told.is_some_and(|agent| agent.connections.is_empty());
         cx.log.record(Event::VictimReturned {
             fault: victim.fault,

@@ -5,19 +5,16 @@ mod backends;
 mod connection;
 mod fold;
 mod hits;
-mod mishap;
-mod probe;
 mod tasks;
 mod victims;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-pub use agent::{AgentStory, Exit, Outage, Standing};
+pub use agent::{AgentState, Exit, Outage, Recovery};
 pub use backends::{Backends, Holding};
 pub use connection::Connection;
-pub use hits::{HitStory, Strike};
-pub use probe::Failing;
+pub use hits::{Hit, HitDetails};
 pub use tasks::{Task, Tasks};
 pub use victims::Victim;
 pub use view::{Prepared, View};
@@ -25,20 +22,20 @@ pub use view::{Prepared, View};
 use crate::experiment::Plan;
 use crate::history::{Event, Phase, Record, Repeated};
 
-pub struct Story {
+pub struct RunState {
     pub plan: Plan,
-    pub run: String,
+    pub id: String,
     pub is_injection: bool,
     pub revision: u32,
     pub kernel: String,
     pub started: String,
     pub port: Option<u16>,
-    pub faults: Vec<FaultStory>,
-    pub hits: Vec<HitStory>,
-    pub agents: BTreeMap<String, AgentStory>,
+    pub faults: Vec<FaultState>,
+    pub hits: Vec<HitDetails>,
+    pub agents: BTreeMap<String, AgentState>,
     /// The agent behind each PID and each `agent_id`.
     aliases: HashMap<String, String>,
-    pub probe_failures: Vec<Failing>,
+    pub health_failures: Vec<Failing>,
     /// The latest answer of `[health]`.
     pub health_passes: Option<bool>,
     /// The same, if one came after the rollback.
@@ -67,7 +64,7 @@ pub struct Story {
 }
 
 #[derive(Clone, Default)]
-pub struct FaultStory {
+pub struct FaultState {
     pub started: Option<f64>,
     pub ended: Option<f64>,
     pub firings: BTreeSet<u32>,
@@ -75,6 +72,12 @@ pub struct FaultStory {
     /// The hits that were on a connection.
     pub connections: u64,
     pub victims: Vec<Victim>,
+}
+
+/// A time for which `[health]` failed.
+pub struct Failing {
+    pub from: f64,
+    pub until: Option<f64>,
 }
 
 pub struct Invariant {
@@ -105,7 +108,7 @@ pub struct LogMatch {
     pub line: String,
 }
 
-impl Story {
+impl RunState {
     /// `None` unless this is a history's first record.
     pub fn begin(record: &Record) -> Option<Self> {
         let Event::Started {
@@ -120,9 +123,9 @@ impl Story {
             return None;
         };
         Some(Self {
-            faults: vec![FaultStory::default(); plan.faults.len()],
+            faults: vec![FaultState::default(); plan.faults.len()],
             plan: Plan::clone(plan),
-            run: run.clone(),
+            id: run.clone(),
             is_injection: *injection,
             kernel: kernel.clone(),
             started: record.time.clone(),
@@ -130,7 +133,7 @@ impl Story {
             hits: Vec::new(),
             agents: BTreeMap::new(),
             aliases: HashMap::new(),
-            probe_failures: Vec::new(),
+            health_failures: Vec::new(),
             tasks: Tasks::default(),
             backends: Backends::default(),
             executions: BTreeMap::new(),
@@ -158,6 +161,16 @@ impl Story {
     /// When the agents were last left to themselves. What follows is pgchaos stopping them.
     pub fn end(&self) -> f64 {
         self.settled.unwrap_or(self.now)
+    }
+
+    pub fn passes_health_check(&self) -> bool {
+        match self.revision {
+            0 => {
+                self.plan.health.is_some()
+                    && self.health_failures.iter().all(|it| it.until.is_some())
+            }
+            _ => self.health_after_rollback == Some(true),
+        }
     }
 
     /// The agent that a queue's owner, an `application_name` or an `agent_id` stands for: its name,

@@ -10,7 +10,7 @@ use tokio::time::MissedTickBehavior;
 
 use super::database::Database;
 use super::http;
-use crate::experiment::{Dsn, Health, Probe, scrub};
+use crate::experiment::{Dsn, Health, HealthCheck, scrub};
 use crate::sandbox::Runner;
 
 /// Sends each answer, healthy or not and why, until the receiver is dropped.
@@ -37,12 +37,12 @@ pub fn watch(
             loop {
                 ticks.tick().await;
                 let answer = match &probe {
-                    Probe::Command(argv) => {
+                    HealthCheck::Command(argv) => {
                         let ran = runner.run(argv, &folder, dsn.as_ref(), timeout).await;
                         ran.map(|()| format!("`{}` succeeded", argv[0]))
                     }
-                    Probe::Http(url) => ask_http(url, timeout).await,
-                    Probe::Sql(sql) => ask_sql(database.as_ref(), sql, timeout).await,
+                    HealthCheck::Http(url) => ask_http(url, timeout).await,
+                    HealthCheck::Sql(sql) => ask_sql(database.as_ref(), sql, timeout).await,
                 };
                 let healthy = answer.is_ok();
                 let detail = answer.unwrap_or_else(|error| format!("{error:#}"));

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::Strike;
+use super::Hit;
 use crate::experiment::ServiceId;
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct Connection {
     /// When a fault first took hold, and whether a request was outstanding then.
     pub struck: Option<f64>,
     pub awaiting: bool,
-    pub hit: Option<Strike>,
+    pub hit: Option<Hit>,
     /// When the first request that met the fault was made, or was found waiting.
     pub asked: Option<f64>,
     /// When the server answered in spite of the fault.
@@ -77,7 +77,7 @@ impl Connection {
         }
     }
 
-    pub(super) fn strike(&mut self, at: f64, awaiting: bool) {
+    pub(super) fn mark_struck(&mut self, at: f64, awaiting: bool) {
         if self.struck.is_none() {
             (self.struck, self.awaiting) = (Some(at), awaiting);
         }

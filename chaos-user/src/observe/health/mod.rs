@@ -25,37 +25,37 @@ pub struct Headcount {
 }
 
 #[derive(Default)]
-pub struct Vitals {
-    agents: BTreeMap<AgentId, Vital>,
+pub struct HealthTracker {
+    agents: BTreeMap<AgentId, AgentHealth>,
     /// Exited agents whose places newcomers can take, the longest gone first.
     vacancies: VecDeque<AgentId>,
     count: Headcount,
 }
 
 #[derive(Default)]
-struct Vital {
+struct AgentHealth {
     connected: BTreeSet<ServiceId>,
     has_been_answered: bool,
     has_exited: bool,
     /// It exited, or never got in. An answer from any service ends that.
     is_down: bool,
     /// A fault on its processes is why.
-    was_felled: bool,
+    is_hindered: bool,
     /// Each service's last hit since that service's last answer.
-    wounds: BTreeMap<ServiceId, Wound>,
+    unanswered: BTreeMap<ServiceId, UnansweredHit>,
 }
 
-struct Wound {
+struct UnansweredHit {
     at: Duration,
     /// The agent needed the service then, or has since.
     is_felt: bool,
 }
 
-impl Vital {
+impl AgentHealth {
     fn state(&self) -> HealthState {
-        if self.is_down || self.wounds.values().any(|wound| wound.is_felt) {
+        if self.is_down || self.unanswered.values().any(|hit| hit.is_felt) {
             HealthState::Unhealthy
-        } else if self.wounds.is_empty() {
+        } else if self.unanswered.is_empty() {
             HealthState::Healthy
         } else {
             HealthState::Unknown
@@ -70,31 +70,32 @@ impl Vital {
                 !existing
             }
             Activity::Answered => {
-                (self.has_been_answered, self.is_down, self.was_felled) = (true, false, false);
-                self.wounds.remove(&service);
+                (self.has_been_answered, self.is_down, self.is_hindered) = (true, false, false);
+                self.unanswered.remove(&service);
                 false
             }
             Activity::Struck { busy, .. } => {
-                let is_felt = self.wounds.get(&service).is_some_and(|it| it.is_felt);
-                self.wounds.insert(service, Wound { at, is_felt });
+                let is_felt = self.unanswered.get(&service).is_some_and(|it| it.is_felt);
+                self.unanswered
+                    .insert(service, UnansweredHit { at, is_felt });
                 busy
             }
             Activity::Tried => true,
             Activity::Released => {
-                (self.wounds.get(&service)).is_some_and(|it| at > it.at + TIDYING_UP)
+                (self.unanswered.get(&service)).is_some_and(|it| at > it.at + TIDYING_UP)
             }
             Activity::Closed => {
                 self.is_down |= !self.has_been_answered && self.state() == HealthState::Healthy;
                 false
             }
         };
-        if let Some(wound) = self.wounds.get_mut(&service) {
-            wound.is_felt |= tries;
+        if let Some(hit) = self.unanswered.get_mut(&service) {
+            hit.is_felt |= tries;
         }
     }
 }
 
-impl Vitals {
+impl HealthTracker {
     pub fn count(&self) -> Headcount {
         self.count
     }
@@ -108,19 +109,19 @@ impl Vitals {
             .flatten();
         let before = self.agents.remove(&replaced.unwrap_or(agent));
         self.count.healthy += usize::from(before.is_none());
-        let Vital {
+        let AgentHealth {
             is_down,
-            was_felled,
-            wounds,
+            is_hindered,
+            unanswered,
             ..
         } = before.unwrap_or_default();
         self.agents.insert(
             agent,
-            Vital {
+            AgentHealth {
                 is_down,
-                was_felled,
-                wounds,
-                ..Vital::default()
+                is_hindered,
+                unanswered,
+                ..AgentHealth::default()
             },
         );
         replaced
@@ -130,8 +131,8 @@ impl Vitals {
     pub fn exit(&mut self, agent: AgentId) -> Option<HealthState> {
         self.vacancies
             .extend(self.agents.contains_key(&agent).then_some(agent));
-        self.change(agent, |vital| {
-            (vital.has_exited, vital.is_down) = (true, true)
+        self.change(agent, |health| {
+            (health.has_exited, health.is_down) = (true, true)
         })
     }
 
@@ -143,62 +144,66 @@ impl Vitals {
         what: Activity,
         at: Duration,
     ) -> Option<HealthState> {
-        self.change(agent, |vital| {
-            if !vital.has_exited {
-                vital.note(service, what, at);
+        self.change(agent, |health| {
+            if !health.has_exited {
+                health.note(service, what, at);
             }
         })
     }
 
     /// A fault keeps the agent from its work. Gives the new state, if it is one.
-    pub fn fell(&mut self, agent: AgentId) -> Option<HealthState> {
-        self.change(agent, |vital| {
-            (vital.is_down, vital.was_felled) = (true, true)
+    pub fn mark_unhealthy(&mut self, agent: AgentId) -> Option<HealthState> {
+        self.change(agent, |health| {
+            (health.is_down, health.is_hindered) = (true, true)
         })
     }
 
     /// The agent is over that, and if `wholly` over the hits on its connections too, with no
     /// answer to show for it. Gives the new state, if it is one.
-    pub fn revive(&mut self, agent: AgentId, wholly: bool) -> Option<HealthState> {
-        self.change(agent, |vital| {
-            (vital.is_down, vital.was_felled) = (vital.has_exited, false);
-            vital.wounds.retain(|_, _| !wholly);
+    pub fn mark_healthy(&mut self, agent: AgentId, wholly: bool) -> Option<HealthState> {
+        self.change(agent, |health| {
+            (health.is_down, health.is_hindered) = (health.has_exited, false);
+            health.unanswered.retain(|_, _| !wholly);
         })
     }
 
     /// Whether no agent that a fault hit is still failing. `may_return` says whether an exited
     /// one is worth waiting for.
     pub fn have_recovered(&self, may_return: bool) -> bool {
-        let is_ailing = |vital: &Vital| {
-            vital.state() == HealthState::Unhealthy
-                && (vital.was_felled || !vital.wounds.is_empty())
-                && (may_return || !vital.has_exited)
+        let is_unhealthy = |health: &AgentHealth| {
+            health.state() == HealthState::Unhealthy
+                && (health.is_hindered || !health.unanswered.is_empty())
+                && (may_return || !health.has_exited)
         };
-        !self.agents.values().any(is_ailing)
+        !self.agents.values().any(is_unhealthy)
     }
 
     pub fn have_all_connected(&self) -> bool {
         self.agents
             .values()
-            .all(|vital| !vital.connected.is_empty() || vital.has_exited)
+            .all(|health| !health.connected.is_empty() || health.has_exited)
     }
 
     pub fn have_all_connected_to(&self, service: ServiceId) -> bool {
-        let mut vitals = self.agents.values();
-        vitals.all(|vital| vital.connected.contains(&service) || vital.has_exited)
+        let mut health = self.agents.values();
+        health.all(|health| health.connected.contains(&service) || health.has_exited)
     }
 
     pub fn have_all_been_answered(&self) -> bool {
         self.agents
             .values()
-            .all(|vital| vital.has_been_answered || vital.has_exited)
+            .all(|health| health.has_been_answered || health.has_exited)
     }
 
-    fn change(&mut self, agent: AgentId, change: impl FnOnce(&mut Vital)) -> Option<HealthState> {
-        let vital = self.agents.get_mut(&agent)?;
-        let before = vital.state();
-        change(vital);
-        let state = vital.state();
+    fn change(
+        &mut self,
+        agent: AgentId,
+        change: impl FnOnce(&mut AgentHealth),
+    ) -> Option<HealthState> {
+        let health = self.agents.get_mut(&agent)?;
+        let before = health.state();
+        change(health);
+        let state = health.state();
         *self.count.of(before) -= 1;
         *self.count.of(state) += 1;
         (before != state).then_some(state)

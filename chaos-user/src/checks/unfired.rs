@@ -1,13 +1,13 @@
 //! Why a fault never fired.
 
-use super::Story;
+use super::RunState;
 use crate::experiment::{Connections, Fault, Kind, Selector, When};
 use crate::faults::Pattern;
 
-pub fn why_silent(story: &Story, fault: &Fault) -> String {
-    let is_started = matches!(story.plan.target.selector, Selector::Command(_));
-    let id = story.plan.service_id(&fault.service);
-    let is_unused = story
+pub fn why_unfired(run: &RunState, fault: &Fault) -> String {
+    let is_started = matches!(run.plan.target.selector, Selector::Command(_));
+    let id = run.plan.service_id(&fault.service);
+    let is_unused = run
         .agents
         .values()
         .all(|it| it.connections_to(id).next().is_none());
@@ -20,14 +20,14 @@ pub fn why_silent(story: &Story, fault: &Fault) -> String {
         "the target had no process that pgchaos may hit when it was due".into()
     } else if needs_no_connection {
         "it did not take effect before it ended".into()
-    } else if is_unused && let Some(service) = story.plan.service(id) {
+    } else if is_unused && let Some(service) = run.plan.service(id) {
         format!(
             "the target had no TCP connection to {service}. If it reaches the service at another address, as through a proxy or a container's own resolver, give that with --service"
         )
     } else if is_unused {
         format!(
             "the target had no TCP connection to port {}. If it uses another port, give --port; if a Unix socket, which pgchaos cannot see, have it connect to 127.0.0.1",
-            story.port.unwrap_or_default()
+            run.port.unwrap_or_default()
         )
     } else if fault.probability == 0.0 {
         "its probability is 0".into()

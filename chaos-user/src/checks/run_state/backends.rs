@@ -21,7 +21,7 @@ pub struct Backends {
     ports: HashMap<u16, (String, u64, Option<f64>)>,
     /// The times for which the server had no free slot.
     pub full: Vec<Full>,
-    pub blind: Vec<Blind>,
+    pub blind: Vec<Gap>,
     /// The times between which the server restarted.
     pub restarts: Vec<(f64, f64)>,
 }
@@ -45,7 +45,7 @@ pub struct Full {
 }
 
 /// A time for which the observer had lost the database.
-pub struct Blind {
+pub struct Gap {
     pub from: f64,
     pub until: Option<f64>,
     pub why: String,
@@ -126,7 +126,7 @@ impl Backends {
             connected,
             self.blind.last_mut().filter(|blind| blind.until.is_none()),
         ) {
-            (false, None) => self.blind.push(Blind {
+            (false, None) => self.blind.push(Gap {
                 from: at,
                 until: None,
                 why,

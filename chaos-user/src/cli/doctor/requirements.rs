@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use socket2::{Domain, Protocol, Socket, Type};
 
-use super::Outcome;
+use super::Diagnosis;
 use super::Status::{Fail, Note, Untried};
 use crate::kernel::{
     cure_for_age, kernel_release, require_btf, require_safe_return_probes, try_loading,
@@ -18,9 +18,9 @@ use crate::run::{command_to_retype, require_enabled, stop_file};
 use crate::sandbox::{find_postgres, runs_path};
 use crate::target::{Hierarchy, Namespace, SocketTable};
 
-type Probe = fn() -> Outcome;
+type Test = fn() -> Diagnosis;
 
-pub const ALL: [(&str, Probe); 15] = [
+pub const ALL: [(&str, Test); 15] = [
     ("root", root),
     ("kernel", kernel),
     ("cgroup v2", cgroup_v2),
@@ -38,21 +38,21 @@ pub const ALL: [(&str, Probe); 15] = [
     ("leftovers", || as_root(leftovers)),
 ];
 
-fn as_root(probe: Probe) -> Outcome {
+fn as_root(test: Test) -> Diagnosis {
     if nix::unistd::geteuid().is_root() {
-        return probe();
+        return test();
     }
-    Outcome {
+    Diagnosis {
         status: Untried,
         detail: "not tried without root".into(),
         cure: None,
     }
 }
 
-fn root() -> Outcome {
+fn root() -> Diagnosis {
     match nix::unistd::geteuid() {
-        user if user.is_root() => Outcome::ok("running as root"),
-        user => Outcome::lack(
+        user if user.is_root() => Diagnosis::ok("running as root"),
+        user => Diagnosis::lack(
             Fail,
             format!("running as user {user}, and only root may load the programs"),
             format!("Run: {}", command_to_retype(false)),
@@ -61,48 +61,48 @@ fn root() -> Outcome {
 }
 
 /// Only a note when old: distributions backport, so loading the programs is what decides.
-fn kernel() -> Outcome {
+fn kernel() -> Diagnosis {
     let release = kernel_release();
     match cure_for_age(&release) {
-        Some(cure) => Outcome::lack(
+        Some(cure) => Diagnosis::lack(
             Note,
             format!("Linux {release} is older than any that is tested"),
             cure,
         ),
-        None => Outcome::ok(format!("Linux {release}")),
+        None => Diagnosis::ok(format!("Linux {release}")),
     }
 }
 
-fn cgroup_v2() -> Outcome {
+fn cgroup_v2() -> Diagnosis {
     match Hierarchy::find() {
-        Ok(hierarchy) => Outcome::ok(format!("mounted at {}", hierarchy.mount().display())),
-        Err(error) => Outcome::failure(&error),
+        Ok(hierarchy) => Diagnosis::ok(format!("mounted at {}", hierarchy.mount().display())),
+        Err(error) => Diagnosis::failure(&error),
     }
 }
 
-fn btf() -> Outcome {
+fn btf() -> Diagnosis {
     match require_btf() {
-        Ok(path) => Outcome::ok(path),
-        Err(error) => Outcome::failure(&error),
+        Ok(path) => Diagnosis::ok(path),
+        Err(error) => Diagnosis::failure(&error),
     }
 }
 
-fn programs() -> Outcome {
+fn programs() -> Diagnosis {
     match try_loading() {
-        Ok(()) => Outcome::ok("the verifier accepts them"),
-        Err(error) => Outcome::failure(&error),
+        Ok(()) => Diagnosis::ok("the verifier accepts them"),
+        Err(error) => Diagnosis::failure(&error),
     }
 }
 
-fn raw_sockets() -> Outcome {
+fn raw_sockets() -> Diagnosis {
     let open = |domain| {
         Socket::new(domain, Type::RAW, Some(Protocol::from(libc::IPPROTO_RAW)))?
             .set_mark(chaos_ebpf::FORGED_MARK)
     };
     match (open(Domain::IPV4), open(Domain::IPV6)) {
-        (Ok(()), Ok(())) => Outcome::ok("IPv4 and IPv6"),
-        (Ok(()), Err(_)) => Outcome::ok("IPv4 only"),
-        (Err(error), _) => Outcome::lack(
+        (Ok(()), Ok(())) => Diagnosis::ok("IPv4 and IPv6"),
+        (Ok(()), Err(_)) => Diagnosis::ok("IPv4 only"),
+        (Err(error), _) => Diagnosis::lack(
             Fail,
             format!("no reset can be forged: {error}"),
             "Give pgchaos CAP_NET_RAW and CAP_NET_ADMIN; a container needs --privileged.",
@@ -110,10 +110,10 @@ fn raw_sockets() -> Outcome {
     }
 }
 
-fn sock_destroy() -> Outcome {
+fn sock_destroy() -> Diagnosis {
     match destroy_own_connection() {
-        Ok(()) => Outcome::ok("ended a loopback connection of pgchaos's own"),
-        Err(error) => Outcome::lack(
+        Ok(()) => Diagnosis::ok("ended a loopback connection of pgchaos's own"),
+        Err(error) => Diagnosis::lack(
             Note,
             format!("no fallback for a forged reset that is ignored: {error}"),
             "It takes CONFIG_INET_DIAG_DESTROY=y and CAP_NET_ADMIN, and this check takes lo up.",
@@ -139,58 +139,58 @@ fn destroy_own_connection() -> io::Result<()> {
         .ok_or_else(|| io::Error::other("the connection lived on"))
 }
 
-fn controllers() -> Outcome {
+fn controllers() -> Diagnosis {
     let hierarchy = Hierarchy::find().ok();
     let has = |name| hierarchy.as_ref().is_some_and(|it| it.has_controller(name));
     let lack = match (has("cpu"), has("memory")) {
-        (true, true) => return Outcome::ok("cgroup v2 has cpu and memory"),
+        (true, true) => return Diagnosis::ok("cgroup v2 has cpu and memory"),
         (false, true) => "no cpu controller, so `throttle` is refused",
         (true, false) => "no memory controller, so `memory` is refused",
         (false, false) => "no cpu or memory controller, so `throttle` and `memory` are refused",
     };
-    Outcome::lack(
+    Diagnosis::lack(
         Note,
         format!("cgroup v2 has {lack}"),
         "If cgroup v1 holds them, boot with systemd.unified_cgroup_hierarchy=1.",
     )
 }
 
-fn uprobes() -> Outcome {
+fn uprobes() -> Diagnosis {
     if Path::new("/sys/bus/event_source/devices/uprobe").exists() {
         return match require_safe_return_probes() {
-            Ok(()) => Outcome::ok("the kernel has them"),
-            Err(error) => Outcome::lack(
+            Ok(()) => Diagnosis::ok("the kernel has them"),
+            Err(error) => Diagnosis::lack(
                 Note,
                 "not used, so triggers cannot read TLS connections",
                 format!("Connect with sslmode=disable, since {error:#}."),
             ),
         };
     }
-    Outcome::lack(
+    Diagnosis::lack(
         Note,
         "missing, so triggers cannot read TLS connections",
         "Boot a kernel built with CONFIG_UPROBE_EVENTS=y, or connect with sslmode=disable.",
     )
 }
 
-fn pid_namespace() -> Outcome {
+fn pid_namespace() -> Diagnosis {
     /// The kernel's `PROC_PID_INIT_INO`.
     const INITIAL: u64 = 0xEFFF_FFFC;
     // A kernel without PID namespaces has no such file.
     match fs::metadata("/proc/self/ns/pid") {
-        Ok(namespace) if namespace.ino() != INITIAL => Outcome::lack(
+        Ok(namespace) if namespace.ino() != INITIAL => Diagnosis::lack(
             Note,
             "not the host's, so the kernel's PIDs differ and only a command can be the target",
             "Run pgchaos on the host, or give its container --pid=host.",
         ),
-        _ => Outcome::ok("the host's"),
+        _ => Diagnosis::ok("the host's"),
     }
 }
 
-fn postgres() -> Outcome {
+fn postgres() -> Diagnosis {
     match find_postgres() {
-        Ok((folder, version)) => Outcome::ok(format!("{version} in {}", folder.display())),
-        Err(error) => Outcome::lack(
+        Ok((folder, version)) => Diagnosis::ok(format!("{version} in {}", folder.display())),
+        Err(error) => Diagnosis::lack(
             Note,
             "no disposable server, which `demo` and commands without --dsn need",
             format!("{error:#}"),
@@ -198,23 +198,23 @@ fn postgres() -> Outcome {
     }
 }
 
-fn container_engines() -> Outcome {
+fn container_engines() -> Diagnosis {
     let mut engines = vec!["docker", "podman"];
     engines.retain(|engine| which::which(engine).is_ok());
     if engines.is_empty() {
-        return Outcome::lack(
+        return Diagnosis::lack(
             Note,
             "neither docker nor podman is on PATH",
             "Put one there to name containers, or give --container an id.",
         );
     }
-    Outcome::ok(engines.join(" and "))
+    Diagnosis::ok(engines.join(" and "))
 }
 
-fn gate() -> Outcome {
+fn gate() -> Diagnosis {
     match require_enabled() {
-        Ok(()) => Outcome::ok("PGCHAOS_ENABLED is true"),
-        Err(_) => Outcome::lack(
+        Ok(()) => Diagnosis::ok("PGCHAOS_ENABLED is true"),
+        Err(_) => Diagnosis::lack(
             Note,
             "PGCHAOS_ENABLED is not true, so only `demo` injects",
             "Set it for each run: sudo PGCHAOS_ENABLED=true pgchaos …",
@@ -222,10 +222,10 @@ fn gate() -> Outcome {
     }
 }
 
-fn stop() -> Outcome {
+fn stop() -> Diagnosis {
     match stop_file() {
-        None => Outcome::ok("none"),
-        Some(file) => Outcome::lack(
+        None => Diagnosis::ok("none"),
+        Some(file) => Diagnosis::lack(
             Fail,
             format!("{} forbids every fault", file.display()),
             "Remove it, if whoever put it there agrees.",
@@ -234,7 +234,7 @@ fn stop() -> Outcome {
 }
 
 /// A run and its guardian lock the run's folder for as long as either lives.
-fn leftovers() -> Outcome {
+fn leftovers() -> Diagnosis {
     let runs = runs_path();
     let entries = fs::read_dir(&runs).into_iter().flatten().flatten();
     let dead: Vec<_> = entries
@@ -245,9 +245,9 @@ fn leftovers() -> Outcome {
         .map(|run| run.file_name().to_string_lossy().into_owned())
         .collect();
     if dead.is_empty() {
-        return Outcome::ok("none");
+        return Diagnosis::ok("none");
     }
-    Outcome::lack(
+    Diagnosis::lack(
         Note,
         format!("dead runs in {}: {}", runs.display(), dead.join(", ")),
         "The next run sweeps them up; `pgchaos demo` will do.",

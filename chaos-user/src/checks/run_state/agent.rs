@@ -1,21 +1,21 @@
-//! One agent's part in the story.
+//! One agent's part in the run state.
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Connection, Strike};
+use super::{Connection, Hit};
 use crate::experiment::ServiceId;
 use crate::history::HealthState;
 
 #[derive(Default)]
-pub struct AgentStory {
+pub struct AgentState {
     pub chosen: bool,
     pub hits: u64,
-    pub strikes: Vec<Strike>,
-    pub last_hit: Option<Strike>,
+    pub hits_met: Vec<Hit>,
+    pub last_hit: Option<Hit>,
     /// The last hit, while no answer has followed it.
-    pub(super) unanswered_hit: Option<Strike>,
+    pub(super) unanswered_hit: Option<Hit>,
     /// The services that have not answered it since a fault struck it there.
-    wounded: BTreeSet<ServiceId>,
+    unanswered_services: BTreeSet<ServiceId>,
     pub health: Option<HealthState>,
     pub outages: Vec<Outage>,
     /// When it turned healthy, each time.
@@ -37,8 +37,8 @@ pub struct Outage {
     pub from: f64,
     pub until: Option<f64>,
     /// The first and the last hit before it ended, if a fault had a part in it.
-    pub first_hit: Option<Strike>,
-    pub hit: Option<Strike>,
+    pub first_hit: Option<Hit>,
+    pub hit: Option<Hit>,
 }
 
 /// One before pgchaos stopped the agents.
@@ -50,14 +50,14 @@ pub struct Exit {
     pub killed: bool,
     /// `code` is only its launcher's.
     pub detached: bool,
-    pub after: Option<Strike>,
+    pub after: Option<Hit>,
     /// It had been answered since its last hit, or had none.
     pub had_recovered: bool,
 }
 
 /// How an agent that a fault has met stands at the end.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum Recovery {
     Back,
     /// It has not needed the service since.
     Idle,
@@ -68,7 +68,7 @@ pub enum Standing {
     Killed,
 }
 
-impl AgentStory {
+impl AgentState {
     pub fn connection(&self, cookie: u64) -> Option<&Connection> {
         self.connections.get(*self.by_cookie.get(&cookie)?)
     }
@@ -80,12 +80,7 @@ impl AgentStory {
     }
 
     /// Its attempts to connect, between these times, to the service on which it was hit.
-    pub fn attempts(
-        &self,
-        hit: Strike,
-        from: f64,
-        until: f64,
-    ) -> impl Iterator<Item = &Connection> {
+    pub fn attempts(&self, hit: Hit, from: f64, until: f64) -> impl Iterator<Item = &Connection> {
         let first = self.connections.partition_point(|it| it.opened < from);
         let within = self.connections[first..].iter();
         within
@@ -103,7 +98,7 @@ impl AgentStory {
     }
 
     /// The outage that a fault began and that has not ended.
-    pub fn ailment(&self) -> Option<(&Outage, Strike)> {
+    pub fn open_outage(&self) -> Option<(&Outage, Hit)> {
         let outage = self
             .outages
             .last()
@@ -112,15 +107,15 @@ impl AgentStory {
     }
 
     /// `None` if no fault has met it, or another stands for it.
-    pub fn standing(&self) -> Option<Standing> {
-        let was_met = !self.strikes.is_empty() || self.outages.iter().any(|it| it.hit.is_some());
-        let is_ailing = self.ailment().is_some();
+    pub fn recovery(&self) -> Option<Recovery> {
+        let was_met = !self.hits_met.is_empty() || self.outages.iter().any(|it| it.hit.is_some());
+        let is_ailing = self.open_outage().is_some();
         (was_met && !self.is_replaced).then_some(match self.gone.and(self.exits.last()) {
-            Some(exit) if exit.killed => Standing::Killed,
-            _ if !is_ailing && self.unanswered_hit.is_none() => Standing::Back,
-            Some(_) => Standing::Left,
-            None if is_ailing => Standing::Down,
-            None => Standing::Idle,
+            Some(exit) if exit.killed => Recovery::Killed,
+            _ if !is_ailing && self.unanswered_hit.is_none() => Recovery::Back,
+            Some(_) => Recovery::Left,
+            None if is_ailing => Recovery::Down,
+            None => Recovery::Idle,
         })
     }
 
@@ -140,18 +135,18 @@ impl AgentStory {
         existing: bool,
         at: f64,
     ) -> &mut Connection {
-        let in_outage = (self.ailment().is_some() || self.unanswered_hit.is_some())
-            && (self.wounded.is_empty() || self.wounded.contains(&service));
+        let in_outage = (self.open_outage().is_some() || self.unanswered_hit.is_some())
+            && (self.unanswered_services.is_empty() || self.unanswered_services.contains(&service));
         self.by_cookie.insert(cookie, self.connections.len());
         self.connections
             .push_mut(Connection::new(service, at, existing, in_outage))
     }
 
-    pub(super) fn strike(&mut self, cookie: u64, at: f64, awaiting: bool) {
+    pub(super) fn mark_struck(&mut self, cookie: u64, at: f64, awaiting: bool) {
         if let Some(connection) = self.connection_mut(cookie) {
-            connection.strike(at, awaiting);
+            connection.mark_struck(at, awaiting);
             let service = connection.service;
-            self.wounded.insert(service);
+            self.unanswered_services.insert(service);
         }
     }
 
@@ -159,40 +154,40 @@ impl AgentStory {
         if let Some(connection) = self.connection_mut(cookie) {
             connection.answer(at);
             let service = connection.service;
-            self.wounded.remove(&service);
+            self.unanswered_services.remove(&service);
         }
     }
 
     /// A hit is recorded once its follow-up is done, by when the agent may have exited or even
     /// recovered. Gives it with the time at which it struck.
-    pub(super) fn take_hit(&mut self, mut strike: Strike, cookie: Option<u64>) -> Strike {
+    pub(super) fn take_hit(&mut self, mut hit: Hit, cookie: Option<u64>) -> Hit {
         if let Some(connection) = cookie.and_then(|cookie| self.connection_mut(cookie)) {
             let is_its_strike = connection.hit.is_none();
-            strike.at = connection
+            hit.at = connection
                 .struck
                 .filter(|_| is_its_strike)
-                .unwrap_or(strike.at);
-            connection.hit = Some(strike);
+                .unwrap_or(hit.at);
+            connection.hit = Some(hit);
         }
         self.hits += 1;
-        self.witness(strike);
-        self.unanswered_hit = Some(strike).filter(|_| self.health != Some(HealthState::Healthy));
-        let is_since = |outage: &&mut Outage| outage.until.is_none_or(|until| until > strike.at);
+        self.note_exposure(hit);
+        self.unanswered_hit = Some(hit).filter(|_| self.health != Some(HealthState::Healthy));
+        let is_since = |outage: &&mut Outage| outage.until.is_none_or(|until| until > hit.at);
         if let Some(outage) = self.outages.last_mut().filter(is_since) {
-            outage.first_hit.get_or_insert(strike);
-            outage.hit = Some(strike);
+            outage.first_hit.get_or_insert(hit);
+            outage.hit = Some(hit);
         }
-        if let Some(exit) = self.exits.last_mut().filter(|exit| exit.at >= strike.at) {
-            exit.after = Some(strike);
-            exit.had_recovered &= self.recoveries.last().is_some_and(|&at| at > strike.at);
+        if let Some(exit) = self.exits.last_mut().filter(|exit| exit.at >= hit.at) {
+            exit.after = Some(hit);
+            exit.had_recovered &= self.recoveries.last().is_some_and(|&at| at > hit.at);
         }
-        strike
+        hit
     }
 
     /// A hit that may explain what the agent does next, though it may have been on something else.
-    pub(super) fn witness(&mut self, strike: Strike) {
-        self.strikes.push(strike);
-        self.last_hit = Some(strike);
+    pub(super) fn note_exposure(&mut self, hit: Hit) {
+        self.hits_met.push(hit);
+        self.last_hit = Some(hit);
     }
 
     pub(super) fn turn(&mut self, state: HealthState, at: f64) {
@@ -215,7 +210,7 @@ impl AgentStory {
                 open.into_iter().for_each(|outage| outage.until = Some(at));
                 self.recoveries.push(at);
                 self.unanswered_hit = None;
-                self.wounded.clear();
+                self.unanswered_services.clear();
             }
             _ => {}
         }

@@ -1,12 +1,13 @@
-//! What each record adds to the story.
+//! What each record adds to the run state.
 
 use super::{
-    AgentStory, Connection, Executions, Exit, HitStory, Invariant, LogMatch, Output, Story, Strike,
+    AgentState, Connection, Executions, Exit, Failing, Hit, HitDetails, Invariant, LogMatch,
+    Output, RunState,
 };
 use crate::experiment::Kind;
 use crate::history::{Event, HealthState, Record};
 
-impl Story {
+impl RunState {
     pub fn take(&mut self, Record { event, at, .. }: Record) {
         self.now = at;
         match event {
@@ -46,7 +47,7 @@ impl Story {
             Event::AgentExited { agent, .. } => self.agent(agent).was_stopped = true,
             Event::OtherDatabase { agent, place } => self.other_database = Some((agent, place)),
             Event::AgentHealth { agent, state } => self.agent(agent).turn(state, at),
-            Event::SwarmHealth { healthy, .. } => self.take_probe(healthy, at),
+            Event::SwarmHealth { healthy, .. } => self.take_health(healthy, at),
             Event::ConnectionOpened {
                 connection,
                 agent,
@@ -75,7 +76,7 @@ impl Story {
                 agent,
                 awaiting,
                 ..
-            } => self.agent(agent).strike(connection, at, awaiting),
+            } => self.agent(agent).mark_struck(connection, at, awaiting),
             Event::ConnectionTried { connection, agent } => {
                 self.on(agent, connection, |it| it.ask(at))
             }
@@ -98,7 +99,7 @@ impl Story {
                 ..
             } => {
                 let outcome_unknown = outcome.is_some();
-                let strike = Strike {
+                let hit = Hit {
                     fault,
                     service: self.plan.service_id(&service),
                     at,
@@ -106,8 +107,8 @@ impl Story {
                 };
                 self.hit(
                     firing,
-                    HitStory {
-                        strike,
+                    HitDetails {
+                        hit,
                         agent,
                         connection,
                         statement,
@@ -227,7 +228,30 @@ impl Story {
         }
     }
 
-    fn agent(&mut self, name: String) -> &mut AgentStory {
+    fn take_health(&mut self, passes: bool, at: f64) {
+        self.health_passes = Some(passes);
+        // What follows the settling is pgchaos stopping the agents.
+        if self.settled.is_some() {
+            return;
+        }
+        if self.rolled_back.is_some() {
+            self.health_after_rollback = Some(passes);
+        }
+        match self
+            .health_failures
+            .last_mut()
+            .filter(|it| it.until.is_none())
+        {
+            Some(failing) => failing.until = passes.then_some(at),
+            None if passes => {}
+            None => self.health_failures.push(Failing {
+                from: at,
+                until: None,
+            }),
+        }
+    }
+
+    fn agent(&mut self, name: String) -> &mut AgentState {
         self.agents.entry(name).or_default()
     }
 
@@ -235,25 +259,25 @@ impl Story {
         self.agent(agent).connection_mut(connection).map(change);
     }
 
-    fn hit(&mut self, firing: u32, mut hit: HitStory) {
-        let Some(fault) = self.faults.get_mut(hit.strike.fault) else {
+    fn hit(&mut self, firing: u32, mut details: HitDetails) {
+        let Some(fault) = self.faults.get_mut(details.hit.fault) else {
             return;
         };
         fault.firings.insert(firing);
         fault.hits += 1;
-        fault.connections += u64::from(hit.connection.is_some());
-        if hit.is_outside {
+        fault.connections += u64::from(details.connection.is_some());
+        if details.is_outside {
             let present = self.agents.values_mut().filter(|it| it.gone.is_none());
-            present.for_each(|agent| agent.witness(hit.strike));
+            present.for_each(|agent| agent.note_exposure(details.hit));
         } else {
-            let agent = self.agents.entry(hit.agent.clone()).or_default();
-            hit.strike = agent.take_hit(hit.strike, hit.connection);
+            let agent = self.agents.entry(details.agent.clone()).or_default();
+            details.hit = agent.take_hit(details.hit, details.connection);
         }
-        let kind = &self.plan.faults[hit.strike.fault].kind;
-        if kind.kills() || hit.is_outside && matches!(kind, Kind::Restart { .. }) {
-            fault.add_victim(hit.agent.clone(), hit.strike, !hit.is_outside);
+        let kind = &self.plan.faults[details.hit.fault].kind;
+        if kind.kills() || details.is_outside && matches!(kind, Kind::Restart { .. }) {
+            fault.add_victim(details.agent.clone(), details.hit, !details.is_outside);
         }
-        self.hits.push(hit);
+        self.hits.push(details);
     }
 
     /// The agent that replaces another carries on its outage.

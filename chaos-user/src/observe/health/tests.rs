@@ -13,13 +13,13 @@ fn opened(existing: bool) -> Activity {
 
 /// The state of an agent with an open connection, after activities at these milliseconds.
 fn after(activities: &[(u64, Activity)]) -> HealthState {
-    let mut vitals = Vitals::default();
-    vitals.join(0, true);
-    vitals.note(0, DATABASE, opened(true), Duration::ZERO);
+    let mut health = HealthTracker::default();
+    health.join(0, true);
+    health.note(0, DATABASE, opened(true), Duration::ZERO);
     for &(at, what) in activities {
-        vitals.note(0, DATABASE, what, Duration::from_millis(at));
+        health.note(0, DATABASE, what, Duration::from_millis(at));
     }
-    vitals.agents[&0].state()
+    health.agents[&0].state()
 }
 
 #[test]
@@ -58,9 +58,9 @@ fn an_idle_agent_is_unknown_until_it_tries() {
 #[test]
 fn only_the_service_that_was_hit_tells_how_the_agent_fares() {
     const LLM: ServiceId = 1;
-    let mut vitals = Vitals::default();
-    vitals.join(0, true);
-    let mut note = |service, what| vitals.note(0, service, what, Duration::ZERO);
+    let mut health = HealthTracker::default();
+    health.join(0, true);
+    let mut note = |service, what| health.note(0, service, what, Duration::ZERO);
     let hit = Activity::Struck {
         busy: false,
         awaiting: false,
@@ -74,32 +74,32 @@ fn only_the_service_that_was_hit_tells_how_the_agent_fares() {
 
 #[test]
 fn an_agent_that_never_gets_in_is_unhealthy() {
-    let mut vitals = Vitals::default();
-    vitals.join(0, true);
-    vitals.note(0, DATABASE, opened(false), Duration::ZERO);
+    let mut health = HealthTracker::default();
+    health.join(0, true);
+    health.note(0, DATABASE, opened(false), Duration::ZERO);
     assert_eq!(
-        vitals.note(0, DATABASE, Activity::Closed, Duration::ZERO),
+        health.note(0, DATABASE, Activity::Closed, Duration::ZERO),
         Some(Unhealthy)
     );
 }
 
 #[test]
 fn a_newcomer_takes_an_exited_agents_place() {
-    let mut vitals = Vitals::default();
-    vitals.join(0, true);
-    vitals.exit(0);
-    assert_eq!(vitals.join(1, true), Some(0));
+    let mut health = HealthTracker::default();
+    health.join(0, true);
+    health.exit(0);
+    assert_eq!(health.join(1, true), Some(0));
     assert_eq!(
-        vitals.count(),
+        health.count(),
         Headcount {
             healthy: 0,
             unhealthy: 1,
             unknown: 0
         }
     );
-    vitals.note(1, DATABASE, Activity::Answered, Duration::ZERO);
+    health.note(1, DATABASE, Activity::Answered, Duration::ZERO);
     assert_eq!(
-        vitals.count(),
+        health.count(),
         Headcount {
             healthy: 1,
             unhealthy: 0,

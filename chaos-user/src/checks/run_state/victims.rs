@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{FaultStory, Story, Strike};
+use super::{FaultState, Hit};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Victim {
@@ -12,29 +12,19 @@ pub struct Victim {
     pub ended_after: Option<f64>,
     pub came_back_after: Option<f64>,
     #[serde(skip)]
-    pub strike: Strike,
+    pub hit: Hit,
     #[serde(skip)]
     pub is_agent: bool,
 }
 
-impl Story {
-    /// Whether a `restart` had the server down at some time between these.
-    pub fn was_restarting(&self, from: f64, until: f64) -> bool {
-        let mut victims = self.faults.iter().flat_map(|fault| &fault.victims);
-        victims.any(|it| {
-            !self.kind_of(it.strike).kills() && it.at <= until && self.way_clear(it.strike) >= from
-        })
-    }
-}
-
-impl FaultStory {
-    pub(super) fn add_victim(&mut self, name: String, strike: Strike, is_agent: bool) {
+impl FaultState {
+    pub(super) fn add_victim(&mut self, name: String, hit: Hit, is_agent: bool) {
         self.victims.push(Victim {
             name,
-            at: strike.at,
+            at: hit.at,
             ended_after: None,
             came_back_after: None,
-            strike,
+            hit,
             is_agent,
         });
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::history::{Said, TaskChange, TaskCounts, TaskState};
+use crate::history::{AgentEvent, TaskChange, TaskCounts, TaskState};
 
 /// Shared, as a hundred thousand tasks have a handful of owners.
 type Name = Arc<str>;
@@ -39,12 +39,12 @@ pub struct Tasks {
     pub dead_owners: HashMap<String, f64>,
     pub leases_expired: Option<f64>,
     /// From `write_committed`.
-    pub writes: HashMap<Box<str>, Belief>,
+    pub writes: HashMap<Box<str>, Report>,
     /// Whether any event said that a task's work was done.
     pub has_reports: bool,
     /// Which events of which agents have carried a correlation id.
     pub correlated: HashSet<(Name, String)>,
-    pub breaks: Vec<Break>,
+    pub breaks: Vec<CorrelationChange>,
 }
 
 #[derive(Default)]
@@ -59,32 +59,32 @@ pub struct Task {
     /// Its present state began between these times.
     pub changed_after: f64,
     pub changed: f64,
-    pub told: Option<Box<Told>>,
+    pub told: Option<Box<Reports>>,
 }
 
 /// What the agents said of a task.
-pub struct Told {
-    pub first: Belief,
-    pub last: Belief,
+pub struct Reports {
+    pub first: Report,
+    pub last: Report,
     pub in_hand: bool,
     pub executed: u32,
     pub completed: u32,
     /// The first report that its work was done.
-    pub done: Option<Belief>,
+    pub done: Option<Report>,
     pub correlation: Option<Box<str>>,
     is_broken: bool,
 }
 
 #[derive(Clone)]
-pub struct Belief {
+pub struct Report {
     pub agent: Name,
     pub at: f64,
 }
 
 /// An event whose correlation id was not its task's.
-pub struct Break {
+pub struct CorrelationChange {
     pub task: String,
-    pub by: Belief,
+    pub by: Report,
     pub event: String,
     pub expected: String,
     pub found: Option<String>,
@@ -173,8 +173,8 @@ impl Tasks {
         self.live_owners = Some(owners);
     }
 
-    pub(super) fn hear(&mut self, at: f64, said: Said) {
-        let Said {
+    pub(super) fn hear(&mut self, at: f64, said: AgentEvent) {
+        let AgentEvent {
             agent,
             name,
             task_id: Some(id),
@@ -184,7 +184,7 @@ impl Tasks {
         else {
             return;
         };
-        let now = Belief {
+        let now = Report {
             agent: self.note_work(&agent, at),
             at,
         };
@@ -194,7 +194,7 @@ impl Tasks {
         let task = self.all.entry(id.as_str().into()).or_default();
         let told = task
             .told
-            .get_or_insert_with(|| Box::new(Told::new(now.clone())));
+            .get_or_insert_with(|| Box::new(Reports::new(now.clone())));
         match name.as_str() {
             "task_claimed" | "task_started" => told.in_hand = true,
             "task_executed" => told.executed += 1,
@@ -220,7 +220,7 @@ impl Tasks {
             |found| found != expected,
         );
         if is_broken && !std::mem::replace(&mut told.is_broken, true) {
-            self.breaks.push(Break {
+            self.breaks.push(CorrelationChange {
                 task: id,
                 by: now,
                 event: kind.1,
@@ -240,8 +240,8 @@ impl Tasks {
     }
 }
 
-impl Told {
-    fn new(first: Belief) -> Self {
+impl Reports {
+    fn new(first: Report) -> Self {
         Self {
             last: first.clone(),
             first,
