@@ -161,3 +161,21 @@ fn an_idle_agent_is_well_once_thawed_and_a_frozen_swarm_aborts() {
         .exits(3);
     scene.connect().assert_works();
 }
+
+#[test]
+fn an_agent_whose_cgroup_another_has_frozen_is_restarted_after_the_thaw() {
+    let pgchaos = Pgchaos::create();
+    let target = "target = { command = ['sleep', '600'], restart = true }\npostgres.port = 1";
+    let experiment = format!("duration = '1m'\n{target}\n[[fault]]\nkind = 'reset'");
+    let mut run = pgchaos.run(&experiment).armed();
+    let id = run.wait_for("started")["run"].as_str().unwrap().to_owned();
+    let agents = Cgroup::mount().join(format!("pgchaos-{id}/agents"));
+    fs::write(agents.join("cgroup.freeze"), "1").unwrap();
+    fs::write(agents.join("cgroup.kill"), "1").unwrap();
+    run.wait_for("agent-exited");
+    // Longer than the lease, which lapses if the run is stuck in starting the agent.
+    let has_lapsed = run.tells_within("doubt", std::time::Duration::from_secs(3));
+    fs::write(agents.join("cgroup.freeze"), "0").unwrap();
+    run.wait_for_many("agent-joined", 2);
+    assert!(!has_lapsed && run.interrupt().all("doubt").is_empty());
+}
