@@ -121,6 +121,7 @@ impl Draft {
             allow: overrides.allow,
             probes: overrides.probes,
             may_lack_target,
+            is_for_exploring: overrides.is_for_exploring,
             is_request: overrides.is_request,
             variable,
         };

@@ -11,6 +11,8 @@ use super::{Allow, Plan, Probes, Refusal, keys};
 pub struct Overrides {
     pub allow: Allow,
     pub probes: Probes,
+    /// The file needs no fault, as `explore` records without one and then adds its own.
+    pub is_for_exploring: bool,
     /// They came to the daemon, so messages speak of fields and not of flags.
     pub(super) is_request: bool,
     /// Each with the name of its table.
@@ -64,6 +66,7 @@ impl Overrides {
             allow: self.allow,
             probes: self.probes,
             may_lack_target: false,
+            is_for_exploring: false,
             is_request: self.is_request,
             variable,
         };

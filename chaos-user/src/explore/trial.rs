@@ -21,7 +21,6 @@ struct Order {
     dsn: Option<String>,
     /// The database is a copy of one that is set up.
     is_set_up: bool,
-    is_recording: bool,
     allow: Allow,
     probes: Probes,
 }
@@ -43,7 +42,6 @@ pub struct Trial<'a> {
     pub fixture: &'a Fixture,
     pub experiment: String,
     pub out: PathBuf,
-    pub is_recording: bool,
     /// Changes when the trial is to stop.
     pub stop: watch::Receiver<()>,
 }
@@ -69,7 +67,6 @@ impl Trial<'_> {
             out: self.out.clone(),
             dsn: clone.or(own).map(Dsn::export),
             is_set_up: clone.is_some(),
-            is_recording: self.is_recording,
             allow: self.template.plan.allow,
             probes: self.template.plan.probes,
         };
@@ -119,11 +116,9 @@ async fn run_order(order: Order, signals: &mut Signals) -> Result<(u8, Vec<Strin
     require_enabled()?;
     let mut overrides = Overrides::default();
     (overrides.allow, overrides.probes) = (order.allow, order.probes);
+    overrides.is_for_exploring = true;
     let mut plan = Draft::parse(&order.experiment, "the cell", "/")?.plan(&overrides)?;
     plan.transcribes = true;
-    if order.is_recording {
-        plan.faults.clear();
-    }
     if let Some(dsn) = order.dsn.as_deref().map(Dsn::import).transpose()? {
         let port = match plan.postgres.server {
             Server::Existing { port, .. } => port,

@@ -18,14 +18,13 @@ impl Draft {
                     top.push(entry(key, Value::Text(value.into())));
                 }
             }
-            let stand_in = Node::table(vec![entry("kind", Value::Text("reset".into()))]);
-            top.push(entry("fault", Value::List(vec![stand_in])));
         }
-        let mut plan = draft.plan(overrides)?;
-        plan.faults.clear();
-        let mut table = table(&overrides.laid_over(draft.root));
-        table.remove("fault");
-        Ok((plan, table))
+        let mut overrides = overrides.clone();
+        overrides.is_for_exploring = true;
+        Ok((
+            draft.plan(&overrides)?,
+            table(&overrides.laid_over(draft.root)),
+        ))
     }
 }
 

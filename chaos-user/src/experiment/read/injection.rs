@@ -27,7 +27,7 @@ pub fn injection(root: &Node, context: &Context, diagnostics: &Diagnostics) -> O
     };
     let mut services = Services::read(top.node("services"), context.allow, diagnostics);
     let fault = fault::read(&section, timeline, &mut services)?;
-    let services = services.finish(std::slice::from_ref(&fault), &server);
+    let services = services.finish(std::slice::from_ref(&fault), &server, false);
     act::check_setting(&section, &fault, &server, target.as_ref(), context);
     let duration = fault.at + fault.lasts;
     limit_duration(&section, "for", duration, context.allow);

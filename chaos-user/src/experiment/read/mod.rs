@@ -82,6 +82,7 @@ pub struct Context<'a> {
     pub probes: super::Probes,
     /// For `check`, since flags may yet give one.
     pub may_lack_target: bool,
+    pub is_for_exploring: bool,
     pub is_request: bool,
     /// Looks up an environment variable.
     pub variable: &'a dyn Fn(&str) -> Option<String>,
@@ -111,10 +112,10 @@ pub fn experiment(root: &Node, context: &Context, diagnostics: &Diagnostics) -> 
     let postgres = postgres::read(&top.table("postgres"), target.as_ref(), context);
     let has_database = !matches!(postgres.server, Server::Existing { dsn: None, .. });
     let mut services = Services::read(top.node("services"), context.allow, diagnostics);
-    let faults = faults(&top, length, &mut services, |section, fault| {
+    let faults = faults(&top, length, context, &mut services, |section, fault| {
         act::check_setting(section, fault, &postgres.server, target.as_ref(), context)
     });
-    let services = services.finish(&faults, &postgres.server);
+    let services = services.finish(&faults, &postgres.server, context.is_for_exploring);
     let health = expectations::health(&top.table("health"), has_database);
     let abort = expectations::abort(&top.table("abort"), length);
     let rollback = top.table("rollback").get("command", values::argv);
@@ -209,6 +210,7 @@ fn limit_duration(section: &Section, key: &str, length: Duration, allow: Allow) 
 fn faults(
     top: &Section,
     length: Option<Duration>,
+    context: &Context,
     services: &mut Services,
     check: impl Fn(&Section, &Fault),
 ) -> Vec<Fault> {
@@ -223,7 +225,7 @@ fn faults(
         Some((node, _)) => std::slice::from_ref(node),
         None => &[],
     };
-    if nodes.is_empty() {
+    if nodes.is_empty() && !context.is_for_exploring {
         let help = "add a [[fault]] table with, for example, `kind = \"reset\"`";
         top.missing(
             "fault",

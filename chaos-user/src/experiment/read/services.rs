@@ -62,12 +62,12 @@ impl<'a> Services<'a> {
     }
 
     /// Makes the checks that need the faults and the database.
-    pub fn finish(self, faults: &[Fault], server: &Server) -> Vec<Service> {
+    pub fn finish(self, faults: &[Fault], server: &Server, is_for_exploring: bool) -> Vec<Service> {
         let is_hit = |name: &str| faults.iter().any(|fault| fault.service == name);
         for (Service { name, address }, place) in &self.known {
             if let Server::Existing { port, .. } = *server
                 && *address == (Address { host: None, port })
-                && is_hit(DATABASE)
+                && (is_for_exploring || is_hit(DATABASE))
             {
                 let problem = Problem::new(format!("port {port} is the database's"));
                 let help = "name the service's host too, or give the database's port with --port";

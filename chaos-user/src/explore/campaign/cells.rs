@@ -35,7 +35,6 @@ impl Campaign<'_> {
                     fixture,
                     experiment: self.template.experiment(&self.map, &point),
                     out: self.options.out.join(&folder),
-                    is_recording: false,
                     stop: self.stop.clone(),
                 };
                 busy.push((point.clone(), name));

@@ -192,7 +192,6 @@ impl Campaign<'_> {
             fixture,
             experiment: self.template.recording(self.options.record),
             out: out.clone(),
-            is_recording: true,
             stop: self.stop.clone(),
         };
         let Some(outcome) = trial.run().await? else {

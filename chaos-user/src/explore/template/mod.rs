@@ -98,14 +98,13 @@ impl Template {
         firsts.map(Into::into).collect()
     }
 
-    /// The engine wants a fault in every file. The trial takes this one out again.
+    /// The experiment with no fault, from which the statements are learnt.
     pub(super) fn recording(&self, length: Option<Duration>) -> String {
         let mut top = self.top("recording", length.unwrap_or(self.plan.duration));
         top.insert("end_early".into(), length.is_none().into());
         let mut common = self.common.clone();
         common.insert("settle".into(), "0s".into());
-        let stand_in = Table::from_iter([("kind".into(), "reset".into())]);
-        self.file(top, common, &[stand_in], None)
+        self.file(top, common, &[], None)
     }
 
     pub(super) fn experiment(&self, map: &Map, point: &InjectionPoint) -> String {
