@@ -168,14 +168,17 @@ fn an_agent_whose_cgroup_another_has_frozen_is_restarted_after_the_thaw() {
     let target = "target = { command = ['sleep', '600'], restart = true }\npostgres.port = 1";
     let experiment = format!("duration = '1m'\n{target}\n[[fault]]\nkind = 'reset'");
     let mut run = pgchaos.run(&experiment).armed();
-    let id = run.wait_for("started")["run"].as_str().unwrap().to_owned();
+    let id = run.wait_for(Event::Started)["run"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let agents = Cgroup::mount().join(format!("pgchaos-{id}/agents"));
     fs::write(agents.join("cgroup.freeze"), "1").unwrap();
     fs::write(agents.join("cgroup.kill"), "1").unwrap();
-    run.wait_for("agent-exited");
+    run.wait_for(Event::AgentExited);
     // Longer than the lease, which lapses if the run is stuck in starting the agent.
-    let has_lapsed = run.tells_within("doubt", std::time::Duration::from_secs(3));
+    let has_lapsed = run.tells_within(Event::Doubt, std::time::Duration::from_secs(3));
     fs::write(agents.join("cgroup.freeze"), "0").unwrap();
-    run.wait_for_many("agent-joined", 2);
-    assert!(!has_lapsed && run.interrupt().all("doubt").is_empty());
+    run.wait_for_many(Event::AgentJoined, 2);
+    assert!(!has_lapsed && run.interrupt().all(Event::Doubt).is_empty());
 }
