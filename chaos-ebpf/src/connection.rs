@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
 use crate::wire::Flags;
-use crate::{Boundary, Directions, Exchange, MAX_RULES, Moment, Packet, Standing, Tls};
+use crate::{Boundary, Directions, Exchange, MAX_RULES, Membership, Moment, Packet, Tls};
 
 /// A cut connection is held this long past its rule's deadline, so that a trigger at the last
 /// moment still has its follow-up before the withheld message could get through.
@@ -39,16 +39,16 @@ pub struct Connection {
     /// The sequence number up to which the reply has been counted.
     pub counted_to: u32,
     pub counting_rule: u8,
-    pub standing: Standing,
+    pub membership: Membership,
     pub stage: Stage,
     pub awaits_reply: u8,
     /// Requests so far, up to 255.
     pub turns: u8,
     /// A NAT in the agent's own namespace rewrites its packets.
     pub translated: u8,
-    /// A rule has taken hold of it, now or earlier.
+    /// A rule has fired on it, now or earlier.
     pub was_hit: u8,
-    /// The [`crate::Blindness`]es that have been reported, a bit each.
+    /// The [`crate::Unreadable`] causes that have been reported, a bit each.
     pub reported: u8,
     /// Whether any request has been seen.
     pub has_spoken: u8,
@@ -88,10 +88,10 @@ codes! {
 
 impl Connection {
     /// One that was open before the programs were attached.
-    pub fn adopted(ordinal: u64, standing: Standing, last_request: u64, awaits: bool) -> Self {
+    pub fn adopted(ordinal: u64, membership: Membership, last_request: u64, awaits: bool) -> Self {
         Self {
             ordinal,
-            standing,
+            membership,
             last_request,
             awaits_reply: awaits.into(),
             stage: Stage::OPEN,
@@ -160,10 +160,10 @@ impl Connection {
         }
     }
 
-    /// Whether a reply segment with these first and last bytes shows the server at work, which
+    /// Whether a reply segment with these first and last bytes shows that the server is serving, which
     /// a handshake or a FATAL does not.
     #[inline(always)]
-    pub fn is_earnest_answer(&self, head: [u8; 3], tail: [u8; 6], length: u32) -> bool {
+    pub fn is_successful_reply(&self, head: [u8; 3], tail: [u8; 6], length: u32) -> bool {
         if let [b'Z', 0, 0, 0, 5, b'I' | b'T' | b'E'] = tail {
             return true;
         }

@@ -1,16 +1,16 @@
 //! What one rule does to one packet.
 
-use crate::atomic::{replace_if, take_number, take_numbers};
+use crate::atomic::{Counter, replace_if};
 use crate::wire::repeat;
 use crate::{
-    Connection, Directions, Effect, FOLLOW_UP_GRACE, MAX_RULES, Moment, Packet, Rule, Tally, ahead,
-    mix,
+    Connection, Directions, Effect, FOLLOW_UP_GRACE, MAX_RULES, Moment, Packet, Rule, RuleCounts,
+    ahead, mix,
 };
 
 /// A packet, with what it means for its connection.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Occasion {
+pub struct PacketContext {
     pub cookie: u64,
     pub now: u64,
     /// A probe on a function has none, and gives only a direction.
@@ -54,12 +54,12 @@ const PASS: Decision = Decision {
 pub fn decide(
     index: usize,
     rule: &Rule,
-    tally: &mut Tally,
+    counts: &RuleCounts<Counter>,
     connection: &mut Connection,
-    occasion: &Occasion,
+    context: &PacketContext,
     matches: u32,
 ) -> Decision {
-    let (index, now, packet) = (index % MAX_RULES, occasion.now, &occasion.packet);
+    let (index, now, packet) = (index % MAX_RULES, context.now, &context.packet);
     if now >= rule.until || connection.born < rule.born_from || connection.born >= rule.born_before
     {
         return PASS;
@@ -74,28 +74,28 @@ pub fn decide(
 
     let mut decision = PASS;
     if rule.countdown != 0 {
-        match count_down(index, rule, connection, occasion) {
+        match count_down(index, rule, connection, context) {
             Some(due_now) => decision.due_now = due_now,
             None => return PASS,
         }
     } else if rule.moment == Moment::NOW {
-        return take_hold_now(index, rule, tally, connection, packet);
-    } else if !trips(index, rule, occasion) {
+        return take_hold_now(index, rule, counts, connection, packet);
+    } else if !trips(index, rule, context) {
         return PASS;
     }
 
-    let last_fired = tally.last_fired;
-    if tally.firings >= rule.times || last_fired != 0 && now < last_fired + rule.gap {
+    let last_fired = counts.last_fired.get();
+    if counts.firings.get() >= rule.times || last_fired != 0 && now < last_fired + rule.gap {
         return PASS;
     }
-    let Some(passed) = draw(rule, tally, matches) else {
+    let Some(passed) = draw(rule, counts, matches) else {
         return PASS;
     };
-    if rule.gap != 0 && !replace_if(&mut tally.last_fired, last_fired, now) {
+    if rule.gap != 0 && !counts.last_fired.replace_if(last_fired, now) {
         return PASS;
     }
     decision.is_shared = passed != 0;
-    decision.firing = fire(index, rule, tally, connection, now);
+    decision.firing = fire(index, rule, counts, connection, now);
     if decision.firing == 0 {
         return PASS;
     }
@@ -115,11 +115,11 @@ pub fn claim(index: usize, rule: &Rule, connection: &mut Connection) -> bool {
 }
 
 #[inline(always)]
-fn trips(index: usize, rule: &Rule, occasion: &Occasion) -> bool {
+fn trips(index: usize, rule: &Rule, context: &PacketContext) -> bool {
     if rule.moment == Moment::FRAMED {
-        occasion.framed >> index & 1 != 0
+        context.framed >> index & 1 != 0
     } else {
-        rule.moment == occasion.moment
+        rule.moment == context.moment
     }
 }
 
@@ -140,7 +140,7 @@ fn effect_on(rule: &Rule, connection: &mut Connection, packet: &Packet) -> Actio
     if !rule.directions.include(packet.direction) {
         return Action::Pass;
     }
-    let draw = take_number(&mut connection.packets_at_risk);
+    let draw = Counter::from_mut(&mut connection.packets_at_risk).fetch_add(1);
     if rule
         .loss
         .comes_up(mix(!rule.seed, connection.ordinal), draw)
@@ -157,7 +157,7 @@ fn effect_on(rule: &Rule, connection: &mut Connection, packet: &Packet) -> Actio
 fn take_hold_now(
     index: usize,
     rule: &Rule,
-    tally: &mut Tally,
+    counts: &RuleCounts<Counter>,
     connection: &mut Connection,
     packet: &Packet,
 ) -> Decision {
@@ -174,7 +174,7 @@ fn take_hold_now(
     Decision {
         action,
         firing: if is_first {
-            take_number(&mut tally.firings) + 1
+            counts.firings.fetch_add(1) + 1
         } else {
             0
         },
@@ -188,16 +188,16 @@ fn count_down(
     index: usize,
     rule: &Rule,
     connection: &mut Connection,
-    occasion: &Occasion,
+    context: &PacketContext,
 ) -> Option<u32> {
-    let packet = &occasion.packet;
+    let packet = &context.packet;
     let is_counting = connection.countdown != 0 && usize::from(connection.counting_rule) == index;
     if packet.direction == Directions::REQUEST {
-        if trips(index, rule, occasion) {
+        if trips(index, rule, context) {
             connection.countdown = rule.countdown;
             connection.counting_rule = index as u8;
             connection.counted_to = packet.ack;
-        } else if is_counting && occasion.moment == Moment::REQUEST {
+        } else if is_counting && context.moment == Moment::REQUEST {
             // The reply was shorter than its allowance.
             connection.countdown = 0;
         }
@@ -222,8 +222,8 @@ fn count_down(
 
 /// Counts a packet's matches. If one of them is to fire, gives how many come before it.
 #[inline(always)]
-fn draw(rule: &Rule, tally: &mut Tally, matches: u32) -> Option<u64> {
-    let first = take_numbers(&mut tally.matches, matches.into());
+fn draw(rule: &Rule, counts: &RuleCounts<Counter>, matches: u32) -> Option<u64> {
+    let first = counts.matches.fetch_add(matches.into());
     let (mut number, end) = (first.max(rule.skip), first + u64::from(matches));
     if number >= end {
         return None;
@@ -242,7 +242,7 @@ fn draw(rule: &Rule, tally: &mut Tally, matches: u32) -> Option<u64> {
 fn fire(
     index: usize,
     rule: &Rule,
-    tally: &mut Tally,
+    counts: &RuleCounts<Counter>,
     connection: &mut Connection,
     now: u64,
 ) -> u64 {
@@ -252,7 +252,7 @@ fn fire(
     if cuts && !claim(index, rule, connection) {
         return 0;
     }
-    let firing = take_number(&mut tally.firings) + 1;
+    let firing = counts.firings.fetch_add(1) + 1;
     if firing > rule.times {
         if cuts {
             connection.cut_by = 0;

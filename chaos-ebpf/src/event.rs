@@ -1,10 +1,10 @@
-//! What the kernel tells user space, and the orders that probes carry back.
+//! What the kernel tells user space, and the control segments that user space sends back.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
 use crate::wire::{Committer, Flags, Text};
-use crate::{Packet, Place, Standing, Tap};
+use crate::{Membership, Packet, Place, UprobeSite};
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -39,15 +39,15 @@ pub struct Event {
     pub missed: Flags,
     pub kind: EventKind,
     pub rule: u8,
-    pub standing: Standing,
+    pub membership: Membership,
     pub awaits_reply: u8,
     pub translated: u8,
     /// Whether `packet` went on to its receiver.
     pub passed: u8,
     pub encrypted: u8,
-    pub tap: Tap,
-    /// In [`EventKind::BLIND`].
-    pub blindness: Blindness,
+    pub site: UprobeSite,
+    /// In [`EventKind::UNREADABLE`].
+    pub cause: Unreadable,
     pub service: u8,
     pub place: Place,
     /// In a firing.
@@ -68,11 +68,11 @@ pub struct Firing {
 
 codes! {
     /// What keeps the rules from seeing a connection's traffic. Each is a bit.
-    Blindness {
+    Unreadable {
         /// Reported for any TLS connection, for the rules that need plaintext on the wire.
         ENCRYPTED = 1,
         /// It is TLS, and no probe delivers its plaintext.
-        UNTAPPED = 2,
+        NO_UPROBES = 2,
         GSSAPI = 4,
         NOT_POSTGRES = 8,
     }
@@ -86,17 +86,17 @@ codes! {
         RELEASED = 3,
         /// The first request since the run's last hit.
         TRIED = 4,
-        /// The first earnest answer since the run's last hit.
+        /// The first successful reply since the run's last hit.
         ANSWERED = 5,
-        /// A lasting rule took hold of the connection.
+        /// A rule with a lasting effect fired on the connection.
         TOUCHED = 6,
-        /// A rule cut the connection, which now waits for its follow-up.
+        /// A rule cut the connection, which now waits for user space to end it.
         CUT = 7,
-        /// A probe arrived, or a cut connection had a further packet.
+        /// A control segment arrived, or a cut connection had a further packet.
         NUMBERS = 8,
         /// A diverted segment.
         SEGMENT = 9,
-        BLIND = 10,
+        UNREADABLE = 10,
         /// A rule may have missed a match.
         MISSED = 11,
     }
@@ -128,32 +128,35 @@ pub const TCP_ESTABLISHED: u32 = 1;
 pub const TCP_SYN_SENT: u32 = 2;
 pub const TCP_CLOSE_WAIT: u32 = 8;
 
-/// A probe is a forged segment with no flags, which TCP would discard. Its acknowledgment
-/// number is the run's token, and its sequence number is the order.
+/// What a control segment asks: a forged segment with no flags, which TCP would discard. Its
+/// acknowledgment number is the run's token, and its sequence number is this value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum Control {
     Report,
     Cut {
         rule: u8,
     },
-    /// Trip the rule if the connection sits idle. `vouched` if the server says that it does,
-    /// which counts only while no request has been seen.
+    /// Trip the rule if the connection sits idle. `server_says_idle` counts only while no request
+    /// has been seen.
     TripIfIdle {
         rule: u8,
-        vouched: bool,
+        server_says_idle: bool,
     },
     /// Let the packets of a cut connection leave. TCP takes a dropped one as never sent, so until
     /// they do, no acknowledgment can free an agent that is blocked on writing.
     Drain,
 }
 
-impl Order {
+impl Control {
     pub fn encode(self) -> u32 {
         match self {
             Self::Report => 0,
             Self::Drain => 0x400,
             Self::Cut { rule } => 0x100 | u32::from(rule),
-            Self::TripIfIdle { rule, vouched } => (2 + u32::from(vouched)) << 8 | u32::from(rule),
+            Self::TripIfIdle {
+                rule,
+                server_says_idle,
+            } => (2 + u32::from(server_says_idle)) << 8 | u32::from(rule),
         }
     }
 
@@ -164,7 +167,7 @@ impl Order {
             1 => Self::Cut { rule },
             2 | 3 => Self::TripIfIdle {
                 rule,
-                vouched: seq >> 8 == 3,
+                server_says_idle: seq >> 8 == 3,
             },
             4 => Self::Drain,
             _ => Self::Report,
@@ -173,18 +176,22 @@ impl Order {
 }
 
 /// Counters of the whole run, which only the kernel writes.
+/// The programs see each as a [`Counter`](crate::atomic::Counter), and user space as a number.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Totals {
-    pub connections: u64,
-    pub hits: u64,
-    pub lost_events: u64,
+#[derive(Clone, Copy, Debug, Default, Zeroable)]
+pub struct Totals<N = u64> {
+    pub connections: N,
+    pub hits: N,
+    pub lost_events: N,
     /// Connections that found the table full, and so were left alone.
-    pub untracked: u64,
+    pub untracked: N,
     /// Diverted segments that found their ring full. TCP sends them again.
-    pub lost_segments: u64,
+    pub lost_segments: N,
     /// Pieces of a recording that found their ring full.
-    pub lost_excerpts: u64,
+    pub lost_excerpts: N,
     /// How often a prepared statement or a portal was given a name.
-    pub names: u64,
+    pub names: N,
 }
+
+// SAFETY: fields of one integer type leave no padding, and any bits are valid.
+unsafe impl Pod for Totals {}

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{Directions, Tap};
+use crate::{Directions, UprobeSite};
 
 /// `captured` bytes follow it in the ring.
 #[repr(C)]
@@ -15,7 +15,7 @@ pub struct Excerpt {
     pub len: u32,
     pub captured: u32,
     pub direction: Directions,
-    /// [`Tap::NOBODY`] for a packet.
-    pub tap: Tap,
+    /// [`UprobeSite::NONE`] for a packet.
+    pub site: UprobeSite,
     pub padding: [u8; 2],
 }

@@ -93,13 +93,17 @@ impl Directions {
 }
 
 /// A rule's counters, which only the kernel writes.
+/// The programs see each as a [`Counter`](crate::atomic::Counter), and user space as a number.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Tally {
-    pub matches: u64,
-    pub firings: u64,
-    pub last_fired: u64,
+#[derive(Clone, Copy, Debug, Default, Zeroable)]
+pub struct RuleCounts<N = u64> {
+    pub matches: N,
+    pub firings: N,
+    pub last_fired: N,
 }
+
+// SAFETY: fields of one integer type leave no padding, and any bits are valid.
+unsafe impl Pod for RuleCounts {}
 
 /// What user space rewrites to renew the lease, and to turn rules on and off in one step.
 #[repr(C)]

@@ -125,12 +125,12 @@ mod tests {
     #[test]
     fn a_server_error_is_no_answer_in_any_of_its_segments() {
         let mut exchange = Exchange::FRESH;
-        for (status, is_earnest) in [(503, false), (200, true), (429, false), (404, true)] {
+        for (status, is_successful) in [(503, false), (200, true), (429, false), (404, true)] {
             assert!(exchange.note_plain_request(*b"POS"));
             assert!(!is_answer(&mut exchange, "HTTP/1.1 100 Continue"));
             let segments = [&format!("HTTP/1.1 {status} x"), "the body"];
             let answers = segments.map(|segment| is_answer(&mut exchange, segment));
-            assert_eq!(answers, [is_earnest; 2], "{status}");
+            assert_eq!(answers, [is_successful; 2], "{status}");
         }
     }
 

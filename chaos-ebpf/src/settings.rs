@@ -43,8 +43,8 @@ pub struct Settings {
     /// How many generations, from the connecting process up, to look for among the known ones.
     pub generations: u32,
     pub rule_count: u32,
-    /// The standing of a process whose name matches.
-    pub named: Standing,
+    /// The membership of a process whose name matches.
+    pub named: Membership,
     /// Whether any rule needs the Postgres framing. If not, the verifier skips its code.
     pub framing: u8,
     /// Whether any rule must know which connections are TLS.
@@ -122,13 +122,13 @@ impl NamePattern {
 
 codes! {
     /// What a process, a cgroup or a connection is to the experiment.
-    Standing {
+    Membership {
         /// Left alone until user space has looked.
         UNDECIDED = 0,
         /// An agent's, in the target's share.
         CHOSEN = 1,
         /// An agent's, outside the share: watched, never hit.
         SPARED = 2,
-        STRANGER = 3,
+        NOT_TARGET = 3,
     }
 }

@@ -21,7 +21,8 @@ pub type RecordStart = [u8; 21];
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Tls {
-    pub tie: u64,
+    /// As [`isn_key`] makes it from the connection's two initial sequence numbers.
+    pub isn_key: u64,
     /// The key of its session, if an agent's probes feed that.
     pub session: u64,
     /// Rules that have tripped in plaintext, and wait for their packet.
@@ -31,19 +32,19 @@ pub struct Tls {
     /// That of the latest [`Record`] that was found.
     pub serial: u32,
     pub encrypted: u8,
-    pub tap: Tap,
+    pub site: UprobeSite,
     /// Whether a probe has delivered any plaintext, and how many requests went by before.
     pub is_fed: u8,
     pub unfed_turns: u8,
 }
 
 codes! {
-    /// Who reads a TLS connection's plaintext.
-    Tap {
+    /// Where the uprobes are that read a TLS connection's plaintext.
+    UprobeSite {
         UNDECIDED = 0,
         SERVER = 1,
         AGENT = 2,
-        NOBODY = 3,
+        NONE = 3,
     }
 }
 
@@ -89,7 +90,7 @@ impl Tls {
 
     #[inline(always)]
     pub fn due_on_reply(&mut self, packet: &Packet) -> u32 {
-        self.reply.take_at(if self.tap == Tap::AGENT {
+        self.reply.take_at(if self.site == UprobeSite::AGENT {
             packet.ack
         } else {
             packet.end()
@@ -195,7 +196,7 @@ pub fn token(start: &RecordStart) -> u64 {
 /// Names a connection by where each direction's bytes began, from a sequence number of each
 /// and the bytes before it.
 #[inline(always)]
-pub fn tie(requests: (u32, u64), replies: (u32, u64)) -> u64 {
+pub fn isn_key(requests: (u32, u64), replies: (u32, u64)) -> u64 {
     let start = |(seq, bytes): (u32, u64)| u64::from(seq.wrapping_sub(bytes as u32));
     start(requests) << 32 | start(replies)
 }
@@ -225,7 +226,7 @@ mod tests {
     #[test]
     fn with_the_agents_probes_a_reply_to_an_earlier_request_passes() {
         let mut tls = Tls {
-            tap: Tap::AGENT,
+            site: UprobeSite::AGENT,
             ..Tls::zeroed()
         };
         tls.request.add(0b10, 30);
@@ -259,6 +260,9 @@ mod tests {
 
     #[test]
     fn a_tie_does_not_change_as_bytes_flow() {
-        assert_eq!(tie((u32::MAX, 0), (7, 0)), tie((99, 100), (7, 1 << 32)));
+        assert_eq!(
+            isn_key((u32::MAX, 0), (7, 0)),
+            isn_key((99, 100), (7, 1 << 32))
+        );
     }
 }

@@ -1,7 +1,7 @@
 use bytemuck::Zeroable;
 
 use super::*;
-use crate::{ACK, Chance, Standing};
+use crate::{ACK, Chance, Membership};
 
 const SECOND: u64 = 1_000_000_000;
 
@@ -9,11 +9,11 @@ const SECOND: u64 = 1_000_000_000;
 fn decide(
     index: usize,
     rule: &Rule,
-    tally: &mut Tally,
+    counts: &RuleCounts<Counter>,
     connection: &mut Connection,
-    occasion: &Occasion,
+    context: &PacketContext,
 ) -> Decision {
-    super::decide(index, rule, tally, connection, occasion, 1)
+    super::decide(index, rule, counts, connection, context, 1)
 }
 
 fn rule(effect: Effect, moment: Moment) -> Rule {
@@ -33,11 +33,11 @@ fn rule(effect: Effect, moment: Moment) -> Rule {
 }
 
 fn connection(ordinal: u64) -> Connection {
-    Connection::adopted(ordinal, Standing::CHOSEN, 0, false)
+    Connection::adopted(ordinal, Membership::CHOSEN, 0, false)
 }
 
-fn occasion(direction: Directions, moment: Moment, seq: u32, payload: u32) -> Occasion {
-    Occasion {
+fn context(direction: Directions, moment: Moment, seq: u32, payload: u32) -> PacketContext {
+    PacketContext {
         packet: Packet {
             seq,
             payload,
@@ -53,23 +53,23 @@ fn occasion(direction: Directions, moment: Moment, seq: u32, payload: u32) -> Oc
     }
 }
 
-fn request() -> Occasion {
-    occasion(Directions::REQUEST, Moment::REQUEST, 0, 10)
+fn request() -> PacketContext {
+    context(Directions::REQUEST, Moment::REQUEST, 0, 10)
 }
 
-fn reply(seq: u32, payload: u32) -> Occasion {
-    occasion(Directions::REPLY, Moment::NOW, seq, payload)
+fn reply(seq: u32, payload: u32) -> PacketContext {
+    context(Directions::REPLY, Moment::NOW, seq, payload)
 }
 
-fn at(now: u64, occasion: Occasion) -> Occasion {
-    Occasion { now, ..occasion }
+fn at(now: u64, context: PacketContext) -> PacketContext {
+    PacketContext { now, ..context }
 }
 
 /// Which of `count` connections fire, when each sends one request.
 fn fired(rule: &Rule, count: u64) -> Vec<u64> {
-    let mut tally = Tally::zeroed();
+    let counts = RuleCounts::default();
     (0..count)
-        .filter(|&n| decide(0, rule, &mut tally, &mut connection(n), &request()).firing != 0)
+        .filter(|&n| decide(0, rule, &counts, &mut connection(n), &request()).firing != 0)
         .collect()
 }
 
@@ -79,9 +79,9 @@ fn a_blackhole_drops_only_its_direction_and_reports_a_connection_once() {
         directions: Directions::REPLY,
         ..rule(Effect::DROP, Moment::NOW)
     };
-    let (mut tally, mut connection) = (Tally::zeroed(), connection(0));
-    let mut step = |occasion| {
-        let decision = decide(3, &rule, &mut tally, &mut connection, &occasion);
+    let (counts, mut connection) = (RuleCounts::default(), connection(0));
+    let mut step = |context| {
+        let decision = decide(3, &rule, &counts, &mut connection, &context);
         (decision.action, decision.firing)
     };
     assert_eq!(step(request()), (Action::Pass, 0));
@@ -127,14 +127,12 @@ fn loss_drops_its_share_of_packets() {
         loss: Chance::of(0.1),
         ..rule(Effect::DROP, Moment::NOW)
     };
-    let (mut tally, mut connection) = (Tally::zeroed(), connection(0));
+    let (counts, mut connection) = (RuleCounts::default(), connection(0));
     let dropped = (0..10_000)
-        .filter(|_| {
-            decide(0, &rule, &mut tally, &mut connection, &request()).action == Action::Drop
-        })
+        .filter(|_| decide(0, &rule, &counts, &mut connection, &request()).action == Action::Drop)
         .count();
     assert!((900..1100).contains(&dropped), "{dropped}");
-    assert_eq!(tally.firings, 1);
+    assert_eq!(counts.firings.get(), 1);
 }
 
 #[test]
@@ -149,7 +147,14 @@ fn a_rule_takes_only_connections_born_in_its_span() {
             born,
             ..connection(0)
         };
-        decide(0, &rule, &mut Tally::zeroed(), &mut connection, &request()).action
+        decide(
+            0,
+            &rule,
+            &RuleCounts::default(),
+            &mut connection,
+            &request(),
+        )
+        .action
     };
     assert_eq!(
         [9, 10, 19, 20].map(action),
@@ -161,7 +166,13 @@ fn a_rule_takes_only_connections_born_in_its_span() {
 fn a_cut_outlasts_its_rule_by_the_grace_and_no_more() {
     let rule = rule(Effect::CUT, Moment::REQUEST);
     let mut connection = connection(0);
-    let decision = decide(0, &rule, &mut Tally::zeroed(), &mut connection, &request());
+    let decision = decide(
+        0,
+        &rule,
+        &RuleCounts::default(),
+        &mut connection,
+        &request(),
+    );
     assert_eq!(decision.action, Action::Drop);
     assert!(connection.is_cut(rule.until));
     assert!(!connection.is_cut(rule.until + FOLLOW_UP_GRACE));
@@ -175,8 +186,8 @@ fn a_triggered_stall_spares_acks_and_lifts_after_its_hold() {
         times: 1,
         ..rule(Effect::DIVERT, Moment::REQUEST)
     };
-    let (mut tally, mut connection) = (Tally::zeroed(), connection(0));
-    let mut step = |occasion| decide(0, &rule, &mut tally, &mut connection, &occasion).action;
+    let (counts, mut connection) = (RuleCounts::default(), connection(0));
+    let mut step = |context| decide(0, &rule, &counts, &mut connection, &context).action;
     assert_eq!(step(reply(0, 5)), Action::Pass);
     assert_eq!(step(request()), Action::Pass);
     assert_eq!(step(reply(5, 0)), Action::Pass);
@@ -190,12 +201,12 @@ fn firings_keep_their_gap() {
         gap: 2 * SECOND,
         ..rule(Effect::CUT, Moment::REQUEST)
     };
-    let mut tally = Tally::zeroed();
+    let counts = RuleCounts::default();
     let firings = [1, 2, 3, 4].map(|second| {
         decide(
             0,
             &rule,
-            &mut tally,
+            &counts,
             &mut connection(0),
             &at(second * SECOND, request()),
         )
@@ -210,8 +221,8 @@ fn a_countdown_lands_on_the_byte_and_counts_no_byte_twice() {
         countdown: 150 + 1,
         ..rule(Effect::CUT, Moment::REQUEST)
     };
-    let (mut tally, mut connection) = (Tally::zeroed(), connection(0));
-    let mut step = |occasion| decide(0, &rule, &mut tally, &mut connection, &occasion);
+    let (counts, mut connection) = (RuleCounts::default(), connection(0));
+    let mut step = |context| decide(0, &rule, &counts, &mut connection, &context);
     assert_eq!(step(request()), PASS);
     assert_eq!(step(reply(0, 100)), PASS);
     assert_eq!(step(reply(0, 100)), PASS);
@@ -234,9 +245,9 @@ fn a_framed_rule_trips_only_when_it_is_named() {
         decide(
             4,
             &rule,
-            &mut Tally::zeroed(),
+            &RuleCounts::default(),
             &mut connection(0),
-            &Occasion {
+            &PacketContext {
                 framed,
                 ..request()
             },
@@ -263,13 +274,10 @@ fn a_dormant_rule_may_be_skipped() {
             .filter(|rule| rule.is_dormant())
         {
             dormant += 1;
-            for occasion in [request(), reply(0, 10)] {
-                let (mut tally, mut connection) = (Tally::zeroed(), connection(0));
-                assert_eq!(
-                    decide(0, rule, &mut tally, &mut connection, &occasion),
-                    PASS
-                );
-                assert_eq!(tally.matches, 0);
+            for context in [request(), reply(0, 10)] {
+                let (counts, mut connection) = (RuleCounts::default(), connection(0));
+                assert_eq!(decide(0, rule, &counts, &mut connection, &context), PASS);
+                assert_eq!(counts.matches.get(), 0);
             }
             assert!(
                 !Rule {
@@ -293,10 +301,9 @@ fn the_same_match_fires_however_many_share_a_packet() {
         };
         let first = fired(&rule, 2000)[0];
         for matches in [1, 7, 100, 2000] {
-            let (mut tally, mut connection) = (Tally::zeroed(), connection(0));
+            let (counts, mut connection) = (RuleCounts::default(), connection(0));
             let send = |packet| {
-                let sent =
-                    super::decide(0, &rule, &mut tally, &mut connection, &request(), matches);
+                let sent = super::decide(0, &rule, &counts, &mut connection, &request(), matches);
                 (sent.firing != 0).then_some((packet, sent.is_shared))
             };
             let each = u64::from(matches);

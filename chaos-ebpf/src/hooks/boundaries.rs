@@ -1,14 +1,14 @@
 //! Has an `error` arrive between two of the server's messages.
 
 use aya_ebpf::bindings::__sk_buff;
-use chaos_ebpf::{Connection, Directions, Occasion, Place, ahead};
+use chaos_ebpf::{Connection, Directions, PacketContext, Place, ahead};
 
 use crate::activity::is_database;
 use crate::global::global;
 use crate::headers::PayloadAt;
 use crate::maps::setting;
 use crate::report;
-use crate::rules::Ruling;
+use crate::rules::CombinedDecision;
 use crate::socket::Socket;
 
 /// In a run with no `error`, the verifier skips the code for it.
@@ -23,8 +23,10 @@ pub fn is_cut_by_error(connection: &Connection) -> bool {
 }
 
 global! {
-    pub fn note_delivery as pgchaos_follow_boundary([skb] connection: Connection, occasion: Occasion) {
-        let packet = &occasion.packet;
+    pub fn note_delivery as pgchaos_follow_boundary(
+        [skb] connection: Connection, context: PacketContext
+    ) {
+        let packet = &context.packet;
         if setting!(error_rules) != 0 && packet.payload != 0 {
             connection.boundary.deliver(packet, &PayloadAt(skb, packet.offset));
         }
@@ -35,25 +37,31 @@ global! {
 /// Lengthens what `after_bytes` allows to the end of a message. False if the segment has overtaken
 /// another, and so cannot be told.
 #[inline(always)]
-pub fn align(skb: *mut __sk_buff, connection: &mut Connection, occasion: &mut Occasion) -> bool {
+pub fn align(
+    skb: *mut __sk_buff,
+    connection: &mut Connection,
+    context: &mut PacketContext,
+) -> bool {
     if connection.countdown == 0
         || setting!(error_rules) >> (connection.counting_rule % 32) & 1 == 0
     {
         return true;
     }
     let delivered = || Socket::of(skb)?.delivered(Directions::REPLY);
-    if connection.boundary.is_behind(&occasion.packet)
+    if connection.boundary.is_behind(&context.packet)
         && delivered().is_some_and(|seq| ahead(connection.boundary.seq(), seq) == 0)
     {
         return false;
     }
-    lengthen(skb, connection, occasion);
+    lengthen(skb, connection, context);
     true
 }
 
 global! {
-    fn lengthen as pgchaos_lengthen_countdown([skb] connection: Connection, occasion: Occasion) {
-        let (packet, allowed) = (&occasion.packet, connection.countdown.checked_sub(1)?);
+    fn lengthen as pgchaos_lengthen_countdown(
+        [skb] connection: Connection, context: PacketContext
+    ) {
+        let (packet, allowed) = (&context.packet, connection.countdown.checked_sub(1)?);
         if setting!(error_rules) != 0 && allowed < ahead(connection.counted_to, packet.end()).into() {
             let point = connection.counted_to.wrapping_add(allowed as u32);
             let boundary = connection.boundary.first_from(point, packet, &PayloadAt(skb, packet.offset));
@@ -65,8 +73,10 @@ global! {
 
 global! {
     /// Lengthens `due_now` of a reply that is withheld, to the end of the message that the agent is in.
-    pub fn finish_message as pgchaos_finish_message([skb] connection: Connection, occasion: Occasion, ruling: Ruling) {
-        let packet = &occasion.packet;
+    pub fn finish_message as pgchaos_finish_message(
+        [skb] connection: Connection, context: PacketContext, combined: CombinedDecision
+    ) {
+        let packet = &context.packet;
         if setting!(error_rules) == 0 || packet.payload == 0 {
             return None;
         }
@@ -74,7 +84,7 @@ global! {
             // The agent must not learn the outcome, so it gets no error either.
             connection.boundary.place = Place::LOST;
         }
-        ruling.due_now = connection.boundary.finish(packet, ruling.due_now, &PayloadAt(skb, packet.offset));
+        combined.due_now = connection.boundary.finish(packet, combined.due_now, &PayloadAt(skb, packet.offset));
         Some(())
     }
 }
@@ -85,22 +95,22 @@ pub fn lets_message_end(
     skb: *mut __sk_buff,
     direction: Directions,
     connection: &mut Connection,
-    occasion: &mut Occasion,
-    ruling: &mut Ruling,
+    context: &mut PacketContext,
+    combined: &mut CombinedDecision,
 ) -> bool {
     if direction == Directions::REQUEST {
         // The server sends no more without acknowledgments.
-        return !occasion.packet.carries_stream()
+        return !context.packet.carries_stream()
             && connection.boundary.place == Place::KNOWN
-            && ahead(occasion.packet.ack, connection.boundary.seq()) != 0;
+            && ahead(context.packet.ack, connection.boundary.seq()) != 0;
     }
-    finish_message(skb, connection, occasion, ruling);
-    if ruling.due_now == 0 {
+    finish_message(skb, connection, context, combined);
+    if combined.due_now == 0 {
         return false;
     }
-    let is_whole = ruling.due_now == occasion.packet.payload;
+    let is_whole = combined.due_now == context.packet.payload;
     if !is_whole {
-        report::segment(skb, connection, occasion, 0, ruling.due_now);
+        report::segment(skb, connection, context, 0, combined.due_now);
     }
     is_whole
 }

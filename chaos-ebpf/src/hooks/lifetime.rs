@@ -6,18 +6,17 @@ use aya_ebpf::bindings::{
 use aya_ebpf::helpers::generated::{bpf_get_netns_cookie, bpf_get_socket_cookie, bpf_ktime_get_ns};
 use aya_ebpf::programs::{SockContext, SockOpsContext};
 use aya_log_ebpf::warn;
-use chaos_ebpf::atomic::take_number;
-use chaos_ebpf::{Blindness, Connection, Endpoint, EventKind, Standing};
+use chaos_ebpf::{Connection, Endpoint, EventKind, Membership, Unreadable};
 
-use crate::maps::{CONNECTIONS, DECIDED, ENDPOINTS, TAPS, TIES, TOTALS, entry, setting, slot};
+use crate::maps::{DECIDED, ENDPOINTS, Exclusive, ISN_KEYS, TOTALS, UPROBE_SITES, lookup, setting};
 use crate::socket::{AF_INET, MAPPED, field, is_watched};
-use crate::{framing, reading, report};
+use crate::{framing, report, triggers};
 
 // SAFETY: all zeros are a valid `Connection`.
 static BLANK: Connection = unsafe { core::mem::zeroed() };
 
 #[inline(always)]
-pub fn follow_state(context: &SockOpsContext) {
+pub fn follow_state(context: &SockOpsContext, connections: &mut Exclusive<Connection>) {
     let port = u32::from_be(field!(context.ops, remote_port)) as u16;
     if !is_watched(port.to_be()) {
         return;
@@ -27,19 +26,19 @@ pub fn follow_state(context: &SockOpsContext) {
     let operation = field!(context.ops, op);
     if operation == BPF_SOCK_OPS_TCP_CONNECT_CB {
         if let Some(service) = service_of(context, port) {
-            create(context, cookie, service);
+            create(context, cookie, service, connections);
         }
     } else if operation == BPF_SOCK_OPS_STATE_CB && context.arg(1) == BPF_TCP_CLOSE {
-        close(cookie);
+        close(cookie, connections);
     }
 }
 
 /// An agent that closes a hit connection has noticed the fault.
 #[inline(always)]
-pub fn note_release(context: &SockContext) {
+pub fn note_release(context: &SockContext, connections: &mut Exclusive<Connection>) {
     // SAFETY: the pointer is the program's context.
     let cookie = unsafe { bpf_get_socket_cookie(context.sock.cast()) };
-    if let Some(connection) = entry(&CONNECTIONS, &cookie)
+    if let Some(connection) = connections.get(&cookie)
         && connection.was_hit != 0
     {
         report::plain(EventKind::RELEASED, cookie, connection);
@@ -63,23 +62,24 @@ fn service_of(context: &SockOpsContext, port: u16) -> Option<u8> {
     if field!(ops, family) == AF_INET {
         endpoint.address = [0, 0, MAPPED, ipv4];
     }
-    if let Some(service) = entry(&ENDPOINTS, &endpoint) {
+    if let Some(service) = lookup(&ENDPOINTS, &endpoint) {
         return Some(*service);
     }
     endpoint.address = Endpoint::ANY_HOST;
-    entry(&ENDPOINTS, &endpoint).copied()
+    lookup(&ENDPOINTS, &endpoint).copied()
 }
 
 #[inline(always)]
-fn create(context: &SockOpsContext, cookie: u64, service: u8) {
-    #[expect(
-        clippy::needless_borrows_for_generic_args,
-        reason = "a copy would not fit the stack"
-    )]
-    let _ = CONNECTIONS.insert(cookie, &BLANK, 0);
-    let Some(connection) = entry(&CONNECTIONS, &cookie) else {
-        if let Some(totals) = slot(&TOTALS, 0)
-            && take_number(&mut totals.untracked) == 0
+fn create(
+    context: &SockOpsContext,
+    cookie: u64,
+    service: u8,
+    connections: &mut Exclusive<Connection>,
+) {
+    connections.insert(cookie, &BLANK);
+    let Some(connection) = connections.get(&cookie) else {
+        if let Some(totals) = TOTALS.get(0)
+            && totals.untracked.fetch_add(1) == 0
         {
             warn!(context, "the table of connections is full");
         }
@@ -95,24 +95,27 @@ fn create(context: &SockOpsContext, cookie: u64, service: u8) {
 }
 
 #[inline(always)]
-fn close(cookie: u64) {
-    let Some(connection) = entry(&CONNECTIONS, &cookie) else {
+fn close(cookie: u64, connections: &mut Exclusive<Connection>) {
+    let Some(connection) = connections.get(&cookie) else {
         return;
     };
-    if connection.standing != Standing::STRANGER {
-        if setting!(framing) != 0 && reading::went_unread(connection) {
-            report::blind_now(Blindness::UNTAPPED, cookie, connection);
+    if connection.membership != Membership::NOT_TARGET {
+        if setting!(framing) != 0 && triggers::went_unread(connection) {
+            report::unreadable_now(Unreadable::NO_UPROBES, cookie, connection);
         }
         report::plain(EventKind::CLOSED, cookie, connection);
     }
     let _ = DECIDED.remove(cookie);
     if setting!(framing) != 0 {
-        let _ = (TAPS.remove(cookie), TIES.remove(connection.tls.tie));
+        let _ = (
+            UPROBE_SITES.remove(cookie),
+            ISN_KEYS.remove(connection.tls.isn_key),
+        );
         framing::forget(cookie);
         framing::forget(connection.tls.session);
     }
     // A hit connection's entry waits for the release; user space removes it.
     if connection.was_hit == 0 {
-        let _ = CONNECTIONS.remove(cookie);
+        connections.remove(cookie);
     }
 }

@@ -3,8 +3,9 @@
 #![no_main]
 
 mod activity;
-mod agent_probes;
+mod agent_uprobes;
 mod boundaries;
+mod control;
 mod framing;
 mod global;
 mod headers;
@@ -12,15 +13,14 @@ mod lifetime;
 mod maps;
 mod memory;
 mod misses;
-mod orders;
 mod owner;
-mod reading;
 mod report;
 mod rules;
-mod server_probes;
+mod server_uprobes;
 mod socket;
 mod traffic;
 mod transcript;
+mod triggers;
 
 use aya_ebpf::macros::{cgroup_skb, cgroup_sock, sock_ops, uprobe, uretprobe};
 use aya_ebpf::programs::{
@@ -28,81 +28,99 @@ use aya_ebpf::programs::{
 };
 use chaos_ebpf::Directions;
 
-use crate::agent_probes::Call;
+use crate::agent_uprobes::Call;
+use crate::maps::Access;
 use crate::memory::Registers;
 
 const ALLOW: i32 = 1;
 
-#[cgroup_skb(egress)]
-fn pgchaos_egress(context: SkBuffContext) -> i32 {
-    traffic::passes(&context, Directions::REQUEST).into()
+/// Defines the entry points, and gives each run of one its [`Access`].
+macro_rules! programs {
+    ($(
+        #[$($kind:tt)+]
+        fn $name:ident($context:ident: $of:ident, $access:pat) $(-> $result:ident)? $body:block
+    )+) => {$(
+        #[$($kind)+]
+        fn $name($context: $of) $(-> $result)? {
+            // SAFETY: only the kernel calls an entry point, so the program holds no reference yet.
+            let $access = &mut unsafe { Access::new() };
+            $body
+        }
+    )+};
 }
 
-#[cgroup_skb(ingress)]
-fn pgchaos_ingress(context: SkBuffContext) -> i32 {
-    traffic::passes(&context, Directions::REPLY).into()
-}
+programs! {
+    #[cgroup_skb(egress)]
+    fn pgchaos_egress(context: SkBuffContext, access) -> i32 {
+        traffic::passes(&context, Directions::REQUEST, &mut access.connections).into()
+    }
 
-#[sock_ops]
-fn pgchaos_state(context: SockOpsContext) -> u32 {
-    lifetime::follow_state(&context);
-    ALLOW as u32
-}
+    #[cgroup_skb(ingress)]
+    fn pgchaos_ingress(context: SkBuffContext, access) -> i32 {
+        traffic::passes(&context, Directions::REPLY, &mut access.connections).into()
+    }
 
-#[cgroup_sock(sock_release)]
-fn pgchaos_release(context: SockContext) -> i32 {
-    lifetime::note_release(&context);
-    ALLOW
-}
+    #[sock_ops]
+    fn pgchaos_state(context: SockOpsContext, access) -> u32 {
+        lifetime::follow_state(&context, &mut access.connections);
+        ALLOW as u32
+    }
 
-#[uprobe]
-fn pgchaos_server_opens(context: ProbeContext) {
-    server_probes::before_handshake(Registers::of(&context));
-}
+    #[cgroup_sock(sock_release)]
+    fn pgchaos_release(context: SockContext, access) -> i32 {
+        lifetime::note_release(&context, &mut access.connections);
+        ALLOW
+    }
 
-#[uprobe]
-fn pgchaos_server_reads(context: ProbeContext) {
-    server_probes::before_read(Registers::of(&context));
-}
+    #[uprobe]
+    fn pgchaos_server_opens(context: ProbeContext, access) {
+        server_uprobes::before_handshake(Registers::of(&context), access);
+    }
 
-#[uretprobe]
-fn pgchaos_server_has_read(context: RetProbeContext) {
-    server_probes::after_read(Registers::of(&context));
-}
+    #[uprobe]
+    fn pgchaos_server_reads(context: ProbeContext, access) {
+        server_uprobes::before_read(Registers::of(&context), access);
+    }
 
-#[uprobe]
-fn pgchaos_server_writes(context: ProbeContext) {
-    server_probes::before_write(Registers::of(&context));
-}
+    #[uretprobe]
+    fn pgchaos_server_has_read(context: RetProbeContext, access) {
+        server_uprobes::after_read(Registers::of(&context), access);
+    }
 
-#[uprobe]
-fn pgchaos_agent_reads(context: ProbeContext) {
-    agent_probes::before_read(Registers::of(&context), Call::Plain);
-}
+    #[uprobe]
+    fn pgchaos_server_writes(context: ProbeContext, access) {
+        server_uprobes::before_write(Registers::of(&context), access);
+    }
 
-#[uprobe]
-fn pgchaos_agent_reads_ex(context: ProbeContext) {
-    agent_probes::before_read(Registers::of(&context), Call::Extended);
-}
+    #[uprobe]
+    fn pgchaos_agent_reads(context: ProbeContext, _) {
+        agent_uprobes::before_read(Registers::of(&context), Call::Plain);
+    }
 
-#[uprobe]
-fn pgchaos_agent_writes(context: ProbeContext) {
-    agent_probes::before_write(Registers::of(&context));
-}
+    #[uprobe]
+    fn pgchaos_agent_reads_ex(context: ProbeContext, _) {
+        agent_uprobes::before_read(Registers::of(&context), Call::Extended);
+    }
 
-#[uprobe]
-fn pgchaos_agent_encrypts(context: ProbeContext) {
-    agent_probes::before_record(Registers::of(&context));
-}
+    #[uprobe]
+    fn pgchaos_agent_writes(context: ProbeContext, _) {
+        agent_uprobes::before_write(Registers::of(&context));
+    }
 
-#[uretprobe]
-fn pgchaos_agent_has_written(context: RetProbeContext) {
-    agent_probes::after_write(Registers::of(&context));
-}
+    #[uprobe]
+    fn pgchaos_agent_encrypts(context: ProbeContext, access) {
+        agent_uprobes::before_record(Registers::of(&context), access);
+    }
 
-#[uretprobe]
-fn pgchaos_agent_has_read(context: RetProbeContext) {
-    agent_probes::after_read(Registers::of(&context));
+    #[uretprobe]
+    fn pgchaos_agent_has_written(context: RetProbeContext, access) {
+        agent_uprobes::after_write(Registers::of(&context), access);
+    }
+
+    #[uretprobe]
+    fn pgchaos_agent_has_read(context: RetProbeContext, access) {
+        agent_uprobes::after_read(Registers::of(&context), access);
+    }
 }
 
 /// The helpers that read the current task are open only to GPL-compatible programs.

@@ -1,12 +1,18 @@
 //! The state that the programs share with each other and with user space.
 
+use core::marker::PhantomData;
+
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
+use chaos_ebpf::atomic::Counter;
 use chaos_ebpf::{
-    Connection, Endpoint, MAX_CONNECTIONS, MAX_ENDPOINTS, MAX_RULES, MAX_TLS_READERS, Record, Rule,
-    Settings, Standing, Switch, Tally, Tap, Totals,
+    Connection, Endpoint, MAX_CONNECTIONS, MAX_ENDPOINTS, MAX_RULES, MAX_TLS_READERS, Membership,
+    Record, Rule, RuleCounts, Settings, Switch, Totals, UprobeSite,
 };
+
+use crate::agent_uprobes::Channel;
+use crate::server_uprobes::Backend;
 
 /// The loader overwrites this, and the verifier then treats it as constant.
 // SAFETY: no other symbol has this name, and all zeros are a valid `Settings`.
@@ -30,10 +36,10 @@ pub static SWITCH: Array<Switch> = Array::with_max_entries(1, 0);
 pub static RULES: Array<Rule> = Array::with_max_entries(MAX_RULES as u32, 0);
 
 #[map]
-pub static TALLIES: Array<Tally> = Array::with_max_entries(MAX_RULES as u32, 0);
+pub static RULE_COUNTS: Array<RuleCounts<Counter>> = Array::with_max_entries(MAX_RULES as u32, 0);
 
 #[map]
-pub static TOTALS: Array<Totals> = Array::with_max_entries(1, 0);
+pub static TOTALS: Array<Totals<Counter>> = Array::with_max_entries(1, 0);
 
 /// The service at each endpoint. A connection keeps the one that it was opened to.
 #[map]
@@ -42,25 +48,28 @@ pub static ENDPOINTS: HashMap<Endpoint, u8> =
 
 /// By socket cookie. A socket that is not here is never touched.
 #[map]
-pub static CONNECTIONS: HashMap<u64, Connection> =
+static CONNECTIONS: HashMap<u64, Connection> =
     HashMap::with_max_entries(MAX_CONNECTIONS, BPF_F_NO_PREALLOC);
 
-/// User space's word on undecided connections. It cannot write to [`CONNECTIONS`] itself
+/// User space's decision on each undecided connection. It cannot write to [`CONNECTIONS`] itself
 /// without undoing what another CPU writes there meanwhile.
 #[map]
-pub static DECIDED: HashMap<u64, Standing> = HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
+pub static DECIDED: HashMap<u64, Membership> =
+    HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
 
-/// User space's word on who reads a TLS connection, by socket cookie.
+/// User space's decision on which uprobes read a TLS connection, by socket cookie.
 #[map]
-pub static TAPS: HashMap<u64, Tap> = HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
+pub static UPROBE_SITES: HashMap<u64, UprobeSite> =
+    HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
 
-/// The cookie of the agent's end of each connection that a server's probes read, by its tie.
+/// The cookie of the agent's end of each connection that a server's probes read, by its
+/// [`chaos_ebpf::isn_key`].
 #[map]
-pub static TIES: HashMap<u64, u64> = HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
+pub static ISN_KEYS: HashMap<u64, u64> = HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
 
 /// The processes whose TLS library is read.
 #[map]
-pub static TAPPED: LruHashMap<u32, u8> = LruHashMap::with_max_entries(MAX_TLS_READERS, 0);
+pub static PROBED_PIDS: LruHashMap<u32, u8> = LruHashMap::with_max_entries(MAX_TLS_READERS, 0);
 
 /// What an agent's probes made of a TLS record, by its token, until the record leaves.
 #[map]
@@ -68,11 +77,12 @@ pub static RECORDS: LruHashMap<u64, Record> = LruHashMap::with_max_entries(1 << 
 
 /// By [`chaos_ebpf::process_key`].
 #[map]
-pub static PROCESSES: HashMap<u64, Standing> =
+pub static PROCESSES: HashMap<u64, Membership> =
     HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
 
 #[map]
-pub static CGROUPS: HashMap<u64, Standing> = HashMap::with_max_entries(1 << 13, BPF_F_NO_PREALLOC);
+pub static CGROUPS: HashMap<u64, Membership> =
+    HashMap::with_max_entries(1 << 13, BPF_F_NO_PREALLOC);
 
 #[map]
 pub static EVENTS: RingBuf = RingBuf::with_byte_size(1 << 22, 0);
@@ -81,21 +91,75 @@ pub static EVENTS: RingBuf = RingBuf::with_byte_size(1 << 22, 0);
 #[map]
 pub static SEGMENTS: RingBuf = RingBuf::with_byte_size(1 << 17, 0);
 
+/// A value that no program changes in place.
+///
+/// Of the values that programs do change, none that is `Copy` is in a map that others can name.
 #[inline(always)]
-pub fn slot<T>(array: &Array<T>, index: u32) -> Option<&'static mut T> {
-    // SAFETY: the kernel keeps the value for as long as the program runs. Other CPUs write it
-    // too, but any bits are a valid value, and the counters that must be exact are atomic.
-    array.get_ptr_mut(index).map(|value| unsafe { &mut *value })
+pub fn lookup<K, V: Copy>(map: &'static HashMap<K, V>, key: &K) -> Option<&'static V> {
+    // SAFETY: an update replaces the entry, and the memory of one that is replaced or deleted
+    // stays the map's while a program runs. Any bits are a valid value.
+    unsafe { map.get(key) }
 }
 
 #[inline(always)]
-pub fn entry<K, V>(map: &HashMap<K, V>, key: &K) -> Option<&'static mut V> {
-    // SAFETY: as for `slot`; the memory of a deleted entry stays the map's while a program runs.
-    map.get_ptr_mut(key).map(|value| unsafe { &mut *value })
+pub fn lookup_lru<K, V: Copy>(map: &'static LruHashMap<K, V>, key: &K) -> Option<&'static V> {
+    // SAFETY: as for `lookup`.
+    unsafe { map.get(key) }
 }
 
-#[inline(always)]
-pub fn recent<K, V>(map: &LruHashMap<K, V>, key: &K) -> Option<&'static mut V> {
-    // SAFETY: as for `entry`.
-    map.get_ptr_mut(key).map(|value| unsafe { &mut *value })
+/// The right to change values in place, for one run of a program. It takes no room and no
+/// instruction: it is there for the borrow checker, which then refuses a second reference to a
+/// value while the first is in use.
+///
+/// It cannot keep another CPU out. So every field of these values is an integer, for which any
+/// bits are valid, and those on which two CPUs must agree change atomically.
+pub struct Access {
+    pub connections: Exclusive<Connection>,
+    pub backends: Exclusive<Backend>,
+    pub channels: Exclusive<Channel>,
+}
+
+impl Access {
+    /// # Safety
+    ///
+    /// While a reference from this one is in use, the program must use none from another to a
+    /// value of the same type.
+    #[inline(always)]
+    pub unsafe fn new() -> Self {
+        Self {
+            connections: Exclusive(PhantomData),
+            backends: Exclusive(PhantomData),
+            channels: Exclusive(PhantomData),
+        }
+    }
+}
+
+pub struct Exclusive<V>(PhantomData<V>);
+
+impl<V> Exclusive<V> {
+    #[inline(always)]
+    pub fn get_in(&mut self, map: &LruHashMap<u64, V>, key: &u64) -> Option<&mut V> {
+        // SAFETY: the memory stays the map's while the program runs, and the reference borrows
+        // the program's only `Exclusive<V>`.
+        map.get_ptr_mut(key).map(|value| unsafe { &mut *value })
+    }
+}
+
+impl Exclusive<Connection> {
+    #[inline(always)]
+    pub fn get(&mut self, cookie: &u64) -> Option<&mut Connection> {
+        // SAFETY: as for `get_in`.
+        (CONNECTIONS.get_ptr_mut(cookie)).map(|value| unsafe { &mut *value })
+    }
+
+    /// A failure shows in the next [`Self::get`].
+    #[inline(always)]
+    pub fn insert(&mut self, cookie: u64, connection: &Connection) {
+        let _ = CONNECTIONS.insert(cookie, connection, 0);
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, cookie: u64) {
+        let _ = CONNECTIONS.remove(cookie);
+    }
 }

@@ -3,12 +3,11 @@
 use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_skb_load_bytes};
 use aya_ebpf::maps::ring_buf::RingBufEntry;
-use chaos_ebpf::atomic::take_number;
 use chaos_ebpf::wire::Text;
-use chaos_ebpf::{Blindness, Connection, Event, EventKind, Firing, Occasion};
+use chaos_ebpf::{Connection, Event, EventKind, Firing, PacketContext, Unreadable};
 
 use crate::global::global;
-use crate::maps::{EVENTS, SEGMENTS, TOTALS, slot};
+use crate::maps::{EVENTS, SEGMENTS, TOTALS};
 use crate::socket::Socket;
 
 #[inline(always)]
@@ -25,59 +24,69 @@ pub fn with_numbers(
     kind: EventKind,
     socket: Socket,
     connection: &Connection,
-    occasion: &Occasion,
+    context: &PacketContext,
     complete: impl FnOnce(&mut Event),
 ) {
     if let Some(mut reserved) = reserve::<Event>() {
-        let event = begin(reserved.as_mut_ptr(), kind, occasion.cookie, connection);
-        describe(event, socket, occasion);
+        let event = begin(reserved.as_mut_ptr(), kind, context.cookie, connection);
+        describe(event, socket, context);
         complete(event);
         reserved.submit(0);
     }
 }
 
 global! {
-    pub fn numbers as pgchaos_report_numbers([skb] connection: Connection, occasion: Occasion) {
-        with_numbers(EventKind::NUMBERS, Socket::of(skb)?, connection, occasion, |_| {});
+    pub fn numbers as pgchaos_report_numbers([skb] connection: Connection, context: PacketContext) {
+        with_numbers(EventKind::NUMBERS, Socket::of(skb)?, connection, context, |_| {});
         Some(())
     }
 }
 
 /// Once for each connection.
 #[inline(always)]
-pub fn blind(blindness: Blindness, connection: &mut Connection, occasion: &mut Occasion) {
-    if connection.reported & blindness.0 == 0 {
-        report_blind(connection, occasion, blindness.0.into());
+pub fn unreadable(cause: Unreadable, connection: &mut Connection, context: &mut PacketContext) {
+    if connection.reported & cause.0 == 0 {
+        report_unreadable(connection, context, cause.0.into());
     }
 }
 
 global! {
-    fn report_blind as pgchaos_report_blind(connection: Connection, occasion: Occasion; blindness) {
-        connection.reported |= blindness as u8;
-        blind_now(Blindness(blindness as u8), occasion.cookie, connection);
+    fn report_unreadable as pgchaos_report_unreadable(
+        connection: Connection, context: PacketContext; cause
+    ) {
+        connection.reported |= cause as u8;
+        unreadable_now(Unreadable(cause as u8), context.cookie, connection);
         Some(())
     }
 }
 
 #[inline(always)]
-pub fn blind_now(blindness: Blindness, cookie: u64, connection: &Connection) {
+pub fn unreadable_now(cause: Unreadable, cookie: u64, connection: &Connection) {
     if let Some(mut reserved) = reserve::<Event>() {
-        begin(reserved.as_mut_ptr(), EventKind::BLIND, cookie, connection).blindness = blindness;
+        begin(
+            reserved.as_mut_ptr(),
+            EventKind::UNREADABLE,
+            cookie,
+            connection,
+        )
+        .cause = cause;
         reserved.submit(0);
     }
 }
 
 global! {
     /// Copies the payload out. What does not fit, TCP sends again.
-    pub fn segment as pgchaos_report_segment([skb] connection: Connection, occasion: Occasion; rules, due_now) {
+    pub fn segment as pgchaos_report_segment(
+        [skb] connection: Connection, context: PacketContext; rules, due_now
+    ) {
         // A reservation's size must be a constant.
-        let copied = match occasion.packet.payload {
-            0..=512 => copy::<512>(skb, connection, occasion, rules, due_now),
-            513..=8192 => copy::<8192>(skb, connection, occasion, rules, due_now),
-            _ => copy::<65536>(skb, connection, occasion, rules, due_now),
+        let copied = match context.packet.payload {
+            0..=512 => copy::<512>(skb, connection, context, rules, due_now),
+            513..=8192 => copy::<8192>(skb, connection, context, rules, due_now),
+            _ => copy::<65536>(skb, connection, context, rules, due_now),
         };
         if copied.is_none() {
-            take_number(&mut slot(&TOTALS, 0)?.lost_segments);
+            TOTALS.get(0)?.lost_segments.fetch_add(1);
         }
         copied
     }
@@ -93,20 +102,20 @@ struct Segment<const ROOM: usize> {
 fn copy<const ROOM: usize>(
     skb: *mut __sk_buff,
     connection: &Connection,
-    occasion: &Occasion,
+    context: &PacketContext,
     rules: u32,
     due_now: u32,
 ) -> Option<()> {
-    let (socket, packet) = (Socket::of(skb)?, &occasion.packet);
+    let (socket, packet) = (Socket::of(skb)?, &context.packet);
     let mut reserved = SEGMENTS.reserve::<Segment<ROOM>>(0)?;
     let segment = reserved.as_mut_ptr();
     let event = begin(
         segment.cast(),
         EventKind::SEGMENT,
-        occasion.cookie,
+        context.cookie,
         connection,
     );
-    describe(event, socket, occasion);
+    describe(event, socket, context);
     (event.rules, event.due_now) = (rules, due_now);
     if packet.payload != 0 {
         // The mask shows the verifier the bounds; it changes nothing.
@@ -127,9 +136,9 @@ fn copy<const ROOM: usize>(
 pub fn reserve<T: 'static>() -> Option<RingBufEntry<T>> {
     let reserved = EVENTS.reserve(0);
     if reserved.is_none()
-        && let Some(totals) = slot(&TOTALS, 0)
+        && let Some(totals) = TOTALS.get(0)
     {
-        take_number(&mut totals.lost_events);
+        totals.lost_events.fetch_add(1);
     }
     reserved
 }
@@ -155,11 +164,11 @@ pub fn begin<'ring>(
     event.netns_cookie = connection.netns_cookie;
     event.ordinal = connection.ordinal;
     event.last_request = connection.last_request;
-    event.standing = connection.standing;
+    event.membership = connection.membership;
     event.awaits_reply = connection.awaits_reply;
     event.translated = connection.translated;
     event.encrypted = connection.tls.encrypted;
-    event.tap = connection.tls.tap;
+    event.site = connection.tls.site;
     event.service = connection.service;
     event.boundary = connection.boundary.seq();
     event.place = connection.boundary.place;
@@ -180,8 +189,8 @@ pub fn copy_text(from: Option<&Text>, firing: *mut Firing) {
 }
 
 #[inline(always)]
-fn describe(event: &mut Event, socket: Socket, occasion: &Occasion) {
-    event.packet = occasion.packet;
+fn describe(event: &mut Event, socket: Socket, context: &PacketContext) {
+    event.packet = context.packet;
     socket.read_ends(&mut event.ends);
     socket.read_numbers(&mut event.numbers);
 }

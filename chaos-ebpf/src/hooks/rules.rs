@@ -2,20 +2,19 @@
 
 use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_send_signal};
 use bytemuck::{Pod, Zeroable};
-use chaos_ebpf::atomic::take_number;
 use chaos_ebpf::{
-    Action, Connection, Directions, Effect, EventKind, Firing, Moment, Occasion, Packet, Standing,
-    decide,
+    Action, Connection, Directions, Effect, EventKind, Firing, Membership, Moment, Packet,
+    PacketContext, decide,
 };
 
 use crate::global::global;
-use crate::maps::{RULES, SWITCH, TALLIES, TOTALS, setting, slot};
+use crate::maps::{RULE_COUNTS, RULES, SWITCH, TOTALS, setting};
 use crate::{framing, report};
 
-/// What the rules make of an occasion, all together.
+/// The decisions of all the rules on one packet.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
-pub struct Ruling {
+pub struct CombinedDecision {
     pub dropped: u32,
     /// The rules that divert the packet.
     pub diverting: u32,
@@ -26,72 +25,79 @@ pub struct Ruling {
 }
 
 #[inline(always)]
-pub fn apply(connection: &mut Connection, occasion: &mut Occasion, ruling: &mut Ruling) {
+pub fn apply(
+    connection: &mut Connection,
+    context: &mut PacketContext,
+    combined: &mut CombinedDecision,
+) {
     for index in 0..setting!(rule_count) {
-        if occasion.active >> index & 1 != 0 {
-            apply_one(connection, occasion, ruling, index);
+        if context.active >> index & 1 != 0 {
+            apply_one(connection, context, combined, index);
         }
     }
 }
 
 global! {
-    fn apply_one as pgchaos_apply_rule(connection: Connection, occasion: Occasion, ruling: Ruling; index) {
-        if connection.is_cut(occasion.now) {
+    fn apply_one as pgchaos_apply_rule(
+        connection: Connection, context: PacketContext, combined: CombinedDecision; index
+    ) {
+        if connection.is_cut(context.now) {
             return None;
         }
-        let (rule, tally) = (slot(&RULES, index)?, slot(&TALLIES, index)?);
-        let session = connection.session(occasion.cookie);
-        let matches = match (setting!(counted_rules) & occasion.framed) >> (index % 32) & 1 {
+        let (rule, counts) = (RULES.get(index)?, RULE_COUNTS.get(index)?);
+        let session = connection.session(context.cookie);
+        let matches = match (setting!(counted_rules) & context.framed) >> (index % 32) & 1 {
             0 => 1,
             _ => framing::take_trips(session, index).unwrap_or(1),
         };
-        let decision = decide(index as usize, rule, tally, connection, occasion, matches);
-        ruling.dropped |= u32::from(decision.action == Action::Drop);
-        ruling.diverting |= u32::from(decision.action == Action::Divert) << (index % 32);
+        let decision = decide(index as usize, rule, counts, connection, context, matches);
+        combined.dropped |= u32::from(decision.action == Action::Drop);
+        combined.diverting |= u32::from(decision.action == Action::Divert) << (index % 32);
         if decision.firing == 0 {
             return None;
         }
         connection.was_hit = 1;
-        ruling.due_now = decision.due_now;
+        combined.due_now = decision.due_now;
 
         if let Some(mut reserved) = report::reserve::<Firing>() {
             let kind = if rule.effect == Effect::CUT { EventKind::CUT } else { EventKind::TOUCHED };
             let firing = reserved.as_mut_ptr();
-            let event = report::begin(firing.cast(), kind, occasion.cookie, connection);
-            event.packet = occasion.packet;
+            let event = report::begin(firing.cast(), kind, context.cookie, connection);
+            event.packet = context.packet;
             event.rule = index as u8;
             event.firing = decision.firing;
             event.due_now = decision.due_now;
             event.passed = (decision.action == Action::Pass).into();
             event.is_shared = decision.is_shared.into();
             // Only with its event, or nobody would resume a stopped backend.
-            if rule.backend_signal != 0 && ruling.backend != 0 {
-                (event.pid, ruling.signal) = (ruling.backend, rule.backend_signal.into());
+            if rule.backend_signal != 0 && combined.backend != 0 {
+                (event.pid, combined.signal) = (combined.backend, rule.backend_signal.into());
             }
             let mut text = None;
             if setting!(framing) != 0 && rule.moment == Moment::FRAMED {
-                text = framing::culprit(session, index, &mut event.committer);
+                text = framing::matched_text(session, index, &mut event.committer);
             }
             report::copy_text(text, firing);
             reserved.submit(0);
         }
         // After the event, so that the answers that this count invites come later than it.
-        take_number(&mut slot(&TOTALS, 0)?.hits);
+        TOTALS.get(0)?.hits.fetch_add(1);
         Some(())
     }
 }
 
-/// An occasion that a probe on a function saw. `reply_seq` is where the reply will start.
+/// For a moment that a uprobe saw, with no packet. `reply_seq` is where the reply will start.
 #[inline(always)]
-pub fn occasion_in_probe(
+pub fn context_in_uprobe(
     cookie: u64,
     direction: Directions,
     framed: u32,
     reply_seq: u32,
-) -> Occasion {
+) -> PacketContext {
     // SAFETY: the helper takes no arguments.
     let now = unsafe { bpf_ktime_get_ns() };
-    let active = slot(&SWITCH, 0)
+    let active = SWITCH
+        .get(0)
         .filter(|switch| now < switch.lease_until)
         .map_or(0, |switch| switch.active);
     let packet = Packet {
@@ -99,7 +105,7 @@ pub fn occasion_in_probe(
         ack: reply_seq,
         ..Packet::zeroed()
     };
-    Occasion {
+    PacketContext {
         cookie,
         now,
         packet,
@@ -111,17 +117,17 @@ pub fn occasion_in_probe(
 
 /// The signal reaches a backend before it runs another instruction of its own.
 #[inline(always)]
-pub fn apply_in_probe(connection: &mut Connection, occasion: &mut Occasion, backend: u32) {
-    if occasion.active == 0 || connection.standing != Standing::CHOSEN {
+pub fn apply_in_uprobe(connection: &mut Connection, context: &mut PacketContext, backend: u32) {
+    if context.active == 0 || connection.membership != Membership::CHOSEN {
         return;
     }
-    let ruling = &mut Ruling {
+    let combined = &mut CombinedDecision {
         backend,
-        ..Ruling::default()
+        ..CombinedDecision::default()
     };
-    apply(connection, occasion, ruling);
-    if ruling.signal != 0 {
+    apply(connection, context, combined);
+    if combined.signal != 0 {
         // SAFETY: the helper takes only a number.
-        unsafe { bpf_send_signal(ruling.signal) };
+        unsafe { bpf_send_signal(combined.signal) };
     }
 }

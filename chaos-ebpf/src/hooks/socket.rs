@@ -92,9 +92,9 @@ impl Socket {
         })
     }
 
-    /// As [`chaos_ebpf::tie`] makes it, for the end that connected.
+    /// As [`chaos_ebpf::isn_key`] makes it, for the end that connected.
     #[inline(always)]
-    pub fn tie(self) -> Option<u64> {
+    pub fn isn_key(self) -> Option<u64> {
         // SAFETY: the pointer is a full socket's.
         let tcp = core::ptr::NonNull::new(unsafe { bpf_tcp_sock(self.0) })?.as_ptr();
         // Only this end counts its SYN among the bytes acknowledged.
@@ -102,7 +102,7 @@ impl Socket {
             field!(tcp, snd_una),
             field!(tcp, bytes_acked).wrapping_sub(1),
         );
-        Some(chaos_ebpf::tie(
+        Some(chaos_ebpf::isn_key(
             sent,
             (field!(tcp, rcv_nxt), field!(tcp, bytes_received)),
         ))

@@ -7,31 +7,40 @@ use aya_ebpf::helpers::generated::{
 use aya_ebpf::programs::SkBuffContext;
 use chaos_ebpf::wire::clear;
 use chaos_ebpf::{
-    Connection, Directions, FIN, FORGED_MARK, MAX_SERVICES, Moment, Occasion, Standing,
+    Connection, Directions, FIN, FORGED_MARK, MAX_SERVICES, Membership, Moment, PacketContext,
 };
 
 use crate::activity::{is_database, note_delivery, note_request};
-use crate::maps::{CONNECTIONS, DECIDED, SWITCH, entry, setting, slot};
-use crate::rules::{self, Ruling};
+use crate::maps::{DECIDED, Exclusive, SWITCH, lookup, setting};
+use crate::rules::{self, CombinedDecision};
 use crate::socket::{field, is_to_service};
-use crate::{boundaries, headers, orders, reading, report};
+use crate::{boundaries, control, headers, report, triggers};
 
 #[inline(always)]
-pub fn passes(context: &SkBuffContext, direction: Directions) -> bool {
+pub fn passes(
+    context: &SkBuffContext,
+    direction: Directions,
+    connections: &mut Exclusive<Connection>,
+) -> bool {
     // Whatever cannot be understood passes.
-    judge(context.skb.skb, direction).unwrap_or(true)
+    filter(context.skb.skb, direction, connections).unwrap_or(true)
 }
 
 #[inline(always)]
-fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
+fn filter(
+    skb: *mut __sk_buff,
+    direction: Directions,
+    connections: &mut Exclusive<Connection>,
+) -> Option<bool> {
     if !is_to_service(skb) {
         return None;
     }
     // SAFETY: the pointer is the program's context.
     let cookie = unsafe { bpf_get_socket_cookie(skb.cast()) };
-    let connection =
-        entry(&CONNECTIONS, &cookie).filter(|known| known.standing != Standing::STRANGER)?;
-    let switch = slot(&SWITCH, 0)?;
+    let connection = connections
+        .get(&cookie)
+        .filter(|known| known.membership != Membership::NOT_TARGET)?;
+    let switch = SWITCH.get(0)?;
     // The coarse clock costs a fraction of the fine one, and is at most a tick behind. But user
     // space ends a hold by the fine one, and a match in that tick would pass for part of the hold.
     // SAFETY: the helpers take no arguments.
@@ -44,7 +53,7 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
     let leased = now < switch.lease_until;
     let rules = setting!(rules_of[usize::from(connection.service) % MAX_SERVICES]);
     let active = if leased { switch.active & rules } else { 0 };
-    let occasion = &mut Occasion {
+    let context = &mut PacketContext {
         cookie,
         now,
         packet: headers::parse(skb, direction)?,
@@ -54,25 +63,25 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
     };
 
     if direction == Directions::REQUEST {
-        note_request(skb, connection, occasion);
+        note_request(skb, connection, context);
     }
-    if connection.standing == Standing::UNDECIDED
-        && let Some(decided) = entry(&DECIDED, &cookie)
+    if connection.membership == Membership::UNDECIDED
+        && let Some(decided) = lookup(&DECIDED, &cookie)
     {
-        connection.standing = *decided;
+        connection.membership = *decided;
     }
     if direction == Directions::REPLY && field!(skb, mark) == FORGED_MARK {
-        let is_probe = occasion.packet.flags == 0;
-        if is_probe {
-            orders::obey(skb, connection, occasion);
+        let is_control = context.packet.flags == 0;
+        if is_control {
+            control::handle(skb, connection, context);
         } else {
-            note_delivery(skb, connection, occasion);
+            note_delivery(skb, connection, context);
             // With a FIN it is the error itself, which is sent again until the socket takes it.
-            if boundaries::are_followed(connection) && occasion.packet.flags & FIN == 0 {
-                boundaries::note_delivery(skb, connection, occasion);
+            if boundaries::are_followed(connection) && context.packet.flags & FIN == 0 {
+                boundaries::note_delivery(skb, connection, context);
             }
         }
-        return Some(!is_probe);
+        return Some(!is_control);
     }
     if leased && connection.is_cut(now) {
         let ends_message = boundaries::is_cut_by_error(connection)
@@ -80,54 +89,54 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
                 skb,
                 direction,
                 connection,
-                occasion,
-                blank(&mut Ruling::default()),
+                context,
+                blank(&mut CombinedDecision::default()),
             );
-        report::numbers(skb, connection, occasion);
+        report::numbers(skb, connection, context);
         return Some(ends_message || direction == Directions::REQUEST && connection.drains != 0);
     }
 
-    let may_be_hit =
-        connection.standing == Standing::CHOSEN || connection.standing == Standing::UNDECIDED;
+    let may_be_hit = connection.membership == Membership::CHOSEN
+        || connection.membership == Membership::UNDECIDED;
     if setting!(framing) != 0
         && may_be_hit
         && is_database(connection)
-        && occasion.packet.payload != 0
+        && context.packet.payload != 0
     {
-        let was_read = reading::read(skb, direction, connection, occasion);
+        let was_read = triggers::read(skb, direction, connection, context);
         if direction == Directions::REPLY {
             // It could be the one to withhold. TCP sends it again, after the bytes before it.
-            if !was_read && occasion.active & setting!(reply_rules) != 0 {
+            if !was_read && context.active & setting!(reply_rules) != 0 {
                 return Some(false);
             }
             // The handshake waits for user space to attach probes, so that they miss nothing.
             if connection.is_encrypted()
                 && now < switch.attended_until
-                && reading::awaits_tap(connection, cookie)
+                && triggers::awaits_uprobes(connection, cookie)
             {
-                report::segment(skb, connection, occasion, 0, occasion.packet.payload);
+                report::segment(skb, connection, context, 0, context.packet.payload);
                 return Some(false);
             }
         }
     }
     let follows_boundaries = direction == Directions::REPLY && boundaries::are_followed(connection);
     if follows_boundaries
-        && occasion.active != 0
-        && occasion.packet.payload != 0
-        && !boundaries::align(skb, connection, occasion)
+        && context.active != 0
+        && context.packet.payload != 0
+        && !boundaries::align(skb, connection, context)
     {
         return Some(false);
     }
     if connection.was_hit == 0 {
-        occasion.active &= !switch.dormant | occasion.framed;
+        context.active &= !switch.dormant | context.framed;
     }
-    let passes = connection.standing != Standing::CHOSEN
-        || occasion.active == 0
-        || apply_rules(skb, direction, connection, occasion);
+    let passes = connection.membership != Membership::CHOSEN
+        || context.active == 0
+        || apply_rules(skb, direction, connection, context);
     if passes && direction == Directions::REPLY {
-        note_delivery(skb, connection, occasion);
+        note_delivery(skb, connection, context);
         if follows_boundaries {
-            boundaries::note_delivery(skb, connection, occasion);
+            boundaries::note_delivery(skb, connection, context);
         }
     }
     Some(passes)
@@ -135,9 +144,9 @@ fn judge(skb: *mut __sk_buff, direction: Directions) -> Option<bool> {
 
 /// This leaves the assignment of the default dead, and so spares a call of `memset`.
 #[inline(always)]
-fn blank(ruling: &mut Ruling) -> &mut Ruling {
-    clear(ruling);
-    ruling
+fn blank(combined: &mut CombinedDecision) -> &mut CombinedDecision {
+    clear(combined);
+    combined
 }
 
 #[inline(always)]
@@ -145,26 +154,26 @@ fn apply_rules(
     skb: *mut __sk_buff,
     direction: Directions,
     connection: &mut Connection,
-    occasion: &mut Occasion,
+    context: &mut PacketContext,
 ) -> bool {
-    let ruling = &mut Ruling::default();
-    rules::apply(connection, occasion, blank(ruling));
+    let combined = &mut CombinedDecision::default();
+    rules::apply(connection, context, blank(combined));
     if direction == Directions::REPLY
-        && ruling.dropped != 0
+        && combined.dropped != 0
         && boundaries::is_cut_by_error(connection)
     {
-        boundaries::finish_message(skb, connection, occasion, ruling);
+        boundaries::finish_message(skb, connection, context, combined);
     }
-    let diverting = if ruling.dropped == 0 {
-        ruling.diverting
+    let diverting = if combined.dropped == 0 {
+        combined.diverting
     } else {
         0
     };
-    if direction == Directions::REPLY && diverting | ruling.due_now != 0 {
-        report::segment(skb, connection, occasion, diverting, ruling.due_now);
+    if direction == Directions::REPLY && diverting | combined.due_now != 0 {
+        report::segment(skb, connection, context, diverting, combined.due_now);
     }
-    if connection.is_cut(occasion.now) {
-        report::numbers(skb, connection, occasion);
+    if connection.is_cut(context.now) {
+        report::numbers(skb, connection, context);
     }
-    ruling.dropped | diverting == 0
+    combined.dropped | diverting == 0
 }

@@ -5,12 +5,11 @@ use aya_ebpf::cty::c_void;
 use aya_ebpf::helpers::generated::{bpf_probe_read_user, bpf_skb_load_bytes};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::RingBuf;
-use chaos_ebpf::atomic::take_number;
-use chaos_ebpf::{Directions, Excerpt, Occasion, Tap, wire};
+use chaos_ebpf::{Directions, Excerpt, PacketContext, UprobeSite, wire};
 
 use crate::framing::Plaintext;
 use crate::global::global;
-use crate::maps::{TOTALS, setting, slot};
+use crate::maps::{TOTALS, setting};
 
 /// The loader makes it large for a run that records.
 #[map]
@@ -23,9 +22,9 @@ struct Entry<const ROOM: usize> {
 }
 
 global! {
-    pub fn packet as pgchaos_transcribe_packet([skb] occasion: Occasion; direction) {
-        let packet = &occasion.packet;
-        let excerpt = excerpt(occasion.cookie, packet.seq, packet.payload, direction, Tap::NOBODY)?;
+    pub fn packet as pgchaos_transcribe_packet([skb] context: PacketContext; direction) {
+        let packet = &context.packet;
+        let excerpt = excerpt(context.cookie, packet.seq, packet.payload, direction, UprobeSite::NONE)?;
         // SAFETY: the packet is the program's context, and `copy` gives room for the length.
         copy(excerpt, |to, len| unsafe { bpf_skb_load_bytes(skb.cast(), packet.offset, to, len) })
     }
@@ -33,22 +32,23 @@ global! {
 
 global! {
     pub fn plaintext as pgchaos_transcribe_plaintext(plaintext: Plaintext; direction) {
-        let tap = if matches!(plaintext.tap, wire::Tap::Agent) { Tap::AGENT } else { Tap::SERVER };
-        let excerpt = excerpt(plaintext.cookie, 0, plaintext.len, direction, tap)?;
+        let is_agent = matches!(plaintext.site, wire::UprobeSite::Agent);
+        let site = if is_agent { UprobeSite::AGENT } else { UprobeSite::SERVER };
+        let excerpt = excerpt(plaintext.cookie, 0, plaintext.len, direction, site)?;
         // SAFETY: the helper checks the address, and `copy` gives room for the length.
         copy(excerpt, |to, len| unsafe { bpf_probe_read_user(to, len, plaintext.address as *const _) })
     }
 }
 
 #[inline(always)]
-fn excerpt(session: u64, seq: u32, len: u32, direction: u32, tap: Tap) -> Option<Excerpt> {
+fn excerpt(session: u64, seq: u32, len: u32, direction: u32, site: UprobeSite) -> Option<Excerpt> {
     (setting!(transcribes) != 0 && len != 0).then_some(Excerpt {
         session,
         seq,
         len,
         captured: 0,
         direction: Directions(direction as u8),
-        tap,
+        site,
         padding: [0; 2],
     })
 }
@@ -62,7 +62,7 @@ fn copy(excerpt: Excerpt, read: impl Fn(*mut c_void, u32) -> i64) -> Option<()> 
         _ => copy_into::<65536>(excerpt, read),
     };
     if copied.is_none() {
-        take_number(&mut slot(&TOTALS, 0)?.lost_excerpts);
+        TOTALS.get(0)?.lost_excerpts.fetch_add(1);
     }
     copied
 }

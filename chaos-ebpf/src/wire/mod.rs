@@ -10,16 +10,16 @@
 //! Quoted section names are from the chapter "Frontend/Backend Protocol" of the Postgres manual.
 
 mod clear;
-mod culprits;
-mod forecast;
+mod commit_in_reply;
+mod commit_in_request;
 mod frame;
 mod hash;
 #[cfg(not(target_arch = "bpf"))]
 mod host;
+mod matched_statements;
 mod messages;
 mod outcome;
 mod pending;
-mod proof;
 mod repeat;
 mod replies;
 mod requests;
@@ -32,17 +32,17 @@ mod store;
 mod stream;
 mod tables;
 mod tag;
-mod work;
+mod transaction;
 
 pub use clear::clear;
-pub use culprits::Committer;
 #[cfg(not(target_arch = "bpf"))]
 pub use host::*;
+pub use matched_statements::Committer;
 pub use messages::{Header, starts_request};
 pub use outcome::{Flags, Outcome, When};
 pub use pending::Change;
 pub use repeat::repeat;
-pub use session::{Session, Tap};
+pub use session::{Session, UprobeSite};
 pub use source::{Source, WINDOW, Window};
 pub use sql::{Statement, TEXT_BYTES, Text};
 pub use store::{Name, Store};

@@ -3,11 +3,11 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::clear::clear;
-use super::culprits::Culprits;
+use super::commit_in_reply::CommitProof;
 use super::frame::Frame;
+use super::matched_statements::MatchedStatements;
 use super::messages::HEADER_BYTES;
 use super::pending::{Inbox, Position};
-use super::proof::Proof;
 use super::repeat::{MAX_TURNS, repeat};
 use super::requests::Requests;
 use super::seek::READY_BYTES;
@@ -33,8 +33,8 @@ mod phase {
 pub struct Replies {
     outcome: Outcome,
     pub inbox: Inbox,
-    pub proof: Proof,
-    pub culprits: Culprits,
+    pub proof: CommitProof,
+    pub matched: MatchedStatements,
     frame: Frame,
     tag: Tag,
     /// The DataRows of the execution under way.
@@ -72,7 +72,7 @@ impl Replies {
         store: &impl Store,
     ) -> Outcome {
         self.outcome = Outcome::NOTHING;
-        self.culprits.begin_run();
+        self.matched.begin_run();
         if missed {
             self.lose_place();
         }
@@ -190,7 +190,7 @@ impl Replies {
             _ => {}
         }
         self.outcome.tripped |= trips;
-        self.culprits.count(trips, store);
+        self.matched.count(trips, store);
     }
 
     /// Returns the rules that trip.
@@ -228,14 +228,14 @@ impl Replies {
             | tables.waiting_for(When::AfterCommit)
             | tables.waiting_for(When::InTransaction)
             | tables.waiting_for(When::Idle);
-        self.culprits.note(
+        self.matched.note(
             &self.completed,
             self.completed.rules & watching,
             self.outcome.tripped,
         );
         let Statement { verb, rules, .. } = self.completed;
         let trips = self.proof.completed(verb, rules, tables);
-        self.culprits
+        self.matched
             .note_explicit_commit(trips & !rules, self.outcome.tripped);
         trips
     }
@@ -252,7 +252,7 @@ impl Replies {
         let (status, tables) = (self.tag.first_byte(), store.tables());
         let trips = self.proof.ready(status, position.batch(), at_rest, tables);
         let commits = trips & tables.waiting_for(When::AfterCommit);
-        self.culprits
+        self.matched
             .note_implicit_commit(commits, self.outcome.tripped);
         trips
     }

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::culprits::Culprits;
+use super::matched_statements::MatchedStatements;
 use super::pending::Position;
 use super::replies::Replies;
 use super::requests::Requests;
@@ -13,7 +13,7 @@ use crate::Directions;
 /// Where the plaintext of a TLS connection is taken from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
-pub enum Tap {
+pub enum UprobeSite {
     /// The server's reads and writes. It passes connections without TLS through the same
     /// functions; their bytes are ignored, since their packets are read.
     Server,
@@ -85,10 +85,10 @@ impl Session {
         direction: Directions,
         source: &(impl Source + ?Sized),
         len: u32,
-        tap: Tap,
+        site: UprobeSite,
         store: &impl Store,
     ) -> Outcome {
-        if tap == Tap::Server && !self.opaque().has(Flags::TLS) {
+        if site == UprobeSite::Server && !self.opaque().has(Flags::TLS) {
             return Outcome::NOTHING;
         }
         let (opaque, decrypted) = match direction {
@@ -125,12 +125,12 @@ impl Session {
     /// 0 if there is none. For a commit, it is the last statement that the rule matched.
     #[inline(always)]
     pub fn text_id(&self, rule: u32, tables: &Tables) -> u32 {
-        self.culprits(rule, tables).text(rule)
+        self.matched(rule, tables).text(rule)
     }
 
     #[inline(always)]
     pub fn committer(&self, rule: u32, tables: &Tables) -> Committer {
-        self.culprits(rule, tables).committer(rule)
+        self.matched(rule, tables).committer(rule)
     }
 
     /// The id of the text of the latest query that gave [`Flags::MAY_WRITE`].
@@ -143,7 +143,7 @@ impl Session {
     /// of a pipeline holds many statements.
     #[inline(always)]
     pub fn take_trips(&mut self, rule: u32, tables: &Tables) -> u32 {
-        let trips = self.culprits(rule, tables).trips(rule);
+        let trips = self.matched(rule, tables).trips(rule);
         trips.wrapping_sub(core::mem::replace(
             &mut self.taken[rule as usize % MAX_MATCHERS],
             trips,
@@ -151,13 +151,13 @@ impl Session {
     }
 
     #[inline(always)]
-    fn culprits(&self, rule: u32, tables: &Tables) -> &Culprits {
+    fn matched(&self, rule: u32, tables: &Tables) -> &MatchedStatements {
         let in_requests =
             tables.waiting_for(When::BeforeStatement) | tables.waiting_for(When::BeforeCommit);
         if in_requests >> (rule % u32::BITS) & 1 != 0 {
-            &self.requests.culprits
+            &self.requests.matched
         } else {
-            &self.replies.culprits
+            &self.replies.matched
         }
     }
 

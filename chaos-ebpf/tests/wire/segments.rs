@@ -3,7 +3,9 @@
 use std::cell::Cell;
 
 use bytes::BytesMut;
-use chaos_ebpf::wire::{Flags, Matcher, Outcome, Pattern, Source, Tap, WINDOW, When, Window};
+use chaos_ebpf::wire::{
+    Flags, Matcher, Outcome, Pattern, Source, UprobeSite, WINDOW, When, Window,
+};
 use postgres_protocol::message::backend::Message;
 
 use crate::capture::{self, Capture};
@@ -140,7 +142,7 @@ fn bodies_that_do_not_matter_are_not_read() {
         direction(true),
         &sent,
         sent.0.len() as u32,
-        Tap::Agent,
+        UprobeSite::Agent,
         store,
     );
     assert!(trips(outcome, When::BeforeStatement) && !trips(outcome, When::BeforeCommit));
@@ -157,7 +159,7 @@ fn bodies_that_do_not_matter_are_not_read() {
         direction(false),
         &answered,
         answered.0.len() as u32,
-        Tap::Agent,
+        UprobeSite::Agent,
         store,
     );
     assert!(trips(outcome, When::AfterStatement) && !trips(outcome, When::AfterCommit));

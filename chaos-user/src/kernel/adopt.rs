@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use chaos_ebpf::{
-    Connection, DATABASE, Joined, MAX_CONNECTIONS, Stage, Standing, TCP_SYN_SENT, process_key,
+    Connection, DATABASE, Joined, MAX_CONNECTIONS, Membership, Stage, TCP_SYN_SENT, process_key,
 };
 
 use super::capacity::require_room;
@@ -25,11 +25,11 @@ const FIRST_ADOPTED: u64 = 1 << 48;
 
 const AT_REST: Duration = Duration::from_millis(20);
 
-pub fn standing(chosen: bool) -> Standing {
+pub fn membership(chosen: bool) -> Membership {
     if chosen {
-        Standing::CHOSEN
+        Membership::CHOSEN
     } else {
-        Standing::SPARED
+        Membership::SPARED
     }
 }
 
@@ -123,28 +123,31 @@ impl Injector {
     }
 
     fn publish(&mut self, roster: &Roster, own: Option<&Cgroup>) -> Result<()> {
-        let mut cgroups: HashMap<u64, Standing> =
-            own.iter().map(|own| (own.id, Standing::STRANGER)).collect();
+        let mut cgroups: HashMap<u64, Membership> = own
+            .iter()
+            .map(|own| (own.id, Membership::NOT_TARGET))
+            .collect();
         let own_process =
             Process::get(std::process::id()).map(|own| process_key(own.pid, own.start_time));
-        let mut processes = HashMap::from_iter(own_process.map(|key| (key, Standing::STRANGER)));
+        let mut processes =
+            HashMap::from_iter(own_process.map(|key| (key, Membership::NOT_TARGET)));
         if roster.chooses_all() {
             cgroups.extend(
                 roster
                     .cgroups()
                     .iter()
-                    .map(|cgroup| (cgroup.id, Standing::CHOSEN)),
+                    .map(|cgroup| (cgroup.id, Membership::CHOSEN)),
             );
         }
         for agent in roster.present() {
             match &agent.cgroup {
-                Some(cgroup) => drop(cgroups.insert(cgroup.id, standing(agent.chosen))),
+                Some(cgroup) => drop(cgroups.insert(cgroup.id, membership(agent.chosen))),
                 None => {
                     let keys = agent
                         .births
                         .iter()
                         .map(|&(pid, start_time)| process_key(pid, start_time));
-                    processes.extend(keys.map(|key| (key, standing(agent.chosen))))
+                    processes.extend(keys.map(|key| (key, membership(agent.chosen))))
                 }
             }
         }
@@ -186,7 +189,8 @@ impl Injector {
         let cookie = socket.cookie;
         // Unless it was passed over, one that the programs know has its event on the way.
         let is_known = |entry: Plain<Connection>| {
-            entry.0.standing != Standing::STRANGER && self.maps.decided.get(&cookie, 0).is_err()
+            entry.0.membership != Membership::NOT_TARGET
+                && self.maps.decided.get(&cookie, 0).is_err()
         };
         if self.tracked.contains_key(&cookie)
             || self.maps.connections.get(&cookie, 0).is_ok_and(is_known)
@@ -204,7 +208,7 @@ impl Injector {
         let last_request = now.saturating_sub(socket.since_sent).as_nanos() as u64;
         let mut entry = Connection::adopted(
             ordinal,
-            standing(chosen),
+            membership(chosen),
             last_request,
             socket.since_sent < socket.since_received,
         );

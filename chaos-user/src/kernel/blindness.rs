@@ -1,6 +1,6 @@
 //! What to tell the user when a fault cannot see its traffic, and the ways out.
 
-use chaos_ebpf::{Blindness, DATABASE, MAX_TLS_READERS};
+use chaos_ebpf::{DATABASE, MAX_TLS_READERS, Unreadable};
 
 use super::injector::Injector;
 use super::notice::Notice;
@@ -8,17 +8,22 @@ use crate::experiment::{Fault, ServiceId, When};
 use crate::faults::needs_plaintext;
 
 impl Injector {
-    pub(super) fn note_blindness(&mut self, blindness: Blindness, service: ServiceId, agent: &str) {
+    pub(super) fn note_blindness(
+        &mut self,
+        blindness: Unreadable,
+        service: ServiceId,
+        agent: &str,
+    ) {
         let notice = match blindness {
-            Blindness::ENCRYPTED => return self.note_encrypted(service),
-            Blindness::UNTAPPED => Notice::Doubt(format!(
+            Unreadable::ENCRYPTED => return self.note_encrypted(service),
+            Unreadable::NO_UPROBES => Notice::Doubt(format!(
                 "triggers cannot see the statements of {agent}: it uses TLS, its server is not a Postgres on this host, and its TLS library is not an OpenSSL that can be probed. \
                  Run the server on this host, connect with sslmode=disable, or use a trigger that needs no plaintext: now, connect or request"
             )),
-            Blindness::GSSAPI => Notice::Doubt(format!(
+            Unreadable::GSSAPI => Notice::Doubt(format!(
                 "triggers cannot see the statements of {agent}: it encrypts with GSSAPI. Connect with gssencmode=disable"
             )),
-            Blindness::NOT_POSTGRES => Notice::Doubt(format!(
+            Unreadable::NOT_POSTGRES => Notice::Doubt(format!(
                 "{agent} does not speak the Postgres protocol on port {}. Check the port, or use a trigger that serves any protocol: now, connect or request",
                 self.port
             )),

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use chaos_ebpf::wire::Committer;
-use chaos_ebpf::{DATABASE, Event, EventKind, Firing, Standing, Tap};
+use chaos_ebpf::{DATABASE, Event, EventKind, Firing, Membership, UprobeSite};
 
-use super::adopt::standing;
+use super::adopt::membership;
 use super::busy::is_busy;
 use super::injector::Injector;
 use super::maps::Plain;
@@ -74,9 +74,9 @@ impl Injector {
             if self.has_framing
                 && event.service == DATABASE
                 && event.encrypted != 0
-                && event.tap == Tap::UNDECIDED
+                && event.site == UprobeSite::UNDECIDED
             {
-                self.tap(event.cookie, Duration::from_nanos(event.at));
+                self.site(event.cookie, Duration::from_nanos(event.at));
             }
             if let Some(connection) = self.tracked.get(&event.cookie) {
                 self.relays.take(connection, &event, &payload);
@@ -105,8 +105,8 @@ impl Injector {
             (EventKind::ANSWERED, Some((agent, _))) => {
                 self.tell((agent, event.service), cookie, at, Activity::Answered)
             }
-            (EventKind::BLIND, Some((agent, true))) => {
-                self.note_blindness(event.blindness, event.service, &roster.agent(agent).name)
+            (EventKind::UNREADABLE, Some((agent, true))) => {
+                self.note_blindness(event.cause, event.service, &roster.agent(agent).name)
             }
             (EventKind::MISSED, Some((agent, true))) => {
                 self.note_misses(event, statement.as_deref(), &roster.agent(agent).name)
@@ -153,7 +153,7 @@ impl Injector {
         }
         let when = fault.trigger.when;
         let outcome_unknown = event.encrypted != 0
-            && event.tap == Tap::AGENT
+            && event.site == UprobeSite::AGENT
             && matches!(when, When::AfterStatement | When::AfterCommit);
         let hit = Hit {
             statement,
@@ -191,14 +191,14 @@ impl Injector {
     }
 
     fn note_opened(&mut self, event: &Event, roster: &mut Roster) {
-        if event.standing == Standing::STRANGER {
+        if event.membership == Membership::NOT_TARGET {
             return;
         }
         let (cookie, at) = (event.cookie, Duration::from_nanos(event.at));
-        let vouched = event.standing != Standing::UNDECIDED;
+        let vouched = event.membership != Membership::UNDECIDED;
         let owner = roster.owner(event.pid, event.ancestor, event.cgroup, vouched);
         let chosen = owner.map(|agent| roster.agent(agent).chosen);
-        let decision = Plain(chosen.map_or(Standing::STRANGER, standing));
+        let decision = Plain(chosen.map_or(Membership::NOT_TARGET, membership));
         if !vouched && self.maps.decided.insert(cookie, decision, 0).is_err() && owner.is_some() {
             self.left_alone.insert(cookie);
         }

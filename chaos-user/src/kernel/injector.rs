@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
-use chaos_ebpf::{Event, MAX_RULES, MAX_SERVICES, Order, Rule, Switch, mix};
+use chaos_ebpf::{Control, Event, MAX_RULES, MAX_SERVICES, Rule, Switch, mix};
 
 use super::cuts::Cuts;
 use super::haste::Haste;
@@ -53,7 +53,7 @@ pub struct Injector {
     /// Hit connections whose agents have yet to close their descriptors.
     pub(super) unreleased: HashMap<u64, (AgentId, ServiceId)>,
     /// Connections that a sweep has picked, with its fault and order, and not yet got to.
-    pub(super) to_sweep: VecDeque<(u64, usize, Order)>,
+    pub(super) to_sweep: VecDeque<(u64, usize, Control)>,
     /// The processes whose open sockets have been looked for.
     pub(super) examined: HashSet<u32>,
     /// Connections that no rule could be applied to, for want of room in a table.

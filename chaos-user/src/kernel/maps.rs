@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::{Array, HashMap, IterableMap, Map, MapData, MapError, RingBuf};
 use chaos_ebpf::wire::{Session, State, Tables};
-use chaos_ebpf::{Connection, Endpoint, Rule, Standing, Switch, Tally, Tap, Totals};
+use chaos_ebpf::{Connection, Endpoint, Membership, Rule, RuleCounts, Switch, Totals, UprobeSite};
 
 use super::capacity::require_room;
 use crate::faults::matchers::Matchers;
@@ -26,14 +26,14 @@ unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
 pub struct Maps {
     pub switch: Array<MapData, Plain<Switch>>,
     pub rules: Array<MapData, Plain<Rule>>,
-    pub tallies: Array<MapData, Plain<Tally>>,
+    pub rule_counts: Array<MapData, Plain<RuleCounts>>,
     pub totals: Array<MapData, Plain<Totals>>,
     pub endpoints: HashMap<MapData, Plain<Endpoint>, u8>,
     pub connections: HashMap<MapData, u64, Plain<Connection>>,
-    pub decided: HashMap<MapData, u64, Plain<Standing>>,
-    pub taps: HashMap<MapData, u64, Plain<Tap>>,
+    pub decided: HashMap<MapData, u64, Plain<Membership>>,
+    pub taps: HashMap<MapData, u64, Plain<UprobeSite>>,
     pub tapped: HashMap<MapData, u32, u8>,
-    pub ties: HashMap<MapData, u64, u64>,
+    pub isn_keys: HashMap<MapData, u64, u64>,
     sessions: Sessions,
     tables: Array<MapData, Plain<Tables>>,
     states: Array<MapData, Plain<State>>,
@@ -48,14 +48,14 @@ impl Maps {
         Ok(Self {
             switch: take(ebpf, "SWITCH")?,
             rules: take(ebpf, "RULES")?,
-            tallies: take(ebpf, "TALLIES")?,
+            rule_counts: take(ebpf, "RULE_COUNTS")?,
             totals: take(ebpf, "TOTALS")?,
             endpoints: take(ebpf, "ENDPOINTS")?,
             connections: take(ebpf, "CONNECTIONS")?,
             decided: take(ebpf, "DECIDED")?,
-            taps: take(ebpf, "TAPS")?,
-            tapped: take(ebpf, "TAPPED")?,
-            ties: take(ebpf, "TIES")?,
+            taps: take(ebpf, "UPROBE_SITES")?,
+            tapped: take(ebpf, "PROBED_PIDS")?,
+            isn_keys: take(ebpf, "ISN_KEYS")?,
             sessions: take(ebpf, "WIRE_SESSIONS")?,
             tables: take(ebpf, "WIRE_TABLES")?,
             states: take(ebpf, "WIRE_STATES")?,
@@ -88,7 +88,7 @@ impl Maps {
         if let Ok(Plain(connection)) = self.connections.get(&cookie, 0) {
             let _ = (
                 self.connections.remove(&cookie),
-                self.ties.remove(&connection.tls.tie),
+                self.isn_keys.remove(&connection.tls.isn_key),
             );
             let _ = (
                 self.sessions.remove(&cookie),
@@ -108,15 +108,15 @@ pub fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> R
 
 /// A map of standings that only user space writes, so that it can write just what changed.
 pub struct Mirror<K> {
-    map: HashMap<MapData, K, Plain<Standing>>,
-    written: Table<K, Standing>,
+    map: HashMap<MapData, K, Plain<Membership>>,
+    written: Table<K, Membership>,
     what: &'static str,
     room: u32,
 }
 
 impl<K: aya::Pod + Eq + Hash> Mirror<K> {
     fn take(ebpf: &mut Ebpf, name: &str, what: &'static str) -> Result<Self> {
-        let map: HashMap<MapData, K, Plain<Standing>> = take(ebpf, name)?;
+        let map: HashMap<MapData, K, Plain<Membership>> = take(ebpf, name)?;
         let room = map.map().info()?.max_entries();
         Ok(Self {
             map,
@@ -126,18 +126,20 @@ impl<K: aya::Pod + Eq + Hash> Mirror<K> {
         })
     }
 
-    pub fn set_all(&mut self, wanted: Table<K, Standing>) -> Result<()> {
+    pub fn set_all(&mut self, wanted: Table<K, Membership>) -> Result<()> {
         require_room(wanted.len(), self.what, self.room)?;
         for key in self.written.keys().filter(|key| !wanted.contains_key(key)) {
             self.map.remove(key)?;
         }
-        for (key, &standing) in wanted
+        for (key, &membership) in wanted
             .iter()
-            .filter(|(key, standing)| self.written.get(key) != Some(standing))
+            .filter(|(key, membership)| self.written.get(key) != Some(membership))
         {
-            self.map.insert(key, Plain(standing), 0).with_context(|| {
-                format!("the kernel has no room for the target's {}", self.what)
-            })?;
+            self.map
+                .insert(key, Plain(membership), 0)
+                .with_context(|| {
+                    format!("the kernel has no room for the target's {}", self.what)
+                })?;
         }
         self.written = wanted;
         Ok(())

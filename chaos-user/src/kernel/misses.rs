@@ -4,7 +4,7 @@
 //! was to. It is a note when it follows from a stated limit, such as what ran before pgchaos attached.
 
 use chaos_ebpf::wire::{Flags, normal_forms};
-use chaos_ebpf::{Directions, Event, MAX_NAMES, Tap};
+use chaos_ebpf::{Directions, Event, MAX_NAMES, UprobeSite};
 
 use super::injector::Injector;
 use super::notice::Notice;
@@ -35,7 +35,8 @@ impl Injector {
         let lost = affected(Flags::LOST, &|fault| {
             // Probes in the agent read a reply only for the rules that let it pass.
             is_request
-                || waits_for_reply(fault) && (event.tap != Tap::AGENT || spares_trigger(fault))
+                || waits_for_reply(fault)
+                    && (event.site != UprobeSite::AGENT || spares_trigger(fault))
         });
         let notes = [
             affected(Flags::SEEKING, &|_| is_request).map(|_| format!(
@@ -76,8 +77,8 @@ impl Injector {
     /// The doubts about faults that have not used up their `times`. Call it when they have ended.
     pub fn doubts_of_misses(&self) -> Vec<String> {
         let has_firings_left = |index: usize| {
-            let tally = self.maps.tallies.get(&(index as u32), 0);
-            tally.map_or(true, |tally| tally.0.firings < self.rules[index].times)
+            let counts = self.maps.rule_counts.get(&(index as u32), 0);
+            counts.map_or(true, |counts| counts.0.firings < self.rules[index].times)
         };
         let stands = |rules: u32| {
             (0..self.faults.len()).any(|index| rules >> index & 1 != 0 && has_firings_left(index))

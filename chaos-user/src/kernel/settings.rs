@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use bytemuck::Zeroable;
-use chaos_ebpf::{MAX_NAME_PATTERNS, NamePattern, Settings, Standing};
+use chaos_ebpf::{MAX_NAME_PATTERNS, Membership, NamePattern, Settings};
 
 use super::requirements;
 use crate::experiment::Plan;
@@ -57,9 +57,9 @@ fn describe_target(roster: &Roster, settings: &mut Settings) {
         1
     };
     settings.named = if roster.chooses_all() {
-        Standing::CHOSEN
+        Membership::CHOSEN
     } else {
-        Standing::UNDECIDED
+        Membership::UNDECIDED
     };
     let simple = roster.finder.names().iter().filter_map(|pattern| {
         let start = pattern.as_str().trim_end_matches('*');

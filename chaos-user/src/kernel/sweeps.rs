@@ -1,6 +1,6 @@
 //! Reaches the connections that are open already, and may send no packet to trip a rule.
 
-use chaos_ebpf::{DATABASE, Order, mix};
+use chaos_ebpf::{Control, DATABASE, mix};
 
 use super::injector::Injector;
 use super::notice::Notice;
@@ -16,7 +16,7 @@ const LEAST_IN_A_BATCH: usize = 128;
 impl Injector {
     /// Ends the connections that this round picks.
     pub fn sweep(&mut self, fault: usize, round: u32) {
-        let order = Order::Cut { rule: fault as u8 };
+        let order = Control::Cut { rule: fault as u8 };
         let picked = self.pick(fault, round).into_iter();
         self.to_sweep
             .extend(picked.map(|cookie| (cookie, fault, order)));
@@ -58,9 +58,9 @@ impl Injector {
                     "some connections were open before the run, to a server that is not on this host: `idle` knows them only from their next reply on".into(),
                 ));
             }
-            let order = Order::TripIfIdle {
+            let order = Control::TripIfIdle {
                 rule: fault as u8,
-                vouched: said == Some(true),
+                server_says_idle: said == Some(true),
             };
             self.to_sweep.push_back((connection.cookie, fault, order));
         }
@@ -80,7 +80,7 @@ impl Injector {
             let Some(connection) = self.tracked.get(&cookie) else {
                 continue;
             };
-            if let Order::Cut { .. } = order {
+            if let Control::Cut { .. } = order {
                 match in_batch {
                     true => self.cuts.order_in_batch(connection, fault),
                     false => self.cuts.order(connection, fault, now()),

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use chaos_ebpf::{Connection, Tap};
+use chaos_ebpf::{Connection, UprobeSite};
 
 use super::injector::Injector;
 use super::leftover::{Leftover, StrikeOff};
@@ -107,7 +107,7 @@ impl Taps {
 
 impl Injector {
     /// For a connection whose handshake is held, since `at`.
-    pub(super) fn tap(&mut self, cookie: u64, at: Duration) {
+    pub(super) fn site(&mut self, cookie: u64, at: Duration) {
         let Some(connection) = self.tracked.get(&cookie).cloned() else {
             return;
         };
@@ -117,8 +117,8 @@ impl Injector {
         } else {
             at
         };
-        let tap = self.choose_tap(&connection, since);
-        if self.maps.taps.insert(cookie, Plain(tap), 0).is_err() {
+        let site = self.choose_tap(&connection, since);
+        if self.maps.taps.insert(cookie, Plain(site), 0).is_err() {
             self.left_alone.insert(cookie);
             // The kernel would wait for that word, and hold the handshake, for the whole run.
             (self.taps.are_full, self.switch.attended_until) = (true, 0);
@@ -145,21 +145,21 @@ impl Injector {
             self.notices.push(Notice::Note("some connections were open before the run, and are taken for plaintext until they send something".into()));
         }
         if self.has_framing && uses_tls != Some(false) {
-            entry.tls.tap = self.choose_tap(connection, since);
+            entry.tls.site = self.choose_tap(connection, since);
         }
     }
 
-    fn choose_tap(&mut self, connection: &Tracked, since: Duration) -> Tap {
+    fn choose_tap(&mut self, connection: &Tracked, since: Duration) -> UprobeSite {
         self.attach_probes(connection, since)
             .unwrap_or_else(|error| {
                 self.notices.push(Notice::Note(format!(
                     "cannot attach probes to read TLS: {error:#}"
                 )));
-                Tap::NOBODY
+                UprobeSite::NONE
             })
     }
 
-    fn attach_probes(&mut self, connection: &Tracked, since: Duration) -> Result<Tap> {
+    fn attach_probes(&mut self, connection: &Tracked, since: Duration) -> Result<UprobeSite> {
         anyhow::ensure!(
             Process::sees_the_hosts_pids(),
             "pgchaos is in a PID namespace of its own"
@@ -172,7 +172,7 @@ impl Injector {
                 .backend_despite_nat(route.client, route.server)
             && self.probe_server(backend, !connection.reports_close)?
         {
-            return Ok(Tap::SERVER);
+            return Ok(UprobeSite::SERVER);
         }
         let mut functions = Vec::new();
         for (file, path) in mapped_code(connection.pid) {
@@ -181,11 +181,11 @@ impl Injector {
         if !functions.contains(&"BIO_write")
             || !functions.iter().any(|name| name.starts_with("SSL_write"))
         {
-            return Ok(Tap::NOBODY);
+            return Ok(UprobeSite::NONE);
         }
         self.maps.tapped.insert(connection.pid, 1, 0)?;
         self.note_agent_tap();
-        Ok(Tap::AGENT)
+        Ok(UprobeSite::AGENT)
     }
 
     /// Journals that this backend, or any other of its server, may have to be resumed.

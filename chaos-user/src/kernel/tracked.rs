@@ -4,7 +4,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use chaos_ebpf::Order;
+use chaos_ebpf::Control;
 
 use super::network::Network;
 use crate::experiment::ServiceId;
@@ -38,7 +38,7 @@ impl Tracked {
     }
 
     /// The ingress hook swallows a probe, and answers with the socket's sequence numbers.
-    pub fn probe(&self, order: Order, token: u32) -> io::Result<()> {
+    pub fn probe(&self, order: Control, token: u32) -> io::Result<()> {
         self.send(&probe(order, token))
     }
 
@@ -58,6 +58,6 @@ impl Tracked {
     }
 }
 
-pub fn probe(order: Order, token: u32) -> Forgery {
+pub fn probe(order: Control, token: u32) -> Forgery {
     Forgery::bare(Side::Agent, 0, order.encode(), token)
 }

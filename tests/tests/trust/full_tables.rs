@@ -36,7 +36,7 @@ fn connections_that_find_no_room_pass_and_are_counted() {
 fn a_tls_handshake_is_not_held_for_probes_that_find_no_room() {
     let scene = Scene::around(Postgres::start_with_tls());
     let run = scene.run(&format!("{RESET_ONE_INSERT}\nsql = 'warmups'"));
-    BpfObjects::held_by(run.pid()).fill("TAPS");
+    BpfObjects::held_by(run.pid()).fill("UPROBE_SITES");
     let mut psql = Command::new(Postgres::system_binaries().join("psql"));
     psql.args(["--no-psqlrc", "--command", INSERT]);
     psql.env("PGCONNECT_TIMEOUT", patience().as_secs().to_string());
@@ -64,7 +64,7 @@ fn an_agent_that_finds_no_room_ends_the_run_with_its_faults() {
 fn a_short_tls_connection_that_no_probe_could_find_is_a_doubt() {
     let scene = Scene::around(Postgres::start_with_tls());
     let run = scene.run(RESET_ONE_INSERT);
-    BpfObjects::held_by(run.pid()).fill("TIES");
+    BpfObjects::held_by(run.pid()).fill("ISN_KEYS");
     let mut psql = Command::new(Postgres::system_binaries().join("psql"));
     psql.args(["--no-psqlrc", "--command", INSERT]);
     psql.envs(scene.postgres.variables());

@@ -1,6 +1,9 @@
 //! Feeds packets, and the plaintext that probes see, to the Postgres framing.
 //!
 //! User space fills `WIRE_TABLES` and `WIRE_STATES` from `wire::compile` before it attaches.
+//!
+//! A rule keeps the references to sessions apart: each function here takes one at most, does not
+//! return it, and calls none of the others while it has it.
 
 mod sessions;
 mod sources;
@@ -8,11 +11,11 @@ mod store;
 
 use aya_ebpf::bindings::__sk_buff;
 use chaos_ebpf::atomic::replace_if;
-use chaos_ebpf::wire::{Committer, Flags, Outcome, Segment, Session, Tap, Text};
+use chaos_ebpf::wire::{Committer, Flags, Outcome, Segment, Session, Text, UprobeSite};
 use chaos_ebpf::{Directions, Joined};
 
 pub use sessions::forget;
-use sessions::{Followed, find, follow};
+use sessions::{SessionEntry, find, follow};
 use sources::{Packet, UserMemory};
 use store::Maps;
 
@@ -39,7 +42,7 @@ pub struct Plaintext {
     pub cookie: u64,
     pub address: u64,
     pub len: u32,
-    pub tap: Tap,
+    pub site: UprobeSite,
 }
 
 /// Call it for each segment with a payload.
@@ -60,11 +63,13 @@ pub fn read_plaintext(direction: Directions, plaintext: &Plaintext) -> Outcome {
         cookie,
         address,
         len,
-        tap,
+        site,
     } = plaintext;
-    match (follow(cookie, Joined::MIDWAY), Maps::of(cookie)) {
-        (Some(Followed { session, .. }), Some(maps)) => {
-            session.read_plaintext(direction, &UserMemory(address), len, tap, &maps)
+    // SAFETY: see the module's rule.
+    let followed = unsafe { follow(cookie, Joined::MIDWAY) };
+    match (followed, Maps::of(cookie)) {
+        (Some(SessionEntry { session, .. }), Some(maps)) => {
+            session.read_plaintext(direction, &UserMemory(address), len, site, &maps)
         }
         _ => Outcome::NOTHING.with(Flags::LOST),
     }
@@ -74,13 +79,15 @@ pub fn read_plaintext(direction: Directions, plaintext: &Plaintext) -> Outcome {
 #[inline(always)]
 pub fn start_afresh(key: u64) {
     forget(key);
-    follow(key, Joined::AT_HANDSHAKE);
+    // SAFETY: see the module's rule.
+    unsafe { follow(key, Joined::AT_HANDSHAKE) };
 }
 
 /// The start of the statement that has just tripped `rule`, and what committed it.
 #[inline(always)]
-pub fn culprit(cookie: u64, rule: u32, committer: &mut Committer) -> Option<&'static Text> {
-    let (tables, session) = (Maps::of(cookie)?.tables, &find(cookie)?.session);
+pub fn matched_text(cookie: u64, rule: u32, committer: &mut Committer) -> Option<&'static Text> {
+    // SAFETY: see the module's rule.
+    let (tables, session) = (Maps::of(cookie)?.tables, &unsafe { find(cookie) }?.session);
     *committer = session.committer(rule, tables);
     store::text(session.text_id(rule, tables))
 }
@@ -88,23 +95,27 @@ pub fn culprit(cookie: u64, rule: u32, committer: &mut Committer) -> Option<&'st
 /// The start of the latest query that may have written.
 #[inline(always)]
 pub fn call_text(cookie: u64) -> Option<&'static Text> {
-    store::text(find(cookie)?.session.call_text_id())
+    // SAFETY: see the module's rule.
+    store::text(unsafe { find(cookie) }?.session.call_text_id())
 }
 
 #[inline(always)]
 pub fn take_trips(cookie: u64, rule: u32) -> Option<u32> {
     let tables = Maps::of(cookie)?.tables;
-    Some(find(cookie)?.session.take_trips(rule, tables))
+    // SAFETY: see the module's rule.
+    Some(unsafe { find(cookie) }?.session.take_trips(rule, tables))
 }
 
 #[inline(always)]
 pub fn is_idle(cookie: u64) -> bool {
-    find(cookie).is_some_and(|followed| followed.session.is_idle())
+    // SAFETY: see the module's rule.
+    unsafe { find(cookie) }.is_some_and(|followed| followed.session.is_idle())
 }
 
 global! {
     fn read_request as pgchaos_read_request([skb] payload: Payload, outcome: Outcome) {
-        let followed = followed(payload)?;
+        // SAFETY: see the module's rule.
+        let followed = unsafe { followed(payload) }?;
         *outcome = read_segment(skb, Directions::REQUEST, &mut followed.session, payload)?;
         Some(())
     }
@@ -112,7 +123,8 @@ global! {
 
 global! {
     fn read_reply as pgchaos_read_reply([skb] payload: Payload, outcome: Outcome) {
-        let followed = followed(payload)?;
+        // SAFETY: see the module's rule.
+        let followed = unsafe { followed(payload) }?;
         followed.await_turn(payload.seq);
         if !replace_if(&mut followed.reading_reply, 0, 1) {
             outcome.flags = Flags::GAP;
@@ -126,10 +138,14 @@ global! {
     }
 }
 
+/// # Safety
+///
+/// As for [`find`].
 #[inline(always)]
-fn followed(payload: &Payload) -> Option<&'static mut Followed> {
+unsafe fn followed<'a>(payload: &Payload) -> Option<&'a mut SessionEntry> {
     // Linux 6.1 checks a global function even if nothing calls it.
-    (setting!(framing) != 0).then(|| follow(payload.cookie, payload.joined))?
+    // SAFETY: the caller's promise.
+    (setting!(framing) != 0).then(|| unsafe { follow(payload.cookie, payload.joined) })?
 }
 
 #[inline(always)]

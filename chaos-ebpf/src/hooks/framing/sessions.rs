@@ -7,7 +7,7 @@ use chaos_ebpf::Joined;
 use chaos_ebpf::wire::{Session, repeat};
 
 #[repr(C)]
-pub struct Followed {
+pub struct SessionEntry {
     pub session: Session,
     /// Ingress runs before the socket is locked, so two segments can arrive at once.
     pub reading_reply: u64,
@@ -17,14 +17,14 @@ pub struct Followed {
 
 /// By socket cookie.
 #[map]
-static WIRE_SESSIONS: HashMap<u64, Followed> =
+static WIRE_SESSIONS: HashMap<u64, SessionEntry> =
     HashMap::with_max_entries(1 << 16, BPF_F_NO_PREALLOC);
 
 /// Stays all zeros: a session does not fit on the stack.
 #[map]
-static WIRE_BLANK: Array<Followed> = Array::with_max_entries(1, 0);
+static WIRE_BLANK: Array<SessionEntry> = Array::with_max_entries(1, 0);
 
-impl Followed {
+impl SessionEntry {
     /// On loopback and veth, a segment that seems early is mostly a few microseconds ahead of one
     /// on another CPU. To wait for that costs far less than the retransmission timeout of a drop.
     #[inline(always)]
@@ -41,8 +41,11 @@ impl Followed {
     }
 }
 
+/// # Safety
+///
+/// The program must use no other reference to a session while it uses this one.
 #[inline(always)]
-pub fn find(cookie: u64) -> Option<&'static mut Followed> {
+pub unsafe fn find<'a>(cookie: u64) -> Option<&'a mut SessionEntry> {
     // SAFETY: the kernel keeps the value's memory while the program runs. Another CPU may be in
     // the session's other half, but the halves write apart, and share only volatile words.
     WIRE_SESSIONS
@@ -50,16 +53,23 @@ pub fn find(cookie: u64) -> Option<&'static mut Followed> {
         .map(|followed| unsafe { &mut *followed })
 }
 
+/// Makes the session if there is none.
+///
+/// # Safety
+///
+/// As for [`find`].
 #[inline(always)]
-pub fn follow(cookie: u64, joined: Joined) -> Option<&'static mut Followed> {
-    if let Some(followed) = find(cookie) {
+pub unsafe fn follow<'a>(cookie: u64, joined: Joined) -> Option<&'a mut SessionEntry> {
+    // SAFETY: the caller's promise.
+    if let Some(followed) = unsafe { find(cookie) } {
         return Some(followed);
     }
     // It fails if the other half got there first, which serves as well.
     let created = WIRE_SESSIONS
         .insert(cookie, WIRE_BLANK.get(0)?, BPF_NOEXIST.into())
         .is_ok();
-    let followed = find(cookie)?;
+    // SAFETY: the caller's promise.
+    let followed = unsafe { find(cookie) }?;
     if created && joined == Joined::AT_HANDSHAKE {
         followed.session.start_at_handshake();
     } else if created && joined == Joined::IDLE {

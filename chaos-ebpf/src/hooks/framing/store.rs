@@ -6,10 +6,9 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, LruHashMap};
 use chaos_ebpf::MAX_NAMES;
-use chaos_ebpf::atomic::take_number;
 use chaos_ebpf::wire::{Change, MAX_STATES, Name, State, Statement, Store, Tables, Text};
 
-use crate::maps::{SWITCH, TOTALS, setting, slot};
+use crate::maps::{SWITCH, TOTALS, lookup_lru, setting};
 
 /// The second serves the sessions that an agent's TLS library feeds.
 #[map]
@@ -59,13 +58,7 @@ impl Maps {
 
 #[inline(always)]
 pub fn text(id: u32) -> Option<&'static Text> {
-    get(&WIRE_NAMED_TEXTS, &id).or_else(|| get(&WIRE_OTHER_TEXTS, &id))
-}
-
-#[inline(always)]
-fn get<K, V>(map: &'static LruHashMap<K, V>, key: &K) -> Option<&'static V> {
-    // SAFETY: the memory stays the map's even if the entry is evicted, and any bits are valid.
-    unsafe { map.get(key) }
+    lookup_lru(&WIRE_NAMED_TEXTS, &id).or_else(|| lookup_lru(&WIRE_OTHER_TEXTS, &id))
 }
 
 impl Store for Maps {
@@ -83,15 +76,15 @@ impl Store for Maps {
     fn counted(&self) -> u32 {
         match setting!(counted_rules) {
             0 => 0,
-            rules => slot(&SWITCH, 0).map_or(0, |switch| switch.active & rules),
+            rules => SWITCH.get(0).map_or(0, |switch| switch.active & rules),
         }
     }
 
     #[inline(always)]
     fn named(&self, name: Name) -> Option<Statement> {
         let key = &[self.cookie, name];
-        get(&WIRE_OTHER_NAMES, key)
-            .or_else(|| get(&WIRE_NAMES, key))
+        lookup_lru(&WIRE_OTHER_NAMES, key)
+            .or_else(|| lookup_lru(&WIRE_NAMES, key))
             .copied()
     }
 
@@ -103,8 +96,8 @@ impl Store for Maps {
             false => (&WIRE_OTHER_NAMES, &WIRE_NAMES),
         };
         let _ = (its.insert(key, statement, 0), other.remove(key));
-        if let Some(totals) = slot(&TOTALS, 0) {
-            take_number(&mut totals.names);
+        if let Some(totals) = TOTALS.get(0) {
+            totals.names.fetch_add(1);
         }
     }
 
@@ -116,7 +109,7 @@ impl Store for Maps {
 
     #[inline(always)]
     fn prepared(&self, transaction: u32) -> Option<u32> {
-        get(&WIRE_PREPARED, &transaction).copied()
+        lookup_lru(&WIRE_PREPARED, &transaction).copied()
     }
 
     #[inline(always)]
@@ -131,7 +124,7 @@ impl Store for Maps {
 
     #[inline(always)]
     fn spilled(&self, serial: u32) -> Option<Change> {
-        get(&WIRE_SPILLED, &[self.cookie, serial.into()]).copied()
+        lookup_lru(&WIRE_SPILLED, &[self.cookie, serial.into()]).copied()
     }
 
     #[inline(always)]
@@ -146,7 +139,7 @@ impl Store for Maps {
         } else {
             &WIRE_OTHER_TEXTS
         };
-        if get(map, &id).is_none() {
+        if lookup_lru(map, &id).is_none() {
             let _ = map.insert(id, text, 0);
         }
     }

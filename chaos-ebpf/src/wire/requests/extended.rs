@@ -2,6 +2,7 @@
 
 use super::{Requests, phase};
 use crate::wire::clear::clear;
+use crate::wire::replies::Replies;
 use crate::wire::{Name, Store, hash};
 
 pub const UNNAMED: Name = 0;
@@ -93,5 +94,20 @@ impl Requests {
         } else {
             self.unnamed_portal = self.executed;
         }
+    }
+
+    /// After CopyData, CopyDone or CopyFail in the extended protocol.
+    #[inline(always)]
+    pub(super) fn continue_copy(&mut self, replies: &Replies, store: &impl Store) {
+        let batch = self.forecast.batch;
+        let syncs = self.outbox.position.get().batch().wrapping_sub(batch);
+        if syncs != self.syncs_in_copy {
+            let more = syncs.wrapping_sub(self.syncs_in_copy);
+            self.outbox
+                .note_syncs_in_copy(batch, more, &replies.inbox, store);
+            self.syncs_in_copy = syncs;
+        }
+        self.forecast.copying = (self.frame.kind == b'd').into();
+        self.forecast.batch_failed |= u8::from(self.frame.kind == b'f');
     }
 }

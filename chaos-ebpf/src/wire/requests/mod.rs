@@ -8,9 +8,9 @@ use bytemuck::{Pod, Zeroable};
 
 use self::copy::Copies;
 use super::clear::clear;
-use super::culprits::Culprits;
-use super::forecast::Forecast;
+use super::commit_in_request::CommitForecast;
 use super::frame::Frame;
+use super::matched_statements::MatchedStatements;
 use super::messages::{Header, OPENING_BYTES};
 use super::pending::Outbox;
 use super::repeat::{MAX_TURNS, repeat};
@@ -35,10 +35,10 @@ mod phase {
 pub struct Requests {
     outcome: Outcome,
     pub outbox: Outbox,
-    pub culprits: Culprits,
+    pub matched: MatchedStatements,
     frame: Frame,
     reader: Reader,
-    forecast: Forecast,
+    forecast: CommitForecast,
     copies: Copies,
     /// The name being read, and the one that the message defines.
     name: Name,
@@ -105,7 +105,7 @@ impl Requests {
         store: &impl Store,
     ) -> Outcome {
         self.outcome = Outcome::NOTHING;
-        self.culprits.begin_run();
+        self.matched.begin_run();
         if missed {
             self.lose_place();
         }
@@ -240,8 +240,8 @@ impl Requests {
         let watching =
             tables.waiting_for(When::BeforeStatement) | tables.waiting_for(When::BeforeCommit);
         let tripped = self.outcome.tripped | self.held_rules;
-        self.culprits.note(statement, rules & watching, tripped);
-        self.culprits.note_explicit_commit(trips & !rules, tripped);
+        self.matched.note(statement, rules & watching, tripped);
+        self.matched.note_explicit_commit(trips & !rules, tripped);
         self.hold(trips, store);
     }
 
@@ -252,7 +252,7 @@ impl Requests {
             trips &= !store.tables().on_next_reply;
         }
         self.held_rules |= trips;
-        self.culprits.count(trips, store);
+        self.matched.count(trips, store);
     }
 
     #[inline(always)]
@@ -266,7 +266,8 @@ impl Requests {
                     self.continue_copy(replies, store);
                 }
                 if kind != b'd' {
-                    trips = self.end_copy(replies);
+                    let (failed, server) = (self.frame.kind == b'f', replies.proof.progress.get());
+                    trips = self.copies.end(failed, server, self.outbox.position.get());
                 }
             }
             _ => {}
@@ -299,7 +300,7 @@ impl Requests {
         let trips = committed & store.tables().waiting_for(When::BeforeCommit);
         if self.frame.kind == b'S' {
             let tripped = self.outcome.tripped | self.held_rules;
-            self.culprits.note_implicit_commit(trips, tripped);
+            self.matched.note_implicit_commit(trips, tripped);
         }
         trips
     }

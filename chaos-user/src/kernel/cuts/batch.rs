@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chaos_ebpf::Order;
+use chaos_ebpf::Control;
 
 use super::Cuts;
 use crate::kernel::tracked::{Tracked, probe};
@@ -12,7 +12,7 @@ impl Cuts {
     pub fn order_in_batch(&mut self, connection: &Tracked, fault: usize) {
         if !self.cases.contains_key(&connection.cookie) {
             self.open(connection, fault).is_batched = true;
-            let order = Order::Cut { rule: fault as u8 };
+            let order = Control::Cut { rule: fault as u8 };
             self.outbox.add(connection, vec![probe(order, self.token)]);
             self.batched.push(connection.cookie);
         }

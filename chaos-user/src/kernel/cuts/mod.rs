@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-use chaos_ebpf::{Directions, Event, Order, Packet, TCP_ESTABLISHED, TCP_SYN_SENT, ahead};
+use chaos_ebpf::{Control, Directions, Event, Packet, TCP_ESTABLISHED, TCP_SYN_SENT, ahead};
 
 use self::confirmations::Confirmations;
 use self::dark_end::DarkEnd;
@@ -289,7 +289,7 @@ impl Cuts {
                     "an agent that sends a large request may not get its HTTP error past the NAT in its namespace: {error}"
                 )));
             }
-            connection.probe(Order::Drain, self.token)?;
+            connection.probe(Control::Drain, self.token)?;
         }
         Ok(remains == Remains::Agent || !connection.state()?.is_some_and(is_open))
     }

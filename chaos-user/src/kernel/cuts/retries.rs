@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chaos_ebpf::Order;
+use chaos_ebpf::Control;
 
 use super::{Cuts, is_open};
 use crate::faults::{Cut, Remains};
@@ -56,11 +56,11 @@ impl Cuts {
             return self.fall_back(cookie, "forged packets do not reach its socket", now);
         }
         let order = if case.hit.is_none() {
-            Order::Cut {
+            Control::Cut {
                 rule: case.fault as u8,
             }
         } else {
-            Order::Report
+            Control::Report
         };
         match case.connection.probe(order, self.token) {
             Ok(()) => self.plan_retry(cookie, now),

@@ -1,6 +1,6 @@
 //! The transcript of a connection that may carry anything, and lose any of it.
 
-use chaos_ebpf::{Directions, Excerpt, Tap};
+use chaos_ebpf::{Directions, Excerpt, UprobeSite};
 
 use super::conversation::Conversation;
 use super::tally::Tally;
@@ -13,7 +13,7 @@ const SAMPLES: [&str; 2] = [
     ">!\0\0\0\x08\x04\x03\0\0\n>.Qselect 1; delete from t\0\n<~Drow\n<.CSELECT 0\0\n<?Ex\n<.ZI",
 ];
 
-fn transcribe(input: &[u8], tap: Tap, copies: usize) -> Tally {
+fn transcribe(input: &[u8], site: UprobeSite, copies: usize) -> Tally {
     let (mut conversation, mut tally) = (Conversation::default(), Tally::default());
     let mut sent = [u32::MAX - 20; 2];
     for line in input.split(|&byte| byte == b'\n') {
@@ -35,7 +35,7 @@ fn transcribe(input: &[u8], tap: Tap, copies: usize) -> Tally {
                 len: piece.len() as u32,
                 captured: captured.len() as u32,
                 direction,
-                tap,
+                site,
                 padding: [0; 2],
             };
             *seq = seq.wrapping_add(excerpt.len);
@@ -54,9 +54,13 @@ fn transcripts() {
         rounds: 2000,
     };
     target.bytes(|input| {
-        let heard = transcribe(input, Tap::NOBODY, 1).heard;
-        assert_eq!(transcribe(input, Tap::NOBODY, 2).heard, heard, "resent");
-        for heard in [&heard, &transcribe(input, Tap::SERVER, 1).heard] {
+        let heard = transcribe(input, UprobeSite::NONE, 1).heard;
+        assert_eq!(
+            transcribe(input, UprobeSite::NONE, 2).heard,
+            heard,
+            "resent"
+        );
+        for heard in [&heard, &transcribe(input, UprobeSite::SERVER, 1).heard] {
             assert!(heard.statements.iter().all(|it| it.empty_runs <= it.runs));
             let is_known = |text: &String| heard.statements.iter().any(|it| it.text == *text);
             assert!(

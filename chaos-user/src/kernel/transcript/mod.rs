@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use aya::maps::{MapData, RingBuf};
-use chaos_ebpf::{Excerpt, Tap};
+use chaos_ebpf::{Excerpt, UprobeSite};
 
 use self::conversation::Conversation;
 use self::tally::Tally;
@@ -55,7 +55,7 @@ impl Transcript {
             };
             let (excerpt, bytes) = entry.split_at(size_of::<Excerpt>());
             let excerpt: Excerpt = bytemuck::pod_read_unaligned(excerpt);
-            self.tally.heard.in_the_agent |= excerpt.tap == Tap::AGENT;
+            self.tally.heard.in_the_agent |= excerpt.site == UprobeSite::AGENT;
             self.conversations.entry(excerpt.session).or_default().hear(
                 &excerpt,
                 &bytes[..excerpt.captured as usize],

@@ -1,6 +1,6 @@
 //! One direction of a connection, cut into messages.
 
-use chaos_ebpf::{Excerpt, Tap};
+use chaos_ebpf::{Excerpt, UprobeSite};
 
 const HEADER: usize = 5;
 /// A longer statement is passed over.
@@ -28,7 +28,7 @@ impl Stream {
         bytes: &'a [u8],
     ) -> Result<(&'a [u8], usize), LostPlace> {
         let mut repeated = 0;
-        if excerpt.tap == Tap::NOBODY {
+        if excerpt.site == UprobeSite::NONE {
             let end = excerpt.seq.wrapping_add(excerpt.len);
             let expected = self.next_seq.unwrap_or(excerpt.seq);
             let Ok(behind) = u32::try_from(expected.wrapping_sub(excerpt.seq).cast_signed()) else {

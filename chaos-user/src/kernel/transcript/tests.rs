@@ -1,4 +1,4 @@
-use chaos_ebpf::{Directions, Excerpt, Tap};
+use chaos_ebpf::{Directions, Excerpt, UprobeSite};
 
 use super::conversation::Conversation;
 use super::tally::Tally;
@@ -26,7 +26,7 @@ impl Wire {
                 len: bytes.len() as u32,
                 captured: bytes.len() as u32,
                 direction,
-                tap: Tap::NOBODY,
+                site: UprobeSite::NONE,
                 padding: [0; 2],
             };
             *sent += excerpt.len;

@@ -1,24 +1,24 @@
-//! Foretells from the requests alone which of them would commit. Whenever the replies have caught
-//! up, the server's word replaces the forecast.
+//! Recognises a commit before it happens: predicts from the requests alone which of them would
+//! commit. Whenever the replies have caught up, the server's status replaces the forecast.
 
 use bytemuck::{Pod, Zeroable};
 
+use super::commit_in_reply::Progress;
 use super::pending::Position;
-use super::proof::Progress;
 use super::sql::Verb;
-use super::work::Work;
+use super::transaction::TransactionRules;
 use super::{Flags, Statement, Tables, When};
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Forecast {
-    pub work: Work,
+pub struct CommitForecast {
+    pub work: TransactionRules,
     /// The batch that the server will be in when it gets here. It lags during a COPY.
     pub batch: u32,
     /// As ReadyForQuery would give it; 0 if not known.
     pub status: u8,
     /// The batch has failed, and the server skips the rest of it ("Extended Query").
-    pub doomed: u8,
+    pub batch_failed: u8,
     /// The server reads a COPY's data, and ignores Sync.
     pub copying: u8,
     wrote: u8,
@@ -27,14 +27,14 @@ pub struct Forecast {
     padding: u32,
 }
 
-impl Forecast {
+impl CommitForecast {
     #[inline(always)]
     pub fn correct(&mut self, sending: Position, server: Progress) {
         if server.failed() && server.batch() == self.batch {
-            self.doomed = 1;
+            self.batch_failed = 1;
         } else if sending == Position::start_of(server.batch()) && server.status() != 0 {
             (self.status, self.batch) = (server.status(), server.batch());
-            (self.doomed, self.copying) = (0, 0);
+            (self.batch_failed, self.copying) = (0, 0);
             if self.status == b'I' {
                 self.end_transaction(b'I');
             }
@@ -48,7 +48,7 @@ impl Forecast {
         self.work.add(rules, verb.writes(), tables);
         self.wrote |= u8::from(verb.writes());
         self.copying = (verb == Verb::COPY_IN).into();
-        let commit = (self.status != b'E' && self.doomed == 0).then_some(self.work.explicit);
+        let commit = (self.status != b'E' && self.batch_failed == 0).then_some(self.work.explicit);
         match verb {
             Verb::BEGIN if self.status != b'E' => self.status = b'T',
             Verb::ROLLBACK_TO => self.status = b'T',
@@ -87,12 +87,12 @@ impl Forecast {
     /// Returns the rules that it trips, if the batch's end commits an implicit transaction.
     #[inline(always)]
     pub fn end_batch(&mut self, next: Position) -> Option<u32> {
-        let (rules, doomed) = (self.work.implicit, self.doomed != 0);
-        let commits = self.status == b'I' && !doomed && (rules != 0 || self.wrote != 0);
-        (self.batch, self.doomed, self.copying) = (next.batch(), 0, 0);
+        let (rules, batch_failed) = (self.work.implicit, self.batch_failed != 0);
+        let commits = self.status == b'I' && !batch_failed && (rules != 0 || self.wrote != 0);
+        (self.batch, self.batch_failed, self.copying) = (next.batch(), 0, 0);
         if self.status == b'I' {
             self.end_transaction(b'I');
-        } else if self.status == b'T' && doomed {
+        } else if self.status == b'T' && batch_failed {
             self.status = b'E';
         }
         commits.then_some(rules)
@@ -100,6 +100,6 @@ impl Forecast {
 
     #[inline(always)]
     fn end_transaction(&mut self, status: u8) {
-        (self.work, self.wrote, self.call, self.status) = (Work::NONE, 0, 0, status);
+        (self.work, self.wrote, self.call, self.status) = (TransactionRules::NONE, 0, 0, status);
     }
 }

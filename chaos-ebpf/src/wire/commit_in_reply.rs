@@ -1,10 +1,11 @@
-//! Reads from the server's answers what has been run and what has been committed.
+//! Recognises a commit after it has happened: reads from the server's replies what has been run
+//! and what has been committed.
 
 use bytemuck::{Pod, Zeroable};
 
 use super::shared::Shared;
 use super::sql::Verb;
-use super::work::Work;
+use super::transaction::TransactionRules;
 use super::{Tables, When};
 
 /// How far the server has got, in one word, so that the request half reads it whole.
@@ -36,15 +37,15 @@ impl Progress {
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Proof {
+pub struct CommitProof {
     pub progress: Shared<Progress>,
-    pub work: Work,
+    pub work: TransactionRules,
     /// The rules matched since the connection was last idle.
     since_idle: u32,
     padding: u32,
 }
 
-impl Proof {
+impl CommitProof {
     /// `verb` is what the server says it did, and `rules` those that the statement matches.
     /// Returns the rules that trip.
     #[inline(always)]
@@ -54,9 +55,9 @@ impl Proof {
         self.since_idle |= rules;
         if matches!(verb, Verb::COMMIT | Verb::COMMIT_PREPARED) {
             trips |= self.work.explicit & tables.waiting_for(When::AfterCommit);
-            self.work = Work::NONE;
+            self.work = TransactionRules::NONE;
         } else if matches!(verb, Verb::PREPARE_TRANSACTION | Verb::ROLLBACK) {
-            self.work = Work::NONE;
+            self.work = TransactionRules::NONE;
         }
         trips
     }
@@ -83,7 +84,7 @@ impl Proof {
         let unconditional = tables.unselective & !tables.with_min_rows;
         if status == b'I' {
             trips = self.work.implicit & tables.waiting_for(When::AfterCommit);
-            self.work = Work::NONE;
+            self.work = TransactionRules::NONE;
             if at_rest {
                 trips |= (self.since_idle | unconditional) & tables.waiting_for(When::Idle);
                 self.since_idle = 0;

@@ -7,14 +7,14 @@ use super::{Flags, Statement, Store, Tables, When};
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Work {
+pub struct TransactionRules {
     /// Tripped by a COMMIT.
     pub explicit: u32,
     /// Tripped by the end of an implicit transaction.
     pub implicit: u32,
 }
 
-impl Work {
+impl TransactionRules {
     pub const NONE: Self = Self {
         explicit: 0,
         implicit: 0,

@@ -14,7 +14,7 @@ use chaos_ebpf::{
 };
 
 use crate::framing::{self, Plaintext};
-use crate::maps::{CONNECTIONS, RECORDS, TAPPED, entry, recent, setting};
+use crate::maps::{Access, PROBED_PIDS, RECORDS, lookup_lru, setting};
 use crate::memory::{Registers, user};
 use crate::{misses, rules, transcript};
 
@@ -37,8 +37,8 @@ struct Transfer {
 
 /// What is known of one `SSL` object.
 #[repr(C)]
-#[derive(Clone, Copy, Default)]
-struct Channel {
+#[derive(Default)]
+pub struct Channel {
     /// The target's connection that its records were seen on, or 0.
     cookie: u64,
     last_token: u64,
@@ -60,8 +60,8 @@ static READS: LruHashMap<u64, Transfer> = LruHashMap::with_max_entries(MAX_TLS_R
 static CHANNELS: LruHashMap<u64, Channel> = LruHashMap::with_max_entries(MAX_TLS_READERS, 0);
 
 #[inline(always)]
-pub fn bind(session: u64, cookie: u64) {
-    if let Some(channel) = recent(&CHANNELS, &session) {
+pub fn bind(session: u64, cookie: u64, access: &mut Access) {
+    if let Some(channel) = access.channels.get_in(&CHANNELS, &session) {
         (channel.cookie, channel.is_foreign) = (cookie, 0);
     }
 }
@@ -78,14 +78,14 @@ pub fn before_write(registers: Registers) -> Option<()> {
 }
 
 #[inline(always)]
-pub fn before_record(registers: Registers) -> Option<()> {
-    let write = recent(&WRITES, &bpf_get_current_pid_tgid())?;
+pub fn before_record(registers: Registers, access: &mut Access) -> Option<()> {
+    let write = lookup_lru(&WRITES, &bpf_get_current_pid_tgid())?;
     let start: RecordStart = user(registers.argument::<1>())?;
     let (session, token) = (write.session, token(&start));
-    if recent(&CHANNELS, &session).is_none() {
+    if access.channels.get_in(&CHANNELS, &session).is_none() {
         CHANNELS.insert(session, Channel::default(), 0).ok()?;
     }
-    let channel = recent(&CHANNELS, &session)?;
+    let channel = access.channels.get_in(&CHANNELS, &session)?;
     let len = (write.extent.saturating_sub(channel.written) as u32).min(RECORD_PLAINTEXT);
     let is_whole = registers.argument::<2>() as u32 == record_length(&start);
     if len == 0 || !is_whole || !encrypts(&start, len) || token == channel.last_token {
@@ -97,7 +97,7 @@ pub fn before_record(registers: Registers) -> Option<()> {
         (channel.cookie, channel.is_foreign) = (0, 0);
         framing::start_afresh(session);
     } else if channel.written == 0
-        && entry(&CONNECTIONS, &channel.cookie).is_none()
+        && access.connections.get(&channel.cookie).is_none()
         && !user(address).is_some_and(wire::starts_request)
     {
         (channel.cookie, channel.is_foreign) = (0, 1);
@@ -109,7 +109,7 @@ pub fn before_record(registers: Registers) -> Option<()> {
         cookie: session,
         address,
         len,
-        tap: wire::Tap::Agent,
+        site: wire::UprobeSite::Agent,
     };
     // A foreign record is still named: if it leaves for the database, the write was the middle
     // of a message, and the channel is read from then on.
@@ -134,12 +134,12 @@ pub fn before_record(registers: Registers) -> Option<()> {
 }
 
 #[inline(always)]
-pub fn after_write(registers: Registers) -> Option<()> {
+pub fn after_write(registers: Registers, access: &mut Access) -> Option<()> {
     let thread = bpf_get_current_pid_tgid();
-    let session = recent(&WRITES, &thread)?.session;
+    let session = lookup_lru(&WRITES, &thread)?.session;
     let _ = WRITES.remove(thread);
     if registers.returned() as i32 > 0 {
-        recent(&CHANNELS, &session)?.written = 0;
+        access.channels.get_in(&CHANNELS, &session)?.written = 0;
     }
     Some(())
 }
@@ -167,9 +167,9 @@ pub fn before_read(registers: Registers, call: Call) -> Option<()> {
 
 /// A reply that is read has been delivered, so only the rules that wait for that can land.
 #[inline(always)]
-pub fn after_read(registers: Registers) -> Option<()> {
+pub fn after_read(registers: Registers, access: &mut Access) -> Option<()> {
     let thread = bpf_get_current_pid_tgid();
-    let read = *recent(&READS, &thread)?;
+    let read = *lookup_lru(&READS, &thread)?;
     let _ = READS.remove(thread);
     let returned = Some(registers.returned() as i32).filter(|&returned| returned > 0)?;
     let len = if read.extent == 0 {
@@ -177,20 +177,20 @@ pub fn after_read(registers: Registers) -> Option<()> {
     } else {
         user::<u64>(read.extent)? as u32
     };
-    let cookie = recent(&CHANNELS, &read.session)?.cookie;
-    let connection = entry(&CONNECTIONS, &cookie)?;
+    let cookie = access.channels.get_in(&CHANNELS, &read.session)?.cookie;
+    let connection = access.connections.get(&cookie)?;
     let plaintext = &mut Plaintext {
         cookie: read.session,
         address: read.buffer,
         len,
-        tap: wire::Tap::Agent,
+        site: wire::UprobeSite::Agent,
     };
     transcript::plaintext(plaintext, Directions::REPLY.0.into());
     let outcome = framing::read_plaintext(Directions::REPLY, plaintext);
     let tripped = outcome.tripped & setting!(sparing_rules);
-    let occasion = &mut rules::occasion_in_probe(cookie, Directions::REPLY, tripped, 0);
-    misses::report(outcome.flags, connection, occasion);
-    rules::apply_in_probe(connection, occasion, 0);
+    let context = &mut rules::context_in_uprobe(cookie, Directions::REPLY, tripped, 0);
+    misses::report(outcome.flags, connection, context);
+    rules::apply_in_uprobe(connection, context, 0);
     Some(())
 }
 
@@ -199,7 +199,7 @@ pub fn after_read(registers: Registers) -> Option<()> {
 fn caller(registers: Registers) -> Option<(u64, u64)> {
     let thread = bpf_get_current_pid_tgid();
     let pid = (thread >> 32) as u32;
-    recent(&TAPPED, &pid)?;
+    lookup_lru(&PROBED_PIDS, &pid)?;
     Some((
         thread,
         mix(registers.argument::<0>(), pid.into()) | AGENT_SESSION,

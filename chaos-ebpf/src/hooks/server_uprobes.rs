@@ -9,16 +9,15 @@ use aya_ebpf::helpers::generated::bpf_get_current_task;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use chaos_ebpf::wire::{self, Flags};
-use chaos_ebpf::{Connection, Directions, MAX_TLS_READERS, Tap, tie};
+use chaos_ebpf::{Connection, Directions, MAX_TLS_READERS, UprobeSite, isn_key};
 
 use crate::framing::{self, Plaintext};
-use crate::maps::{CONNECTIONS, TIES, entry, recent, setting};
+use crate::maps::{Access, Exclusive, ISN_KEYS, lookup, setting};
 use crate::memory::{Registers, kernel, user};
 use crate::{misses, rules, transcript};
 
 #[repr(C)]
-#[derive(Clone, Copy)]
-struct Backend {
+pub struct Backend {
     /// The arguments of the read under way; no buffer once its bytes are taken.
     port: u64,
     buffer: u64,
@@ -34,23 +33,25 @@ static BACKENDS: LruHashMap<u64, Backend> = LruHashMap::with_max_entries(MAX_TLS
 
 /// Claims the connection before its handshake could be held for user space to look.
 #[inline(always)]
-pub fn before_handshake(registers: Registers) -> Option<()> {
+pub fn before_handshake(registers: Registers, access: &mut Access) -> Option<()> {
     let tcp = socket_of(registers.argument::<0>())?;
-    let connection = entry(&CONNECTIONS, entry(&TIES, &tie_of(tcp))?)?;
-    if connection.tls.tap == Tap::UNDECIDED {
-        connection.tls.tap = Tap::SERVER;
+    let connection = access
+        .connections
+        .get(lookup(&ISN_KEYS, &isn_key_of(tcp))?)?;
+    if connection.tls.site == UprobeSite::UNDECIDED {
+        connection.tls.site = UprobeSite::SERVER;
     }
     Some(())
 }
 
 #[inline(always)]
-pub fn before_read(registers: Registers) {
+pub fn before_read(registers: Registers, access: &mut Access) {
     let (thread, port, buffer) = (
         bpf_get_current_pid_tgid(),
         registers.argument::<0>(),
         registers.argument::<1>(),
     );
-    match recent(&BACKENDS, &thread) {
+    match access.backends.get_in(&BACKENDS, &thread) {
         Some(backend) => (backend.port, backend.buffer) = (port, buffer),
         None => drop(BACKENDS.insert(
             thread,
@@ -67,20 +68,20 @@ pub fn before_read(registers: Registers) {
 }
 
 #[inline(always)]
-pub fn after_read(registers: Registers) -> Option<()> {
+pub fn after_read(registers: Registers, access: &mut Access) -> Option<()> {
     let len = u32::try_from(registers.returned())
         .ok()
         .filter(|&len| len != 0)?;
     let thread = bpf_get_current_pid_tgid();
-    let backend = recent(&BACKENDS, &thread)?;
+    let backend = access.backends.get_in(&BACKENDS, &thread)?;
     let address = Some(core::mem::take(&mut backend.buffer)).filter(|&address| address != 0)?;
-    let connection = served_by(backend, backend.port)?;
+    let connection = served_by(backend, backend.port, &mut access.connections)?;
     let cookie = backend.cookie;
     let plaintext = &mut Plaintext {
         cookie,
         address,
         len,
-        tap: wire::Tap::Server,
+        site: wire::UprobeSite::Server,
     };
     if connection.is_encrypted() {
         transcript::plaintext(plaintext, Directions::REQUEST.0.into());
@@ -89,36 +90,38 @@ pub fn after_read(registers: Registers) -> Option<()> {
     if outcome.tripped == 0 && !outcome.flags.has(Flags::MISSES) {
         return Some(());
     }
-    let occasion = &mut rules::occasion_in_probe(
+    let context = &mut rules::context_in_uprobe(
         cookie,
         Directions::REQUEST,
         outcome.tripped,
         backend.write_seq(),
     );
-    misses::report(outcome.flags, connection, occasion);
-    rules::apply_in_probe(connection, occasion, (thread >> 32) as u32);
+    misses::report(outcome.flags, connection, context);
+    rules::apply_in_uprobe(connection, context, (thread >> 32) as u32);
     Some(())
 }
 
 /// The rules land in the ingress hook, on the record that this write makes.
 #[inline(always)]
-pub fn before_write(registers: Registers) -> Option<()> {
-    let backend = recent(&BACKENDS, &bpf_get_current_pid_tgid())?;
-    let connection = served_by(backend, registers.argument::<0>())?;
+pub fn before_write(registers: Registers, access: &mut Access) -> Option<()> {
+    let backend = access
+        .backends
+        .get_in(&BACKENDS, &bpf_get_current_pid_tgid())?;
+    let connection = served_by(backend, registers.argument::<0>(), &mut access.connections)?;
     let cookie = backend.cookie;
     let (address, len) = (registers.argument::<1>(), registers.argument::<2>() as u32);
     let plaintext = &mut Plaintext {
         cookie,
         address,
         len,
-        tap: wire::Tap::Server,
+        site: wire::UprobeSite::Server,
     };
     transcript::plaintext(plaintext, Directions::REPLY.0.into());
     let wire::Outcome { tripped, flags, .. } =
         framing::read_plaintext(Directions::REPLY, plaintext);
     if flags.has(Flags::MISSES) {
-        let occasion = &mut rules::occasion_in_probe(cookie, Directions::REPLY, 0, 0);
-        misses::report(flags, connection, occasion);
+        let context = &mut rules::context_in_uprobe(cookie, Directions::REPLY, 0, 0);
+        misses::report(flags, connection, context);
     }
     if tripped != 0 {
         // A record has at least this much more than its plaintext, and is of no use until whole.
@@ -133,7 +136,11 @@ pub fn before_write(registers: Registers) -> Option<()> {
 
 /// The target's connection that this backend serves.
 #[inline(always)]
-fn served_by(backend: &mut Backend, port: u64) -> Option<&'static mut Connection> {
+fn served_by<'a>(
+    backend: &mut Backend,
+    port: u64,
+    connections: &'a mut Exclusive<Connection>,
+) -> Option<&'a mut Connection> {
     // SAFETY: the helper takes no arguments.
     let started = kernel(
         unsafe { bpf_get_current_task() },
@@ -141,11 +148,11 @@ fn served_by(backend: &mut Backend, port: u64) -> Option<&'static mut Connection
     );
     if backend.started != started {
         backend.tcp = socket_of(port)?;
-        backend.cookie = *entry(&TIES, &tie_of(backend.tcp))?;
+        backend.cookie = *lookup(&ISN_KEYS, &isn_key_of(backend.tcp))?;
         backend.started = started;
     }
-    let connection = entry(&CONNECTIONS, &backend.cookie)?;
-    (connection.tls.tap == Tap::SERVER).then(|| {
+    let connection = connections.get(&backend.cookie)?;
+    (connection.tls.site == UprobeSite::SERVER).then(|| {
         connection.tls.is_fed = 1;
         connection
     })
@@ -181,18 +188,18 @@ fn socket_of(port: u64) -> Option<u64> {
 /// A packet can arrive between two of the fields' reads, and on a busy host the probe can be
 /// preempted there. A second reading that agrees shows that none did.
 #[inline(always)]
-fn tie_of(tcp: u64) -> u64 {
-    let (first, second) = (read_tie(tcp), read_tie(tcp));
+fn isn_key_of(tcp: u64) -> u64 {
+    let (first, second) = (read_isn_key(tcp), read_isn_key(tcp));
     if first == second {
         first
     } else {
-        read_tie(tcp)
+        read_isn_key(tcp)
     }
 }
 
 #[inline(always)]
-fn read_tie(tcp: u64) -> u64 {
-    tie(
+fn read_isn_key(tcp: u64) -> u64 {
+    isn_key(
         (
             kernel(tcp, setting!(probes.rcv_nxt)),
             kernel(tcp, setting!(probes.bytes_received)),

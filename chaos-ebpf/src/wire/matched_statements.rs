@@ -21,7 +21,7 @@ codes! {
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Culprits {
+pub struct MatchedStatements {
     /// The id of the text of the latest statement that each rule matched.
     texts: [u32; MAX_MATCHERS],
     /// How often each has tripped while it was [counted](Store::counted).
@@ -34,7 +34,7 @@ pub struct Culprits {
 }
 
 /// A rule that has `tripped` in this run keeps the statement that tripped it.
-impl Culprits {
+impl MatchedStatements {
     #[inline(always)]
     pub fn begin_run(&mut self) {
         self.in_this_run = 0;
