@@ -1,76 +1,51 @@
-//! One run's presence in the kernel: its rules, their lease, and the connections they apply to.
+//! What a run asks of this stage. Each call is passed to the parts that own the state.
 
-use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use bytemuck::Zeroable;
-use chaos_ebpf::{Control, Event, MAX_RULES, MAX_SERVICES, Rule, Switch, mix};
+use anyhow::Result;
+use chaos_ebpf::Totals;
 
+use super::connections::Connections;
 use super::cuts::Cuts;
-use super::haste::Haste;
 use super::leftover::Ledger;
-use super::maps::{Maps, Plain};
 use super::misses::Misses;
-use super::network::Networks;
-use super::notice::Notice;
-use super::now;
+use super::notice::{Activity, Notice};
 use super::pauses::Pauses;
 use super::programs::Programs;
+use super::query::{self, Glimpse};
 use super::relay::Relays;
+use super::rings::Rings;
+use super::rt_priority::RtPriority;
+use super::rules::Rules;
+use super::scope::Scope;
+use super::services::Services;
 use super::settings::settings;
-use super::taps::Taps;
-use super::tracked::Tracked;
+use super::sweeps::{self, Sweeps};
 use super::transcript::Transcript;
-use super::wakers::Wakers;
-use crate::experiment::{Fault, Plan, ServiceId, When};
-use crate::faults::{Behaviour, behaviour, matchers, rule_for};
-use crate::target::{AgentId, Directory, Roster};
-
-/// How long the rules outlast a pgchaos that has stopped renewing them.
-pub const LEASE: Duration = Duration::from_secs(2);
+use super::uprobes::Uprobes;
+use super::{maps, now};
+use crate::experiment::{Fault, Plan, When};
+use crate::faults::{Behaviour, behaviour, matchers};
+use crate::target::{Directory, News, Roster};
 
 pub struct Injector {
+    /// First, so that the programs are detached before anything else is dropped.
     pub(super) programs: Programs,
-    pub(super) maps: Maps,
-    pub(super) networks: Networks,
+    pub(super) rings: Rings,
+    pub(super) rules: Rules,
+    pub(super) scope: Scope,
+    pub(super) services: Services,
+    pub(super) connections: Connections,
+    pub(super) sweeps: Sweeps,
     pub(super) cuts: Cuts,
     pub(super) relays: Relays,
     pub(super) pauses: Pauses,
-    pub(super) taps: Taps,
+    pub(super) uprobes: Uprobes,
     pub(super) transcript: Option<Transcript>,
-    pub(super) ledger: Rc<dyn Ledger>,
-    pub(super) token: u32,
-    pub(super) has_framing: bool,
-    pub(super) minds_tls: bool,
-    pub(super) faults: Vec<Fault>,
-    /// The database's.
-    pub(super) port: u16,
-    pub(super) directory: Directory,
-    pub(super) rules_of: [u32; MAX_SERVICES],
-    pub(super) tracked: HashMap<u64, Tracked>,
-    /// Hit connections whose agents have yet to close their descriptors.
-    pub(super) unreleased: HashMap<u64, (AgentId, ServiceId)>,
-    /// Connections that a sweep has picked, with its fault and order, and not yet got to.
-    pub(super) to_sweep: VecDeque<(u64, usize, Control)>,
-    /// The processes whose open sockets have been looked for.
-    pub(super) examined: HashSet<u32>,
-    /// Connections that no rule could be applied to, for want of room in a table.
-    pub(super) left_alone: HashSet<u64>,
     pub(super) misses: Misses,
-    /// Diverted segments that wait for the events before them to be read.
-    pub(super) segments: Vec<(Event, Vec<u8>)>,
-    pub(super) has_followed: bool,
-    pub(super) adopted: u64,
     pub(super) notices: Vec<Notice>,
-    /// Reading stopped short of a ring's end.
-    pub(super) has_backlog: bool,
-    pub(super) haste: Option<Haste>,
-    wakers: Wakers,
-    pub(super) rules: [Rule; MAX_RULES],
-    pub(super) switch: Switch,
-    seed: u64,
+    priority: RtPriority,
 }
 
 impl Injector {
@@ -86,75 +61,80 @@ impl Injector {
         let ledger: Rc<dyn Ledger> = ledger.into();
         let matchers = matchers::compile(&plan.faults)?;
         let has_framing = matchers.is_some() || plan.transcribes;
-        let mut settings = settings(plan, &directory.ports(), roster, has_framing)?;
-        settings.transcribes = plan.transcribes.into();
+        let settings = settings(plan, &directory.ports(), roster, has_framing)?;
         let diverts = |fault: &Fault| {
             matches!(behaviour(fault), Behaviour::Relay(_)) || fault.trigger.after_bytes.is_some()
         };
-        let (mut programs, mut maps) = Programs::load(&settings, plan.faults.iter().any(diverts))?;
-        matchers
-            .iter()
-            .try_for_each(|matchers| maps.write_matchers(matchers))?;
-        let mut taps = Taps::default();
-        taps.choice = plan.probes;
-        let mut injector = Self {
-            wakers: Wakers::new(&maps)?,
-            transcript: plan
-                .transcribes
-                .then_some(Transcript::new(programs.take_transcript()?)),
-            programs,
-            maps,
-            networks: Networks::default(),
+        let mut programs = Programs::load(&settings, plan.faults.iter().any(diverts))?;
+        if let Some(matchers) = &matchers {
+            maps::write_matchers(&mut programs, matchers)?;
+        }
+        let transcript = Transcript::new(programs.take_map("TRANSCRIPT")?);
+        Ok(Self {
+            rings: Rings::new(&mut programs)?,
+            rules: Rules::new(plan, &settings, &mut programs)?,
+            scope: Scope::new(&mut programs)?,
+            services: Services::new(directory, port, &mut programs)?,
+            connections: Connections::new(&mut programs)?,
+            sweeps: Sweeps::default(),
             cuts: Cuts::new(&plan.faults, ledger.clone(), settings.token),
-            pauses: Pauses::new(ledger.clone()),
-            taps,
-            ledger,
-            token: settings.token,
-            has_framing: settings.framing != 0,
-            minds_tls: settings.minds_tls != 0,
             relays: Relays::new(&plan.faults, plan.seed),
-            faults: plan.faults.clone(),
-            port,
-            directory,
-            rules_of: settings.rules_of,
-            tracked: HashMap::new(),
-            unreleased: HashMap::new(),
-            to_sweep: VecDeque::new(),
-            examined: HashSet::new(),
-            left_alone: HashSet::new(),
+            pauses: Pauses::new(&plan.faults, ledger),
+            uprobes: Uprobes::new(plan.probes, &mut programs)?,
+            transcript: plan.transcribes.then_some(transcript),
             misses: Misses::default(),
-            segments: Vec::new(),
-            has_followed: false,
-            adopted: 0,
             notices: Vec::new(),
-            has_backlog: false,
-            haste: None,
-            rules: Zeroable::zeroed(),
-            switch: Switch::zeroed(),
-            seed: plan.seed,
-        };
-        injector.write_directory()?;
-        Ok(injector)
+            priority: RtPriority::default(),
+            programs,
+        })
     }
 
     pub fn attached(&self) -> Vec<String> {
         self.programs.attached().map(ToString::to_string).collect()
     }
 
+    pub fn directory(&self) -> &Directory {
+        &self.services.directory
+    }
+
+    /// Covers the addresses that host names have gained. The connections that are open to them
+    /// already come in with the next [`Self::follow`].
+    pub fn refresh_services(&mut self) -> Vec<News> {
+        let news = self.services.refresh(&mut self.notices);
+        if news.iter().any(|it| matches!(it, News::Gained(..))) {
+            self.scope.examined.clear();
+        }
+        news
+    }
+
     /// Returns when [`Self::attend`] has something to do.
     pub async fn wait(&self) {
-        if self.has_backlog || self.is_sweeping() {
+        if self.has_queued_work() {
             return tokio::task::yield_now().await;
         }
-        let due = [
-            self.cuts.next_due(),
-            self.relays.next_due(),
-            self.pauses.next_due(),
-        ]
-        .into_iter()
-        .flatten()
-        .min();
-        self.wakers.wait(due).await;
+        let due = self.cuts.next_due().into_iter();
+        let due = due
+            .chain(self.relays.next_due())
+            .chain(self.pauses.next_due());
+        self.rings.wait(due.min()).await;
+    }
+
+    fn has_queued_work(&self) -> bool {
+        self.rings.has_backlog || self.is_sweeping()
+    }
+
+    /// Raises the thread's priority while a trigger is waiting to end a connection, unless there
+    /// is work enough to hog a core.
+    pub fn hurry(&mut self) {
+        match self.rules.awaits_triggered_cut() && !self.has_queued_work() {
+            true => self.priority.raise(),
+            false => self.priority.lower(),
+        }
+    }
+
+    /// Call it before work that takes long and can wait.
+    pub fn relax(&mut self) {
+        self.priority.lower();
     }
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
@@ -165,9 +145,14 @@ impl Injector {
         std::mem::take(&mut self.notices)
     }
 
-    /// Whether every connection that was picked or held has had its follow-up.
+    /// Whether every connection that was picked or held has been dealt with.
     pub fn is_idle(&self) -> bool {
-        !self.has_backlog && self.to_sweep.is_empty() && self.cuts.is_idle()
+        !self.has_queued_work() && self.cuts.is_idle()
+    }
+
+    /// Whether some connections that a sweep picked are still queued. Periodic work can wait.
+    pub fn is_sweeping(&self) -> bool {
+        !self.sweeps.is_empty()
     }
 
     /// Whether a server has yet to confirm that a connection that was cut is gone.
@@ -175,18 +160,12 @@ impl Injector {
         self.cuts.is_confirming()
     }
 
-    /// A lease that has run out stays so: what it let through cannot be taken back.
     pub fn renew(&mut self) -> Result<()> {
-        let now = now();
-        if self.has_lapsed(now) {
-            return Ok(());
-        }
-        self.switch.lease_until = (now + LEASE).as_nanos() as u64;
-        self.write_switch()
+        self.rules.renew(now())
     }
 
     pub fn has_lapsed(&self, now: Duration) -> bool {
-        self.switch.lease_until != 0 && now.as_nanos() as u64 > self.switch.lease_until
+        self.rules.has_lapsed(now)
     }
 
     /// `round` counts the fault's pulses, each of which draws its chances afresh.
@@ -197,78 +176,117 @@ impl Injector {
         until: Duration,
         round: u32,
     ) -> Result<()> {
-        let mut rule = rule_for(&self.faults[fault], fault, self.seed, armed, until);
-        rule.seed = mix(rule.seed, round.into());
-        self.maps
-            .rules
-            .set(fault as u32, Plain(rule), 0)
-            .context("cannot write a rule")?;
-        self.rules[fault] = rule;
-        if matches!(behaviour(&self.faults[fault]), Behaviour::Act) {
+        self.rules.write(fault, armed, until, round)?;
+        if matches!(behaviour(&self.rules.faults[fault]), Behaviour::Act) {
             return Ok(());
         }
         self.relays.switch_on(fault, until);
-        self.switch.active |= 1 << fault;
-        self.switch.dormant |= u32::from(rule.is_dormant()) << fault;
-        if self.faults[fault].trigger.when == When::Idle {
-            self.look_for_idle(fault);
+        if self.rules.faults[fault].trigger.when == When::Idle {
+            let (servers, notices) = (&mut self.uprobes.servers, &mut self.notices);
+            (self.sweeps).queue_idle_checks(fault, &self.connections, servers, notices);
         }
-        self.write_switch()
-    }
-
-    /// Tells the kernel that a TLS handshake that it holds will be seen to.
-    pub(super) fn promise_attention(&mut self, now: Duration) {
-        if self.has_framing
-            && !self.taps.are_full
-            && Duration::from_nanos(self.switch.attended_until) < now + LEASE * 3 / 4
-        {
-            self.switch.attended_until = (now + LEASE).as_nanos() as u64;
-            if let Err(error) = self.write_switch() {
-                self.notices.push(Notice::Doubt(format!("{error:#}")));
-            }
-        }
+        self.rules.switch_on(fault)
     }
 
     /// Stops these faults firing. The connections that they have cut stay held.
     pub fn switch_off(&mut self, faults: impl IntoIterator<Item = usize>) -> Result<()> {
-        let faults: Vec<usize> = faults.into_iter().collect();
-        self.switch.active &= !faults.iter().fold(0, |mask, fault| mask | 1 << fault);
-        self.write_switch()?;
-        self.to_sweep
-            .retain(|(_, fault, _)| !faults.contains(fault));
-        faults
-            .into_iter()
-            .for_each(|fault| self.relays.switch_off(fault));
+        let faults = Vec::from_iter(faults);
+        self.rules.switch_off(&faults)?;
+        self.sweeps.cancel(&faults);
+        faults.iter().for_each(|&it| self.relays.switch_off(it));
         Ok(())
     }
 
-    /// Resets the ends that this fault has kept in the dark.
+    /// Ends the connections that this round picks.
+    pub fn sweep(&mut self, fault: usize, round: u32) {
+        self.sweeps.queue_cuts(fault, self.pick(fault, round));
+    }
+
+    /// The open connections that the fault is to end, in the order of their opening.
+    pub fn pick(&self, fault: usize, round: u32) -> Vec<u64> {
+        sweeps::pick(&self.connections, &self.rules, fault, round)
+    }
+
+    /// Resets the connections that this fault has left half open.
     pub fn lift(&mut self, fault: usize) {
         self.cuts.lift(Some(fault));
     }
 
     /// Lets go of everything. The programs stay, only to watch the agents recover.
     pub fn end_lease(&mut self) -> Result<()> {
-        self.relax();
+        self.priority.lower();
         self.cuts.lift(None);
         self.cuts.latest.discharge();
         self.pauses.resume_due(now(), 0);
-        (self.switch.lease_until, self.switch.active) = (0, 0);
-        self.write_switch()?;
-        if !self.pauses.has_failed {
-            self.taps.discharge();
-        }
+        self.rules.end_lease()?;
+        self.pauses.discharge();
         Ok(())
+    }
+
+    /// Has every connection report its next request and its next reply, as after a rule's hit.
+    pub fn expect_answers(&mut self) -> Result<()> {
+        self.rules.expect_answers()
+    }
+
+    pub fn glimpse(&self) -> Vec<Glimpse> {
+        query::snapshots(self.connections.in_order(|_| true))
+    }
+
+    /// Records a hit by a fault that is about to end this connection from the server's side.
+    pub fn strike(&mut self, connection: &Glimpse) {
+        let what = Activity::Struck {
+            busy: connection.is_at_work || connection.awaits_reply,
+            awaiting: connection.awaits_reply,
+        };
+        let ends = (connection.agent, connection.service);
+        self.tell(ends, connection.cookie, now(), what);
+    }
+
+    pub fn holder_of(&self, cookie: u64, others: impl FnOnce() -> Vec<u32>) -> Option<u32> {
+        query::holder_of(self.connections.get(cookie)?, others)
+    }
+
+    /// For the connection of an agent that `fault` has killed: resets it if another fault is
+    /// withholding a message, which would otherwise arrive when that fault lifts.
+    pub fn end_if_withheld(&mut self, fault: usize, connection: &Glimpse) {
+        if connection.has_unsent
+            && self.connections.is_hit(connection.cookie)
+            && let Some(tracked) = self.connections.get(connection.cookie)
+        {
+            self.cuts.order(tracked, fault, now());
+        }
+    }
+
+    /// Ends the agent's side of the connections that tripped a `kill`. A dead agent's socket would
+    /// live on, and send the withheld message as soon as the hold lifted.
+    pub fn end_tripped(&mut self, fault: usize, cookie: u64) {
+        self.lift(fault);
+        if let Some(connection) = self.connections.get(cookie).filter(|it| !it.is_closed())
+            && let Err(error) = connection.destroy()
+            && !connection.is_closed()
+        {
+            self.notices.push(Notice::Doubt(format!(
+                "a killed agent's socket could not be destroyed, so its withheld message may still arrive: {error}"
+            )));
+        }
     }
 
     pub fn transcript(&self) -> Option<&Transcript> {
         self.transcript.as_ref()
     }
 
-    pub(super) fn write_switch(&mut self) -> Result<()> {
-        self.maps
-            .switch
-            .set(0, Plain(self.switch), 0)
-            .context("cannot switch the rules")
+    pub fn totals(&self) -> Result<Totals> {
+        self.connections.totals()
+    }
+
+    /// How many connections a fault could not keep half open, and the first one's cause.
+    pub fn unhidden(&self) -> Option<(u64, &str)> {
+        let (count, cause) = self.cuts.unhidden.as_ref()?;
+        Some((*count, cause))
+    }
+
+    /// The doubts about faults that have not used up their `times`. Call it when they have ended.
+    pub fn doubts_of_misses(&self) -> Vec<String> {
+        self.misses.doubts(&self.rules)
     }
 }

@@ -6,8 +6,9 @@
 use chaos_ebpf::wire::{Flags, normal_forms};
 use chaos_ebpf::{Directions, Event, MAX_NAMES, UprobeSite};
 
-use super::injector::Injector;
+use super::connections::Connections;
 use super::notice::Notice;
+use super::rules::Rules;
 use crate::experiment::{Fault, When};
 use crate::faults::matchers::{is_framed, mask, waits_for_reply};
 use crate::faults::spares_trigger;
@@ -22,11 +23,18 @@ pub struct Misses {
     calls: Vec<String>,
 }
 
-impl Injector {
-    pub(super) fn note_misses(&mut self, event: &Event, statement: Option<&str>, agent: &str) {
+impl Misses {
+    pub fn note(
+        &mut self,
+        event: &Event,
+        statement: Option<String>,
+        agent: &str,
+        faults: &[Fault],
+        connections: &mut Connections,
+    ) -> Vec<Notice> {
         let is_request = event.packet.direction == Directions::REQUEST;
         let affected = |flag: Flags, is: &dyn Fn(&Fault) -> bool| {
-            let rules = event.rules & mask(&self.faults, |fault| is_framed(fault) && is(fault));
+            let rules = event.rules & mask(faults, |fault| is_framed(fault) && is(fault));
             Some(rules).filter(|&rules| rules != 0 && event.missed.has(flag))
         };
         let unseen = affected(Flags::BLIND, &|fault| {
@@ -57,83 +65,67 @@ impl Injector {
             is_commit(fault) && fault.trigger.matcher.is_none()
         });
 
-        self.notices
-            .extend(notes.into_iter().flatten().map(Notice::Note));
-        if may_write.is_some() {
-            self.note_call(statement);
-        }
+        let mut notices = Vec::from_iter(notes.into_iter().flatten().map(Notice::Note));
+        notices.extend(may_write.and_then(|_| self.note_call(statement)));
         if let Some(rules) = unseen {
-            self.note_unseen_statement(rules, event.cookie, agent);
+            // The kernel's tables begin to forget somewhat before they are full.
+            let names = connections.totals().map_or(u64::MAX, |totals| totals.names);
+            notices.push(if names > u64::from(MAX_NAMES / 2) {
+                self.doubt_unless_done(rules, faults, format!(
+                    "{agent} runs prepared statements whose text pgchaos may have forgotten, so a trigger may have missed a match: its table holds {MAX_NAMES} for all connections together. \
+                     Aim at fewer connections, or make the driver's cache of statements smaller"
+                ))
+            } else if connections.get(event.cookie).is_some_and(|it| it.reports_close) {
+                Notice::Note(format!(
+                    "{agent} runs statements by names that it did not prepare on the same connection, as it can behind a pooler, so triggers cannot see their text"
+                ))
+            } else {
+                Notice::Note(format!(
+                    "{agent} runs statements that it prepared before pgchaos attached, whose text triggers cannot see. \
+                     Start it after pgchaos, or put a `reset` first so that it prepares them again"
+                ))
+            });
         }
         if let Some(rules) = lost {
-            self.note_if_unread(event.cookie);
-            self.doubt_unless_done(rules, format!(
+            connections.note_if_unread(event.cookie);
+            notices.push(self.doubt_unless_done(rules, faults, format!(
                 "the parser lost its place on a connection of {agent} for a while, so a trigger may have missed a match. \
                  Run it again; if that keeps happening, use a trigger that needs no plaintext: now, connect or request"
-            ));
+            )));
         }
+        notices
     }
 
-    /// The doubts about faults that have not used up their `times`. Call it when they have ended.
-    pub fn doubts_of_misses(&self) -> Vec<String> {
-        let has_firings_left = |index: usize| {
-            let counts = self.maps.rule_counts.get(&(index as u32), 0);
-            counts.map_or(true, |counts| counts.0.firings < self.rules[index].times)
+    pub fn doubts(&self, rules: &Rules) -> Vec<String> {
+        let stands = |missed: u32| {
+            (0..rules.faults.len()).any(|it| missed >> it & 1 != 0 && rules.has_firings_left(it))
         };
-        let stands = |rules: u32| {
-            (0..self.faults.len()).any(|index| rules >> index & 1 != 0 && has_firings_left(index))
-        };
-        let pending = self.misses.pending.iter();
-        pending
-            .filter(|(rules, _)| stands(*rules))
+        (self.pending.iter().filter(|(missed, _)| stands(*missed)))
             .map(|(_, text)| format!("a fault fired less often than its `times`, and {text}"))
             .collect()
     }
 
-    fn doubt_unless_done(&mut self, rules: u32, text: String) {
-        if rules & mask(&self.faults, |fault| fault.times.is_none()) != 0 {
-            return self.notices.push(Notice::Doubt(text));
+    fn doubt_unless_done(&mut self, rules: u32, faults: &[Fault], text: String) -> Notice {
+        if rules & mask(faults, |fault| fault.times.is_none()) != 0 {
+            return Notice::Doubt(text);
         }
-        self.notices.push(Notice::Note(text.clone()));
-        let miss = (rules, text);
-        if !self.misses.pending.contains(&miss) {
-            self.misses.pending.push(miss);
+        let miss = (rules, text.clone());
+        if !self.pending.contains(&miss) {
+            self.pending.push(miss);
         }
+        Notice::Note(text)
     }
 
-    fn note_unseen_statement(&mut self, rules: u32, cookie: u64, agent: &str) {
-        // The kernel's tables begin to forget somewhat before they are full.
-        let may_have_forgotten =
-            (self.totals().ok()).is_none_or(|totals| totals.names > u64::from(MAX_NAMES / 2));
-        let was_seen_opening = self.tracked.get(&cookie).is_some_and(|it| it.reports_close);
-        if may_have_forgotten {
-            self.doubt_unless_done(rules, format!(
-                "{agent} runs prepared statements whose text pgchaos may have forgotten, so a trigger may have missed a match: its table holds {MAX_NAMES} for all connections together. \
-                 Aim at fewer connections, or make the driver's cache of statements smaller"
-            ));
-        } else if was_seen_opening {
-            self.notices.push(Notice::Note(format!(
-                "{agent} runs statements by names that it did not prepare on the same connection, as it can behind a pooler, so triggers cannot see their text"
-            )));
-        } else {
-            self.notices.push(Notice::Note(format!(
-                "{agent} runs statements that it prepared before pgchaos attached, whose text triggers cannot see. \
-                 Start it after pgchaos, or put a `reset` first so that it prepares them again"
-            )));
-        }
-    }
-
-    fn note_call(&mut self, statement: Option<&str>) {
+    fn note_call(&mut self, statement: Option<String>) -> Option<Notice> {
         // A normal form has no literals.
-        let form = statement.and_then(|sql| normal_forms(sql).into_iter().next());
+        let form = statement.and_then(|sql| normal_forms(&sql).into_iter().next());
         let query = form.map_or("a query".into(), |form| format!("`{}`", form.text));
-        let calls = &mut self.misses.calls;
-        if calls.len() < MOST_CALLS_NAMED && !calls.contains(&query) {
-            self.notices.push(Notice::Note(format!(
+        (self.calls.len() < MOST_CALLS_NAMED && !self.calls.contains(&query)).then(|| {
+            self.calls.push(query.clone());
+            Notice::Note(format!(
                 "{query} ran in autocommit and calls a function, which may have written. A commit trigger counts such a query only if `sql` or `statement` names it"
-            )));
-            calls.push(query);
-        }
+            ))
+        })
     }
 }
 

@@ -3,7 +3,11 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::experiment::ServiceId;
+use chaos_ebpf::wire::Committer;
+use chaos_ebpf::{Event, UprobeSite};
+
+use super::tracked::Tracked;
+use crate::experiment::{ServiceId, When};
 use crate::history::HitCommit;
 use crate::target::AgentId;
 
@@ -16,7 +20,7 @@ pub enum Notice {
         at: Duration,
         what: Activity,
     },
-    /// A fault took effect, and its follow-up is done.
+    /// A fault took effect, and user space has done its part.
     Hit(Hit),
     Note(String),
     /// Evidence was lost.
@@ -31,13 +35,13 @@ pub enum Activity {
         server: SocketAddr,
     },
     Closed,
-    /// A fault took hold of the connection; `busy` unless it had been sitting idle, and
+    /// A fault hit the connection; `busy` unless it had been sitting idle, and
     /// `awaiting` if a request was outstanding.
     Struck {
         busy: bool,
         awaiting: bool,
     },
-    /// The agent closed its descriptor for a connection that a fault had taken hold of.
+    /// The agent closed its descriptor for a connection that a fault had hit.
     Released,
     Tried,
     Answered,
@@ -61,20 +65,30 @@ pub struct Hit {
 }
 
 impl Hit {
-    pub(super) fn on(
-        connection: &super::tracked::Tracked,
-        fault: usize,
-        counted: u64,
-        at: Duration,
-    ) -> Self {
-        let route = connection.route;
+    pub(super) fn of_firing(on: &Tracked, event: &Event, when: When, sql: Option<String>) -> Self {
+        let at = Duration::from_nanos(event.at);
+        Self {
+            statement: sql,
+            outcome_unknown: event.encrypted != 0
+                && event.site == UprobeSite::AGENT
+                && matches!(when, When::AfterStatement | When::AfterCommit),
+            commit: match event.committer {
+                Committer::EXPLICIT => Some(HitCommit::Explicit),
+                Committer::IMPLICIT => Some(HitCommit::Implicit),
+                _ => None,
+            },
+            ..Self::on(on, event.rule.into(), event.firing, at)
+        }
+    }
+
+    pub(super) fn on(connection: &Tracked, fault: usize, counted: u64, at: Duration) -> Self {
         Self {
             fault,
             counted,
             agent: connection.agent,
             connection: connection.cookie,
-            client: route.client,
-            server: route.server,
+            client: connection.route.client,
+            server: connection.route.server,
             at,
             statement: None,
             outcome_unknown: false,

@@ -1,5 +1,7 @@
 //! Backends that a probe has stopped, to hold back a request that they have already decrypted.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -11,12 +13,14 @@ use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::leftover::Ledger;
+use super::leftover::{Ledger, Leftover, StrikeOff};
 use super::notice::Notice;
 use super::now;
 use super::stop_lock::StopLock;
+use crate::experiment::Fault;
+use crate::faults::stops_backends;
 use crate::target::Process;
-use crate::target::symbols::FileId;
+use crate::target::symbols::{FileId, file_id};
 
 /// The probe sends its signal a moment after its event.
 const TIME_TO_STOP: Duration = Duration::from_millis(100);
@@ -30,7 +34,10 @@ pub struct Pauses {
     pauses: Vec<Pause>,
     ledger: Rc<dyn Ledger>,
     /// A backend may still be stopped, so its server's entry must stay in the journal.
-    pub has_failed: bool,
+    has_failed: bool,
+    may_stop_any: bool,
+    /// By the postmaster whose backends may be stopped.
+    journalled: HashMap<u32, StrikeOff>,
     pub notices: Vec<Notice>,
 }
 
@@ -42,12 +49,37 @@ struct Pause {
 }
 
 impl Pauses {
-    pub fn new(ledger: Rc<dyn Ledger>) -> Self {
+    pub fn new(faults: &[Fault], ledger: Rc<dyn Ledger>) -> Self {
         Self {
             pauses: Vec::new(),
             ledger,
             has_failed: false,
+            may_stop_any: faults.iter().any(stops_backends),
+            journalled: HashMap::new(),
             notices: Vec::new(),
+        }
+    }
+
+    /// Journals that this backend, or any other of its server, may have to be resumed.
+    pub fn journal_server_of(&mut self, backend: u32) -> Result<()> {
+        if self.may_stop_any
+            && let Some(postmaster) = Process::try_get(backend)?.map(|backend| backend.parent)
+            && let Entry::Vacant(entry) = self.journalled.entry(postmaster)
+            && let Some(program) = file_id(&program_of(backend))
+        {
+            entry.insert(self.ledger.record(&Leftover::StoppedBackends {
+                program,
+                postmaster: Some(postmaster),
+                owner: Some(std::process::id()),
+            })?);
+        }
+        Ok(())
+    }
+
+    /// Call it once no rule can stop a backend any more.
+    pub fn discharge(&mut self) {
+        if !self.has_failed {
+            (self.journalled.drain()).for_each(|(_, strike_off)| strike_off());
         }
     }
 

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use aya::maps::{MapData, RingBuf};
+use aya::maps::{Map, MapError};
 use aya::programs::UProbe;
 use aya::programs::uprobe::{UProbeAttachLocation, UProbeScope};
 use aya::programs::{
@@ -18,7 +18,6 @@ use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use chaos_ebpf::Settings;
 
-use super::maps::Maps;
 use super::requirements::explain;
 use crate::target::Cgroup;
 
@@ -62,11 +61,11 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn load(settings: &Settings, diverts: bool) -> Result<(Self, Maps)> {
+    pub fn load(settings: &Settings, diverts: bool) -> Result<Self> {
         Self::load_unexplained(settings, diverts).map_err(explain)
     }
 
-    fn load_unexplained(settings: &Settings, diverts: bool) -> Result<(Self, Maps)> {
+    fn load_unexplained(settings: &Settings, diverts: bool) -> Result<Self> {
         let mut loader = EbpfLoader::new();
         loader
             .btf(None)
@@ -111,16 +110,12 @@ impl Programs {
             }
             anyhow::Ok(())
         })?;
-        let (log, maps) = (EbpfLogger::init(&mut ebpf)?, Maps::take(&mut ebpf)?);
-        Ok((
-            Self {
-                links: BTreeMap::new(),
-                log,
-                probe_failure,
-                ebpf,
-            },
-            maps,
-        ))
+        Ok(Self {
+            links: BTreeMap::new(),
+            log: EbpfLogger::init(&mut ebpf)?,
+            probe_failure,
+            ebpf,
+        })
     }
 
     /// Makes sure that the programs see the sockets born in `cgroup`; true if they did not yet.
@@ -144,7 +139,7 @@ impl Programs {
     }
 
     /// Has the program run in every process that reaches `offset` of the file.
-    pub fn probe(&mut self, name: &str, file: &Path, offset: u64) -> Result<()> {
+    pub fn attach_uprobe(&mut self, name: &str, file: &Path, offset: u64) -> Result<()> {
         if let Some(failure) = &self.probe_failure {
             anyhow::bail!("{failure}");
         }
@@ -157,8 +152,9 @@ impl Programs {
         Ok(())
     }
 
-    pub fn take_transcript(&mut self) -> Result<RingBuf<MapData>> {
-        super::maps::take(&mut self.ebpf, "TRANSCRIPT")
+    pub fn take_map<T: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<T> {
+        let map = self.ebpf.take_map(name);
+        Ok((map.with_context(|| format!("the object has no map {name}"))?).try_into()?)
     }
 
     pub fn attached(&self) -> impl Iterator<Item = &Cgroup> {

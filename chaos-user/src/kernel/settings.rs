@@ -32,6 +32,7 @@ pub fn settings(
         rule_count: faults.len() as u32,
         task: layouts.task()?,
         framing: has_framing.into(),
+        transcribes: plan.transcribes.into(),
         minds_tls: (has_framing || faults.iter().any(needs_plaintext)).into(),
         after_rules: mask(faults, withholds_reply),
         reply_rules: mask(faults, waits_for_reply),

@@ -1,96 +1,93 @@
 //! Reaches the connections that are open already, and may send no packet to trip a rule.
 
+use std::collections::VecDeque;
+
 use chaos_ebpf::{Control, DATABASE, mix};
 
-use super::injector::Injector;
+use super::connections::Connections;
+use super::cuts::Cuts;
 use super::notice::Notice;
 use super::now;
-use super::tracked::Tracked;
+use super::rules::Rules;
+use super::uprobes::LocalServers;
 
 /// The most work between two turns of the run's loop, which must renew the lease on time.
-const PROBES_A_TURN: usize = 1024;
+const CONNECTIONS_A_TURN: usize = 1024;
 
-/// A sweep of fewer is over sooner if each connection is seen through by itself.
+/// A sweep of fewer is over sooner if each connection is cut and checked by itself.
 const LEAST_IN_A_BATCH: usize = 128;
 
-impl Injector {
-    /// Ends the connections that this round picks.
-    pub fn sweep(&mut self, fault: usize, round: u32) {
-        let order = Control::Cut { rule: fault as u8 };
-        let picked = self.pick(fault, round).into_iter();
-        self.to_sweep
-            .extend(picked.map(|cookie| (cookie, fault, order)));
+/// The connections that have yet to get their control segment, each with its fault.
+#[derive(Default)]
+pub struct Sweeps(VecDeque<(u64, usize, Control)>);
+
+pub fn pick(connections: &Connections, rules: &Rules, fault: usize, round: u32) -> Vec<u64> {
+    let rule = rules.get(fault);
+    let seed = mix(rule.seed, round.into());
+    let picked = connections.in_order(|it| {
+        it.chosen
+            && rules.is_on(fault, it.service)
+            && (rule.born_from..rule.born_before).contains(&(it.born.as_nanos() as u64))
+            && rule.probability.comes_up(seed, it.ordinal)
+    });
+    picked.iter().map(|connection| connection.cookie).collect()
+}
+
+impl Sweeps {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
-    /// The open connections that the fault is to end, in the order of their opening.
-    pub fn pick(&self, fault: usize, round: u32) -> Vec<u64> {
-        let rule = &self.rules[fault];
-        let takes = |connection: &&Tracked| {
-            connection.chosen
-                && self.is_on(fault, connection.service)
-                && (rule.born_from..rule.born_before).contains(&(connection.born.as_nanos() as u64))
-                && rule
-                    .probability
-                    .comes_up(mix(rule.seed, round.into()), connection.ordinal)
-        };
-        let mut picked: Vec<&Tracked> = self.tracked.values().filter(takes).collect();
-        picked.sort_by_key(|connection| connection.ordinal);
-        picked.iter().map(|connection| connection.cookie).collect()
+    pub fn queue_cuts(&mut self, fault: usize, cookies: Vec<u64>) {
+        let cut = Control::Cut { rule: fault as u8 };
+        self.0.extend(cookies.iter().map(|&it| (it, fault, cut)));
     }
 
     /// Has the kernel try an `idle` rule on each connection.
-    pub(super) fn look_for_idle(&mut self, fault: usize) {
-        let mut chosen: Vec<&Tracked> = self
-            .tracked
-            .values()
-            .filter(|connection| connection.chosen && connection.service == DATABASE)
-            .collect();
-        chosen.sort_by_key(|connection| connection.ordinal);
+    pub fn queue_idle_checks(
+        &mut self,
+        fault: usize,
+        connections: &Connections,
+        servers: &mut LocalServers,
+        notices: &mut Vec<Notice>,
+    ) {
         let began = now();
-        for connection in chosen {
-            let said = if connection.reports_close {
-                Some(false)
-            } else {
-                self.taps.server_says_idle(connection.route, began)
+        for connection in connections.in_order(|it| it.chosen && it.service == DATABASE) {
+            let is_idle = match connection.reports_close {
+                true => Some(false),
+                false => servers.says_idle(connection.route, began),
             };
-            if said.is_none() {
-                self.notices.push(Notice::Note(
+            if is_idle.is_none() {
+                notices.push(Notice::Note(
                     "some connections were open before the run, to a server that is not on this host: `idle` knows them only from their next reply on".into(),
                 ));
             }
-            let order = Control::TripIfIdle {
+            let control = Control::TripIfIdle {
                 rule: fault as u8,
-                server_says_idle: said == Some(true),
+                server_says_idle: is_idle == Some(true),
             };
-            self.to_sweep.push_back((connection.cookie, fault, order));
+            self.0.push_back((connection.cookie, fault, control));
         }
     }
 
-    /// Whether some connections that were picked have yet to be got to. Chores can wait for that.
-    pub fn is_sweeping(&self) -> bool {
-        !self.to_sweep.is_empty()
+    pub fn cancel(&mut self, faults: &[usize]) {
+        self.0.retain(|(_, fault, _)| !faults.contains(fault));
     }
 
-    pub(super) fn send_probes(&mut self) {
-        let in_batch = self.to_sweep.len() >= LEAST_IN_A_BATCH;
-        for (cookie, fault, order) in self
-            .to_sweep
-            .drain(..self.to_sweep.len().min(PROBES_A_TURN))
-        {
-            let Some(connection) = self.tracked.get(&cookie) else {
+    pub fn send(&mut self, connections: &Connections, cuts: &mut Cuts, notices: &mut Vec<Notice>) {
+        let in_batch = self.0.len() >= LEAST_IN_A_BATCH;
+        for (cookie, fault, control) in self.0.drain(..self.0.len().min(CONNECTIONS_A_TURN)) {
+            let Some(connection) = connections.get(cookie) else {
                 continue;
             };
-            if let Control::Cut { .. } = order {
-                match in_batch {
-                    true => self.cuts.order_in_batch(connection, fault),
-                    false => self.cuts.order(connection, fault, now()),
-                }
-            } else if let Err(error) = connection.probe(order, self.token) {
-                self.notices.push(Notice::Doubt(format!(
-                    "an idle connection could not be reached: {error}"
-                )));
+            match control {
+                Control::Cut { .. } if in_batch => cuts.order_in_batch(connection, fault),
+                Control::Cut { .. } => cuts.order(connection, fault, now()),
+                _ => notices.extend(connection.probe(control, cuts.token).err().map(|error| {
+                    Notice::Doubt(format!("an idle connection could not be reached: {error}"))
+                })),
             }
         }
-        self.cuts.flush();
+        cuts.flush();
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use chaos_ebpf::Control;
 
 use super::network::Network;
+use super::notice::Activity;
 use crate::experiment::ServiceId;
 use crate::faults::{Forgery, Side};
 use crate::target::{AgentId, Route};
@@ -29,6 +30,14 @@ pub struct Tracked {
 }
 
 impl Tracked {
+    pub fn opening(&self) -> Activity {
+        Activity::Opened {
+            existing: !self.reports_close,
+            client: self.route.client,
+            server: self.route.server,
+        }
+    }
+
     pub fn send(&self, forgery: &Forgery) -> io::Result<()> {
         self.send_together(std::slice::from_ref(forgery))
     }
@@ -37,24 +46,22 @@ impl Tracked {
         self.network.send(&self.route, forgeries)
     }
 
-    /// The ingress hook swallows a probe, and answers with the socket's sequence numbers.
+    /// The ingress hook swallows a control segment, and answers with the socket's sequence numbers.
     pub fn probe(&self, order: Control, token: u32) -> io::Result<()> {
         self.send(&probe(order, token))
     }
 
     /// The TCP state of the agent's socket, or `None` once it is closed.
     pub fn state(&self) -> io::Result<Option<u32>> {
-        self.network
-            .table
-            .borrow_mut()
-            .state(self.cookie, self.route)
+        (self.network.table.borrow_mut()).state(self.cookie, self.route)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        matches!(self.state(), Ok(None))
     }
 
     pub fn destroy(&self) -> io::Result<()> {
-        self.network
-            .table
-            .borrow_mut()
-            .destroy(self.cookie, self.route)
+        (self.network.table.borrow_mut()).destroy(self.cookie, self.route)
     }
 }
 

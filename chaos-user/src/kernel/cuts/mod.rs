@@ -34,7 +34,7 @@ type EndingAndHold = (Box<dyn Ending>, Option<Duration>);
 pub struct Cuts {
     endings: Vec<Option<EndingAndHold>>,
     ledger: Rc<dyn Ledger>,
-    token: u32,
+    pub token: u32,
     cases: HashMap<u64, Case>,
     /// When each case next needs attention.
     agenda: BTreeSet<(Duration, u64)>,
@@ -165,11 +165,8 @@ impl Cuts {
         let Some(case) = self.cases.get_mut(&event.cookie) else {
             return;
         };
-        if case.hit.is_none() {
-            // The kernel answered an order without obeying: the connection is not open.
-            return self.close(event.cookie);
-        }
-        if self.has_lapsed {
+        // Numbers with no hit mean that the kernel did not cut the connection: it is not open.
+        if case.hit.is_none() || self.has_lapsed {
             return self.close(event.cookie);
         }
         if let Some(spared) = case.spared {
@@ -184,7 +181,10 @@ impl Cuts {
             }
             case.spared = None;
         }
-        let has_ended = match self.awaits_end_of_message(event) {
+        let ending = self.endings[case.fault].as_ref();
+        let must_wait = ending.is_some_and(|(ending, _)| ending.sends_message())
+            && case.awaits_end_of_message(event, &mut self.notices);
+        let has_ended = match must_wait {
             true => Ok(false),
             false => self.end(event),
         };
@@ -200,11 +200,7 @@ impl Cuts {
 
     /// The agent's socket has closed.
     pub fn note_closed(&mut self, cookie: u64, now: Duration) {
-        if self
-            .cases
-            .get(&cookie)
-            .is_some_and(|case| case.hit.is_some())
-        {
+        if self.has_heard_of(cookie) {
             self.finish(cookie, now);
         }
         let hides_from_server =

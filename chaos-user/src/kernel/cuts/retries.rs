@@ -86,7 +86,7 @@ impl Cuts {
             return;
         };
         let connection = &case.connection;
-        if case.finished || matches!(connection.state(), Ok(None)) {
+        if case.finished || connection.is_closed() {
             return self.note_closed(cookie, now);
         }
         if let Some(cut) = &case.cut {

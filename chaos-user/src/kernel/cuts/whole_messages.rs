@@ -3,7 +3,7 @@
 
 use chaos_ebpf::{Event, Place, TCP_ESTABLISHED, ahead};
 
-use super::Cuts;
+use super::Case;
 use super::retries::TRIES;
 use crate::kernel::notice::Notice;
 
@@ -12,30 +12,26 @@ pub fn is_mid_message(event: &Event) -> bool {
         || event.place == Place::KNOWN && event.boundary != event.numbers.rcv_nxt
 }
 
-impl Cuts {
+impl Case {
     /// Whether the connection's end must wait for later numbers than these.
-    pub(super) fn awaits_end_of_message(&mut self, event: &Event) -> bool {
-        let Some(case) = self.cases.get_mut(&event.cookie) else {
-            return false;
-        };
-        let ending = self.endings[case.fault].as_ref();
-        if !ending.is_some_and(|(ending, _)| ending.sends_message())
-            || event.numbers.state != TCP_ESTABLISHED
-            || !is_mid_message(event)
-            || case.cut.is_some()
-        {
+    pub(super) fn awaits_end_of_message(
+        &mut self,
+        event: &Event,
+        notices: &mut Vec<Notice>,
+    ) -> bool {
+        if event.numbers.state != TCP_ESTABLISHED || !is_mid_message(event) || self.cut.is_some() {
             return false;
         }
         let received = event.numbers.rcv_nxt;
         // A long message may take its time, as long as it keeps coming.
-        if case.received.replace(received) != Some(received) {
-            case.tries = case.tries.min(1);
+        if self.received.replace(received) != Some(received) {
+            self.tries = self.tries.min(1);
         }
         let is_coming = event.place == Place::KNOWN && ahead(received, event.boundary) != 0;
-        if is_coming && case.tries < TRIES - 2 {
+        if is_coming && self.tries < TRIES - 2 {
             return true;
         }
-        self.notices.push(Notice::Note(
+        notices.push(Notice::Note(
             "`error` ended some connections without its FATAL: their agents were in the middle of a message that could not be completed, and would have read the error as its data. They saw end of file".into(),
         ));
         false

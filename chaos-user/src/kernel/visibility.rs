@@ -1,0 +1,63 @@
+//! What to tell the user when a fault cannot see its traffic, and the ways out.
+
+use anyhow::Result;
+use chaos_ebpf::{DATABASE, MAX_TLS_READERS, Unreadable, UprobeSite};
+
+use super::connections::Connections;
+use super::notice::Notice;
+use super::rules::Rules;
+use crate::experiment::{Fault, ServiceId, When};
+use crate::faults::needs_plaintext;
+
+pub fn unreadable(cause: Unreadable, agent: &str, port: u16) -> Option<Notice> {
+    Some(match cause {
+        Unreadable::NO_UPROBES => Notice::Doubt(format!(
+            "triggers cannot see the statements of {agent}: it uses TLS, its server is not a Postgres on this host, and its TLS library is not an OpenSSL that can be probed. \
+             Run the server on this host, connect with sslmode=disable, or use a trigger that needs no plaintext: now, connect or request"
+        )),
+        Unreadable::GSSAPI => Notice::Doubt(format!(
+            "triggers cannot see the statements of {agent}: it encrypts with GSSAPI. Connect with gssencmode=disable"
+        )),
+        Unreadable::NOT_POSTGRES => Notice::Doubt(format!(
+            "{agent} does not speak the Postgres protocol on port {port}. Check the port, or use a trigger that serves any protocol: now, connect or request"
+        )),
+        _ => return None,
+    })
+}
+
+pub fn encrypted(rules: &Rules, service: ServiceId, connections: &Connections) -> Vec<Notice> {
+    let way_out = match service {
+        DATABASE => "Connect with sslmode=disable",
+        _ => "Connect without TLS",
+    };
+    let mut notices: Vec<_> = rules.faults_on(service).filter_map(|fault| {
+        let (kind, on_service) = (fault.kind.name(), fault.on_service());
+        if fault.kind.is_http_error() {
+            return Some(Notice::Note(format!(
+                "under TLS `error`{on_service} can only reset the connection, so the agents see a reset and no status. For the status, have them use plain HTTP, as to a local mock"
+            )));
+        }
+        needs_plaintext(fault).then(|| Notice::Doubt(format!(
+            "`{kind}`{on_service} works in plaintext only, and left the TLS connections alone. {way_out}, or use `reset` or `close`"
+        )))
+    }).collect();
+    if rules.settings.framing != 0 && connections.count() > MAX_TLS_READERS as usize {
+        notices.push(Notice::Doubt(format!(
+            "the target has over {MAX_TLS_READERS} connections, and under TLS triggers can follow only so many. Aim at a part of it, or connect with sslmode=disable"
+        )));
+    }
+    notices
+}
+
+pub fn uprobes(attached: &Result<UprobeSite>, faults: &[Fault]) -> Option<Notice> {
+    let needs_reply =
+        |it: &Fault| it.trigger.min_rows.is_some() && it.trigger.when != When::InTransaction;
+    match attached {
+        Err(error) => Some(Notice::Note(format!("cannot attach probes to read TLS: {error:#}"))),
+        Ok(UprobeSite::AGENT) if faults.iter().any(needs_reply) => Some(Notice::Doubt(
+            "`min_rows` is refused under TLS with probes on the agent alone, which cannot read a reply before it is delivered. \
+             Run the server on this host, connect with sslmode=disable, or leave `min_rows` out".into(),
+        )),
+        Ok(_) => None,
+    }
+}
