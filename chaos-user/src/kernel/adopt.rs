@@ -116,7 +116,7 @@ impl Injector {
     }
 
     pub(super) fn attach_uprobes(&mut self, connection: &Tracked, since: Duration) -> UprobeSite {
-        let site = (self.uprobes).attach(connection, since, &mut self.programs, &mut self.pauses);
+        let site = (self.uprobes).attach(connection, since, &mut self.programs, &mut self.stopped);
         (self.notices).extend(visibility::uprobes(&site, &self.rules.faults));
         site.unwrap_or(UprobeSite::NONE)
     }

@@ -9,7 +9,7 @@ pub fn now() -> Duration {
     read(ClockId::CLOCK_MONOTONIC)
 }
 
-/// Keeps a recurring chore to one part in `share` of a core, within bounds on its rest.
+/// Keeps a recurring task to one part in `share` of a core, within bounds on the pause between turns.
 pub struct Pace {
     pub share: u32,
     pub shortest: Duration,
@@ -17,12 +17,12 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// Does the chore, and gives its result and when it is next due. The cost is processor time,
+    /// Runs the task, and gives its result and when it is next due. The cost is processor time,
     /// so that a busy host does not make it rarer.
-    pub fn keep<T>(&self, chore: impl FnOnce() -> T) -> (T, Duration) {
+    pub fn keep<T>(&self, task: impl FnOnce() -> T) -> (T, Duration) {
         let used = || read(ClockId::CLOCK_THREAD_CPUTIME_ID);
         let before = used();
-        let result = chore();
+        let result = task();
         let rest = ((used() - before) * self.share).clamp(self.shortest, self.longest);
         (result, now() + rest)
     }

@@ -128,20 +128,16 @@ impl Connections {
     /// The adopted connections that have ended, which the programs do not report.
     pub fn closed_unreported(&self, ports: &[u16]) -> Vec<u64> {
         let mut by_namespace: HashMap<u64, Option<HashSet<u64>>> = HashMap::new();
-        let closed = self
-            .open
-            .values()
-            .filter(|it| !it.reports_close)
-            .filter(|it| {
-                let open = by_namespace
-                    .entry(it.network.namespace.inode())
-                    .or_insert_with(|| {
-                        let sockets = it.network.table.borrow_mut().connected_to_any(ports).ok()?;
-                        Some(sockets.iter().map(|socket| socket.cookie).collect())
-                    });
-                open.as_ref().is_some_and(|open| !open.contains(&it.cookie))
+        let is_closed = |it: &&Tracked| {
+            let (network, inode) = (&it.network, it.network.namespace.inode());
+            let open = by_namespace.entry(inode).or_insert_with(|| {
+                let sockets = network.table.borrow_mut().connected_to_any(ports).ok()?;
+                Some(sockets.iter().map(|socket| socket.cookie).collect())
             });
-        closed.map(|connection| connection.cookie).collect()
+            open.as_ref().is_some_and(|open| !open.contains(&it.cookie))
+        };
+        let adopted = self.open.values().filter(|it| !it.reports_close);
+        adopted.filter(is_closed).map(|it| it.cookie).collect()
     }
 
     pub fn note_hit(&mut self, cookie: u64, ends: (AgentId, ServiceId)) {

@@ -41,7 +41,7 @@ impl Injector {
         }
         self.transcript.iter_mut().for_each(|it| it.read());
         self.relays.deliver_due(now());
-        self.pauses.resume_due(now(), self.rules.active());
+        self.stopped.resume_due(now(), self.rules.active());
         if !self.rings.has_backlog {
             if self.sweeps.is_empty() {
                 self.cuts.check_batched(now());
@@ -122,7 +122,7 @@ impl Injector {
     /// Rebuilds the event of a cut that a full ring lost, from the numbers of a packet that the
     /// cut holds. Otherwise the connection would stay silent until the fault's end.
     fn lost_cut(&self, numbers: &Event) -> Option<Event> {
-        if self.cuts.has_heard_of(numbers.cookie)
+        if self.cuts.has_hit(numbers.cookie)
             || !matches!(numbers.numbers.state, TCP_ESTABLISHED | TCP_SYN_SENT)
             || self.totals().ok()?.lost_events == 0
         {
@@ -143,12 +143,12 @@ impl Injector {
         let hold = fault.hold.filter(|_| Pattern::of(fault) == Pattern::Trips);
         if event.pid != 0 && stops_backends(fault) {
             // The uprobes also serve any other server that runs the same program.
-            if let Err(error) = self.pauses.journal_server_of(event.pid) {
+            if let Err(error) = self.stopped.journal_server_of(event.pid) {
                 self.notices.push(Notice::Note(format!("{error:#}")));
             }
             let until = at + hold.unwrap_or(fault.lasts);
             let terminates = event.kind == EventKind::CUT && !self.cuts.has_lapsed;
-            self.pauses.add(event.pid, index, until, terminates);
+            self.stopped.add(event.pid, index, until, terminates);
         }
         let Some(connection) = self.connections.get(cookie) else {
             return;
@@ -173,7 +173,7 @@ impl Injector {
             },
         });
         if event.kind == EventKind::CUT {
-            self.cuts.take_over(connection, hit, event, now());
+            self.cuts.note_cut(connection, hit, event, now());
             self.notices.append(&mut self.cuts.notices);
         } else {
             if let Some(hold) = hold {

@@ -8,10 +8,8 @@ use chaos_ebpf::Totals;
 
 use super::connections::Connections;
 use super::cuts::Cuts;
-use super::leftover::Ledger;
 use super::misses::Misses;
 use super::notice::{Activity, Notice};
-use super::pauses::Pauses;
 use super::programs::Programs;
 use super::query::{self, Glimpse};
 use super::relay::Relays;
@@ -21,8 +19,10 @@ use super::rules::Rules;
 use super::scope::Scope;
 use super::services::Services;
 use super::settings::settings;
+use super::stopped_backends::StoppedBackends;
 use super::sweeps::{self, Sweeps};
 use super::transcript::Transcript;
+use super::undo_entry::Ledger;
 use super::uprobes::Uprobes;
 use super::{maps, now};
 use crate::experiment::{Fault, Plan, When};
@@ -40,7 +40,7 @@ pub struct Injector {
     pub(super) sweeps: Sweeps,
     pub(super) cuts: Cuts,
     pub(super) relays: Relays,
-    pub(super) pauses: Pauses,
+    pub(super) stopped: StoppedBackends,
     pub(super) uprobes: Uprobes,
     pub(super) transcript: Option<Transcript>,
     pub(super) misses: Misses,
@@ -79,7 +79,7 @@ impl Injector {
             sweeps: Sweeps::default(),
             cuts: Cuts::new(&plan.faults, ledger.clone(), settings.token),
             relays: Relays::new(&plan.faults, plan.seed),
-            pauses: Pauses::new(&plan.faults, ledger),
+            stopped: StoppedBackends::new(&plan.faults, ledger),
             uprobes: Uprobes::new(plan.probes, &mut programs)?,
             transcript: plan.transcribes.then_some(transcript),
             misses: Misses::default(),
@@ -115,7 +115,7 @@ impl Injector {
         let due = self.cuts.next_due().into_iter();
         let due = due
             .chain(self.relays.next_due())
-            .chain(self.pauses.next_due());
+            .chain(self.stopped.next_due());
         self.rings.wait(due.min()).await;
     }
 
@@ -141,7 +141,7 @@ impl Injector {
         self.programs.flush_log();
         self.notices.append(&mut self.cuts.notices);
         self.notices.append(&mut self.relays.notices);
-        self.notices.append(&mut self.pauses.notices);
+        self.notices.append(&mut self.stopped.notices);
         std::mem::take(&mut self.notices)
     }
 
@@ -216,10 +216,10 @@ impl Injector {
     pub fn end_lease(&mut self) -> Result<()> {
         self.priority.lower();
         self.cuts.lift(None);
-        self.cuts.latest.discharge();
-        self.pauses.resume_due(now(), 0);
+        self.cuts.pending.unjournal();
+        self.stopped.resume_due(now(), 0);
         self.rules.end_lease()?;
-        self.pauses.discharge();
+        self.stopped.unjournal();
         Ok(())
     }
 
@@ -253,7 +253,7 @@ impl Injector {
             && self.connections.is_hit(connection.cookie)
             && let Some(tracked) = self.connections.get(connection.cookie)
         {
-            self.cuts.order(tracked, fault, now());
+            self.cuts.begin(tracked, fault, now());
         }
     }
 

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use aya::maps::{Array, HashMap, IterableMap, MapData};
 use chaos_ebpf::Membership;
 
-use super::capacity::require_room;
 use super::programs::Programs;
+use crate::experiment::Refusal;
 use crate::faults::matchers::Matchers;
 
 /// Lets the shared types into aya's maps without their crate depending on aya.
@@ -55,10 +55,8 @@ impl Mirror {
         for key in self.written.keys().filter(|key| !wanted.contains_key(key)) {
             self.map.remove(key)?;
         }
-        for (key, &membership) in wanted
-            .iter()
-            .filter(|(key, membership)| self.written.get(key) != Some(membership))
-        {
+        let is_new = |(key, it): &(&u64, &Membership)| self.written.get(key) != Some(it);
+        for (key, &membership) in wanted.iter().filter(is_new) {
             self.map
                 .insert(key, Plain(membership), 0)
                 .with_context(|| {
@@ -68,4 +66,21 @@ impl Mirror {
         self.written = wanted;
         Ok(())
     }
+}
+
+/// The kernel's tables have fixed sizes, and a target that does not fit them is refused.
+pub fn require_room(count: usize, what: &str, room: u32) -> Result<(), Refusal> {
+    if count <= room as usize {
+        return Ok(());
+    }
+    Err(Refusal(format!(
+        "the target has {count} {what}, and the limit is {room}. Aim at a part of it."
+    )))
+}
+
+#[test]
+fn a_table_may_be_full_and_no_more() {
+    assert!(require_room(8, "processes", 8).is_ok());
+    let refusal = require_room(9, "processes", 8).unwrap_err();
+    assert!(refusal.0.contains("9 processes, and the limit is 8"));
 }

@@ -1,4 +1,4 @@
-//! pgchaos's foothold in each network namespace that agents live in.
+//! The sockets that pgchaos keeps open in each network namespace that agents live in.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -8,24 +8,28 @@ use std::rc::Rc;
 
 use socket2::Domain;
 
-use super::forge::Forge;
 use super::notrack::Notrack;
+use super::raw_socket::RawSocket;
 use crate::faults::Forgery;
 use crate::target::{Namespace, Route, SocketTable};
 
 pub struct Network {
     pub namespace: Namespace,
     pub table: RefCell<SocketTable>,
-    v4: Forge,
+    v4: RawSocket,
     /// Missing on a kernel without IPv6.
-    v6: Option<Forge>,
+    v6: Option<RawSocket>,
     notrack: OnceCell<Option<Notrack>>,
 }
 
 impl Network {
     pub fn open(namespace: Namespace) -> io::Result<Self> {
-        let (v4, v6) =
-            namespace.enter(|| Ok((Forge::open(Domain::IPV4)?, Forge::open(Domain::IPV6).ok())))?;
+        let (v4, v6) = namespace.enter(|| {
+            Ok((
+                RawSocket::open(Domain::IPV4)?,
+                RawSocket::open(Domain::IPV6).ok(),
+            ))
+        })?;
         Ok(Self {
             table: RefCell::new(SocketTable::open(&namespace)?),
             namespace,
@@ -36,7 +40,7 @@ impl Network {
     }
 
     /// Lets forged payloads reach the connections that this namespace translates. Only the first
-    /// call does anything, so a failure is told once.
+    /// call does anything, so a failure is reported once.
     pub fn bypass_nat(&self) -> io::Result<()> {
         let mut outcome = Ok(());
         self.notrack.get_or_init(|| {
@@ -46,14 +50,14 @@ impl Network {
         outcome
     }
 
-    pub fn send(&self, route: &Route, forgeries: &[Forgery]) -> io::Result<()> {
-        let segments = forgeries.iter().map(|forgery| (route, forgery));
-        self.forge(route)
+    pub fn send(&self, route: &Route, segments: &[Forgery]) -> io::Result<()> {
+        let segments = segments.iter().map(|segment| (route, segment));
+        self.raw_socket(route)
             .ok_or(io::ErrorKind::Unsupported)?
             .send(segments)
     }
 
-    pub fn forge(&self, route: &Route) -> Option<&Forge> {
+    pub fn raw_socket(&self, route: &Route) -> Option<&RawSocket> {
         match route.client.is_ipv4() {
             true => Some(&self.v4),
             false => self.v6.as_ref(),

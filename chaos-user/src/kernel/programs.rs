@@ -19,7 +19,7 @@ use aya_log::EbpfLogger;
 use chaos_ebpf::Settings;
 
 use super::requirements::explain;
-use crate::target::Cgroup;
+use crate::target::{Cgroup, joined};
 
 /// Room for the full windows of a few connections. TCP sends again what does not fit.
 const SEGMENT_RING_BYTES: u32 = 1 << 25;
@@ -90,19 +90,12 @@ impl Programs {
             let wanted = ebpf.programs_mut().filter(|(_, program)| {
                 settings.framing != 0 || !matches!(program, Program::UProbe(_))
             });
-            let loading: Vec<_> = wanted
-                .map(|(name, program)| {
-                    (
-                        matches!(program, Program::UProbe(_)),
-                        scope.spawn(move || verify(name, program)),
-                    )
-                })
-                .collect();
+            let loading = Vec::from_iter(wanted.map(|(name, program)| {
+                let is_probe = matches!(program, Program::UProbe(_));
+                (is_probe, scope.spawn(move || verify(name, program)))
+            }));
             for (is_probe, thread) in loading {
-                match thread
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                {
+                match joined(thread) {
                     // Plaintext needs no probe.
                     Err(error) if is_probe => probe_failure = Some(explain(error).to_string()),
                     outcome => outcome?,

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use chaos_ebpf::{ACK, Event, FIN, MAX_RULES, ahead};
 
-use super::forge::LARGEST_PAYLOAD;
 use super::notice::Notice;
+use super::raw_socket::LARGEST_PAYLOAD;
 use super::tracked::Tracked;
 use crate::experiment::Fault;
 use crate::faults::{Behaviour, Forgery, Relay, Side, behaviour};
@@ -19,7 +19,7 @@ pub struct Relays {
     hold_ends: HashMap<u64, Vec<(usize, Duration)>>,
     queues: HashMap<u64, Queue>,
     first_delivered: HashMap<u64, u32>,
-    agenda: BTreeSet<(Duration, u64)>,
+    timers: BTreeSet<(Duration, u64)>,
     random: fastrand::Rng,
     pub notices: Vec<Notice>,
 }
@@ -50,14 +50,14 @@ impl Relays {
             hold_ends: HashMap::new(),
             queues: HashMap::new(),
             first_delivered: HashMap::new(),
-            agenda: BTreeSet::new(),
+            timers: BTreeSet::new(),
             random: fastrand::Rng::with_seed(seed),
             notices: Vec::new(),
         }
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        self.agenda.first().map(|&(due, _)| due)
+        self.timers.first().map(|&(due, _)| due)
     }
 
     pub fn switch_on(&mut self, rule: usize, until: Duration) {
@@ -67,7 +67,7 @@ impl Relays {
     /// What only this rule was holding falls due at once.
     pub fn switch_off(&mut self, rule: usize) {
         self.rule_ends[rule] = Duration::ZERO;
-        self.agenda.clear();
+        self.timers.clear();
         for (&cookie, queue) in &mut self.queues {
             let mut previous = Duration::ZERO;
             for held in &mut queue.held {
@@ -75,7 +75,7 @@ impl Relays {
                 held.due = if held.rules == 0 { previous } else { held.due };
                 previous = held.due;
             }
-            self.agenda
+            self.timers
                 .extend(queue.held.front().map(|first| (first.due, cookie)));
         }
     }
@@ -94,7 +94,7 @@ impl Relays {
             .remove(&cookie)
             .and_then(|mut queue| queue.held.pop_front())
         {
-            self.agenda.remove(&(first.due, cookie));
+            self.timers.remove(&(first.due, cookie));
         }
     }
 
@@ -151,8 +151,8 @@ impl Relays {
     }
 
     pub fn deliver_due(&mut self, now: Duration) {
-        while let Some(&(due, cookie)) = self.agenda.first().filter(|(due, _)| *due <= now) {
-            self.agenda.remove(&(due, cookie));
+        while let Some(&(due, cookie)) = self.timers.first().filter(|(due, _)| *due <= now) {
+            self.timers.remove(&(due, cookie));
             let Some(queue) = self.queues.get_mut(&cookie) else {
                 continue;
             };
@@ -163,7 +163,7 @@ impl Relays {
                     .or_insert(held.segment.seq);
             }
             match queue.held.front() {
-                Some(next) => drop(self.agenda.insert((next.due, cookie))),
+                Some(next) => drop(self.timers.insert((next.due, cookie))),
                 None => drop(self.queues.remove(&cookie)),
             }
         }
@@ -224,7 +224,7 @@ impl Relays {
         let end = segment.seq.wrapping_add(segment.payload.len() as u32);
         queue.taken_to = queue.taken_to.wrapping_add(ahead(queue.taken_to, end));
         if queue.held.is_empty() {
-            self.agenda.insert((due, event.cookie));
+            self.timers.insert((due, event.cookie));
         }
         queue.held.push_back(Held {
             segment,
@@ -235,7 +235,7 @@ impl Relays {
 }
 
 fn deliver(connection: &Tracked, segment: &Forgery, notices: &mut Vec<Notice>) {
-    if let Err(error) = connection.send(segment)
+    if let Err(error) = connection.send(std::slice::from_ref(segment))
         // TCP sends again what a full queue had no room for.
         && error.kind() != std::io::ErrorKind::WouldBlock
         && error.raw_os_error() != Some(libc::ENOBUFS)

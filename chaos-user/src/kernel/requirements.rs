@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use bytemuck::Zeroable;
 use chaos_ebpf::{MAX_RULES, Settings};
 
-use super::layout::{BTF, Layouts};
+use super::btf::{BTF, Btf};
 use super::programs::Programs;
 
 const OLDEST_KERNEL: (u32, u32) = (6, 1);
@@ -55,9 +55,9 @@ pub fn require_btf() -> Result<&'static str> {
     Ok(BTF)
 }
 
-pub(super) fn layouts() -> Result<Layouts> {
+pub(super) fn btf() -> Result<Btf> {
     require_btf()?;
-    Layouts::read()
+    Btf::read()
 }
 
 pub(super) fn version_of(release: &str) -> (u32, u32) {

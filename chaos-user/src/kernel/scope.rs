@@ -8,8 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use chaos_ebpf::{MAX_CONNECTIONS, Membership, process_key};
 
-use super::capacity::require_room;
-use super::maps::Mirror;
+use super::maps::{Mirror, require_room};
 use super::now;
 use super::programs::Programs;
 use crate::target::{
@@ -78,11 +77,8 @@ impl Scope {
                 .is_some_and(|(own, home)| own.contains(&home))
         };
         let pids: HashSet<u32> = roster.pids().collect();
-        let mut unexamined: Vec<u32> = pids
-            .iter()
-            .copied()
-            .filter(|&pid| (reach_grew || !self.examined.contains(&pid)) && !is_own(pid))
-            .collect();
+        let is_new = |&pid: &u32| (reach_grew || !self.examined.contains(&pid)) && !is_own(pid);
+        let mut unexamined = Vec::from_iter(pids.iter().copied().filter(is_new));
         unexamined.sort_unstable();
         self.examined = pids;
 

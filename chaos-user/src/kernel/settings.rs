@@ -19,7 +19,7 @@ pub fn settings(
     roster: &Roster,
     has_framing: bool,
 ) -> Result<Settings> {
-    let (layouts, faults) = (requirements::layouts()?, &plan.faults);
+    let (btf, faults) = (requirements::btf()?, &plan.faults);
     let mut settings = Settings {
         has_services: (!plan.services.is_empty()).into(),
         rules_of: std::array::from_fn(|id| {
@@ -30,7 +30,7 @@ pub fn settings(
         own_pid: std::process::id(),
         token: fastrand::u32(..),
         rule_count: faults.len() as u32,
-        task: layouts.task()?,
+        task: btf.task()?,
         framing: has_framing.into(),
         transcribes: plan.transcribes.into(),
         minds_tls: (has_framing || faults.iter().any(needs_plaintext)).into(),
@@ -43,7 +43,7 @@ pub fn settings(
     };
     ports.iter().for_each(|&port| settings.ports.insert(port));
     if has_framing {
-        settings.probes = layouts.probes()?;
+        settings.probes = btf.probes()?;
     }
     describe_target(roster, &mut settings);
     Ok(settings)

@@ -81,11 +81,13 @@ impl Sweeps {
                 continue;
             };
             match control {
-                Control::Cut { .. } if in_batch => cuts.order_in_batch(connection, fault),
-                Control::Cut { .. } => cuts.order(connection, fault, now()),
-                _ => notices.extend(connection.probe(control, cuts.token).err().map(|error| {
-                    Notice::Doubt(format!("an idle connection could not be reached: {error}"))
-                })),
+                Control::Cut { .. } if in_batch => cuts.begin_in_batch(connection, fault),
+                Control::Cut { .. } => cuts.begin(connection, fault, now()),
+                _ => notices.extend(connection.send_control(control, cuts.token).err().map(
+                    |error| {
+                        Notice::Doubt(format!("an idle connection could not be reached: {error}"))
+                    },
+                )),
             }
         }
         cuts.flush();

@@ -38,17 +38,13 @@ impl Tracked {
         }
     }
 
-    pub fn send(&self, forgery: &Forgery) -> io::Result<()> {
-        self.send_together(std::slice::from_ref(forgery))
-    }
-
-    pub fn send_together(&self, forgeries: &[Forgery]) -> io::Result<()> {
-        self.network.send(&self.route, forgeries)
+    pub fn send(&self, segments: &[Forgery]) -> io::Result<()> {
+        self.network.send(&self.route, segments)
     }
 
     /// The ingress hook swallows a control segment, and answers with the socket's sequence numbers.
-    pub fn probe(&self, order: Control, token: u32) -> io::Result<()> {
-        self.send(&probe(order, token))
+    pub fn send_control(&self, control: Control, token: u32) -> io::Result<()> {
+        self.send(&[control_segment(control, token)])
     }
 
     /// The TCP state of the agent's socket, or `None` once it is closed.
@@ -65,6 +61,6 @@ impl Tracked {
     }
 }
 
-pub fn probe(order: Control, token: u32) -> Forgery {
-    Forgery::bare(Side::Agent, 0, order.encode(), token)
+pub fn control_segment(control: Control, token: u32) -> Forgery {
+    Forgery::bare(Side::Agent, 0, control.encode(), token)
 }

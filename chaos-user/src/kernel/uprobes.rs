@@ -13,11 +13,11 @@ use aya::maps::{self, MapData};
 use chaos_ebpf::UprobeSite;
 
 use super::now;
-use super::pauses::{Pauses, program_of};
 use super::programs::Programs;
-use super::return_probes::require_safe_return_probes;
 use super::same_file::is_same_file;
+use super::stopped_backends::{StoppedBackends, program_of};
 use super::tracked::Tracked;
+use super::uretprobes::require_safe_return_probes;
 use crate::experiment::Probes;
 use crate::target::symbols::{FileId, file_id, function_offsets, mapped_code};
 use crate::target::{Process, Route, Servers, is_idle_outside_transaction};
@@ -39,23 +39,13 @@ const READS_MIDWAY: Point = ("be_tls_read", READS);
 const OPENS: Point = ("be_tls_open_server", &["pgchaos_server_opens"]);
 const AGENT: [Point; 5] = [
     ("BIO_write", &["pgchaos_agent_encrypts"]),
-    (
-        "SSL_read",
-        &["pgchaos_agent_has_read", "pgchaos_agent_reads"],
-    ),
-    (
-        "SSL_read_ex",
-        &["pgchaos_agent_has_read", "pgchaos_agent_reads_ex"],
-    ),
-    (
-        "SSL_write",
-        &["pgchaos_agent_has_written", "pgchaos_agent_writes"],
-    ),
-    (
-        "SSL_write_ex",
-        &["pgchaos_agent_has_written", "pgchaos_agent_writes"],
-    ),
+    ("SSL_read", &[HAS_READ, "pgchaos_agent_reads"]),
+    ("SSL_read_ex", &[HAS_READ, "pgchaos_agent_reads_ex"]),
+    ("SSL_write", AGENT_WRITES),
+    ("SSL_write_ex", AGENT_WRITES),
 ];
+const HAS_READ: &str = "pgchaos_agent_has_read";
+const AGENT_WRITES: &[&str] = &["pgchaos_agent_has_written", "pgchaos_agent_writes"];
 
 /// A scan of this host's servers is too slow to repeat for each connection to another host. A
 /// server that has uprobes claims its own connections, and needs no scan.
@@ -118,7 +108,7 @@ impl Uprobes {
         connection: &Tracked,
         since: Duration,
         programs: &mut Programs,
-        pauses: &mut Pauses,
+        stopped: &mut StoppedBackends,
     ) -> Result<UprobeSite> {
         anyhow::ensure!(
             Process::sees_the_hosts_pids(),
@@ -129,7 +119,7 @@ impl Uprobes {
             && let program = program_of(backend)
             && let Some(file) = file_id(&program)
         {
-            pauses.journal_server_of(backend)?;
+            stopped.journal_server_of(backend)?;
             let is_midway = !connection.reports_close;
             let points = if is_midway { &SERVER_MIDWAY } else { &SERVER };
             let functions = self.attach_to(programs, file, &program, points)?;

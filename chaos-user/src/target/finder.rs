@@ -2,17 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::slice::from_ref;
 
 use glob::Pattern;
 
-use super::census::{Census, Identity, Sighting};
+use super::scan::{Candidate, Scan};
 use super::{Cgroup, Hierarchy, Process, container, unit};
 use crate::experiment::{Refusal, Selector};
 
 pub enum Finder {
     Cgroups(Vec<String>),
     /// Each with the descendants seen so far, which stay its own when their parent dies.
-    Families(Vec<(Sighting, Vec<Process>)>),
+    Families(Vec<(Candidate, Vec<Process>)>),
     Names(Vec<Pattern>),
     Units(Vec<Pattern>),
     Containers(container::Watcher),
@@ -34,6 +35,13 @@ impl Finder {
                 "{what}.\n`pgchaos ps` shows who is connected to Postgres."
             ))
         };
+        let existing = |names, what, exists: &dyn Fn(&Pattern) -> bool| {
+            let patterns = patterns(names)?;
+            match patterns.iter().find(|it| !exists(it)).map(Pattern::as_str) {
+                Some(name) => Err(missing(format!("no {what} is named {name:?}"))),
+                None => Ok(patterns),
+            }
+        };
         if !matches!(selector, Selector::Command(_) | Selector::Nobody)
             && !Process::sees_the_hosts_pids()
         {
@@ -47,10 +55,8 @@ impl Finder {
             Selector::Command(_) => return Ok(None),
             Selector::Nobody => Self::Cgroups(Vec::new()),
             Selector::Cgroup(paths) => {
-                if let Some(path) = paths
-                    .iter()
-                    .find(|path| cgroups_matching(hierarchy, path).is_empty())
-                {
+                let is_missing = |path: &&String| cgroups_matching(hierarchy, path).is_empty();
+                if let Some(path) = paths.iter().find(is_missing) {
                     return Err(missing(format!(
                         "there is no cgroup {path:?} under {}",
                         hierarchy.mount().display()
@@ -62,35 +68,19 @@ impl Finder {
                 let family = |&pid| {
                     let root = process_of_thread(pid)
                         .ok_or_else(|| missing(format!("no process has the PID {pid}")))?;
-                    Ok((Sighting::of_process(&root), vec![root]))
+                    Ok((Candidate::of_process(&root), vec![root]))
                 };
                 Self::Families(pids.iter().map(family).collect::<Result<_, Refusal>>()?)
             }
             Selector::Process(names) => {
-                let (patterns, all) = (patterns(names)?, Process::all());
-                if let Some(pattern) = patterns.iter().find(|pattern| {
-                    !all.iter()
-                        .any(|process| is_named(process, std::slice::from_ref(pattern)))
-                }) {
-                    return Err(missing(format!(
-                        "no process is named {:?}",
-                        pattern.as_str()
-                    )));
-                }
-                Self::Names(patterns)
+                let all = Process::all();
+                let exists =
+                    |it: &Pattern| all.iter().any(|process| is_named(process, from_ref(it)));
+                Self::Names(existing(names, "process", &exists)?)
             }
             Selector::Unit(names) => {
-                let patterns = patterns(names)?;
-                if let Some(pattern) = patterns
-                    .iter()
-                    .find(|pattern| unit::matching(hierarchy, pattern).is_empty())
-                {
-                    return Err(missing(format!(
-                        "no running systemd unit is named {:?}",
-                        pattern.as_str()
-                    )));
-                }
-                Self::Units(patterns)
+                let exists = |it: &Pattern| !unit::matching(hierarchy, it).is_empty();
+                Self::Units(existing(names, "running systemd unit", &exists)?)
             }
             Selector::Container(names) => {
                 let watcher = container::Watcher::start(hierarchy, patterns(names)?);
@@ -108,78 +98,56 @@ impl Finder {
         }))
     }
 
-    pub(super) fn census(&mut self, hierarchy: &Hierarchy) -> Census {
-        let mut census = Census::default();
-        match self {
+    pub(super) fn scan(&mut self, hierarchy: &Hierarchy) -> Scan {
+        let (mut cgroups, own_pid) = (Vec::new(), std::process::id());
+        let mut candidates: Vec<_> = match self {
             Self::Cgroups(paths) => {
-                census.cgroups = paths
-                    .iter()
-                    .flat_map(|path| cgroups_matching(hierarchy, path))
-                    .collect();
-                let pids: HashSet<u32> = census.cgroups.iter().flat_map(Cgroup::pids).collect();
-                let others = pids.into_iter().filter(|&pid| pid != std::process::id());
-                census.sightings = others
-                    .filter_map(Process::get)
-                    .map(|process| Sighting::of_process(&process))
-                    .collect();
+                cgroups.extend(paths.iter().flat_map(|it| cgroups_matching(hierarchy, it)));
+                let pids: HashSet<u32> = cgroups.iter().flat_map(Cgroup::pids).collect();
+                let others = pids.into_iter().filter(|&pid| pid != own_pid);
+                let others = others.filter_map(Process::get);
+                others.map(|it| Candidate::of_process(&it)).collect()
             }
             Self::Families(families) => {
                 let all = Process::all();
                 let roots: Vec<u32> = families.iter().map(|(root, _)| root.pids[0]).collect();
-                for (root, members) in families {
-                    let other_roots: Vec<u32> = roots
-                        .iter()
-                        .copied()
-                        .filter(|&pid| pid != root.pids[0])
-                        .collect();
-                    *members = with_descendants(members, &all, &other_roots);
-                    census.sightings.push(root.clone().with_processes(members));
-                }
+                let update = |(root, members): &mut (Candidate, Vec<Process>)| {
+                    let others = roots.iter().copied().filter(|&pid| pid != root.pids[0]);
+                    *members = with_descendants(members, &all, &Vec::from_iter(others));
+                    root.clone().with_processes(members)
+                };
+                families.iter_mut().map(update).collect()
             }
             Self::Names(patterns) => {
-                let named = Process::all().into_iter().filter(|process| {
-                    process.pid != std::process::id() && is_named(process, patterns)
-                });
-                census.sightings = named
-                    .map(|process| Sighting::of_process(&process))
-                    .collect();
+                let others = Process::all().into_iter().filter(|it| it.pid != own_pid);
+                let named = others.filter(|it| is_named(it, patterns));
+                named.map(|it| Candidate::of_process(&it)).collect()
             }
-            Self::Units(patterns) => {
-                let units = patterns
-                    .iter()
-                    .flat_map(|pattern| unit::matching(hierarchy, pattern));
-                census.sightings = units
-                    .map(|(name, cgroup)| Sighting::of_cgroup(name, cgroup))
-                    .collect();
-            }
-            Self::Containers(watcher) => {
-                census.sightings = watcher
-                    .running()
-                    .into_iter()
-                    .map(|container| sight_container(container, hierarchy))
-                    .collect();
-            }
+            Self::Units(patterns) => (patterns.iter())
+                .flat_map(|pattern| unit::matching(hierarchy, pattern))
+                .map(|(name, cgroup)| Candidate::lasting(name, Some(cgroup)))
+                .collect(),
+            Self::Containers(watcher) => (watcher.running().into_iter())
+                .map(|container| container_candidate(container, hierarchy))
+                .collect(),
             Self::Started { parent, count } => {
-                for name in (1..=*count).map(|number| format!("agent-{number}")) {
-                    let cgroup = hierarchy.get(&parent.name.join(&name));
-                    let identity = Identity::Lasting(name.clone());
-                    census.sightings.push(Sighting {
-                        identity,
-                        name,
-                        pids: cgroup.iter().flat_map(Cgroup::pids).collect(),
-                        cgroup,
-                        births: Vec::new(),
-                    });
-                }
-                return census;
+                let names = (1..=*count).map(|number| format!("agent-{number}"));
+                let cgroup = |name: &str| hierarchy.get(&parent.name.join(name));
+                let candidates = names.map(|it| Candidate::lasting(it.clone(), cgroup(&it)));
+                let candidates = candidates.collect();
+                return Scan {
+                    cgroups,
+                    candidates,
+                };
             }
+        };
+        candidates.retain(|it| !it.pids.is_empty());
+        candidates.sort_by(|a, b| a.identity.cmp(&b.identity));
+        candidates.dedup_by(|a, b| a.identity == b.identity);
+        Scan {
+            cgroups,
+            candidates,
         }
-        census
-            .sightings
-            .retain(|sighting| !sighting.pids.is_empty());
-        census.sightings.sort_by(|a, b| a.identity.cmp(&b.identity));
-        census.sightings.dedup_by(|a, b| a.identity == b.identity);
-        census
     }
 
     /// Whether an agent's children are that agent too, where no cgroup tells.
@@ -232,44 +200,30 @@ fn process_of_thread(id: u32) -> Option<Process> {
     Process::get(status.tgid as u32)
 }
 
-fn sight_container(container: container::Container, hierarchy: &Hierarchy) -> Sighting {
+fn container_candidate(container: container::Container, hierarchy: &Hierarchy) -> Candidate {
     if let Some(cgroup) = container.cgroup(hierarchy) {
-        return Sighting::of_cgroup(container.name, cgroup);
+        return Candidate::lasting(container.name, Some(cgroup));
     }
     let first: Vec<Process> = Process::get(container.pid).into_iter().collect();
-    let sighting = Sighting {
-        identity: Identity::Lasting(container.name.clone()),
-        name: container.name,
-        cgroup: None,
-        pids: Vec::new(),
-        births: Vec::new(),
-    };
-    sighting.with_processes(&with_descendants(&first, &Process::all(), &[]))
+    let family = with_descendants(&first, &Process::all(), &[]);
+    Candidate::lasting(container.name, None).with_processes(&family)
 }
 
 /// Those of `known` that still run, and their descendants, short of pgchaos and of `others`.
 fn with_descendants(known: &[Process], all: &[Process], others: &[u32]) -> Vec<Process> {
     let mut children: HashMap<u32, Vec<&Process>> = HashMap::new();
-    for process in all
-        .iter()
-        .filter(|process| process.pid != std::process::id() && !others.contains(&process.pid))
-    {
+    let may_join = |it: &&Process| it.pid != std::process::id() && !others.contains(&it.pid);
+    for process in all.iter().filter(may_join) {
         children.entry(process.parent).or_default().push(process);
     }
-    let known: HashSet<_> = known
-        .iter()
-        .map(|process| (process.pid, process.start_time))
-        .collect();
-    let mut waiting: Vec<&Process> = all
-        .iter()
-        .filter(|process| known.contains(&(process.pid, process.start_time)))
-        .collect();
+    let known: HashSet<_> = known.iter().map(Process::seniority).collect();
+    let mut waiting = Vec::from_iter(all.iter().filter(|it| known.contains(&it.seniority())));
     let mut family = Vec::new();
     while let Some(process) = waiting.pop() {
         waiting.extend(children.remove(&process.pid).unwrap_or_default());
         family.push(process.clone());
     }
-    family.sort_by_key(|process| (process.start_time, process.pid));
+    family.sort_by_key(Process::seniority);
     family.dedup_by_key(|process| process.pid);
     family
 }

@@ -1,12 +1,12 @@
 //! Refuses targets that would take the host, or pgchaos itself, with them.
 
-use super::census::{Census, Identity};
 use super::finder::is_named;
+use super::scan::{Identity, Scan};
 use super::{Cgroup, Finder, Hierarchy, Process};
 use crate::experiment::{Allow, Refusal};
 
 pub fn check(
-    census: &Census,
+    scan: &Scan,
     finder: &Finder,
     hierarchy: &Hierarchy,
     allow: Allow,
@@ -17,12 +17,8 @@ pub fn check(
         )))
     };
     let own_pid = std::process::id();
-    let mut cgroups = census.cgroups.iter().chain(
-        census
-            .sightings
-            .iter()
-            .filter_map(|sighting| sighting.cgroup.as_ref()),
-    );
+    let agents = || scan.candidates.iter();
+    let mut cgroups = (scan.cgroups.iter()).chain(agents().filter_map(|it| it.cgroup.as_ref()));
 
     if cgroups.clone().any(Cgroup::is_root) {
         // Whoever allows the whole host knows what is in it.
@@ -34,12 +30,7 @@ pub fn check(
             ),
         };
     }
-    if !allow.pid_1
-        && census
-            .sightings
-            .iter()
-            .any(|sighting| sighting.pids.contains(&1))
-    {
+    if !allow.pid_1 && agents().any(|it| it.pids.contains(&1)) {
         return refuse(
             "the target includes PID 1, from which every process descends",
             "--allow-pid-1",
@@ -48,9 +39,8 @@ pub fn check(
     let includes_self = hierarchy
         .of_process(own_pid)
         .is_some_and(|own| cgroups.any(|cgroup| cgroup.contains(&own)))
-        || census.sightings.iter().any(
-            |sighting| matches!(sighting.identity, Identity::Process { pid, .. } if pid == own_pid),
-        )
+        || agents()
+            .any(|it| matches!(it.identity, Identity::Process { pid, .. } if pid == own_pid))
         || Process::get(own_pid).is_some_and(|own| is_named(&own, finder.names()));
     if includes_self && !allow.pgchaos {
         return refuse(

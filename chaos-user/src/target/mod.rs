@@ -1,37 +1,37 @@
 //! From a target's description to its agents, their processes, cgroups and sockets.
 
-mod census;
+mod agents;
 mod cgroup;
 mod container;
-mod directory;
 mod encryption;
 mod engine;
 mod finder;
+mod fingerprint;
 mod guard;
-mod likeness;
 mod listeners;
 mod namespace;
 mod parallel;
 mod process;
-mod roster;
+mod protected;
+mod resolver;
 mod route;
-mod sanctuary;
+mod scan;
 mod servers;
 pub mod share;
 mod sockets;
 pub mod symbols;
 mod unit;
 
+pub use agents::{AgentId, Change, Roster};
 pub use cgroup::{Cgroup, Hierarchy};
 pub use container::container_of;
-pub use directory::{Directory, Location, News};
 pub use finder::Finder;
-pub use likeness::Likeness;
+pub use fingerprint::Likeness;
 pub use listeners::listeners_on;
 pub use namespace::Namespace;
-pub use parallel::in_parts;
+pub use parallel::{in_parts, joined};
 pub use process::Process;
-pub use roster::{AgentId, Change, Roster};
+pub use resolver::{Directory, Location, News};
 pub use route::Route;
 pub use servers::{Servers, database_in_title, is_idle_outside_transaction};
 pub use sockets::{OpenSocket, SocketTable, sockets_of};

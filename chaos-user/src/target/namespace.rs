@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use nix::sched::{CloneFlags, setns};
 
-use super::Process;
+use super::{Process, joined};
 
 #[derive(Debug)]
 pub struct Namespace {
@@ -89,13 +89,10 @@ impl Namespace {
         }
         // A thread of its own cannot fail to come back.
         std::thread::scope(|scope| {
-            let visit = scope.spawn(|| {
+            joined(scope.spawn(|| {
                 setns(&self.file, CloneFlags::CLONE_NEWNET)?;
                 make()
-            });
-            visit
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            }))
         })
     }
 }

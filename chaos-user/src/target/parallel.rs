@@ -15,27 +15,17 @@ pub fn in_parts<T: Sync, R: Send>(items: &[T], work: impl Fn(&[T]) -> R + Sync) 
     let mut parts = items.chunks(items.len().div_ceil(threads.max(1)).max(1));
     let (first, work) = (parts.next(), &work);
     thread::scope(|scope| {
-        let start = |part| {
-            (
-                part,
-                thread::Builder::new().spawn_scoped(scope, move || work(part)),
-            )
-        };
-        let others: Vec<_> = parts.map(start).collect();
-        let finish =
-            |(part, started): (_, std::io::Result<thread::ScopedJoinHandle<R>>)| match started {
-                Ok(thread) => thread
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                // The host has run out of processes.
-                Err(_) => work(part),
-            };
-        (first
-            .map(work)
-            .into_iter()
-            .chain(others.into_iter().map(finish)))
-        .collect()
+        let start = |part| thread::Builder::new().spawn_scoped(scope, move || work(part));
+        let others: Vec<_> = parts.map(|part| (part, start(part))).collect();
+        // A thread fails to start if the host has run out of processes.
+        let others = (others.into_iter()).map(|(part, it)| it.map_or_else(|_| work(part), joined));
+        first.map(work).into_iter().chain(others).collect()
     })
+}
+
+/// Passes a panic on.
+pub fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
+    (thread.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use procfs::process::Stat;
 use super::encryption::StatusReader;
 use super::{Namespace, Process};
 
-/// One look at every server. Take it once, then ask about any number of connections.
+/// One scan of every server. Take it once, then ask about any number of connections.
 #[derive(Default)]
 pub struct Servers {
     /// By client and server. `None` where the holder is no backend, or namespaces share the pair.
@@ -27,7 +27,7 @@ impl Servers {
     pub fn find() -> Self {
         let mut processes = server_processes();
         // Just after a fork the postmaster still holds its backend's socket, so the younger wins.
-        processes.sort_by_key(|process| (process.start_time, process.pid));
+        processes.sort_by_key(Process::seniority);
         let mut holders = HashMap::new();
         let mut residents = BTreeMap::new();
         for &Process { pid, .. } in processes.iter().rev() {

@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::kernel::half_cut::HalfCut;
-use crate::kernel::leftover::StrikeOff;
+use crate::kernel::half_open::HalfOpen;
 use crate::kernel::notice::Notice;
 use crate::kernel::now;
-use crate::kernel::resets::{Checked, Checks, Unconfirmed, left_open};
+use crate::kernel::resets::{Checks, Unconfirmed, left_open};
 use crate::kernel::tracked::Tracked;
+use crate::kernel::undo_entry::StrikeOff;
 
 #[derive(Default)]
 pub struct Confirmations {
     checks: Checks<Option<StrikeOff>>,
     /// The clients' addresses, by server and cause.
     unconfirmed: BTreeMap<(SocketAddr, Unconfirmed), Vec<SocketAddr>>,
-    /// The faults have ended, so what is unconfirmed can be told in one piece.
+    /// The faults have ended, so what is unconfirmed can be reported in one message.
     pub is_last_round: bool,
 }
 
@@ -25,13 +25,13 @@ impl Confirmations {
     pub fn add(
         &mut self,
         connection: &Tracked,
-        half_cut: HalfCut,
+        half_open: HalfOpen,
         delay: Duration,
         strike_off: Option<StrikeOff>,
     ) {
         let network = connection.network.clone();
         self.checks
-            .add(network, half_cut, now() + delay, strike_off);
+            .add(network, half_open, now() + delay, strike_off);
     }
 
     pub fn next_due(&self) -> Option<Duration> {
@@ -40,12 +40,7 @@ impl Confirmations {
     }
 
     pub fn attend(&mut self, now: Duration, notices: &mut Vec<Notice>) {
-        for Checked {
-            tag,
-            route,
-            outcome,
-        } in self.checks.attend(now)
-        {
+        for (tag, route, outcome) in self.checks.attend(now) {
             // The others stay in the journal, which tries again when the run closes.
             if let (Some(strike_off), Ok(()) | Err(Unconfirmed::FellSilent)) = (tag, &outcome) {
                 strike_off();

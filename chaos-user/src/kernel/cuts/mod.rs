@@ -2,8 +2,8 @@
 
 mod batch;
 mod confirmations;
-mod dark_end;
 mod retries;
+mod silent_peer;
 mod whole_messages;
 
 use std::collections::{BTreeSet, HashMap};
@@ -14,19 +14,19 @@ use anyhow::Result;
 use chaos_ebpf::{Control, Directions, Event, Packet, TCP_ESTABLISHED, TCP_SYN_SENT, ahead};
 
 use self::confirmations::Confirmations;
-use self::dark_end::DarkEnd;
 use self::retries::TRIES;
+use self::silent_peer::SilentPeer;
 use self::whole_messages::is_mid_message;
-use super::half_cut::HalfCut;
-use super::latest_cuts::LatestCuts;
-use super::leftover::Ledger;
+use super::half_open::HalfOpen;
 use super::notice::{Hit, Notice};
-use super::outbox::Outbox;
+use super::pending_resets::PendingResets;
+use super::send_queue::SendQueue;
 use super::tracked::Tracked;
+use super::undo_entry::Ledger;
 use crate::experiment::Fault;
 use crate::faults::{Behaviour, Cut, Ending, Remains, behaviour};
 
-/// A server on this host needs no time, but the hit is to be told first.
+/// A server on this host needs no time, but the hit must be reported first.
 const BEFORE_CONFIRMING: Duration = Duration::from_millis(5);
 
 type EndingAndHold = (Box<dyn Ending>, Option<Duration>);
@@ -35,26 +35,26 @@ pub struct Cuts {
     endings: Vec<Option<EndingAndHold>>,
     ledger: Rc<dyn Ledger>,
     pub token: u32,
-    cases: HashMap<u64, Case>,
-    /// When each case next needs attention.
-    agenda: BTreeSet<(Duration, u64)>,
+    entries: HashMap<u64, CutState>,
+    /// When each entry next needs attention.
+    timers: BTreeSet<(Duration, u64)>,
     unfinished: usize,
     /// Once the lease has lapsed, the connections move on. A cut made from their old numbers could
     /// end one side and miss the other, so none is begun or tried again.
     pub has_lapsed: bool,
-    outbox: Outbox,
-    /// The connections that the outbox is to end.
-    outgoing: Vec<HalfCut>,
-    pub latest: LatestCuts,
+    queue: SendQueue,
+    /// The connections that the queued segments are to end.
+    outgoing: Vec<HalfOpen>,
+    pub pending: PendingResets,
     confirmations: Confirmations,
-    /// The cases of a large sweep. None is checked on until all have had their first try.
+    /// The connections of a large sweep. None is checked on until all have had their first try.
     batched: Vec<u64>,
-    /// The connections of which no end could be kept in the dark, and why not the first.
+    /// The connections that could not be left half open, and the first one's cause.
     pub unhidden: Option<(u64, String)>,
     pub notices: Vec<Notice>,
 }
 
-struct Case {
+struct CutState {
     connection: Tracked,
     fault: usize,
     /// `None` until the kernel says that it holds the connection.
@@ -73,7 +73,7 @@ struct Case {
     finished: bool,
     tries: u32,
     due: Option<Duration>,
-    dark_end: Option<DarkEnd>,
+    silent_peer: Option<SilentPeer>,
 }
 
 impl Cuts {
@@ -85,15 +85,15 @@ impl Cuts {
         let endings = faults.iter().map(ending).collect();
         Self {
             endings,
-            latest: LatestCuts::new(ledger.clone()),
+            pending: PendingResets::new(ledger.clone()),
             confirmations: Confirmations::default(),
             ledger,
             token,
-            cases: HashMap::new(),
-            agenda: BTreeSet::new(),
+            entries: HashMap::new(),
+            timers: BTreeSet::new(),
             unfinished: 0,
             has_lapsed: false,
-            outbox: Outbox::default(),
+            queue: SendQueue::default(),
             outgoing: Vec::new(),
             batched: Vec::new(),
             unhidden: None,
@@ -109,14 +109,14 @@ impl Cuts {
         self.confirmations.next_due().is_some()
     }
 
-    pub fn has_heard_of(&self, cookie: u64) -> bool {
-        self.cases
+    pub fn has_hit(&self, cookie: u64) -> bool {
+        self.entries
             .get(&cookie)
-            .is_some_and(|case| case.hit.is_some())
+            .is_some_and(|entry| entry.hit.is_some())
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        let retry = self.agenda.first().map(|&(due, _)| due);
+        let retry = self.timers.first().map(|&(due, _)| due);
         match self.batched.is_empty() {
             true => retry.into_iter().chain(self.confirmations.next_due()).min(),
             false => Some(Duration::ZERO),
@@ -124,19 +124,19 @@ impl Cuts {
     }
 
     /// Asks the kernel to cut a connection, for a sweep.
-    pub fn order(&mut self, connection: &Tracked, fault: usize, now: Duration) {
-        if !self.cases.contains_key(&connection.cookie) {
+    pub fn begin(&mut self, connection: &Tracked, fault: usize, now: Duration) {
+        if !self.entries.contains_key(&connection.cookie) {
             self.open(connection, fault);
             self.try_again(connection.cookie, now);
         }
     }
 
-    /// The kernel has cut a connection, by order or because a rule tripped.
-    pub fn take_over(&mut self, connection: &Tracked, hit: Hit, event: &Event, now: Duration) {
-        if !self.cases.contains_key(&event.cookie) {
+    /// The kernel has cut a connection, for a sweep or because a rule tripped.
+    pub fn note_cut(&mut self, connection: &Tracked, hit: Hit, event: &Event, now: Duration) {
+        if !self.entries.contains_key(&event.cookie) {
             self.open(connection, hit.fault);
         }
-        let Some(case) = self.cases.get_mut(&event.cookie) else {
+        let Some(entry) = self.entries.get_mut(&event.cookie) else {
             return;
         };
         let spared = if event.passed != 0 {
@@ -145,14 +145,14 @@ impl Cuts {
             event.due_now
         };
         let is_real_packet = event.packet.flags != 0;
-        case.spared = (is_real_packet && spared != 0).then_some(Packet {
+        entry.spared = (is_real_packet && spared != 0).then_some(Packet {
             payload: spared,
             ..event.packet
         });
-        (case.fault, case.hit, case.tries) = (hit.fault, Some(hit), 0);
+        (entry.fault, entry.hit, entry.tries) = (hit.fault, Some(hit), 0);
         if event.numbers.state != 0 {
             self.follow_up(event, now);
-        } else if is_real_packet && case.spared.is_none() {
+        } else if is_real_packet && entry.spared.is_none() {
             // The packet's numbers are in the next event.
             self.plan_retry(event.cookie, now);
         } else {
@@ -162,35 +162,34 @@ impl Cuts {
 
     /// Acts on fresh sequence numbers of a held connection.
     pub fn follow_up(&mut self, event: &Event, now: Duration) {
-        let Some(case) = self.cases.get_mut(&event.cookie) else {
+        let Some(entry) = self.entries.get_mut(&event.cookie) else {
             return;
         };
         // Numbers with no hit mean that the kernel did not cut the connection: it is not open.
-        if case.hit.is_none() || self.has_lapsed {
+        if entry.hit.is_none() || self.has_lapsed {
             return self.close(event.cookie);
         }
-        if let Some(spared) = case.spared {
+        if let Some(spared) = entry.spared {
             let is_request = spared.direction == Directions::REQUEST;
-            let reached = if is_request {
-                event.numbers.snd_nxt
-            } else {
-                event.numbers.rcv_nxt
+            let reached = match is_request {
+                true => event.numbers.snd_nxt,
+                false => event.numbers.rcv_nxt,
             };
-            if ahead(reached, spared.end()) != 0 && case.tries < TRIES - 2 {
+            if ahead(reached, spared.end()) != 0 && entry.tries < TRIES - 2 {
                 return;
             }
-            case.spared = None;
+            entry.spared = None;
         }
-        let ending = self.endings[case.fault].as_ref();
+        let ending = self.endings[entry.fault].as_ref();
         let must_wait = ending.is_some_and(|(ending, _)| ending.sends_message())
-            && case.awaits_end_of_message(event, &mut self.notices);
+            && entry.awaits_end_of_message(event, &mut self.notices);
         let has_ended = match must_wait {
             true => Ok(false),
             false => self.end(event),
         };
         match has_ended {
             Ok(true) => self.finish(event.cookie, now),
-            Ok(false) if self.cases[&event.cookie].due.is_none() => {
+            Ok(false) if self.entries[&event.cookie].due.is_none() => {
                 self.plan_retry(event.cookie, now)
             }
             Ok(false) => {}
@@ -200,32 +199,34 @@ impl Cuts {
 
     /// The agent's socket has closed.
     pub fn note_closed(&mut self, cookie: u64, now: Duration) {
-        if self.has_heard_of(cookie) {
+        if self.has_hit(cookie) {
             self.finish(cookie, now);
         }
-        let hides_from_server =
-            |case: &Case| case.dark_end.as_ref().is_some_and(DarkEnd::is_server);
-        if !self.cases.get(&cookie).is_some_and(hides_from_server) {
+        let hides_from_server = |entry: &CutState| {
+            entry
+                .silent_peer
+                .as_ref()
+                .is_some_and(SilentPeer::is_server)
+        };
+        if !self.entries.get(&cookie).is_some_and(hides_from_server) {
             self.close(cookie);
         }
     }
 
-    /// Resets the ends that `fault` has kept in the dark, or that any has.
+    /// Resets the connections that `fault` has left half open, or that any fault has.
     pub fn lift(&mut self, fault: Option<usize>) {
         self.confirmations.is_last_round |= fault.is_none();
-        let lifts =
-            |case: &Case| case.dark_end.is_some() && fault.is_none_or(|fault| fault == case.fault);
-        let cookies: Vec<u64> = self
-            .cases
-            .iter()
-            .filter(|(_, case)| lifts(case))
-            .map(|(&cookie, _)| cookie)
-            .collect();
-        cookies.into_iter().for_each(|cookie| self.close(cookie));
+        let lifts = |entry: &CutState| {
+            entry.silent_peer.is_some() && fault.is_none_or(|fault| fault == entry.fault)
+        };
+        let lifted = self.entries.iter().filter(|(_, entry)| lifts(entry));
+        for cookie in Vec::from_iter(lifted.map(|(&cookie, _)| cookie)) {
+            self.close(cookie);
+        }
     }
 
-    fn open(&mut self, connection: &Tracked, fault: usize) -> &mut Case {
-        let case = Case {
+    fn open(&mut self, connection: &Tracked, fault: usize) -> &mut CutState {
+        let entry = CutState {
             connection: connection.clone(),
             fault,
             hit: None,
@@ -238,45 +239,43 @@ impl Cuts {
             finished: false,
             tries: 0,
             due: None,
-            dark_end: None,
+            silent_peer: None,
         };
         self.unfinished += 1;
-        self.cases.entry(connection.cookie).or_insert(case)
+        self.entries.entry(connection.cookie).or_insert(entry)
     }
 
     /// Sends the fault's segments, and says whether they have done their work.
     fn end(&mut self, event: &Event) -> Result<bool> {
-        let Some(case) = self.cases.get_mut(&event.cookie) else {
+        let Some(entry) = self.entries.get_mut(&event.cookie) else {
             return Ok(false);
         };
-        let Some((ending, _)) = &self.endings[case.fault] else {
+        let Some((ending, _)) = &self.endings[entry.fault] else {
             return Ok(false);
         };
-        let (cut, connection) = (
-            Cut {
-                numbers: event.numbers,
-                packet: event.packet,
-                is_encrypted: event.encrypted != 0,
-                is_mid_message: is_mid_message(event),
-            },
-            &case.connection,
-        );
-        case.first_cut.get_or_insert(cut);
-        let (is_first, remains) = (case.cut.replace(cut).is_none(), ending.remains());
-        if case.is_batched && is_first && remains == Remains::Nothing && !ending.drains(&cut) {
-            self.outbox.add(connection, ending.end(&cut));
-            self.outgoing.push(HalfCut::of(connection, &cut));
+        let connection = &entry.connection;
+        let cut = Cut {
+            numbers: event.numbers,
+            packet: event.packet,
+            is_encrypted: event.encrypted != 0,
+            is_mid_message: is_mid_message(event),
+        };
+        entry.first_cut.get_or_insert(cut);
+        let (is_first, remains) = (entry.cut.replace(cut).is_none(), ending.remains());
+        if entry.is_batched && is_first && remains == Remains::Nothing && !ending.drains(&cut) {
+            self.queue.add(connection, ending.end(&cut));
+            self.outgoing.push(HalfOpen::of(connection, &cut));
             return Ok(false);
         }
-        if remains != Remains::Nothing && case.dark_end.is_none() {
-            case.dark_end = Some(DarkEnd::keep(connection, &cut, remains, &*self.ledger)?);
+        if remains != Remains::Nothing && entry.silent_peer.is_none() {
+            entry.silent_peer = Some(SilentPeer::keep(connection, &cut, remains, &*self.ledger)?);
         }
         let segments = ending.end(&cut);
         if remains == Remains::Nothing && segments.len() > 1 {
-            self.latest.note(&[HalfCut::of(connection, &cut)]);
+            self.pending.note(&[HalfOpen::of(connection, &cut)]);
         }
-        connection.send_together(&segments)?;
-        if ending.drains(&cut) && !std::mem::replace(&mut case.drains, true) {
+        connection.send(&segments)?;
+        if ending.drains(&cut) && !std::mem::replace(&mut entry.drains, true) {
             // A NAT would take the acknowledgments for a new connection, and give them another port.
             if event.translated != 0
                 && let Err(error) = connection.network.bypass_nat()
@@ -285,40 +284,44 @@ impl Cuts {
                     "an agent that sends a large request may not get its HTTP error past the NAT in its namespace: {error}"
                 )));
             }
-            connection.probe(Control::Drain, self.token)?;
+            connection.send_control(Control::Drain, self.token)?;
         }
         Ok(remains == Remains::Agent || !connection.state()?.is_some_and(is_open))
     }
 
     fn finish(&mut self, cookie: u64, now: Duration) {
-        let Some(case) = self.cases.get_mut(&cookie).filter(|case| !case.finished) else {
+        let Some(entry) = self
+            .entries
+            .get_mut(&cookie)
+            .filter(|entry| !entry.finished)
+        else {
             return;
         };
-        case.finished = true;
+        entry.finished = true;
         self.unfinished -= 1;
-        self.notices.extend(case.hit.clone().map(Notice::Hit));
-        if let Some(cut) = case.first_cut.filter(|_| case.dark_end.is_none()) {
-            let half_cut = HalfCut::of(&case.connection, &cut);
+        self.notices.extend(entry.hit.clone().map(Notice::Hit));
+        if let Some(cut) = entry.first_cut.filter(|_| entry.silent_peer.is_none()) {
+            let half_open = HalfOpen::of(&entry.connection, &cut);
             self.confirmations
-                .add(&case.connection, half_cut, BEFORE_CONFIRMING, None);
+                .add(&entry.connection, half_open, BEFORE_CONFIRMING, None);
         }
-        let hold = self.endings[case.fault]
+        let hold = self.endings[entry.fault]
             .as_ref()
             .and_then(|(_, hold)| *hold);
         let lifts_at = hold
-            .filter(|_| case.dark_end.is_some())
+            .filter(|_| entry.silent_peer.is_some())
             .map(|hold| now + hold);
         self.reschedule(cookie, lifts_at);
     }
 
     fn close(&mut self, cookie: u64) {
         self.reschedule(cookie, None);
-        let Some(case) = self.cases.remove(&cookie) else {
+        let Some(entry) = self.entries.remove(&cookie) else {
             return;
         };
-        self.unfinished -= usize::from(!case.finished);
-        if let Some(dark_end) = case.dark_end {
-            dark_end.reset(&case.connection, &mut self.confirmations);
+        self.unfinished -= usize::from(!entry.finished);
+        if let Some(silent_peer) = entry.silent_peer {
+            silent_peer.reset(&entry.connection, &mut self.confirmations);
         }
     }
 }

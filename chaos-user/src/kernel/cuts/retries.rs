@@ -1,4 +1,4 @@
-//! Tries a cut again until it has taken, and ends the connection by force if it never does.
+//! Tries a cut again until it has worked, and ends the connection by force if it never does.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use chaos_ebpf::Control;
 
 use super::{Cuts, is_open};
 use crate::faults::{Cut, Remains};
-use crate::kernel::half_cut::HalfCut;
+use crate::kernel::half_open::HalfOpen;
 use crate::kernel::notice::{Hit, Notice};
 
 /// The waits between tries double from a millisecond, to about half a second in all.
@@ -26,11 +26,11 @@ impl Cuts {
 
     fn retry_due(&mut self, now: Duration) {
         for _ in 0..TRIES_A_TURN {
-            let Some(&(_, cookie)) = self.agenda.first().filter(|(due, _)| *due <= now) else {
+            let Some(&(_, cookie)) = self.timers.first().filter(|(due, _)| *due <= now) else {
                 return;
             };
             self.reschedule(cookie, None);
-            if self.cases[&cookie].finished {
+            if self.entries[&cookie].finished {
                 self.close(cookie);
             } else {
                 self.try_again(cookie, now);
@@ -39,12 +39,12 @@ impl Cuts {
     }
 
     pub(super) fn try_again(&mut self, cookie: u64, now: Duration) {
-        let Some(case) = self.cases.get(&cookie) else {
+        let Some(entry) = self.entries.get(&cookie) else {
             return;
         };
-        match (case.tries > 0).then(|| case.connection.state()) {
+        match (entry.tries > 0).then(|| entry.connection.state()) {
             Some(Ok(None)) => return self.note_closed(cookie, now),
-            Some(Ok(Some(state))) if case.cut.is_some() && !is_open(state) => {
+            Some(Ok(Some(state))) if entry.cut.is_some() && !is_open(state) => {
                 return self.finish(cookie, now);
             }
             _ => {}
@@ -52,60 +52,61 @@ impl Cuts {
         if self.has_lapsed {
             return self.close(cookie);
         }
-        if case.tries == TRIES {
+        if entry.tries == TRIES {
             return self.fall_back(cookie, "forged packets do not reach its socket", now);
         }
-        let order = if case.hit.is_none() {
+        let control = if entry.hit.is_none() {
             Control::Cut {
-                rule: case.fault as u8,
+                rule: entry.fault as u8,
             }
         } else {
             Control::Report
         };
-        match case.connection.probe(order, self.token) {
+        match entry.connection.send_control(control, self.token) {
             Ok(()) => self.plan_retry(cookie, now),
             Err(error) => self.fall_back(cookie, &error.to_string(), now),
         }
     }
 
     pub(super) fn plan_retry(&mut self, cookie: u64, now: Duration) {
-        if let Some(case) = self
-            .cases
+        if let Some(entry) = self
+            .entries
             .get_mut(&cookie)
-            .filter(|case| !case.finished && !case.is_batched)
+            .filter(|entry| !entry.finished && !entry.is_batched)
         {
-            let wait = Duration::from_millis(1 << case.tries);
-            case.tries += 1;
+            let wait = Duration::from_millis(1 << entry.tries);
+            entry.tries += 1;
             self.reschedule(cookie, Some(now + wait));
         }
     }
 
     /// SOCK_DESTROY ends both ends, but with an error that no real network gives.
     pub(super) fn fall_back(&mut self, cookie: u64, cause: &str, now: Duration) {
-        let Some(case) = self.cases.get_mut(&cookie) else {
+        let Some(entry) = self.entries.get_mut(&cookie) else {
             return;
         };
-        let connection = &case.connection;
-        if case.finished || connection.is_closed() {
+        let connection = &entry.connection;
+        if entry.finished || connection.is_closed() {
             return self.note_closed(cookie, now);
         }
-        if let Some(cut) = &case.cut {
-            self.latest.note(&[HalfCut::of(connection, cut)]);
+        if let Some(cut) = &entry.cut {
+            self.pending.note(&[HalfOpen::of(connection, cut)]);
         }
         // The hold drops the reset that the kernel sends for a destroyed socket.
-        let resets = case.cut.iter().flat_map(Cut::resets_for_server);
-        let _the_best_there_is = connection.send_together(&resets.collect::<Vec<_>>());
+        let resets = entry.cut.iter().flat_map(Cut::resets_for_server);
+        let _best_effort = connection.send(&resets.collect::<Vec<_>>());
         match connection.destroy() {
             Ok(()) => {
                 self.notices.push(Notice::Note(format!(
                     "some connections were ended with SOCK_DESTROY, so their agents saw ECONNABORTED in place of the fault's own effect: {cause}"
                 )));
-                let ending = self.endings[case.fault].as_ref();
+                let ending = self.endings[entry.fault].as_ref();
                 if ending.is_some_and(|(ending, _)| ending.remains() != Remains::Nothing) {
                     self.unhidden.get_or_insert_with(|| (0, cause.into())).0 += 1;
                 }
-                case.hit
-                    .get_or_insert_with(|| Hit::on(connection, case.fault, 0, now));
+                entry
+                    .hit
+                    .get_or_insert_with(|| Hit::on(connection, entry.fault, 0, now));
                 self.finish(cookie, now);
             }
             Err(error) => {
@@ -117,11 +118,11 @@ impl Cuts {
     }
 
     pub(super) fn reschedule(&mut self, cookie: u64, due: Option<Duration>) {
-        if let Some(case) = self.cases.get_mut(&cookie) {
-            if let Some(old) = std::mem::replace(&mut case.due, due) {
-                self.agenda.remove(&(old, cookie));
+        if let Some(entry) = self.entries.get_mut(&cookie) {
+            if let Some(old) = std::mem::replace(&mut entry.due, due) {
+                self.timers.remove(&(old, cookie));
             }
-            self.agenda.extend(due.map(|due| (due, cookie)));
+            self.timers.extend(due.map(|due| (due, cookie)));
         }
     }
 }

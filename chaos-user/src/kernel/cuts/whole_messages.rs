@@ -3,7 +3,7 @@
 
 use chaos_ebpf::{Event, Place, TCP_ESTABLISHED, ahead};
 
-use super::Case;
+use super::CutState;
 use super::retries::TRIES;
 use crate::kernel::notice::Notice;
 
@@ -12,7 +12,7 @@ pub fn is_mid_message(event: &Event) -> bool {
         || event.place == Place::KNOWN && event.boundary != event.numbers.rcv_nxt
 }
 
-impl Case {
+impl CutState {
     /// Whether the connection's end must wait for later numbers than these.
     pub(super) fn awaits_end_of_message(
         &mut self,

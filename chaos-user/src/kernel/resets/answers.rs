@@ -1,4 +1,4 @@
-//! Hears a server's answers to keepalives, which no socket of the agent's is left to receive.
+//! Receives a server's answers to keepalives, which no socket of the agent's is left to receive.
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, UdpSocket};

@@ -11,7 +11,7 @@ use std::{fmt, io};
 
 use super::answers::Answers;
 use crate::faults::Side;
-use crate::kernel::half_cut::HalfCut;
+use crate::kernel::half_open::HalfOpen;
 use crate::kernel::network::Network;
 use crate::target::Route;
 
@@ -34,21 +34,17 @@ pub enum Unconfirmed {
 /// `T` is the caller's, and comes back with the outcome.
 pub struct Checks<T> {
     checks: HashMap<u64, Check<T>>,
-    agenda: BTreeSet<(Duration, u64)>,
+    timers: BTreeSet<(Duration, u64)>,
     paths: HashMap<PathKey, Path>,
     serial: u64,
 }
 
-pub struct Checked<T> {
-    pub tag: T,
-    pub route: Route,
-    pub outcome: Result<(), Unconfirmed>,
-}
+type Checked<T> = (T, Route, Result<(), Unconfirmed>);
 
 struct Check<T> {
     tag: T,
     network: Rc<Network>,
-    half_cut: HalfCut,
+    half_open: HalfOpen,
     due: Duration,
     tries: u32,
     /// The try after which the server last showed that it has the connection.
@@ -69,7 +65,7 @@ impl<T> Default for Checks<T> {
     fn default() -> Self {
         Self {
             checks: HashMap::new(),
-            agenda: BTreeSet::new(),
+            timers: BTreeSet::new(),
             paths: HashMap::new(),
             serial: 0,
         }
@@ -77,13 +73,13 @@ impl<T> Default for Checks<T> {
 }
 
 impl<T> Checks<T> {
-    pub fn add(&mut self, network: Rc<Network>, half_cut: HalfCut, due: Duration, tag: T) {
+    pub fn add(&mut self, network: Rc<Network>, half_open: HalfOpen, due: Duration, tag: T) {
         self.serial += 1;
-        self.agenda.insert((due, self.serial));
+        self.timers.insert((due, self.serial));
         let check = Check {
             tag,
             network,
-            half_cut,
+            half_open,
             due,
             tries: 0,
             open_at_try: None,
@@ -93,7 +89,7 @@ impl<T> Checks<T> {
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        self.agenda.first().map(|&(due, _)| due)
+        self.timers.first().map(|&(due, _)| due)
     }
 
     /// Never blocks. Gives the checks that have ended.
@@ -104,7 +100,7 @@ impl<T> Checks<T> {
         }
         self.read_answers(&mut ended);
         for _ in 0..TRIES_A_TURN {
-            let Some(&(_, id)) = self.agenda.first().filter(|(due, _)| *due <= now) else {
+            let Some(&(_, id)) = self.timers.first().filter(|(due, _)| *due <= now) else {
                 break;
             };
             if let Some(outcome) = self.try_once(id, now) {
@@ -127,10 +123,10 @@ impl<T> Checks<T> {
             Ok(false) => return Some(Ok(())),
             sent => check.error = sent.err(),
         }
-        self.agenda.remove(&(check.due, id));
+        self.timers.remove(&(check.due, id));
         check.due = now + LONGEST_WAIT.min(Duration::from_millis(2 << check.tries));
         check.tries += 1;
-        self.agenda.insert((check.due, id));
+        self.timers.insert((check.due, id));
         None
     }
 
@@ -154,8 +150,8 @@ impl<T> Checks<T> {
 
     fn end(&mut self, id: u64, outcome: Result<(), Unconfirmed>) -> Option<Checked<T>> {
         let check = self.checks.remove(&id)?;
-        self.agenda.remove(&(check.due, id));
-        let route = check.half_cut.route;
+        self.timers.remove(&(check.due, id));
+        let route = check.half_open.route;
         if let Some(path) = self.paths.get_mut(&check.path_key())
             && let Some(ids) = path.by_client_port.get_mut(&route.client.port())
         {
@@ -164,30 +160,26 @@ impl<T> Checks<T> {
                 path.by_client_port.remove(&route.client.port());
             }
         }
-        Some(Checked {
-            tag: check.tag,
-            route,
-            outcome,
-        })
+        Some((check.tag, route, outcome))
     }
 }
 
 impl<T> Check<T> {
     fn path_key(&self) -> PathKey {
-        let Route { client, server, .. } = self.half_cut.route;
-        (self.half_cut.namespace, client.ip(), server)
+        let Route { client, server, .. } = self.half_open.route;
+        (self.half_open.namespace, client.ip(), server)
     }
 
     /// False if there is nothing to confirm.
     fn send(&self, id: u64, paths: &mut HashMap<PathKey, Path>) -> io::Result<bool> {
-        let (network, half_cut) = (&self.network, &self.half_cut);
-        let route = &half_cut.route;
-        let agent_has_socket = match AgentsEnd::of(network, half_cut)? {
+        let (network, half_open) = (&self.network, &self.half_open);
+        let route = &half_open.route;
+        let agent_has_socket = match AgentsEnd::of(network, half_open)? {
             AgentsEnd::Gone => false,
             AgentsEnd::ClosedByUs => true,
             AgentsEnd::InUse | AgentsEnd::AnotherRuns => return Ok(false),
         };
-        let Some(keepalive) = half_cut.keepalive(agent_has_socket) else {
+        let Some(keepalive) = half_open.keepalive(agent_has_socket) else {
             return Ok(false);
         };
         let path = match paths.entry(self.path_key()) {
@@ -201,7 +193,7 @@ impl<T> Check<T> {
         ids.extend((!ids.contains(&id)).then_some(id));
         // The first keepalive goes ahead, to show whether the path carries anything at all.
         let mut segments = Vec::from_iter((self.tries == 0).then(|| keepalive.clone()));
-        segments.extend(half_cut.resets_for(Side::Server).cloned());
+        segments.extend(half_open.resets_for(Side::Server).cloned());
         segments.push(keepalive);
         network.send(route, &segments).map(|()| true)
     }
@@ -228,16 +220,16 @@ pub enum AgentsEnd {
 }
 
 impl AgentsEnd {
-    pub fn of(network: &Network, half_cut: &HalfCut) -> io::Result<Self> {
+    pub fn of(network: &Network, half_open: &HalfOpen) -> io::Result<Self> {
         const CLOSE_WAIT: u32 = chaos_ebpf::TCP_CLOSE_WAIT;
         const LAST_ACK: u32 = 9;
         const LISTEN: u32 = 10;
-        let Some(socket) = network.table.borrow_mut().receiver_for(half_cut.route)? else {
+        let Some(socket) = network.table.borrow_mut().receiver_for(half_open.route)? else {
             return Ok(Self::Gone);
         };
         // A listener's send queue is its backlog, and only a sink has none.
-        let is_sink = socket.client == half_cut.route.client && socket.unacknowledged == 0;
-        let is_anothers = half_cut.sink.is_some_and(|own| own != socket.inode);
+        let is_sink = socket.client == half_open.route.client && socket.unacknowledged == 0;
+        let is_anothers = half_open.sink.is_some_and(|own| own != socket.inode);
         Ok(match socket.state {
             LISTEN if is_sink && is_anothers => Self::AnotherRuns,
             LISTEN => Self::Gone,

@@ -10,11 +10,11 @@ use std::rc::Rc;
 use anyhow::{Context, Result, anyhow};
 
 use self::checks::AgentsEnd;
-pub use self::checks::{Checked, Checks, Unconfirmed};
-use super::half_cut::HalfCut;
-use super::leftover::Leftover;
+pub use self::checks::{Checks, Unconfirmed};
+use super::half_open::HalfOpen;
 use super::network::Network;
 use super::now;
+use super::undo_entry::Leftover;
 use crate::faults::Side;
 use crate::target::Namespace;
 
@@ -32,8 +32,8 @@ impl Resets {
     pub fn send<'a>(leftovers: impl IntoIterator<Item = &'a Leftover>) -> Self {
         let mut resets = Self::default();
         for (entry, leftover) in leftovers.into_iter().enumerate() {
-            let outcome = leftover.half_cuts().and_then(|half_cuts| {
-                let sent = half_cuts.into_iter().map(|it| resets.send_one(it, entry));
+            let outcome = leftover.half_opens().and_then(|half_opens| {
+                let sent = half_opens.into_iter().map(|it| resets.send_one(it, entry));
                 Vec::from_iter(sent).into_iter().collect()
             });
             resets.outcomes.push(outcome);
@@ -51,15 +51,15 @@ impl Resets {
         self.outcomes
     }
 
-    fn send_one(&mut self, half_cut: HalfCut, entry: usize) -> Result<()> {
-        let client = half_cut.route.client;
+    fn send_one(&mut self, half_open: HalfOpen, entry: usize) -> Result<()> {
+        let client = half_open.route.client;
         let cannot = || format!("cannot reset the connection from {client}");
         // A namespace that is gone has taken the route to the other end with it.
-        let Some(network) = self.network(half_cut.namespace).with_context(cannot)? else {
+        let Some(network) = self.network(half_open.namespace).with_context(cannot)? else {
             return Ok(());
         };
-        let sent = send_first(&network, &half_cut).with_context(cannot);
-        self.checks.add(network, half_cut, now(), entry);
+        let sent = send_first(&network, &half_open).with_context(cannot);
+        self.checks.add(network, half_open, now(), entry);
         sent
     }
 
@@ -74,12 +74,7 @@ impl Resets {
     }
 
     fn attend(&mut self) {
-        for Checked {
-            tag,
-            route,
-            outcome,
-        } in self.checks.attend(now())
-        {
+        for (tag, route, outcome) in self.checks.attend(now()) {
             match outcome {
                 Ok(()) | Err(Unconfirmed::FellSilent) => {}
                 Err(why) => {
@@ -92,13 +87,13 @@ impl Resets {
 }
 
 /// Resets both ends if the agent's remains. A server's end that is left alone is its check's to reset.
-pub fn send_first(network: &Network, half_cut: &HalfCut) -> std::io::Result<()> {
-    if let Ok(AgentsEnd::Gone | AgentsEnd::AnotherRuns) = AgentsEnd::of(network, half_cut) {
+pub fn send_first(network: &Network, half_open: &HalfOpen) -> std::io::Result<()> {
+    if let Ok(AgentsEnd::Gone | AgentsEnd::AnotherRuns) = AgentsEnd::of(network, half_open) {
         return Ok(());
     }
     let send = |side| {
-        let resets = Vec::from_iter(half_cut.resets_for(side).cloned());
-        network.send(&half_cut.route, &resets)
+        let resets = Vec::from_iter(half_open.resets_for(side).cloned());
+        network.send(&half_open.route, &resets)
     };
     let _its_check_tries_again = send(Side::Server);
     send(Side::Agent)

@@ -5,8 +5,8 @@ use std::collections::{HashMap, VecDeque};
 use chaos_ebpf::wire::normal_forms;
 use chaos_ebpf::{Directions, Excerpt};
 
+use super::recorder::Recorder;
 use super::stream::{LostPlace, Stream};
-use super::tally::Tally;
 
 /// The messages whose bodies are read: Query, Parse, Bind and Execute.
 const REQUESTS: &[u8] = b"QPBE";
@@ -55,19 +55,18 @@ enum Awaited {
 }
 
 impl Conversation {
-    pub fn hear(&mut self, excerpt: &Excerpt, bytes: &[u8], tally: &mut Tally) {
+    pub fn hear(&mut self, excerpt: &Excerpt, bytes: &[u8], recorder: &mut Recorder) {
         let is_request = excerpt.direction == Directions::REQUEST;
         let heard = if is_request {
-            self.hear_request(excerpt, bytes, tally)
+            self.hear_request(excerpt, bytes, recorder)
         } else {
-            self.hear_reply(excerpt, bytes, tally)
+            self.hear_reply(excerpt, bytes, recorder)
         };
         // The next request most likely begins a message.
         if heard.is_err() {
-            let is_new =
-                |it: &Awaited| matches!(it, Awaited::Completion(Some(text)) if !tally.knows(text));
+            let is_new = |it: &Awaited| matches!(it, Awaited::Completion(Some(text)) if !recorder.knows(text));
             let has_lost_one = is_request || self.exchange.awaited.iter().any(is_new);
-            tally.heard.unread += u64::from(has_lost_one);
+            recorder.heard.unread += u64::from(has_lost_one);
             self.requests.start_over();
             self.replies.start_over();
             self.exchange = Exchange {
@@ -82,7 +81,7 @@ impl Conversation {
         &mut self,
         excerpt: &Excerpt,
         bytes: &[u8],
-        tally: &mut Tally,
+        recorder: &mut Recorder,
     ) -> Result<(), LostPlace> {
         let news = self.requests.news(excerpt, bytes)?;
         if let Some(code) = opening(news.0).filter(|_| self.requests.is_between_messages()) {
@@ -95,7 +94,7 @@ impl Conversation {
         self.reads_replies |= !news.0.is_empty();
         self.requests.cut(news, REQUESTS, |kind, body| {
             // Only a statement that was too long to keep has no body.
-            tally.heard.unread += u64::from(matches!(kind, b'Q' | b'P') && body.is_empty());
+            recorder.heard.unread += u64::from(matches!(kind, b'Q' | b'P') && body.is_empty());
             self.exchange.take_request(kind, body);
         })
     }
@@ -104,14 +103,14 @@ impl Conversation {
         &mut self,
         excerpt: &Excerpt,
         bytes: &[u8],
-        tally: &mut Tally,
+        recorder: &mut Recorder,
     ) -> Result<(), LostPlace> {
         let news = self.replies.news(excerpt, bytes)?;
         if !self.reads_replies {
             return Ok(());
         }
         self.replies.cut(news, REPLIES, |kind, body| {
-            self.exchange.take_reply(kind, body, tally);
+            self.exchange.take_reply(kind, body, recorder);
         })
     }
 }
@@ -143,54 +142,56 @@ impl Exchange {
         }
     }
 
-    fn take_reply(&mut self, kind: u8, body: &[u8], tally: &mut Tally) {
+    fn take_reply(&mut self, kind: u8, body: &[u8], recorder: &mut Recorder) {
         match (kind, body) {
             (b'C', b"COMMIT\0") => {
-                self.complete(body, tally);
-                self.end_transaction(true, tally);
+                self.complete(body, recorder);
+                self.end_transaction(true, recorder);
             }
             (b'C', b"PREPARE TRANSACTION\0") => {
-                self.complete(body, tally);
-                tally.prepared.push(std::mem::take(&mut self.transaction));
+                self.complete(body, recorder);
+                recorder
+                    .prepared
+                    .push(std::mem::take(&mut self.transaction));
             }
             // Normal forms have no names, so this is taken to be the latest that was prepared.
             (b'C', b"COMMIT PREPARED\0" | b"ROLLBACK PREPARED\0") => {
-                self.complete(body, tally);
-                self.transaction = tally.prepared.pop().unwrap_or_default();
+                self.complete(body, recorder);
+                self.transaction = recorder.prepared.pop().unwrap_or_default();
                 self.is_interactive = true;
-                self.end_transaction(body.starts_with(b"COMMIT"), tally);
+                self.end_transaction(body.starts_with(b"COMMIT"), recorder);
             }
             // CommandComplete, PortalSuspended and EmptyQueryResponse each answer one execution.
-            (b'C' | b's' | b'I', _) => self.complete(body, tally),
+            (b'C' | b's' | b'I', _) => self.complete(body, recorder),
             (b'E', _) => self.is_doomed = true,
             (b'Z', status) => {
                 while let Some(Awaited::Completion(_)) = self.awaited.pop_front() {}
                 if status == b"I" {
-                    self.end_transaction(!self.is_doomed, tally);
+                    self.end_transaction(!self.is_doomed, recorder);
                 } else {
                     self.is_interactive = true;
-                    (self.transaction.last().into_iter()).for_each(|text| tally.left_open(text));
+                    (self.transaction.last().into_iter()).for_each(|text| recorder.left_open(text));
                 }
             }
             _ => {}
         }
     }
 
-    fn complete(&mut self, tag: &[u8], tally: &mut Tally) {
+    fn complete(&mut self, tag: &[u8], recorder: &mut Recorder) {
         self.is_doomed = tag == b"ROLLBACK\0";
         let is_completion = |awaited: &mut Awaited| matches!(awaited, Awaited::Completion(_));
         if let Some(Awaited::Completion(Some(text))) = self.awaited.pop_front_if(is_completion)
-            && tally.ran(&text, tag.ends_with(b" 0\0"))
+            && recorder.ran(&text, tag.ends_with(b" 0\0"))
             && !self.transaction.contains(&text)
         {
             self.transaction.push(text);
         }
     }
 
-    fn end_transaction(&mut self, is_committed: bool, tally: &mut Tally) {
+    fn end_transaction(&mut self, is_committed: bool, recorder: &mut Recorder) {
         let statements = std::mem::take(&mut self.transaction);
         if is_committed && !statements.is_empty() {
-            tally.committed(statements, self.is_interactive);
+            recorder.committed(statements, self.is_interactive);
         }
         (self.is_interactive, self.is_doomed) = (false, false);
         self.portals.retain(|portal, _| portal.is_empty());

@@ -3,7 +3,7 @@
 use chaos_ebpf::{Directions, Excerpt, UprobeSite};
 
 use super::conversation::Conversation;
-use super::tally::Tally;
+use super::recorder::Recorder;
 use crate::fuzzing::Target;
 
 /// A line is an excerpt: `>` or `<` for its direction, a mishap, then a message's type and body.
@@ -13,8 +13,8 @@ const SAMPLES: [&str; 2] = [
     ">!\0\0\0\x08\x04\x03\0\0\n>.Qselect 1; delete from t\0\n<~Drow\n<.CSELECT 0\0\n<?Ex\n<.ZI",
 ];
 
-fn transcribe(input: &[u8], site: UprobeSite, copies: usize) -> Tally {
-    let (mut conversation, mut tally) = (Conversation::default(), Tally::default());
+fn transcribe(input: &[u8], site: UprobeSite, copies: usize) -> Recorder {
+    let (mut conversation, mut recorder) = (Conversation::default(), Recorder::default());
     let mut sent = [u32::MAX - 20; 2];
     for line in input.split(|&byte| byte == b'\n') {
         let [side, mishap, kind, body @ ..] = line else {
@@ -39,10 +39,10 @@ fn transcribe(input: &[u8], site: UprobeSite, copies: usize) -> Tally {
                 padding: [0; 2],
             };
             *seq = seq.wrapping_add(excerpt.len);
-            (0..copies).for_each(|_| conversation.hear(&excerpt, captured, &mut tally));
+            (0..copies).for_each(|_| conversation.hear(&excerpt, captured, &mut recorder));
         }
     }
-    tally
+    recorder
 }
 
 #[test]

@@ -5,8 +5,8 @@
 mod conversation;
 #[cfg(test)]
 mod fuzz;
+mod recorder;
 mod stream;
-mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +17,7 @@ use aya::maps::{MapData, RingBuf};
 use chaos_ebpf::{Excerpt, UprobeSite};
 
 use self::conversation::Conversation;
-use self::tally::Tally;
+use self::recorder::Recorder;
 use super::now;
 use crate::history::StatementStats;
 
@@ -28,7 +28,7 @@ pub struct Transcript {
     ring: RingBuf<MapData>,
     conversations: HashMap<u64, Conversation>,
     closed: Vec<u64>,
-    tally: Tally,
+    recorder: Recorder,
     began: Duration,
 }
 
@@ -38,14 +38,14 @@ impl Transcript {
             ring,
             conversations: HashMap::new(),
             closed: Vec::new(),
-            tally: Tally::default(),
+            recorder: Recorder::default(),
             began: now(),
         }
     }
 
     pub(super) fn read(&mut self) {
-        self.tally.now = (now() - self.began).as_secs_f64();
-        self.tally.heard.seconds = self.tally.now;
+        self.recorder.now = (now() - self.began).as_secs_f64();
+        self.recorder.heard.seconds = self.recorder.now;
         for _ in 0..EXCERPTS_A_TURN {
             let Some(entry) = self.ring.next() else {
                 for cookie in self.closed.drain(..) {
@@ -55,17 +55,17 @@ impl Transcript {
             };
             let (excerpt, bytes) = entry.split_at(size_of::<Excerpt>());
             let excerpt: Excerpt = bytemuck::pod_read_unaligned(excerpt);
-            self.tally.heard.in_the_agent |= excerpt.site == UprobeSite::AGENT;
+            self.recorder.heard.in_the_agent |= excerpt.site == UprobeSite::AGENT;
             self.conversations.entry(excerpt.session).or_default().hear(
                 &excerpt,
                 &bytes[..excerpt.captured as usize],
-                &mut self.tally,
+                &mut self.recorder,
             );
         }
     }
 
     pub(super) fn note_hit(&mut self) {
-        self.tally.has_hit = true;
+        self.recorder.has_hit = true;
     }
 
     /// Its last bytes may still be in the ring.
@@ -74,12 +74,12 @@ impl Transcript {
     }
 
     pub fn heard(&self) -> &StatementStats {
-        &self.tally.heard
+        &self.recorder.heard
     }
 
     /// How long no new statement has appeared. `None` before the first.
     pub fn quiet_for(&self) -> Option<Duration> {
         let newest = self.heard().statements.last()?;
-        Some(Duration::from_secs_f64(self.tally.now - newest.first_at))
+        Some(Duration::from_secs_f64(self.recorder.now - newest.first_at))
     }
 }

@@ -1,12 +1,12 @@
 use chaos_ebpf::{Directions, Excerpt, UprobeSite};
 
 use super::conversation::Conversation;
-use super::tally::Tally;
+use super::recorder::Recorder;
 
 #[derive(Default)]
 struct Wire {
     conversation: Conversation,
-    tally: Tally,
+    recorder: Recorder,
     sent: [u32; 2],
     segment: usize,
 }
@@ -30,8 +30,8 @@ impl Wire {
                 padding: [0; 2],
             };
             *sent += excerpt.len;
-            self.conversation.hear(&excerpt, bytes, &mut self.tally);
-            self.conversation.hear(&excerpt, bytes, &mut self.tally);
+            self.conversation.hear(&excerpt, bytes, &mut self.recorder);
+            self.conversation.hear(&excerpt, bytes, &mut self.recorder);
         }
     }
 
@@ -61,7 +61,7 @@ fn statements_are_masked_counted_and_grouped_however_they_are_cut() {
             &[(b'C', "SELECT 1\0"), (b'C', "DELETE 2\0"), (b'Z', "I")],
         );
 
-        let heard = wire.tally.heard;
+        let heard = wire.recorder.heard;
         let seen = heard.statements.iter();
         let seen = seen.map(|it| (it.text.as_str(), it.runs, it.empty_runs, it.leaves_open));
         assert_eq!(
@@ -91,9 +91,9 @@ fn after_a_gap_the_next_request_is_read() {
         &[(b'Q', "select b\0")],
         &[(b'C', "SELECT 1\0"), (b'Z', "I")],
     );
-    let texts = wire.tally.heard.statements.iter().map(|it| &it.text);
+    let texts = wire.recorder.heard.statements.iter().map(|it| &it.text);
     assert_eq!(texts.collect::<Vec<_>>(), ["select b"]);
-    assert_eq!(wire.tally.heard.unread, 1);
+    assert_eq!(wire.recorder.heard.unread, 1);
 }
 
 #[test]
@@ -109,9 +109,9 @@ fn a_prepared_transaction_is_committed_by_commit_prepared_as_it_is_for_a_trigger
             &tags,
         );
         wire.say(Directions::REPLY, &[(b'Z', "I")]);
-        assert_eq!(wire.tally.heard.transactions, []);
+        assert_eq!(wire.recorder.heard.transactions, []);
         wire.exchange(&[(b'Q', ending)], &[(b'C', ending), (b'Z', "I")]);
-        assert_eq!(wire.tally.heard.transactions.len(), committed);
+        assert_eq!(wire.recorder.heard.transactions.len(), committed);
     }
 }
 
@@ -130,7 +130,7 @@ fn large_parameters_hide_no_statement_and_one_too_long_to_keep_is_counted() {
         &[(b'Q', &format!("insert into u values ('{large}')\0"))],
         &done,
     );
-    let heard = wire.tally.heard;
+    let heard = wire.recorder.heard;
     assert_eq!(heard.statements[0].text, "insert into t values (?)");
     assert_eq!((heard.statements.len(), heard.unread), (1, 1));
 }

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::half_cut::HalfCut;
-use super::latest_cuts;
-use super::pauses::{IsKeptStopped, resume_all};
+use super::half_open::HalfOpen;
+use super::pending_resets;
 use super::resets::Resets;
+use super::stopped_backends::{IsKeptStopped, resume_all};
 use crate::target::Process;
 use crate::target::symbols::FileId;
 
@@ -16,9 +16,11 @@ use crate::target::symbols::FileId;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Leftover {
-    HalfCut(HalfCut),
+    #[serde(rename = "half-cut")]
+    HalfOpen(HalfOpen),
     /// A file of the connections that were last being cut.
-    LatestCuts(PathBuf),
+    #[serde(rename = "latest-cuts")]
+    PendingResets(PathBuf),
     /// The kernel stops a backend before user space hears of it, so this covers any of them.
     StoppedBackends {
         program: FileId,
@@ -48,13 +50,13 @@ pub trait Ledger {
 impl Leftover {
     /// Many of these are undone faster together, by [`Resets`].
     pub fn resets_connections(&self) -> bool {
-        matches!(self, Self::HalfCut(_) | Self::LatestCuts(_))
+        matches!(self, Self::HalfOpen(_) | Self::PendingResets(_))
     }
 
-    pub(super) fn half_cuts(&self) -> Result<Vec<HalfCut>> {
+    pub(super) fn half_opens(&self) -> Result<Vec<HalfOpen>> {
         match self {
-            Self::HalfCut(half_cut) => Ok(vec![half_cut.clone()]),
-            Self::LatestCuts(path) => latest_cuts::read(path),
+            Self::HalfOpen(half_open) => Ok(vec![half_open.clone()]),
+            Self::PendingResets(path) => pending_resets::read(path),
             Self::StoppedBackends { .. } => Ok(Vec::new()),
         }
     }
@@ -62,7 +64,7 @@ impl Leftover {
     /// Blocks.
     pub fn undo(&self, is_kept_stopped: IsKeptStopped) -> Result<()> {
         match *self {
-            Self::HalfCut(_) | Self::LatestCuts(_) => {
+            Self::HalfOpen(_) | Self::PendingResets(_) => {
                 Resets::send([self]).confirm().into_iter().collect()
             }
             Self::StoppedBackends {

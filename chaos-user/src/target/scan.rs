@@ -3,21 +3,21 @@
 use super::{Cgroup, Process};
 
 #[derive(Debug, Default)]
-pub struct Census {
+pub struct Scan {
     /// Cgroups whose every process is the target's, and is an agent once it connects.
     pub cgroups: Vec<Cgroup>,
-    pub sightings: Vec<Sighting>,
+    pub candidates: Vec<Candidate>,
 }
 
 /// An agent, or in a target cgroup a process that may become one.
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct Candidate {
     pub identity: Identity,
     pub name: String,
     /// The cgroup that is all its own, if it has one.
     pub cgroup: Option<Cgroup>,
     pub pids: Vec<u32>,
-    /// Without a cgroup, each PID with its start time: a PID alone may pass to a stranger.
+    /// Without a cgroup, each PID with its start time: a PID alone may be reused by another process.
     pub births: Vec<(u32, u64)>,
 }
 
@@ -31,7 +31,7 @@ pub enum Identity {
     Lasting(String),
 }
 
-impl Sighting {
+impl Candidate {
     pub fn of_process(process: &Process) -> Self {
         Self {
             identity: Identity::Process {
@@ -54,13 +54,13 @@ impl Sighting {
         }
     }
 
-    pub fn of_cgroup(name: String, cgroup: Cgroup) -> Self {
+    pub fn lasting(name: String, cgroup: Option<Cgroup>) -> Self {
         Self {
             identity: Identity::Lasting(name.clone()),
             name,
-            pids: cgroup.pids(),
+            pids: cgroup.iter().flat_map(Cgroup::pids).collect(),
             births: Vec::new(),
-            cgroup: Some(cgroup),
+            cgroup,
         }
     }
 }

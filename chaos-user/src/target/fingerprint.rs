@@ -1,4 +1,4 @@
-//! How the process that a supervisor starts in a killed one's place is known.
+//! Recognises the process that a supervisor starts in a killed one's place.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ pub struct Likeness {
     command_line: Vec<u8>,
     user: Option<u32>,
     cgroup: PathBuf,
-    /// The time of the look, counted as [`Process::start_time`] is.
+    /// When it was taken, counted as [`Process::start_time`] is.
     seen: u64,
 }
 
@@ -28,7 +28,7 @@ impl Likeness {
         }
     }
 
-    /// Whether it started after the look.
+    /// Whether it started after this was taken.
     pub fn predates(&self, process: &Process) -> bool {
         process.start_time >= self.seen
     }
@@ -45,9 +45,6 @@ impl Likeness {
 }
 
 fn user_of(process: &Process) -> Option<u32> {
-    Some(
-        std::fs::metadata(format!("/proc/{}", process.pid))
-            .ok()?
-            .uid(),
-    )
+    let folder = std::fs::metadata(format!("/proc/{}", process.pid));
+    Some(folder.ok()?.uid())
 }

@@ -1,34 +1,34 @@
-//! Finds the agent behind a new connection, whose process the last census may not have seen.
+//! Finds the agent behind a new connection, whose process the last scan may not have seen.
 
 use super::{AgentId, Roster};
-use crate::target::census::Sighting;
 use crate::target::finder::is_named;
+use crate::target::scan::Candidate;
 use crate::target::{Cgroup, Finder, Process};
 
 impl Roster {
-    /// Whose a new connection is. `vouched` says that the kernel knew it for the target's,
+    /// Whose a new connection is. `kernel_matched` says that the kernel knew it for the target's,
     /// which is all there is to go by once a short-lived process has gone.
     pub fn owner(
         &mut self,
         pid: u32,
         ancestor: u32,
         cgroup: u64,
-        vouched: bool,
+        kernel_matched: bool,
     ) -> Option<AgentId> {
         if let Some(&id) = self.by_cgroup.get(&cgroup) {
             return Some(id);
         }
-        if vouched && let Some(id) = self.agent_of(pid).or(self.agent_of(ancestor)) {
+        if kernel_matched && let Some(id) = self.agent_of(pid).or(self.agent_of(ancestor)) {
             return Some(id);
         }
         let process = Process::get(pid);
         let home = || self.hierarchy.of_process(pid);
         let belongs = match &self.finder {
             Finder::Cgroups(_) => {
-                vouched || self.holds(home().or_else(|| self.cgroup_by_id(cgroup)))
+                kernel_matched || self.holds(home().or_else(|| self.cgroup_by_id(cgroup)))
             }
             Finder::Names(patterns) => {
-                vouched
+                kernel_matched
                     || process
                         .as_ref()
                         .is_some_and(|process| is_named(process, patterns))
@@ -48,25 +48,17 @@ impl Roster {
             comm: "process".into(),
             is_stopped: false,
         };
-        self.join(vec![Sighting::of_process(&process.unwrap_or(gone))]);
+        self.join(vec![Candidate::of_process(&process.unwrap_or(gone))]);
         self.agent_of(pid)
     }
 
     fn holds(&self, cgroup: Option<Cgroup>) -> bool {
-        cgroup.is_some_and(|inner| {
-            self.census
-                .cgroups
-                .iter()
-                .any(|outer| outer.contains(&inner))
-        })
+        cgroup.is_some_and(|inner| self.cgroups().iter().any(|outer| outer.contains(&inner)))
     }
 
     fn cgroup_by_id(&self, id: u64) -> Option<Cgroup> {
-        let outer = self
-            .census
-            .cgroups
-            .iter()
-            .chain(self.present().filter_map(|agent| agent.cgroup.as_ref()));
+        let agents = self.present().filter_map(|agent| agent.cgroup.as_ref());
+        let outer = self.cgroups().iter().chain(agents);
         outer
             .flat_map(Cgroup::with_descendants)
             .find(|cgroup| cgroup.id == id)

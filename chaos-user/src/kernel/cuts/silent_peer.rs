@@ -1,4 +1,4 @@
-//! The end of a connection that is not to learn of the cut until the fault lifts.
+//! The end of a half-open connection that gets no reset until the fault lifts.
 
 use std::io;
 use std::os::fd::AsRawFd;
@@ -10,18 +10,18 @@ use socket2::{Domain, SockFilter, Socket, Type};
 
 use super::confirmations::Confirmations;
 use crate::faults::{Cut, Remains};
-use crate::kernel::half_cut::HalfCut;
-use crate::kernel::leftover::{Ledger, Leftover, StrikeOff};
+use crate::kernel::half_open::HalfOpen;
 use crate::kernel::resets::send_first;
 use crate::kernel::tracked::Tracked;
+use crate::kernel::undo_entry::{Ledger, Leftover, StrikeOff};
 
-pub struct DarkEnd {
-    half_cut: HalfCut,
+pub struct SilentPeer {
+    half_open: HalfOpen,
     sink: Option<Socket>,
     strike_off: StrikeOff,
 }
 
-impl DarkEnd {
+impl SilentPeer {
     /// Call it before the other end is cut, so that the journal is never behind.
     pub fn keep(
         connection: &Tracked,
@@ -29,14 +29,14 @@ impl DarkEnd {
         remains: Remains,
         ledger: &dyn Ledger,
     ) -> Result<Self> {
-        let mut half_cut = HalfCut::of(connection, cut);
+        let mut half_open = HalfOpen::of(connection, cut);
         let sink = (remains == Remains::Server)
             .then(|| open_sink(connection))
             .transpose()?;
-        half_cut.sink = sink.as_ref().map(fstat).transpose()?.map(|it| it.st_ino);
+        half_open.sink = sink.as_ref().map(fstat).transpose()?.map(|it| it.st_ino);
         Ok(Self {
-            strike_off: ledger.record(&Leftover::HalfCut(half_cut.clone()))?,
-            half_cut,
+            strike_off: ledger.record(&Leftover::HalfOpen(half_open.clone()))?,
+            half_open,
             sink,
         })
     }
@@ -47,7 +47,7 @@ impl DarkEnd {
 
     pub fn reset(self, connection: &Tracked, confirmations: &mut Confirmations) {
         drop(self.sink);
-        let strike_off = match send_first(&connection.network, &self.half_cut) {
+        let strike_off = match send_first(&connection.network, &self.half_open) {
             Ok(()) => Some(self.strike_off),
             // It stays in the journal, which tries again when the run closes.
             Err(error) => {
@@ -55,7 +55,7 @@ impl DarkEnd {
                 None
             }
         };
-        confirmations.add(connection, self.half_cut, Duration::ZERO, strike_off);
+        confirmations.add(connection, self.half_open, Duration::ZERO, strike_off);
     }
 }
 

@@ -8,7 +8,7 @@ use crate::history::{MOST_STATEMENTS, Sighting, StatementStats, Transaction};
 const MOST_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct Recorder {
     pub heard: StatementStats,
     pub now: f64,
     pub has_hit: bool,
@@ -19,7 +19,7 @@ pub struct Tally {
     bytes: usize,
 }
 
-impl Tally {
+impl Recorder {
     /// False if there is no room for it.
     pub fn ran(&mut self, text: &str, is_empty: bool) -> bool {
         let is_new =

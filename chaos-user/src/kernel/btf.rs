@@ -15,14 +15,14 @@ const UNION: u32 = 5;
 /// The bytes of a type's own record, and of each member of a structure or a union.
 const RECORD: usize = 12;
 
-pub struct Layouts {
+pub struct Btf {
     bytes: Vec<u8>,
     /// Where each type's record starts. Type ids count from 1.
     types: Vec<usize>,
     strings: usize,
 }
 
-impl Layouts {
+impl Btf {
     pub fn read() -> Result<Self> {
         let bytes = std::fs::read(BTF).with_context(|| format!("cannot read {BTF}"))?;
         Self::index(bytes).with_context(|| format!("{BTF} is cut short"))
@@ -43,15 +43,8 @@ impl Layouts {
     pub fn probes(&self) -> Result<ProbeLayout> {
         let register = |name| self.offset("pt_regs", name);
         let (arguments, returned) = if cfg!(target_arch = "x86_64") {
-            (
-                [
-                    register("di")?,
-                    register("si")?,
-                    register("dx")?,
-                    register("cx")?,
-                ],
-                register("ax")?,
-            )
+            let [di, si, dx, cx, ax] = ["di", "si", "dx", "cx", "ax"].map(register);
+            ([di?, si?, dx?, cx?], ax?)
         } else {
             anyhow::ensure!(
                 cfg!(target_arch = "aarch64"),
@@ -89,19 +82,19 @@ impl Layouts {
     }
 
     fn index(bytes: Vec<u8>) -> Option<Self> {
-        let mut layouts = Self {
+        let mut btf = Self {
             bytes,
             types: Vec::new(),
             strings: 0,
         };
         let [header, types, length, strings] =
-            [4, 8, 12, 16].map(|at| Some(layouts.word(at)? as usize));
-        layouts.strings = header? + strings?;
+            [4, 8, 12, 16].map(|at| Some(btf.word(at)? as usize));
+        btf.strings = header? + strings?;
         let mut record = header? + types?;
         let end = record + length?;
         while record < end {
-            let (kind, count) = layouts.kind_and_count(record)?;
-            layouts.types.push(record);
+            let (kind, count) = btf.kind_and_count(record)?;
+            btf.types.push(record);
             record += RECORD
                 + match kind {
                     1 | 14 | 17 => 4,
@@ -113,7 +106,7 @@ impl Layouts {
                     _ => break,
                 };
         }
-        Some(layouts)
+        Some(btf)
     }
 
     /// Looks inside anonymous members too.
@@ -165,9 +158,9 @@ mod tests {
 
     #[test]
     fn this_kernels_offsets_agree_with_a_structure_whose_layout_is_fixed() {
-        let layouts = Layouts::read().unwrap();
-        assert_eq!(layouts.offset("tcphdr", "window").unwrap(), 14);
-        assert_eq!(layouts.offset("iphdr", "daddr").unwrap(), 16);
-        assert!(layouts.offset("tcphdr", "no_such_field").is_err());
+        let btf = Btf::read().unwrap();
+        assert_eq!(btf.offset("tcphdr", "window").unwrap(), 14);
+        assert_eq!(btf.offset("iphdr", "daddr").unwrap(), 16);
+        assert!(btf.offset("tcphdr", "no_such_field").is_err());
     }
 }

@@ -7,7 +7,7 @@ use chaos_ebpf::{ACK, FIN, FORGED_MARK, RST};
 use etherparse::{PacketBuilder, TcpHeader};
 use socket2::{Domain, Protocol, Socket, Type};
 
-use super::burst::{self, Datagram};
+use super::sendmmsg::{self, Datagram};
 use crate::faults::{Forgery, Side};
 use crate::target::Route;
 
@@ -15,9 +15,9 @@ use crate::target::Route;
 pub const LARGEST_PAYLOAD: usize = 65_000;
 
 /// A raw socket of one address family, in the agent's network namespace.
-pub struct Forge(Socket);
+pub struct RawSocket(Socket);
 
-impl Forge {
+impl RawSocket {
     pub fn open(domain: Domain) -> io::Result<Self> {
         let socket = Socket::new(domain, Type::RAW, Some(Protocol::from(libc::IPPROTO_RAW)))?;
         // Each packet has a mark of its own. This shows at once whether we may set one.
@@ -34,25 +34,25 @@ impl Forge {
         segments: impl Iterator<Item = (&'a Route, &'a Forgery)>,
     ) -> io::Result<()> {
         let datagrams: io::Result<Vec<_>> = segments.map(datagram).collect();
-        burst::send(&self.0, &datagrams?)
+        sendmmsg::send(&self.0, &datagrams?)
     }
 }
 
-fn datagram((route, forgery): (&Route, &Forgery)) -> io::Result<Datagram> {
-    let (mark, from, mut to) = match forgery.to {
+fn datagram((route, segment): (&Route, &Forgery)) -> io::Result<Datagram> {
+    let (mark, from, mut to) = match segment.to {
         // Marked, so that the ingress hook lets it through a hold.
         Side::Agent => (FORGED_MARK, route.server, route.client),
         // Unmarked, so that it is routed and translated as the agent's own are.
         Side::Server => (0, route.client, route.server),
     };
-    let bytes = encode(from, to, forgery)?;
+    let bytes = encode(from, to, segment)?;
     // A raw socket reads a port as a protocol number.
     to.set_port(0);
     let to = route.scoped(to).into();
     Ok(Datagram { bytes, to, mark })
 }
 
-fn encode(from: SocketAddr, to: SocketAddr, forgery: &Forgery) -> io::Result<Vec<u8>> {
+fn encode(from: SocketAddr, to: SocketAddr, segment: &Forgery) -> io::Result<Vec<u8>> {
     const HOP_LIMIT: u8 = 64;
     let ip = match (from, to) {
         (SocketAddr::V4(from), SocketAddr::V4(to)) => {
@@ -68,16 +68,16 @@ fn encode(from: SocketAddr, to: SocketAddr, forgery: &Forgery) -> io::Result<Vec
         }
     };
     let builder = ip.tcp_header(TcpHeader {
-        acknowledgment_number: forgery.ack,
-        ack: forgery.flags & ACK != 0,
-        fin: forgery.flags & FIN != 0,
-        rst: forgery.flags & RST != 0,
-        psh: !forgery.payload.is_empty(),
-        ..TcpHeader::new(from.port(), to.port(), forgery.seq, forgery.window)
+        acknowledgment_number: segment.ack,
+        ack: segment.flags & ACK != 0,
+        fin: segment.flags & FIN != 0,
+        rst: segment.flags & RST != 0,
+        psh: !segment.payload.is_empty(),
+        ..TcpHeader::new(from.port(), to.port(), segment.seq, segment.window)
     });
-    let mut packet = Vec::with_capacity(builder.size(forgery.payload.len()));
+    let mut packet = Vec::with_capacity(builder.size(segment.payload.len()));
     builder
-        .write(&mut packet, &forgery.payload)
+        .write(&mut packet, &segment.payload)
         .map_err(io::Error::other)?;
     Ok(packet)
 }

@@ -11,16 +11,16 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
-use super::half_cut::HalfCut;
-use super::leftover::{Ledger, Leftover, StrikeOff};
+use super::half_open::HalfOpen;
+use super::undo_entry::{Ledger, Leftover, StrikeOff};
 
-pub struct LatestCuts {
+pub struct PendingResets {
     ledger: Rc<dyn Ledger>,
     file: Option<(File, StrikeOff)>,
     serial: u64,
 }
 
-impl LatestCuts {
+impl PendingResets {
     pub fn new(ledger: Rc<dyn Ledger>) -> Self {
         Self {
             ledger,
@@ -30,7 +30,7 @@ impl LatestCuts {
     }
 
     /// Call it before their segments are sent, and after those of the last call have been.
-    pub fn note(&mut self, cuts: &[HalfCut]) {
+    pub fn note(&mut self, cuts: &[HalfOpen]) {
         // A full disk is no reason to leave them held.
         if let Err(error) = self.write(cuts) {
             tracing::debug!("cannot note the latest cuts: {error:#}");
@@ -38,19 +38,19 @@ impl LatestCuts {
     }
 
     /// No segment is on its way any more.
-    pub fn discharge(&mut self) {
+    pub fn unjournal(&mut self) {
         if let Some((_, strike_off)) = self.file.take() {
             strike_off();
         }
     }
 
-    fn write(&mut self, cuts: &[HalfCut]) -> Result<()> {
+    fn write(&mut self, cuts: &[HalfOpen]) -> Result<()> {
         let (file, _) = match &mut self.file {
             Some(open) => open,
             unopened => {
                 let path = self.ledger.path_beside("latest-cuts");
                 let file = File::create(&path)?;
-                unopened.insert((file, self.ledger.record(&Leftover::LatestCuts(path))?))
+                unopened.insert((file, self.ledger.record(&Leftover::PendingResets(path))?))
             }
         };
         self.serial += 1;
@@ -58,7 +58,7 @@ impl LatestCuts {
     }
 }
 
-pub fn read(path: &Path) -> Result<Vec<HalfCut>> {
+pub fn read(path: &Path) -> Result<Vec<HalfOpen>> {
     match fs::read(path) {
         // It went with the run's folder, and no retry would bring it back.
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
@@ -71,12 +71,12 @@ pub fn read(path: &Path) -> Result<Vec<HalfCut>> {
 }
 
 /// The serial number at both ends shows whether the write got to its end.
-fn encode(serial: u64, cuts: &[HalfCut]) -> serde_json::Result<Vec<u8>> {
+fn encode(serial: u64, cuts: &[HalfOpen]) -> serde_json::Result<Vec<u8>> {
     serde_json::to_vec(&(serial, cuts, serial))
 }
 
 /// Nothing if the write was cut short, since then no segment had left. Older bytes may follow.
-fn decode(bytes: &[u8]) -> Vec<HalfCut> {
+fn decode(bytes: &[u8]) -> Vec<HalfOpen> {
     let mut values = serde_json::Deserializer::from_slice(bytes).into_iter::<(u64, _, u64)>();
     match values.next() {
         Some(Ok((first, cuts, last))) if first == last => cuts,
@@ -88,7 +88,7 @@ fn decode(bytes: &[u8]) -> Vec<HalfCut> {
 mod tests {
     use super::*;
 
-    fn cuts(ports: &[u16]) -> Vec<HalfCut> {
+    fn cuts(ports: &[u16]) -> Vec<HalfOpen> {
         let cut = |port| {
             let route = serde_json::json!({
                 "client": format!("127.0.0.1:{port}"), "server": "127.0.0.1:5432", "interface": 0

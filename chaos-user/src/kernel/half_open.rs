@@ -9,7 +9,7 @@ use crate::target::Route;
 
 /// All that another process needs to reset what remains. It is stored in the undo journal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct HalfCut {
+pub struct HalfOpen {
     pub(super) namespace: u64,
     pub(super) route: Route,
     pub(super) resets: Vec<Forgery>,
@@ -18,7 +18,7 @@ pub struct HalfCut {
     pub(super) sink: Option<u64>,
 }
 
-impl HalfCut {
+impl HalfOpen {
     /// With resets for both ends, since pgchaos may die before it has ended the first.
     pub(super) fn of(connection: &Tracked, cut: &Cut) -> Self {
         let mut resets = cut.resets_for_server();
@@ -60,10 +60,10 @@ mod tests {
 
     use super::*;
 
-    fn half_cut(for_server: &[u32]) -> HalfCut {
+    fn half_open(for_server: &[u32]) -> HalfOpen {
         let reset = |to, seq| Forgery::bare(to, RST, seq, 0);
         let resets = for_server.iter().map(|&seq| reset(Side::Server, seq));
-        HalfCut {
+        HalfOpen {
             namespace: 1,
             route: Route {
                 client: "127.0.0.1:40000".parse().unwrap(),
@@ -78,7 +78,7 @@ mod tests {
     #[test]
     fn a_keepalive_ends_before_the_earliest_number_that_the_server_may_expect() {
         let numbers = |seqs: &[u32], has_socket| {
-            let keepalive = half_cut(seqs).keepalive(has_socket);
+            let keepalive = half_open(seqs).keepalive(has_socket);
             keepalive.map(|it| (it.seq, it.ack))
         };
         assert_eq!(numbers(&[100, 300], false), Some((98, 900)));

@@ -4,7 +4,7 @@ mod owner;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::census::{Census, Identity, Sighting};
+use super::scan::{Candidate, Identity, Scan};
 use super::{Cgroup, Finder, Hierarchy, Process, guard, share};
 use crate::experiment::{Allow, Amount, Refusal};
 
@@ -17,12 +17,12 @@ pub struct Agent {
     pub chosen: bool,
     pub cgroup: Option<Cgroup>,
     pub pids: Vec<u32>,
-    /// See [`Sighting::births`].
+    /// See [`Candidate::births`].
     pub births: Vec<(u32, u64)>,
 }
 
 impl Agent {
-    /// A started command's are known only to its cgroup.
+    /// A started command's PIDs are known only to its cgroup.
     pub fn current_pids(&self) -> Vec<u32> {
         self.cgroup
             .as_ref()
@@ -47,20 +47,18 @@ pub struct Roster {
     present: BTreeSet<AgentId>,
     by_pid: HashMap<u32, AgentId>,
     by_cgroup: HashMap<u64, AgentId>,
-    census: Census,
+    scan: Scan,
     changes: Vec<Change>,
 }
 
 impl Roster {
     pub fn new(
-        mut finder: Finder,
+        finder: Finder,
         hierarchy: Hierarchy,
         share: Amount,
         allow: Allow,
         seed: u64,
     ) -> Result<Self, Refusal> {
-        let census = finder.census(&hierarchy);
-        guard::check(&census, &finder, &hierarchy, allow)?;
         let mut roster = Self {
             finder,
             hierarchy,
@@ -72,18 +70,18 @@ impl Roster {
             present: BTreeSet::new(),
             by_pid: HashMap::new(),
             by_cgroup: HashMap::new(),
-            census: Census::default(),
+            scan: Scan::default(),
             changes: Vec::new(),
         };
-        roster.take(census);
+        roster.refresh()?;
         Ok(roster)
     }
 
-    /// Looks again. Fails if the target has grown to include what the guards refuse.
+    /// Scans the target again. Fails if the target has grown to include what the guards refuse.
     pub fn refresh(&mut self) -> Result<(), Refusal> {
-        let census = self.finder.census(&self.hierarchy);
-        guard::check(&census, &self.finder, &self.hierarchy, self.allow)?;
-        self.take(census);
+        let scan = self.finder.scan(&self.hierarchy);
+        guard::check(&scan, &self.finder, &self.hierarchy, self.allow)?;
+        self.take(scan);
         Ok(())
     }
 
@@ -113,13 +111,12 @@ impl Roster {
         let Finder::Families(families) = &mut self.finder else {
             return false;
         };
-        let sighting = Sighting::of_process(successor);
-        families.push((sighting.clone(), vec![successor.clone()]));
-        self.join(vec![sighting]);
-        self.agents
-            .last_mut()
-            .into_iter()
-            .for_each(|it| it.chosen = false);
+        let candidate = Candidate::of_process(successor);
+        families.push((candidate.clone(), vec![successor.clone()]));
+        self.join(vec![candidate]);
+        if let Some(joined) = self.agents.last_mut() {
+            joined.chosen = false;
+        }
         true
     }
 
@@ -130,22 +127,19 @@ impl Roster {
 
     /// The cgroups named by a `cgroup` target.
     pub fn cgroups(&self) -> &[Cgroup] {
-        &self.census.cgroups
+        &self.scan.cgroups
     }
 
     /// Every process of the target, whether it is an agent's yet or not.
     pub fn pids(&self) -> impl Iterator<Item = u32> {
-        self.census
-            .sightings
-            .iter()
-            .flat_map(|sighting| sighting.pids.iter().copied())
+        (self.scan.candidates.iter()).flat_map(|it| it.pids.iter().copied())
     }
 
-    /// The cgroups in which the target's new sockets will be born.
+    /// The cgroups in which the target's new sockets will be made.
     pub fn homes(&self) -> BTreeSet<Cgroup> {
         match &self.finder {
             Finder::Started { parent, .. } => BTreeSet::from([parent.clone()]),
-            Finder::Cgroups(_) => self.census.cgroups.iter().cloned().collect(),
+            Finder::Cgroups(_) => self.scan.cgroups.iter().cloned().collect(),
             _ => {
                 let homes = |agent: &Agent| match &agent.cgroup {
                     Some(cgroup) => vec![cgroup.clone()],
@@ -162,39 +156,28 @@ impl Roster {
 
     /// Makes agents of these processes of a target cgroup, which were found to have connections.
     pub fn admit(&mut self, pids: &HashSet<u32>) {
-        let is_new = |sighting: &&Sighting| {
-            sighting
-                .pids
-                .iter()
-                .any(|pid| pids.contains(pid) && !self.by_pid.contains_key(pid))
-        };
-        self.join(
-            self.census
-                .sightings
-                .iter()
-                .filter(is_new)
-                .cloned()
-                .collect(),
-        );
+        let is_new = |pid: &u32| pids.contains(pid) && !self.by_pid.contains_key(pid);
+        let new = (self.scan.candidates.iter()).filter(|it| it.pids.iter().any(is_new));
+        self.join(new.cloned().collect());
     }
 
     pub fn agent_of(&self, pid: u32) -> Option<AgentId> {
         self.by_pid.get(&pid).copied()
     }
 
-    fn take(&mut self, census: Census) {
+    fn take(&mut self, scan: Scan) {
         let awaits_connections = matches!(self.finder, Finder::Cgroups(_));
         let mut joining = Vec::new();
         let mut seen = BTreeSet::new();
         self.by_pid.clear();
-        for sighting in &census.sightings {
-            match self.ids.get(&sighting.identity) {
+        for candidate in &scan.candidates {
+            match self.ids.get(&candidate.identity) {
                 Some(&id) => {
                     seen.insert(id);
-                    self.update(id, sighting);
+                    self.update(id, candidate);
                 }
                 None if awaits_connections => {}
-                None => joining.push(sighting.clone()),
+                None => joining.push(candidate.clone()),
             }
         }
         self.changes
@@ -202,42 +185,42 @@ impl Roster {
         self.changes
             .extend(seen.difference(&self.present).map(|&id| Change::Joined(id)));
         self.present = seen;
-        self.census = census;
+        self.scan = scan;
         self.join(joining);
     }
 
-    fn join(&mut self, sightings: Vec<Sighting>) {
+    fn join(&mut self, candidates: Vec<Candidate>) {
         let chosen = self.present().filter(|agent| agent.chosen).count();
         let choices = share::choose(
             self.share,
             self.present.len(),
             chosen,
-            sightings.len(),
+            candidates.len(),
             &mut self.random,
         );
-        for (sighting, chosen) in sightings.into_iter().zip(choices) {
+        for (candidate, chosen) in candidates.into_iter().zip(choices) {
             let id = self.agents.len();
             self.agents.push(Agent {
-                name: sighting.name.clone(),
+                name: candidate.name.clone(),
                 chosen,
                 cgroup: None,
                 pids: Vec::new(),
                 births: Vec::new(),
             });
-            self.update(id, &sighting);
-            self.ids.insert(sighting.identity, id);
+            self.update(id, &candidate);
+            self.ids.insert(candidate.identity, id);
             self.present.insert(id);
             self.changes.push(Change::Joined(id));
         }
     }
 
-    fn update(&mut self, id: AgentId, sighting: &Sighting) {
-        self.agents[id].cgroup.clone_from(&sighting.cgroup);
-        self.agents[id].pids.clone_from(&sighting.pids);
-        self.agents[id].births.clone_from(&sighting.births);
+    fn update(&mut self, id: AgentId, candidate: &Candidate) {
+        self.agents[id].cgroup.clone_from(&candidate.cgroup);
+        self.agents[id].pids.clone_from(&candidate.pids);
+        self.agents[id].births.clone_from(&candidate.births);
         self.by_pid
-            .extend(sighting.pids.iter().map(|&pid| (pid, id)));
+            .extend(candidate.pids.iter().map(|&pid| (pid, id)));
         self.by_cgroup
-            .extend(sighting.cgroup.iter().map(|cgroup| (cgroup.id, id)));
+            .extend(candidate.cgroup.iter().map(|cgroup| (cgroup.id, id)));
     }
 }

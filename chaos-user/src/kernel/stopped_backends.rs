@@ -1,4 +1,4 @@
-//! Backends that a probe has stopped, to hold back a request that they have already decrypted.
+//! Backends that a uprobe has stopped, to hold back a request that they have already decrypted.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -13,25 +13,25 @@ use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::leftover::{Ledger, Leftover, StrikeOff};
 use super::notice::Notice;
 use super::now;
 use super::stop_lock::StopLock;
+use super::undo_entry::{Ledger, Leftover, StrikeOff};
 use crate::experiment::Fault;
 use crate::faults::stops_backends;
 use crate::target::Process;
 use crate::target::symbols::{FileId, file_id};
 
-/// The probe sends its signal a moment after its event.
+/// The uprobe sends its signal a moment after its event.
 const TIME_TO_STOP: Duration = Duration::from_millis(100);
-/// A run locks a backend only when it hears that its probe has stopped it.
+/// A run locks a backend only when it hears that its uprobe has stopped it.
 const TIME_TO_LOCK: Duration = Duration::from_millis(250);
 
 /// Whether a fault on processes keeps this one stopped.
 pub type IsKeptStopped<'a> = &'a dyn Fn(&Process) -> Result<bool>;
 
-pub struct Pauses {
-    pauses: Vec<Pause>,
+pub struct StoppedBackends {
+    stops: Vec<Stop>,
     ledger: Rc<dyn Ledger>,
     /// A backend may still be stopped, so its server's entry must stay in the journal.
     has_failed: bool,
@@ -41,17 +41,17 @@ pub struct Pauses {
     pub notices: Vec<Notice>,
 }
 
-struct Pause {
+struct Stop {
     backend: Process,
     lock: StopLock,
     fault: usize,
     until: Duration,
 }
 
-impl Pauses {
+impl StoppedBackends {
     pub fn new(faults: &[Fault], ledger: Rc<dyn Ledger>) -> Self {
         Self {
-            pauses: Vec::new(),
+            stops: Vec::new(),
             ledger,
             has_failed: false,
             may_stop_any: faults.iter().any(stops_backends),
@@ -77,7 +77,7 @@ impl Pauses {
     }
 
     /// Call it once no rule can stop a backend any more.
-    pub fn discharge(&mut self) {
+    pub fn unjournal(&mut self) {
         if !self.has_failed {
             (self.journalled.drain()).for_each(|(_, strike_off)| strike_off());
         }
@@ -103,7 +103,7 @@ impl Pauses {
         let Some((backend, lock)) = Process::try_get(pid)?.zip(StopLock::take(pid)?) else {
             return Ok(None);
         };
-        self.pauses.push(Pause {
+        self.stops.push(Stop {
             backend: backend.clone(),
             lock,
             fault,
@@ -113,20 +113,20 @@ impl Pauses {
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        self.pauses.iter().map(|pause| pause.until).min()
+        self.stops.iter().map(|stop| stop.until).min()
     }
 
     /// Resumes those whose time is up, or whose fault is no longer among `active`.
     pub fn resume_due(&mut self, now: Duration, active: u32) {
-        let is_due = |pause: &mut Pause| pause.until <= now || active >> pause.fault & 1 == 0;
-        for pause in Vec::from_iter(self.pauses.extract_if(.., is_due)) {
-            let pid = pause.backend.pid;
-            let resumed = self.resume(pause);
+        let is_due = |stop: &mut Stop| stop.until <= now || active >> stop.fault & 1 == 0;
+        for stop in Vec::from_iter(self.stops.extract_if(.., is_due)) {
+            let pid = stop.backend.pid;
+            let resumed = self.resume(stop);
             self.note_failure(pid, resumed);
         }
     }
 
-    fn resume(&mut self, Pause { backend, lock, .. }: Pause) -> Result<()> {
+    fn resume(&mut self, Stop { backend, lock, .. }: Stop) -> Result<()> {
         self.await_stop(&backend)?;
         drop(lock);
         resume_unless_held(&backend, None, &|it| self.ledger.is_kept_stopped(it))
@@ -157,7 +157,7 @@ impl Pauses {
     }
 }
 
-impl Drop for Pauses {
+impl Drop for StoppedBackends {
     fn drop(&mut self) {
         self.resume_due(now(), 0);
     }

@@ -1,0 +1,50 @@
+//! The segments of many connections, sent together. Most of a sweep's time is the kernel's, in
+//! carrying them, and that work spreads over the cores.
+
+use std::rc::Rc;
+
+use super::network::Network;
+use super::raw_socket::RawSocket;
+use super::tracked::Tracked;
+use crate::faults::Forgery;
+use crate::target::{Route, in_parts};
+
+/// One system call takes 1,024 segments at most.
+const CONNECTIONS_A_CALL: usize = 64;
+
+#[derive(Default)]
+pub struct SendQueue(Vec<(Rc<Network>, Route, Vec<Forgery>)>);
+
+type Burst<'a> = (&'a RawSocket, &'a Route, &'a [Forgery]);
+
+impl SendQueue {
+    pub fn add(&mut self, connection: &Tracked, segments: Vec<Forgery>) {
+        self.0
+            .push((connection.network.clone(), connection.route, segments));
+    }
+
+    /// Failures are not reported: the caller checks on each connection afterwards.
+    pub fn flush(&mut self) {
+        let bursts: Vec<Burst> = (self.0.iter())
+            .filter_map(|(network, route, segments)| {
+                Some((network.raw_socket(route)?, route, &segments[..]))
+            })
+            .collect();
+        in_parts(&bursts, |bursts| {
+            let by_socket = bursts.chunk_by(|one, next| std::ptr::eq(one.0, next.0));
+            by_socket
+                .flat_map(|bursts| bursts.chunks(CONNECTIONS_A_CALL))
+                .for_each(send);
+        });
+        self.0.clear();
+    }
+}
+
+fn send(bursts: &[Burst]) {
+    let segments = bursts
+        .iter()
+        .flat_map(|&(_, route, segments)| segments.iter().map(move |segment| (route, segment)));
+    if let Err(error) = bursts[0].0.send(segments) {
+        tracing::debug!(%error, "cannot send a batch of segments");
+    }
+}
