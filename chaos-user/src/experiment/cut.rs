@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 pub trait Ending {
     /// The segments to send, the server's first: a withheld message must not outlive the hold.
     /// It is asked again for each further packet of the connection.
-    fn end(&self, cut: &Cut) -> Vec<Forgery>;
+    fn end(&self, cut: &Cut) -> Vec<ForgedSegment>;
 
     fn remains(&self) -> Remains {
         Remains::Nothing
@@ -51,7 +51,7 @@ pub enum Side {
 
 /// A segment for one side that seems to come from the other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Forgery {
+pub struct ForgedSegment {
     pub to: Side,
     pub seq: u32,
     pub ack: u32,
@@ -60,7 +60,7 @@ pub struct Forgery {
     pub payload: Vec<u8>,
 }
 
-impl Forgery {
+impl ForgedSegment {
     pub fn bare(to: Side, flags: u8, seq: u32, ack: u32) -> Self {
         Self {
             to,
@@ -76,7 +76,7 @@ impl Forgery {
 impl Cut {
     /// TCP takes a reset only at the exact number that it expects next (RFC 5961, section 3).
     /// With data in flight the server's is not known, so there is one for each candidate.
-    pub fn resets_for_server(&self) -> Vec<Forgery> {
+    pub fn resets_for_server(&self) -> Vec<ForgedSegment> {
         if self.numbers.state == TCP_SYN_SENT {
             return Vec::new();
         }
@@ -93,21 +93,21 @@ impl Cut {
         candidates.dedup();
         candidates
             .into_iter()
-            .map(|seq| Forgery::bare(Side::Server, RST, seq, 0))
+            .map(|seq| ForgedSegment::bare(Side::Server, RST, seq, 0))
             .collect()
     }
 
     /// To a SYN, this is the answer of a closed port.
-    pub fn reset_for_agent(&self) -> Forgery {
+    pub fn reset_for_agent(&self) -> ForgedSegment {
         if self.numbers.state == TCP_SYN_SENT {
-            Forgery::bare(
+            ForgedSegment::bare(
                 Side::Agent,
                 RST | ACK,
                 0,
                 self.numbers.snd_una.wrapping_add(1),
             )
         } else {
-            Forgery::bare(Side::Agent, RST, self.numbers.rcv_nxt, 0)
+            ForgedSegment::bare(Side::Agent, RST, self.numbers.rcv_nxt, 0)
         }
     }
 }
@@ -161,7 +161,7 @@ mod tests {
         assert_eq!(cut.resets_for_server(), []);
         assert_eq!(
             cut.reset_for_agent(),
-            Forgery::bare(Side::Agent, RST | ACK, 0, 101)
+            ForgedSegment::bare(Side::Agent, RST | ACK, 0, 101)
         );
     }
 }

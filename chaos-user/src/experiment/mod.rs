@@ -33,7 +33,7 @@ mod words;
 
 pub use behaviour::{Behaviour, Relay};
 pub use catalogue::catalogue;
-pub use cut::{Cut, Ending, Forgery, Remains, Side};
+pub use cut::{Cut, Ending, ForgedSegment, Remains, Side};
 pub use draft::Draft;
 pub use dsn::{DEFAULT_PORT, Dsn, Endpoint, SessionKind};
 pub use expectations::*;

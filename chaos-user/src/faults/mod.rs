@@ -7,4 +7,6 @@ mod schedule;
 pub use rule::{Pattern, needs_plaintext, rule_for, sends_fatal, spares_trigger, stops_backends};
 pub use schedule::{Schedule, Step};
 
-pub use crate::experiment::{Behaviour, Cut, Ending, Forgery, Relay, Remains, Side, behaviour};
+pub use crate::experiment::{
+    Behaviour, Cut, Ending, ForgedSegment, Relay, Remains, Side, behaviour,
+};

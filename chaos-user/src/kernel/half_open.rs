@@ -4,7 +4,7 @@ use chaos_ebpf::{ACK, ahead};
 use serde::{Deserialize, Serialize};
 
 use super::tracked::Tracked;
-use crate::faults::{Cut, Forgery, Side};
+use crate::faults::{Cut, ForgedSegment, Side};
 use crate::target::Route;
 
 /// All that another process needs to reset what remains. It is stored in the undo journal.
@@ -12,7 +12,7 @@ use crate::target::Route;
 pub struct HalfOpen {
     pub(super) namespace: u64,
     pub(super) route: Route,
-    pub(super) resets: Vec<Forgery>,
+    pub(super) resets: Vec<ForgedSegment>,
     /// The inode of the listener by which this run keeps the server's end open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) sink: Option<u64>,
@@ -31,7 +31,7 @@ impl HalfOpen {
         }
     }
 
-    pub(super) fn resets_for(&self, side: Side) -> impl Iterator<Item = &Forgery> {
+    pub(super) fn resets_for(&self, side: Side) -> impl Iterator<Item = &ForgedSegment> {
         self.resets.iter().filter(move |reset| reset.to == side)
     }
 
@@ -40,16 +40,16 @@ impl HalfOpen {
     ///
     /// It lies before all that the server has yet to read, so its byte is never delivered. Without
     /// that byte, Linux would answer only twice a second.
-    pub(super) fn keepalive(&self, agent_has_socket: bool) -> Option<Forgery> {
+    pub(super) fn keepalive(&self, agent_has_socket: bool) -> Option<ForgedSegment> {
         let numbers = self.resets_for(Side::Server).map(|reset| reset.seq);
         let earliest =
             numbers.reduce(|one, other| if ahead(one, other) == 0 { other } else { one })?;
         let expected = self.resets_for(Side::Agent).next()?.seq;
         // The server's reset takes this number, and must not end a socket that was only closed.
         let ack = expected.wrapping_sub(if agent_has_socket { 2 } else { 0 });
-        Some(Forgery {
+        Some(ForgedSegment {
             payload: vec![0],
-            ..Forgery::bare(Side::Server, ACK, earliest.wrapping_sub(2), ack)
+            ..ForgedSegment::bare(Side::Server, ACK, earliest.wrapping_sub(2), ack)
         })
     }
 }
@@ -61,7 +61,7 @@ mod tests {
     use super::*;
 
     fn half_open(for_server: &[u32]) -> HalfOpen {
-        let reset = |to, seq| Forgery::bare(to, RST, seq, 0);
+        let reset = |to, seq| ForgedSegment::bare(to, RST, seq, 0);
         let resets = for_server.iter().map(|&seq| reset(Side::Server, seq));
         HalfOpen {
             namespace: 1,

@@ -22,7 +22,7 @@ use super::settings::settings;
 use super::stopped_backends::StoppedBackends;
 use super::sweeps::{self, Sweeps};
 use super::transcript::Transcript;
-use super::undo_entry::Ledger;
+use super::undo_entry::UndoJournal;
 use super::uprobes::Uprobes;
 use super::{maps, now};
 use crate::experiment::{Fault, Plan, When};
@@ -55,10 +55,10 @@ impl Injector {
         port: u16,
         mut directory: Directory,
         roster: &Roster,
-        ledger: Box<dyn Ledger>,
+        journal: Box<dyn UndoJournal>,
     ) -> Result<Self> {
         directory.add_database(port);
-        let ledger: Rc<dyn Ledger> = ledger.into();
+        let journal: Rc<dyn UndoJournal> = journal.into();
         let matchers = matchers::compile(&plan.faults)?;
         let has_framing = matchers.is_some() || plan.transcribes;
         let settings = settings(plan, &directory.ports(), roster, has_framing)?;
@@ -77,9 +77,9 @@ impl Injector {
             services: Services::new(directory, port, &mut programs)?,
             connections: Connections::new(&mut programs)?,
             sweeps: Sweeps::default(),
-            cuts: Cuts::new(&plan.faults, ledger.clone(), settings.token),
+            cuts: Cuts::new(&plan.faults, journal.clone(), settings.token),
             relays: Relays::new(&plan.faults, plan.seed),
-            stopped: StoppedBackends::new(&plan.faults, ledger),
+            stopped: StoppedBackends::new(&plan.faults, journal),
             uprobes: Uprobes::new(plan.probes, &mut programs)?,
             transcript: plan.transcribes.then_some(transcript),
             misses: Misses::default(),

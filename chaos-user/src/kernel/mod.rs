@@ -52,5 +52,5 @@ pub use requirements::{
 pub use resets::Resets;
 pub use rules::LEASE;
 pub use stop_lock::StopLock;
-pub use undo_entry::{Ledger, Leftover, StrikeOff};
+pub use undo_entry::{RemoveEntry, UndoEntry, UndoJournal};
 pub use uretprobes::require_safe_return_probes;

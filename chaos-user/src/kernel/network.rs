@@ -10,7 +10,7 @@ use socket2::Domain;
 
 use super::notrack::Notrack;
 use super::raw_socket::RawSocket;
-use crate::faults::Forgery;
+use crate::faults::ForgedSegment;
 use crate::target::{Namespace, Route, SocketTable};
 
 pub struct Network {
@@ -50,7 +50,7 @@ impl Network {
         outcome
     }
 
-    pub fn send(&self, route: &Route, segments: &[Forgery]) -> io::Result<()> {
+    pub fn send(&self, route: &Route, segments: &[ForgedSegment]) -> io::Result<()> {
         let segments = segments.iter().map(|segment| (route, segment));
         self.raw_socket(route)
             .ok_or(io::ErrorKind::Unsupported)?

@@ -12,18 +12,18 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use super::half_open::HalfOpen;
-use super::undo_entry::{Ledger, Leftover, StrikeOff};
+use super::undo_entry::{RemoveEntry, UndoEntry, UndoJournal};
 
 pub struct PendingResets {
-    ledger: Rc<dyn Ledger>,
-    file: Option<(File, StrikeOff)>,
+    journal: Rc<dyn UndoJournal>,
+    file: Option<(File, RemoveEntry)>,
     serial: u64,
 }
 
 impl PendingResets {
-    pub fn new(ledger: Rc<dyn Ledger>) -> Self {
+    pub fn new(journal: Rc<dyn UndoJournal>) -> Self {
         Self {
-            ledger,
+            journal,
             file: None,
             serial: 0,
         }
@@ -39,8 +39,8 @@ impl PendingResets {
 
     /// No segment is on its way any more.
     pub fn unjournal(&mut self) {
-        if let Some((_, strike_off)) = self.file.take() {
-            strike_off();
+        if let Some((_, remove_entry)) = self.file.take() {
+            remove_entry();
         }
     }
 
@@ -48,9 +48,9 @@ impl PendingResets {
         let (file, _) = match &mut self.file {
             Some(open) => open,
             unopened => {
-                let path = self.ledger.path_beside("latest-cuts");
+                let path = self.journal.path_beside("latest-cuts");
                 let file = File::create(&path)?;
-                unopened.insert((file, self.ledger.record(&Leftover::PendingResets(path))?))
+                unopened.insert((file, self.journal.record(&UndoEntry::PendingResets(path))?))
             }
         };
         self.serial += 1;

@@ -8,7 +8,7 @@ use etherparse::{PacketBuilder, TcpHeader};
 use socket2::{Domain, Protocol, Socket, Type};
 
 use super::sendmmsg::{self, Datagram};
-use crate::faults::{Forgery, Side};
+use crate::faults::{ForgedSegment, Side};
 use crate::target::Route;
 
 /// Leaves room for the headers within an IP packet's 16-bit length.
@@ -31,14 +31,14 @@ impl RawSocket {
 
     pub fn send<'a>(
         &self,
-        segments: impl Iterator<Item = (&'a Route, &'a Forgery)>,
+        segments: impl Iterator<Item = (&'a Route, &'a ForgedSegment)>,
     ) -> io::Result<()> {
         let datagrams: io::Result<Vec<_>> = segments.map(datagram).collect();
         sendmmsg::send(&self.0, &datagrams?)
     }
 }
 
-fn datagram((route, segment): (&Route, &Forgery)) -> io::Result<Datagram> {
+fn datagram((route, segment): (&Route, &ForgedSegment)) -> io::Result<Datagram> {
     let (mark, from, mut to) = match segment.to {
         // Marked, so that the ingress hook lets it through a hold.
         Side::Agent => (FORGED_MARK, route.server, route.client),
@@ -52,7 +52,7 @@ fn datagram((route, segment): (&Route, &Forgery)) -> io::Result<Datagram> {
     Ok(Datagram { bytes, to, mark })
 }
 
-fn encode(from: SocketAddr, to: SocketAddr, segment: &Forgery) -> io::Result<Vec<u8>> {
+fn encode(from: SocketAddr, to: SocketAddr, segment: &ForgedSegment) -> io::Result<Vec<u8>> {
     const HOP_LIMIT: u8 = 64;
     let ip = match (from, to) {
         (SocketAddr::V4(from), SocketAddr::V4(to)) => {

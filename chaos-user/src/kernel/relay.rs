@@ -9,7 +9,7 @@ use super::notice::Notice;
 use super::raw_socket::LARGEST_PAYLOAD;
 use super::tracked::Tracked;
 use crate::experiment::Fault;
-use crate::faults::{Behaviour, Forgery, Relay, Side, behaviour};
+use crate::faults::{Behaviour, ForgedSegment, Relay, Side, behaviour};
 
 pub struct Relays {
     relays: Vec<Option<Box<dyn Relay>>>,
@@ -33,7 +33,7 @@ struct Queue {
 }
 
 struct Held {
-    segment: Forgery,
+    segment: ForgedSegment,
     due: Duration,
     rules: u32,
 }
@@ -110,7 +110,7 @@ impl Relays {
         let packet = event.packet;
         let piece = |from: usize, to: usize| {
             let is_last = to == packet.payload as usize;
-            Forgery {
+            ForgedSegment {
                 to: Side::Agent,
                 seq: packet.seq.wrapping_add(from as u32),
                 ack: packet.ack,
@@ -195,7 +195,7 @@ impl Relays {
         ahead(seq, covered_to) as usize
     }
 
-    fn hold(&mut self, connection: &Tracked, mut segment: Forgery, event: &Event) {
+    fn hold(&mut self, connection: &Tracked, mut segment: ForgedSegment, event: &Event) {
         let arrived = Duration::from_nanos(event.at);
         let queue = self.queues.entry(event.cookie).or_insert_with(|| Queue {
             connection: connection.clone(),
@@ -234,7 +234,7 @@ impl Relays {
     }
 }
 
-fn deliver(connection: &Tracked, segment: &Forgery, notices: &mut Vec<Notice>) {
+fn deliver(connection: &Tracked, segment: &ForgedSegment, notices: &mut Vec<Notice>) {
     if let Err(error) = connection.send(std::slice::from_ref(segment))
         // TCP sends again what a full queue had no room for.
         && error.kind() != std::io::ErrorKind::WouldBlock

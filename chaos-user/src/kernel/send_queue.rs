@@ -6,19 +6,19 @@ use std::rc::Rc;
 use super::network::Network;
 use super::raw_socket::RawSocket;
 use super::tracked::Tracked;
-use crate::faults::Forgery;
+use crate::faults::ForgedSegment;
 use crate::target::{Route, in_parts};
 
 /// One system call takes 1,024 segments at most.
 const CONNECTIONS_A_CALL: usize = 64;
 
 #[derive(Default)]
-pub struct SendQueue(Vec<(Rc<Network>, Route, Vec<Forgery>)>);
+pub struct SendQueue(Vec<(Rc<Network>, Route, Vec<ForgedSegment>)>);
 
-type Burst<'a> = (&'a RawSocket, &'a Route, &'a [Forgery]);
+type Burst<'a> = (&'a RawSocket, &'a Route, &'a [ForgedSegment]);
 
 impl SendQueue {
-    pub fn add(&mut self, connection: &Tracked, segments: Vec<Forgery>) {
+    pub fn add(&mut self, connection: &Tracked, segments: Vec<ForgedSegment>) {
         self.0
             .push((connection.network.clone(), connection.route, segments));
     }

@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 use super::notice::Notice;
 use super::now;
 use super::stop_lock::StopLock;
-use super::undo_entry::{Ledger, Leftover, StrikeOff};
+use super::undo_entry::{RemoveEntry, UndoEntry, UndoJournal};
 use crate::experiment::Fault;
 use crate::faults::stops_backends;
 use crate::target::Process;
@@ -32,12 +32,12 @@ pub type IsKeptStopped<'a> = &'a dyn Fn(&Process) -> Result<bool>;
 
 pub struct StoppedBackends {
     stops: Vec<Stop>,
-    ledger: Rc<dyn Ledger>,
+    journal: Rc<dyn UndoJournal>,
     /// A backend may still be stopped, so its server's entry must stay in the journal.
     has_failed: bool,
     may_stop_any: bool,
     /// By the postmaster whose backends may be stopped.
-    journalled: HashMap<u32, StrikeOff>,
+    journalled: HashMap<u32, RemoveEntry>,
     pub notices: Vec<Notice>,
 }
 
@@ -49,10 +49,10 @@ struct Stop {
 }
 
 impl StoppedBackends {
-    pub fn new(faults: &[Fault], ledger: Rc<dyn Ledger>) -> Self {
+    pub fn new(faults: &[Fault], journal: Rc<dyn UndoJournal>) -> Self {
         Self {
             stops: Vec::new(),
-            ledger,
+            journal,
             has_failed: false,
             may_stop_any: faults.iter().any(stops_backends),
             journalled: HashMap::new(),
@@ -67,7 +67,7 @@ impl StoppedBackends {
             && let Entry::Vacant(entry) = self.journalled.entry(postmaster)
             && let Some(program) = file_id(&program_of(backend))
         {
-            entry.insert(self.ledger.record(&Leftover::StoppedBackends {
+            entry.insert(self.journal.record(&UndoEntry::StoppedBackends {
                 program,
                 postmaster: Some(postmaster),
                 owner: Some(std::process::id()),
@@ -79,7 +79,7 @@ impl StoppedBackends {
     /// Call it once no rule can stop a backend any more.
     pub fn unjournal(&mut self) {
         if !self.has_failed {
-            (self.journalled.drain()).for_each(|(_, strike_off)| strike_off());
+            (self.journalled.drain()).for_each(|(_, remove_entry)| remove_entry());
         }
     }
 
@@ -129,7 +129,7 @@ impl StoppedBackends {
     fn resume(&mut self, Stop { backend, lock, .. }: Stop) -> Result<()> {
         self.await_stop(&backend)?;
         drop(lock);
-        resume_unless_held(&backend, None, &|it| self.ledger.is_kept_stopped(it))
+        resume_unless_held(&backend, None, &|it| self.journal.is_kept_stopped(it))
     }
 
     fn await_stop(&mut self, backend: &Process) -> Result<()> {

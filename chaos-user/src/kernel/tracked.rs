@@ -9,7 +9,7 @@ use chaos_ebpf::Control;
 use super::network::Network;
 use super::notice::Activity;
 use crate::experiment::ServiceId;
-use crate::faults::{Forgery, Side};
+use crate::faults::{ForgedSegment, Side};
 use crate::target::{AgentId, Route};
 
 #[derive(Clone)]
@@ -38,7 +38,7 @@ impl Tracked {
         }
     }
 
-    pub fn send(&self, segments: &[Forgery]) -> io::Result<()> {
+    pub fn send(&self, segments: &[ForgedSegment]) -> io::Result<()> {
         self.network.send(&self.route, segments)
     }
 
@@ -61,6 +61,6 @@ impl Tracked {
     }
 }
 
-pub fn control_segment(control: Control, token: u32) -> Forgery {
-    Forgery::bare(Side::Agent, 0, control.encode(), token)
+pub fn control_segment(control: Control, token: u32) -> ForgedSegment {
+    ForgedSegment::bare(Side::Agent, 0, control.encode(), token)
 }

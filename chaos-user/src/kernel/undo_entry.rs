@@ -15,7 +15,7 @@ use crate::target::symbols::FileId;
 /// A stored format: add variants, rename nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Leftover {
+pub enum UndoEntry {
     #[serde(rename = "half-cut")]
     HalfOpen(HalfOpen),
     /// A file of the connections that were last being cut.
@@ -34,11 +34,11 @@ pub enum Leftover {
 }
 
 /// To call once there is nothing left to undo.
-pub type StrikeOff = Box<dyn FnOnce()>;
+pub type RemoveEntry = Box<dyn FnOnce()>;
 
 /// The undo journal, as this stage needs it.
-pub trait Ledger {
-    fn record(&self, leftover: &Leftover) -> Result<StrikeOff>;
+pub trait UndoJournal {
+    fn record(&self, entry: &UndoEntry) -> Result<RemoveEntry>;
 
     /// For a file that an entry names. It is removed with the journal.
     fn path_beside(&self, name: &str) -> PathBuf;
@@ -47,7 +47,7 @@ pub trait Ledger {
     fn is_kept_stopped(&self, process: &Process) -> Result<bool>;
 }
 
-impl Leftover {
+impl UndoEntry {
     /// Many of these are undone faster together, by [`Resets`].
     pub fn resets_connections(&self) -> bool {
         matches!(self, Self::HalfOpen(_) | Self::PendingResets(_))

@@ -15,7 +15,7 @@ use super::claims::lock::Wait;
 use super::process::Process;
 use super::run_once::RunOnce;
 use super::undo_journal::Journal;
-use crate::kernel::{Ledger, Leftover, StrikeOff};
+use crate::kernel::{RemoveEntry, UndoEntry, UndoJournal};
 
 const SERVER_STOP_LIMIT: Duration = Duration::from_secs(2);
 
@@ -33,7 +33,7 @@ pub enum Undo {
     Server(Process),
     Rollback(Box<RunOnce>),
     /// Resets a connection that was left half open, or resumes a stopped backend.
-    Fault(Box<Leftover>),
+    Fault(Box<UndoEntry>),
     /// Thaws, resumes, lifts a limit, or moves processes back to their own cgroup.
     Claim(Box<Claim>),
     /// As `Cgroup`, for processes whose running is a fault.
@@ -44,8 +44,8 @@ pub enum Undo {
     Command(Box<RunOnce>),
 }
 
-impl Ledger for Journal {
-    fn record(&self, leftover: &Leftover) -> Result<StrikeOff> {
+impl UndoJournal for Journal {
+    fn record(&self, leftover: &UndoEntry) -> Result<RemoveEntry> {
         let ticket = self.record(Undo::Fault(Box::new(leftover.clone())))?;
         let journal = self.clone();
         Ok(Box::new(move || journal.done(ticket)))
@@ -74,7 +74,7 @@ impl Undo {
     }
 
     /// The entry, if undoing it resets connections.
-    pub(super) fn cuts(&self) -> Option<&Leftover> {
+    pub(super) fn cuts(&self) -> Option<&UndoEntry> {
         match self {
             Self::Fault(leftover) if leftover.resets_connections() => Some(leftover),
             _ => None,

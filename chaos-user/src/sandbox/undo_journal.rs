@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::cgroup::Cgroup;
 use super::locked;
 use super::undo::Undo;
-use crate::kernel::{Leftover, Resets};
+use crate::kernel::{Resets, UndoEntry};
 
 const FORMAT: u32 = 1;
 
@@ -205,7 +205,7 @@ impl Journal {
             rest.into_iter().partition(|(_, undo)| undo.is_urgent());
         // A backend that this run has a claim on is not resumed until that is withdrawn.
         urgent.sort_by_key(|(_, undo)| {
-            matches!(undo, Undo::Fault(it) if matches!(**it, Leftover::StoppedBackends { .. }))
+            matches!(undo, Undo::Fault(it) if matches!(**it, UndoEntry::StoppedBackends { .. }))
         });
 
         // The resets leave first, and no other fault waits for the servers' answers to them.

@@ -16,19 +16,19 @@ impl Definition for Close {
 }
 
 impl Ending for Close {
-    fn end(&self, cut: &Cut) -> Vec<Forgery> {
+    fn end(&self, cut: &Cut) -> Vec<ForgedSegment> {
         close_with(cut, &[])
     }
 }
 
 /// Ends the connection as a server does that writes `last_words` and exits.
-pub fn close_with(cut: &Cut, last_words: &[u8]) -> Vec<Forgery> {
+pub fn close_with(cut: &Cut, last_words: &[u8]) -> Vec<ForgedSegment> {
     let mut segments = cut.resets_for_server();
     let numbers = cut.numbers;
     let is_sending = cut.packet.direction == Directions::REQUEST && cut.packet.carries_stream();
     if numbers.state == TCP_ESTABLISHED {
-        let fin = Forgery::bare(Side::Agent, FIN | ACK, numbers.rcv_nxt, numbers.snd_una);
-        segments.push(Forgery {
+        let fin = ForgedSegment::bare(Side::Agent, FIN | ACK, numbers.rcv_nxt, numbers.snd_una);
+        segments.push(ForgedSegment {
             payload: last_words.to_vec(),
             window: u16::MAX,
             ..fin

@@ -138,7 +138,7 @@ impl Fatal {
 }
 
 impl Ending for Fatal {
-    fn end(&self, cut: &Cut) -> Vec<Forgery> {
+    fn end(&self, cut: &Cut) -> Vec<ForgedSegment> {
         // In the middle of a row, the agent would read the error as that row's data.
         match cut.is_mid_message {
             true => close_with(cut, &[]),

@@ -6,7 +6,7 @@ use hyper::StatusCode;
 use serde_json::json;
 
 use super::close::close_with;
-use super::{Cut, Ending, Forgery, Reset};
+use super::{Cut, Ending, ForgedSegment, Reset};
 use crate::experiment::Side;
 
 pub struct HttpError {
@@ -34,7 +34,7 @@ impl HttpError {
 }
 
 impl Ending for HttpError {
-    fn end(&self, cut: &Cut) -> Vec<Forgery> {
+    fn end(&self, cut: &Cut) -> Vec<ForgedSegment> {
         match cut.numbers.state {
             _ if cut.is_encrypted => Reset {}.end(cut),
             TCP_ESTABLISHED => close_with(cut, &self.response),
@@ -50,15 +50,15 @@ impl Ending for HttpError {
 }
 
 /// For more of the request; or for the probe that began the draining, to make TCP send the rest.
-fn acknowledgment(cut: &Cut) -> Option<Forgery> {
+fn acknowledgment(cut: &Cut) -> Option<ForgedSegment> {
     let received = match cut.packet.direction {
         Directions::REQUEST if cut.packet.payload != 0 => cut.packet.end(),
         Directions::REPLY if cut.packet.flags == 0 => cut.numbers.snd_nxt,
         _ => return None,
     };
-    Some(Forgery {
+    Some(ForgedSegment {
         window: u16::MAX,
-        ..Forgery::bare(Side::Agent, ACK, cut.numbers.rcv_nxt, received)
+        ..ForgedSegment::bare(Side::Agent, ACK, cut.numbers.rcv_nxt, received)
     })
 }
 

@@ -39,7 +39,7 @@ use super::describe::{command_line, span};
 use super::input::{Node, Problem, Section, one_of};
 use super::keys::{self, Group, Key, Shape, key};
 use super::values::{self, choice};
-use super::{Argv, Behaviour, Cut, Direction, Ending, Fault, Forgery, Relay, Remains};
+use super::{Argv, Behaviour, Cut, Direction, Ending, Fault, ForgedSegment, Relay, Remains};
 use definition::{Definition, Keys, Lifetime, Subject, Symptom};
 use {Lifetime::*, Symptom::*};
 

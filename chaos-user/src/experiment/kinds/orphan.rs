@@ -13,7 +13,7 @@ impl Definition for Orphan {
 }
 
 impl Ending for Orphan {
-    fn end(&self, cut: &Cut) -> Vec<Forgery> {
+    fn end(&self, cut: &Cut) -> Vec<ForgedSegment> {
         vec![cut.reset_for_agent()]
     }
 

@@ -13,7 +13,7 @@ impl Definition for Reset {
 }
 
 impl Ending for Reset {
-    fn end(&self, cut: &Cut) -> Vec<Forgery> {
+    fn end(&self, cut: &Cut) -> Vec<ForgedSegment> {
         let mut segments = cut.resets_for_server();
         segments.push(cut.reset_for_agent());
         segments

@@ -13,7 +13,7 @@ impl Definition for Vanish {
 }
 
 impl Ending for Vanish {
-    fn end(&self, cut: &Cut) -> Vec<Forgery> {
+    fn end(&self, cut: &Cut) -> Vec<ForgedSegment> {
         cut.resets_for_server()
     }
 

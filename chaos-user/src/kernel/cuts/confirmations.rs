@@ -9,11 +9,11 @@ use crate::kernel::notice::Notice;
 use crate::kernel::now;
 use crate::kernel::resets::{Checks, Unconfirmed, left_open};
 use crate::kernel::tracked::Tracked;
-use crate::kernel::undo_entry::StrikeOff;
+use crate::kernel::undo_entry::RemoveEntry;
 
 #[derive(Default)]
 pub struct Confirmations {
-    checks: Checks<Option<StrikeOff>>,
+    checks: Checks<Option<RemoveEntry>>,
     /// The clients' addresses, by server and cause.
     unconfirmed: BTreeMap<(SocketAddr, Unconfirmed), Vec<SocketAddr>>,
     /// The faults have ended, so what is unconfirmed can be reported in one message.
@@ -21,17 +21,17 @@ pub struct Confirmations {
 }
 
 impl Confirmations {
-    /// `strike_off` is for a connection that is in the journal.
+    /// `remove_entry` is for a connection that is in the journal.
     pub fn add(
         &mut self,
         connection: &Tracked,
         half_open: HalfOpen,
         delay: Duration,
-        strike_off: Option<StrikeOff>,
+        remove_entry: Option<RemoveEntry>,
     ) {
         let network = connection.network.clone();
         self.checks
-            .add(network, half_open, now() + delay, strike_off);
+            .add(network, half_open, now() + delay, remove_entry);
     }
 
     pub fn next_due(&self) -> Option<Duration> {
@@ -42,8 +42,8 @@ impl Confirmations {
     pub fn attend(&mut self, now: Duration, notices: &mut Vec<Notice>) {
         for (tag, route, outcome) in self.checks.attend(now) {
             // The others stay in the journal, which tries again when the run closes.
-            if let (Some(strike_off), Ok(()) | Err(Unconfirmed::FellSilent)) = (tag, &outcome) {
-                strike_off();
+            if let (Some(remove_entry), Ok(()) | Err(Unconfirmed::FellSilent)) = (tag, &outcome) {
+                remove_entry();
             }
             if let Err(why) = outcome {
                 let clients = self.unconfirmed.entry((route.server, why)).or_default();

@@ -22,7 +22,7 @@ use super::notice::{Hit, Notice};
 use super::pending_resets::PendingResets;
 use super::send_queue::SendQueue;
 use super::tracked::Tracked;
-use super::undo_entry::Ledger;
+use super::undo_entry::UndoJournal;
 use crate::experiment::Fault;
 use crate::faults::{Behaviour, Cut, Ending, Remains, behaviour};
 
@@ -33,7 +33,7 @@ type EndingAndHold = (Box<dyn Ending>, Option<Duration>);
 
 pub struct Cuts {
     endings: Vec<Option<EndingAndHold>>,
-    ledger: Rc<dyn Ledger>,
+    journal: Rc<dyn UndoJournal>,
     pub token: u32,
     entries: HashMap<u64, CutState>,
     /// When each entry next needs attention.
@@ -77,7 +77,7 @@ struct CutState {
 }
 
 impl Cuts {
-    pub fn new(faults: &[Fault], ledger: Rc<dyn Ledger>, token: u32) -> Self {
+    pub fn new(faults: &[Fault], journal: Rc<dyn UndoJournal>, token: u32) -> Self {
         let ending = |fault: &Fault| match behaviour(fault) {
             Behaviour::End(ending) => Some((ending, fault.hold)),
             _ => None,
@@ -85,9 +85,9 @@ impl Cuts {
         let endings = faults.iter().map(ending).collect();
         Self {
             endings,
-            pending: PendingResets::new(ledger.clone()),
+            pending: PendingResets::new(journal.clone()),
             confirmations: Confirmations::default(),
-            ledger,
+            journal,
             token,
             entries: HashMap::new(),
             timers: BTreeSet::new(),
@@ -110,9 +110,7 @@ impl Cuts {
     }
 
     pub fn has_hit(&self, cookie: u64) -> bool {
-        self.entries
-            .get(&cookie)
-            .is_some_and(|entry| entry.hit.is_some())
+        self.entries.get(&cookie).is_some_and(|it| it.hit.is_some())
     }
 
     pub fn next_due(&self) -> Option<Duration> {
@@ -202,12 +200,7 @@ impl Cuts {
         if self.has_hit(cookie) {
             self.finish(cookie, now);
         }
-        let hides_from_server = |entry: &CutState| {
-            entry
-                .silent_peer
-                .as_ref()
-                .is_some_and(SilentPeer::is_server)
-        };
+        let hides_from_server = |it: &CutState| it.silent_peer.iter().any(SilentPeer::is_server);
         if !self.entries.get(&cookie).is_some_and(hides_from_server) {
             self.close(cookie);
         }
@@ -268,7 +261,7 @@ impl Cuts {
             return Ok(false);
         }
         if remains != Remains::Nothing && entry.silent_peer.is_none() {
-            entry.silent_peer = Some(SilentPeer::keep(connection, &cut, remains, &*self.ledger)?);
+            entry.silent_peer = Some(SilentPeer::keep(connection, &cut, remains, &*self.journal)?);
         }
         let segments = ending.end(&cut);
         if remains == Remains::Nothing && segments.len() > 1 {
@@ -290,11 +283,7 @@ impl Cuts {
     }
 
     fn finish(&mut self, cookie: u64, now: Duration) {
-        let Some(entry) = self
-            .entries
-            .get_mut(&cookie)
-            .filter(|entry| !entry.finished)
-        else {
+        let Some(entry) = self.entries.get_mut(&cookie).filter(|it| !it.finished) else {
             return;
         };
         entry.finished = true;
@@ -305,13 +294,9 @@ impl Cuts {
             self.confirmations
                 .add(&entry.connection, half_open, BEFORE_CONFIRMING, None);
         }
-        let hold = self.endings[entry.fault]
-            .as_ref()
-            .and_then(|(_, hold)| *hold);
-        let lifts_at = hold
-            .filter(|_| entry.silent_peer.is_some())
-            .map(|hold| now + hold);
-        self.reschedule(cookie, lifts_at);
+        let ending = self.endings[entry.fault].as_ref();
+        let hold = ending.and_then(|(_, hold)| hold.filter(|_| entry.silent_peer.is_some()));
+        self.reschedule(cookie, hold.map(|hold| now + hold));
     }
 
     fn close(&mut self, cookie: u64) {

@@ -13,12 +13,12 @@ use crate::faults::{Cut, Remains};
 use crate::kernel::half_open::HalfOpen;
 use crate::kernel::resets::send_first;
 use crate::kernel::tracked::Tracked;
-use crate::kernel::undo_entry::{Ledger, Leftover, StrikeOff};
+use crate::kernel::undo_entry::{RemoveEntry, UndoEntry, UndoJournal};
 
 pub struct SilentPeer {
     half_open: HalfOpen,
     sink: Option<Socket>,
-    strike_off: StrikeOff,
+    remove_entry: RemoveEntry,
 }
 
 impl SilentPeer {
@@ -27,7 +27,7 @@ impl SilentPeer {
         connection: &Tracked,
         cut: &Cut,
         remains: Remains,
-        ledger: &dyn Ledger,
+        journal: &dyn UndoJournal,
     ) -> Result<Self> {
         let mut half_open = HalfOpen::of(connection, cut);
         let sink = (remains == Remains::Server)
@@ -35,7 +35,7 @@ impl SilentPeer {
             .transpose()?;
         half_open.sink = sink.as_ref().map(fstat).transpose()?.map(|it| it.st_ino);
         Ok(Self {
-            strike_off: ledger.record(&Leftover::HalfOpen(half_open.clone()))?,
+            remove_entry: journal.record(&UndoEntry::HalfOpen(half_open.clone()))?,
             half_open,
             sink,
         })
@@ -47,15 +47,15 @@ impl SilentPeer {
 
     pub fn reset(self, connection: &Tracked, confirmations: &mut Confirmations) {
         drop(self.sink);
-        let strike_off = match send_first(&connection.network, &self.half_open) {
-            Ok(()) => Some(self.strike_off),
+        let remove_entry = match send_first(&connection.network, &self.half_open) {
+            Ok(()) => Some(self.remove_entry),
             // It stays in the journal, which tries again when the run closes.
             Err(error) => {
                 tracing::debug!(%error, "cannot reset a half-cut connection");
                 None
             }
         };
-        confirmations.add(connection, self.half_open, Duration::ZERO, strike_off);
+        confirmations.add(connection, self.half_open, Duration::ZERO, remove_entry);
     }
 }
 

@@ -14,7 +14,7 @@ pub use self::checks::{Checks, Unconfirmed};
 use super::half_open::HalfOpen;
 use super::network::Network;
 use super::now;
-use super::undo_entry::Leftover;
+use super::undo_entry::UndoEntry;
 use crate::faults::Side;
 use crate::target::Namespace;
 
@@ -29,11 +29,11 @@ pub struct Resets {
 }
 
 impl Resets {
-    pub fn send<'a>(leftovers: impl IntoIterator<Item = &'a Leftover>) -> Self {
+    pub fn send<'a>(entries: impl IntoIterator<Item = &'a UndoEntry>) -> Self {
         let mut resets = Self::default();
-        for (entry, leftover) in leftovers.into_iter().enumerate() {
-            let outcome = leftover.half_opens().and_then(|half_opens| {
-                let sent = half_opens.into_iter().map(|it| resets.send_one(it, entry));
+        for (index, entry) in entries.into_iter().enumerate() {
+            let outcome = entry.half_opens().and_then(|half_opens| {
+                let sent = half_opens.into_iter().map(|it| resets.send_one(it, index));
                 Vec::from_iter(sent).into_iter().collect()
             });
             resets.outcomes.push(outcome);
