@@ -17,12 +17,12 @@ use crate::remains::{self, Traces};
 use crate::{blow, worker};
 
 /// The events that open each phase of a run, the last phase first.
-const PHASES: [(&str, &str); 5] = [
-    ("finished", "after the end"),
-    ("rolled-back", "settling and clearing up"),
-    ("hit", "firing and rolling back"),
-    ("attached", "arming, and armed"),
-    ("started", "starting"),
+const PHASES: [(Event, &str); 5] = [
+    (Event::Finished, "after the end"),
+    (Event::RolledBack, "settling and clearing up"),
+    (Event::Hit, "firing and rolling back"),
+    (Event::Attached, "arming, and armed"),
+    (Event::Started, "starting"),
 ];
 
 pub struct Outcome {
@@ -53,7 +53,7 @@ pub fn run(plan: &Plan, lane: &Lane) -> Outcome {
     blow::strike(&mut run, plan.blow);
     traces.note(run.pid(), &cycle.pgchaos);
     let mut phases = PHASES.into_iter();
-    let phase = phases.find(|(event, _)| run.tells_within(event, Duration::ZERO));
+    let phase = phases.find(|(event, _)| run.tells_within(*event, Duration::ZERO));
     let was_attached = run.tells_within(Event::Attached, Duration::ZERO);
 
     if matches!(plan.blow, Blow::StopThenContinue | Blow::StopThenKill) {
