@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::error::{ApiError, Code};
-use crate::experiment::Overrides;
+use crate::experiment::{Overrides, keys};
 
 /// The keys of an experiment file that run a command or SQL, or name a file or a database.
 const ONLY_IN_FILES: [&str; 13] = [
@@ -73,23 +73,23 @@ struct Setting {
     services: Value,
 }
 
-/// One of `pid`, `cgroup`, `process`, `unit` and `container`, each a value or a list; and `share`,
-/// if only some of the agents are to be hit.
+/// One key of `[target]` that names running agents, such as `pid` or `cgroup`, with a value or a
+/// list; and `share`, if only some of the agents are to be hit.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "Value")]
 #[schema(value_type = Object, example = json!({ "cgroup": "/workers", "share": "50%" }))]
 pub struct Target(Map<String, Value>);
 
 impl TryFrom<Value> for Target {
-    type Error = &'static str;
+    type Error = String;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
         match value {
             Value::Object(fields) if fields.keys().any(|key| key != "share") => Ok(Self(fields)),
-            _ => Err(
-                "`target` must be an object with one of pid, cgroup, process, unit and container, \
-                 such as {\"pid\": 4242}",
-            ),
+            _ => Err(format!(
+                "`target` must be an object with one of {}, such as {{\"pid\": 4242}}",
+                keys::running_targets()
+            )),
         }
     }
 }

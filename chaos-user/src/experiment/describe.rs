@@ -32,10 +32,8 @@ impl Plan {
             share => add("target", format!("{selector}; {share} of the agents hit")),
         }
         let [baseline, duration, settle] = [plan.baseline, plan.duration, plan.settle].map(span);
-        add(
-            "timing",
-            format!("baseline {baseline}, faults {duration}, settle up to {settle}"),
-        );
+        let timing = format!("baseline {baseline}, faults {duration}, settle up to {settle}");
+        add("timing", timing);
         for fault in &plan.faults {
             let (start, end) = (span(fault.at), span(fault.at + fault.lasts));
             add("fault", format!("{fault}; armed from {start} to {end}"));
@@ -47,16 +45,12 @@ impl Plan {
                 HealthCheck::Sql(sql) => sql_excerpt(sql),
             };
             let (interval, timeout) = (span(health.interval), span(health.timeout));
-            add(
-                "health",
-                format!("{probe}, every {interval}, within {timeout}"),
-            );
+            let health = format!("{probe}, every {interval}, within {timeout}");
+            add("health", health);
         }
         if let Some(abort) = &plan.abort {
-            add(
-                "abort",
-                format!("when {} for {}", abort.condition, span(abort.window)),
-            );
+            let window = span(abort.window);
+            add("abort", format!("when {} for {window}", abort.condition));
         }
         if let Some(argv) = &plan.rollback {
             add("rollback", format!("automatic, and {}", command_line(argv)));

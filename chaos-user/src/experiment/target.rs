@@ -83,11 +83,8 @@ impl Display for Selector {
                 if started.count > 1 {
                     write!(f, ", {} agents", started.count)?;
                 }
-                return f.write_str(if started.restart {
-                    ", restarted on exit"
-                } else {
-                    ""
-                });
+                let restart = started.restart.then_some(", restarted on exit");
+                return f.write_str(restart.unwrap_or_default());
             }
         };
         write!(f, "{key} {}", one_line(&names.join(", ")))
@@ -98,11 +95,8 @@ pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Opti
     let share = section.get_or_default("share", values::share);
     let count = section.get_or_default("count", |node| integer(node, 1..=MOST_STARTED_AGENTS));
     let restart = section.get_or_default("restart", boolean);
-    let key = section.only_one_of(
-        &keys::selectors(),
-        "a run has one kind of target, which may be a list",
-    );
-    let Some(key) = key else {
+    let help = "a run has one kind of target, which may be a list";
+    let Some(key) = section.only_one_of(&keys::selectors(), help) else {
         if faults.is_some_and(need_no_target) {
             let (selector, share) = (Selector::Nobody, Amount::Percent(100.0));
             return Some(Target { selector, share });
@@ -110,11 +104,8 @@ pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Opti
             let problem = Problem::new("the file names no target");
             section.warn("", problem.help(format!("to run it, {}", add_a_flag())));
         } else if section.is_sound() {
-            let help = if context.is_request {
-                TARGET_FIELD.into()
-            } else {
-                add_a_flag()
-            };
+            let help = context.is_request.then(|| TARGET_FIELD.into());
+            let help = help.unwrap_or_else(add_a_flag);
             section.error_here(Problem::new("no target is given").help(help));
         }
         return None;
@@ -173,19 +164,15 @@ fn some<T>(node: &Node, read: fn(&Node) -> Result<T, Problem>) -> Result<Vec<T>,
 
 fn check(section: &Section, target: &Target, context: &Context) {
     match (&target.selector, target.share) {
-        (Selector::Pid(pids), _) if pids.contains(&1) && !context.allow.pid_1 => section.error(
-            "pid",
-            Problem::new("PID 1 with its children is every process on the host")
-                .help("if you mean it, pass --allow-pid-1"),
-        ),
+        (Selector::Pid(pids), _) if pids.contains(&1) && !context.allow.pid_1 => {
+            let cause = "PID 1 with its children is every process on the host";
+            section.refuse("pid", cause, "if you mean it, pass --allow-pid-1");
+        }
         (Selector::Cgroup(paths), _)
             if paths.iter().any(|path| is_root_cgroup(path)) && !context.allow.root_cgroup =>
         {
-            section.error(
-                "cgroup",
-                Problem::new("the root cgroup holds every process on the host")
-                    .help("if you mean it, pass --allow-root-cgroup"),
-            );
+            let cause = "the root cgroup holds every process on the host";
+            section.refuse("cgroup", cause, "if you mean it, pass --allow-root-cgroup");
         }
         (Selector::Command(Started { count, .. }), Amount::Count(share)) if share > *count => {
             let cause = format!("`share` is {share} agents of {count}, so all are hit");
@@ -200,11 +187,8 @@ fn check(section: &Section, target: &Target, context: &Context) {
 fn is_root_cgroup(path: &str) -> bool {
     let path = Path::new(path);
     let mut depth = 0_usize;
-    for component in path
-        .strip_prefix("/sys/fs/cgroup")
-        .unwrap_or(path)
-        .components()
-    {
+    let below_mount = path.strip_prefix("/sys/fs/cgroup").unwrap_or(path);
+    for component in below_mount.components() {
         match component {
             Component::Normal(_) => depth += 1,
             Component::ParentDir => depth = depth.saturating_sub(1),

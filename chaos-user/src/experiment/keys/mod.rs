@@ -178,6 +178,11 @@ pub fn selectors() -> Vec<&'static str> {
     target::SELECTORS.iter().map(|key| key.name).collect()
 }
 
+/// In words, those of them that need no command to be started.
+pub fn running_targets() -> String {
+    one_of(selectors().into_iter().filter(|&key| key != "command"))
+}
+
 pub fn is_key(word: &str) -> bool {
     tables().flat_map(of).any(|key| key == word)
 }

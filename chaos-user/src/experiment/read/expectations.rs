@@ -102,10 +102,8 @@ pub fn abort(section: &Section, length: Option<Duration>) -> Option<Abort> {
     }
     let window = section.get_or_default("window", duration);
     if let Some(length) = length.filter(|&length| window > length) {
-        let cause = format!(
-            "`window` is longer than the {} that faults run",
-            span(length)
-        );
+        let length = span(length);
+        let cause = format!("`window` is longer than the {length} that faults run");
         let problem = Problem::new(cause).help("the abort cannot cut them short");
         section.warn("window", problem.for_author());
     }
@@ -113,10 +111,8 @@ pub fn abort(section: &Section, length: Option<Duration>) -> Option<Abort> {
     let is_floor = matches!(condition.comparison, Comparison::Below | Comparison::AtMost);
     if is_floor != (condition.counted == Counted::HealthyAgents) {
         let problem = Problem::new("the condition holds when the agents are well");
-        section.warn(
-            "condition",
-            problem.help("it says when to abort, so check its sign"),
-        );
+        let help = "it says when to abort, so check its sign";
+        section.warn("condition", problem.help(help));
     }
     Some(Abort { condition, window })
 }
@@ -127,19 +123,16 @@ pub fn queue(section: &Section, has_database: bool) -> Option<Queue> {
     }
     let delivery = section.get("delivery", variant("delivery"));
     let preset = preset::defaults(section);
+    let sql = |key, default| overridden(section, key, text, default);
+    let time = |key, default| overridden(section, key, positive_duration, default);
     let queue = Queue {
-        tasks: overridden(section, "tasks", text, preset.tasks),
-        executions: overridden(section, "executions", text, preset.executions),
-        live_owners: overridden(section, "live_owners", text, preset.live_owners),
-        longest_task: overridden(
-            section,
-            "longest_task",
-            positive_duration,
-            preset.longest_task,
-        ),
+        tasks: sql("tasks", preset.tasks),
+        executions: sql("executions", preset.executions),
+        live_owners: sql("live_owners", preset.live_owners),
+        longest_task: time("longest_task", preset.longest_task),
         delivery: delivery.unwrap_or(preset.delivery),
-        lease: overridden(section, "lease", positive_duration, preset.lease),
-        expire_leases: overridden(section, "expire_leases", text, preset.expire_leases),
+        lease: time("lease", preset.lease),
+        expire_leases: sql("expire_leases", preset.expire_leases),
     };
     if section.is_sound() && queue.tasks.is_none() && queue.executions.is_none() {
         let problem = Problem::new("[queue] has no query, so nothing could be checked");
@@ -160,11 +153,7 @@ pub fn queue(section: &Section, has_database: bool) -> Option<Queue> {
 
 pub fn expect(section: &Section, has_database: bool, settle: Duration) -> Expect {
     let count = |key| section.get(key, |node| integer(node, 1..=u32::MAX));
-    let texts = |key, read| {
-        section
-            .get(key, |node| list(node, read))
-            .unwrap_or_default()
-    };
+    let texts = |key, read| section.get(key, |it| list(it, read)).unwrap_or_default();
     let expect = Expect {
         recover_within: section.get("recover_within", positive_duration),
         recover_within_attempts: count("recover_within_attempts"),
@@ -181,10 +170,8 @@ pub fn expect(section: &Section, has_database: bool, settle: Duration) -> Expect
         section.warn("no_rows", problem.help(ADD_A_DSN));
     }
     if expect.recover_within.is_some_and(|limit| limit > settle) {
-        let cause = format!(
-            "the run waits only {} for recovery after rollback",
-            span(settle)
-        );
+        let settle = span(settle);
+        let cause = format!("the run waits only {settle} for recovery after rollback");
         let help = "make `settle` at least as long as `recover_within`";
         section.warn("recover_within", Problem::new(cause).help(help));
     }

@@ -107,10 +107,8 @@ fn lasts(section: &Section, at: Duration, timeline: Timeline) -> Duration {
     let rest = length.saturating_sub(at);
     if rest.is_zero() {
         let cause = format!("`at` is not within the duration of {}", span(length));
-        section.error(
-            "at",
-            Problem::new(cause).help("lower it, or raise `duration`"),
-        );
+        let help = "lower it, or raise `duration`";
+        section.error("at", Problem::new(cause).help(help));
     } else if written.is_some_and(|written| written > rest) {
         let cause = format!("`for` runs past the duration, and is cut to {}", span(rest));
         section.warn("for", Problem::new(cause).for_author());

@@ -164,10 +164,8 @@ fn connections(section: &Section, fault: &Fault) {
         when @ (When::Connect | When::Cancel) => format!("`when = \"{when}\"`"),
         _ => return,
     };
-    let problem = Problem::new(format!(
-        "{what} meets only new connections, so it would never fire"
-    ));
-    section.error("connections", problem.help("leave `connections` out"));
+    let cause = format!("{what} meets only new connections, so it would never fire");
+    section.refuse("connections", cause, "leave `connections` out");
 }
 
 fn hold(section: &Section, fault: &Fault) {
@@ -207,17 +205,13 @@ fn sweeps(section: &Section, fault: &Fault) {
     if lifts && fault.hold.is_none_or(|hold| hold >= every) {
         let key = fault.hold.map_or("every", |_| "hold");
         let cause = format!("{kind} would not lift before `every` starts it again");
-        let help = format!(
-            "give it a shorter `hold`, such as `hold = \"{}\"`",
-            span(every / 2)
-        );
+        let half = span(every / 2);
+        let help = format!("give it a shorter `hold`, such as `hold = \"{half}\"`");
         section.error(key, Problem::new(cause).help(help));
     }
     if every.saturating_mul(fault.skip) >= fault.lasts {
-        let cause = format!(
-            "`skip` skips every firing in the fault's {}",
-            span(fault.lasts)
-        );
+        let lasts = span(fault.lasts);
+        let cause = format!("`skip` skips every firing in the fault's {lasts}");
         section.warn("skip", Problem::new(cause).help("lower `skip` or `every`"));
     }
 }
