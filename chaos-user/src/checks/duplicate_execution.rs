@@ -183,13 +183,18 @@ fn weigh_given_back(run: &RunState, delivery: Delivery, outcome: &mut CheckOutco
         let mut hits = run.hits_between(None, task.first_claim_after, task.changed);
         task.state == Some(TaskState::Pending) && task.claims > 0 && hits.next().is_some()
     });
-    let tasks = distinct(given_back.map(|id| &**id));
-    let has_taken_effect = |id: &String| {
-        let told = run.tasks.all[id.as_str()].told.as_ref();
-        run.tasks.executed_but_pending.contains(id) || told.is_some_and(|told| told.done.is_some())
-    };
-    let (at_risk, others): (Vec<_>, Vec<_>) = (tasks.into_iter())
-        .partition(|id| delivery == Delivery::ExactlyOnce && has_taken_effect(id));
+    let (reported, mut others): (Vec<_>, Vec<_>) = (given_back.map(|id| &**id)).partition(|&id| {
+        run.tasks.all[id]
+            .told
+            .as_ref()
+            .is_some_and(|told| told.done.is_some())
+    });
+    let mut at_risk = distinct(run.tasks.due_to_run_again().chain(reported));
+    others.retain(|id| !at_risk.iter().any(|it| it == id));
+    let mut others = distinct(others);
+    if delivery == Delivery::AtLeastOnce {
+        others.append(&mut at_risk);
+    }
     if !at_risk.is_empty() {
         let why = format!(
             "task {} took effect, was given back after a hit, and was not run again by the end",

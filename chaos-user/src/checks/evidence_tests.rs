@@ -121,6 +121,28 @@ fn a_task_stays_stuck_when_its_owner_is_blanked() {
 }
 
 #[test]
+fn a_task_that_took_effect_and_is_pending_again_is_a_doubt_unless_it_was_so_before() {
+    let pending = |at: f64| {
+        (
+            at,
+            json!({ "event": "executed-but-pending", "tasks": ["7"] }),
+        )
+    };
+    let exit = |events: &[(f64, Value)]| {
+        let worked = [
+            back(1.1),
+            sample(3.0, 5, json!([])),
+            said(3.0, "task_executed"),
+        ];
+        after_a_cut(&[RESET, TASKS], [&worked, events].concat()).exit
+    };
+    assert_eq!(
+        [exit(&[pending(2.0)]), exit(&[pending(0.5), pending(2.0)])],
+        [4, 0]
+    );
+}
+
+#[test]
 fn a_second_claim_is_not_a_second_execution() {
     let judgement = after_a_cut(&[RESET, TASKS], [claim(0.9, "a"), claim(3.0, "b")]);
     assert_eq!(kinds(&judgement), [""; 0]);

@@ -36,6 +36,14 @@ pub fn cause(run: &RunState, agent: &AgentState, exit: &Exit) -> Cause {
         .map_or(Cause::Unknown, Cause::Fault)
 }
 
+/// Whether a connection from before the hit was spared, and still open `at` that time.
+pub fn has_a_pool(run: &RunState, agent: &AgentState, hit: Hit, at: f64) -> bool {
+    agent.connections_to(hit.service).any(|it| {
+        let is_spared = it.hit.is_none_or(|own| run.only_slows(own));
+        is_spared && it.opened < hit.at && it.ended().is_none_or(|ended| ended > at)
+    })
+}
+
 fn went_on(run: &RunState, agent: &AgentState, hit: Hit, exit: &Exit) -> bool {
     let Some(recovered) = agent.recovery_after(hit.at).filter(|&at| at <= exit.at) else {
         return false;
@@ -48,14 +56,7 @@ fn went_on(run: &RunState, agent: &AgentState, hit: Hit, exit: &Exit) -> bool {
         in_turn += usize::from(connection.opened > let_go);
         let_go = let_go.max(connection.ended().unwrap_or(exit.at).min(exit.at));
     }
-    let has_a_pool = agent.connections.iter().any(|it| {
-        let outlived_the_hit =
-            it.opened < hit.at && it.ended().is_none_or(|ended| ended > recovered);
-        it.service == hit.service
-            && outlived_the_hit
-            && it.hit.is_none_or(|own| run.only_slows(own))
-    });
-    let allowed = if has_a_pool {
+    let allowed = if has_a_pool(run, agent, hit, recovered) {
         TIME_TO_WIND_DOWN
     } else {
         TIME_TO_SIGN_OFF

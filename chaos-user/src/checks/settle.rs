@@ -3,8 +3,8 @@
 use super::abandoned::abandoned;
 use super::run_state::Hit;
 use super::{
-    RunState, backlog, hung_agent, leaked_transaction, pool_exhaustion, prepared, retry_storm,
-    stuck_task,
+    RunState, backlog, exits, hung_agent, leaked_transaction, pool_exhaustion, prepared,
+    retry_storm, stuck_task,
 };
 use crate::history::TaskState;
 
@@ -34,6 +34,8 @@ fn awaits_work(run: &RunState) -> bool {
 /// An agent that gives up closes its connections first, and can take seconds more to exit.
 fn may_be_exiting(run: &RunState) -> bool {
     const TIME_TO_EXIT: f64 = 5.0;
+    /// Until then, the rest of its pool may be open.
+    const TIME_TO_WIND_DOWN: f64 = 3.0;
     let mut alive = run.agents.values().filter(|agent| agent.gone.is_none());
     alive.any(|agent| {
         let is_recent = |hit: &Hit| run.now < run.way_clear(*hit) + TIME_TO_EXIT;
@@ -41,9 +43,16 @@ fn may_be_exiting(run: &RunState) -> bool {
         let hit = agent
             .last_hit
             .filter(|hit| hit.is_on_database() || agent.open_outage().is_some());
-        hit.as_ref().is_some_and(is_recent)
-            && !agent.connections.is_empty()
-            && agent.connections.iter().all(|it| it.ended().is_some())
+        let may_be_winding_down = hit.is_some_and(|hit| {
+            run.plan.target.selector.is_started()
+                && run.kind_of(hit).ends_connections()
+                && run.now < hit.at + TIME_TO_WIND_DOWN
+                && exits::has_a_pool(run, agent, hit, hit.at)
+        });
+        may_be_winding_down
+            || hit.as_ref().is_some_and(is_recent)
+                && !agent.connections.is_empty()
+                && agent.connections.iter().all(|it| it.ended().is_some())
     })
 }
 
@@ -85,6 +94,8 @@ fn tasks_are_open(run: &RunState, deadline: f64) -> bool {
                     .next()
                     .is_some()
         });
+    // Samples can miss a brief claim, but not the effect that it left.
+    let runs_again = runs_again || tasks.due_to_run_again().next().is_some();
     let lingers = stuck_task::stuck_candidates(run).iter().any(|it| {
         let is_overdue = it.overdue.is_some_and(|due| due <= sampled);
         let outlasts_the_run = is_overdue && it.lease_over.is_some_and(|over| over > deadline);

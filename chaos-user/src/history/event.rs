@@ -111,7 +111,7 @@ pub enum Event {
         /// Such as ``the database `app` at 127.0.0.1:5432``.
         place: String,
     },
-    /// The server's first answer in earnest on a connection, or its first since a fault.
+    /// The server's first successful reply on a connection, or its first since a fault.
     ConnectionAnswered {
         connection: u64,
         agent: String,
@@ -242,7 +242,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         asked: Option<f64>,
     },
-    /// At the end: the tasks that are pending, though `executions` has a row for them.
+    /// The tasks that are pending, though `executions` has a row for them, when those have changed.
     ExecutedButPending {
         tasks: Vec<String>,
     },

@@ -17,6 +17,7 @@ pub struct QueueWatcher {
     tasks: Option<TaskTable>,
     owners: Option<Vec<String>>,
     executed: Option<u64>,
+    executed_but_pending: Option<Vec<String>>,
 }
 
 impl QueueWatcher {
@@ -27,35 +28,35 @@ impl QueueWatcher {
             tasks: None,
             owners: None,
             executed: None,
+            executed_but_pending: None,
         }
     }
 
-    async fn read(
-        &mut self,
-        origin: Duration,
-        is_last: bool,
-        events: &mut Vec<Event>,
-    ) -> Result<()> {
+    async fn read(&mut self, origin: Duration, events: &mut Vec<Event>) -> Result<()> {
+        // Before the tasks, so that one which runs for the first time meanwhile is not among them.
+        // An error here is no doubt, since the count that is judged is taken at the end.
+        let executions = match &self.queue.executions {
+            Some(sql) => ids(&self.database, sql).await.ok(),
+            None => None,
+        };
+        if let Some((total, _)) = executions
+            && self.executed.replace(total) != Some(total)
+        {
+            events.push(Event::Executed { total });
+        }
         if let Some(sql) = &self.queue.tasks {
-            // Before the tasks, so that one which runs for the first time meanwhile is not among them.
-            let executed = match self.queue.executions.as_ref().filter(|_| is_last) {
-                Some(sql) => Some(
-                    ids(&self.database, sql)
-                        .await
-                        .context("the query `executions` under [queue] failed")?,
-                ),
-                None => None,
-            };
             let asked = (now() - origin).as_secs_f64();
-            let tasks = TaskTable::read(&self.database, sql).await?;
-            events.push(tasks.since(self.tasks.as_ref(), asked));
-            events.extend(executed.map(|executed| {
-                let pending = executed.iter().filter(|id| tasks.is_pending(id));
-                Event::ExecutedButPending {
-                    tasks: pending.map(ToString::to_string).collect(),
+            let table = TaskTable::read(&self.database, sql).await?;
+            events.push(table.since(self.tasks.as_ref(), asked));
+            if let Some((_, executed)) = executions {
+                let pending = executed.into_iter().filter(|id| table.is_pending(id));
+                let mut tasks: Vec<String> = pending.map(Into::into).collect();
+                tasks.sort_unstable();
+                if self.executed_but_pending.replace(tasks.clone()).as_ref() != Some(&tasks) {
+                    events.push(Event::ExecutedButPending { tasks });
                 }
-            }));
-            self.tasks = Some(tasks);
+            }
+            self.tasks = Some(table);
         }
         // After the tasks, so that a new owner is registered by the time that it is asked for.
         if let Some(sql) = &self.queue.live_owners {
@@ -65,13 +66,6 @@ impl QueueWatcher {
                 events.push(Event::LiveOwners { owners });
             }
         }
-        // This is only for the pace of the work. The count that is judged is taken at the end.
-        if let Some(sql) = &self.queue.executions
-            && let Ok(rows) = self.database.rows(sql, 0).await
-            && self.executed.replace(rows.count) != Some(rows.count)
-        {
-            events.push(Event::Executed { total: rows.count });
-        }
         Ok(())
     }
 }
@@ -80,7 +74,7 @@ impl Watcher for QueueWatcher {
     /// Agents may yet make the tables, or a lock may be in the way, so only the last must succeed.
     async fn sample(&mut self, origin: Duration, is_last: bool) -> Vec<Event> {
         let mut events = Vec::new();
-        if let Err(error) = self.read(origin, is_last, &mut events).await
+        if let Err(error) = self.read(origin, &mut events).await
             && is_last
         {
             events.push(Event::Doubt {

@@ -34,7 +34,7 @@ impl Believed {
             .as_ref()
             .filter(|_| !self.writes.is_empty())
         {
-            let found = ids(database, sql)
+            let (_, found) = ids(database, sql)
                 .await
                 .context("the query `writes` under [events] failed")?;
             self.writes.retain(|id| !found.contains(id.as_str()));
@@ -43,7 +43,7 @@ impl Believed {
             return Ok(());
         };
         if let Some(sql) = &queue.executions {
-            let found = ids(database, sql)
+            let (_, found) = ids(database, sql)
                 .await
                 .context("the query `executions` under [queue] failed")?;
             self.tasks.retain(|id| !found.contains(id.as_str()));
@@ -62,9 +62,11 @@ impl Believed {
     }
 }
 
-pub(super) async fn ids(database: &Database, sql: &str) -> Result<HashSet<Box<str>>> {
+/// The number of rows, and the ids among them.
+pub(super) async fn ids(database: &Database, sql: &str) -> Result<(u64, HashSet<Box<str>>)> {
     database
-        .fold(sql, |ids: &mut HashSet<_>, row| {
+        .fold(sql, |(rows, ids): &mut (u64, HashSet<_>), row| {
+            *rows += 1;
             ids.extend(row.try_get(task_column(row)).ok().flatten().map(Into::into))
         })
         .await

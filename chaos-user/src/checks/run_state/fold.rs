@@ -142,7 +142,12 @@ impl RunState {
                 asked,
             } => self.tasks.sample((asked, at), counts, finished, changes),
             Event::LiveOwners { owners } => self.tasks.take_owners(at, owners),
-            Event::ExecutedButPending { tasks } => self.tasks.executed_but_pending = tasks,
+            Event::ExecutedButPending { tasks } => {
+                if self.onset().is_none() {
+                    self.tasks.so_before_the_faults = tasks.iter().cloned().collect();
+                }
+                self.tasks.executed_but_pending = tasks;
+            }
             Event::LeasesExpired => self.tasks.leases_expired = Some(at),
             Event::Executed { total } => self.tasks.take_executed(at, total),
             Event::AgentEvent(said) => {

@@ -29,8 +29,9 @@ pub struct Tasks {
     pub last_finish: Option<f64>,
     /// The first and the latest count of the rows of `executions`.
     pub executed: Option<(u64, u64)>,
-    /// At the end: those that are pending, though they have taken effect.
-    pub executed_but_pending: Vec<String>,
+    /// Those that are pending, though they have taken effect: now, and before any fault had hit.
+    pub(super) executed_but_pending: Vec<String>,
+    pub(super) so_before_the_faults: HashSet<String>,
     pub last_progress: Option<f64>,
     /// When each owner or agent last took up or finished a task.
     pub last_work: HashMap<Name, f64>,
@@ -91,6 +92,12 @@ pub struct CorrelationChange {
 }
 
 impl Tasks {
+    /// Those that have taken effect, and been given back since the faults began.
+    pub fn due_to_run_again(&self) -> impl Iterator<Item = &str> {
+        let all = self.executed_but_pending.iter().map(String::as_str);
+        all.filter(|&id| !self.so_before_the_faults.contains(id))
+    }
+
     /// The ids of the writes, and of the tasks, that were first reported as done in this time.
     pub fn reported_in(&self, time: &Range<f64>) -> (Vec<String>, Vec<String>) {
         let writes = self
