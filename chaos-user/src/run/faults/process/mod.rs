@@ -37,7 +37,7 @@ fn inject(kind: &Kind, victim: &Victim, holds: &mut Holds) -> Result<bool> {
         Kind::Freeze { .. } => freeze::freeze(victim, holds),
         Kind::Throttle { cpu } => throttle::throttle(victim, cpu, holds),
         Kind::Memory { limit } => memory::squeeze(victim, limit, holds),
-        _ => Ok(false),
+        _ => anyhow::bail!("`{}` is not among the faults on processes", kind.name()),
     }
 }
 

@@ -32,7 +32,8 @@ fn perform<'run>(kind: &'run Kind, task: Task<'run>) -> LocalBoxFuture<'run, Res
         Kind::Restart { run } => restart::restart(task, run.as_deref()).boxed_local(),
         Kind::Exhaust => exhaust::exhaust(task).boxed_local(),
         Kind::Command { run, undo } => command::run(task, run, undo.as_deref()).boxed_local(),
-        _ => async { Ok(()) }.boxed_local(),
+        _ => async { anyhow::bail!("`{}` is not among the faults on the server", kind.name()) }
+            .boxed_local(),
     }
 }
 
