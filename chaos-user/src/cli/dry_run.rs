@@ -10,11 +10,11 @@ use crate::experiment::{Fault, Plan};
 use crate::history::timestamp;
 use crate::report::{printable, say};
 use crate::run::preview;
-use crate::target::{Directory, listeners_on};
+use crate::target::{Resolver, listeners_on};
 
 pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
     let roster = preview(plan)?;
-    Directory::open(plan)?;
+    Resolver::open(plan)?;
     let pids: Vec<u32> = roster.iter().flat_map(|roster| roster.pids()).collect();
     if json {
         let time = timestamp(SystemTime::now());

@@ -21,8 +21,8 @@ const AT_REST: Duration = Duration::from_millis(20);
 impl Injector {
     /// `own` is the cgroup of pgchaos's helpers, which are never hit.
     pub fn follow(&mut self, roster: &mut Roster, own: Option<&Cgroup>) -> Result<()> {
-        let (programs, directory) = (&mut self.programs, &self.services.directory);
-        let (found, listed) = self.scope.update(roster, own, programs, directory)?;
+        let (programs, resolver) = (&mut self.programs, &self.services.resolver);
+        let (found, listed) = self.scope.update(roster, own, programs, resolver)?;
         for (namespace, sockets) in found {
             let network = self.connections.networks.add(namespace);
             let network = network.context("cannot enter the target's network namespace")?;
@@ -36,7 +36,7 @@ impl Injector {
 
     /// Notices the end of adopted connections, which the programs do not report.
     pub fn reconcile(&mut self) {
-        let ports = self.directory().ports();
+        let ports = self.resolver().ports();
         for cookie in self.connections.closed_unreported(&ports) {
             self.note_closed(cookie, now());
         }
@@ -52,7 +52,7 @@ impl Injector {
         listed: Duration,
     ) -> Result<()> {
         let (cookie, route) = (socket.cookie, socket.route());
-        let service = (self.directory()).service_at(socket.server.ip(), socket.server.port());
+        let service = (self.resolver()).service_at(socket.server.ip(), socket.server.port());
         let ends = roster.agent_of(pid).zip(service);
         let Some((agent, service)) = ends.filter(|_| !self.connections.is_known(cookie)) else {
             return Ok(());

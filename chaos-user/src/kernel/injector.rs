@@ -11,7 +11,7 @@ use super::cuts::Cuts;
 use super::misses::Misses;
 use super::notice::{Activity, Notice};
 use super::programs::Programs;
-use super::query::{self, Glimpse};
+use super::query::{self, ConnectionSnapshot};
 use super::relay::Relays;
 use super::rings::Rings;
 use super::rt_priority::RtPriority;
@@ -27,7 +27,7 @@ use super::uprobes::Uprobes;
 use super::{maps, now};
 use crate::experiment::{Fault, Plan, When};
 use crate::faults::{Behaviour, behaviour, matchers};
-use crate::target::{Directory, News, Roster};
+use crate::target::{News, Resolver, Roster};
 
 pub struct Injector {
     /// First, so that the programs are detached before anything else is dropped.
@@ -53,15 +53,15 @@ impl Injector {
     pub fn load(
         plan: &Plan,
         port: u16,
-        mut directory: Directory,
+        mut resolver: Resolver,
         roster: &Roster,
         journal: Box<dyn UndoJournal>,
     ) -> Result<Self> {
-        directory.add_database(port);
+        resolver.add_database(port);
         let journal: Rc<dyn UndoJournal> = journal.into();
         let matchers = matchers::compile(&plan.faults)?;
         let has_framing = matchers.is_some() || plan.transcribes;
-        let settings = settings(plan, &directory.ports(), roster, has_framing)?;
+        let settings = settings(plan, &resolver.ports(), roster, has_framing)?;
         let diverts = |fault: &Fault| {
             matches!(behaviour(fault), Behaviour::Relay(_)) || fault.trigger.after_bytes.is_some()
         };
@@ -74,7 +74,7 @@ impl Injector {
             rings: Rings::new(&mut programs)?,
             rules: Rules::new(plan, &settings, &mut programs)?,
             scope: Scope::new(&mut programs)?,
-            services: Services::new(directory, port, &mut programs)?,
+            services: Services::new(resolver, port, &mut programs)?,
             connections: Connections::new(&mut programs)?,
             sweeps: Sweeps::default(),
             cuts: Cuts::new(&plan.faults, journal.clone(), settings.token),
@@ -93,8 +93,8 @@ impl Injector {
         self.programs.attached().map(ToString::to_string).collect()
     }
 
-    pub fn directory(&self) -> &Directory {
-        &self.services.directory
+    pub fn resolver(&self) -> &Resolver {
+        &self.services.resolver
     }
 
     /// Covers the addresses that host names have gained. The connections that are open to them
@@ -125,7 +125,7 @@ impl Injector {
 
     /// Raises the thread's priority while a trigger is waiting to end a connection, unless there
     /// is work enough to hog a core.
-    pub fn hurry(&mut self) {
+    pub fn raise_priority(&mut self) {
         match self.rules.awaits_triggered_cut() && !self.has_queued_work() {
             true => self.priority.raise(),
             false => self.priority.lower(),
@@ -133,7 +133,7 @@ impl Injector {
     }
 
     /// Call it before work that takes long and can wait.
-    pub fn relax(&mut self) {
+    pub fn lower_priority(&mut self) {
         self.priority.lower();
     }
 
@@ -228,12 +228,12 @@ impl Injector {
         self.rules.expect_answers()
     }
 
-    pub fn glimpse(&self) -> Vec<Glimpse> {
+    pub fn snapshot_connections(&self) -> Vec<ConnectionSnapshot> {
         query::snapshots(self.connections.in_order(|_| true))
     }
 
     /// Records a hit by a fault that is about to end this connection from the server's side.
-    pub fn strike(&mut self, connection: &Glimpse) {
+    pub fn mark_struck(&mut self, connection: &ConnectionSnapshot) {
         let what = Activity::Struck {
             busy: connection.is_at_work || connection.awaits_reply,
             awaiting: connection.awaits_reply,
@@ -248,7 +248,7 @@ impl Injector {
 
     /// For the connection of an agent that `fault` has killed: resets it if another fault is
     /// withholding a message, which would otherwise arrive when that fault lifts.
-    pub fn end_if_withheld(&mut self, fault: usize, connection: &Glimpse) {
+    pub fn end_if_withheld(&mut self, fault: usize, connection: &ConnectionSnapshot) {
         if connection.has_unsent
             && self.connections.is_hit(connection.cookie)
             && let Some(tracked) = self.connections.get(connection.cookie)

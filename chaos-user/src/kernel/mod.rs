@@ -45,7 +45,7 @@ mod visibility;
 pub use clock::{Pace, now};
 pub use injector::Injector;
 pub use notice::{Activity, Hit, Notice};
-pub use query::Glimpse;
+pub use query::ConnectionSnapshot;
 pub use requirements::{
     cure_for_age, kernel_release, require_btf, require_privileges, try_loading,
 };

@@ -10,7 +10,7 @@ use crate::target::{AgentId, OpenSocket, sockets_of};
 
 /// An open connection, as it was a moment ago.
 #[derive(Clone, Debug)]
-pub struct Glimpse {
+pub struct ConnectionSnapshot {
     pub cookie: u64,
     pub agent: AgentId,
     pub service: ServiceId,
@@ -24,7 +24,7 @@ pub struct Glimpse {
 }
 
 /// Of those that are still established.
-pub fn snapshots(all: Vec<&Tracked>) -> Vec<Glimpse> {
+pub fn snapshots(all: Vec<&Tracked>) -> Vec<ConnectionSnapshot> {
     let mut asked = HashSet::new();
     let mut sockets: HashMap<u64, OpenSocket> = HashMap::new();
     for Tracked { network, route, .. } in &all {
@@ -35,7 +35,7 @@ pub fn snapshots(all: Vec<&Tracked>) -> Vec<Glimpse> {
     }
     let snapshot = |connection: &Tracked| {
         let socket = sockets.get(&connection.cookie)?;
-        (socket.state == chaos_ebpf::TCP_ESTABLISHED).then(|| Glimpse {
+        (socket.state == chaos_ebpf::TCP_ESTABLISHED).then(|| ConnectionSnapshot {
             cookie: connection.cookie,
             agent: connection.agent,
             service: connection.service,

@@ -11,9 +11,7 @@ use chaos_ebpf::{MAX_CONNECTIONS, Membership, process_key};
 use super::maps::{Mirror, require_room};
 use super::now;
 use super::programs::Programs;
-use crate::target::{
-    Cgroup, Directory, Finder, Namespace, OpenSocket, Process, Roster, sockets_of,
-};
+use crate::target::{Cgroup, Finder, Namespace, OpenSocket, Process, Resolver, Roster, sockets_of};
 
 /// Keeps adopted connections' ordinals apart from those that the kernel counts out.
 const FIRST_ADOPTED: u64 = 1 << 48;
@@ -62,7 +60,7 @@ impl Scope {
         roster: &mut Roster,
         own: Option<&Cgroup>,
         programs: &mut Programs,
-        directory: &Directory,
+        resolver: &Resolver,
     ) -> Result<(Sockets, Duration)> {
         self.publish(roster, own)?;
         let mut reach_grew = false;
@@ -82,11 +80,11 @@ impl Scope {
         unexamined.sort_unstable();
         self.examined = pids;
 
-        let mut found = sockets_of(&unexamined, &directory.ports())
+        let mut found = sockets_of(&unexamined, &resolver.ports())
             .context("cannot list the target's sockets")?;
         let listed = now();
         for (_, sockets) in &mut found {
-            let service = |to: SocketAddr| directory.service_at(to.ip(), to.port());
+            let service = |to: SocketAddr| resolver.service_at(to.ip(), to.port());
             sockets.retain(|(_, socket)| service(socket.server).is_some());
         }
         let sockets = || found.iter().flat_map(|(_, sockets)| sockets);

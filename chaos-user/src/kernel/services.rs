@@ -10,29 +10,29 @@ use super::maps::Plain;
 use super::notice::Notice;
 use super::programs::Programs;
 use crate::experiment::ServiceId;
-use crate::target::{Directory, Location, News};
+use crate::target::{Location, News, Resolver};
 
 type Endpoints = HashMap<MapData, Plain<Endpoint>, u8>;
 
 pub struct Services {
-    pub directory: Directory,
+    pub resolver: Resolver,
     pub database_port: u16,
     endpoints: Endpoints,
 }
 
 impl Services {
-    pub fn new(directory: Directory, database_port: u16, programs: &mut Programs) -> Result<Self> {
+    pub fn new(resolver: Resolver, database_port: u16, programs: &mut Programs) -> Result<Self> {
         let mut endpoints = programs.take_map("ENDPOINTS")?;
-        (directory.entries()).try_for_each(|(at, service)| write(&mut endpoints, at, service))?;
+        (resolver.entries()).try_for_each(|(at, service)| write(&mut endpoints, at, service))?;
         Ok(Self {
-            directory,
+            resolver,
             database_port,
             endpoints,
         })
     }
 
     pub fn refresh(&mut self, notices: &mut Vec<Notice>) -> Vec<News> {
-        let news = self.directory.refresh();
+        let news = self.resolver.refresh();
         for item in &news {
             if let &News::Gained(service, ref locations) = item
                 && let Err(error) =

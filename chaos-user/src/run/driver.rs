@@ -85,7 +85,7 @@ impl<'run> Driver<'run> {
             .into_iter()
             .flatten()
             .fold(self.next_tick, Duration::min);
-        self.injector.hurry();
+        self.injector.raise_priority();
         let (mut signal, mut exit, mut done, mut collected) = (None, None, None, None);
         let claims = &self.sandbox.claims;
         tokio::select! {
@@ -209,7 +209,7 @@ impl<'run> Driver<'run> {
             })?,
             Command::Fire { fault, round } => {
                 if self.plan.faults[fault].is_timed_act() {
-                    self.injector.relax();
+                    self.injector.lower_priority();
                     self.scan_running_agents()?;
                 }
                 // The target may just have grown to include what the guards refuse.
@@ -342,7 +342,7 @@ impl<'run> Driver<'run> {
         match &mut self.workload {
             Workload::Started(started) if is_due && !self.state.must_leave() => {
                 // An agent that was started at real-time priority would not inherit our niceness either.
-                self.injector.relax();
+                self.injector.lower_priority();
                 if let Some((agent, pid)) = started.start_next(&self.sandbox.agents)? {
                     self.with_faults(|cx, faults| {
                         agents::join(cx, faults, agent, pid);

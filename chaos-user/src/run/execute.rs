@@ -21,13 +21,13 @@ use crate::experiment::{Plan, Refusal, Selector, ServiceId};
 use crate::history::{Event, Writer};
 use crate::kernel::{Injector, now, require_privileges};
 use crate::sandbox::{self, Invoker, Sandbox};
-use crate::target::{Directory, Finder, Hierarchy, Roster};
+use crate::target::{Finder, Hierarchy, Resolver, Roster};
 
 /// An error means that no fault was armed. What goes wrong later is in the report.
 pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> Result<Ended> {
     gates::require_no_stop_file()?;
     let roster = preview(plan)?;
-    let directory = Directory::open(plan)?;
+    let resolver = Resolver::open(plan)?;
     require_privileges(&gates::command_to_retype(
         std::env::var_os("PGCHAOS_ENABLED").is_some(),
     ))?;
@@ -58,7 +58,7 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
     let outcome = conduct(
         plan,
         options,
-        (roster, directory),
+        (roster, resolver),
         hierarchy,
         &sandbox,
         &mut log,
@@ -90,7 +90,7 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
 async fn conduct(
     plan: &Plan,
     options: &Options,
-    (roster, directory): (Option<Roster>, Directory),
+    (roster, resolver): (Option<Roster>, Resolver),
     hierarchy: Hierarchy,
     sandbox: &Sandbox,
     log: &mut Log,
@@ -134,7 +134,7 @@ async fn conduct(
     let mut injector = Injector::load(
         plan,
         port,
-        directory,
+        resolver,
         &roster,
         Box::new(sandbox.journal().clone()),
     )?;

@@ -36,7 +36,7 @@ pub fn record(plan: &Plan, id: ServiceId, injector: &Injector, log: &mut Log) {
         log.record(Event::ServiceCovered {
             service: service.name.clone(),
             port: service.address.port,
-            addresses: injector.directory().hosts_of(id),
+            addresses: injector.resolver().hosts_of(id),
         });
     }
 }

@@ -8,7 +8,7 @@ use nix::time::{ClockId, clock_gettime};
 use super::{Hierarchy, Process};
 
 #[derive(Clone, Debug)]
-pub struct Likeness {
+pub struct Fingerprint {
     command_line: Vec<u8>,
     user: Option<u32>,
     cgroup: PathBuf,
@@ -16,7 +16,7 @@ pub struct Likeness {
     seen: u64,
 }
 
-impl Likeness {
+impl Fingerprint {
     /// `cgroup` is the folder of the one that it belongs in.
     pub fn of(process: &Process, cgroup: PathBuf) -> Self {
         let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map(std::time::Duration::from);

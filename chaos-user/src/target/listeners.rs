@@ -14,7 +14,7 @@ pub fn listeners_on(port: u16) -> io::Result<Vec<Process>> {
     let is_listening = |inode| sockets.iter().any(|socket| socket.inode == inode);
     let mut holders = Process::all();
     holders.retain(|process| {
-        Process::socket_inodes(process.pid).any(is_listening) && !process.is_sacrosanct()
+        Process::socket_inodes(process.pid).any(is_listening) && !process.is_protected()
     });
     holders.sort_by_key(Process::seniority);
     Ok(holders)

@@ -11,7 +11,7 @@ const KTHREADD: u32 = 2;
 
 impl Process {
     /// PID 1, the kernel's threads, and every pgchaos: this one, guardians, daemons and their runs.
-    pub fn is_sacrosanct(&self) -> bool {
+    pub fn is_protected(&self) -> bool {
         let is_kernels = [self.pid, self.parent].contains(&KTHREADD) && Self::sees_the_hosts_pids();
         self.pid == 1 || is_kernels || self.runs_pgchaos() && !self.is_builtin_agent()
     }

@@ -19,7 +19,7 @@ pub type Location = (Option<IpAddr>, u16);
 
 type Answer = (ServiceId, io::Result<Vec<Location>>);
 
-pub struct Directory {
+pub struct Resolver {
     /// A location stays when its name loses it, since agents keep answers for longer.
     owners: BTreeMap<Location, ServiceId>,
     latest: BTreeMap<ServiceId, Vec<Location>>,
@@ -34,7 +34,7 @@ pub enum News {
     Unresolved(ServiceId),
 }
 
-impl Directory {
+impl Resolver {
     /// Waits for each name's first answer.
     pub fn open(plan: &Plan) -> Result<Self, Refusal> {
         let (sender, answers) = channel();
@@ -50,7 +50,7 @@ impl Directory {
         {
             first.entry(id).or_insert(answer);
         }
-        let mut directory = Self {
+        let mut resolver = Self {
             owners: BTreeMap::new(),
             latest: BTreeMap::new(),
             answers,
@@ -65,14 +65,14 @@ impl Directory {
                      help: pgchaos asks its own host's resolver, not a container's. Give an IP address, or the port alone for any host"
                 ))
             })?;
-            if let Some(News::Overlaps(_, other)) = directory.take(id, locations).first() {
+            if let Some(News::Overlaps(_, other)) = resolver.take(id, locations).first() {
                 return Err(Refusal(format!(
                     "the services {} and {service} share an address and a port, so no fault could tell them apart\n  help: keep one of them",
                     plan.service_name(*other)
                 )));
             }
         }
-        Ok(directory)
+        Ok(resolver)
     }
 
     /// The database has its port on every host that no other service claims.
@@ -172,21 +172,21 @@ mod tests {
 
     #[test]
     fn an_address_stays_with_its_service_until_it_is_lost_and_another_gains_it() {
-        let mut directory = Directory {
+        let mut resolver = Resolver {
             owners: BTreeMap::new(),
             latest: BTreeMap::new(),
             answers: channel().1,
         };
         let [old, new, other] = [1, 2, 3].map(|last| IpAddr::from([10, 0, 0, last]));
         let at = |host| vec![(Some(host), 443)];
-        directory.add_database(443);
-        directory.take(1, at(old));
-        assert_eq!(directory.take(2, at(old)), [News::Overlaps(2, 1)]);
-        assert_eq!(directory.take(1, at(new)), [News::Gained(1, at(new))]);
-        let owners = |it: &Directory| [old, new, other].map(|host| it.service_at(host, 443));
-        assert_eq!(owners(&directory), [Some(1), Some(1), Some(0)]);
-        assert_eq!(directory.take(2, at(old)), [News::Gained(2, at(old))]);
-        assert_eq!(owners(&directory), [Some(2), Some(1), Some(0)]);
-        assert_eq!(directory.service_at(old, 80), None);
+        resolver.add_database(443);
+        resolver.take(1, at(old));
+        assert_eq!(resolver.take(2, at(old)), [News::Overlaps(2, 1)]);
+        assert_eq!(resolver.take(1, at(new)), [News::Gained(1, at(new))]);
+        let owners = |it: &Resolver| [old, new, other].map(|host| it.service_at(host, 443));
+        assert_eq!(owners(&resolver), [Some(1), Some(1), Some(0)]);
+        assert_eq!(resolver.take(2, at(old)), [News::Gained(2, at(old))]);
+        assert_eq!(owners(&resolver), [Some(2), Some(1), Some(0)]);
+        assert_eq!(resolver.service_at(old, 80), None);
     }
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::Context;
 use crate::history::Event;
-use crate::kernel::Glimpse;
+use crate::kernel::ConnectionSnapshot;
 
 /// What one hit landed on.
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn connection(cx: &Context, connection: &Glimpse) -> Self {
+    pub fn connection(cx: &Context, connection: &ConnectionSnapshot) -> Self {
         Self {
             name: cx.agents.name(connection.agent),
             connection: Some(connection.cookie),

@@ -92,7 +92,7 @@ impl Workload {
         agents: &mut Agents,
         injector: &mut Injector,
     ) -> Result<Option<Refusal>> {
-        injector.relax();
+        injector.lower_priority();
         let (followed, next_scan) = SCANNING.keep(|| match agents.roster.refresh() {
             Ok(()) => {
                 (injector.follow(&mut agents.roster, agents.own_cgroup.as_ref())).map(|()| None)

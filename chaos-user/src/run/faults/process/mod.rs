@@ -164,7 +164,7 @@ impl<'run> ProcessFaults<'run> {
         if victims.is_empty() {
             return Ok(());
         }
-        let connections = cx.injector.glimpse();
+        let connections = cx.injector.snapshot_connections();
         let at_work = connections.iter().filter(|it| it.is_at_work);
         let at_work: HashSet<AgentId> = at_work.map(|it| it.agent).collect();
         for victim in victims {

@@ -12,7 +12,7 @@ use crate::history::Event;
 use crate::kernel::now;
 use crate::run::faults::Context;
 use crate::run::log::Log;
-use crate::target::{AgentId, Likeness, Process, listeners_on};
+use crate::target::{AgentId, Fingerprint, Process, listeners_on};
 
 /// The pause between looks is this part of the time since the signal, within these bounds.
 const PRECISION: u32 = 20;
@@ -32,7 +32,7 @@ struct Signalled {
     since: Duration,
     /// The oldest of its processes, which stands for them all.
     head: Process,
-    likeness: Likeness,
+    fingerprint: Fingerprint,
     /// The processes that have taken another victim's place.
     taken: Vec<u32>,
     has_ended: bool,
@@ -54,7 +54,7 @@ impl RestartWatch {
             agent: victim.agent,
             signal,
             since: now(),
-            likeness: victim.likeness.clone(),
+            fingerprint: victim.fingerprint.clone(),
             head,
             taken: Vec::new(),
             has_ended: false,
@@ -123,12 +123,12 @@ impl RestartWatch {
             let successor = match cx.plan.faults[victim.fault].kind.listener() {
                 _ if !victim.has_ended => None,
                 Some(port) => {
-                    (listeners_on(port)?.into_iter()).find(|it| victim.likeness.predates(it))
+                    (listeners_on(port)?.into_iter()).find(|it| victim.fingerprint.predates(it))
                 }
                 None => (all.get_or_insert_with(Process::all).iter())
                     .find(|it| {
                         !victim.taken.contains(&it.pid)
-                            && victim.likeness.fits(it, &roster.hierarchy)
+                            && victim.fingerprint.fits(it, &roster.hierarchy)
                     })
                     .cloned(),
             };
@@ -178,7 +178,8 @@ impl RestartWatch {
         // One that a scan found may have logged in before it was looked at.
         let is_in = |agent| {
             !cx.plan.target.selector.is_started()
-                && (cx.injector.glimpse().iter()).any(|it| it.agent == agent && it.was_adopted)
+                && (cx.injector.snapshot_connections().iter())
+                    .any(|it| it.agent == agent && it.was_adopted)
         };
         if let Some(agent) = heir.filter(|&agent| needs_no_answer || is_in(agent)) {
             cx.agents.mark_healthy(agent, true, cx.log);

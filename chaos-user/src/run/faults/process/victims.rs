@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::experiment::{Fault, Plan};
 use crate::run::faults;
 use crate::sandbox::true_home;
-use crate::target::{AgentId, Cgroup, Likeness, Process, Roster, listeners_on, share};
+use crate::target::{AgentId, Cgroup, Fingerprint, Process, Roster, listeners_on, share};
 
 #[derive(Clone)]
 pub struct Victim {
@@ -22,7 +22,7 @@ pub struct Victim {
     /// The target is a cgroup, a unit or a container, which a process leaves if it is moved.
     pub is_confined: bool,
     /// Of the oldest, from before the fault.
-    pub likeness: Likeness,
+    pub fingerprint: Fingerprint,
 }
 
 impl Victim {
@@ -133,7 +133,7 @@ impl<'a> Candidates<'a> {
             processes: vec![(process.clone(), home.clone())],
             cgroup: None,
             is_confined: true,
-            likeness: Likeness::of(process, true_home(&home.folder)),
+            fingerprint: Fingerprint::of(process, true_home(&home.folder)),
         };
         picked.map(alone).collect()
     }
@@ -158,12 +158,12 @@ impl<'a> Candidates<'a> {
             .into_iter()
             .filter_map(locate)
             .partition(|(process, home)| {
-                process.is_sacrosanct() || self.helpers.is_some_and(|own| own.contains(home))
+                process.is_protected() || self.helpers.is_some_and(|own| own.contains(home))
             });
         processes.sort_by_key(|(process, _)| process.seniority());
         let (head, home) = processes.first()?;
         Some(Victim {
-            likeness: Likeness::of(head, true_home(&home.folder)),
+            fingerprint: Fingerprint::of(head, true_home(&home.folder)),
             name,
             agent,
             processes,

@@ -66,7 +66,7 @@ impl<'run> Fault<'run> for ServerFaults<'run> {
         if self.firings.contains_key(&index) || !takes_connections && !comes_up {
             return Ok(());
         }
-        let mut connections = cx.injector.glimpse();
+        let mut connections = cx.injector.snapshot_connections();
         connections.retain(|connection| connection.service == DATABASE);
         if takes_connections {
             let picked: HashSet<u64> = cx.injector.pick(index, round).into_iter().collect();
@@ -164,7 +164,9 @@ impl ServerFaults<'_> {
             }
             Report::ExpectHits => _ = number(cx),
             Report::Live => firing.is_live = true,
-            Report::Struck(connections) => connections.iter().for_each(|it| cx.injector.strike(it)),
+            Report::Struck(connections) => connections
+                .iter()
+                .for_each(|it| cx.injector.mark_struck(it)),
             Report::Terminating(cookies) => {
                 for cookie in cookies {
                     (cx.agents.awaited.entry(cookie)).and_modify(|it| *it = Awaited::Terminating);

@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::experiment::{Dsn, Fault};
 use crate::history::Event;
-use crate::kernel::Glimpse;
+use crate::kernel::ConnectionSnapshot;
 use crate::sandbox::Sandbox;
 
 pub struct Task<'run> {
@@ -17,7 +17,7 @@ pub struct Task<'run> {
     pub folder: &'run Path,
     pub dsn: Option<Dsn>,
     /// The connections to the database that it takes.
-    pub connections: Vec<Glimpse>,
+    pub connections: Vec<ConnectionSnapshot>,
     pub(super) reports: mpsc::UnboundedSender<(usize, Report)>,
     pub(super) lift: watch::Receiver<()>,
 }
@@ -26,12 +26,12 @@ pub enum Report {
     Record(Event),
     /// A hit on what is no agent. Any hit counts the firing.
     HitOutside(&'static str),
-    Hit(Vec<Glimpse>),
+    Hit(Vec<ConnectionSnapshot>),
     /// Counts the firing with no hit, so that an agent which is turned away is its first.
     ExpectHits,
     /// The run may now say that it is armed. The firing's end says so too.
     Live,
-    Struck(Vec<Glimpse>),
+    Struck(Vec<ConnectionSnapshot>),
     Terminating(Vec<u64>),
     /// Those that the server has not ended after all may show that they work.
     Terminated,
@@ -44,7 +44,7 @@ impl Task<'_> {
     }
 
     /// The server is about to end these. Until [`Report::Terminated`], their answers show no recovery.
-    pub fn mark_terminating(&self, connections: Vec<Glimpse>) {
+    pub fn mark_terminating(&self, connections: Vec<ConnectionSnapshot>) {
         let cookies = connections.iter().map(|it| it.cookie).collect();
         self.report(Report::Struck(connections));
         self.report(Report::Terminating(cookies));

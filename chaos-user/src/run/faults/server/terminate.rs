@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::task::{Report, Task};
 use crate::history::counted;
-use crate::kernel::Glimpse;
+use crate::kernel::ConnectionSnapshot;
 use crate::observe::Database;
 
 const CLIENTS: &str = "select pid, host(client_addr), client_port, current_setting('port') \
@@ -30,9 +30,11 @@ pub async fn terminate(task: Task<'_>) -> Result<()> {
 async fn end_backends(task: &Task<'_>) -> Result<()> {
     let database = Database::new(task.dsn.clone().context("there is no dsn")?);
     let backends = backends_by_ends(&database).await?;
-    let with_backend =
-        |it: &Glimpse| Some((*backends.get(&(it.client, it.server.port()))?, it.clone()));
-    let found: HashMap<u32, Glimpse> = task.connections.iter().filter_map(with_backend).collect();
+    let with_backend = |it: &ConnectionSnapshot| {
+        Some((*backends.get(&(it.client, it.server.port()))?, it.clone()))
+    };
+    let found: HashMap<u32, ConnectionSnapshot> =
+        task.connections.iter().filter_map(with_backend).collect();
     if found.is_empty() {
         // Not a doubt: they may only have closed, and a fault that never fires is one anyway.
         let text = format!(
