@@ -270,7 +270,6 @@ pub enum Event {
     /// `expire_leases` under `[queue]` was run.
     LeasesExpired,
     /// One of the agents' own events.
-    #[expect(clippy::enum_variant_names, reason = "the name is the stored tag")]
     AgentEvent(AgentEvent),
     /// A line of output that matches `[expect] no_logs`. Only the first few are kept.
     LogMatched {

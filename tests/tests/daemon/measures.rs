@@ -99,7 +99,7 @@ fn the_event_stream_is_the_history_with_the_runs_id() {
         (&first["event"], &first["run"]),
         (&json!("started"), &run["id"])
     );
-    assert!(all.any(|event| Event::Armed.is(event) && event["run"] == other["id"]));
+    assert!(all.any(|event| Event::Armed.is(&event) && event["run"] == other["id"]));
 }
 
 #[test]
