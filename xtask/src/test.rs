@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
+use std::thread::available_parallelism;
 
 use anyhow::{Context, Result, ensure};
 
@@ -28,6 +29,9 @@ pub fn run(args: &[OsString]) -> Result<ExitCode> {
         ensure!(any, "no test matches {args:?}");
     }
 
+    // The end-to-end tests mostly wait, so more of them than there are cores still finish sooner.
+    let threads = env::var("RUST_TEST_THREADS");
+    let threads = threads.unwrap_or((available_parallelism()?.get() + 1).to_string());
     // A JSON array of strings is also a TOML one.
     let runner = serde_json::to_string(&(env::current_exe()?, RUNNER_TASK))?;
     replace_with(
@@ -38,6 +42,7 @@ pub fn run(args: &[OsString]) -> Result<ExitCode> {
             .args(args)
             .envs(drivers::install()?)
             .envs(queues::install()?)
+            .env("RUST_TEST_THREADS", threads)
             .env("PGCHAOS_BIN", built.path("pgchaos")?),
     )
 }
