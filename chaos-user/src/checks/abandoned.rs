@@ -140,6 +140,16 @@ pub fn overdue<'a>(
         );
         outcome.doubt(why, "agents that connect to the server itself, or that put PGCHAOS_AGENT or their PID in `application_name`");
     }
+    // A brief transaction is in no sample, so what a brief fault leaves may be in none.
+    let longest = left_behind(run)
+        .map(|(hit, since)| run.lifted(hit) - since)
+        .reduce(f64::max);
+    if limit.is_some() && all.is_empty() && longest.is_some_and(|it| it < SAME_MOMENT) {
+        outcome.doubt(
+            format!("the fault lifted too soon to judge `{key}`"),
+            "a fault that lasts longer",
+        );
+    }
     all.sort_by(|a, b| b.seconds().total_cmp(&a.seconds()));
     let longest_freed = all
         .iter()

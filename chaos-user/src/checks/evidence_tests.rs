@@ -197,6 +197,15 @@ fn a_lock_that_the_server_frees_is_judged_by_its_limit() {
 }
 
 #[test]
+fn an_orphan_too_brief_to_be_sampled_passes_no_limit() {
+    let exit = |lift| {
+        let events = [back(1.1), lifted(lift), no_holder(lift, 4)];
+        after_a_cut(&[ORPHAN, "[expect]\nlocks_freed_within = '1s'"], events).exit
+    };
+    assert_eq!([exit(1.2), exit(5.0)], [4, 0]);
+}
+
+#[test]
 fn a_server_that_stays_full_is_exhausted() {
     let full_until = |at| after_a_cut(&[ORPHAN], [no_holder(2.0, 97), no_holder(at, 9)]);
     assert_eq!(kinds(&full_until(2.5)), [""; 0]);

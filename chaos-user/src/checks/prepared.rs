@@ -18,6 +18,18 @@ pub fn pending(run: &RunState) -> impl Iterator<Item = &Prepared> {
     all.filter(move |it| (0.0..last_hit + GRACE).contains(&it.since))
 }
 
+/// Whether the latest sample came too soon after the last hit to list what that left prepared.
+pub fn is_too_soon(run: &RunState) -> bool {
+    const TIME_TO_BE_LISTED: f64 = 0.3;
+    let is_possible = run
+        .backends
+        .view
+        .as_ref()
+        .is_some_and(|it| it.allows_two_phase);
+    let times = run.backends.sampled.zip(run.hits.last());
+    is_possible && times.is_some_and(|(sampled, last)| sampled < last.hit.at + TIME_TO_BE_LISTED)
+}
+
 /// Adds those that hold locks, or else those that hold none.
 pub fn judge(run: &RunState, with_locks: bool, outcome: &mut CheckOutcome) {
     let expect = &run.plan.expect;
@@ -41,6 +53,12 @@ pub fn judge(run: &RunState, with_locks: bool, outcome: &mut CheckOutcome) {
             it.transaction.gid
         );
         outcome.doubt(why, "a longer `settle`");
+    }
+    if is_too_soon(run) {
+        outcome.doubt(
+            "the run ended too soon after a hit to see a transaction that it left prepared",
+            "a longer `settle`",
+        );
     }
     let Some(&(first, hit)) = overdue.first() else {
         return;

@@ -115,6 +115,7 @@ fn backends_are_open(run: &RunState) -> bool {
         .current()
         .any(|holding| holding.backend.state == "active" && abandoned(run, holding).is_some());
     backends.is_blind()
+        || prepared::is_too_soon(run)
         || prepared::pending(run).next().is_some()
         || still_runs
         || leaked_transaction::forgotten(run)

@@ -78,6 +78,7 @@ pub struct ServerView {
     pub untracked: u32,
     /// The holders beyond those that a sample lists.
     pub unlisted: u32,
+    pub allows_two_phase: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub prepared: Vec<PreparedTransaction>,
 }

@@ -48,6 +48,7 @@ struct Answer {
     open: Option<BTreeMap<String, u64>>,
     begun: HashMap<String, u64>,
     clients: Option<Vec<Listed>>,
+    allows_two_phase: bool,
     prepared: Option<Vec<PreparedTransaction>>,
     holder_count: u32,
     holders: Option<Vec<Holder>>,
@@ -156,6 +157,7 @@ impl BackendWatcher {
             sessions,
             hidden: answer.hidden,
             untracked: answer.untracked,
+            allows_two_phase: answer.allows_two_phase,
             prepared: answer.prepared.unwrap_or_default(),
             ..ServerView::default()
         }

@@ -161,7 +161,7 @@ fn a_two_phase_transaction_that_nobody_finishes_orphans_its_locks() {
              psql -c \"commit prepared 'order-1'\" || psql -c \"{recovery}\""
         )
     };
-    let experiment = "settle = '1s'\nexpect.locks_freed_within = '500ms'
+    let experiment = "settle = '3s'\nexpect.locks_freed_within = '500ms'
         [[fault]]\nkind = 'reset'\nwhen = 'before-statement'\nsql = 'commit prepared'\ntimes = 1";
     script
         .run(&worker("commit prepared 'order-1'"), experiment)

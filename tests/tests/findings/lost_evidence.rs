@@ -7,7 +7,7 @@ use serde_json::Value;
 
 const SOURCES: [&[Event]; 9] = [
     &[Event::Backends],
-    &[Event::Tasks, Event::LiveOwners],
+    &[Event::Tasks, Event::LiveOwners, Event::ExecutedButPending],
     &[Event::Executions, Event::Executed],
     &[Event::Invariant],
     &[Event::Writes],

@@ -17,7 +17,8 @@ pub struct View {
     pub hidden: u32,
     pub untracked: u32,
     pub unlisted: u32,
-    /// Of the latest sample.
+    /// These two are of the latest sample.
+    pub allows_two_phase: bool,
     pub prepared: Vec<Prepared>,
     /// By port: when each client's backend started, and its database.
     clients: HashMap<u16, Vec<(f64, String)>>,
@@ -47,7 +48,7 @@ impl View {
 
     pub(super) fn take(&mut self, sample: ServerView) {
         (self.reached_at, self.address) = (sample.reached_at, sample.address);
-        self.database = sample.database;
+        (self.database, self.allows_two_phase) = (sample.database, sample.allows_two_phase);
         self.hidden = self.hidden.max(sample.hidden);
         self.untracked = self.untracked.max(sample.untracked);
         self.unlisted = self.unlisted.max(sample.unlisted);
