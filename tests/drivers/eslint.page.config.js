@@ -1,8 +1,8 @@
 // For the daemon's live page, which runs in a browser.
 const js = require("@eslint/js");
 
-const GLOBALS = `AbortSignal Blob URL addEventListener clearTimeout document fetch history location
-  sessionStorage setTimeout`;
+const GLOBALS = `AbortSignal Blob URL addEventListener clearTimeout document fetch
+  getComputedStyle history location sessionStorage setTimeout`;
 const PARSE_MARKUP = ["innerHTML", "outerHTML", "insertAdjacentHTML", "srcdoc"];
 
 module.exports = [
