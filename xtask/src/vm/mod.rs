@@ -107,8 +107,25 @@ fn boot(series: &Series, job: &Job, options: &Options) -> Result<Outcome> {
     }
     let (qemu, kernel) = (Qemu::find_or_fetch()?, series.fetch()?);
     let init = if job.systemd { " with systemd" } else { "" };
-    eprintln!("xtask: booting Linux {}{init}", kernel.release);
-    guest::run(&qemu, &kernel, job, options.time_limit)
+    let attempt = || {
+        eprintln!("xtask: booting Linux {}{init}", kernel.release);
+        guest::run(&qemu, &kernel, job, options.time_limit)
+    };
+    match attempt() {
+        Err(error) if is_stale_breakpoint(&error.to_string()) => {
+            eprintln!(
+                "xtask: {error}\nxtask: that oops is a bug of QEMU before 8.1; trying once more"
+            );
+            attempt()
+        }
+        outcome => outcome,
+    }
+}
+
+/// The kernel patches its own code behind a breakpoint, as when a cgroup first gets a `cpu.max`.
+/// Before 8.1, QEMU's other emulated processor can keep that breakpoint after the patch is done.
+fn is_stale_breakpoint(console: &str) -> bool {
+    console.contains(" int3: 0000 [#1]")
 }
 
 /// The count in libtest's summary; zero if it reports a failure or is missing.
@@ -126,6 +143,15 @@ fn tests_passed(stdout: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_an_oops_at_a_breakpoint_is_blamed_on_qemu() {
+        assert!(is_stale_breakpoint(
+            "[ 24.5] Oops: int3: 0000 [#1] PREEMPT SMP"
+        ));
+        assert!(is_stale_breakpoint("[ 24.5] int3: 0000 [#1] PREEMPT SMP"));
+        assert!(!is_stale_breakpoint("[ 24.5] Oops: 0000 [#1] PREEMPT SMP"));
+    }
 
     #[test]
     fn only_a_clean_summary_counts_as_tests_passed() {
