@@ -73,7 +73,11 @@ fn check(run: &RunState) -> CheckOutcome {
     });
     let mut outcome = recovery::outcome(run).with(hung);
     if let Some(why) = unfinished(run) {
-        outcome.doubt(why, "a longer `settle`, or `hung_after` under [expect]");
+        let way_out = match run.plan.expect.hung_after {
+            Some(_) => "a longer `settle`, or a shorter `hung_after`",
+            None => "a longer `settle`, or `hung_after` under [expect]",
+        };
+        outcome.doubt(why, way_out);
     }
     outcome
 }
@@ -153,16 +157,17 @@ fn silent(run: &RunState, name: &str, agent: &AgentState) -> Option<(Hit, f64)> 
         return None;
     }
     let end = run.end();
-    let is_in_play = |it: &Connection| {
-        it.ended().is_none_or(|ended| ended > end) && (it.hit.is_some() || it.opened >= outage.from)
+    // A pool that closes an idle connection from before the hit is not trying to come back.
+    let involved = || {
+        (agent.connections_to(hit.service))
+            .filter(|it| it.hit.is_some() || it.opened >= outage.from)
     };
-    if agent.connections_to(hit.service).any(is_in_play)
+    if involved().any(|it| it.ended().is_none_or(|ended| ended > end))
         || pool_exhaustion::shrunk(run, name, agent).is_some()
     {
         return None;
     }
-    let last_sign = agent
-        .connections_to(hit.service)
+    let last_sign = involved()
         .filter_map(Connection::ended)
         .filter(|&ended| ended <= end);
     // One that is frozen or starved cannot try.
