@@ -115,10 +115,12 @@ fn an_agent_that_still_waits_at_the_end_has_not_come_back() {
 #[test]
 fn a_pool_that_closes_an_idle_connection_has_not_tried_to_come_back() {
     let script = Script::create();
-    let worker = "mkfifo idle; psql -q < idle & exec 3> idle
-        printf '%s\\n' '\\! touch connected' >&3; until [ -e connected ]; do sleep 0.05; done
-        psql -qc 'insert into effects (task_id) values (1)' 3>&-
-        sleep 2; exec 3>&-; exec sleep 60";
+    let worker = r"mkfifo kept idle
+        psql -q < kept & psql -q < idle & exec 3> kept 4> idle
+        echo '\! touch one' >&3; echo '\! touch two' >&4
+        until [ -e one ] && [ -e two ]; do sleep 0.05; done
+        psql -qc 'insert into effects (task_id) values (1)'
+        sleep 2; exec 4>&-; exec sleep 60";
     let limits = "end_early = true\nsettle = '3s'\nexpect.hung_after = '2s'";
     script
         .run(worker, &format!("{limits}\n{LOSE_A_COMMIT}"))
