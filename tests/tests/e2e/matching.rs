@@ -144,11 +144,7 @@ fn a_statement_matcher_of_two_statements_is_refused() {
 fn a_crowd_of_prepared_statements_is_either_matched_or_doubted() {
     let scene = Scene::create();
     let (harmless, matching) = ("select 1", "select 'into notes'");
-    for (crowd, times, answer, exit) in [
-        (harmless, 3, RESET, 0),
-        (matching, 2, Ok(vec![]), 4),
-        (matching, 1, Ok(vec![]), 0),
-    ] {
+    for (crowd, times) in [(harmless, 3), (matching, 2), (matching, 1)] {
         let run = scene.inject(&format!(
             "reset --when before-commit --sql 'into notes' --times {times}"
         ));
@@ -164,9 +160,17 @@ fn a_crowd_of_prepared_statements_is_either_matched_or_doubted() {
             other.exchange(portals.sync()).unwrap();
         }
         let insert = Pipeline::default().execute("s", &[]).sync();
-        assert_eq!(early.exchange(insert), answer);
-        assert_eq!(other.query("insert into notes values (2)"), RESET);
-        let ended = run.interrupt().exits(exit);
+        // The kernel's LRU is approximate, so the crowd need not push the statement out.
+        let answer = early.exchange(insert);
+        let was_forgotten = answer != RESET;
+        if was_forgotten {
+            assert_eq!((crowd, answer), (matching, Ok(vec![])));
+        }
+        let firings_left = times - u32::from(!was_forgotten);
+        let next = if firings_left > 0 { RESET } else { Ok(vec![]) };
+        assert_eq!(other.query("insert into notes values (2)"), next);
+        let is_doubted = was_forgotten && firings_left > 1;
+        let ended = run.interrupt().exits(if is_doubted { 4 } else { 0 });
         assert_eq!(
             ended.stderr().contains("may have forgotten"),
             crowd == matching
