@@ -171,10 +171,7 @@ fn a_crowd_of_prepared_statements_is_either_matched_or_doubted() {
         assert_eq!(other.query("insert into notes values (2)"), next);
         let is_doubted = was_forgotten && firings_left > 1;
         let ended = run.interrupt().exits(if is_doubted { 4 } else { 0 });
-        assert_eq!(
-            ended.stderr().contains("may have forgotten"),
-            crowd == matching
-        );
+        assert_eq!(ended.stderr().contains("may have forgotten"), was_forgotten);
     }
 }
 
