@@ -4,7 +4,6 @@ use serde_json::json;
 
 use super::describe_hit::describe_hit;
 use super::exits::{Cause, cause};
-use super::run_state::Exit;
 use super::{Check, CheckOutcome, Finding, RunState, Seen};
 use crate::experiment::Selector;
 use crate::history::{clock, counted};
@@ -44,7 +43,7 @@ fn check(run: &RunState) -> CheckOutcome {
             Cause::Unknown => "though no fault had hit it".into(),
             Cause::Own => "as happens with no fault".into(),
         };
-        let summary = format!("{name} {} at {}, {why}", how(exit), clock(exit.at));
+        let summary = format!("{name} {exit} at {}, {why}", clock(exit.at));
         match cause {
             // With `restart`, exiting is the agent's way to recover.
             _ if started.restart => outcome.notes.push(format!("{summary}; it was restarted")),
@@ -104,13 +103,6 @@ fn evidence(run: &RunState) -> CheckOutcome {
         }
     }
     outcome
-}
-
-fn how(exit: &Exit) -> String {
-    match (exit.code, exit.signal) {
-        (Some(code), _) => format!("exited with status {code}"),
-        (None, signal) => format!("was ended by signal {}", signal.unwrap_or_default()),
-    }
 }
 
 /// A target that has gone for good may have crashed, or been taken away before it could recover.

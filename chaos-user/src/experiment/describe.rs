@@ -66,6 +66,19 @@ impl Plan {
         for sql in &plan.expect.no_rows {
             add("expect", format!("no rows from {}", sql_excerpt(sql)));
         }
+        if let Some(argv) = &plan.expect.command {
+            add("expect", format!("success of {}", command_line(argv)));
+        }
+        if let Some(compare) = &plan.compare {
+            let but = compare
+                .ignore
+                .iter()
+                .map(|it| format!(", ignoring {}", one_line(it)));
+            add(
+                "compare",
+                format!("with three runs without faults{}", String::from_iter(but)),
+            );
+        }
         add("seed", plan.seed.to_string());
         lines
     }

@@ -72,6 +72,9 @@ pub struct Expect {
     #[serde(with = "humantime_serde")]
     pub transactions_end_within: Option<Duration>,
     pub no_rows: Vec<String>,
+    /// Must exit 0 once the work is at rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<super::Argv>,
     /// Regular expressions.
     pub no_logs: Vec<String>,
     /// Kinds of finding that are only noted.

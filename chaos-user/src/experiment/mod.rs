@@ -6,6 +6,7 @@
 
 mod behaviour;
 mod catalogue;
+mod compare;
 mod cut;
 mod describe;
 mod draft;
@@ -33,6 +34,7 @@ mod words;
 
 pub use behaviour::{Behaviour, Relay};
 pub use catalogue::catalogue;
+pub use compare::{Compare, Selection};
 pub use cut::{Cut, Ending, ForgedSegment, Remains, Side};
 pub use draft::Draft;
 pub use dsn::{DEFAULT_PORT, Dsn, Endpoint, SessionKind};

@@ -36,6 +36,11 @@ impl Overrides {
         self.push(table, key, &value.into(), &place);
     }
 
+    /// For a key whose flag has another name, or takes its value in another form.
+    pub fn set_by(&mut self, flag: &str, (table, key): (&'static str, &str), value: &Json) {
+        self.push(table, key, value, &Place::Flag(flag.into()));
+    }
+
     /// Sets `key` of `table` as a request to the daemon does. A null sets nothing.
     pub fn set_field(&mut self, table: &'static str, key: &str, value: &Json) {
         self.is_request = true;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::words::words;
-use super::{Dsn, Events, Expect, Fault, Queue, Selector, Service};
+use super::{Compare, Dsn, Events, Expect, Fault, Queue, Selection, Selector, Service};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -37,6 +37,10 @@ pub struct Plan {
     #[serde(default)]
     pub events: Events,
     pub expect: Expect,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compare: Option<Compare>,
+    #[serde(skip)]
+    pub explore: Selection,
     /// Statements reach the history as they were sent.
     #[serde(default)]
     pub show_literals: bool,
@@ -112,6 +116,9 @@ pub struct Started {
     pub folder: PathBuf,
     pub count: u32,
     pub restart: bool,
+    /// With `restart`: an agent that exits with success stays gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_on_failure: bool,
 }
 
 /// A number of agents, as a count or as a part of them all.

@@ -39,8 +39,8 @@ pub const OPTIONS: &[Key] = &[
         .default("all").flag(Group::Target, "AMOUNT", "How many of the agents are hit, such as 50% or 2 [default: {default}]"),
     key("count", Shape::Between(1, MOST_STARTED_AGENTS), "How many copies of `command` to start.")
         .default("1").flag(Group::Target, "N", "How many copies of the command to start [default: {default}]"),
-    key("restart", Shape::Boolean, "Whether to start a copy of `command` again when it exits.")
-        .default("false").flag(Group::Target, "BOOL", "Start the command again whenever it exits"),
+    key("restart", Shape::Either(&Shape::Boolean, r#"{"const": "on-failure"}"#), r#"Whether to start a copy of `command` again when it exits, or `"on-failure"`."#)
+        .otherwise(r#"`false`; with `[compare]`, `"on-failure"` for a worker"#).flag(Group::Target, "WHEN", "Start the command again whenever it exits, or with =on-failure when it fails"),
     key("folder", Shape::Text, "Where `command` alone runs, relative to the top level's `folder`.").otherwise("the top level's"),
 ];
 
@@ -83,8 +83,11 @@ impl Display for Selector {
                 if started.count > 1 {
                     write!(f, ", {} agents", started.count)?;
                 }
-                let restart = started.restart.then_some(", restarted on exit");
-                return f.write_str(restart.unwrap_or_default());
+                return f.write_str(match (started.restart, started.only_on_failure) {
+                    (false, _) => "",
+                    (true, false) => ", restarted on exit",
+                    (true, true) => ", restarted on failure",
+                });
             }
         };
         write!(f, "{key} {}", one_line(&names.join(", ")))
@@ -94,7 +97,7 @@ impl Display for Selector {
 pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Option<Target> {
     let share = section.get_or_default("share", values::share);
     let count = section.get_or_default("count", |node| integer(node, 1..=MOST_STARTED_AGENTS));
-    let restart = section.get_or_default("restart", boolean);
+    let (restart, only_on_failure) = section.get("restart", restart).unwrap_or_default();
     let help = "a run has one kind of target, which may be a list";
     let Some(key) = section.only_one_of(&keys::selectors(), help) else {
         if faults.is_some_and(need_no_target) {
@@ -136,11 +139,21 @@ pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Opti
             },
             count,
             restart,
+            only_on_failure,
         }),
     };
     let target = Target { selector, share };
     check(section, &target, context);
     Some(target)
+}
+
+/// Whether at all, and whether only after a failure.
+fn restart(node: &Node) -> Result<(bool, bool), Problem> {
+    if values::word(node).is_ok_and(|word| word == "on-failure") {
+        return Ok((true, true));
+    }
+    let always = boolean(node).map_err(|it| it.help("or write \"on-failure\""))?;
+    Ok((always, false))
 }
 
 fn add_a_flag() -> String {

@@ -209,6 +209,8 @@ pub enum Event {
     RolledBack {
         took_ms: f64,
     },
+    /// The script is run once more, without faults, on the data that it left.
+    RunningAgain,
     /// pgchaos begins to stop the agents that it started.
     StoppingAgents,
     /// The wait for recovery is over.

@@ -1,6 +1,7 @@
 //! One agent's part in the run state.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fmt;
 
 use super::{Connection, Hit};
 use crate::experiment::ServiceId;
@@ -53,6 +54,15 @@ pub struct Exit {
     pub after: Option<Hit>,
     /// It had been answered since its last hit, or had none.
     pub had_recovered: bool,
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.code, self.signal) {
+            (Some(code), _) => write!(f, "exited with status {code}"),
+            (None, signal) => write!(f, "was ended by signal {}", signal.unwrap_or_default()),
+        }
+    }
 }
 
 /// How an agent that a fault has met stands at the end.

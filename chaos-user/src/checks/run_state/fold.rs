@@ -223,6 +223,7 @@ impl RunState {
             Event::Armed { .. } => self.armed = Some(at),
             Event::RolledBack { .. } => self.rolled_back = Some(at),
             Event::Settled { .. } => self.settled = Some(at),
+            Event::RunningAgain => self.ran_again = Some(at),
             Event::StoppingAgents => self.stopping_agents = Some(at),
             Event::Aborted { reason } => self.aborted = Some(reason),
             Event::Interrupted { signal } => self.interrupted = Some(signal),

@@ -53,6 +53,8 @@ pub struct RunState {
     pub armed: Option<f64>,
     pub rolled_back: Option<f64>,
     pub settled: Option<f64>,
+    /// When a script's second run began.
+    pub ran_again: Option<f64>,
     pub stopping_agents: Option<f64>,
     pub aborted: Option<String>,
     pub interrupted: Option<String>,
@@ -143,6 +145,7 @@ impl RunState {
             health_after_rollback: None,
             other_database: None,
             output: None,
+            ran_again: None,
             stopping_agents: None,
             invariants: Vec::new(),
             log_matches: Vec::new(),
@@ -161,6 +164,15 @@ impl RunState {
     /// When the agents were last left to themselves. What follows is pgchaos stopping them.
     pub fn end(&self) -> f64 {
         self.settled.unwrap_or(self.now)
+    }
+
+    /// How the work as a whole said that it failed: every agent has ended, and one with a failure.
+    pub fn failed_loudly(&self) -> Option<String> {
+        let agents = self.agents.iter();
+        let ends = agents.map(|(name, agent)| Some((name, agent.gone.and(agent.exits.last())?)));
+        let ends: Vec<_> = ends.collect::<Option<_>>()?;
+        let (name, exit) = ends.into_iter().find(|(_, exit)| exit.code != Some(0))?;
+        Some(format!("{name} {exit}"))
     }
 
     pub fn passes_health_check(&self) -> bool {

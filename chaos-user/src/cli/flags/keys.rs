@@ -30,8 +30,9 @@ impl<const GROUP: u8> KeyFlags<GROUP> {
     }
 }
 
-fn is_selector(table: &str, key: &Key) -> bool {
-    table == "target" && keys::selectors().contains(&key.name)
+fn is_list(table: &str, key: &Key) -> bool {
+    matches!(key.shape, Shape::List(_))
+        || table == "target" && keys::selectors().contains(&key.name)
 }
 
 fn argument((table, key): (&str, &Key)) -> Option<Arg> {
@@ -42,6 +43,8 @@ fn argument((table, key): (&str, &Key)) -> Option<Arg> {
         Group::Schedule => Some("Schedule"),
         Group::Trigger => Some("Trigger"),
         Group::Kind => Some("For some kinds"),
+        Group::Comparing => Some("Judging"),
+        Group::Exploring => Some("Cells"),
     };
     let flag = Arg::new(key.name).long(&*key.name.replace('_', "-").leak());
     let flag = flag.help(key.fill_in(help, "")).help_heading(heading);
@@ -49,9 +52,11 @@ fn argument((table, key): (&str, &Key)) -> Option<Arg> {
         return Some(flag.action(ArgAction::SetTrue));
     }
     let flag = flag.value_name(value_name);
-    Some(if is_selector(table, key) {
-        flag.action(ArgAction::Append).value_delimiter(',')
-    } else if matches!(key.shape, Shape::Boolean) {
+    Some(if is_list(table, key) {
+        // A statement may hold a comma.
+        let delimiter = Some(',').filter(|_| table != "explore");
+        flag.action(ArgAction::Append).value_delimiter(delimiter)
+    } else if matches!(key.shape, Shape::Boolean | Shape::Either(Shape::Boolean, _)) {
         let flag = flag.num_args(0..=1).require_equals(true);
         flag.default_missing_value("true")
     } else {
@@ -79,7 +84,7 @@ impl<const GROUP: u8> FromArgMatches for KeyFlags<GROUP> {
             let value = match key.name {
                 // `--pid "$(pgrep worker)"` gives ids on lines of their own.
                 "pid" => (values.flat_map(|it| it.trim().split(char::is_whitespace))).collect(),
-                _ if is_selector(table, key) => values.collect(),
+                _ if is_list(table, key) => values.collect(),
                 _ => values.next()?.into(),
             };
             let path = format!("{table}.{}", key.name).leak();

@@ -3,6 +3,7 @@
 //! Their values stay text here, and are read by the code that reads the file.
 
 mod inject;
+mod judging;
 mod keys;
 mod output;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use clap::Args;
 pub use inject::InjectFlags;
 pub use output::OutputFlags;
 
+use self::judging::JudgingFlags;
 use self::keys::KeyFlags;
 use crate::experiment::keys::Group;
 use crate::experiment::{Allow, Overrides, Probes, Refusal};
@@ -22,6 +24,8 @@ pub struct RunFlags {
     #[command(flatten)]
     timing: KeyFlags<{ Group::Timing as u8 }>,
     #[command(flatten)]
+    judging: JudgingFlags,
+    #[command(flatten)]
     common: CommonFlags,
 }
 
@@ -29,12 +33,41 @@ impl RunFlags {
     pub fn overrides(&self) -> Result<Overrides, Refusal> {
         let mut overrides = self.common.overrides()?;
         self.timing.apply(&mut overrides);
+        self.judging.apply(&mut overrides);
         Ok(overrides)
     }
 }
 
-/// Each cell sets its own timing.
-pub type ExploreFlags = CommonFlags;
+#[derive(Args, Clone, Debug, Default)]
+pub struct ExploreFlags {
+    /// How long the work may take without a fault [default: 30s]
+    #[arg(long, value_name = "TIME")]
+    duration: Option<String>,
+    /// The longest wait for recovery after a fault [default: 10s]
+    #[arg(long, value_name = "TIME")]
+    settle: Option<String>,
+    #[command(flatten)]
+    cells: KeyFlags<{ Group::Exploring as u8 }>,
+    #[command(flatten)]
+    judging: JudgingFlags,
+    #[command(flatten)]
+    common: CommonFlags,
+}
+
+impl ExploreFlags {
+    pub fn overrides(&self) -> Result<Overrides, Refusal> {
+        let mut overrides = self.common.overrides()?;
+        overrides.set_value("duration", self.duration.clone());
+        overrides.set_value("settle", self.settle.clone());
+        self.cells.apply(&mut overrides);
+        self.judging.apply(&mut overrides);
+        Ok(overrides)
+    }
+
+    pub fn command(&self) -> &[String] {
+        &self.common.command
+    }
+}
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct CommonFlags {

@@ -12,12 +12,12 @@ pub(super) use unknown::unknown;
 use super::input::one_of;
 use super::kinds::KINDS;
 use super::read::{self, events, expectations, fault, postgres};
-use super::target;
+use super::{compare, target};
 
 /// The keys above the first table.
 pub const TOP: &str = "";
 
-const TABLES: [(&str, &[&[Key]]); 11] = [
+const TABLES: [(&str, &[&[Key]]); 13] = [
     (TOP, &[read::KEYS]),
     ("postgres", &[postgres::KEYS]),
     ("target", &[target::SELECTORS, target::OPTIONS]),
@@ -28,6 +28,8 @@ const TABLES: [(&str, &[&[Key]]); 11] = [
     ("queue", &[expectations::QUEUE]),
     ("events", &[events::KEYS, events::EVENTS]),
     ("expect", &[expectations::EXPECT]),
+    ("compare", &[compare::COMPARE]),
+    ("explore", &[compare::EXPLORE]),
     ("postgres.setup", &[postgres::SETUP]),
 ];
 
@@ -90,6 +92,8 @@ pub enum Group {
     Schedule,
     Trigger,
     Kind,
+    Comparing,
+    Exploring,
 }
 
 pub const fn key(name: &'static str, shape: Shape, meaning: &'static str) -> Key {

@@ -58,6 +58,7 @@ pub const EXPECT: &[Key] = &[
     key("locks_freed_within", Shape::Duration, "The longest that the server may hold a lock for a dead connection."),
     key("transactions_end_within", Shape::Duration, "The longest that a transaction may stay open after a hit."),
     key("no_rows", Shape::TEXTS, "A query, or a list of them, that must give no rows after the run, [work in progress aside](findings.md#work-in-progress)."),
+    key("command", Shape::Command, "Your own invariant: it runs once the work is at rest, finds the database in `DATABASE_URL`, and must exit 0. Its flag is `--check`."),
     key("no_logs", Shape::TEXTS, "A regex, or a list of them, that no line of the agents' output may match."),
     key("allow", Shape::List(&Shape::Choice(FindingKind::names)), r#"Kinds of finding that are only noted, such as `["crashed-agent"]`."#),
 ];
@@ -162,6 +163,7 @@ pub fn expect(section: &Section, has_database: bool, settle: Duration) -> Expect
         locks_freed_within: section.get("locks_freed_within", positive_duration),
         transactions_end_within: section.get("transactions_end_within", positive_duration),
         no_rows: texts("no_rows", text),
+        command: section.get("command", argv),
         no_logs: texts("no_logs", regex),
         allow: texts("allow", finding_kind),
     };

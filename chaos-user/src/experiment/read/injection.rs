@@ -52,6 +52,8 @@ pub fn injection(root: &Node, context: &Context, diagnostics: &Diagnostics) -> O
         queue: None,
         events: Events::default(),
         expect: Expect::default(),
+        compare: None,
+        explore: Default::default(),
         show_literals: top.get_or_default("show_literals", boolean),
         end_early: false,
         transcribes: false,

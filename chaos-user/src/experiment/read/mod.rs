@@ -24,7 +24,7 @@ use super::describe::span;
 use super::input::{Diagnostics, Node, Problem, Section, Value};
 use super::keys::{self, Group, Key, Shape, key};
 use super::values::{self, duration, integer, positive_duration, text};
-use super::{Allow, Fault, Plan, Server, target};
+use super::{Allow, Fault, Plan, Server, compare, target};
 use fault::Timeline;
 use services::Services;
 
@@ -62,6 +62,8 @@ pub const KEYS: &[Key] = &[
         "How the checks read your task queue. Give a `preset`, or `tasks`, `executions` or both."),
     key("events", Shape::Table("{}"), "Where the agents' own events are. JSON lines from a `command` target need no key."),
     key("expect", Shape::Table("{}"), "The limits that the run is judged by."),
+    key("compare", Shape::Table("{}"), "Judges the run by three runs without faults. It needs no key."),
+    key("explore", Shape::Table("{}"), "Which cells `explore` tries."),
 ];
 
 const SERVICES: &str = r#"{
@@ -108,7 +110,8 @@ pub fn experiment(root: &Node, context: &Context, diagnostics: &Diagnostics) -> 
     let settle = top.get_or_default("settle", duration);
     let seed = seed(&top);
 
-    let target = target::read(&top.table("target"), top.node("fault"), context);
+    let target_table = top.table("target");
+    let target = target::read(&target_table, top.node("fault"), context);
     let postgres = postgres::read(&top.table("postgres"), target.as_ref(), context);
     let has_database = !matches!(postgres.server, Server::Existing { dsn: None, .. });
     let mut services = Services::read(top.node("services"), context.allow, diagnostics);
@@ -122,6 +125,9 @@ pub fn experiment(root: &Node, context: &Context, diagnostics: &Diagnostics) -> 
     let queue = expectations::queue(&top.table("queue"), has_database);
     let events = events::read(&top.table("events"), context.folder);
     let expect = expectations::expect(&top.table("expect"), has_database, settle);
+    let agents = (target.as_ref(), target_table.has("restart"));
+    let compare = compare::read(&top.table("compare"), agents, &postgres);
+    let explore = compare::selection(&top.table("explore"), compare.is_some());
     Some(Plan {
         name: name?,
         hypothesis,
@@ -140,6 +146,8 @@ pub fn experiment(root: &Node, context: &Context, diagnostics: &Diagnostics) -> 
         queue,
         events,
         expect,
+        compare,
+        explore,
         show_literals: top.get_or_default("show_literals", values::boolean),
         end_early: top.get_or_default("end_early", values::boolean),
         transcribes: false,

@@ -48,6 +48,7 @@ impl Plan {
 
     fn commands_and_texts(&mut self) -> (Vec<&mut Argv>, Vec<&mut String>) {
         let mut commands = Vec::from_iter(&mut self.rollback);
+        commands.extend(&mut self.expect.command);
         let mut texts = Vec::from_iter(&mut self.expect.no_rows);
         texts.extend(&mut self.events.writes);
         if let Selector::Command(started) = &mut self.target.selector {
