@@ -44,7 +44,7 @@ pub use pending::Change;
 pub use repeat::repeat;
 pub use session::{Session, UprobeSite};
 pub use source::{Source, WINDOW, Window};
-pub use sql::{Statement, TEXT_BYTES, Text};
+pub use sql::{Statement, TEXT_BYTES, Text, Verb};
 pub use store::{Name, Store};
 pub use stream::Segment;
 pub use tables::{MAX_MATCHERS, MAX_STATES, State, Tables};

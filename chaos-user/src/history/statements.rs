@@ -24,12 +24,26 @@ pub struct StatementStats {
     pub seconds: f64,
 }
 
+/// Each count is that of a trigger with `statement = text`, so `skip` can pick any one of them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sighting {
     pub text: String,
+    /// How often it was sent, failures included: the matches of `before-statement`.
+    #[serde(default)]
+    pub sent: u64,
+    /// How often the server completed it: the matches of `after-statement`.
     pub runs: u64,
-    /// Those that counted no row.
+    /// Those that counted no row, which `min_rows` passes over.
     pub empty_runs: u64,
+    /// The commits of it that were asked for, failures included: the matches of `before-commit`.
+    #[serde(default)]
+    pub commits_sent: u64,
+    /// The committed transactions that ran it, implicit ones too: the matches of `after-commit`.
+    #[serde(default)]
+    pub commits: u64,
+    /// Those in which none of its runs counted a row, which `min_rows` passes over.
+    #[serde(default)]
+    pub empty_commits: u64,
     /// Seconds from the start of the recording to its first run.
     pub first_at: f64,
     /// Its reply can leave a transaction open.

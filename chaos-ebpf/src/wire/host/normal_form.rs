@@ -16,6 +16,7 @@ pub struct NormalForm {
     pub hash: u64,
     /// Without a matcher, a commit trigger counts its end in autocommit.
     pub writes: bool,
+    pub verb: Verb,
 }
 
 /// The normal form of each statement in `sql`, empty ones aside.
@@ -30,10 +31,12 @@ pub fn normal_forms(sql: &str) -> Vec<NormalForm> {
                     Some((prefix, prepared)) => hash::of(prefix) ^ hash::of(prepared),
                     None => hash::of(&text),
                 };
+                let verb = writer.prepared_from.map_or(lexer.verb(), |_| Verb::OTHER);
                 forms.push(NormalForm {
                     hash,
                     text,
-                    writes: lexer.verb().writes() && writer.prepared_from.is_none(),
+                    writes: verb.writes(),
+                    verb,
                 });
             }
             (lexer, writer) = (Lexer::zeroed(), Writer::default());

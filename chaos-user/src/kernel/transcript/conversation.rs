@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use chaos_ebpf::wire::normal_forms;
+use chaos_ebpf::wire::{Verb, normal_forms};
 use chaos_ebpf::{Directions, Excerpt};
 
-use super::recorder::Recorder;
+use super::forecast::Forecast;
+use super::recorder::{Recorder, Work};
 use super::stream::{LostPlace, Stream};
 
 /// The messages whose bodies are read: Query, Parse, Bind and Execute.
@@ -40,17 +41,29 @@ pub struct Conversation {
 
 #[derive(Default)]
 struct Exchange {
-    prepared: HashMap<Vec<u8>, Option<String>>,
-    portals: HashMap<Vec<u8>, Option<String>>,
+    prepared: HashMap<Vec<u8>, Statement>,
+    portals: HashMap<Vec<u8>, Statement>,
+    forecast: Forecast,
     awaited: VecDeque<Awaited>,
-    transaction: Vec<String>,
+    transaction: Work,
     is_interactive: bool,
     is_doomed: bool,
 }
 
+#[derive(Clone)]
+struct Statement {
+    /// `None` if it is punctuation, or was prepared unseen.
+    text: Option<String>,
+    verb: Verb,
+}
+
+const UNSEEN: Statement = Statement {
+    text: None,
+    verb: Verb::UNKNOWN,
+};
+
 enum Awaited {
-    /// Without a text if it is punctuation, or was prepared unseen.
-    Completion(Option<String>),
+    Completion(Statement),
     Ready,
 }
 
@@ -64,7 +77,7 @@ impl Conversation {
         };
         // The next request most likely begins a message.
         if heard.is_err() {
-            let is_new = |it: &Awaited| matches!(it, Awaited::Completion(Some(text)) if !recorder.knows(text));
+            let is_new = |it: &Awaited| matches!(it, Awaited::Completion(Statement { text: Some(text), .. }) if !recorder.knows(text));
             let has_lost_one = is_request || self.exchange.awaited.iter().any(is_new);
             recorder.heard.unread += u64::from(has_lost_one);
             self.requests.start_over();
@@ -95,7 +108,7 @@ impl Conversation {
         self.requests.cut(news, REQUESTS, |kind, body| {
             // Only a statement that was too long to keep has no body.
             recorder.heard.unread += u64::from(matches!(kind, b'Q' | b'P') && body.is_empty());
-            self.exchange.take_request(kind, body);
+            self.exchange.take_request(kind, body, recorder);
         })
     }
 
@@ -116,30 +129,49 @@ impl Conversation {
 }
 
 impl Exchange {
-    fn take_request(&mut self, kind: u8, body: &[u8]) {
+    fn take_request(&mut self, kind: u8, body: &[u8], recorder: &mut Recorder) {
         let mut strings = body.split(|&byte| byte == 0);
         let mut next = || strings.next().unwrap_or_default();
         match kind {
             b'Q' => {
-                self.awaited.extend(texts(next()).map(Awaited::Completion));
-                self.awaited.push_back(Awaited::Ready);
+                statements(next()).for_each(|it| self.execute(it, recorder));
+                self.end_batch(recorder);
             }
             b'P' => {
                 self.prepared
-                    .insert(next().to_vec(), texts(next()).next().flatten());
+                    .insert(next().to_vec(), statements(next()).next().unwrap_or(UNSEEN));
             }
             b'B' => {
-                let (portal, text) = (next().to_vec(), self.prepared.get(next()));
-                self.portals.insert(portal, text.cloned().flatten());
+                let (portal, statement) = (next().to_vec(), self.prepared.get(next()));
+                self.portals
+                    .insert(portal, statement.cloned().unwrap_or(UNSEEN));
             }
             b'E' => {
-                let text = self.portals.get(next()).cloned().flatten();
-                self.awaited.push_back(Awaited::Completion(text));
+                let statement = self.portals.get(next()).cloned().unwrap_or(UNSEEN);
+                self.execute(statement, recorder);
             }
+            // Only a COPY that the server refuses has this Sync answered.
+            b'S' if self.forecast.is_copying => self.awaited.push_back(Awaited::Ready),
             // Sync and FunctionCall.
-            b'S' | b'F' => self.awaited.push_back(Awaited::Ready),
+            b'S' | b'F' => self.end_batch(recorder),
+            // CopyData, CopyDone and CopyFail: the COPY began, so its Syncs were ignored.
+            b'd' | b'c' | b'f' if self.forecast.is_copying => {
+                while (self.awaited.pop_back_if(|it| matches!(it, Awaited::Ready))).is_some() {}
+                self.forecast.is_copying = kind == b'd';
+                self.forecast.has_failed |= kind == b'f';
+            }
             _ => {}
         }
+    }
+
+    fn execute(&mut self, statement: Statement, recorder: &mut Recorder) {
+        (self.forecast).execute(statement.text.as_deref(), statement.verb, recorder);
+        self.awaited.push_back(Awaited::Completion(statement));
+    }
+
+    fn end_batch(&mut self, recorder: &mut Recorder) {
+        self.forecast.end_batch(recorder);
+        self.awaited.push_back(Awaited::Ready);
     }
 
     fn take_reply(&mut self, kind: u8, body: &[u8], recorder: &mut Recorder) {
@@ -161,31 +193,51 @@ impl Exchange {
                 self.is_interactive = true;
                 self.end_transaction(body.starts_with(b"COMMIT"), recorder);
             }
+            (b'C', b"ROLLBACK\0") => {
+                // One that was prepared unseen may have gone only to a savepoint.
+                if ![Verb::ROLLBACK_TO, Verb::UNKNOWN].contains(&self.complete(body, recorder)) {
+                    self.end_transaction(false, recorder);
+                }
+            }
             // CommandComplete, PortalSuspended and EmptyQueryResponse each answer one execution.
-            (b'C' | b's' | b'I', _) => self.complete(body, recorder),
-            (b'E', _) => self.is_doomed = true,
+            (b'C' | b's' | b'I', _) => _ = self.complete(body, recorder),
+            (b'E', _) => {
+                self.is_doomed = true;
+                let is_in_open_batch = !self.awaited.iter().any(|it| matches!(it, Awaited::Ready));
+                self.forecast.has_failed |= is_in_open_batch || self.forecast.is_copying;
+            }
             (b'Z', status) => {
                 while let Some(Awaited::Completion(_)) = self.awaited.pop_front() {}
+                if let ([status], true) = (status, self.awaited.is_empty()) {
+                    self.forecast.correct(*status);
+                }
                 if status == b"I" {
                     self.end_transaction(!self.is_doomed, recorder);
                 } else {
                     self.is_interactive = true;
-                    (self.transaction.last().into_iter()).for_each(|text| recorder.left_open(text));
+                    (self.transaction.last().into_iter())
+                        .for_each(|(text, _)| recorder.left_open(text));
                 }
             }
             _ => {}
         }
     }
 
-    fn complete(&mut self, tag: &[u8], recorder: &mut Recorder) {
+    /// Gives the verb of the statement that has completed.
+    fn complete(&mut self, tag: &[u8], recorder: &mut Recorder) -> Verb {
         self.is_doomed = tag == b"ROLLBACK\0";
         let is_completion = |awaited: &mut Awaited| matches!(awaited, Awaited::Completion(_));
-        if let Some(Awaited::Completion(Some(text))) = self.awaited.pop_front_if(is_completion)
-            && recorder.ran(&text, tag.ends_with(b" 0\0"))
-            && !self.transaction.contains(&text)
-        {
-            self.transaction.push(text);
+        let Some(Awaited::Completion(statement)) = self.awaited.pop_front_if(is_completion) else {
+            return Verb::UNKNOWN;
+        };
+        let is_empty = tag.ends_with(b" 0\0");
+        if let Some(text) = statement.text.filter(|text| recorder.ran(text, is_empty)) {
+            match self.transaction.iter_mut().find(|(it, _)| *it == text) {
+                Some((_, has_rows)) => *has_rows |= !is_empty,
+                None => self.transaction.push((text, !is_empty)),
+            }
         }
+        statement.verb
     }
 
     fn end_transaction(&mut self, is_committed: bool, recorder: &mut Recorder) {
@@ -198,11 +250,14 @@ impl Exchange {
     }
 }
 
-fn texts(sql: &[u8]) -> impl Iterator<Item = Option<String>> + use<> {
+fn statements(sql: &[u8]) -> impl Iterator<Item = Statement> + use<> {
     let forms = normal_forms(&String::from_utf8_lossy(sql)).into_iter();
     forms.map(|form| {
-        let verb = form.text.split(' ').next().unwrap_or_default();
-        (!PUNCTUATION.contains(&verb)).then_some(form.text)
+        let first_word = form.text.split(' ').next().unwrap_or_default();
+        Statement {
+            text: (!PUNCTUATION.contains(&first_word)).then_some(form.text),
+            verb: form.verb,
+        }
     })
 }
 

@@ -4,6 +4,9 @@
 
 mod conversation;
 #[cfg(test)]
+mod counts_tests;
+mod forecast;
+#[cfg(test)]
 mod fuzz;
 mod recorder;
 mod stream;
