@@ -24,6 +24,7 @@ mod pool_exhaustion;
 mod prepared;
 mod reconnect;
 mod recovery;
+mod repeated_call;
 mod retry_storm;
 mod run_state;
 mod settle;

@@ -8,6 +8,7 @@ macro_rules! with_finding_kinds {
         $then! {
             DuplicateExecution = "duplicate-execution" by duplicate_execution,
             LostWrite = "lost-write" by lost_write,
+            RepeatedCall = "repeated-call" by repeated_call,
             StuckTask = "stuck-task" by stuck_task,
             OrphanedLock = "orphaned-lock" by orphaned_lock,
             RetryStorm = "retry-storm" by retry_storm,

@@ -271,6 +271,16 @@ pub enum Event {
     ServerRestarted,
     /// `expire_leases` under `[queue]` was run.
     LeasesExpired,
+    /// With `[compare]`: an HTTP request that an agent sent.
+    Call(super::Call),
+    /// With `[compare]`: what the agents have sent unread since the last such event.
+    UnseenTraffic(super::Unseen),
+    /// With `[compare]`: at the first attempt to reach it, and again with each name.
+    OtherHost(super::OtherHost),
+    /// The calls of the runs without faults.
+    ExpectedCalls {
+        expected: super::ExpectedCalls,
+    },
     /// One of the agents' own events.
     AgentEvent(AgentEvent),
     /// A line of output that matches `[expect] no_logs`. Only the first few are kept.

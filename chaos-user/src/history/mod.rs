@@ -1,6 +1,8 @@
 //! The record of a run: everything that the checks and the reports know.
 
+mod calls;
 mod event;
+mod expected_calls;
 pub mod reader;
 mod seen;
 pub mod spool;
@@ -9,7 +11,9 @@ mod verdict;
 mod words;
 mod writer;
 
+pub use calls::{Call, Calls, OtherHost, Tally, Unseen, WhyUnseen};
 pub use event::*;
+pub use expected_calls::{ExpectedCalls, Repeat};
 pub use seen::*;
 pub use statements::{MOST_STATEMENTS, Sighting, StatementStats, Transaction};
 pub use verdict::{BAD_INPUT, Grounds, HOST_FAILED, Verdict};

@@ -148,6 +148,10 @@ impl RunState {
                 }
                 self.tasks.executed_but_pending = tasks;
             }
+            Event::Call(call) => self.calls.take_call(call, at),
+            Event::UnseenTraffic(unseen) => self.calls.take_unseen(unseen),
+            Event::OtherHost(host) => self.calls.take_other_host(host),
+            Event::ExpectedCalls { expected } => self.expected_calls = Some(expected),
             Event::LeasesExpired => self.tasks.leases_expired = Some(at),
             Event::Executed { total } => self.tasks.take_executed(at, total),
             Event::AgentEvent(said) => {
@@ -223,7 +227,10 @@ impl RunState {
             Event::Armed { .. } => self.armed = Some(at),
             Event::RolledBack { .. } => self.rolled_back = Some(at),
             Event::Settled { .. } => self.settled = Some(at),
-            Event::RunningAgain => self.ran_again = Some(at),
+            Event::RunningAgain => {
+                self.ran_again = Some(at);
+                self.calls.begin_second_run();
+            }
             Event::StoppingAgents => self.stopping_agents = Some(at),
             Event::Aborted { reason } => self.aborted = Some(reason),
             Event::Interrupted { signal } => self.interrupted = Some(signal),

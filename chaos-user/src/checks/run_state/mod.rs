@@ -20,7 +20,7 @@ pub use victims::Victim;
 pub use view::{Prepared, View};
 
 use crate::experiment::Plan;
-use crate::history::{Event, Phase, Record, Repeated};
+use crate::history::{Calls, Event, ExpectedCalls, Phase, Record, Repeated};
 
 pub struct RunState {
     pub plan: Plan,
@@ -41,6 +41,8 @@ pub struct RunState {
     /// The same, if one came after the rollback.
     pub health_after_rollback: Option<bool>,
     pub tasks: Tasks,
+    pub calls: Calls,
+    pub expected_calls: Option<ExpectedCalls>,
     pub backends: Backends,
     /// An agent, and the Postgres that it used in place of the disposable one.
     pub other_database: Option<(String, String)>,
@@ -137,6 +139,8 @@ impl RunState {
             aliases: HashMap::new(),
             health_failures: Vec::new(),
             tasks: Tasks::default(),
+            calls: Calls::default(),
+            expected_calls: None,
             backends: Backends::default(),
             executions: BTreeMap::new(),
             looked_up_writes: None,
