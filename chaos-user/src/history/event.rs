@@ -313,6 +313,10 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         kept_changing: bool,
     },
+    /// From `[compare]`: how the data differs from that of the runs without faults.
+    Compared {
+        comparison: super::Comparison,
+    },
     /// What a run of `explore` heard on the wire.
     Statements(Box<super::StatementStats>),
     /// Worth knowing, but no ground for any verdict.

@@ -1,6 +1,7 @@
 //! The record of a run: everything that the checks and the reports know.
 
 mod calls;
+mod compared;
 mod event;
 mod expected_calls;
 pub mod reader;
@@ -12,6 +13,7 @@ mod words;
 mod writer;
 
 pub use calls::{Call, Calls, OtherHost, Tally, Unseen, WhyUnseen};
+pub use compared::{Comparison, Difference, DifferenceKind, DifferingRow};
 pub use event::*;
 pub use expected_calls::{ExpectedCalls, Repeat};
 pub use seen::*;

@@ -3,6 +3,7 @@
 mod abort;
 mod backends;
 mod clock;
+mod compare;
 mod database;
 mod executions;
 #[cfg(test)]
@@ -21,6 +22,7 @@ mod writes;
 
 pub use abort::AbortWindow;
 pub use clock::ClockWatch;
+pub use compare::{ExpectedData, Snapshot, fingerprint};
 pub use database::slots::{Filled, hold_slots_main};
 pub use database::tls::provider as tls_provider;
 pub use database::{Database, SetupServer, pin_server};

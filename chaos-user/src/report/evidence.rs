@@ -125,7 +125,18 @@ fn fields(object: &Value) -> Vec<(&str, &Value)> {
 
 /// JSON's keys are in the order of the alphabet, but a row is read from what it is about.
 fn rank(key: &str) -> usize {
-    const FIRST: [&str; 7] = ["task", "at", "agent", "pid", "state", "locks", "statement"];
+    const FIRST: [&str; 10] = [
+        "task",
+        "at",
+        "agent",
+        "pid",
+        "state",
+        "locks",
+        "statement",
+        "table",
+        "row",
+        "found",
+    ];
     FIRST
         .iter()
         .position(|&first| first == key)

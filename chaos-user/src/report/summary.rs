@@ -156,6 +156,7 @@ impl Screen {
             let text = format!("{}: {}", alike[0].kind, alike[0].summary);
             self.entry("finding", &text, alike.len() - 1, self.detail.rows_an_entry);
             if index < self.detail.entries {
+                self.differing_rows(&alike[0].evidence);
                 self.entry("cure", alike[0].cure, 0, self.detail.rows_an_entry.max(2));
             }
         }
@@ -163,6 +164,20 @@ impl Screen {
             let kinds: Vec<_> = others.iter().map(|alike| alike[0].kind).collect();
             self.entry("also", &kinds.join(", "), 0, 3);
         }
+    }
+
+    /// Of a finding of `[compare]`: the first row that differs, and the line that would accept it.
+    fn differing_rows(&mut self, evidence: &serde_json::Value) {
+        let Some(ignore) = evidence["ignore"].as_str() else {
+            return;
+        };
+        let first = |key| evidence["rows"][0][key].as_str();
+        if let [Some(row), Some(found), Some(expected)] = ["row", "found", "expected"].map(first) {
+            let more = evidence["rows"].as_array().map_or(0, |it| it.len() - 1);
+            let text = format!("{row}: {found}; without faults {expected}");
+            self.entry("differs", &text, more, self.detail.rows_an_entry);
+        }
+        self.entry("to accept", ignore, 0, self.detail.rows_an_entry);
     }
 
     fn list(&mut self, label: &str, texts: impl IntoIterator<Item = String>) {

@@ -223,6 +223,7 @@ impl RunState {
                 pattern,
                 line,
             }),
+            Event::Compared { comparison } => self.comparison = Some(comparison),
             Event::Attached { port, .. } => self.port = Some(port),
             Event::Armed { .. } => self.armed = Some(at),
             Event::RolledBack { .. } => self.rolled_back = Some(at),

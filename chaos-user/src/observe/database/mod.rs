@@ -6,6 +6,7 @@ mod connect;
 mod error;
 mod login;
 mod passfile;
+mod reading;
 mod settings;
 pub mod slots;
 pub(super) mod tls;
@@ -23,6 +24,7 @@ use tokio_postgres::{SimpleQueryMessage, SimpleQueryRow};
 pub use self::choice::{SetupServer, pin_server};
 use self::connect::{Connection, connect};
 use self::error::{explain, is_lost_connection};
+pub(super) use self::reading::Reading;
 use crate::experiment::Dsn;
 
 const QUERY_LIMIT: Duration = Duration::from_secs(30);

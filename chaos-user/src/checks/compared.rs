@@ -1,0 +1,118 @@
+//! What the three checks of the comparison with runs that had no fault have in common.
+
+use serde_json::json;
+
+use super::coverage::needed_for_data;
+use super::describe_hit::describe_hit;
+use super::words::some_of;
+use super::{CheckOutcome, Finding, RunState, Seen};
+use crate::experiment::Plan;
+use crate::history::{Comparison, Difference, DifferenceKind, counted};
+
+/// For a difference that is a check's own: what it says of the table or the schema, and the cure.
+pub type Describe = fn(&Difference) -> Option<(String, &'static str)>;
+
+pub fn asked_by(plan: &Plan) -> Option<&'static str> {
+    plan.compare.as_ref().map(|_| "[compare]")
+}
+
+pub fn judge(run: &RunState, describe: Describe) -> CheckOutcome {
+    let Some(comparison) = &run.comparison else {
+        return CheckOutcome::skipped(match run.plan.compare {
+            Some(_) => "a snapshot of the data at the end of the run",
+            None => "[compare]",
+        });
+    };
+    let mut outcome = evidence(run, comparison);
+    let exit = run.failed_loudly();
+    for difference in &comparison.differences {
+        let Some((what, cure)) = describe(difference) else {
+            continue;
+        };
+        let summary = match &difference.table {
+            Some(table) => format!("`{table}` {what}"),
+            None => format!("the schema {what}"),
+        };
+        let recorded = comparison
+            .failures
+            .first()
+            .filter(|_| difference.is_excused);
+        match recorded.or(exit.as_ref().filter(|_| difference.kind.is_excusable())) {
+            Some(failure) => {
+                (outcome.notes).push(format!("{summary}, which is no finding: {failure}"))
+            }
+            None => outcome
+                .findings
+                .push(finding(run, difference, summary, cure)),
+        }
+    }
+    outcome
+}
+
+fn evidence(run: &RunState, comparison: &Comparison) -> CheckOutcome {
+    let Comparison {
+        tables,
+        rows,
+        objects,
+        written,
+        varying,
+        ..
+    } = comparison;
+    // Every database has a schema, `public`, so one object shows nothing.
+    let seen = Seen::of(tables + objects.saturating_sub(1), |_| {
+        let (rows, tables) = (counted(*rows, "row"), counted(*tables, "table"));
+        format!("{rows} of {tables} and the schema, against runs without faults")
+    });
+    let needs = match written {
+        0 => needed_for_data(run),
+        _ => (*written == varying.len() as u64).then(|| {
+            format!(
+                "work that writes the same number of rows each time; that of {} varies",
+                some_of(varying)
+            )
+        }),
+    };
+    CheckOutcome::on(seen, "a table in the database that is not ignored").unless(needs)
+}
+
+fn finding(
+    run: &RunState,
+    difference: &Difference,
+    summary: String,
+    cure: &'static str,
+) -> Finding {
+    let hit = run.only_hit();
+    let after = hit.map(|hit| format!(", after {}", describe_hit(run, hit)));
+    let again = run.ran_again.map(|_| " and the command was run again");
+    let lease = (difference.kind == DifferenceKind::Claimed).then_some("; a lease may free it");
+    let patterns = difference.ignore.iter().map(|it| json!(it).to_string());
+    Finding {
+        summary: [
+            Some(&*summary),
+            after.as_deref(),
+            after.as_ref().and(again),
+            lease,
+        ]
+        .into_iter()
+        .flatten()
+        .collect(),
+        evidence: json!({
+            "table": difference.table,
+            "count": difference.count,
+            "rows": difference.rows,
+            "ignore": format!("ignore = [{}]", patterns.collect::<Vec<_>>().join(", ")),
+        }),
+        cure,
+        ..Finding::default()
+    }
+    .after(run, hit)
+}
+
+/// Such as `2 rows`, or for the schema `index jobs.by_state and 1 more`.
+pub fn things(difference: &Difference) -> String {
+    match (&difference.table, difference.rows.first(), difference.count) {
+        (None, Some(first), 1) => first.row.clone(),
+        (None, Some(first), count) => format!("{} and {} more", first.row, count.saturating_sub(1)),
+        (_, _, count) => counted(count, "row"),
+    }
+}
