@@ -5,6 +5,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::When;
 use super::repeat::repeat;
+use super::sql::Hashes;
 
 /// A set of rules is a `u32`.
 pub const MAX_MATCHERS: usize = 32;
@@ -38,11 +39,11 @@ impl Tables {
         self.on_next_reply = rules;
     }
 
-    /// The rules whose `statement` has this hash.
+    /// The rules whose `statement` has one of these hashes.
     #[inline(always)]
-    pub(super) fn add_whole_matches(&self, hash: &u64, rules: &mut u32) {
+    pub(super) fn add_whole_matches(&self, hashes: &Hashes, rules: &mut u32) {
         each_rule(self.with_statement, |rule| {
-            *rules |= u32::from(self.hashes[rule] == *hash) << rule;
+            *rules |= u32::from(hashes.include(self.hashes[rule])) << rule;
         });
     }
 

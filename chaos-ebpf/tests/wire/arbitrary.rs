@@ -1,6 +1,6 @@
 //! What must hold for any bytes at all. The fuzz target includes this file too.
 
-use chaos_ebpf::wire::{Flags, Matcher, Pattern, When, normal_forms};
+use chaos_ebpf::wire::{Flags, Matcher, Pattern, When, collapsed_forms, normal_forms};
 use chaos_ebpf::{RecordStart, encrypts, record_length, starts_record};
 
 use crate::connection::{Connection, every_moment, rule};
@@ -78,9 +78,10 @@ fn check_record(start: &RecordStart) {
     assert!((length..length + 32).all(|plaintext| !encrypts(start, plaintext)));
 }
 
-/// A normal form is its own normal form, and as a rule it matches the SQL that it came from.
-fn check_sql(sql: &str) {
-    let Some(form) = normal_forms(sql).pop() else {
+/// Either form of a statement is its own form, and as a rule it matches the SQL that it came from.
+pub fn check_sql(sql: &str) {
+    let (Some(form), Some(collapsed)) = (normal_forms(sql).pop(), collapsed_forms(sql).pop())
+    else {
         return;
     };
     assert_eq!(
@@ -88,10 +89,23 @@ fn check_sql(sql: &str) {
         std::slice::from_ref(&form),
         "{sql:?}"
     );
+    // What is no SQL may have `...` in only some of its lists, which is refused.
+    if !form.text.contains("...") {
+        assert_matches(&form.text, sql);
+    }
+    // Or it may hide in brackets what decides where a statement begins or ends.
+    let has_parts = form.text.contains(';') || form.text.contains("prepare");
+    if !(has_parts && form.text.contains(['[', ']'])) {
+        let again = collapsed_forms(&collapsed.text);
+        assert_eq!(again[0].text, collapsed.text, "{sql:?}");
+        assert_matches(&collapsed.text, sql);
+    }
+}
 
+fn assert_matches(statement: &str, sql: &str) {
     let mut connection = Connection::fresh(&[rule(
         When::BeforeStatement,
-        Some(Pattern::Statement(&form.text)),
+        Some(Pattern::Statement(statement)),
     )]);
     connection.feed(true, b"\0\0\0\x09\0\x03\0\0\0");
     let query = [

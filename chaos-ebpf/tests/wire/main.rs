@@ -7,6 +7,7 @@ mod connection;
 mod counting;
 mod drivers;
 mod joining;
+mod lists;
 mod matching;
 mod messages;
 mod opening;

@@ -69,7 +69,7 @@ impl Injector {
         if let Some(matchers) = &matchers {
             maps::write_matchers(&mut programs, matchers)?;
         }
-        let transcript = Transcript::new(programs.take_map("TRANSCRIPT")?);
+        let transcript = Transcript::new(programs.take_map("TRANSCRIPT")?, plan.compare.is_some());
         Ok(Self {
             rings: Rings::new(&mut programs)?,
             rules: Rules::new(plan, &settings, &mut programs)?,

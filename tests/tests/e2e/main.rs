@@ -15,6 +15,7 @@ mod inject;
 mod inspect;
 mod kinds;
 mod lasting;
+mod lists;
 mod matching;
 mod ps_and_doctor;
 mod reset;

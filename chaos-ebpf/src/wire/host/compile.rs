@@ -6,16 +6,19 @@ use core::fmt;
 use bytemuck::Zeroable;
 
 use super::automaton::Trie;
-use super::normal_forms;
+use super::{collapsed_forms, normal_forms};
 use crate::wire::sql::is_space;
 use crate::wire::{MAX_MATCHERS, MAX_STATES, State, Tables, When};
+
+const COLLAPSED_LISTS: [&str; 3] = ["in (...)", "array[...]", "values (...)"];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Pattern<'a> {
     /// A substring of one statement, its comments and literals included. Blind to the case of
     /// ASCII letters, and to runs of white space.
     Sql(&'a str),
-    /// A whole statement, compared in its [normal form](normal_forms).
+    /// A whole statement, compared in its [normal form](normal_forms), and in its
+    /// [collapsed form](collapsed_forms).
     Statement(&'a str),
 }
 
@@ -41,6 +44,7 @@ pub enum CompileError {
     BlankSql { rule: usize },
     SqlTooLong { rule: usize },
     NotOneStatement { rule: usize, count: usize },
+    MixedLists { rule: usize },
     NoStatementAtMoment { rule: usize },
     RowsBeforeReply { rule: usize },
 }
@@ -62,6 +66,10 @@ impl fmt::Display for CompileError {
             Self::NotOneStatement { count, .. } => {
                 write!(f, "`statement` must hold one statement, but holds {count}")
             }
+            Self::MixedLists { .. } => write!(
+                f,
+                "`statement` has `...` in only some of its lists, and so matches nothing; write each as `in (...)`, `array[...]` or `values (...)`, or spell each out"
+            ),
             Self::NoStatementAtMoment { .. } => write!(
                 f,
                 "this trigger involves no statement, so it takes no `sql` or `statement`"
@@ -115,6 +123,10 @@ pub fn compile(matchers: &[Matcher]) -> Result<Compiled, CompileError> {
                         count: forms.len(),
                     });
                 };
+                let has_ellipsis = COLLAPSED_LISTS.iter().any(|list| form.text.contains(list));
+                if has_ellipsis && collapsed_forms(sql) != forms {
+                    return Err(CompileError::MixedLists { rule });
+                }
                 tables.hashes[rule] = form.hash;
                 tables.with_statement |= bit;
             }

@@ -9,4 +9,4 @@ mod normal_form;
 
 pub use compile::{CompileError, Compiled, Matcher, Pattern, compile};
 pub use memory::MemoryStore;
-pub use normal_form::{NormalForm, normal_forms};
+pub use normal_form::{NormalForm, collapsed_forms, normal_forms};

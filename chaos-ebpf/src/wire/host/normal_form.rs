@@ -6,7 +6,7 @@ use super::alloc::vec::Vec;
 use bytemuck::Zeroable;
 
 use crate::wire::hash;
-use crate::wire::sql::{Lexer, Sink, Verb};
+use crate::wire::sql::{ELLIPSIS, Lexer, Sink, Verb};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NormalForm {
@@ -21,8 +21,21 @@ pub struct NormalForm {
 
 /// The normal form of each statement in `sql`, empty ones aside.
 pub fn normal_forms(sql: &str) -> Vec<NormalForm> {
+    forms(sql, false)
+}
+
+/// The same with `in (...)`, `array[...]` and `values (...)` for lists of any length.
+pub fn collapsed_forms(sql: &str) -> Vec<NormalForm> {
+    forms(sql, true)
+}
+
+fn forms(sql: &str, collapses: bool) -> Vec<NormalForm> {
     let mut forms = Vec::new();
-    let (mut lexer, mut writer) = (Lexer::zeroed(), Writer::default());
+    let new_writer = || Writer {
+        collapses,
+        ..Writer::default()
+    };
+    let (mut lexer, mut writer) = (Lexer::zeroed(), new_writer());
     for byte in sql.bytes().chain([0]) {
         if lexer.push(byte, &mut writer) || byte == 0 {
             if lexer.verb() != Verb::EMPTY {
@@ -39,7 +52,7 @@ pub fn normal_forms(sql: &str) -> Vec<NormalForm> {
                     verb,
                 });
             }
-            (lexer, writer) = (Lexer::zeroed(), Writer::default());
+            (lexer, writer) = (Lexer::zeroed(), new_writer());
         }
     }
     forms
@@ -50,6 +63,8 @@ struct Writer {
     bytes: Vec<u8>,
     marked: usize,
     prepared_from: Option<usize>,
+    collapses: bool,
+    list: usize,
 }
 
 impl Sink for Writer {
@@ -68,5 +83,17 @@ impl Sink for Writer {
     fn begin_prepared(&mut self) {
         self.push(b' ');
         self.prepared_from = Some(self.bytes.len());
+    }
+
+    fn begin_list(&mut self) {
+        self.list = self.bytes.len();
+    }
+
+    fn collapse_list(&mut self, closing: u8) {
+        if self.collapses {
+            self.bytes.truncate(self.list);
+            self.bytes.extend(ELLIPSIS);
+            self.push(closing);
+        }
     }
 }

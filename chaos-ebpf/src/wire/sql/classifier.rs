@@ -41,7 +41,7 @@ fn is_harmless(word: u64) -> bool {
 pub struct Classifier {
     /// The latest word outside parentheses, and the latest at any depth.
     previous_word: u64,
-    latest_word: u64,
+    pub latest_word: u64,
     /// What PREPARE, EXECUTE, PREPARE TRANSACTION or COMMIT PREPARED names.
     pub name: Name,
     verb: Verb,

@@ -4,6 +4,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::classifier::Classifier;
+use super::lists::Lists;
 use super::normal::{LITERAL, Sink, WORD, is_spaced};
 use super::{Verb, is_space};
 use crate::wire::hash;
@@ -40,6 +41,7 @@ pub struct Lexer {
     /// The hash of the word so far; inside dollar quotes, of all since the last `$`.
     word: u64,
     dollar_tag: u64,
+    lists: Lists,
     parentheses: u32,
     comments: u32,
     within: u8,
@@ -150,6 +152,11 @@ impl Lexer {
             _ => {}
         }
         self.write_token(token, written, sink);
+        let word_before = match self.token_before {
+            WORD => self.classifier.latest_word,
+            _ => 0,
+        };
+        self.lists.push_token(token, word_before, sink);
         false
     }
 
@@ -172,6 +179,7 @@ impl Lexer {
     /// Says whether the word was the prefix of a string that `byte` opens.
     #[inline(always)]
     fn end_word(&mut self, byte: u8, sink: &mut impl Sink) -> bool {
+        self.lists.push_word(self.word);
         let is_prefix = byte == b'\''
             && matches!(
                 self.word,
@@ -183,6 +191,7 @@ impl Lexer {
             sink.push(LITERAL);
         } else if (self.classifier).push(self.word, self.token_before, self.parentheses) {
             self.token = 0;
+            self.lists.leave();
             sink.begin_prepared();
         }
         if is_prefix {

@@ -3,15 +3,17 @@
 
 mod classifier;
 mod lexer;
+mod lists;
 mod normal;
 mod reader;
 mod verb;
 
 use bytemuck::{Pod, Zeroable};
+pub use normal::Hashes;
 pub use reader::Reader;
 pub use verb::Verb;
 #[cfg(not(target_arch = "bpf"))]
-pub use {lexer::Lexer, normal::Sink};
+pub use {lexer::Lexer, normal::ELLIPSIS, normal::Sink};
 
 use super::{Name, Tables, When};
 

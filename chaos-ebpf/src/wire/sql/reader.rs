@@ -31,7 +31,7 @@ impl Reader {
     #[inline(always)]
     pub fn begin(&mut self, splits: bool) {
         clear(&mut self.lexer);
-        self.normal = Hasher::EMPTY;
+        self.normal.begin();
         (self.text.len, self.text_hash) = (0, hash::EMPTY);
         (self.found, self.state, self.splits, self.ended) = (0, 0, splits.into(), 0);
     }
@@ -91,7 +91,7 @@ impl Reader {
             text: 0,
             verb: self.lexer.verb(),
         };
-        tables.add_whole_matches(&self.normal.hash, &mut statement.rules);
+        tables.add_whole_matches(&self.normal.hashes, &mut statement.rules);
         let name = &self.lexer.classifier.name;
         if statement.verb == Verb::EXECUTE {
             statement.verb = Verb::UNKNOWN;
@@ -125,7 +125,7 @@ impl Reader {
         store.set_name(self.lexer.classifier.name, statement);
         (statement.rules, statement.verb) = (self.found, Verb::OTHER);
         self.normal.join_prefix();
-        tables.add_whole_matches(&self.normal.hash, &mut statement.rules);
+        tables.add_whole_matches(&self.normal.hashes, &mut statement.rules);
         statement.rules &=
             tables.waiting_for(When::BeforeStatement) | tables.waiting_for(When::AfterStatement);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use chaos_ebpf::wire::{Verb, normal_forms};
+use chaos_ebpf::wire::{Verb, collapsed_forms, normal_forms};
 use chaos_ebpf::{Directions, Excerpt};
 
 use super::forecast::Forecast;
@@ -134,12 +134,12 @@ impl Exchange {
         let mut next = || strings.next().unwrap_or_default();
         match kind {
             b'Q' => {
-                statements(next()).for_each(|it| self.execute(it, recorder));
+                statements(next(), recorder).for_each(|it| self.execute(it, recorder));
                 self.end_batch(recorder);
             }
             b'P' => {
-                self.prepared
-                    .insert(next().to_vec(), statements(next()).next().unwrap_or(UNSEEN));
+                let (name, statement) = (next().to_vec(), statements(next(), recorder).next());
+                self.prepared.insert(name, statement.unwrap_or(UNSEEN));
             }
             b'B' => {
                 let (portal, statement) = (next().to_vec(), self.prepared.get(next()));
@@ -250,9 +250,13 @@ impl Exchange {
     }
 }
 
-fn statements(sql: &[u8]) -> impl Iterator<Item = Statement> + use<> {
-    let forms = normal_forms(&String::from_utf8_lossy(sql)).into_iter();
-    forms.map(|form| {
+fn statements(sql: &[u8], recorder: &Recorder) -> impl Iterator<Item = Statement> + use<> {
+    let sql = String::from_utf8_lossy(sql);
+    let forms = match recorder.collapses_lists {
+        true => collapsed_forms(&sql),
+        false => normal_forms(&sql),
+    };
+    forms.into_iter().map(|form| {
         let first_word = form.text.split(' ').next().unwrap_or_default();
         Statement {
             text: (!PUNCTUATION.contains(&first_word)).then_some(form.text),

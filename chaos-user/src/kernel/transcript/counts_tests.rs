@@ -38,7 +38,7 @@ fn counted_by_the_kernel(writes: &[Write], statement: &str) -> [u64; 6] {
 
 /// Gives the counts of each statement that ran.
 fn assert_agreement(name: &str, writes: &[Write]) -> Vec<[u64; 6]> {
-    let (mut conversation, mut recorder) = (Conversation::default(), Recorder::default());
+    let (mut conversation, mut recorder) = (Conversation::default(), Recorder::new(true));
     for (direction, bytes) in writes {
         let excerpt = Excerpt {
             len: bytes.len() as u32,
@@ -196,4 +196,11 @@ fn ddl_and_the_writes_beside_it_are_counted_as_a_trigger_counts_them() {
     for (case, expected) in cases {
         assert_eq!(assert_agreement(case, &script(case)), expected, "{case}");
     }
+}
+
+#[test]
+fn lists_of_any_length_are_counted_as_one_statement() {
+    let case = ">Qdelete from t where a in (1) / <CDELETE 1,ZI / \
+                >Xdelete from t where a in (2 + $1),S / <CDELETE 0,ZI";
+    assert_eq!(assert_agreement(case, &script(case)), [[2, 2, 1, 2, 2, 1]]);
 }

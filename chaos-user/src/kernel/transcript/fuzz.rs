@@ -61,7 +61,10 @@ fn transcripts() {
             "resent"
         );
         for heard in [&heard, &transcribe(input, UprobeSite::SERVER, 1).heard] {
-            assert!(heard.statements.iter().all(|it| it.empty_runs <= it.runs));
+            for it in &heard.statements {
+                assert!(it.empty_runs <= it.runs && it.runs <= it.sent);
+                assert!(it.empty_commits <= it.commits && it.commits <= it.runs);
+            }
             let is_known = |text: &String| heard.statements.iter().any(|it| it.text == *text);
             assert!(
                 heard

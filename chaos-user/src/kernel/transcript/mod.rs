@@ -36,12 +36,12 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub(super) fn new(ring: RingBuf<MapData>) -> Self {
+    pub(super) fn new(ring: RingBuf<MapData>, collapses_lists: bool) -> Self {
         Self {
             ring,
             conversations: HashMap::new(),
             closed: Vec::new(),
-            recorder: Recorder::default(),
+            recorder: Recorder::new(collapses_lists),
             began: now(),
         }
     }

@@ -15,6 +15,8 @@ pub struct Recorder {
     pub heard: StatementStats,
     pub now: f64,
     pub has_hit: bool,
+    /// Statements that differ only in the length of their lists are one.
+    pub collapses_lists: bool,
     /// The statements of the transactions that await COMMIT PREPARED, on any connection.
     pub prepared: Vec<Work>,
     /// The same, as the requests tell it.
@@ -27,6 +29,13 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    pub fn new(collapses_lists: bool) -> Self {
+        Self {
+            collapses_lists,
+            ..Self::default()
+        }
+    }
+
     /// False if there is no room for it.
     pub fn sent(&mut self, text: &str) -> bool {
         if self.sighting(text).is_none() && self.make_room(self.unanswered.len(), text.len()) {
