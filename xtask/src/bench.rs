@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::process::replace_with;
 use crate::setup::{self, needs};
-use crate::{product, queues, root};
+use crate::{drivers, product, programs, queues, root};
 
 pub fn run(names: &[OsString]) -> Result<ExitCode> {
     setup::ensure(needs::BENCH)?;
@@ -19,7 +19,13 @@ pub fn run(names: &[OsString]) -> Result<ExitCode> {
     ])?;
     let mut bench = root::command_keeping_environment(built.path("bench")?)?;
     if names.iter().any(|name| name == "explore-queues") {
-        bench.envs(queues::install()?);
+        bench.envs(drivers::install_parts(&[queues::PARTS])?);
+    }
+    if names.iter().any(|name| name == "explore-programs") {
+        bench.envs(drivers::install_parts(&[
+            programs::TESTED,
+            programs::OTHERS,
+        ])?);
     }
     replace_with(bench.args(names).env("PGCHAOS_BIN", built.path("pgchaos")?))
 }

@@ -1,16 +1,17 @@
 //! The drivers and the second Postgres of the end-to-end tests.
 
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::process::Run;
 use crate::setup::{self, needs};
-use crate::{clients, paths, queues};
+use crate::{clients, paths, programs, queues};
 
 const FOLDER: &str = "tests/drivers";
 const REQUIREMENTS: &str = "tests/drivers/requirements.txt";
@@ -28,8 +29,23 @@ pub fn install() -> Result<[(&'static str, PathBuf); 4]> {
     ])
 }
 
+/// The variable through which the tests find a folder, and what installs that folder.
+pub type Part = (&'static str, fn() -> Result<PathBuf>);
+
+/// Installs side by side, since the parts mostly wait for downloads.
+pub fn install_parts(lists: &[&[Part]]) -> Result<Vec<(&'static str, PathBuf)>> {
+    let parts = lists.concat().into_iter();
+    let started = parts.map(|(variable, install)| (variable, thread::spawn(install)));
+    let mut installed = Vec::new();
+    for (variable, thread) in started.collect::<Vec<_>>() {
+        let folder = thread.join().unwrap_or_else(|panic| resume_unwind(panic));
+        installed.push(folder.map(|folder| (variable, folder)));
+    }
+    installed.into_iter().collect()
+}
+
 pub fn lint() -> Result<()> {
-    for folder in [FOLDER, queues::FOLDER] {
+    for folder in [FOLDER, queues::FOLDER, programs::FOLDER] {
         ruff(folder)?;
         eslint(folder)?.run()?;
     }

@@ -11,6 +11,7 @@ mod lint;
 mod paths;
 mod process;
 mod product;
+mod programs;
 mod queues;
 mod root;
 mod setup;

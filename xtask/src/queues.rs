@@ -1,12 +1,11 @@
 //! The job queues that the examples run on.
 
-use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::thread;
 
 use anyhow::{Context, Result};
 
+use crate::drivers::Part;
 use crate::process::Run;
 use crate::{drivers, paths, setup};
 
@@ -21,13 +20,13 @@ const REQUIREMENTS: [&str; 3] = [
 const OLDEST_NODE: [u32; 2] = [22, 18];
 const PINNED_NODE: &str = "22.22.3";
 
-type Install = fn() -> Result<PathBuf>;
+pub const NODE: Part = ("PGCHAOS_TEST_QUEUES_NODE", node_folder);
 
-const PARTS: [(&str, Install); 4] = [
+pub const PARTS: &[Part] = &[
     ("PGCHAOS_TEST_QUEUES_PYTHON", || {
         drivers::python(&REQUIREMENTS)
     }),
-    ("PGCHAOS_TEST_QUEUES_NODE", node_folder),
+    NODE,
     ("PGCHAOS_TEST_PG_BOSS", || {
         drivers::node_modules("examples/queues/pg-boss")
     }),
@@ -35,17 +34,6 @@ const PARTS: [(&str, Install); 4] = [
         drivers::node_modules("examples/queues/graphile-worker")
     }),
 ];
-
-/// Gives the variables through which the tests find each folder.
-pub fn install() -> Result<Vec<(&'static str, PathBuf)>> {
-    // Side by side, since they mostly wait for downloads.
-    let started = PARTS.map(|(variable, install)| (variable, thread::spawn(install)));
-    let ended = started.map(|(variable, thread)| {
-        let folder = thread.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-        Ok((variable, folder))
-    });
-    ended.into_iter().collect()
-}
 
 /// The folder of the host's `node`, or of conda-forge's where that is too old.
 fn node_folder() -> Result<PathBuf> {

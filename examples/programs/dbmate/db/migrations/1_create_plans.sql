@@ -1,0 +1,4 @@
+-- migrate:up
+create table plans (id serial primary key, name text not null, price int not null);
+
+-- migrate:down

@@ -1,0 +1,4 @@
+-- migrate:up
+insert into plans (name, price) values ('basic', 5), ('team', 20);
+
+-- migrate:down

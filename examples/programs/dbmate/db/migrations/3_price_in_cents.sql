@@ -1,0 +1,4 @@
+-- migrate:up
+update plans set price = price * 100;
+
+-- migrate:down

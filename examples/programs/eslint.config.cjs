@@ -1,0 +1,4 @@
+module.exports = [
+  ...require("../queues/eslint.config.cjs"),
+  { files: ["knex/**", "sequelize/**"], languageOptions: { sourceType: "commonjs" } },
+];

@@ -1,0 +1,2 @@
+-- Up Migration
+insert into plans (name, price) values ('basic', 5), ('team', 20);

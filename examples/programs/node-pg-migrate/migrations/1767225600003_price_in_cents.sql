@@ -1,0 +1,2 @@
+-- Up Migration
+update plans set price = price * 100;

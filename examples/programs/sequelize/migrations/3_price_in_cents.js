@@ -1,0 +1,2 @@
+exports.up = (queryInterface, Sequelize) =>
+  queryInterface.bulkUpdate("plans", { price: Sequelize.literal("price * 100") }, {});
