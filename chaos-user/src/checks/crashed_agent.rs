@@ -47,6 +47,8 @@ fn check(run: &RunState) -> CheckOutcome {
         match cause {
             // With `restart`, exiting is the agent's way to recover.
             _ if started.restart => outcome.notes.push(format!("{summary}; it was restarted")),
+            // The comparison judges what came of it.
+            _ if run.plan.compare.is_some() => outcome.notes.push(summary),
             Cause::Own => outcome.notes.push(summary),
             Cause::Unknown => outcome.doubt(
                 summary,
@@ -84,7 +86,7 @@ fn evidence(run: &RunState) -> CheckOutcome {
         let exit = agent.gone.and(agent.exits.last());
         if let Some(exit) = exit.filter(|exit| exit.detached && !exit.killed) {
             outcome = outcome.unless(Some(THE_WORKER_ITSELF.into()));
-            if !exit.had_recovered {
+            if !exit.had_recovered && run.plan.compare.is_none() {
                 let why = format!(
                     "{name} ended at {}, after a hit, and may have crashed",
                     clock(exit.at)

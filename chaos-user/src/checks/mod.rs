@@ -6,6 +6,7 @@ mod abandoned;
 mod backlog;
 mod broken_correlation;
 mod broken_invariant;
+mod cannot_resume;
 mod compared;
 mod coverage;
 mod crashed_agent;
@@ -40,6 +41,7 @@ mod unfired;
 mod verdict;
 mod words;
 
+pub use coverage::needed_for_data;
 pub use finding::Finding;
 pub use outcome::{CheckResult, Status};
 pub use reconnect::{Reconnect, Reconnects};

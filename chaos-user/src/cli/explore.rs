@@ -20,13 +20,15 @@ const MOST_JOBS_BY_DEFAULT: usize = 16;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// An experiment file. It needs no fault, and any that it has are left out
+    /// An experiment file, whose faults are left out. Without one, give `-- COMMAND…`
     #[arg(value_name = "FILE")]
-    experiment: String,
-    /// The kinds of fault to try
+    experiment: Option<String>,
+    /// The kinds of fault to try [default: reset,stall,orphan; for a script, reset]
     #[arg(long, value_name = "K,…", value_delimiter = ',', ignore_case = true)]
-    #[arg(default_value = "reset,stall,orphan")]
     kinds: Vec<FaultKind>,
+    /// With no file: go on although the program reaches beyond this host in each of its many runs
+    #[arg(long)]
+    allow_other_hosts: bool,
     /// Where the map, its runs and its repro files go [default: pgchaos-out/NAME-map]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -53,7 +55,10 @@ pub struct Arguments {
 }
 
 pub async fn main(arguments: &Arguments) -> Result<u8> {
-    let draft = Draft::load(&arguments.experiment)?;
+    let draft = match &arguments.experiment {
+        Some(file) => Draft::load(file)?,
+        None => Draft::for_command(arguments.flags.command())?,
+    };
     let (plan, common) = draft.explorable(&arguments.flags.overrides()?)?;
     let baseline = arguments.baseline.as_deref().map(Map::read).transpose();
     let baseline = baseline.map_err(|error| Refusal(format!("{error:#}")))?;
@@ -64,7 +69,8 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
     let usual_jobs = (cores * JOBS_A_CORE).min(MOST_JOBS_BY_DEFAULT);
     let options = Options {
         out: (arguments.out.clone()).unwrap_or_else(|| default_out(&plan.name, "map")),
-        kinds,
+        kinds: Some(kinds).filter(|it| !it.is_empty()),
+        allows_other_hosts: arguments.allow_other_hosts || arguments.experiment.is_some(),
         jobs: arguments.jobs.map_or(usual_jobs, NonZero::get),
         runs: arguments.runs.get(),
         record: arguments.record,
@@ -72,8 +78,14 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         resume: arguments.resume,
         baseline: baseline.as_ref().map(Baseline::of),
     };
+    let compares = plan.compare.is_some();
     let template = Template::new(plan, common)?;
     require_enabled()?;
+    if !compares {
+        say(
+            "note: add a line [compare] to the file, and each cell's data and calls are also compared with runs that had no fault",
+        );
+    }
     let map = explore(template, &options, &mut Signals::listen()?).await?;
     say(format!("\n{}", summary(&map, &options.out)));
     Ok(map.exit)

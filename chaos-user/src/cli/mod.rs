@@ -126,7 +126,7 @@ fn run_command() -> ExitCode {
         Command::Demo(arguments) => block_on(demo::main(&arguments)),
         Command::Inject(arguments) => block_on(inject::main(&arguments)),
         Command::Explore(arguments) => block_on(explore::main(&arguments)),
-        Command::ExploreTrial => block_on(crate::explore::trial_main()),
+        Command::ExploreTrial => block_on(crate::run::trial_main()),
         Command::Daemon(arguments) => block_on(daemon::main(&arguments)),
         Command::DaemonWorker => block_on(crate::daemon::worker_main()),
         Command::Status(arguments) => block_on(daemon::status::main(&arguments)),

@@ -1,16 +1,21 @@
 //! `[compare]` and `[explore]`: judging a run by runs that had no fault, and which cells to try.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::input::{Node, Problem, Section};
 use super::keys::{Group, Key, Shape, key};
-use super::values::{integer, list, text, word};
-use super::{Postgres, Selector, Server, Target};
+use super::values::{integer, list, positive_duration, text, word};
+use super::{Plan, Postgres, Selector, Server, Target};
 
 #[rustfmt::skip]
 pub const COMPARE: &[Key] = &[
     key("ignore", Shape::TEXTS, "What may differ: tables, `table.column` or `table.column.json_path`, with globs.")
         .flag(Group::Comparing, "NAME", "Accept differences in this table, table.column or table.column.json_path"),
+    key("rest_after", Shape::Duration, "How long a worker's data must stay unchanged to be at rest. Make it longer than any task.")
+        .otherwise("`3s`, or twice the longest pause")
+        .flag(Group::Comparing, "TIME", "How long a worker's data must stay unchanged to be at rest [default: 3s]"),
 ];
 
 #[rustfmt::skip]
@@ -28,6 +33,8 @@ pub const EXPLORE: &[Key] = &[
 #[serde(default)]
 pub struct Compare {
     pub ignore: Vec<String>,
+    #[serde(with = "humantime_serde")]
+    pub rest_after: Option<Duration>,
     /// `[target]` has no `restart`, so a worker is restarted when it fails.
     pub restarts_workers: bool,
 }
@@ -38,6 +45,36 @@ pub struct Selection {
     pub only: Vec<String>,
     pub except: Vec<String>,
     pub occurrences: Option<u32>,
+}
+
+impl Plan {
+    /// Whether the run waits for its work to end, or to come to rest, before it judges.
+    pub fn awaits_rest(&self) -> bool {
+        let has_data =
+            self.postgres.server == Server::Disposable || self.postgres.server.dsn().is_some();
+        self.compare.is_some() || self.expect.command.is_some() && has_data
+    }
+
+    /// Whether this is one of the runs without faults that others are compared with.
+    pub fn is_reference(&self) -> bool {
+        self.compare.is_some() && self.faults.is_empty()
+    }
+
+    pub fn ignored(&self) -> &[String] {
+        self.compare.as_ref().map_or(&[], |it| &it.ignore)
+    }
+
+    /// Gives `restart` its default for this kind of work. A reference must succeed without it.
+    pub fn suit_to(&mut self, is_worker: bool) {
+        let restarts = self.compare.as_ref().is_some_and(|it| it.restarts_workers);
+        if restarts
+            && is_worker
+            && !self.is_reference()
+            && let Selector::Command(started) = &mut self.target.selector
+        {
+            (started.restart, started.only_on_failure) = (true, true);
+        }
+    }
 }
 
 pub fn read(
@@ -67,6 +104,7 @@ pub fn read(
     }
     Some(Compare {
         ignore: ignore.unwrap_or_default(),
+        rest_after: section.get("rest_after", positive_duration),
         restarts_workers: !has_restart,
     })
 }

@@ -23,6 +23,7 @@ macro_rules! with_finding_kinds {
             BrokenCorrelation = "broken-correlation" by broken_correlation,
             BrokenInvariant = "broken-invariant" by broken_invariant,
             LogPattern = "log-pattern" by log_pattern,
+            CannotResume = "cannot-resume" by cannot_resume,
         }
     };
 }

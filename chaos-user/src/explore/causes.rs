@@ -20,6 +20,22 @@ const AGENT_WIDE: [&str; 6] = [
 /// These have one cause too, but are a new finding at a statement where they did not happen before.
 const UNCAUGHT_ERRORS: [&str; 2] = ["crashed-agent", "log-pattern"];
 
+/// Wrong data and repeated calls, then work that cannot go on. The other kinds come after these.
+const BY_HARM: [&str; 12] = [
+    "duplicate-write",
+    "repeated-call",
+    "missing-write",
+    "diverged-data",
+    "duplicate-execution",
+    "lost-write",
+    "broken-invariant",
+    "broken-correlation",
+    "cannot-resume",
+    "stuck-task",
+    "hung-agent",
+    "orphaned-lock",
+];
+
 /// A kind of finding, and the transaction that it is peculiar to.
 type Key<'a> = (&'a str, Option<&'a str>);
 
@@ -36,6 +52,17 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
             }
         }
     }
+    let position = |text: &str| map.index.get(text).map(|&(index, _)| index);
+    if map.work.is_some() {
+        groups.sort_by_key(|&((finding, place), _)| {
+            let harm = BY_HARM.iter().position(|&it| it == finding);
+            (
+                harm.unwrap_or(BY_HARM.len()),
+                finding,
+                place.and_then(position),
+            )
+        });
+    }
     let causes = groups.into_iter().map(|((finding, place), mut cells)| {
         cells.sort_by_key(|&index| {
             let cell = &map.cells[index];
@@ -47,6 +74,14 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
                 map.is_recovery(&cell.point.statement),
                 cell.point.kind,
                 runs,
+                // Cells end in any order, and the same one must stand for the cause each time.
+                map.work.map(|_| {
+                    (
+                        position(&cell.point.statement),
+                        cell.point.when.name(),
+                        cell.point.occurrence,
+                    )
+                }),
             )
         });
         let best = &map.cells[cells[0]];

@@ -1,11 +1,16 @@
 //! What a map leaves out. A doubt keeps it from "held"; a note tells of a limit of the method.
 
-use super::enumerate::{anchor, is_within_reach};
-use super::map::{Cell, Map};
-use super::role::Role;
+use std::collections::BTreeSet;
+
+use super::enumerate::{anchor, contains, is_selected, is_within_reach};
+use super::map::{ANY_REQUEST, Cell, InjectionPoint, Map};
+use super::occurrences;
+use super::role::{Role, written_tables};
 use super::show::brief;
+use crate::checks::{distinct, some_of};
 use crate::experiment::When;
-use crate::history::{MOST_STATEMENTS, StatementStats, Verdict, counted};
+use crate::history::{MOST_STATEMENTS, StatementStats, Verdict, Work, counted};
+use crate::observe::ExpectedData;
 
 const LONGEST_STATEMENT: usize = 60;
 
@@ -24,6 +29,45 @@ pub fn unread_in_recording(heard: &StatementStats) -> Option<String> {
         "the recording could not read {}, which may have no cells: each was over 1 MiB (64 KiB in one write \
          under TLS), or some of its bytes went unseen. Explore with smaller batches",
         counted(heard.unread, "request")
+    ))
+}
+
+pub fn why_no_cell(map: &Map) -> String {
+    match map
+        .statements
+        .iter()
+        .any(|it| is_selected(map, &it.seen.text))
+    {
+        true => "none of the agents' statements has a moment for these kinds of fault".into(),
+        false => {
+            "--only and --except leave none of the agents' statements; map.html lists them".into()
+        }
+    }
+}
+
+/// Where the number of rows varies without a fault, a row too many or too few cannot be seen.
+pub fn writes_only_noise(
+    map: &Map,
+    point: &InjectionPoint,
+    expected: &ExpectedData,
+) -> Option<String> {
+    let transactions = map
+        .transactions
+        .iter()
+        .filter(|it| it.statements.contains(&point.statement));
+    let statements = transactions
+        .flat_map(|it| &it.statements)
+        .filter_map(|text| map.statement(text));
+    let mut tables = Vec::new();
+    for statement in statements.filter(|it| it.role.may_change()) {
+        let known = tables.len();
+        tables.extend(written_tables(&statement.seen.text));
+        // A function may write anywhere.
+        (tables.len() > known).then_some(())?;
+    }
+    (!tables.is_empty() && tables.iter().all(|it| expected.varies_in_count(it))).then(|| format!(
+        "it writes only {}, whose number of rows differs among the runs without faults. Make that the same in each run, or leave the statement out with --except",
+        some_of(&distinct(tables.iter().map(String::as_str)))
     ))
 }
 
@@ -59,12 +103,18 @@ pub fn notes(map: &Map) -> Vec<String> {
         let mut texts = transaction.statements.iter();
         texts.find(|text| map.statement(text).is_some_and(|it| it.role == Role::Write))
     });
-    let beside_schema = some(beside_schema, "write");
-    let only_reads =
-        !map.statements.is_empty() && map.statements.iter().all(|it| !it.role.may_write());
+    let beside_schema = some(beside_schema.filter(|_| map.work.is_none()), "write");
+    let only_reads = !map.statements.is_empty()
+        && map.work != Some(Work::Script)
+        && map.statements.iter().all(|it| !it.role.may_write());
     let notes = [
-        missed.map(|it| {
-            format!("not tested, as the statement did not come again after the first fault: {it}")
+        missed.map(|it| match map.work {
+            Some(_) => {
+                format!("not tested, as the statement came less often than in the first run: {it}")
+            }
+            None => format!(
+                "not tested, as the statement did not come again after the first fault: {it}"
+            ),
         }),
         beyond.map(|it| format!("not tested, as it takes two faults to bring about: {it}")),
         beside_schema.map(|it| {
@@ -74,12 +124,79 @@ pub fn notes(map: &Map) -> Vec<String> {
             "no statement wrote a row; if the agents' work begins later, give --record TIME".into()
         }),
     ];
-    notes.into_iter().flatten().collect()
+    let choices = [sampled(map), deselected(map), left(map)];
+    notes
+        .into_iter()
+        .chain(choices)
+        .flatten()
+        .chain(unmatched(map))
+        .collect()
+}
+
+fn sampled(map: &Map) -> Option<String> {
+    let points = map.cells.iter().map(|it| &it.point).chain(&map.left);
+    let firsts = points.filter(|it| it.occurrence == Some(1) && map.work == Some(Work::Script));
+    let sampled = firsts.filter_map(|point| {
+        let seen = &map.statement(&point.statement)?.seen;
+        let count = occurrences::count(map, seen, point.when) as usize;
+        (occurrences::chosen(map, seen, point.when).len() < count).then_some(&seen.text)
+    });
+    let sampled = some(BTreeSet::from_iter(sampled).into_iter(), "statement")?;
+    Some(format!(
+        "only some occurrences are cut of {sampled}; --occurrences all cuts each"
+    ))
+}
+
+fn deselected(map: &Map) -> Option<String> {
+    let texts = map.statements.iter().map(|it| &it.seen.text);
+    let left_out = some(texts.filter(|text| !is_selected(map, text)), "statement")?;
+    Some(format!("not tested, by --only or --except: {left_out}"))
+}
+
+/// A misspelt one leaves out more, or less, than was meant.
+fn unmatched(map: &Map) -> impl Iterator<Item = String> {
+    let texts = || {
+        map.statements
+            .iter()
+            .map(|it| it.seen.text.as_str())
+            .chain([ANY_REQUEST])
+    };
+    let parts = map.selection.only.iter().chain(&map.selection.except);
+    let parts = parts.filter(move |part| {
+        !map.statements.is_empty() && !texts().any(|text| contains(text, part))
+    });
+    parts.map(|part| format!("no statement contains `{}`", brief(part, LONGEST_STATEMENT)))
+}
+
+/// What an exploration that was cut short did not get to.
+fn left(map: &Map) -> Option<String> {
+    map.work
+        .filter(|_| !map.left.is_empty() && !map.cells.is_empty())?;
+    let statements = map
+        .left
+        .iter()
+        .filter_map(|it| map.statement(&it.statement));
+    let writes: Vec<_> = statements.filter(|it| it.role.may_change()).collect();
+    let never = BTreeSet::from_iter(
+        writes
+            .iter()
+            .filter(|it| it.tried == 0)
+            .map(|it| &it.seen.text),
+    );
+    let never = some(never.into_iter(), "write")
+        .map_or("every write has been cut at least once".into(), |it| {
+            format!("not yet cut at all: {it}")
+        });
+    Some(format!(
+        "of the cells that are left, {} are at writes; {never}",
+        writes.len()
+    ))
 }
 
 fn may_have_hit_a_poll(map: &Map, cell: &Cell) -> bool {
     let statement = map.statement(&cell.point.statement);
     !map.can_count_rows
+        && map.work != Some(Work::Script)
         && cell.verdict == Verdict::Held
         && matches!(cell.point.when, When::AfterStatement | When::AfterCommit)
         && statement.is_some_and(|it| {

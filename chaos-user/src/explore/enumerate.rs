@@ -6,24 +6,111 @@
 
 use std::collections::HashSet;
 
+use chaos_ebpf::wire::normal_forms;
+
 use super::map::{ANY_REQUEST, FaultKind, InjectionPoint, Map, Statement};
+use super::occurrences;
 use super::role::Role;
-use crate::experiment::When;
-use crate::history::Transaction;
+use crate::experiment::{Selection, When};
+use crate::history::{Transaction, Work};
 
 /// All of the map's cells, the likeliest to fail first.
 pub fn injection_points(map: &Map) -> Vec<InjectionPoint> {
-    let (mut ranked, mut known) = (Vec::new(), HashSet::new());
-    let mut add = |statement: &Statement, when, suits: &dyn Fn(FaultKind) -> bool| {
-        for &kind in map.kinds.iter().filter(|&&kind| suits(kind)) {
-            let point = InjectionPoint {
-                statement: statement.seen.text.clone(),
-                when,
-                kind,
+    let mut ranked = Vec::new();
+    let moments = moments(map);
+    for &(statement, when, kind) in moments
+        .iter()
+        .filter(|it| is_selected(map, &it.0.seen.text))
+    {
+        let (role, seen) = (statement.role, &statement.seen);
+        let point = |occurrence| InjectionPoint {
+            statement: seen.text.clone(),
+            when,
+            kind,
+            occurrence,
+        };
+        if map.work.is_none() {
+            ranked.push((
+                (Breadth::default(), role, seen.runs == 1, kind),
+                point(None),
+            ));
+            continue;
+        }
+        // The other kinds show how the agent waits, which is alike at each occurrence.
+        let is_first_kind = Some(&kind) == map.kinds.first();
+        let most = if is_first_kind || map.selection.occurrences.is_some() {
+            usize::MAX
+        } else {
+            1
+        };
+        for (round, occurrence) in occurrences::chosen(map, seen, when)
+            .into_iter()
+            .take(most)
+            .enumerate()
+        {
+            let breadth = Breadth {
+                changes_nothing: !role.may_change(),
+                round: round + usize::from(!is_first_kind),
+                is_rolled_back: when != When::AfterCommit,
             };
-            let key = (point.statement.clone(), when.name(), kind.name());
+            ranked.push(((breadth, role, false, kind), point(Some(occurrence))));
+        }
+    }
+
+    // Only an outage shows how agents retry, and whether a pool fills again.
+    let has_outage =
+        !moments.is_empty() && map.work != Some(Work::Script) && is_selected(map, ANY_REQUEST);
+    if let Some(&kind) = map.kinds.iter().find(|kind| kind.is_abrupt() && has_outage) {
+        let point = InjectionPoint {
+            statement: ANY_REQUEST.into(),
+            when: When::Request,
+            kind,
+            occurrence: map.work.map(|_| 1),
+        };
+        let breadth = Breadth {
+            round: usize::from(map.work.is_some()),
+            ..Breadth::default()
+        };
+        ranked.push(((breadth, Role::Call, true, kind), point));
+    }
+    ranked.sort_by_key(|&(rank, _)| rank);
+    ranked.into_iter().map(|(_, point)| point).collect()
+}
+
+/// A budget reaches every write once, then their other occurrences, and only then the reads.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Breadth {
+    changes_nothing: bool,
+    round: usize,
+    is_rolled_back: bool,
+}
+
+/// By `only` and `except`.
+pub fn is_selected(map: &Map, text: &str) -> bool {
+    let Selection { only, except, .. } = &map.selection;
+    (only.is_empty() || only.iter().any(|part| contains(text, part)))
+        && !except.iter().any(|part| contains(text, part))
+}
+
+/// `part` may be typed as in the program, with capitals and literals, or as the map shows it.
+pub fn contains(text: &str, part: &str) -> bool {
+    let bare = |text: &str| text.to_lowercase().replace(['"', ' '], "");
+    let forms = normal_forms(part);
+    let text = bare(text);
+    text.contains(&bare(part))
+        || forms
+            .first()
+            .is_some_and(|form| !form.text.is_empty() && text.contains(&bare(&form.text)))
+}
+
+/// Each statement with the moments and kinds that differ in what they mean.
+fn moments<'a>(map: &'a Map) -> Vec<(&'a Statement, When, FaultKind)> {
+    let (mut moments, mut known) = (Vec::new(), HashSet::new());
+    let mut add = |statement: &'a Statement, when: When, suits: &dyn Fn(FaultKind) -> bool| {
+        for &kind in map.kinds.iter().filter(|&&kind| suits(kind)) {
+            let key = (&statement.seen.text, when.name(), kind.name());
             if is_within_reach(map, statement) && known.insert(key) {
-                ranked.push(((statement.role, statement.seen.runs == 1, kind), point));
+                moments.push((statement, when, kind));
             }
         }
     };
@@ -35,7 +122,26 @@ pub fn injection_points(map: &Map) -> Vec<InjectionPoint> {
         let Some(anchor) = anchor(map, transaction) else {
             continue;
         };
-        match (anchor.role, transaction.is_interactive) {
+        let cuts_schema = anchor.role == Role::Schema && map.work.is_some();
+        let role = if cuts_schema {
+            Role::Write
+        } else {
+            anchor.role
+        };
+        // In one request with DDL, a write leaves no transaction open, and would have no cell of its own.
+        let others = transaction
+            .statements
+            .iter()
+            .filter_map(|text| map.statement(text));
+        for write in
+            others.filter(|it| cuts_schema && it.role == Role::Write && !transaction.is_interactive)
+        {
+            add(write, When::AfterCommit, &is_first);
+            add(write, When::BeforeStatement, &|kind| {
+                is_first(kind) && withholds_requests(kind)
+            });
+        }
+        match (role, transaction.is_interactive) {
             (Role::Write | Role::Call, true) => {
                 // After the commit, an orphaned backend holds no more than it did before.
                 add(anchor, When::AfterCommit, &|kind| {
@@ -63,19 +169,7 @@ pub fn injection_points(map: &Map) -> Vec<InjectionPoint> {
             _ => add(statement, When::AfterStatement, &is_first),
         }
     }
-
-    // Only an outage shows how agents retry, and whether a pool fills again.
-    let abrupt = map.kinds.iter().find(|kind| kind.is_abrupt());
-    if let Some(&kind) = abrupt.filter(|_| !ranked.is_empty()) {
-        let point = InjectionPoint {
-            statement: ANY_REQUEST.into(),
-            when: When::Request,
-            kind,
-        };
-        ranked.push(((Role::Call, true, kind), point));
-    }
-    ranked.sort_by_key(|&(rank, _)| rank);
-    ranked.into_iter().map(|(_, point)| point).collect()
+    moments
 }
 
 /// The statement by which a commit trigger picks this transaction: its first write that the

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::role::Role;
-use crate::experiment::When;
-use crate::history::{Grounds, Sighting, StatementStats, Transaction, Verdict};
+use crate::experiment::{Selection, When};
+use crate::history::{Grounds, Sighting, StatementStats, Transaction, Verdict, Work};
 
 pub const FORMAT: u32 = 1;
 pub const FILE_NAME: &str = "map.json";
@@ -33,6 +33,18 @@ pub struct Map {
     /// The seconds of `--record`.
     #[serde(default)]
     pub record: Option<f64>,
+    /// With `[compare]`: what the references showed, and what is left out of the comparison.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<Work>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeatable: Option<bool>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub noise: Vec<String>,
+    /// The seconds that the work took in the first reference.
+    #[serde(skip)]
+    pub lasts: f64,
+    #[serde(skip)]
+    pub selection: Selection,
     pub kinds: Vec<FaultKind>,
     pub verdict: Option<Verdict>,
     pub exit: u8,
@@ -63,6 +75,9 @@ pub struct Statement {
     pub role: Role,
     /// The fault after which it first ran.
     pub after: Option<InjectionPoint>,
+    /// How many of its occurrences have been cut.
+    #[serde(default)]
+    pub tried: usize,
 }
 
 #[derive(
@@ -85,6 +100,9 @@ pub struct InjectionPoint {
     pub statement: String,
     pub when: When,
     pub kind: FaultKind,
+    /// From 1. Without `[compare]`, a cell cuts one early occurrence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub occurrence: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -120,6 +138,14 @@ pub struct Cause {
 }
 
 impl FaultKind {
+    /// A script has no siblings for its locks and its waits to hold up.
+    pub fn usual(work: Option<Work>) -> Vec<Self> {
+        match work {
+            Some(Work::Script) => vec![Self::Reset],
+            _ => vec![Self::Reset, Self::Stall, Self::Orphan],
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Reset => "reset",
@@ -139,14 +165,21 @@ impl FaultKind {
 }
 
 impl InjectionPoint {
-    /// Such as `reset after-commit`.
+    /// Such as `reset after-commit`, or `reset after-commit #3`.
     pub fn fault(&self) -> String {
-        format!("{} {}", self.kind.name(), self.when)
+        let occurrence = self.occurrence.filter(|_| self.when != When::Request);
+        let occurrence = occurrence.map(|it| format!(" #{it}")).unwrap_or_default();
+        format!("{} {}{occurrence}", self.kind.name(), self.when)
     }
 
     /// A key for hash sets.
-    pub fn key(&self) -> (&str, &'static str, &'static str) {
-        (&self.statement, self.when.name(), self.kind.name())
+    pub fn key(&self) -> (&str, &'static str, &'static str, Option<u32>) {
+        (
+            &self.statement,
+            self.when.name(),
+            self.kind.name(),
+            self.occurrence,
+        )
     }
 
     /// Names its files, alike in every map. Among thousands, two may have the same.
@@ -156,11 +189,23 @@ impl InjectionPoint {
         let words = self.statement.split(|c: char| !c.is_ascii_alphanumeric());
         let words = words.filter(|word| !word.is_empty() && word.len() <= LONGEST_WORD);
         let words: Vec<_> = words.take(WORDS).collect();
-        let forms = chaos_ebpf::wire::normal_forms(&self.statement);
-        let hash = forms.first().map_or(0, |form| form.hash);
-        let (kind, when, digits) = (self.kind.name(), self.when, chaos_ebpf::mix(hash, 0) >> 40);
-        format!("{kind}-{when}-{}-{digits:06x}", words.join("-"))
+        let (kind, when, digits) = (
+            self.kind.name(),
+            self.when,
+            stable_hash(&self.statement) >> 40,
+        );
+        let occurrence = self
+            .occurrence
+            .map(|it| format!("-n{it}"))
+            .unwrap_or_default();
+        format!("{kind}-{when}-{}-{digits:06x}{occurrence}", words.join("-"))
     }
+}
+
+/// The same in every release.
+pub fn stable_hash(statement: &str) -> u64 {
+    let forms = chaos_ebpf::wire::normal_forms(statement);
+    chaos_ebpf::mix(forms.first().map_or(0, |form| form.hash), 0)
 }
 
 impl Cell {
@@ -233,6 +278,7 @@ impl Map {
                 role: Role::of(&seen),
                 after: under.filter(|_| seen.follows_a_hit).cloned(),
                 seen,
+                tried: 0,
             }));
         self.make_index();
         has_news
@@ -243,12 +289,30 @@ impl Map {
         self.statement(text).is_some_and(|it| it.after.is_some())
     }
 
-    /// A statement of a recovery may depend on a race, so a cell that misses it is only noted.
+    /// A statement of a recovery may depend on a race, and so may how often a worker sends any. A cell
+    /// that misses such a statement is only noted.
     pub fn has_missed(&self, cell: &Cell) -> bool {
-        let is_own_fault_unfired = |doubt: &String| doubt.starts_with("fault 2 (");
+        let point = &cell.point;
+        let own_fault = match self.work {
+            None if self.is_recovery(&point.statement) => "fault 2 (",
+            Some(Work::Worker) if point.occurrence > Some(1) || point.when == When::Request => {
+                "fault 1 ("
+            }
+            _ => return false,
+        };
         cell.verdict == Verdict::Inconclusive
-            && self.is_recovery(&cell.point.statement)
-            && cell.doubts.iter().any(is_own_fault_unfired)
+            && cell.doubts.iter().any(|it| it.starts_with(own_fault))
+    }
+
+    pub fn count_tried(&mut self) {
+        let fired = self.cells.iter().filter(|cell| !self.has_missed(cell));
+        let cut: HashSet<_> = fired
+            .map(|it| (&it.point.statement, it.point.occurrence))
+            .collect();
+        self.statements.iter_mut().for_each(|it| it.tried = 0);
+        for (index, _) in cut.iter().filter_map(|(text, _)| self.index.get(*text)) {
+            self.statements[*index].tried += 1;
+        }
     }
 
     pub fn open_cells(&self) -> impl Iterator<Item = &Cell> {

@@ -1,27 +1,25 @@
 //! Tries each fault at each moment of each statement, and maps what breaks.
 //!
 //! A first run without faults learns the statements. `enumerate` makes cells of them, `template` an
-//! experiment file of each cell, and `campaign` runs those, each as a `trial` in a process of its own.
+//! experiment file of each cell, and `campaign` runs those, each as a trial in a process of its own.
 
 mod baseline;
 mod campaign;
 mod causes;
 mod coverage;
 mod enumerate;
-mod fixture;
 mod inputs;
 mod map;
+mod occurrences;
 mod progress;
 mod role;
 mod show;
 mod template;
 #[cfg(test)]
 mod tests;
-mod trial;
 
 pub use baseline::Baseline;
 pub use campaign::{Options, explore};
 pub use map::{FaultKind, Map};
 pub use show::summary;
 pub use template::Template;
-pub use trial::trial_main;

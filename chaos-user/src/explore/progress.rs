@@ -57,7 +57,7 @@ impl Progress {
             false => String::new(),
         };
         self.say(&format!(
-            "{done:>3}/{all}  {:23} {:width$}  {outcome}{estimate}",
+            "{done:>3}/{all}  {:26} {:width$}  {outcome}{estimate}",
             cell.point.fault(),
             brief(&cell.point.statement, LONGEST_STATEMENT),
             width = LONGEST_STATEMENT + 1,

@@ -33,6 +33,19 @@ static CALL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(\w+)"? \("#));
 static PING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^select( \?| now \(\)| version \(\))?( as \w+)?$"));
 
+static TABLE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?:^|[()] ?)(?:insert into|update|delete from|merge into|copy|truncate(?: table)?) (?:only )?((?:[\w$.]|"[^"]+")+)"#,
+    )
+});
+
+/// The tables that a statement writes, as it spells them but for the quotes.
+pub fn written_tables(text: &str) -> impl Iterator<Item = String> {
+    TABLE
+        .captures_iter(text)
+        .map(|name| name[1].replace('"', ""))
+}
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
@@ -62,6 +75,10 @@ impl Role {
 
     pub fn may_write(self) -> bool {
         matches!(self, Self::Write | Self::Call)
+    }
+
+    pub fn may_change(self) -> bool {
+        self.may_write() || self == Self::Schema
     }
 
     pub fn name(self) -> &'static str {

@@ -51,6 +51,7 @@ fn reset(statement: &str, when: When) -> InjectionPoint {
         statement: statement.into(),
         when,
         kind: FaultKind::Reset,
+        occurrence: None,
     }
 }
 

@@ -209,6 +209,29 @@ pub enum Event {
     RolledBack {
         took_ms: f64,
     },
+    /// The run has begun its three runs without faults.
+    MakingReferences,
+    References {
+        course: super::Course,
+    },
+    /// A sample of the compared data: the tables that differ from the sample before.
+    Data {
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        changed: Vec<String>,
+    },
+    /// The work's end was not seen, so no comparison stands.
+    Unfinished {
+        why: String,
+    },
+    /// How an agent's output ended, when it had failed.
+    LastOutput {
+        agent: String,
+        lines: super::LastLines,
+    },
+    /// `[expect] command` has ended. A failure ends with its output.
+    Checked {
+        failure: Option<String>,
+    },
     /// The script is run once more, without faults, on the data that it left.
     RunningAgain,
     /// pgchaos begins to stop the agents that it started.

@@ -17,6 +17,7 @@ mod observer;
 mod other_server;
 mod output;
 mod queue;
+mod survey;
 mod tasks;
 mod writes;
 
@@ -34,5 +35,6 @@ pub use observer::Observer;
 pub use other_server::OtherServerSearch;
 pub use output::{LineSink, OutputReader};
 pub use queue::live_owners;
+pub use survey::Survey;
 pub use tasks::TaskTable;
 pub use writes::Believed;

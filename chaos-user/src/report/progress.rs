@@ -130,6 +130,11 @@ impl Progress {
             Event::SwarmHealth { detail, .. } => format!("the health check fails: {detail}"),
             Event::Aborted { reason } => format!("aborting: {reason}"),
             Event::Interrupted { signal } => format!("{signal}: rolling back"),
+            Event::MakingReferences => {
+                "running the agents three times without faults, to compare with".into()
+            }
+            Event::References { course } => course.describe(),
+            Event::RunningAgain => "running the script once more, without faults".into(),
             Event::RolledBack { .. } => "rolled back: no fault is active".into(),
             Event::Note { text } => format!("note: {text}"),
             Event::Failure { text } => format!("error: {text}"),

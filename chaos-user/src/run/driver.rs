@@ -14,6 +14,7 @@ use super::faults::{Context, Fault, Faults};
 use super::host_monitor::HostMonitor;
 use super::lease::Lease;
 use super::log::Log;
+use super::references::Snapshots;
 use super::state::{Busy, Command, Input, Job, Observed, StateMachine, headcount};
 use super::workload::Workload;
 use super::{Signals, gates, kernel_events, services};
@@ -41,6 +42,7 @@ pub struct Driver<'run> {
     pub collectors: Collectors,
     pub host: HostMonitor,
     pub queries: Queries<'run>,
+    pub snapshots: Snapshots<'run>,
     /// Work that the state machine waits for, and what it adds to the history.
     pub job: Option<LocalBoxFuture<'run, Vec<Event>>>,
     pub next_tick: Duration,
@@ -164,6 +166,11 @@ impl<'run> Driver<'run> {
     fn step(&mut self, input: Input) -> (Duration, Vec<Command>) {
         let (at, selector) = (now(), &self.plan.target.selector);
         let claims_are_pending = self.sandbox.claims.are_pending();
+        let transcript = self.injector.transcript();
+        let heard = || {
+            let heard = transcript.filter(|_| self.plan.is_reference()).into_iter();
+            heard.flat_map(|it| &it.heard().statements)
+        };
         let busy = Busy {
             agents_are_starting: self.workload.is_starting(),
             workload_has_ended: self.workload.has_ended(),
@@ -179,7 +186,9 @@ impl<'run> Driver<'run> {
                 .awaits_a_return(selector.may_return()),
             is_collecting: self.collectors.owe_a_sample(),
             has_job: self.job.is_some() || self.workload.is_stopping(at),
-            quiet_for: self.injector.transcript().and_then(|it| it.quiet_for()),
+            quiet_for: transcript.and_then(|it| it.quiet_for()),
+            empty_runs: heard().map(|it| it.empty_runs).sum(),
+            listens: heard().any(|it| it.text.starts_with("listen ")),
         };
         let seen = Observed {
             run_state: &self.log.run_state,
@@ -193,7 +202,11 @@ impl<'run> Driver<'run> {
         let origin = self.log.origin();
         match command {
             Command::Record(event) => self.log.take_at(at, event),
-            Command::StartAgents => self.workload.start(),
+            Command::StartAgents => self.workload.start(false),
+            Command::RunAgain { only_failed } => {
+                self.log.take_at(at, Event::RunningAgain);
+                self.workload.start(only_failed);
+            }
             Command::TakeLease => {
                 gates::require_no_stop_file()?;
                 self.sandbox.set_armed(true);
@@ -248,7 +261,17 @@ impl<'run> Driver<'run> {
                 kernel_events::record_totals(&self.injector, self.log)?;
             }
             Command::FinishSampling => self.collectors.finish(Until::Settled),
-            Command::FinishOutput => self.collectors.finish(Until::AgentsHaveStopped),
+            Command::FinishOutput => {
+                self.collectors.finish(Until::AgentsHaveStopped);
+                if let Workload::Started(agents) = &self.workload
+                    && self.plan.compare.is_some()
+                {
+                    agents
+                        .last_output()
+                        .into_iter()
+                        .for_each(|it| self.log.take(it));
+                }
+            }
             Command::Start(job) => self.job = Some(self.start(job)),
         }
         Ok(())
@@ -268,6 +291,11 @@ impl<'run> Driver<'run> {
                 .boxed_local()
             }
             Job::ExpireLeases => queries.expire_leases().boxed_local(),
+            Job::Compare => self
+                .snapshots
+                .take_at_the_end(&self.log.run_state)
+                .boxed_local(),
+            Job::CheckCommand => queries.run_check(sandbox).boxed_local(),
             Job::LastQueries(patience) => queries.ask_last(patience).boxed_local(),
             Job::LookUpWrites { late } => {
                 let run_state = &self.log.run_state;

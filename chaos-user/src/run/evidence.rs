@@ -9,8 +9,9 @@ use futures_util::future::join_all;
 use crate::experiment::{Dsn, Plan};
 use crate::history::{Event, Phase};
 use crate::observe::{
-    Believed, Database, TaskTable, check_invariant, count_executions, live_owners,
+    Believed, Database, Survey, TaskTable, check_invariant, count_executions, live_owners,
 };
+use crate::sandbox::{CommandFailed, Sandbox};
 
 /// `patience` is how long a row of `no_rows` must stay, to be more than work in progress.
 pub async fn gather(
@@ -54,6 +55,7 @@ pub async fn rehearse(database: &Database, plan: &Plan) -> Vec<anyhow::Error> {
 #[derive(Clone)]
 pub struct Queries<'run> {
     plan: &'run Plan,
+    dsn: Option<Dsn>,
     database: Option<Rc<Database>>,
 }
 
@@ -61,26 +63,68 @@ impl<'run> Queries<'run> {
     pub fn new(plan: &'run Plan, dsn: Option<Dsn>) -> Self {
         Self {
             plan,
-            database: dsn.map(Database::new).map(Rc::new),
+            database: dsn.clone().map(Database::new).map(Rc::new),
+            dsn,
         }
     }
 
+    /// With no `[queue]`, the presets of the queues that the database holds say how.
     pub async fn expire_leases(self) -> Vec<Event> {
-        let sql = self
-            .plan
-            .queue
-            .as_ref()
-            .and_then(|it| it.expire_leases.as_deref());
-        let Some((database, sql)) = self.database.zip(sql) else {
+        let Some(database) = self.database else {
             return Vec::new();
         };
-        let ran = database
-            .execute_script(sql)
+        let expire = async {
+            if let Some(queue) = &self.plan.queue {
+                let Some(sql) = &queue.expire_leases else {
+                    return Ok(Vec::new());
+                };
+                let ran = database.execute_script(sql).await;
+                ran.context("`expire_leases` under [queue] failed")?;
+                return Ok(vec![Event::LeasesExpired]);
+            }
+            let mut events = Vec::new();
+            for found in Survey::of(&database).await?.queues {
+                let (name, queue) = (
+                    &found.preset.name,
+                    found.preset.queue(found.schema.as_deref()),
+                );
+                let Some(sql) = &queue.expire_leases else {
+                    continue;
+                };
+                let ran = database.execute_script(sql).await;
+                ran.with_context(|| format!("cannot expire the leases of {name}"))?;
+                let lease = queue
+                    .lease
+                    .map(|it| format!(" after {}", humantime::format_duration(it)));
+                let text = format!(
+                    "pgchaos expired the leases of {name}, which would have run out{}",
+                    lease.unwrap_or_default()
+                );
+                events.extend([Event::LeasesExpired, Event::Note { text }]);
+            }
+            Ok(events)
+        };
+        expire
             .await
-            .map(|()| Event::LeasesExpired);
-        vec![or_doubt(
-            ran.context("`expire_leases` under [queue] failed"),
-        )]
+            .unwrap_or_else(|error| vec![or_doubt(Err(error))])
+    }
+
+    pub async fn run_check(self, sandbox: &Sandbox) -> Vec<Event> {
+        const LIMIT: Duration = Duration::from_secs(300);
+        let Some(argv) = &self.plan.expect.command else {
+            return Vec::new();
+        };
+        let ran = sandbox
+            .runner
+            .run(argv, &self.plan.folder, self.dsn.as_ref(), LIMIT)
+            .await;
+        // A command that could not start, or did not end, has given no answer.
+        let failure = match ran {
+            Ok(()) => Ok(None),
+            Err(error) if error.is::<CommandFailed>() => Ok(Some(error.to_string())),
+            Err(error) => Err(error.context("`command` under [expect] gave no answer")),
+        };
+        vec![or_doubt(failure.map(|failure| Event::Checked { failure }))]
     }
 
     pub async fn ask_last(self, patience: Duration) -> Vec<Event> {

@@ -13,10 +13,10 @@ use super::host_monitor::HostMonitor;
 use super::lease::Lease;
 use super::log::Log;
 use super::output::{begin_output, conclude};
-use super::prepare::prepare_database;
+use super::prepare::{Prepared, prepare};
 use super::state::StateMachine;
 use super::workload::{StartedAgents, Workload};
-use super::{Ended, Mode, Options, Signals, gates, preview, services};
+use super::{Comparing, Ended, Mode, Options, Signals, gates, preview, services};
 use crate::experiment::{Plan, Refusal, Selector, ServiceId};
 use crate::history::{Event, Writer};
 use crate::kernel::{Injector, now, require_privileges};
@@ -25,6 +25,15 @@ use crate::target::{Finder, Hierarchy, Resolver, Roster};
 
 /// An error means that no fault was armed. What goes wrong later is in the report.
 pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> Result<Ended> {
+    execute_as(plan, Comparing::Alone, options, signals).await
+}
+
+pub async fn execute_as(
+    plan: &Plan,
+    comparing: Comparing,
+    options: &Options,
+    signals: &mut Signals,
+) -> Result<Ended> {
     gates::require_no_stop_file()?;
     let roster = preview(plan)?;
     let resolver = Resolver::open(plan)?;
@@ -55,16 +64,15 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
     );
     (options.notes.iter().chain(&sandbox.dead_runs)).for_each(|note| log.note(note));
 
-    let outcome = conduct(
-        plan,
-        options,
-        (roster, resolver),
-        hierarchy,
-        &sandbox,
-        &mut log,
-        signals,
-    )
-    .await;
+    let outcome = async {
+        let preparing = prepare(plan, comparing, out, &sandbox, &mut log, signals);
+        let Some(prepared) = preparing.await? else {
+            return Ok(None);
+        };
+        let target = (roster, resolver, hierarchy);
+        conduct(&prepared, options, target, &sandbox, &mut log, signals).await
+    };
+    let outcome: Result<_> = outcome.await;
     for failure in sandbox.close().await {
         log.fail(&format!("the rollback is incomplete: {failure}"));
     }
@@ -88,21 +96,17 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
 
 /// Gives the status of the started command, if any.
 async fn conduct(
-    plan: &Plan,
+    prepared: &Prepared,
     options: &Options,
-    (roster, resolver): (Option<Roster>, Resolver),
-    hierarchy: Hierarchy,
+    (roster, resolver, hierarchy): (Option<Roster>, Resolver, Hierarchy),
     sandbox: &Sandbox,
     log: &mut Log,
     signals: &mut Signals,
 ) -> Result<Option<ExitStatus>> {
-    let (port, dsn) = tokio::select! {
-        prepared = prepare_database(plan, sandbox, log) => prepared?,
-        signal = signals.next() => {
-            log.record(Event::Interrupted { signal: signal.to_string() });
-            return Ok(None);
-        }
-    };
+    let Prepared {
+        plan, comparing, ..
+    } = prepared;
+    let (port, dsn) = (prepared.port, prepared.dsn.clone());
     let mut roster = match &plan.target.selector {
         Selector::Command(started) => {
             make_room_for_agents(plan, started.count, hierarchy, sandbox)?
@@ -119,6 +123,7 @@ async fn conduct(
     let collectors = Collectors::start(&Sources {
         plan,
         mode: options.mode,
+        comparing,
         sandbox,
         dsn: dsn.as_ref(),
         port,
@@ -151,11 +156,11 @@ async fn conduct(
 
     let workload = match &plan.target.selector {
         Selector::Command(started) => Workload::Started(Box::new(StartedAgents::new(
+            plan,
             started.clone(),
             dsn.as_ref().map(|dsn| dsn.through_port(port)),
             (options.out.clone()).filter(|_| options.mode == Mode::Experiment),
             collectors.line_sink(),
-            !plan.expect.no_logs.is_empty(),
         ))),
         _ => Workload::running(),
     };
@@ -163,7 +168,7 @@ async fn conduct(
         plan,
         sandbox,
         log,
-        state: StateMachine::new(plan, options.mode, took),
+        state: StateMachine::new(plan, options.mode, took, comparing.runs_twice()),
         injector,
         lease: Lease::default(),
         agents: Agents::new(roster, own_cgroup),
@@ -172,6 +177,7 @@ async fn conduct(
         collectors,
         host: HostMonitor::new(sandbox, options.mode),
         queries: Queries::new(plan, dsn),
+        snapshots: prepared.snapshots(),
         job: None,
         next_tick: now(),
     };

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::{Mode, Options};
 use crate::checks::RunState;
 use crate::experiment::{Plan, scrub};
-use crate::history::{Event, FORMAT, REVISION, Record, Writer, timestamp};
+use crate::history::{Event, FORMAT, LastLines, REVISION, Record, Writer, timestamp};
 use crate::kernel::{kernel_release, now};
 use crate::report::Progress;
 
@@ -94,6 +94,13 @@ impl Log {
             Event::SwarmHealth { detail: text, .. } | Event::LogMatched { line: text, .. } => {
                 vec![text]
             }
+            Event::Unfinished { why } => vec![why],
+            Event::Checked { failure } => failure.iter_mut().collect(),
+            Event::Data { changed: texts }
+            | Event::LastOutput {
+                lines: LastLines(texts),
+                ..
+            } => texts.iter_mut().collect(),
             Event::AgentEvent(said) => said
                 .connection_state
                 .iter_mut()

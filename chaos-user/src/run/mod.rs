@@ -15,9 +15,11 @@ mod log;
 mod output;
 mod prepare;
 mod preview;
+mod references;
 mod services;
 mod signals;
 mod state;
+mod trial;
 mod workload;
 
 use std::path::PathBuf;
@@ -25,7 +27,9 @@ use std::path::PathBuf;
 pub use execute::execute;
 pub use gates::{command_to_retype, require_enabled, require_no_stop_file, stop_file};
 pub use preview::preview;
+pub use references::{Comparing, FirstReference, Learning, NoReferences, References};
 pub use signals::Signals;
+pub use trial::{Fixture, Trial, TrialResult, trial_main};
 
 use crate::checks::RunState;
 use crate::report::Report;

@@ -1,11 +1,13 @@
-//! Gets the database ready: the disposable server, the setup, and a first try of the queries.
+//! Gets the database ready: the disposable server, the setup, a first try of the queries, and the references.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::evidence;
 use super::log::Log;
+use super::references::{Snapshots, make_references};
+use super::{Comparing, Fixture, Signals, evidence};
 use crate::experiment::{Dsn, Plan, Refusal, Selector, Server, Setup};
 use crate::history::{Event, Phase};
 use crate::observe::{Database, SetupServer, pin_server};
@@ -13,8 +15,73 @@ use crate::sandbox::Sandbox;
 
 const SETUP_LIMIT: Duration = Duration::from_secs(600);
 
-/// Gives the port that the agents use, and how pgchaos itself gets in.
-pub async fn prepare_database(
+pub struct Prepared {
+    /// With the defaults that depend on what the references showed.
+    pub plan: Plan,
+    pub comparing: Comparing,
+    /// The one that the agents use.
+    pub port: u16,
+    /// How pgchaos itself gets in.
+    pub dsn: Option<Dsn>,
+}
+
+impl Prepared {
+    pub fn snapshots(&self) -> Snapshots<'_> {
+        Snapshots {
+            plan: &self.plan,
+            comparing: &self.comparing,
+            dsn: self.dsn.as_ref(),
+        }
+    }
+}
+
+/// `None` if the run cannot go on. The history then says why.
+pub async fn prepare(
+    plan: &Plan,
+    mut comparing: Comparing,
+    out: Option<&Path>,
+    sandbox: &Sandbox,
+    log: &mut Log,
+    signals: &mut Signals,
+) -> Result<Option<Prepared>> {
+    let lacks_references = plan.compare.is_some() && matches!(comparing, Comparing::Alone);
+    // The user's database is set up anew for each run, so the references come before this one's setup.
+    let own = plan.postgres.server.dsn().filter(|_| lacks_references);
+    if let Some(dsn) = own {
+        let fixture = Fixture::Own(Some(dsn.clone()));
+        let Some(made) = make_references((plan, &fixture), out, sandbox, log, signals).await?
+        else {
+            return Ok(None);
+        };
+        comparing = Comparing::With(Box::new(made));
+    }
+    let (port, dsn) = tokio::select! {
+        prepared = prepare_database(plan, sandbox, log) => prepared?,
+        signal = signals.next() => {
+            log.record(Event::Interrupted { signal: signal.to_string() });
+            return Ok(None);
+        }
+    };
+    if let Some(dsn) = dsn.as_ref().filter(|_| lacks_references && own.is_none()) {
+        let fixture = Fixture::clones_of(dsn.clone());
+        let Some(made) = make_references((plan, &fixture), out, sandbox, log, signals).await?
+        else {
+            return Ok(None);
+        };
+        comparing = Comparing::With(Box::new(made));
+    }
+    comparing.events().into_iter().for_each(|it| log.record(it));
+    let prepared = Prepared {
+        plan: comparing.suited(plan),
+        comparing,
+        port,
+        dsn,
+    };
+    prepared.snapshots().take_at_the_start().await?;
+    Ok(Some(prepared))
+}
+
+async fn prepare_database(
     plan: &Plan,
     sandbox: &Sandbox,
     log: &mut Log,

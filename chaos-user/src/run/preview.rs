@@ -38,7 +38,7 @@ pub fn preview(plan: &Plan) -> Result<Option<Roster>> {
     // The setup may be what makes these programs, or starts the listener.
     if !matches!(plan.postgres.setup, Some(Setup::Command(_))) {
         let of_faults = plan.faults.iter().flat_map(|fault| fault.kind.commands());
-        for argv in of_faults.chain(&plan.rollback) {
+        for argv in of_faults.chain(&plan.rollback).chain(&plan.expect.command) {
             find_program(argv, &plan.folder)?;
         }
         require_listeners(plan)?;

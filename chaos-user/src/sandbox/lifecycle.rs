@@ -1,11 +1,12 @@
 //! Opening and closing the sandbox of one run.
 
 use std::fs;
-use std::path::Path;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::agents::AgentProcesses;
 use super::cgroup::Cgroup;
@@ -15,6 +16,7 @@ use super::postgres::DisposableServer;
 use super::run_folder::{RunFolder, runs_folder};
 use super::run_id::claim_id;
 use super::scope::Scope;
+use super::undo::Undo;
 use super::undo_after_crash::heartbeat::Heartbeat;
 use super::undo_after_crash::{dead_runs, guardian};
 use super::undo_command::UndoCommands;
@@ -84,6 +86,24 @@ impl Sandbox {
     /// The cgroup that holds all that the run starts.
     pub fn cgroup_folder(&self) -> &Path {
         self.scope.root.path()
+    }
+
+    /// A new folder that only root can enter, and that goes with the run.
+    pub fn make_private_folder(&self) -> Result<PathBuf> {
+        let name = format!(
+            "pgchaos-snapshots-{:016x}",
+            getrandom::u64().map_err(|it| anyhow!("no randomness: {it}"))?
+        );
+        let folder = std::path::absolute(std::env::temp_dir().join(name))?;
+        self.journal().record(Undo::Folder(folder.clone()))?;
+        let made = fs::DirBuilder::new().mode(0o700).create(&folder);
+        made.with_context(|| {
+            format!(
+                "cannot make {}; name a writable folder in TMPDIR",
+                folder.display()
+            )
+        })?;
+        Ok(folder)
     }
 
     pub fn journal(&self) -> &Journal {

@@ -34,6 +34,7 @@ pub use concurrent_runs::ConcurrentRuns;
 pub use invoker::Invoker;
 pub use launch::{environment, find_program};
 pub use lifecycle::Sandbox;
+pub use output::CommandFailed;
 pub use postgres::find_postgres;
 pub use process::send_signal;
 pub use run_folder::runs_path;

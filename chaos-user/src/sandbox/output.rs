@@ -117,12 +117,25 @@ impl Capture {
     pub fn judge(&self, what: &str, status: Option<ExitStatus>, limit: Duration) -> Result<()> {
         match status {
             Some(status) if status.success() => Ok(()),
-            Some(status) => bail!("{what} failed ({status}){}", self.tail()),
+            Some(status) => bail!(CommandFailed(format!(
+                "{what} failed ({status}){}",
+                self.tail()
+            ))),
             None => {
                 let limit = humantime::format_duration(limit);
                 bail!("{what} did not end within {limit}{}", self.tail())
             }
         }
+    }
+}
+
+/// A command ran to its end, and said that it had failed.
+#[derive(Debug)]
+pub struct CommandFailed(String);
+
+impl std::fmt::Display for CommandFailed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
     }
 }
 

@@ -5,7 +5,7 @@ use super::{
     Output, RunState,
 };
 use crate::experiment::Kind;
-use crate::history::{Event, HealthState, Record};
+use crate::history::{Event, HealthState, Record, Work};
 
 impl RunState {
     pub fn take(&mut self, Record { event, at, .. }: Record) {
@@ -232,6 +232,17 @@ impl RunState {
                 self.ran_again = Some(at);
                 self.calls.begin_second_run();
             }
+            Event::References { course } => {
+                self.plan.suit_to(course.work == Work::Worker);
+                self.course = Some(course);
+            }
+            Event::Data { changed } => self.data.sample(at, changed),
+            Event::Unfinished { why } => {
+                self.doubts.push(why.clone());
+                (self.unfinished, self.comparison) = (Some(why), None);
+            }
+            Event::LastOutput { agent, lines } => drop(self.last_output.insert(agent, lines)),
+            Event::Checked { failure } => self.checked = Some(failure.map_or(Ok(()), Err)),
             Event::StoppingAgents => self.stopping_agents = Some(at),
             Event::Aborted { reason } => self.aborted = Some(reason),
             Event::Interrupted { signal } => self.interrupted = Some(signal),

@@ -3,6 +3,7 @@
 mod agent;
 mod backends;
 mod connection;
+mod data;
 mod fold;
 mod hits;
 mod tasks;
@@ -14,13 +15,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 pub use agent::{AgentState, Exit, Outage, Recovery};
 pub use backends::{Backends, Holding};
 pub use connection::Connection;
+pub use data::DataChanges;
 pub use hits::{Hit, HitDetails};
 pub use tasks::{Task, Tasks};
 pub use victims::Victim;
 pub use view::{Prepared, View};
 
 use crate::experiment::Plan;
-use crate::history::{Calls, Event, ExpectedCalls, Phase, Record, Repeated};
+use crate::history::{Calls, Course, Event, ExpectedCalls, LastLines, Phase, Record, Repeated};
 
 pub struct RunState {
     pub plan: Plan,
@@ -56,6 +58,15 @@ pub struct RunState {
     pub armed: Option<f64>,
     pub rolled_back: Option<f64>,
     pub settled: Option<f64>,
+    /// What the references showed of the work.
+    pub course: Option<Course>,
+    pub data: DataChanges,
+    /// Why the work's end was not seen.
+    pub unfinished: Option<String>,
+    /// By agent.
+    pub last_output: HashMap<String, LastLines>,
+    /// What came of `[expect] command`.
+    pub checked: Option<Result<(), String>>,
     /// When a script's second run began.
     pub ran_again: Option<f64>,
     pub stopping_agents: Option<f64>,
@@ -150,6 +161,11 @@ impl RunState {
             health_after_rollback: None,
             other_database: None,
             output: None,
+            course: None,
+            data: DataChanges::default(),
+            unfinished: None,
+            last_output: HashMap::new(),
+            checked: None,
             ran_again: None,
             stopping_agents: None,
             invariants: Vec::new(),
@@ -179,6 +195,15 @@ impl RunState {
         let ends: Vec<_> = ends.collect::<Option<_>>()?;
         let (name, exit) = ends.into_iter().find(|(_, exit)| exit.code != Some(0))?;
         Some(format!("{name} {exit}"))
+    }
+
+    /// The agents' own names, their PIDs and the ids that they gave themselves.
+    pub fn names_of_agents(&self) -> Vec<String> {
+        self.agents
+            .keys()
+            .chain(self.aliases.keys())
+            .cloned()
+            .collect()
     }
 
     pub fn passes_health_check(&self) -> bool {

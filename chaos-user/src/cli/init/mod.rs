@@ -1,7 +1,6 @@
 //! `pgchaos init`.
 
 mod starter;
-mod survey;
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
@@ -10,9 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 
-use self::survey::Survey;
 use crate::experiment::{Draft, Dsn, Refusal, scrub};
-use crate::observe::{Database, TaskTable};
+use crate::observe::{Database, Survey, TaskTable};
 use crate::report::{printable, say};
 use crate::sandbox::Invoker;
 

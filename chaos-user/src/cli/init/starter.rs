@@ -3,8 +3,8 @@
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
-use super::survey::Survey;
 use crate::experiment::{Dsn, Preset};
+use crate::observe::Survey;
 use crate::report::printable;
 
 pub fn text(name: &str, dsn: Option<&Dsn>, command: &[String], survey: &Survey) -> String {

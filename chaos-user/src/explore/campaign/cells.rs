@@ -5,19 +5,22 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::Campaign;
-use crate::explore::coverage::limits_reached;
-use crate::explore::fixture::Fixture;
+use crate::explore::coverage::{limits_reached, writes_only_noise};
 use crate::explore::map::{Cell, InjectionPoint};
 use crate::explore::progress::Progress;
 use crate::explore::show::{REPROS, write};
-use crate::explore::trial::{Trial, TrialResult};
 use crate::history::{Verdict, counted};
+use crate::run::{Comparing, Fixture, Trial, TrialResult};
 
 /// A busy host can make one run inconclusive.
 const RUNS_TO_CONCLUDE: u32 = 2;
 
 impl Campaign<'_> {
-    pub(super) async fn run_cells(&mut self, fixture: &Fixture) -> Result<()> {
+    pub(super) async fn run_cells(
+        &mut self,
+        fixture: &Fixture,
+        comparing: &Comparing,
+    ) -> Result<()> {
         let mut progress = Progress::begin();
         let (mut running, mut busy) = (FuturesUnordered::new(), Vec::new());
         let mut failure = Ok(());
@@ -30,15 +33,17 @@ impl Campaign<'_> {
                 let run = self.map.cell(&point).map_or(1, |cell| cell.runs + 1);
                 let name = self.name_for(&point, &busy);
                 let folder = format!("cells/{name}/{run}");
-                let trial = Trial {
-                    template: self.template,
+                let (out, stop) = (self.options.out.join(&folder), self.stop.clone());
+                let trial = (self.template.experiment(&self.map, &point)).map(|plan| Trial {
+                    plan,
+                    comparing: comparing.clone(),
                     fixture,
-                    experiment: self.template.experiment(&self.map, &point),
-                    out: self.options.out.join(&folder),
-                    stop: self.stop.clone(),
-                };
+                    out,
+                    stop,
+                });
                 busy.push((point.clone(), name));
-                running.push(async move { (point, folder, trial.run().await) });
+                let outcome = async move { trial?.run().await };
+                running.push(async move { (point, folder, outcome.await) });
             }
             // Even after a failure, each trial that has begun is seen to its end.
             let Some((point, folder, outcome)) = running.next().await else {
@@ -46,8 +51,17 @@ impl Campaign<'_> {
             };
             busy.retain(|(other, _)| *other != point);
             let taken = match outcome {
-                Ok(Some(outcome)) => (self.save_inputs().await)
-                    .and_then(|()| self.take(&point, &folder, outcome, &mut progress)),
+                Ok(Some(mut outcome)) => {
+                    let (report, references) = (&mut outcome.report, comparing.references());
+                    let doubt =
+                        references.and_then(|it| writes_only_noise(&self.map, &point, &it.data));
+                    if let Some(doubt) = doubt.filter(|_| report.verdict == Verdict::Held) {
+                        report.verdict = Verdict::Inconclusive;
+                        report.doubts.push(doubt);
+                    }
+                    (self.save_inputs().await)
+                        .and_then(|()| self.take(&point, &folder, outcome, &mut progress))
+                }
                 stopped_or_failed => stopped_or_failed.map(drop),
             };
             failure = failure.and(taken);
@@ -96,12 +110,16 @@ impl Campaign<'_> {
         &mut self,
         point: &InjectionPoint,
         folder: &str,
-        outcome: TrialResult,
+        TrialResult {
+            report: outcome,
+            heard,
+            ..
+        }: TrialResult,
         progress: &mut Progress,
     ) -> Result<()> {
         let known = self.map.statements.len();
-        self.note_limit(limits_reached(&outcome.heard));
-        if self.map.learn(outcome.heard, Some(point)) {
+        self.note_limit(limits_reached(&heard));
+        if self.map.learn(heard, Some(point)) {
             let news = counted((self.map.statements.len() - known) as u64, "statement");
             progress.say(&format!("         {news} joined the map"));
         }

@@ -1,6 +1,7 @@
 //! An exploration from start to end: refusing, recording, running the cells, and clearing away.
 
 mod cells;
+mod recording;
 mod resume;
 
 use std::collections::HashSet;
@@ -12,29 +13,29 @@ use tokio::sync::watch;
 
 use super::causes::causes;
 use super::enumerate::injection_points;
-use super::fixture::Fixture;
 use super::inputs::{Inputs, Watch};
 use super::map::{FaultKind, Map};
-use super::trial::Trial;
 use super::{Baseline, Template, coverage, show};
 use crate::checks::some_of;
 use crate::experiment::{Refusal, Server};
-use crate::history::{StatementStats, counted};
+use crate::history::counted;
 use crate::kernel::require_privileges;
 use crate::report::say;
-use crate::run::{Signals, command_to_retype, new_run_id, preview, require_no_stop_file};
+use crate::run::{
+    Comparing, Fixture, Signals, command_to_retype, new_run_id, preview, require_no_stop_file,
+};
 use crate::sandbox::{Invoker, Sandbox};
 use crate::target::Hierarchy;
 
 const RECORDING: &str = "recording";
-const FAULTLESS: &str = "with no fault fired: ";
-/// Seconds. A recording whose last new statement is younger may have missed some.
-const QUIET: f64 = 3.0;
 const TICK: Duration = Duration::from_millis(250);
 
 pub struct Options {
     pub out: PathBuf,
-    pub kinds: Vec<FaultKind>,
+    /// `None` for those that suit the work.
+    pub kinds: Option<Vec<FaultKind>>,
+    /// The program may reach beyond this host in each of its runs.
+    pub allows_other_hosts: bool,
     pub jobs: usize,
     /// How often a failing cell is run in all.
     pub runs: u32,
@@ -70,9 +71,10 @@ pub async fn explore(
     preview(&template.plan)?;
     require_privileges(&command_to_retype(true))?;
     let run_id = new_run_id();
-    let (map, mut inputs) = resume::begin(&template, options, &run_id)?;
+    let (mut map, mut inputs) = resume::begin(&template, options, &run_id)?;
     map.notes.iter().for_each(say);
     template.plan.seed = map.seed;
+    map.selection = template.plan.explore.clone();
     let invoker = Invoker::detect();
     (invoker.create_dir_all(&options.out)).map_err(|error| Refusal(format!("{error:#}")))?;
 
@@ -147,7 +149,7 @@ fn jobs(template: &Template, options: &Options) -> usize {
             "There is no `setup` under [postgres] to reset your database, so each cell starts with what the last one left.",
         );
     }
-    let Some(shared) = Fixture::shared_resource(template) else {
+    let Some(shared) = Fixture::shared_resource(&template.plan) else {
         return options.jobs;
     };
     say(format!("Cells run one at a time, as they share {shared}."));
@@ -156,13 +158,19 @@ fn jobs(template: &Template, options: &Options) -> usize {
 
 impl Campaign<'_> {
     async fn record_and_run(&mut self, sandbox: &Sandbox) -> Result<()> {
-        let mut stop = self.stop.clone();
+        let (plan, mut stop) = (&self.template.plan, self.stop.clone());
+        let agents = self.template.started.count.saturating_mul(self.jobs as u32);
         let fixture = tokio::select! {
-            fixture = Fixture::prepare(self.template, self.jobs, sandbox) => fixture?,
+            fixture = Fixture::prepare(plan, agents, sandbox) => fixture?,
             _ = stop.changed() => return Ok(()),
         };
-        let length = self.options.record.map(|time| time.as_secs_f64());
-        if self.map.statements.is_empty() || length > self.map.record {
+        let mut comparing = Comparing::Alone;
+        if plan.compare.is_some() {
+            let Some(references) = self.make_references(&fixture, sandbox).await? else {
+                return Ok(());
+            };
+            comparing = Comparing::With(Box::new(references));
+        } else if self.wants_statements() {
             self.record(&fixture).await?;
         }
         if self.map.statements.is_empty() {
@@ -178,72 +186,9 @@ impl Campaign<'_> {
             self.map.seed,
         ));
         if injection_points(&self.map).is_empty() {
-            let why = "none of the agents' statements has a moment for these kinds of fault";
-            self.doubts.push(why.into());
+            self.doubts.push(coverage::why_no_cell(&self.map));
         }
-        self.run_cells(&fixture).await
-    }
-
-    async fn record(&mut self, fixture: &Fixture) -> Result<()> {
-        say("Recording the agents' statements, without faults.");
-        let out = self.options.out.join(RECORDING);
-        let trial = Trial {
-            template: self.template,
-            fixture,
-            experiment: self.template.recording(self.options.record),
-            out: out.clone(),
-            stop: self.stop.clone(),
-        };
-        let Some(outcome) = trial.run().await? else {
-            if !self.map.statements.is_empty() {
-                self.doubts
-                    .push("the longer recording was cut short".into());
-            }
-            return Ok(());
-        };
-        let findings = outcome.notes.iter();
-        let findings = findings.filter_map(|note| note.strip_prefix(FAULTLESS));
-        let mut problems: Vec<_> = findings
-            .map(|finding| format!("even without a fault, {finding}"))
-            .chain(outcome.aborted)
-            .chain(outcome.doubts)
-            .collect();
-        if outcome.heard.statements.is_empty() {
-            problems.push("the agents ran no statement that pgchaos could read; they must connect over TCP, to the DATABASE_URL or PG* that they are given".into());
-        }
-        if problems.is_empty() {
-            self.save_inputs().await?;
-            self.check_recording(&outcome.heard);
-            self.map.learn(outcome.heard, None);
-        } else {
-            let (problems, out) = (problems.join("; "), out.display());
-            self.doubts.push(format!(
-                "nothing was explored: {problems}. The agents' output is in {out}"
-            ));
-        }
-        Ok(())
-    }
-
-    fn check_recording(&mut self, heard: &StatementStats) {
-        self.map.record = self.options.record.map(|time| time.as_secs_f64());
-        self.map.limits.clear();
-        self.note_limit(coverage::limits_reached(heard));
-        self.note_limit(coverage::unread_in_recording(heard));
-
-        let limit = self.template.plan.duration.as_secs_f64();
-        let length = self.map.record.unwrap_or(limit);
-        let newest = heard.statements.last().map_or(0.0, |it| it.first_at);
-        if heard.seconds >= length && heard.seconds - newest < QUIET.min(length / 2.0) {
-            let text = format!(
-                "new statements were still coming when the recording ended after {length} s, and later ones may have no cells"
-            );
-            match self.map.record {
-                Some(_) => self.notes.push(text),
-                None => self.note_limit(Some(format!(
-                    "{text}. Say how long to record, with --record TIME"
-                ))),
-            }
-        }
+        self.run_cells(&fixture, &comparing).await
     }
 
     fn note_limit(&mut self, limit: Option<String>) {
@@ -292,6 +237,7 @@ impl Campaign<'_> {
         let done: HashSet<_> = map.cells.iter().map(|cell| cell.point.key()).collect();
         left.retain(|point| !done.contains(&point.key()));
         map.left = left;
+        map.count_tried();
         map.causes = causes(map, self.options.baseline.as_ref());
         map.seconds = self.earlier_seconds + self.began.elapsed().as_secs_f64();
         map.doubts = [self.doubts.clone(), coverage::doubts(map)].concat();

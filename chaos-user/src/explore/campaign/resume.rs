@@ -4,7 +4,7 @@ use super::Options;
 use crate::checks::some_of;
 use crate::experiment::Refusal;
 use crate::explore::inputs::Inputs;
-use crate::explore::map::{FILE_NAME, FORMAT, Map};
+use crate::explore::map::{FILE_NAME, FORMAT, FaultKind, Map};
 use crate::explore::{Template, show};
 use crate::history::counted;
 
@@ -22,7 +22,7 @@ pub fn begin(template: &Template, options: &Options, id: &str) -> Result<(Map, I
         experiment: template.fingerprint(),
         inputs: Some(id.into()),
         agents: template.started.count,
-        kinds: options.kinds.clone(),
+        kinds: (options.kinds.clone()).unwrap_or_else(|| FaultKind::usual(None)),
         can_count_rows: true,
         ..Map::default()
     };

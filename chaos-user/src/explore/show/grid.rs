@@ -43,7 +43,11 @@ pub struct Row<'a> {
 
 #[derive(Serialize)]
 pub struct Spot<'a> {
+    /// The worst of its occurrences.
     pub cell: Option<&'a Cell>,
+    /// How many occurrences were cut, and how many of them failed.
+    pub tried: usize,
+    pub failed: usize,
     pub is_left: bool,
     pub begins_moment: bool,
     /// Its causes, counted from 1.
@@ -74,7 +78,10 @@ impl<'a> Grid<'a> {
         let tried: HashSet<_> = points().map(|point| point.statement.as_str()).collect();
         let (mut unplaced, left) = (
             tried.clone(),
-            map.left.iter().map(InjectionPoint::key).collect(),
+            map.left
+                .iter()
+                .map(|it| (it.statement.as_str(), it.when.name(), it.kind.name()))
+                .collect(),
         );
         for (text, transaction) in by_transaction.chain(loose) {
             if !unplaced.remove(text) {
@@ -104,12 +111,16 @@ impl<'a> Grid<'a> {
 impl Spot<'_> {
     pub fn mark(&self) -> String {
         let numbers: Vec<_> = self.causes.iter().map(usize::to_string).collect();
-        match self.cell.map(|cell| cell.verdict) {
-            Some(Verdict::Failed) => format!("✗{}", numbers.join(",")),
-            Some(Verdict::Held) => "✓".into(),
-            Some(_) => "?".into(),
-            None if self.is_left => "…".into(),
-            None => String::new(),
+        let more = if self.is_left { "…" } else { "" };
+        match (self.cell.map(|cell| cell.verdict), self.tried) {
+            (Some(Verdict::Failed), 1) => format!("✗{}{more}", numbers.join(",")),
+            (Some(Verdict::Failed), all) => {
+                format!("✗{} {}/{all}{more}", numbers.join(","), self.failed)
+            }
+            (Some(Verdict::Held), 1) => format!("✓{more}"),
+            (Some(Verdict::Held), all) => format!("✓ ×{all}{more}"),
+            (Some(_), _) => "?".into(),
+            (None, _) => more.into(),
         }
     }
 }
@@ -125,18 +136,27 @@ fn spots<'a>(
         kinds.map(|(place, &kind)| (place == 0, moment.when, kind))
     });
     let spots = columns.map(|(begins_moment, when, kind)| {
-        let statement = text.into();
-        let point = InjectionPoint {
-            statement,
-            when,
-            kind,
-        };
-        let index = map.cells.iter().position(|cell| cell.point == point);
+        let is_here =
+            |it: &InjectionPoint| (it.when, it.kind) == (when, kind) && it.statement == text;
+        let cells = || map.cells.iter().filter(|cell| is_here(&cell.point));
         let causes = (1..).zip(&map.causes);
-        let causes = causes.filter(|(_, cause)| index.is_some_and(|it| cause.cells.contains(&it)));
+        let causes = causes.filter(|(_, it)| {
+            it.cells
+                .iter()
+                .any(|&index| is_here(&map.cells[index].point))
+        });
+        let worst = cells().min_by_key(|it| {
+            (
+                it.verdict != Verdict::Failed,
+                it.verdict == Verdict::Held,
+                it.point.occurrence,
+            )
+        });
         Spot {
-            cell: index.map(|index| &map.cells[index]),
-            is_left: left.contains(&point.key()),
+            cell: worst,
+            tried: cells().count(),
+            failed: cells().filter(|it| it.verdict == Verdict::Failed).count(),
+            is_left: left.contains(&(text, when.name(), kind.name())),
             begins_moment,
             causes: causes.map(|(number, _)| number).collect(),
         }

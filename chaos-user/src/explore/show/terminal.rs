@@ -6,6 +6,7 @@ use console::style;
 
 use super::grid::{Grid, Moment, Row};
 use super::{PAGE, brief, caveats, headline};
+use crate::checks::some_of;
 use crate::explore::map::{Cause, Map};
 use crate::history::{Verdict, counted};
 use crate::report::{printable, verdict_word};
@@ -15,7 +16,7 @@ const STATEMENT_WIDTHS: (usize, usize) = (24, 60);
 const MOST_OPEN_CELLS: usize = 5;
 
 pub fn summary(map: &Map, out: &Path) -> String {
-    let mut lines = table(&Grid::of(map));
+    let mut lines = table(&Grid::of(map), map.work.is_some());
     for (number, cause) in (1..).zip(&map.causes) {
         lines.extend(describe_cause(map, number, cause, out));
     }
@@ -40,11 +41,19 @@ pub fn summary(map: &Map, out: &Path) -> String {
     ));
     let caveats = caveats(map).into_iter();
     lines.extend(caveats.map(|text| format!("  {}", printable(&text))));
+    if !map.noise.is_empty() {
+        let names = map
+            .noise
+            .iter()
+            .map(|it| it.split(": ").next().unwrap_or(it).to_owned());
+        let names = printable(&some_of(&Vec::from_iter(names)));
+        lines.push(format!("  not compared, as noise: {names}"));
+    }
     lines.push(format!("  map: {}", path(out, PAGE)));
     lines.join("\n")
 }
 
-fn table(grid: &Grid) -> Vec<String> {
+fn table(grid: &Grid, has_occurrences: bool) -> Vec<String> {
     if grid.rows.is_empty() {
         return Vec::new();
     }
@@ -80,7 +89,14 @@ fn table(grid: &Grid) -> Vec<String> {
     ];
     let widths = widths.concat();
     lines.extend(grid.rows.iter().map(|it| row(it, room, &widths)));
-    let key = "✓ held   ✗ failed, with its causes   ? inconclusive   … not run   + same transaction   ↳ only after a fault";
+    let key = match has_occurrences {
+        true => {
+            "✓ held   ×3 at 3 occurrences   ✗1 2/3 cause 1, at 2 of 3   ? inconclusive   … not run   + same transaction"
+        }
+        false => {
+            "✓ held   ✗ failed, with its causes   ? inconclusive   … not run   + same transaction   ↳ only after a fault"
+        }
+    };
     lines.push(format!("\n{}\n", style(key).for_stderr().dim()));
     lines
 }

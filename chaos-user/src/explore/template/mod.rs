@@ -9,7 +9,8 @@ use toml::{Table, Value};
 
 use self::formatting::{in_order, mask_passwords, portable_path, span};
 use super::map::{FaultKind, InjectionPoint, Map};
-use crate::experiment::{Plan, Refusal, Selector, Started, When};
+use super::occurrences::needs_a_row;
+use crate::experiment::{Draft, Overrides, Plan, Refusal, Selector, Started, When};
 
 /// Long enough to tell a lock that nothing frees from one that is on its way out.
 const LEAST_HOLD: Duration = Duration::from_millis(2500);
@@ -46,6 +47,12 @@ const LEFT_TO_OTHER_CELLS: [&str; 5] = [
     "broken-correlation",
     "broken-invariant",
 ];
+const LEFT_BY_THE_COMPARISON: [&str; 4] = [
+    "duplicate-write",
+    "missing-write",
+    "diverged-data",
+    "repeated-call",
+];
 
 pub struct Template {
     pub(super) plan: Plan,
@@ -63,7 +70,7 @@ impl Template {
                  help: give `command` under [target], or `-- COMMAND…`",
             ));
         };
-        common.retain(|key, _| !OWN_KEYS.contains(&key));
+        common.retain(|key, _| !OWN_KEYS.contains(&key) && key != "explore");
         let dsn = plan.postgres.server.dsn();
         if let (Some(dsn), Some(Value::Table(postgres))) = (dsn, common.get_mut("postgres")) {
             let url = dsn.without_password().url_with_password();
@@ -88,8 +95,7 @@ impl Template {
 
     /// Of a run's notes, the findings that only the cell's own file allowed, as `KIND: SUMMARY`.
     pub(super) fn left_to_other_cells(&self, notes: &[String]) -> Vec<String> {
-        let allowed = &self.plan.expect.allow;
-        let kinds = LEFT_TO_OTHER_CELLS.iter();
+        let (allowed, kinds) = (&self.plan.expect.allow, self.allowed_in_an_outage());
         let kinds = kinds.filter(|&kind| !allowed.iter().any(|it| it == kind));
         let firsts = kinds.filter_map(|kind| {
             let mut findings = notes.iter().filter_map(|it| it.strip_prefix("allowed "));
@@ -98,17 +104,39 @@ impl Template {
         firsts.map(Into::into).collect()
     }
 
-    /// The experiment with no fault, from which the statements are learnt.
-    pub(super) fn recording(&self, length: Option<Duration>) -> String {
+    fn allowed_in_an_outage(&self) -> impl Iterator<Item = &'static str> {
+        let compared = LEFT_BY_THE_COMPARISON
+            .into_iter()
+            .filter(|_| self.plan.compare.is_some());
+        LEFT_TO_OTHER_CELLS.into_iter().chain(compared)
+    }
+
+    /// The experiment with no fault, from which the statements are learnt where there is no `[compare]`.
+    pub(super) fn recording(&self, length: Option<Duration>) -> Result<Plan, Refusal> {
         let mut top = self.top("recording", length.unwrap_or(self.plan.duration));
         top.insert("end_early".into(), length.is_none().into());
         let mut common = self.common.clone();
         common.insert("settle".into(), "0s".into());
-        self.file(top, common, &[], None)
+        let mut plan = self.read(&self.file(top, common, &[], None))?;
+        // A recording does not wait for the work to come to rest.
+        plan.expect.command = None;
+        Ok(plan)
     }
 
-    pub(super) fn experiment(&self, map: &Map, point: &InjectionPoint) -> String {
-        self.cell(map, point, None, None)
+    pub(super) fn experiment(&self, map: &Map, point: &InjectionPoint) -> Result<Plan, Refusal> {
+        self.read(&self.cell(map, point, None, None))
+    }
+
+    /// Each plan comes from a file's text, so that a repro means the same as its cell.
+    fn read(&self, text: &str) -> Result<Plan, Refusal> {
+        let mut overrides = Overrides::default();
+        (overrides.allow, overrides.probes) = (self.plan.allow, self.plan.probes);
+        overrides.is_for_exploring = true;
+        let (mut plan, _said_already) =
+            Draft::parse(text, "the cell", "/")?.plan_and_warnings(&overrides)?;
+        // With `[compare]`, the statements come from the first reference alone.
+        plan.transcribes = plan.compare.is_none();
+        Ok(plan)
     }
 
     /// The same experiment, as a file to keep in `home`.
@@ -140,6 +168,12 @@ impl Template {
         let duration = statement.map_or(OUTAGE, |it| {
             holds + STATEMENT_WAIT + 2 * Duration::from_secs(it.seen.first_at as u64)
         });
+        // A repro's references must fit into it too.
+        let duration = match map.work {
+            Some(_) => (self.plan.duration)
+                .max(holds + STATEMENT_WAIT + 2 * Duration::from_secs(map.lasts as u64)),
+            None => duration,
+        };
         let mut top = self.top(&point.slug(), duration);
         top.insert("end_early".into(), true.into());
         top.extend(hypothesis.map(|text| ("hypothesis".into(), text.into())));
@@ -151,7 +185,13 @@ impl Template {
             .map_or(&self.common, |_| &self.without_passwords)
             .clone();
         if point.when == When::Request {
-            allow(&mut common, &self.plan.expect.allow);
+            let already = self.plan.expect.allow.iter().map(String::as_str);
+            allow(
+                &mut common,
+                already
+                    .chain(self.allowed_in_an_outage().map(|it| -> &str { it }))
+                    .collect(),
+            );
         }
         self.file(top, common, &faults, home)
     }
@@ -182,15 +222,13 @@ impl Template {
                 .map(|hold| ("hold".into(), span(hold))),
         );
 
-        let with_rows = seen.runs - seen.empty_runs;
-        let reads_reply = matches!(point.when, When::AfterStatement | When::AfterCommit);
-        let is_sometimes_empty = with_rows > 0 && seen.empty_runs > 0;
-        if is_sometimes_empty && reads_reply && map.can_count_rows {
+        if needs_a_row(map, seen, point.when) {
             fault.insert("min_rows".into(), 1.into());
         }
-        let skip = (with_rows / RUNS_FOR_EACH_SKIP).min(MOST_SKIPPED);
+        let early = ((seen.runs - seen.empty_runs) / RUNS_FOR_EACH_SKIP).min(MOST_SKIPPED) as u32;
+        let skip = point.occurrence.map_or(early, |occurrence| occurrence - 1);
         if skip > 0 && !seen.follows_a_hit {
-            fault.insert("skip".into(), (skip as u32).into());
+            fault.insert("skip".into(), skip.into());
         }
         fault
     }
@@ -229,12 +267,8 @@ impl Template {
     }
 }
 
-fn allow(file: &mut Table, already: &[String]) {
-    let kinds = already
-        .iter()
-        .map(String::as_str)
-        .chain(LEFT_TO_OTHER_CELLS);
+fn allow(file: &mut Table, kinds: Vec<&str>) {
     if let Value::Table(expect) = file.entry("expect").or_insert(Table::new().into()) {
-        expect.insert("allow".into(), kinds.collect::<Vec<_>>().into());
+        expect.insert("allow".into(), kinds.into());
     }
 }

@@ -1,5 +1,6 @@
 //! One life cycle for the sources of evidence. A collector is one file, and one line in [`COLLECTORS`].
 
+mod data;
 mod database;
 mod health;
 mod other_server;
@@ -11,8 +12,8 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::FutureExt;
 
-use super::Mode;
 use super::log::Log;
+use super::{Comparing, Mode};
 use crate::checks::RunState;
 use crate::experiment::{Dsn, Plan};
 use crate::history::Event;
@@ -27,6 +28,7 @@ type Start = fn(&Sources) -> Result<Option<Box<dyn Collector>>>;
 const COLLECTORS: &[Start] = &[
     health::start,
     database::start,
+    data::start,
     other_server::start,
     output::start,
 ];
@@ -35,6 +37,7 @@ const COLLECTORS: &[Start] = &[
 pub struct Sources<'a> {
     pub plan: &'a Plan,
     pub mode: Mode,
+    pub comparing: &'a Comparing,
     pub sandbox: &'a Sandbox,
     pub dsn: Option<&'a Dsn>,
     /// The one on which the agents are to reach the database.

@@ -142,7 +142,8 @@ pub fn arms_before_agents_start(plan: &Plan, mode: Mode) -> bool {
     let due = || plan.faults.iter().filter(|fault| fault.at.is_zero());
     let needs_processes = due().any(|fault| fault.kind.acts_on_processes() && fault.is_timed_act());
     let suits_an_experiment =
-        plan.baseline.is_zero() && due().next().is_some() && !due().any(needs_connections);
+        plan.baseline.is_zero() && due().next().is_some() && !due().any(needs_connections)
+            || plan.is_reference();
     plan.target.selector.is_started()
         && !needs_processes
         && (mode == Mode::Injection || suits_an_experiment)

@@ -22,6 +22,10 @@ pub fn may_end(plan: &Plan, now: Duration, seen: Observed) -> bool {
 
 /// It has fired all its times, and has let go.
 fn is_spent(run_state: &RunState, index: usize, fault: &Fault, now: Duration) -> bool {
+    // The comparison waits for the work by itself, and `duration` is also the references' limit.
+    if run_state.plan.compare.is_some() && run_state.faults[index].ended.is_some() {
+        return true;
+    }
     let fired = run_state.faults[index].firings.len();
     let mut hits = run_state.hits.iter().map(|it| it.hit);
     let last = hits.rfind(|hit| hit.fault == index);

@@ -28,6 +28,10 @@ pub enum Input {
 pub enum Command {
     Record(Event),
     StartAgents,
+    /// Starts a script for the second time.
+    RunAgain {
+        only_failed: bool,
+    },
     TakeLease,
     /// Puts a fault's rule live from `armed` to `until`.
     Arm {
@@ -60,6 +64,9 @@ pub enum Command {
 pub enum Job {
     RollbackCommand,
     ExpireLeases,
+    /// Takes a snapshot, and compares it unless the run is a reference.
+    Compare,
+    CheckCommand,
     /// With how long a row of `no_rows` must stay.
     LastQueries(Duration),
     /// Those that were reported by the end of the settling, or else the later ones.
@@ -93,4 +100,7 @@ pub struct Busy {
     pub has_job: bool,
     /// For how long a recording has heard no new statement.
     pub quiet_for: Option<Duration>,
+    /// In a reference: how many of the agents' statements have found no row, and whether one was LISTEN.
+    pub empty_runs: u64,
+    pub listens: bool,
 }

@@ -5,6 +5,8 @@
 
 mod baseline;
 mod early;
+mod finish;
+mod idle;
 mod messages;
 mod settle;
 #[cfg(test)]
@@ -13,6 +15,8 @@ mod tests;
 use std::time::Duration;
 
 use self::baseline::Baseline;
+use self::finish::Finish;
+use self::idle::Idleness;
 pub use self::messages::{Busy, Command, Input, Job, Observed};
 use self::settle::Settle;
 use super::Mode;
@@ -47,11 +51,13 @@ enum Phase {
     /// An injection lasts as long as its command.
     AwaitingCommand,
     Settling(Settle),
+    Finishing(Finish),
     /// The agents still run, since stopping them would leave every task in hand without an owner.
     LastSamples {
         since: Duration,
     },
     LastQueries,
+    CheckCommand,
     LookingUpWrites,
     StoppingAgents,
     ReadingOutput,
@@ -79,13 +85,16 @@ pub struct StateMachine<'run> {
     /// Counts towards the time that arming takes.
     attaching_took: Duration,
     armed_at: Option<Duration>,
+    idleness: Idleness,
+    /// A reference runs its script twice, to learn whether it is repeatable.
+    runs_twice: bool,
     urgency: Urgency,
     has_error: bool,
     commands: Vec<Command>,
 }
 
 impl<'run> StateMachine<'run> {
-    pub fn new(plan: &'run Plan, mode: Mode, attaching_took: Duration) -> Self {
+    pub fn new(plan: &'run Plan, mode: Mode, attaching_took: Duration, runs_twice: bool) -> Self {
         Self {
             plan,
             mode,
@@ -94,6 +103,8 @@ impl<'run> StateMachine<'run> {
             abort: plan.abort.clone().map(AbortWindow::new),
             attaching_took,
             armed_at: None,
+            idleness: Idleness::default(),
+            runs_twice,
             urgency: Urgency::None,
             has_error: false,
             commands: Vec::new(),
@@ -158,7 +169,7 @@ impl<'run> StateMachine<'run> {
     }
 
     pub fn is_settling(&self) -> bool {
-        matches!(self.phase, Phase::Settling(_))
+        matches!(self.phase, Phase::Settling(_) | Phase::Finishing(_))
     }
 
     pub fn is_over(&self) -> bool {
@@ -200,6 +211,7 @@ impl<'run> StateMachine<'run> {
             }
             Phase::AwaitingCommand => ("waiting for the command", None),
             Phase::Settling(settle) => ("settling", Some(settle.ends)),
+            Phase::Finishing(_) => ("waiting for the work to end", None),
             _ => ("judging", None),
         }
     }
@@ -250,10 +262,11 @@ impl<'run> StateMachine<'run> {
             Phase::Injecting => {
                 // An abort condition is left to run its window, since exited agents may be what it is for.
                 let has_nothing_to_hit = busy.workload_has_ended && self.abort.is_none();
+                let has_work_left = plan.is_reference() && !self.idleness.has_come(plan, now, seen);
                 if !(must_stop
                     || is_time_up
                     || has_nothing_to_hit
-                    || early::may_end(plan, now, seen))
+                    || early::may_end(plan, now, seen) && !has_work_left)
                 {
                     self.take_steps(now);
                     return None;
@@ -301,6 +314,15 @@ impl<'run> StateMachine<'run> {
                     self.commands.extend(wait.job.map(Command::Start));
                     return None;
                 }
+                Phase::Finishing(Finish::begin(plan, now, run_state, self.runs_twice))
+            }
+            Phase::Finishing(finish) => {
+                // After an abort, the data shows only work that was cut short.
+                let may_wait = !must_leave && run_state.aborted.is_none();
+                if may_wait && let Some(commands) = finish.advance(plan, now, seen) {
+                    self.commands.extend(commands);
+                    return None;
+                }
                 let recovered = settle::is_well(plan, seen);
                 self.commands
                     .push(Command::Record(Event::Settled { recovered }));
@@ -321,7 +343,15 @@ impl<'run> StateMachine<'run> {
                     Phase::LastQueries,
                 )
             }
-            Phase::LastQueries => self.then(
+            Phase::LastQueries
+                if !must_leave
+                    && run_state.unfinished.is_none()
+                    && run_state.aborted.is_none()
+                    && plan.expect.command.is_some() =>
+            {
+                self.then(Command::Start(Job::CheckCommand), Phase::CheckCommand)
+            }
+            Phase::LastQueries | Phase::CheckCommand => self.then(
                 Command::Start(Job::LookUpWrites { late: false }),
                 Phase::LookingUpWrites,
             ),

@@ -39,7 +39,7 @@ impl Virtual {
         health.join(0, false);
         Self {
             run_state: RunState::begin(&serde_json::from_value(first).unwrap()).unwrap(),
-            state: StateMachine::new(plan, Mode::Experiment, Duration::ZERO),
+            state: StateMachine::new(plan, Mode::Experiment, Duration::ZERO, false),
             health,
             busy: Busy::default(),
             now: Duration::ZERO,

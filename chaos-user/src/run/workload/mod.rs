@@ -48,9 +48,9 @@ impl Workload {
         })
     }
 
-    pub fn start(&mut self) {
+    pub fn start(&mut self, only_failed: bool) {
         if let Self::Started(agents) = self {
-            agents.start_all();
+            agents.start_all(only_failed);
         }
     }
 

@@ -1,6 +1,8 @@
 //! Starts a `command` target's agents, reaps them, and starts them again.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -9,7 +11,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::task::JoinSet;
 
-use crate::experiment::{Dsn, Started};
+use crate::experiment::{Dsn, Plan, Started};
+use crate::history::{Event, LastLines};
 use crate::kernel::now;
 use crate::observe::LineSink;
 use crate::sandbox::{AgentProcesses, Launch, Output};
@@ -36,6 +39,10 @@ pub struct StartedAgents {
     sink: Option<LineSink>,
     /// Every line is evidence, so none may wait in a buffer.
     needs_each_line: bool,
+    /// An agent that has failed ends only with its children too.
+    awaits_orphans: bool,
+    /// Those whose latest run has failed.
+    failed: BTreeSet<AgentId>,
     running: JoinSet<(AgentId, std::io::Result<Ending>)>,
     /// In the order of their times.
     waiting: VecDeque<(Duration, AgentId)>,
@@ -46,18 +53,21 @@ pub struct StartedAgents {
 
 impl StartedAgents {
     pub fn new(
+        plan: &Plan,
         started: Started,
         dsn: Option<Dsn>,
         logs: Option<PathBuf>,
         sink: Option<LineSink>,
-        needs_each_line: bool,
     ) -> Self {
         Self {
+            // Nothing else ends them, and the comparison would miss their writes.
+            awaits_orphans: plan.compare.is_some() && !started.restart,
+            failed: BTreeSet::new(),
             started,
             dsn,
             logs,
             sink,
-            needs_each_line,
+            needs_each_line: !plan.expect.no_logs.is_empty(),
             running: JoinSet::new(),
             waiting: VecDeque::new(),
             status: None,
@@ -66,9 +76,11 @@ impl StartedAgents {
     }
 
     /// They start one at each turn of the loop, since a large swarm takes longer than the lease.
-    pub fn start_all(&mut self) {
+    pub fn start_all(&mut self, only_failed: bool) {
+        let agents = 0..self.started.count as usize;
+        let agents = agents.filter(|agent| !only_failed || self.failed.contains(agent));
         self.waiting
-            .extend((0..self.started.count as usize).map(|agent| (Duration::ZERO, agent)));
+            .extend(agents.map(|agent| (Duration::ZERO, agent)));
     }
 
     pub fn next_due(&self) -> Option<Duration> {
@@ -112,10 +124,11 @@ impl StartedAgents {
         let pid = child.id();
         // An injection lasts as long as its command, and an experiment as long as the work.
         let children = self.sink.is_some().then(|| processes.ended(number));
+        let awaits_orphans = self.awaits_orphans;
         self.running.spawn(async move {
             let ending = async {
                 let (status, exited) = (child.wait().await?, now());
-                if let Some(children) = children.filter(|_| status.success()) {
+                if let Some(children) = children.filter(|_| status.success() || awaits_orphans) {
                     children.await;
                 }
                 let is_detached = now() - exited > TIME_TO_FOLLOW;
@@ -133,6 +146,10 @@ impl StartedAgents {
     pub async fn next_exit(&mut self) -> Option<(AgentId, Ending)> {
         let (agent, ending) = self.running.join_next().await?.ok()?;
         let ending = ending.ok()?;
+        match ending.status.success() || self.stopped_at.is_some() {
+            true => self.failed.remove(&agent),
+            false => self.failed.insert(agent),
+        };
         self.status = self
             .status
             .filter(|earlier| !earlier.success())
@@ -141,10 +158,28 @@ impl StartedAgents {
     }
 
     pub fn restart_later(&mut self, agent: AgentId, processes: &AgentProcesses) {
-        if self.started.restart && self.stopped_at.is_none() {
+        let is_done = self.started.only_on_failure && !self.failed.contains(&agent);
+        if self.started.restart && !is_done && self.stopped_at.is_none() {
             processes.kill(agent as u32 + 1);
             self.waiting.push_back((now() + RESTART_DELAY, agent));
         }
+    }
+
+    /// How each failed agent's output ended. It is whole once the agents have been stopped.
+    pub fn last_output(&self) -> Vec<Event> {
+        const MOST_BYTES: u64 = 16 * 1024;
+        let failed = self.failed.iter().filter_map(|agent| {
+            let agent = format!("agent-{}", agent + 1);
+            let mut file = File::open(self.logs.as_ref()?.join(format!("{agent}.log"))).ok()?;
+            let start = file.metadata().ok()?.len().saturating_sub(MOST_BYTES);
+            file.seek(SeekFrom::Start(start)).ok()?;
+            let mut bytes = Vec::new();
+            file.take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
+            let text = String::from_utf8_lossy(&bytes);
+            let lines = LastLines::of(&console::strip_ansi_codes(&text));
+            Some(Event::LastOutput { agent, lines })
+        });
+        failed.collect()
     }
 
     pub fn stop(&mut self) {

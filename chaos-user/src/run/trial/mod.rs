@@ -1,4 +1,6 @@
-//! One run of one experiment, in a child process.
+//! One run of a plan in a child process, from a fresh starting state: a reference, or a cell of `explore`.
+
+mod fixture;
 
 use std::path::{Path, PathBuf};
 
@@ -7,40 +9,57 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::Template;
-use super::fixture::Fixture;
-use crate::experiment::{Allow, Draft, Dsn, Overrides, Probes, Server};
+pub use self::fixture::Fixture;
+use super::child::{self, Watchdog};
+use super::execute::execute_as;
+use super::{Comparing, Mode, Options, Signals, new_run_id, require_enabled};
+use crate::checks::RunState;
+use crate::experiment::{Dsn, Plan, Server};
 use crate::history::{Event, HOST_FAILED, StatementStats, Verdict, reader};
-use crate::run::child::{self, Watchdog};
-use crate::run::{Mode, Options, Signals, execute, new_run_id, require_enabled};
 
 #[derive(Serialize, Deserialize)]
 struct Order {
-    experiment: String,
-    out: PathBuf,
+    plan: Plan,
+    /// With its password, which a serialised plan leaves out.
     dsn: Option<String>,
-    /// The database is a copy of one that is set up.
-    is_set_up: bool,
-    allow: Allow,
-    probes: Probes,
+    comparing: Comparing,
+    out: PathBuf,
 }
 
-/// The part of `report.json` that a map needs, and what the run heard.
+/// The part of `report.json` that is needed of a trial.
 #[derive(Deserialize)]
-pub struct TrialResult {
+pub struct TrialReport {
     pub verdict: Verdict,
     pub findings: Vec<Value>,
     pub aborted: Option<String>,
     pub notes: Vec<String>,
     pub doubts: Vec<String>,
-    #[serde(skip)]
+}
+
+pub struct TrialResult {
+    pub report: TrialReport,
     pub heard: StatementStats,
+    pub run_state: RunState,
+}
+
+impl TrialResult {
+    /// What went wrong in a run that had no fault.
+    pub fn problems(&self) -> Vec<String> {
+        let report = &self.report;
+        let findings = report.notes.iter();
+        let findings = findings.filter_map(|note| note.strip_prefix("with no fault fired: "));
+        findings
+            .map(|finding| format!("even without a fault, {finding}"))
+            .chain(report.aborted.clone())
+            .chain(report.doubts.iter().cloned())
+            .collect()
+    }
 }
 
 pub struct Trial<'a> {
-    pub template: &'a Template,
+    pub plan: Plan,
+    pub comparing: Comparing,
     pub fixture: &'a Fixture,
-    pub experiment: String,
     pub out: PathBuf,
     /// Changes when the trial is to stop.
     pub stop: watch::Receiver<()>,
@@ -48,27 +67,28 @@ pub struct Trial<'a> {
 
 impl Trial<'_> {
     /// `None` if it was stopped.
-    pub async fn run(mut self) -> Result<Option<TrialResult>> {
-        let clone = self.fixture.clone_database().await?;
+    pub async fn run(self) -> Result<Option<TrialResult>> {
+        let fixture = self.fixture;
+        let clone = fixture.clone_database().await?;
         let outcome = self.run_on(clone.as_ref()).await;
         if let Some(clone) = &clone {
-            self.fixture.drop_clone(clone).await;
+            fixture.drop_clone(clone).await;
         }
         outcome
     }
 
-    async fn run_on(&mut self, clone: Option<&Dsn>) -> Result<Option<TrialResult>> {
+    async fn run_on(mut self, clone: Option<&Dsn>) -> Result<Option<TrialResult>> {
         let own = match self.fixture {
             Fixture::Own(dsn) => dsn.as_ref(),
             Fixture::Clones { .. } => None,
         };
+        // A clone is set up already.
+        self.plan.postgres.setup.take_if(|_| clone.is_some());
         let order = Order {
-            experiment: std::mem::take(&mut self.experiment),
-            out: self.out.clone(),
+            plan: self.plan,
             dsn: clone.or(own).map(Dsn::export),
-            is_set_up: clone.is_some(),
-            allow: self.template.plan.allow,
-            probes: self.template.plan.probes,
+            comparing: self.comparing,
+            out: self.out,
         };
         let mut was_stopped = false;
         let stop = async {
@@ -82,23 +102,29 @@ impl Trial<'_> {
         }
         let (exit, errors): (u8, Vec<String>) = result?;
         ensure!(exit != HOST_FAILED, "a trial failed: {}", errors.join("; "));
-        read_result(&self.out).map(Some)
+        let result = read_result(&order.out);
+        let result =
+            result.with_context(|| format!("cannot read the run in {}", order.out.display()));
+        result.map(Some)
     }
 }
 
 fn read_result(out: &Path) -> Result<TrialResult> {
-    let read = || {
-        let mut outcome: TrialResult =
-            serde_json::from_slice(&std::fs::read(out.join("report.json"))?)?;
-        let (_, mut history) = reader::open(&out.join(reader::FILE_NAME))?;
-        while let Some(record) = history.next_record()? {
-            if let Event::Statements(heard) = record.event {
-                outcome.heard = *heard;
-            }
+    let report = serde_json::from_slice(&std::fs::read(out.join("report.json"))?)?;
+    let (first, mut history) = reader::open(&out.join(reader::FILE_NAME))?;
+    let mut run_state = RunState::begin(&first).context("the history has no beginning")?;
+    let mut heard = StatementStats::default();
+    while let Some(record) = history.next_record()? {
+        match record.event {
+            Event::Statements(statements) => heard = *statements,
+            _ => run_state.take(record),
         }
-        anyhow::Ok(outcome)
-    };
-    read().with_context(|| format!("cannot read the run in {}", out.display()))
+    }
+    Ok(TrialResult {
+        report,
+        heard,
+        run_state,
+    })
 }
 
 /// The child's side.
@@ -114,11 +140,7 @@ pub async fn trial_main() -> Result<u8> {
 /// Gives the run's exit code and its errors.
 async fn run_order(order: Order, signals: &mut Signals) -> Result<(u8, Vec<String>)> {
     require_enabled()?;
-    let mut overrides = Overrides::default();
-    (overrides.allow, overrides.probes) = (order.allow, order.probes);
-    overrides.is_for_exploring = true;
-    let mut plan = Draft::parse(&order.experiment, "the cell", "/")?.plan(&overrides)?;
-    plan.transcribes = true;
+    let mut plan = order.plan;
     if let Some(dsn) = order.dsn.as_deref().map(Dsn::import).transpose()? {
         let port = match plan.postgres.server {
             Server::Existing { port, .. } => port,
@@ -127,7 +149,6 @@ async fn run_order(order: Order, signals: &mut Signals) -> Result<(u8, Vec<Strin
         let dsn = Some(dsn);
         plan.postgres.server = Server::Existing { port, dsn };
     }
-    plan.postgres.setup.take_if(|_| order.is_set_up);
     let options = Options {
         mode: Mode::Experiment,
         run_id: new_run_id(),
@@ -135,6 +156,6 @@ async fn run_order(order: Order, signals: &mut Signals) -> Result<(u8, Vec<Strin
         json: false,
         notes: Vec::new(),
     };
-    let ended = execute(&plan, &options, signals).await?;
+    let ended = execute_as(&plan, order.comparing, &options, signals).await?;
     Ok((ended.exit, ended.report.errors))
 }

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
+use super::Database;
 use crate::experiment::Preset;
-use crate::observe::Database;
 
 const WORDS_FOR_WORK: [&str; 6] = ["job", "task", "queue", "work", "outbox", "message"];
 const COLUMNS_OF_STATE: [&str; 2] = ["state", "status"];
@@ -53,7 +53,7 @@ impl Survey {
 
 async fn tables(database: &Database) -> Result<Vec<Table>> {
     let rows = database
-        .rows(include_str!("tables.sql"), usize::MAX)
+        .rows(include_str!("survey.sql"), usize::MAX)
         .await?;
     let text = |row: &[Option<String>], column: usize| row[column].clone().unwrap_or_default();
     let by_table = rows.sample.chunk_by(|one, next| one[..2] == next[..2]);

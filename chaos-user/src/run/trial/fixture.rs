@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::Template;
-use crate::experiment::{Dsn, HealthCheck, Refusal, Server, Setup};
+use crate::experiment::{Dsn, HealthCheck, Plan, Refusal, Server, Setup};
 use crate::observe::Database;
 use crate::sandbox::Sandbox;
 
@@ -21,8 +20,7 @@ pub enum Fixture {
 
 impl Fixture {
     /// Why trials must take turns, if they must.
-    pub fn shared_resource(template: &Template) -> Option<&'static str> {
-        let plan = &template.plan;
+    pub fn shared_resource(plan: &Plan) -> Option<&'static str> {
         let probe = plan.health.as_ref().map(|health| &health.probe);
         if plan.postgres.server != Server::Disposable {
             Some("your database")
@@ -35,12 +33,11 @@ impl Fixture {
         }
     }
 
-    pub async fn prepare(template: &Template, jobs: usize, sandbox: &Sandbox) -> Result<Self> {
-        let plan = &template.plan;
+    /// `agents` is how many may be connected at once.
+    pub async fn prepare(plan: &Plan, agents: u32, sandbox: &Sandbox) -> Result<Self> {
         if let Server::Existing { dsn, .. } = &plan.postgres.server {
             return Ok(Self::Own(dsn.clone()));
         }
-        let agents = template.started.count.saturating_mul(jobs as u32);
         let original = sandbox.postgres.start(agents).await?.dsn;
         let set_up = match &plan.postgres.setup {
             Some(Setup::Sql(sql)) => Database::new(original.clone()).execute_script(sql).await,
@@ -53,10 +50,13 @@ impl Fixture {
             None => Ok(()),
         };
         set_up.map_err(|error| Refusal(format!("the setup failed: {error:#}")))?;
-        Ok(Self::Clones {
-            original,
-            made: Cell::new(0),
-        })
+        Ok(Self::clones_of(original))
+    }
+
+    /// `original` is the disposable server's own database, to which nobody is connected.
+    pub fn clones_of(original: Dsn) -> Self {
+        let made = Cell::new(0);
+        Self::Clones { original, made }
     }
 
     /// A fresh copy of the database that was set up, if there is one.

@@ -1,0 +1,167 @@
+//! The runs without faults, from which the statements are learnt: one recording, or three references.
+
+use anyhow::Result;
+
+use super::{Campaign, RECORDING};
+use crate::checks::some_of;
+use crate::experiment::Refusal;
+use crate::explore::coverage;
+use crate::explore::enumerate::injection_points;
+use crate::explore::map::FaultKind;
+use crate::history::{StatementStats, counted};
+use crate::report::{printable, say};
+use crate::run::{Comparing, FirstReference, Fixture, Learning, NoReferences, References, Trial};
+use crate::sandbox::Sandbox;
+
+/// Seconds. A recording whose last new statement is younger may have missed some.
+const QUIET: f64 = 3.0;
+
+impl Campaign<'_> {
+    pub(super) async fn record(&mut self, fixture: &Fixture) -> Result<()> {
+        say("Recording the agents' statements, without faults.");
+        let out = self.options.out.join(RECORDING);
+        let trial = Trial {
+            plan: self.template.recording(self.options.record)?,
+            comparing: Comparing::Alone,
+            fixture,
+            out: out.clone(),
+            stop: self.stop.clone(),
+        };
+        let Some(outcome) = trial.run().await? else {
+            if !self.map.statements.is_empty() {
+                self.doubts
+                    .push("the longer recording was cut short".into());
+            }
+            return Ok(());
+        };
+        let mut problems = outcome.problems();
+        if outcome.heard.statements.is_empty() {
+            problems.push("the agents ran no statement that pgchaos could read; they must connect over TCP, to the DATABASE_URL or PG* that they are given".into());
+        }
+        if problems.is_empty() {
+            self.save_inputs().await?;
+            self.check_recording(&outcome.heard);
+            self.check_length(&outcome.heard);
+            self.map.learn(outcome.heard, None);
+        } else {
+            let (problems, out) = (problems.join("; "), out.display());
+            self.doubts.push(format!(
+                "nothing was explored: {problems}. The agents' output is in {out}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// `None` if there is nothing to compare with. Their snapshots are not kept, so `--resume` makes them again.
+    pub(super) async fn make_references(
+        &mut self,
+        fixture: &Fixture,
+        sandbox: &Sandbox,
+    ) -> Result<Option<References>> {
+        say("Running it three times without faults, to learn what is right.");
+        let learning = Learning {
+            plan: &self.template.plan,
+            fixture,
+            folder: sandbox.make_private_folder()?,
+            outs: [RECORDING, "references/2", "references/3"].map(|it| self.options.out.join(it)),
+            record: self.options.record,
+            side_by_side: self.jobs > 1,
+            stop: self.stop.clone(),
+        };
+        let learn = async {
+            let first = learning.first().await?;
+            self.take_statements(&first).await?;
+            self.mind_other_hosts(&first)?;
+            learning.complete(&first).await
+        };
+        let references = match learn.await.map_err(anyhow::Error::downcast) {
+            Ok(references) => references,
+            Err(Ok(NoReferences::Stopped)) => return Ok(None),
+            Err(Ok(NoReferences::Unusable(why))) => {
+                self.doubts.push(format!("nothing was explored: {why}"));
+                return Ok(None);
+            }
+            Err(Err(error)) => return Err(error),
+        };
+        say(references.course.describe());
+        self.map.repeatable = Some(references.course.is_repeatable);
+        self.map.noise = references.data.noise();
+        self.notes.extend(references.notes());
+        Ok(Some(references))
+    }
+
+    async fn take_statements(&mut self, first: &FirstReference) -> Result<()> {
+        let (heard, work) = (&first.result.heard, first.course.work);
+        if self
+            .map
+            .work
+            .replace(work)
+            .is_some_and(|earlier| earlier != work)
+        {
+            let why = "the map is of a script, or of a worker, and the program is now the other; leave out --resume";
+            return Err(Refusal::new(why).into());
+        }
+        self.map.lasts = first.course.lasts;
+        self.map.kinds =
+            (self.options.kinds.clone()).unwrap_or_else(|| FaultKind::usual(Some(work)));
+        self.save_inputs().await?;
+        if self.wants_statements() {
+            self.check_recording(heard);
+            self.map.learn(heard.clone(), None);
+        }
+        Ok(())
+    }
+
+    /// Each run may cost money, or send mail.
+    fn mind_other_hosts(&mut self, first: &FirstReference) -> Result<(), Refusal> {
+        let hosts = first.result.run_state.calls.other_hosts();
+        if hosts.is_empty() {
+            return Ok(());
+        }
+        let points = injection_points(&self.map).into_iter();
+        let cells = points.filter(|it| self.map.cell(it).is_none()).count() as u64;
+        let text = format!(
+            "the program reached {}, beyond this host and its database. Exploring runs it at least {} more: twice without faults, and once for each of {}",
+            printable(&some_of(&hosts)),
+            counted(cells + 2, "time"),
+            counted(cells, "cell"),
+        );
+        if !self.options.allows_other_hosts {
+            return Err(Refusal(format!(
+                "{text}\n  help: point it at a stub on this host; or give --allow-other-hosts, and fewer cells with --only or --budget"
+            )));
+        }
+        say(format!("warning: {text}"));
+        self.notes.push(text);
+        Ok(())
+    }
+
+    pub(super) fn wants_statements(&self) -> bool {
+        let length = self.options.record.map(|time| time.as_secs_f64());
+        self.map.statements.is_empty() || length > self.map.record
+    }
+
+    fn check_recording(&mut self, heard: &StatementStats) {
+        self.map.record = self.options.record.map(|time| time.as_secs_f64());
+        self.map.limits.clear();
+        self.note_limit(coverage::limits_reached(heard));
+        self.note_limit(coverage::unread_in_recording(heard));
+    }
+
+    fn check_length(&mut self, heard: &StatementStats) {
+        let limit = self.template.plan.duration.as_secs_f64();
+        let length = self.map.record.unwrap_or(limit);
+        let newest = heard.statements.last().map_or(0.0, |it| it.first_at);
+        if heard.seconds >= length && heard.seconds - newest < QUIET.min(length / 2.0) {
+            let text = format!(
+                "new statements were still coming when the recording ended after {length} s, and later ones may have no cells"
+            );
+            match self.map.record {
+                Some(_) => self.notes.push(text),
+                None => self.note_limit(Some(format!(
+                    "{text}. Say how long to record, with --record TIME"
+                ))),
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Why a run without faults cannot say what is right.
+
+use std::path::Path;
+
+use crate::checks::{RunState, needed_for_data, some_of};
+use crate::run::trial::{Fixture, TrialResult};
+
+/// `index` counts the references from 0, and `out` is this one's folder.
+pub fn why_unusable(
+    result: &TrialResult,
+    index: usize,
+    fixture: &Fixture,
+    out: &Path,
+) -> Option<String> {
+    let run = &result.run_state;
+    let failure = failure(run, index);
+    let problems = if result.heard.statements.is_empty() {
+        Vec::from_iter(failure.into_iter().chain([never_came(run, fixture)]))
+    } else if let Some(failure) = failure {
+        vec![failure]
+    } else if run.ran_again.is_some() {
+        // Whatever went wrong in a second run only shows that the script is not repeatable.
+        Vec::new()
+    } else {
+        let elsewhere = needed_for_data(run).map(|needs| {
+            format!("the comparison needs {needs}. The agents must take the database's name from DATABASE_URL or PGDATABASE")
+        });
+        Vec::from_iter(elsewhere.into_iter().chain(result.problems()))
+    };
+    let (problems, out) = (problems.join("; "), out.display());
+    (!problems.is_empty()).then(|| format!("{problems}. The agents' output is in {out}"))
+}
+
+fn failure(run: &RunState, index: usize) -> Option<String> {
+    let (name, exit) = run.agents.iter().find_map(|(name, agent)| {
+        let mut exits = agent.exits.iter();
+        let exit = exits.find(|it| it.code != Some(0) && run.ran_again.is_none_or(|at| it.at < at));
+        Some((name, exit?))
+    })?;
+    let said = run.last_output.get(name).and_then(|it| it.cause());
+    let said = said.map(|line| format!(" (`{line}`)")).unwrap_or_default();
+    Some(match index {
+        0 => format!("even without a fault, {name} {exit}{said}"),
+        _ => format!(
+            "{name} {exit}{said} in a later run without faults, though the first went well. If runs share a file or a port, give --jobs 1"
+        ),
+    })
+}
+
+fn never_came(run: &RunState, fixture: &Fixture) -> String {
+    if run
+        .agents
+        .values()
+        .any(|it| it.connections_to(chaos_ebpf::DATABASE).next().is_some())
+    {
+        return "the agents connected to the database, and ran no statement that pgchaos could read; under TLS from Go or Java, connect with sslmode=disable".into();
+    }
+    let hosts = run.calls.other_hosts();
+    let went = match &run.other_database {
+        Some((agent, place)) => format!("{agent} connected to {place}, and "),
+        None if hosts.is_empty() => String::new(),
+        None => format!("the agents tried {}, and ", some_of(&hosts)),
+    };
+    let (server, or_else) = match fixture {
+        Fixture::Clones { .. } => (
+            "the disposable server",
+            "; or name its database with --dsn, and a --setup that resets it",
+        ),
+        Fixture::Own(_) => ("the server of the dsn", ""),
+    };
+    format!(
+        "{went}no agent connected to {server}. Have the program connect over TCP to DATABASE_URL, or to PGHOST, PGPORT, PGUSER, PGPASSWORD and PGDATABASE, which pgchaos sets. If it reads another variable, run it as `sh -c 'ITS_VARIABLE=$DATABASE_URL COMMAND'`{or_else}"
+    )
+}
