@@ -13,9 +13,9 @@ use crate::run::preview;
 use crate::target::{Resolver, listeners_on};
 
 pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
-    let roster = preview(plan)?;
+    let target = preview(plan)?;
     Resolver::open(plan)?;
-    let pids: Vec<u32> = roster.iter().flat_map(|roster| roster.pids()).collect();
+    let pids: Vec<u32> = target.iter().flat_map(|target| target.pids()).collect();
     if json {
         let time = timestamp(SystemTime::now());
         print(
@@ -29,8 +29,8 @@ pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
         .for_each(|line| say(printable(line)));
     let has_listener = |fault: &Fault| fault.kind.listener().is_some();
     let only_watches = !plan.faults.is_empty() && plan.faults.iter().all(has_listener);
-    if let Some(roster) = roster {
-        for agent in roster.present() {
+    if let Some(target) = target {
+        for agent in target.present() {
             say(format!(
                 "{} {}",
                 if only_watches {
@@ -43,7 +43,7 @@ pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
                 printable(&agent.name)
             ));
         }
-        for cgroup in roster.cgroups() {
+        for cgroup in target.cgroups() {
             say(format!(
                 "would {} whichever processes connect from {}; it has now: {:?}",
                 if only_watches { "watch" } else { "hit" },

@@ -13,21 +13,21 @@ use super::scope::membership;
 use super::tracked::Tracked;
 use super::{now, visibility};
 use crate::faults::needs_plaintext;
-use crate::target::{Cgroup, OpenSocket, Roster};
+use crate::target::{Cgroup, OpenSocket, TargetAgents};
 
 /// A connection that has sent nothing for so long is unlikely to be about to.
 const AT_REST: Duration = Duration::from_millis(20);
 
 impl Injector {
     /// `own` is the cgroup of pgchaos's helpers, which are never hit.
-    pub fn follow(&mut self, roster: &mut Roster, own: Option<&Cgroup>) -> Result<()> {
+    pub fn follow(&mut self, target: &mut TargetAgents, own: Option<&Cgroup>) -> Result<()> {
         let (programs, resolver) = (&mut self.programs, &self.services.resolver);
-        let (found, listed) = self.scope.update(roster, own, programs, resolver)?;
+        let (found, listed) = self.scope.update(target, own, programs, resolver)?;
         for (namespace, sockets) in found {
             let network = self.connections.networks.add(namespace);
             let network = network.context("cannot enter the target's network namespace")?;
             for (pid, socket) in sockets {
-                self.adopt(roster, &network, pid, &socket, listed)?;
+                self.adopt(target, &network, pid, &socket, listed)?;
             }
         }
         self.scope.has_begun = true;
@@ -45,7 +45,7 @@ impl Injector {
 
     fn adopt(
         &mut self,
-        roster: &Roster,
+        target: &TargetAgents,
         network: &Rc<Network>,
         pid: u32,
         socket: &OpenSocket,
@@ -53,11 +53,11 @@ impl Injector {
     ) -> Result<()> {
         let (cookie, route) = (socket.cookie, socket.route());
         let service = (self.resolver()).service_at(socket.server.ip(), socket.server.port());
-        let ends = roster.agent_of(pid).zip(service);
+        let ends = target.agent_of(pid).zip(service);
         let Some((agent, service)) = ends.filter(|_| !self.connections.is_known(cookie)) else {
             return Ok(());
         };
-        let (now, chosen) = (now(), roster.agent(agent).chosen);
+        let (now, chosen) = (now(), target.agent(agent).chosen);
         let (born, ordinal) = self.scope.admit(now);
         let last_request = now.saturating_sub(socket.since_sent).as_nanos() as u64;
         let awaits = socket.since_sent < socket.since_received;

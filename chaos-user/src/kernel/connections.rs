@@ -15,7 +15,7 @@ use super::programs::Programs;
 use super::scope::membership;
 use super::tracked::Tracked;
 use crate::experiment::ServiceId;
-use crate::target::{AgentId, Roster, Route};
+use crate::target::{AgentId, Route, TargetAgents};
 
 type Map<V> = maps::HashMap<MapData, u64, V>;
 
@@ -71,15 +71,15 @@ impl Connections {
     pub fn open(
         &mut self,
         event: &Event,
-        roster: &mut Roster,
+        target: &mut TargetAgents,
         notices: &mut Vec<Notice>,
     ) -> Option<&Tracked> {
         if event.membership == Membership::NOT_TARGET {
             return None;
         }
         let (cookie, is_decided) = (event.cookie, event.membership != Membership::UNDECIDED);
-        let owner = roster.owner(event.pid, event.ancestor, event.cgroup, is_decided);
-        let chosen = owner.map(|agent| roster.agent(agent).chosen);
+        let owner = target.owner(event.pid, event.ancestor, event.cgroup, is_decided);
+        let chosen = owner.map(|agent| target.agent(agent).chosen);
         let decision = Plain(chosen.map_or(Membership::NOT_TARGET, membership));
         if !is_decided && self.decided.insert(cookie, decision, 0).is_err() && owner.is_some() {
             self.left_alone.insert(cookie);
@@ -90,7 +90,7 @@ impl Connections {
             if chosen && std::fs::read_link(format!("/proc/{}/ns/net", event.pid)).is_ok() {
                 notices.push(Notice::Doubt(format!(
                     "pgchaos could not enter the network namespace of {}, so no fault could be carried out on one of its connections. See that pgchaos has file descriptors to spare (ulimit -n)",
-                    roster.agent(agent).name
+                    target.agent(agent).name
                 )));
             }
             return None;

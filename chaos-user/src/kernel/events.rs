@@ -12,13 +12,13 @@ use super::notice::{Activity, Hit, Notice};
 use super::{now, visibility};
 use crate::experiment::{ServiceId, When};
 use crate::faults::{Pattern, stops_backends};
-use crate::target::{AgentId, Roster};
+use crate::target::{AgentId, TargetAgents};
 
 /// The most work between two turns of the run's loop, which must renew the lease on time.
 const EVENTS_A_TURN: usize = 2048;
 
 impl Injector {
-    pub fn attend(&mut self, roster: &mut Roster) {
+    pub fn poll(&mut self, target: &mut TargetAgents) {
         self.cuts.has_lapsed |= self.has_lapsed(now());
         if let Err(error) = self.rules.renew_handshake_hold() {
             self.notices.push(Notice::Doubt(format!("{error:#}")));
@@ -31,7 +31,7 @@ impl Injector {
         while events < EVENTS_A_TURN
             && let Some((event, statement)) = self.rings.next_event()
         {
-            self.dispatch(&event, statement, roster);
+            self.dispatch(&event, statement, target);
             events += 1;
         }
         self.cuts.flush();
@@ -46,7 +46,7 @@ impl Injector {
             if self.sweeps.is_empty() {
                 self.cuts.check_batched(now());
             }
-            self.cuts.attend(now());
+            self.cuts.poll(now());
         }
     }
 
@@ -73,12 +73,12 @@ impl Injector {
         }
     }
 
-    fn dispatch(&mut self, event: &Event, statement: Option<String>, roster: &mut Roster) {
+    fn dispatch(&mut self, event: &Event, statement: Option<String>, target: &mut TargetAgents) {
         let (cookie, at) = (event.cookie, Duration::from_nanos(event.at));
         let owner = self.connections.get(cookie).map(|it| (it.agent, it.chosen));
         match (event.kind, owner) {
             (EventKind::OPENED, _) => {
-                if let Some(opened) = self.connections.open(event, roster, &mut self.notices) {
+                if let Some(opened) = self.connections.open(event, target, &mut self.notices) {
                     let (ends, what) = ((opened.agent, opened.service), opened.opening());
                     self.tell(ends, cookie, at, what);
                 }
@@ -105,11 +105,11 @@ impl Injector {
                 self.notices.extend(notices);
             }
             (EventKind::UNREADABLE, Some((agent, true))) => {
-                let (name, port) = (&roster.agent(agent).name, self.services.database_port);
+                let (name, port) = (&target.agent(agent).name, self.services.database_port);
                 (self.notices).extend(visibility::unreadable(event.cause, name, port));
             }
             (EventKind::MISSED, Some((agent, true))) => {
-                let (name, faults) = (&roster.agent(agent).name, &self.rules.faults);
+                let (name, faults) = (&target.agent(agent).name, &self.rules.faults);
                 let notices =
                     self.misses
                         .note(event, statement, name, faults, &mut self.connections);

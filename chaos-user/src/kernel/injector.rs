@@ -27,7 +27,7 @@ use super::uprobes::Uprobes;
 use super::{maps, now};
 use crate::experiment::{Fault, Plan, When};
 use crate::faults::{Behaviour, behaviour, matchers};
-use crate::target::{News, Resolver, Roster};
+use crate::target::{AddressChange, Resolver, TargetAgents};
 
 pub struct Injector {
     /// First, so that the programs are detached before anything else is dropped.
@@ -54,14 +54,14 @@ impl Injector {
         plan: &Plan,
         port: u16,
         mut resolver: Resolver,
-        roster: &Roster,
+        target: &TargetAgents,
         journal: Box<dyn UndoJournal>,
     ) -> Result<Self> {
         resolver.add_database(port);
         let journal: Rc<dyn UndoJournal> = journal.into();
         let matchers = matchers::compile(&plan.faults)?;
         let has_framing = matchers.is_some() || plan.transcribes;
-        let settings = settings(plan, &resolver.ports(), roster, has_framing)?;
+        let settings = settings(plan, &resolver.ports(), target, has_framing)?;
         let diverts = |fault: &Fault| {
             matches!(behaviour(fault), Behaviour::Relay(_)) || fault.trigger.after_bytes.is_some()
         };
@@ -99,15 +99,18 @@ impl Injector {
 
     /// Covers the addresses that host names have gained. The connections that are open to them
     /// already come in with the next [`Self::follow`].
-    pub fn refresh_services(&mut self) -> Vec<News> {
-        let news = self.services.refresh(&mut self.notices);
-        if news.iter().any(|it| matches!(it, News::Gained(..))) {
+    pub fn refresh_services(&mut self) -> Vec<AddressChange> {
+        let changes = self.services.refresh(&mut self.notices);
+        if changes
+            .iter()
+            .any(|it| matches!(it, AddressChange::Gained(..)))
+        {
             self.scope.examined.clear();
         }
-        news
+        changes
     }
 
-    /// Returns when [`Self::attend`] has something to do.
+    /// Returns when [`Self::poll`] has something to do.
     pub async fn wait(&self) {
         if self.has_queued_work() {
             return tokio::task::yield_now().await;
@@ -280,8 +283,8 @@ impl Injector {
     }
 
     /// How many connections a fault could not keep half open, and the first one's cause.
-    pub fn unhidden(&self) -> Option<(u64, &str)> {
-        let (count, cause) = self.cuts.unhidden.as_ref()?;
+    pub fn not_half_open(&self) -> Option<(u64, &str)> {
+        let (count, cause) = self.cuts.not_half_open.as_ref()?;
         Some((*count, cause))
     }
 

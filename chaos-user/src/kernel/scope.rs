@@ -11,7 +11,9 @@ use chaos_ebpf::{MAX_CONNECTIONS, Membership, process_key};
 use super::maps::{Mirror, require_room};
 use super::now;
 use super::programs::Programs;
-use crate::target::{Cgroup, Finder, Namespace, OpenSocket, Process, Resolver, Roster, sockets_of};
+use crate::target::{
+    Cgroup, Finder, Namespace, OpenSocket, Process, Resolver, TargetAgents, sockets_of,
+};
 
 /// Keeps adopted connections' ordinals apart from those that the kernel counts out.
 const FIRST_ADOPTED: u64 = 1 << 48;
@@ -57,24 +59,24 @@ impl Scope {
     /// Gives the sockets that the programs may not have seen opening, and when they were listed.
     pub fn update(
         &mut self,
-        roster: &mut Roster,
+        target: &mut TargetAgents,
         own: Option<&Cgroup>,
         programs: &mut Programs,
         resolver: &Resolver,
     ) -> Result<(Sockets, Duration)> {
-        self.publish(roster, own)?;
+        self.publish(target, own)?;
         let mut reach_grew = false;
-        for home in roster.homes() {
+        for home in target.homes() {
             reach_grew |= programs.cover(&home)?;
         }
         // Started agents live below pgchaos's own cgroup, and are no helpers.
-        let helpers = own.filter(|_| !matches!(roster.finder, Finder::Started { .. }));
+        let helpers = own.filter(|_| !matches!(target.finder, Finder::Started { .. }));
         let is_own = |pid: u32| {
             helpers
-                .zip(roster.hierarchy.of_process(pid))
+                .zip(target.hierarchy.of_process(pid))
                 .is_some_and(|(own, home)| own.contains(&home))
         };
-        let pids: HashSet<u32> = roster.pids().collect();
+        let pids: HashSet<u32> = target.pids().collect();
         let is_new = |&pid: &u32| (reach_grew || !self.examined.contains(&pid)) && !is_own(pid);
         let mut unexamined = Vec::from_iter(pids.iter().copied().filter(is_new));
         unexamined.sort_unstable();
@@ -89,23 +91,23 @@ impl Scope {
         }
         let sockets = || found.iter().flat_map(|(_, sockets)| sockets);
         require_room(sockets().count(), "connections", MAX_CONNECTIONS)?;
-        roster.admit(&sockets().map(|&(pid, _)| pid).collect());
-        self.publish(roster, own)?;
+        target.admit(&sockets().map(|&(pid, _)| pid).collect());
+        self.publish(target, own)?;
         let born_in = sockets().filter_map(|(_, socket)| socket.cgroup);
-        attach_socket_cgroups(programs, roster, born_in.collect())?;
+        attach_socket_cgroups(programs, target, born_in.collect())?;
         found.retain(|(_, sockets)| !sockets.is_empty());
         Ok((found, listed))
     }
 
-    fn publish(&mut self, roster: &Roster, own: Option<&Cgroup>) -> Result<()> {
+    fn publish(&mut self, target: &TargetAgents, own: Option<&Cgroup>) -> Result<()> {
         let mut cgroups = HashMap::from_iter(own.map(|own| (own.id, Membership::NOT_TARGET)));
         let own = Process::get(std::process::id()).map(|own| process_key(own.pid, own.start_time));
         let mut processes = HashMap::from_iter(own.map(|key| (key, Membership::NOT_TARGET)));
-        if roster.chooses_all() {
-            let named = roster.cgroups().iter();
+        if target.chooses_all() {
+            let named = target.cgroups().iter();
             cgroups.extend(named.map(|cgroup| (cgroup.id, Membership::CHOSEN)));
         }
-        for agent in roster.present() {
+        for agent in target.present() {
             let membership = membership(agent.chosen);
             if let Some(cgroup) = &agent.cgroup {
                 cgroups.insert(cgroup.id, membership);
@@ -122,7 +124,7 @@ impl Scope {
 /// A socket stays in the cgroup that it was made in, wherever its process has moved.
 fn attach_socket_cgroups(
     programs: &mut Programs,
-    roster: &Roster,
+    target: &TargetAgents,
     mut ids: HashSet<u64>,
 ) -> Result<()> {
     if !ids.is_empty() {
@@ -131,7 +133,7 @@ fn attach_socket_cgroups(
         }
     }
     if !ids.is_empty() {
-        let all = roster.hierarchy.all();
+        let all = target.hierarchy.all();
         for cgroup in all.iter().filter(|cgroup| ids.contains(&cgroup.id)) {
             programs.cover(cgroup)?;
         }

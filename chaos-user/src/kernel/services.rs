@@ -10,7 +10,7 @@ use super::maps::Plain;
 use super::notice::Notice;
 use super::programs::Programs;
 use crate::experiment::ServiceId;
-use crate::target::{Location, News, Resolver};
+use crate::target::{AddressChange, Location, Resolver};
 
 type Endpoints = HashMap<MapData, Plain<Endpoint>, u8>;
 
@@ -31,17 +31,17 @@ impl Services {
         })
     }
 
-    pub fn refresh(&mut self, notices: &mut Vec<Notice>) -> Vec<News> {
-        let news = self.resolver.refresh();
-        for item in &news {
-            if let &News::Gained(service, ref locations) = item
+    pub fn refresh(&mut self, notices: &mut Vec<Notice>) -> Vec<AddressChange> {
+        let changes = self.resolver.refresh();
+        for item in &changes {
+            if let &AddressChange::Gained(service, ref locations) = item
                 && let Err(error) =
                     (locations.iter()).try_for_each(|&at| write(&mut self.endpoints, at, service))
             {
                 notices.push(Notice::Doubt(error.to_string()));
             }
         }
-        news
+        changes
     }
 }
 

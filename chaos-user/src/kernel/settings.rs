@@ -8,7 +8,7 @@ use super::requirements;
 use crate::experiment::Plan;
 use crate::faults::matchers::{counts_matches, mask, waits_for_reply, withholds_reply};
 use crate::faults::{needs_plaintext, sends_fatal, spares_trigger};
-use crate::target::Roster;
+use crate::target::TargetAgents;
 
 /// Deeper than any real process tree.
 const GENERATIONS: u32 = 24;
@@ -16,7 +16,7 @@ const GENERATIONS: u32 = 24;
 pub fn settings(
     plan: &Plan,
     ports: &[u16],
-    roster: &Roster,
+    target: &TargetAgents,
     has_framing: bool,
 ) -> Result<Settings> {
     let (btf, faults) = (requirements::btf()?, &plan.faults);
@@ -45,24 +45,24 @@ pub fn settings(
     if has_framing {
         settings.probes = btf.probes()?;
     }
-    describe_target(roster, &mut settings);
+    describe_target(target, &mut settings);
     Ok(settings)
 }
 
 /// Lets the kernel know a newcomer by itself, so that its very first packet can be hit.
 /// Those that it cannot know, it reports, and user space decides a moment later.
-fn describe_target(roster: &Roster, settings: &mut Settings) {
-    settings.generations = if roster.finder.follows_children() {
+fn describe_target(target: &TargetAgents, settings: &mut Settings) {
+    settings.generations = if target.finder.follows_children() {
         GENERATIONS
     } else {
         1
     };
-    settings.named = if roster.chooses_all() {
+    settings.named = if target.chooses_all() {
         Membership::CHOSEN
     } else {
         Membership::UNDECIDED
     };
-    let simple = roster.finder.names().iter().filter_map(|pattern| {
+    let simple = target.finder.names().iter().filter_map(|pattern| {
         let start = pattern.as_str().trim_end_matches('*');
         let is_plain = glob::Pattern::escape(start) == start;
         NamePattern::new(start.as_bytes(), start != pattern.as_str()).filter(|_| is_plain)

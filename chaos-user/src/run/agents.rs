@@ -10,10 +10,10 @@ use super::workload::Ending;
 use crate::history::{Event, HealthState};
 use crate::kernel::now;
 use crate::observe::{Headcount, HealthTracker};
-use crate::target::{AgentId, Cgroup, Roster};
+use crate::target::{AgentId, Cgroup, TargetAgents};
 
-pub struct Agents {
-    pub roster: Roster,
+pub struct RunAgents {
+    pub target: TargetAgents,
     pub health: HealthTracker,
     /// The run's own, which holds what it starts.
     pub own_cgroup: Option<Cgroup>,
@@ -32,10 +32,10 @@ pub enum Awaited {
     Terminating,
 }
 
-impl Agents {
-    pub fn new(roster: Roster, own_cgroup: Option<Cgroup>) -> Self {
+impl RunAgents {
+    pub fn new(target: TargetAgents, own_cgroup: Option<Cgroup>) -> Self {
         Self {
-            roster,
+            target,
             own_cgroup,
             health: HealthTracker::default(),
             awaited: HashMap::new(),
@@ -44,7 +44,7 @@ impl Agents {
     }
 
     pub fn name(&self, agent: AgentId) -> String {
-        self.roster.agent(agent).name.clone()
+        self.target.agent(agent).name.clone()
     }
 
     /// Records what `change` does to an agent's health, and gives the new state if it is one.
@@ -91,7 +91,7 @@ pub fn join(cx: &mut Context, faults: &mut Faults, id: AgentId, pid: Option<u32>
     cx.log.record(Event::AgentJoined {
         agent: cx.agents.name(id),
         pid,
-        chosen: cx.agents.roster.agent(id).chosen,
+        chosen: cx.agents.target.agent(id).chosen,
         replaces: replaced.map(|replaced| cx.agents.name(replaced)),
     });
     faults

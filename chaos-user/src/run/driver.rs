@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, OptionFuture};
 
-use super::agents::{self, Agents};
+use super::agents::{self, RunAgents};
 use super::collectors::{Collectors, Until};
 use super::evidence::Queries;
 use super::faults::{Context, Fault, Faults};
@@ -35,7 +35,7 @@ pub struct Driver<'run> {
     pub state: StateMachine<'run>,
     pub injector: Injector,
     pub lease: Lease,
-    pub agents: Agents,
+    pub agents: RunAgents,
     pub workload: Workload,
     pub faults: Faults<'run>,
     pub collectors: Collectors,
@@ -51,7 +51,7 @@ impl<'run> Driver<'run> {
     pub async fn run(mut self, signals: &mut Signals) -> Result<Option<ExitStatus>> {
         let mut outcome = Ok(());
         self.catch_up();
-        self.host.look(&self.agents.roster, self.log);
+        self.host.look(&self.agents.target, self.log);
         while !self.state.is_over() {
             if let Err(error) = self.turn(signals).await {
                 outcome = outcome.and(Err(error));
@@ -244,7 +244,7 @@ impl<'run> Driver<'run> {
                 // A successor that the first look finds is an agent by the second.
                 self.look_for_returns()
                     .and_then(|()| self.look_for_returns())?;
-                self.host.look(&self.agents.roster, self.log);
+                self.host.look(&self.agents.target, self.log);
                 kernel_events::record_totals(&self.injector, self.log)?;
             }
             Command::FinishSampling => self.collectors.finish(Until::Settled),
@@ -316,7 +316,7 @@ impl<'run> Driver<'run> {
             .take_headcounts()
             .into_iter()
             .map(Input::Headcount);
-        let inputs = counts.chain(self.lease.take_news()).chain(failure);
+        let inputs = counts.chain(self.lease.take_inputs()).chain(failure);
         inputs.for_each(|input| self.tell(input));
         outcome
     }
@@ -396,7 +396,7 @@ impl<'run> Driver<'run> {
             return Ok(());
         }
         self.next_tick = now() + TICK;
-        self.host.look(&self.agents.roster, self.log);
+        self.host.look(&self.agents.target, self.log);
         for service in services::refresh(self.plan, &mut self.injector, self.log) {
             // An agent may have been quicker to learn of the new address.
             self.scan()?;

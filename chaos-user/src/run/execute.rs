@@ -4,7 +4,7 @@ use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
 
-use super::agents::Agents;
+use super::agents::RunAgents;
 use super::collectors::{Collectors, Sources};
 use super::driver::Driver;
 use super::evidence::Queries;
@@ -21,12 +21,12 @@ use crate::experiment::{Plan, Refusal, Selector, ServiceId};
 use crate::history::{Event, Writer};
 use crate::kernel::{Injector, now, require_privileges};
 use crate::sandbox::{self, Invoker, Sandbox};
-use crate::target::{Finder, Hierarchy, Resolver, Roster};
+use crate::target::{Finder, Hierarchy, Resolver, TargetAgents};
 
 /// An error means that no fault was armed. What goes wrong later is in the report.
 pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> Result<Ended> {
     gates::require_no_stop_file()?;
-    let roster = preview(plan)?;
+    let target = preview(plan)?;
     let resolver = Resolver::open(plan)?;
     require_privileges(&gates::command_to_retype(
         std::env::var_os("PGCHAOS_ENABLED").is_some(),
@@ -58,7 +58,7 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
     let outcome = conduct(
         plan,
         options,
-        (roster, resolver),
+        (target, resolver),
         hierarchy,
         &sandbox,
         &mut log,
@@ -90,7 +90,7 @@ pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> R
 async fn conduct(
     plan: &Plan,
     options: &Options,
-    (roster, resolver): (Option<Roster>, Resolver),
+    (target, resolver): (Option<TargetAgents>, Resolver),
     hierarchy: Hierarchy,
     sandbox: &Sandbox,
     log: &mut Log,
@@ -103,11 +103,11 @@ async fn conduct(
             return Ok(None);
         }
     };
-    let mut roster = match &plan.target.selector {
+    let mut target = match &plan.target.selector {
         Selector::Command(started) => {
             make_room_for_agents(plan, started.count, hierarchy, sandbox)?
         }
-        _ => roster.context("a running target has a roster")?,
+        _ => target.context("a running target has been scanned")?,
     };
     if let Some(argv) = &plan.rollback {
         sandbox.undo_commands.register_rollback(
@@ -122,7 +122,7 @@ async fn conduct(
         sandbox,
         dsn: dsn.as_ref(),
         port,
-        started_agents: match &roster.finder {
+        started_agents: match &target.finder {
             Finder::Started { parent, .. } => Some(parent),
             _ => None,
         },
@@ -130,16 +130,16 @@ async fn conduct(
     })?;
 
     let began = now();
-    let own_cgroup = roster.hierarchy.get(sandbox.cgroup_folder());
+    let own_cgroup = target.hierarchy.get(sandbox.cgroup_folder());
     let mut injector = Injector::load(
         plan,
         port,
         resolver,
-        &roster,
+        &target,
         Box::new(sandbox.journal().clone()),
     )?;
-    roster.refresh()?;
-    injector.follow(&mut roster, own_cgroup.as_ref())?;
+    target.refresh()?;
+    injector.follow(&mut target, own_cgroup.as_ref())?;
     let took = now() - began;
     log.record(Event::Attached {
         port,
@@ -166,7 +166,7 @@ async fn conduct(
         state: StateMachine::new(plan, options.mode, took),
         injector,
         lease: Lease::default(),
-        agents: Agents::new(roster, own_cgroup),
+        agents: RunAgents::new(target, own_cgroup),
         workload,
         faults: Faults::new(dsn.clone()),
         collectors,
@@ -183,7 +183,7 @@ fn make_room_for_agents(
     count: u32,
     hierarchy: Hierarchy,
     sandbox: &Sandbox,
-) -> Result<Roster> {
+) -> Result<TargetAgents> {
     let parent = hierarchy
         .get(&sandbox.agents.prepare(count)?)
         .context("the agents' cgroup is gone")?;
@@ -194,7 +194,7 @@ fn make_room_for_agents(
             .enable_controller(controller, &parent.folder.join("agent-1"))?;
     }
     let finder = Finder::Started { parent, count };
-    Ok(Roster::new(
+    Ok(TargetAgents::new(
         finder,
         hierarchy,
         plan.target.share,

@@ -7,7 +7,7 @@ use super::log::Log;
 use crate::kernel::now;
 use crate::observe::ClockWatch;
 use crate::sandbox::{ConcurrentRuns, Sandbox};
-use crate::target::{Cgroup, Roster};
+use crate::target::{Cgroup, TargetAgents};
 
 pub struct HostMonitor {
     mode: Mode,
@@ -29,13 +29,13 @@ impl HostMonitor {
         }
     }
 
-    pub fn look(&mut self, roster: &Roster, log: &mut Log) {
-        self.look_for_other_runs(roster, log);
-        if self.cgroups != roster.cgroups() {
+    pub fn look(&mut self, target: &TargetAgents, log: &mut Log) {
+        self.look_for_other_runs(target, log);
+        if self.cgroups != target.cgroups() {
             for cgroup in self.cgroups.iter().filter(|cgroup| !cgroup.exists()) {
                 log.note(&format!("the cgroup {cgroup} was deleted"));
             }
-            self.cgroups = roster.cgroups().to_vec();
+            self.cgroups = target.cgroups().to_vec();
         }
         let (before, date) = (now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
         if let Some(step) = self.clock.step(before..now(), date.as_secs_f64()) {
@@ -46,15 +46,15 @@ impl HostMonitor {
     }
 
     /// One run's programs see what the other's drop, and let through what the other delivers.
-    fn look_for_other_runs(&mut self, roster: &Roster, log: &mut Log) {
+    fn look_for_other_runs(&mut self, target: &TargetAgents, log: &mut Log) {
         if !self
             .pids
             .as_ref()
-            .is_some_and(|pids| roster.pids().eq(pids.iter().copied()))
+            .is_some_and(|pids| target.pids().eq(pids.iter().copied()))
         {
-            let homes: Vec<_> = roster.homes().into_iter().map(|home| home.name).collect();
+            let homes: Vec<_> = target.homes().into_iter().map(|home| home.name).collect();
             self.other_runs
-                .declare(self.pids.insert(roster.pids().collect()), &homes);
+                .declare(self.pids.insert(target.pids().collect()), &homes);
         }
         for run in self.other_runs.met() {
             let text = format!(

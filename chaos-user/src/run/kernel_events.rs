@@ -15,15 +15,15 @@ use crate::target::{AgentId, Change};
 
 /// `is_leaving` once the run no longer waits for anything.
 pub fn record<'run>(cx: &mut Context<'_, 'run>, faults: &mut Faults<'run>, is_leaving: bool) {
-    cx.injector.attend(&mut cx.agents.roster);
-    let mut changes = cx.agents.roster.take_changes();
+    cx.injector.poll(&mut cx.agents.target);
+    let mut changes = cx.agents.target.take_changes();
     // Started agents join when they start. The others leave first, to make room.
     changes.retain(|_| !cx.plan.target.selector.is_started());
     changes.sort_by_key(|change| matches!(change, Change::Joined(_)));
     for change in changes {
         match change {
             Change::Joined(agent) => {
-                let pid = cx.agents.roster.agent(agent).pids.first().copied();
+                let pid = cx.agents.target.agent(agent).pids.first().copied();
                 agents::join(cx, faults, agent, pid);
             }
             Change::Left(agent) => agents::leave(cx, faults, agent, None, is_leaving),
@@ -181,7 +181,7 @@ pub fn record_totals(injector: &Injector, log: &mut Log) -> Result<()> {
     for doubt in injector.doubts_of_misses() {
         log.doubt(&doubt);
     }
-    if let Some((count, cause)) = injector.unhidden() {
+    if let Some((count, cause)) = injector.not_half_open() {
         log.doubt(&format!(
             "{} could not be kept half open as the fault asks, so both ends were ended: {cause}",
             counted(count, "connection")

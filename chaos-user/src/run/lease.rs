@@ -15,7 +15,7 @@ const BETWEEN_RENEWALS: Duration = Duration::from_millis(250);
 pub struct Lease {
     is_held: bool,
     pub next_due: Duration,
-    news: Vec<Input>,
+    inputs: Vec<Input>,
 }
 
 impl Lease {
@@ -34,10 +34,10 @@ impl Lease {
                 self.note_any_lapse(injector, sandbox);
                 let reason =
                     gates::stop_file().map(|it| format!("the stop file {} appeared", it.display()));
-                self.news.extend(reason.map(Input::Abort));
+                self.inputs.extend(reason.map(Input::Abort));
             }
         }
-        Ok(self.news.is_empty())
+        Ok(self.inputs.is_empty())
     }
 
     pub fn release(&mut self, injector: &mut Injector, sandbox: &Sandbox) -> Result<()> {
@@ -46,14 +46,14 @@ impl Lease {
         injector.end_lease()
     }
 
-    pub fn take_news(&mut self) -> Vec<Input> {
-        std::mem::take(&mut self.news)
+    pub fn take_inputs(&mut self) -> Vec<Input> {
+        std::mem::take(&mut self.inputs)
     }
 
     fn note_any_lapse(&mut self, injector: &Injector, sandbox: &Sandbox) {
         let guardian_stepped_in = sandbox.lapsed();
         if guardian_stepped_in || injector.has_lapsed(now()) {
-            self.news.push(Input::LeaseLapsed {
+            self.inputs.push(Input::LeaseLapsed {
                 guardian_stepped_in,
             });
         }

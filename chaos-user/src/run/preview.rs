@@ -6,10 +6,10 @@ use super::faults::require_controller;
 use crate::experiment::{Fault, HealthCheck, Plan, Refusal, Selector, Setup};
 use crate::faults::matchers;
 use crate::sandbox::find_program;
-use crate::target::{Finder, Hierarchy, Roster, listeners_on};
+use crate::target::{Finder, Hierarchy, TargetAgents, listeners_on};
 
 /// Refuses what a run would refuse, and touches nothing. Gives a running target's agents.
-pub fn preview(plan: &Plan) -> Result<Option<Roster>> {
+pub fn preview(plan: &Plan) -> Result<Option<TargetAgents>> {
     matchers::compile(&plan.faults)?;
     if let Selector::Command(started) = &plan.target.selector {
         find_program(&started.argv, &started.folder)?;
@@ -45,7 +45,9 @@ pub fn preview(plan: &Plan) -> Result<Option<Roster>> {
     }
     let finder = Finder::for_running(&plan.target.selector, &hierarchy)?;
     Ok(finder
-        .map(|finder| Roster::new(finder, hierarchy, plan.target.share, plan.allow, plan.seed))
+        .map(|finder| {
+            TargetAgents::new(finder, hierarchy, plan.target.share, plan.allow, plan.seed)
+        })
         .transpose()?)
 }
 

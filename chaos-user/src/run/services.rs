@@ -4,21 +4,21 @@ use super::log::Log;
 use crate::experiment::{Plan, ServiceId};
 use crate::history::Event;
 use crate::kernel::Injector;
-use crate::target::News;
+use crate::target::AddressChange;
 
 /// Gives the services that have gained an address.
 pub fn refresh(plan: &Plan, injector: &mut Injector, log: &mut Log) -> Vec<ServiceId> {
     let mut gained = Vec::new();
-    for news in injector.refresh_services() {
-        match news {
-            News::Gained(service, _) => gained.push(service),
-            News::Overlaps(service, owner) => {
+    for change in injector.refresh_services() {
+        match change {
+            AddressChange::Gained(service, _) => gained.push(service),
+            AddressChange::Overlaps(service, owner) => {
                 let [service, owner] = [service, owner].map(|id| plan.service_name(id));
                 log.doubt(&format!(
                     "the host of {service} came to share an address with {owner}, so connections to it were taken for {owner}'s"
                 ));
             }
-            News::Unresolved(service) => log.note(&format!(
+            AddressChange::Unresolved(service) => log.note(&format!(
                 "the host of {} did not always resolve; the addresses that it had stayed covered",
                 plan.service_name(service)
             )),

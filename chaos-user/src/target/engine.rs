@@ -13,12 +13,12 @@ use super::container::Container;
 struct Inspected {
     id: String,
     name: String,
-    state: State,
+    state: InspectedState,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct State {
+struct InspectedState {
     pid: u32,
 }
 

@@ -216,14 +216,14 @@ fn with_descendants(known: &[Process], all: &[Process], others: &[u32]) -> Vec<P
     for process in all.iter().filter(may_join) {
         children.entry(process.parent).or_default().push(process);
     }
-    let known: HashSet<_> = known.iter().map(Process::seniority).collect();
-    let mut waiting = Vec::from_iter(all.iter().filter(|it| known.contains(&it.seniority())));
+    let known: HashSet<_> = known.iter().map(Process::start_order).collect();
+    let mut waiting = Vec::from_iter(all.iter().filter(|it| known.contains(&it.start_order())));
     let mut family = Vec::new();
     while let Some(process) = waiting.pop() {
         waiting.extend(children.remove(&process.pid).unwrap_or_default());
         family.push(process.clone());
     }
-    family.sort_by_key(Process::seniority);
+    family.sort_by_key(Process::start_order);
     family.dedup_by_key(|process| process.pid);
     family
 }

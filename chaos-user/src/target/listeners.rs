@@ -16,6 +16,6 @@ pub fn listeners_on(port: u16) -> io::Result<Vec<Process>> {
     holders.retain(|process| {
         Process::socket_inodes(process.pid).any(is_listening) && !process.is_protected()
     });
-    holders.sort_by_key(Process::seniority);
+    holders.sort_by_key(Process::start_order);
     Ok(holders)
 }

@@ -22,7 +22,7 @@ mod sockets;
 pub mod symbols;
 mod unit;
 
-pub use agents::{AgentId, Change, Roster};
+pub use agents::{AgentId, Change, TargetAgents};
 pub use cgroup::{Cgroup, Hierarchy};
 pub use container::container_of;
 pub use finder::Finder;
@@ -31,7 +31,7 @@ pub use listeners::listeners_on;
 pub use namespace::Namespace;
 pub use parallel::{in_parts, joined};
 pub use process::Process;
-pub use resolver::{Location, News, Resolver};
+pub use resolver::{AddressChange, Location, Resolver};
 pub use route::Route;
 pub use servers::{Servers, database_in_title, is_idle_outside_transaction};
 pub use sockets::{OpenSocket, SocketTable, sockets_of};

@@ -97,7 +97,7 @@ impl Process {
     }
 
     /// Sorts the oldest first.
-    pub fn seniority(&self) -> (u64, u32) {
+    pub fn start_order(&self) -> (u64, u32) {
         (self.start_time, self.pid)
     }
 

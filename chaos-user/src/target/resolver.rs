@@ -27,7 +27,7 @@ pub struct Resolver {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum News {
+pub enum AddressChange {
     Gained(ServiceId, Vec<Location>),
     /// The first service's name leads to where the second is, which keeps the location.
     Overlaps(ServiceId, ServiceId),
@@ -65,7 +65,7 @@ impl Resolver {
                      help: pgchaos asks its own host's resolver, not a container's. Give an IP address, or the port alone for any host"
                 ))
             })?;
-            if let Some(News::Overlaps(_, other)) = resolver.take(id, locations).first() {
+            if let Some(AddressChange::Overlaps(_, other)) = resolver.take(id, locations).first() {
                 return Err(Refusal(format!(
                     "the services {} and {service} share an address and a port, so no fault could tell them apart\n  help: keep one of them",
                     plan.service_name(*other)
@@ -106,25 +106,25 @@ impl Resolver {
     }
 
     /// Takes in the answers that have come, and waits for none.
-    pub fn refresh(&mut self) -> Vec<News> {
-        let mut news = Vec::new();
+    pub fn refresh(&mut self) -> Vec<AddressChange> {
+        let mut changes = Vec::new();
         while let Ok((id, answer)) = self.answers.try_recv() {
             match answer {
-                Ok(locations) => news.extend(self.take(id, locations)),
-                Err(_) => news.push(News::Unresolved(id)),
+                Ok(locations) => changes.extend(self.take(id, locations)),
+                Err(_) => changes.push(AddressChange::Unresolved(id)),
             }
         }
-        news
+        changes
     }
 
     /// Gives any overlap first.
-    fn take(&mut self, id: ServiceId, locations: Vec<Location>) -> Vec<News> {
-        let (mut news, mut gained) = (Vec::new(), Vec::new());
+    fn take(&mut self, id: ServiceId, locations: Vec<Location>) -> Vec<AddressChange> {
+        let (mut changes, mut gained) = (Vec::new(), Vec::new());
         for &location in &locations {
             match self.owners.get(&location) {
                 Some(&owner) if owner == id => {}
                 Some(&owner) if self.latest[&owner].contains(&location) => {
-                    news.push(News::Overlaps(id, owner));
+                    changes.push(AddressChange::Overlaps(id, owner));
                 }
                 _ => {
                     self.owners.insert(location, id);
@@ -133,8 +133,8 @@ impl Resolver {
             }
         }
         self.latest.insert(id, locations);
-        news.extend((!gained.is_empty()).then_some(News::Gained(id, gained)));
-        news
+        changes.extend((!gained.is_empty()).then_some(AddressChange::Gained(id, gained)));
+        changes
     }
 }
 
@@ -181,11 +181,17 @@ mod tests {
         let at = |host| vec![(Some(host), 443)];
         resolver.add_database(443);
         resolver.take(1, at(old));
-        assert_eq!(resolver.take(2, at(old)), [News::Overlaps(2, 1)]);
-        assert_eq!(resolver.take(1, at(new)), [News::Gained(1, at(new))]);
+        assert_eq!(resolver.take(2, at(old)), [AddressChange::Overlaps(2, 1)]);
+        assert_eq!(
+            resolver.take(1, at(new)),
+            [AddressChange::Gained(1, at(new))]
+        );
         let owners = |it: &Resolver| [old, new, other].map(|host| it.service_at(host, 443));
         assert_eq!(owners(&resolver), [Some(1), Some(1), Some(0)]);
-        assert_eq!(resolver.take(2, at(old)), [News::Gained(2, at(old))]);
+        assert_eq!(
+            resolver.take(2, at(old)),
+            [AddressChange::Gained(2, at(old))]
+        );
         assert_eq!(owners(&resolver), [Some(2), Some(1), Some(0)]);
         assert_eq!(resolver.service_at(old, 80), None);
     }

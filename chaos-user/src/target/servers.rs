@@ -27,7 +27,7 @@ impl Servers {
     pub fn find() -> Self {
         let mut processes = server_processes();
         // Just after a fork the postmaster still holds its backend's socket, so the younger wins.
-        processes.sort_by_key(Process::seniority);
+        processes.sort_by_key(Process::start_order);
         let mut holders = HashMap::new();
         let mut residents = BTreeMap::new();
         for &Process { pid, .. } in processes.iter().rev() {

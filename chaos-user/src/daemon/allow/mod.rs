@@ -54,8 +54,8 @@ impl<'a> AllowList<'a> {
             // A PID target takes in the process's descendants.
             Selector::Pid(named) => {
                 named.iter().try_for_each(|&pid| self.check_pid(pid))?;
-                let roster = preview(plan)?;
-                let mut family = roster.iter().flat_map(|roster| roster.pids());
+                let target = preview(plan)?;
+                let mut family = target.iter().flat_map(|target| target.pids());
                 // One that has just ended cannot be looked up, nor hit.
                 return family.try_for_each(|pid| match Process::get(pid) {
                     Some(_) => self.check_pid(pid),

@@ -37,7 +37,7 @@ pub(super) trait Definition {
     }
 
     /// What it needs of the server or the target, and lacks.
-    fn unmet_need(&self, _: &Setting) -> Option<Problem> {
+    fn unmet_need(&self, _: &ServerAndTarget) -> Option<Problem> {
         None
     }
 }
@@ -95,13 +95,13 @@ pub(super) enum Symptom {
 }
 
 /// The server and the target that a fault is to work with.
-pub struct Setting<'a> {
+pub struct ServerAndTarget<'a> {
     pub kind: &'static str,
     pub server: &'a Server,
     pub is_part_of_a_cgroup: bool,
 }
 
-impl Setting<'_> {
+impl ServerAndTarget<'_> {
     pub(super) fn lacks_login(&self) -> Option<Problem> {
         let cause = format!("{} has to log in to the database", self.kind);
         matches!(self.server, Server::Existing { dsn: None, .. })
@@ -220,7 +220,7 @@ impl Kind {
         self.ask(|kind| kind.why_no_hold())
     }
 
-    pub(in crate::experiment) fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
+    pub(in crate::experiment) fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
         self.ask(|kind| kind.unmet_need(setting))
     }
 }

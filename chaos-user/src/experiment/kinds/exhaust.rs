@@ -15,7 +15,7 @@ impl Definition for Exhaust {
         false
     }
 
-    fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
+    fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
         setting.lacks_login()
     }
 }

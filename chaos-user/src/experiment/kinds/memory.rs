@@ -30,7 +30,7 @@ impl Definition for Memory {
         format!(" limited to {}", self.limit)
     }
 
-    fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
+    fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
         setting.lacks_whole_cgroup()
     }
 }

@@ -30,7 +30,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use definition::{Setting, behaviour};
+pub use definition::{ServerAndTarget, behaviour};
 pub use error::ErrorCode;
 pub use kill::Signal;
 pub use memory::MemoryLimit;

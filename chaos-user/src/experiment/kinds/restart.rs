@@ -37,7 +37,7 @@ impl Definition for Restart {
         self.run.is_some().then(|| Problem::new(cause).help(help))
     }
 
-    fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
+    fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
         let cause = "pgchaos did not start this server, so it does not know how to restart it";
         let help = "give the fault a `run`, such as \"systemctl restart postgresql\"; or, with `pgchaos run` and a command as the target, leave out the dsn and the port for a disposable server";
         let is_unknown = self.run.is_none() && *setting.server != Server::Disposable;

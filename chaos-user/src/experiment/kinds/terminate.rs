@@ -11,7 +11,7 @@ impl Definition for Terminate {
         Behaviour::Act
     }
 
-    fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
+    fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
         setting.lacks_login()
     }
 }

@@ -29,7 +29,7 @@ impl Definition for Throttle {
         format!(" to {} of a processor", percentage(self.cpu))
     }
 
-    fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
+    fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
         setting.lacks_whole_cgroup()
     }
 }

@@ -3,7 +3,7 @@
 use super::Context;
 use super::postgres::require_not_ssh;
 use crate::experiment::input::{Node, Section};
-use crate::experiment::kinds::{KINDS, Setting};
+use crate::experiment::kinds::{KINDS, ServerAndTarget};
 use crate::experiment::{
     Amount, Connections, Fault, Kind, Selector, Server, Target, When, database, values,
 };
@@ -60,7 +60,7 @@ pub fn check_setting(
         matches!(target.selector, Selector::Cgroup(_))
             && (target.share != Amount::Percent(100.0) || fault.probability < 1.0)
     });
-    let setting = Setting {
+    let setting = ServerAndTarget {
         kind: fault.kind.name(),
         server,
         is_part_of_a_cgroup,

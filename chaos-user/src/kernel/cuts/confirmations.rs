@@ -39,8 +39,8 @@ impl Confirmations {
         (self.checks.next_due()).or(has_news.then_some(Duration::ZERO))
     }
 
-    pub fn attend(&mut self, now: Duration, notices: &mut Vec<Notice>) {
-        for (tag, route, outcome) in self.checks.attend(now) {
+    pub fn poll(&mut self, now: Duration, notices: &mut Vec<Notice>) {
+        for (tag, route, outcome) in self.checks.poll(now) {
             // The others stay in the journal, which tries again when the run closes.
             if let (Some(remove_entry), Ok(()) | Err(Unconfirmed::FellSilent)) = (tag, &outcome) {
                 remove_entry();

@@ -50,7 +50,7 @@ pub struct Cuts {
     /// The connections of a large sweep. None is checked on until all have had their first try.
     batched: Vec<u64>,
     /// The connections that could not be left half open, and the first one's cause.
-    pub unhidden: Option<(u64, String)>,
+    pub not_half_open: Option<(u64, String)>,
     pub notices: Vec<Notice>,
 }
 
@@ -96,7 +96,7 @@ impl Cuts {
             queue: SendQueue::default(),
             outgoing: Vec::new(),
             batched: Vec::new(),
-            unhidden: None,
+            not_half_open: None,
             notices: Vec::new(),
         }
     }

@@ -16,11 +16,11 @@ pub const TRIES: u32 = 9;
 const TRIES_A_TURN: usize = 2048;
 
 impl Cuts {
-    pub fn attend(&mut self, now: Duration) {
+    pub fn poll(&mut self, now: Duration) {
         self.retry_due(now);
         // A sweep has the loop to itself.
         if self.batched.is_empty() {
-            self.confirmations.attend(now, &mut self.notices);
+            self.confirmations.poll(now, &mut self.notices);
         }
     }
 
@@ -102,7 +102,9 @@ impl Cuts {
                 )));
                 let ending = self.endings[entry.fault].as_ref();
                 if ending.is_some_and(|(ending, _)| ending.remains() != Remains::Nothing) {
-                    self.unhidden.get_or_insert_with(|| (0, cause.into())).0 += 1;
+                    self.not_half_open
+                        .get_or_insert_with(|| (0, cause.into()))
+                        .0 += 1;
                 }
                 entry
                     .hit

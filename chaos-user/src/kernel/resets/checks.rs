@@ -93,7 +93,7 @@ impl<T> Checks<T> {
     }
 
     /// Never blocks. Gives the checks that have ended.
-    pub fn attend(&mut self, now: Duration) -> Vec<Checked<T>> {
+    pub fn poll(&mut self, now: Duration) -> Vec<Checked<T>> {
         let mut ended = Vec::new();
         if self.next_due().is_none_or(|due| due > now) {
             return ended;

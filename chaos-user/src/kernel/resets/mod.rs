@@ -38,7 +38,7 @@ impl Resets {
             });
             resets.outcomes.push(outcome);
         }
-        resets.attend();
+        resets.poll();
         resets
     }
 
@@ -46,7 +46,7 @@ impl Resets {
     pub fn confirm(mut self) -> Vec<Result<()>> {
         while let Some(due) = self.checks.next_due() {
             std::thread::sleep(due.saturating_sub(now()));
-            self.attend();
+            self.poll();
         }
         self.outcomes
     }
@@ -73,8 +73,8 @@ impl Resets {
         Ok(network)
     }
 
-    fn attend(&mut self) {
-        for (tag, route, outcome) in self.checks.attend(now()) {
+    fn poll(&mut self) {
+        for (tag, route, outcome) in self.checks.poll(now()) {
             match outcome {
                 Ok(()) | Err(Unconfirmed::FellSilent) => {}
                 Err(why) => {

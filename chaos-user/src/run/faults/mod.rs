@@ -12,7 +12,7 @@ use anyhow::Result;
 use self::process::ProcessFaults;
 pub use self::process::{controller_for, require_controller};
 use self::server::ServerFaults;
-use super::agents::Agents;
+use super::agents::RunAgents;
 use super::lease::Lease;
 use super::log::Log;
 use crate::experiment::{Dsn, Plan};
@@ -55,7 +55,7 @@ pub struct Context<'a, 'run> {
     pub sandbox: &'run Sandbox,
     pub log: &'a mut Log,
     pub injector: &'a mut Injector,
-    pub agents: &'a mut Agents,
+    pub agents: &'a mut RunAgents,
     /// It numbers the firings.
     pub schedule: &'a mut Schedule,
     pub lease: &'a mut Lease,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use self::started::{Ending, StartedAgents};
-use super::agents::Agents;
+use super::agents::RunAgents;
 use crate::experiment::Refusal;
 use crate::kernel::{Injector, Pace, now};
 use crate::sandbox::AgentProcesses;
@@ -89,13 +89,13 @@ impl Workload {
     /// include what the guards refuse.
     pub fn scan(
         &mut self,
-        agents: &mut Agents,
+        agents: &mut RunAgents,
         injector: &mut Injector,
     ) -> Result<Option<Refusal>> {
         injector.lower_priority();
-        let (followed, next_scan) = SCANNING.keep(|| match agents.roster.refresh() {
+        let (followed, next_scan) = SCANNING.keep(|| match agents.target.refresh() {
             Ok(()) => {
-                (injector.follow(&mut agents.roster, agents.own_cgroup.as_ref())).map(|()| None)
+                (injector.follow(&mut agents.target, agents.own_cgroup.as_ref())).map(|()| None)
             }
             Err(refusal) => Ok(Some(refusal)),
         });

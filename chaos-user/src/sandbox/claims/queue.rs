@@ -16,11 +16,11 @@ const TOLERATED_DELAY: Duration = Duration::from_millis(250);
 #[derive(Default)]
 pub struct Queue {
     thread: OnceLock<mpsc::Sender<Box<dyn FnOnce() + Send>>>,
-    state: watch::Sender<State>,
+    backlog: watch::Sender<Backlog>,
 }
 
 #[derive(Default)]
-struct State {
+struct Backlog {
     pending: usize,
     doubt: Option<String>,
 }
@@ -34,7 +34,7 @@ impl Queue {
         change: impl Fn(Wait) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let kind = |error: &anyhow::Error| error.downcast_ref().map(io::Error::kind);
-        if self.state.borrow().pending == 0 {
+        if self.backlog.borrow().pending == 0 {
             match change(Wait::No) {
                 Err(error) if kind(&error) == Some(ErrorKind::WouldBlock) => {}
                 result => return result,
@@ -44,15 +44,15 @@ impl Queue {
             "a fault began or ended later than the history says, as another process kept the cgroup {} locked or busy; run it again",
             cgroup.display()
         );
-        let (state, asked) = (self.state.clone(), Instant::now());
+        let (backlog, asked) = (self.backlog.clone(), Instant::now());
         let job = move || {
             let doubt = match change(Wait::Yes) {
                 Ok(()) => (asked.elapsed() > TOLERATED_DELAY).then_some(late),
                 Err(error) => Some(format!("{error:#}")),
             };
-            state.send_modify(|state| {
-                state.pending -= 1;
-                state.doubt = state.doubt.take().or(doubt);
+            backlog.send_modify(|backlog| {
+                backlog.pending -= 1;
+                backlog.doubt = backlog.doubt.take().or(doubt);
             });
         };
         let thread = self.thread.get_or_init(|| {
@@ -60,21 +60,21 @@ impl Queue {
             std::thread::spawn(move || jobs.iter().for_each(|job| job()));
             sender
         });
-        self.state.send_modify(|state| state.pending += 1);
+        self.backlog.send_modify(|backlog| backlog.pending += 1);
         thread.send(Box::new(job)).expect("no change panics");
         Ok(())
     }
 
     pub fn needs_draining(&self) -> bool {
-        let state = self.state.borrow();
-        state.pending > 0 || state.doubt.is_some()
+        let backlog = self.backlog.borrow();
+        backlog.pending > 0 || backlog.doubt.is_some()
     }
 
     /// Resolves once every change has been made, and gives the first doubt since the last call.
     pub async fn drain(&self) -> Option<String> {
-        let mut state = self.state.subscribe();
-        let _we_hold_the_sender = state.wait_for(|it| it.pending == 0).await.is_ok();
-        self.state.send_replace(State::default()).doubt
+        let mut backlog = self.backlog.subscribe();
+        let _we_hold_the_sender = backlog.wait_for(|it| it.pending == 0).await.is_ok();
+        self.backlog.send_replace(Backlog::default()).doubt
     }
 }
 

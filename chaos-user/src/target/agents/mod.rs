@@ -36,7 +36,7 @@ pub enum Change {
     Left(AgentId),
 }
 
-pub struct Roster {
+pub struct TargetAgents {
     pub finder: Finder,
     pub hierarchy: Hierarchy,
     share: Amount,
@@ -51,7 +51,7 @@ pub struct Roster {
     changes: Vec<Change>,
 }
 
-impl Roster {
+impl TargetAgents {
     pub fn new(
         finder: Finder,
         hierarchy: Hierarchy,
@@ -59,7 +59,7 @@ impl Roster {
         allow: Allow,
         seed: u64,
     ) -> Result<Self, Refusal> {
-        let mut roster = Self {
+        let mut target = Self {
             finder,
             hierarchy,
             share,
@@ -73,8 +73,8 @@ impl Roster {
             scan: Scan::default(),
             changes: Vec::new(),
         };
-        roster.refresh()?;
-        Ok(roster)
+        target.refresh()?;
+        Ok(target)
     }
 
     /// Scans the target again. Fails if the target has grown to include what the guards refuse.

@@ -1,11 +1,11 @@
 //! Finds the agent behind a new connection, whose process the last scan may not have seen.
 
-use super::{AgentId, Roster};
+use super::{AgentId, TargetAgents};
 use crate::target::finder::is_named;
 use crate::target::scan::Candidate;
 use crate::target::{Cgroup, Finder, Process};
 
-impl Roster {
+impl TargetAgents {
     /// Whose a new connection is. `kernel_matched` says that the kernel knew it for the target's,
     /// which is all there is to go by once a short-lived process has gone.
     pub fn owner(

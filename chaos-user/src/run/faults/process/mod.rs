@@ -115,7 +115,7 @@ impl<'run> ProcessFaults<'run> {
         let kind = &cx.plan.faults[hit.fault].kind;
         // A hit can be told after its fault has lifted, with nothing left to lift it again.
         let is_over = cx.must_stop || cx.log.run_state.faults[hit.fault].ended.is_some();
-        let agent = cx.agents.roster.agent(hit.agent);
+        let agent = cx.agents.target.agent(hit.agent);
         let holder = cx
             .injector
             .holder_of(hit.connection, || agent.current_pids());
@@ -136,7 +136,7 @@ impl<'run> ProcessFaults<'run> {
 
     /// Lets the lasting faults meet an exited agent anew when it comes back.
     pub fn note_exit(&mut self, cx: &mut Context, id: AgentId) -> Result<()> {
-        let agent = cx.agents.roster.agent(id);
+        let agent = cx.agents.target.agent(id);
         // Starting a command in a frozen cgroup would block the run's loop.
         let cgroup = agent
             .cgroup
@@ -208,7 +208,7 @@ impl<'run> ProcessFaults<'run> {
         // A victim may have been moved to a cgroup where its new sockets would go unseen.
         if controller_for(&fault.kind).is_some() {
             cx.injector
-                .follow(&mut cx.agents.roster, cx.agents.own_cgroup.as_ref())?;
+                .follow(&mut cx.agents.target, cx.agents.own_cgroup.as_ref())?;
         }
         Ok(())
     }

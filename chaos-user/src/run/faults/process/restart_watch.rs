@@ -119,7 +119,7 @@ impl RestartWatch {
     pub fn look_for_returns(&mut self, cx: &mut Context, began: Duration) -> Result<()> {
         let (mut all, mut index, mut awaits_scan) = (None, 0, false);
         while let Some(victim) = self.victims.get(index) {
-            let roster = &mut cx.agents.roster;
+            let target = &mut cx.agents.target;
             let successor = match cx.plan.faults[victim.fault].kind.listener() {
                 _ if !victim.has_ended => None,
                 Some(port) => {
@@ -128,7 +128,7 @@ impl RestartWatch {
                 None => (all.get_or_insert_with(Process::all).iter())
                     .find(|it| {
                         !victim.taken.contains(&it.pid)
-                            && victim.fingerprint.fits(it, &roster.hierarchy)
+                            && victim.fingerprint.fits(it, &target.hierarchy)
                     })
                     .cloned(),
             };
@@ -136,10 +136,10 @@ impl RestartWatch {
             let Some(successor) = successor else { continue };
             let same = victim
                 .agent
-                .filter(|&old| roster.agent(old).current_pids().contains(&successor.pid));
-            let heir = same.or(victim.agent.and(roster.agent_of(successor.pid)));
+                .filter(|&old| target.agent(old).current_pids().contains(&successor.pid));
+            let heir = same.or(victim.agent.and(target.agent_of(successor.pid)));
             // A target of PIDs has to be told of it, and its connections found, first.
-            if heir.is_none() && victim.agent.is_some() && roster.watch(&successor) {
+            if heir.is_none() && victim.agent.is_some() && target.watch(&successor) {
                 awaits_scan = true;
                 break;
             }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::experiment::{Fault, Plan};
 use crate::run::faults;
 use crate::sandbox::true_home;
-use crate::target::{AgentId, Cgroup, Fingerprint, Process, Roster, listeners_on, share};
+use crate::target::{AgentId, Cgroup, Fingerprint, Process, TargetAgents, listeners_on, share};
 
 #[derive(Clone)]
 pub struct Victim {
@@ -46,7 +46,7 @@ impl Victim {
 /// The processes that a fault may choose from.
 pub struct Candidates<'a> {
     plan: &'a Plan,
-    roster: &'a Roster,
+    target: &'a TargetAgents,
     /// The run's own commands and server can have a target's name, or descend from its PID.
     helpers: Option<&'a Cgroup>,
 }
@@ -57,7 +57,7 @@ impl<'a> Candidates<'a> {
         let helpers = own.filter(|_| !plan.target.selector.is_started());
         Self {
             plan,
-            roster: &cx.agents.roster,
+            target: &cx.agents.target,
             helpers,
         }
     }
@@ -74,14 +74,14 @@ impl<'a> Candidates<'a> {
             return Ok(Vec::from_iter(victim));
         }
         let mut victims = Vec::new();
-        for id in self.roster.present_ids() {
-            let agent = self.roster.agent(id);
+        for id in self.target.present_ids() {
+            let agent = self.target.agent(id);
             if agent.chosen && !met.contains(&agent.name) {
                 let (name, pids) = (agent.name.clone(), agent.current_pids());
                 victims.extend(self.victim(name, Some(id), pids, agent.cgroup.as_ref()));
             }
         }
-        if met.is_empty() || !victims.is_empty() || !self.roster.has_had_agents() {
+        if met.is_empty() || !victims.is_empty() || !self.target.has_had_agents() {
             self.add_target_cgroups(fault, met, &mut victims);
         }
         Ok(victims)
@@ -90,9 +90,9 @@ impl<'a> Candidates<'a> {
     /// A target cgroup is frozen or limited as a whole. Otherwise its processes that have no
     /// connection are hit only if none has ever had one, or a supervisor would die with its workers.
     fn add_target_cgroups(&self, fault: &Fault, met: &HashSet<String>, victims: &mut Vec<Victim>) {
-        let takes_all = self.roster.chooses_all() && fault.probability == 1.0;
+        let takes_all = self.target.chooses_all() && fault.probability == 1.0;
         let is_whole = takes_all && fault.kind.holds_cgroups();
-        let mut outermost = self.roster.cgroups().to_vec();
+        let mut outermost = self.target.cgroups().to_vec();
         outermost.sort();
         outermost.dedup_by(|inner, outer| outer.contains(inner));
         for cgroup in outermost.iter().filter(|cgroup| !cgroup.is_root()) {
@@ -102,7 +102,7 @@ impl<'a> Candidates<'a> {
             let Some(all) = self.victim(name, None, pids.unwrap_or_default(), Some(cgroup)) else {
                 continue;
             };
-            let is_agentless = !self.roster.has_had_agents();
+            let is_agentless = !self.target.has_had_agents();
             if is_whole && has_news {
                 let inside = victims
                     .iter_mut()
@@ -140,7 +140,7 @@ impl<'a> Candidates<'a> {
 
     /// One process of an agent, such as that whose connection has tripped a fault.
     pub fn process_of(&self, id: AgentId, holder: u32) -> Option<Victim> {
-        let agent = self.roster.agent(id);
+        let agent = self.target.agent(id);
         let own = agent.cgroup.as_ref().filter(|it| it.pids() == [holder]);
         self.victim(agent.name.clone(), Some(id), [holder], own)
     }
@@ -153,21 +153,21 @@ impl<'a> Candidates<'a> {
         pids: impl IntoIterator<Item = u32>,
         cgroup: Option<&Cgroup>,
     ) -> Option<Victim> {
-        let locate = |pid| Some((Process::get(pid)?, self.roster.hierarchy.of_process(pid)?));
+        let locate = |pid| Some((Process::get(pid)?, self.target.hierarchy.of_process(pid)?));
         let (spared, mut processes): (Vec<_>, Vec<_>) = pids
             .into_iter()
             .filter_map(locate)
             .partition(|(process, home)| {
                 process.is_protected() || self.helpers.is_some_and(|own| own.contains(home))
             });
-        processes.sort_by_key(|(process, _)| process.seniority());
+        processes.sort_by_key(|(process, _)| process.start_order());
         let (head, home) = processes.first()?;
         Some(Victim {
             fingerprint: Fingerprint::of(head, true_home(&home.folder)),
             name,
             agent,
             processes,
-            is_confined: cgroup.is_some() || !self.roster.cgroups().is_empty(),
+            is_confined: cgroup.is_some() || !self.target.cgroups().is_empty(),
             cgroup: cgroup.filter(|_| spared.is_empty()).cloned(),
         })
     }
