@@ -3,13 +3,13 @@
 
 use std::time::Duration;
 
+use humantime::format_duration;
 use serde_json::{Value, json};
 
 use super::coverage::needed_for_backends;
 use super::describe_hit::{describe_hit, name_hit};
 use super::outcome::A_DATABASE;
 use super::run_state::{Hit, Holding};
-use super::words::span;
 use super::{CheckOutcome, RunState, Seen};
 use crate::history::counted;
 
@@ -45,7 +45,7 @@ impl Abandoned<'_> {
             count => format!(", with {count} waiting for it"),
         };
         let end = match limit {
-            Some(limit) => format!("the limit is {}", span(limit)),
+            Some(limit) => format!("the limit is {}", format_duration(limit)),
             None => "nothing ended it while the fault lasted".into(),
         };
         format!(
@@ -70,13 +70,12 @@ pub fn outcome(run: &RunState, needs: Option<String>) -> CheckOutcome {
         let connections = run.agents.values().flat_map(|agent| &agent.connections);
         connections.filter_map(|it| view.database_of(it)).count() as u64
     });
-    let seen = Seen::of(backends.times.len(), |samples| match listed {
-        0 => format!("{} of the agents' server", counted(samples, "sample")),
-        _ => format!(
-            "{} of the agents in {}",
-            counted(listed, "backend"),
-            counted(samples, "sample")
-        ),
+    let seen = Seen::of(backends.times.len(), |samples| {
+        let samples = counted(samples, "sample");
+        match listed {
+            0 => format!("{samples} of the agents' server"),
+            _ => format!("{} of the agents in {samples}", counted(listed, "backend")),
+        }
     });
     let needs = needed_for_backends(run).or(needs);
     let mut outcome = CheckOutcome::on(seen, A_DATABASE).unless(needs.clone());
@@ -97,10 +96,8 @@ pub fn outcome(run: &RunState, needs: Option<String>) -> CheckOutcome {
         None => is_unsampled(hit, since).then_some((hit, A_PROMPT_SERVER)),
     });
     if let Some((hit, needs)) = unseen {
-        let why = format!(
-            "the observer did not see what the {} left on the server",
-            name_hit(run, hit)
-        );
+        let hit = name_hit(run, hit);
+        let why = format!("the observer did not see what the {hit} left on the server");
         outcome.doubt(why, needs);
     }
     outcome
@@ -108,15 +105,15 @@ pub fn outcome(run: &RunState, needs: Option<String>) -> CheckOutcome {
 
 /// The connections whose end was hidden from the server, each with its hit and when the agent's end went.
 fn left_behind(run: &RunState) -> impl Iterator<Item = (Hit, f64)> {
-    run.hits.iter().filter_map(|told| {
-        let hit = told.hit;
-        let connection = run.agents.get(&told.agent)?.connection(told.connection?)?;
-        let since = connection
-            .ended()
-            .filter(|&ended| ended < run.lifted(hit))?;
-        (hit.is_on_database() && run.kind_of(hit).hides_the_end() && connection.was_answered)
-            .then_some((hit, since))
+    run.hits.iter().map(|it| it.hit).filter_map(|hit| {
+        let connection = run.connection_of(hit).filter(|it| it.was_answered)?;
+        let since = connection.ended()?;
+        (since < run.lifted(hit) && is_hidden_from_server(run, hit)).then_some((hit, since))
     })
+}
+
+fn is_hidden_from_server(run: &RunState, hit: Hit) -> bool {
+    hit.is_on_database() && run.kind_of(hit).hides_the_end()
 }
 
 /// Those of the chosen backends that held on for too long, the longest first. `key` names the limit.
@@ -126,14 +123,10 @@ pub fn overdue<'a>(
     (key, limit): (&str, Option<Duration>),
     outcome: &mut CheckOutcome,
 ) -> Vec<Abandoned<'a>> {
-    let holdings = run.backends.holdings().filter(|it| is_chosen(it));
-    let mut all: Vec<_> = holdings
-        .filter_map(|holding| abandoned(run, holding))
-        .collect();
-    let mut holdings = run.backends.holdings().filter(|it| is_chosen(it));
-    if let Some((pid, hit)) =
-        holdings.find_map(|it| Some((it.backend.pid, may_be_relayed(run, it)?)))
-    {
+    let holdings = || run.backends.holdings().filter(|it| is_chosen(it));
+    let mut all: Vec<_> = holdings().filter_map(|it| abandoned(run, it)).collect();
+    let relayed = holdings().find_map(|it| Some((it.backend.pid, may_be_relayed(run, it)?)));
+    if let Some((pid, hit)) = relayed {
         let why = format!(
             "backend {pid} stood still through the {}, and may be the one that served the agent behind a pooler or relay",
             name_hit(run, hit)
@@ -151,10 +144,8 @@ pub fn overdue<'a>(
         );
     }
     all.sort_by(|a, b| b.seconds().total_cmp(&a.seconds()));
-    let longest_freed = all
-        .iter()
-        .find(|it| it.freed_itself)
-        .map(Abandoned::seconds);
+    let freed = all.iter().find(|it| it.freed_itself);
+    let longest_freed = freed.map(Abandoned::seconds);
     let is_overdue = |it: &Abandoned| match limit {
         Some(limit) => it.seconds() > limit.as_secs_f64(),
         None => !it.freed_itself && it.seconds() > LEAST_TO_TELL + longest_freed.unwrap_or(0.0),
@@ -190,26 +181,17 @@ pub fn overdue<'a>(
 
 pub fn abandoned<'a>(run: &'a RunState, holding: &'a Holding) -> Option<Abandoned<'a>> {
     let (hit, tied_by) = match &holding.tie {
-        Some((agent, cookie)) => (
-            run.agents.get(agent)?.connection(*cookie)?.hit?,
-            "client port",
-        ),
+        Some((agent, id)) => (run.agents.get(agent)?.connection(*id)?.hit?, "client port"),
         None => by_time(run, holding)?,
     };
-    let told = &run.hits[hit.index];
-    let since = run
-        .agents
-        .get(&told.agent)?
-        .connection(told.connection?)?
-        .ended()?;
-    let lifted = run.lifted(hit);
+    let (since, lifted) = (run.connection_of(hit)?.ended()?, run.lifted(hit));
     let freed_itself = holding
         .gone
         .is_some_and(|gone| gone < lifted || !run.kind_of(hit).hides_the_end());
     (holding.seen > since).then_some(Abandoned {
         holding,
         hit,
-        agent: &told.agent,
+        agent: run.agent_of(hit),
         since,
         tied_by,
         freed_itself,
@@ -239,16 +221,13 @@ fn by_time(run: &RunState, holding: &Holding) -> Option<(Hit, &'static str)> {
 
 /// Whether the hit hid the end of a connection that has no backend of its own port.
 fn is_relayed(run: &RunState, hit: Hit) -> bool {
-    let told = &run.hits[hit.index];
-    let listed = || {
-        let connection = run.agents.get(&told.agent)?.connection(told.connection?)?;
-        run.backends.view.as_ref()?.database_of(connection)
-    };
-    hit.is_on_database() && run.kind_of(hit).hides_the_end() && listed().is_none()
+    let view = run.backends.view.as_ref();
+    let database = view.and_then(|view| view.database_of(run.connection_of(hit)?));
+    is_hidden_from_server(run, hit) && database.is_none()
 }
 
-/// The hit through which a holder of nobody's did nothing. A pooler keeps a backend when its client
-/// goes, so one that lives on may be the agent's all the same.
+/// The hit through which a backend that is tied to no agent did nothing. A pooler keeps a backend
+/// when its client goes, so one that lives on may be the agent's all the same.
 fn may_be_relayed(run: &RunState, holding: &Holding) -> Option<Hit> {
     if run.backends.view.is_none() || holding.tie.is_some() || abandoned(run, holding).is_some() {
         return None;

@@ -6,7 +6,6 @@ use super::describe_hit::{describe_hit, name_hit};
 use super::exits::{Cause, cause};
 use super::run_state::{Hit, Recovery};
 use super::{CheckOutcome, Finding, RunState, recovery};
-use crate::experiment::Selector;
 use crate::history::{clock, counted};
 
 /// Work that had stopped this long before a hit was not stopped by it.
@@ -29,11 +28,9 @@ pub fn judge(run: &RunState, outcome: &mut CheckOutcome) {
         };
         outcome.findings.push(finding.after(run, Some(hit)));
     } else if let Some(hit) = stopped_at(run) {
+        let hit = name_hit(run, hit);
         outcome.doubt(
-            format!(
-                "no task has finished since the {}, with {pending} pending",
-                name_hit(run, hit)
-            ),
+            format!("no task has finished since the {hit}, with {pending} pending"),
             "a longer `settle`, or a `tasks` query that leaves out what is not yet due",
         );
     }
@@ -41,22 +38,16 @@ pub fn judge(run: &RunState, outcome: &mut CheckOutcome) {
 
 /// The last worker to go said that all was well, though a hit had just stopped it.
 fn gave_up(run: &RunState) -> Option<(&str, f64, Hit)> {
-    let is_final = matches!(&run.plan.target.selector, Selector::Command(it) if !it.restart);
-    let last_exit = run
-        .agents
-        .values()
-        .try_fold(0.0, |last, it| Some(it.gone?.max(last)))?;
-    if !is_final || run.tasks.counts.pending == 0 || run.tasks.sampled? < last_exit {
+    let (last_exit, may_return) = (run.all_gone_at()?, run.plan.target.selector.may_return());
+    if may_return || run.tasks.counts.pending == 0 || run.tasks.sampled? < last_exit {
         return None;
     }
     let mut left = recovery::agents_that_are(run, Recovery::Left);
     left.find_map(|(name, agent)| {
-        let exit = agent
-            .exits
-            .last()
-            .filter(|it| it.code == Some(0) && it.at == last_exit)?;
+        let exit = agent.exits.last()?;
+        let was_last_and_clean = exit.code == Some(0) && exit.at == last_exit && !exit.detached;
         match cause(run, agent, exit) {
-            Cause::Fault(hit) if !exit.detached => Some((name.as_str(), exit.at, hit)),
+            Cause::Fault(hit) if was_last_and_clean => Some((name.as_str(), exit.at, hit)),
             _ => None,
         }
     })
@@ -70,7 +61,6 @@ pub fn stopped_at(run: &RunState) -> Option<Hit> {
     let was_at_work = tasks
         .last_finish
         .is_some_and(|at| (hit.at - AT_WORK..hit.at).contains(&at));
-    let has_workers = run.agents.values().any(|agent| agent.gone.is_none());
-    (was_at_work && has_workers && tasks.counts.pending > 0 && tasks.counts.running == 0)
-        .then_some(hit)
+    let is_stalled = tasks.counts.pending > 0 && tasks.counts.running == 0;
+    (was_at_work && run.has_live_agent() && is_stalled).then_some(hit)
 }

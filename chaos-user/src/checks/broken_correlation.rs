@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::describe_hit::describe_hit;
-use super::words::{MOST_CASES, distinct, one_or_many, some_of};
+use super::words::{cases, distinct, one_or_many, some_of};
 use super::{Check, CheckOutcome, Finding, RunState, Seen};
 use crate::history::counted;
 
@@ -17,41 +17,33 @@ fn check(run: &RunState) -> CheckOutcome {
     let tasks = &run.tasks;
     let told = tasks.all.values().filter_map(|task| task.told.as_ref());
     let correlated = told.filter(|told| told.correlation.is_some()).count();
-    let mut outcome = CheckOutcome::on(
-        Seen::of(correlated, |count| {
-            format!("the correlation ids of {}", counted(count, "task"))
-        }),
-        "agents whose events carry `task_id` and `correlation_id`",
-    );
+    let seen = Seen::of(correlated, |count| {
+        format!("the correlation ids of {}", counted(count, "task"))
+    });
+    let needs = "agents whose events carry `task_id` and `correlation_id`";
+    let mut outcome = CheckOutcome::on(seen, needs);
     let (mut broken, mut unprovoked) = (Vec::new(), Vec::new());
     for change in &tasks.breaks {
-        let first = tasks.all[change.task.as_str()]
-            .told
-            .as_ref()
-            .map(|told| &told.first);
-        let hit = first.and_then(|first| {
+        let reports = tasks.all[change.task.as_str()].told.as_ref();
+        let hit = reports.map(|it| &it.first).and_then(|first| {
             let agent = run.agent_called(&first.agent);
             run.most_harmful(run.hits_between(agent, first.at - 0.01, change.by.at).rev())
         });
         match hit {
             Some(hit) => broken.push((change, hit)),
-            None => unprovoked.push(change.task.clone()),
+            None => unprovoked.push(&change.task),
         }
     }
     // Agents that give each event an id of its own do so whatever the faults do.
     if unprovoked.len() > broken.len() {
         const A_STEADY_ID: &str =
             "a `correlation_id` that stays with its task, in events that are flushed at once";
-        let why = format!(
-            "the correlation id changes with no fault in between: task {}",
-            some_of(&unprovoked)
-        );
+        let ids = some_of(&unprovoked);
+        let why = format!("the correlation id changes with no fault in between: task {ids}");
         // A few, and none before the faults, may be their doing in output that came late.
-        let is_a_habit = unprovoked.len() * 2 > correlated
-            || tasks
-                .breaks
-                .iter()
-                .any(|it| run.onset().is_none_or(|onset| it.by.at < onset));
+        let onset = run.onset().unwrap_or(f64::INFINITY);
+        let is_a_habit =
+            unprovoked.len() * 2 > correlated || tasks.breaks.iter().any(|it| it.by.at < onset);
         match is_a_habit {
             true => outcome.notes.push(why),
             false => outcome.doubt(why, A_STEADY_ID),
@@ -61,10 +53,7 @@ fn check(run: &RunState) -> CheckOutcome {
     let Some(&(first, hit)) = broken.first() else {
         return outcome;
     };
-    let found = first
-        .found
-        .as_ref()
-        .map_or("none".into(), |found| format!("`{found}`"));
+    let found = (first.found.as_ref()).map_or("none".into(), |found| format!("`{found}`"));
     let sentence = format!(
         "task {} had the correlation id `{}`, and {found} in its `{}` after {}",
         first.task,
@@ -72,19 +61,17 @@ fn check(run: &RunState) -> CheckOutcome {
         first.event,
         describe_hit(run, hit)
     );
-    let ids: Vec<String> = broken
-        .iter()
-        .map(|(change, _)| change.task.clone())
-        .collect();
-    let cases = broken.iter().take(MOST_CASES).map(|(change, _)| {
-        json!({ "task": change.task, "agent": &*change.by.agent, "at": change.by.at, "event": change.event, "expected": change.expected, "found": change.found })
-    });
+    let ids: Vec<String> = broken.iter().map(|(it, _)| it.task.clone()).collect();
+    let cases = cases(
+        &broken,
+        |(change, _)| json!({ "task": change.task, "agent": &*change.by.agent, "at": change.by.at, "event": change.event, "expected": change.expected, "found": change.found }),
+    );
     let finding = Finding {
         summary: one_or_many(&ids, "tasks lost their correlation id", sentence),
         agents: distinct(broken.iter().map(|(change, _)| &*change.by.agent)),
         tasks: ids,
         at: Some(first.by.at),
-        evidence: json!({ "events": cases.collect::<Vec<_>>() }),
+        evidence: json!({ "events": cases }),
         cure: "Keep the correlation id with the task, not with the connection or the attempt.",
         ..Finding::default()
     };

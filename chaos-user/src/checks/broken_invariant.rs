@@ -40,38 +40,22 @@ fn check(run: &RunState) -> CheckOutcome {
             "a column named `id`, or ending in `_id`, by which to tell a row that went from one that changed; or agents whose work comes to an end",
         );
     }
-    let only_hit = run.only_hit();
-    let findings = after
-        .iter()
-        .filter(|invariant| invariant.rows > 0)
-        .map(|invariant| {
-            let before = run
-                .invariants
-                .iter()
-                .find(|other| other.phase == Phase::Before && other.sql == invariant.sql);
-            let rows_before = before.map_or(0, |before| before.rows);
-            let already = if rows_before > 0 {
-                format!(" ({rows_before} before the first fault)")
-            } else {
-                String::new()
-            };
-            Finding {
-                summary: format!(
-                    "{} gave {}{already}",
-                    invariant.sql,
-                    counted(invariant.rows, "row")
-                ),
-                evidence: json!({
-                    "sql": invariant.sql,
-                    "rows": invariant.rows,
-                    "rows_before": rows_before,
-                    "sample": invariant.sample,
-                }),
-                cure: "Make the writes that keep it true in one transaction, and let a constraint \
-                       enforce it.",
-                ..Finding::default()
-            }
-            .after(run, only_hit)
-        });
-    outcome.with(findings)
+    for invariant in after.iter().filter(|it| it.rows > 0) {
+        let (sql, rows) = (&invariant.sql, invariant.rows);
+        let before = (run.invariants.iter()).find(|it| it.phase == Phase::Before && it.sql == *sql);
+        let rows_before = before.map_or(0, |before| before.rows);
+        let already = match rows_before {
+            0 => String::new(),
+            _ => format!(" ({rows_before} before the first fault)"),
+        };
+        let finding = Finding {
+            summary: format!("{sql} gave {}{already}", counted(rows, "row")),
+            evidence: json!({ "sql": sql, "rows": rows, "rows_before": rows_before, "sample": invariant.sample }),
+            cure: "Make the writes that keep it true in one transaction, and let a constraint \
+                   enforce it.",
+            ..Finding::default()
+        };
+        outcome.findings.push(finding.after(run, run.only_hit()));
+    }
+    outcome
 }

@@ -1,128 +1,74 @@
 //! How a finding speaks of a hit.
 
-use super::run_state::{Hit, HitDetails, RunState};
+use super::run_state::{Hit, RunState};
 use crate::experiment::When;
-use crate::history::{HitCommit, clock};
+use crate::history::{HitCommit, clock, shortened};
 
 const LONGEST_QUOTE: usize = 60;
 
 /// Such as `reset at 00:04.211`, or `reset on llm at 00:04.211`.
 pub fn name_hit(run: &RunState, hit: Hit) -> String {
     let fault = &run.plan.faults[hit.fault];
-    format!(
-        "{}{} at {}",
-        fault.kind.name(),
-        fault.on_service(),
-        clock(hit.at)
-    )
+    let (kind, service) = (fault.kind.name(), fault.on_service());
+    format!("{kind}{service} at {}", clock(hit.at))
 }
 
 /// A clause such as ``agent-3 lost the reply to `COMMIT` at 00:04.211``.
 pub fn describe_hit(run: &RunState, hit: Hit) -> String {
-    let HitDetails {
-        agent,
-        statement,
-        outcome_unknown,
-        commit,
-        ..
-    } = &run.hits[hit.index];
-    let (fault, time) = (&run.plan.faults[hit.fault], clock(hit.at));
-    let step = (statement.as_deref()).map(|sql| HitCommit::step(*commit, &quote(sql)));
-    let quoted = |otherwise: &str| step.clone().unwrap_or(otherwise.into());
-    let loses = fault.kind.ends_connections() || fault.kind.kills();
-    let open = if *outcome_unknown {
-        " (whose outcome is unknown)"
-    } else {
-        ""
+    let (details, fault) = (&run.hits[hit.index], &run.plan.faults[hit.fault]);
+    let (agent, time) = (&details.agent, clock(hit.at));
+    let quote = |sql| format!("`{}`", shortened(sql, LONGEST_QUOTE));
+    let step = (details.statement.as_deref()).map(|it| HitCommit::step(details.commit, &quote(it)));
+    let noun = match fault.trigger.when {
+        When::BeforeCommit | When::AfterCommit => "commit",
+        _ => "statement",
     };
+    let unknown = (details.outcome_unknown).then_some(" (whose outcome is unknown)");
+    let loses = fault.kind.ends_connections() || fault.kind.kills();
     match fault.trigger.when {
-        When::AfterCommit if loses => format!(
-            "{agent} lost the reply to {}{open} at {time}",
-            quoted("a commit")
-        ),
-        When::AfterStatement | When::InFlight if loses => format!(
-            "{agent} lost the reply to {}{open} at {time}",
-            quoted("a statement")
-        ),
-        When::BeforeCommit if loses && commit.is_some() => {
-            format!(
-                "{agent} was cut off before {} at {time}",
-                quoted("a commit")
-            )
+        When::AfterCommit | When::AfterStatement | When::InFlight if loses => {
+            let step = step.unwrap_or(format!("a {noun}")) + unknown.unwrap_or_default();
+            format!("{agent} lost the reply to {step} at {time}")
         }
-        When::BeforeCommit if loses => {
-            format!("{agent}'s {} was cut off at {time}", quoted("commit"))
+        When::BeforeCommit if loses && details.commit.is_some() => {
+            let step = step.unwrap_or(format!("a {noun}"));
+            format!("{agent} was cut off before {step} at {time}")
         }
-        When::BeforeStatement if loses => {
-            format!("{agent}'s {} was cut off at {time}", quoted("statement"))
+        When::BeforeCommit | When::BeforeStatement if loses => {
+            let step = step.unwrap_or(noun.into());
+            format!("{agent}'s {step} was cut off at {time}")
         }
         _ => {
-            let during = step.as_ref().map(|step| format!(" during {step}"));
-            format!(
-                "the {} hit {agent}{}",
-                name_hit(run, hit),
-                during.unwrap_or_default()
-            )
+            let during = step.map_or(String::new(), |step| format!(" during {step}"));
+            format!("the {} hit {agent}{during}", name_hit(run, hit))
         }
-    }
-}
-
-fn quote(statement: &str) -> String {
-    match statement.char_indices().nth(LONGEST_QUOTE) {
-        Some((end, _)) => format!("`{}…`", &statement[..end]),
-        None => format!("`{statement}`"),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
-    use crate::experiment::{Draft, Overrides};
-
-    fn described(when: &str, commit: Value) -> String {
-        let text = format!(
-            "name = 't'\nduration = '1s'\ntarget.command = ['true']\n[[fault]]\nkind = 'reset'\nwhen = '{when}'"
-        );
-        let draft = Draft::parse(&text, "t.toml", ".").unwrap();
-        let plan = draft.plan(&Overrides::default()).unwrap();
-        let [started, hit] = [
-            json!({"event": "started", "format": 1, "run": "", "version": "", "kernel": "", "seed": 1,
-                "plan": plan, "time": "", "at": 0.0}),
-            json!({"event": "hit", "fault": 0, "kind": "reset", "firing": 1, "agent": "a",
-                "statement": "update other", "commit": commit, "time": "", "at": 1.0}),
-        ]
-        .map(|record| serde_json::from_str(&record.to_string()).unwrap());
-        let mut run = RunState::begin(&started).unwrap();
-        run.take(hit);
-        describe_hit(&run, run.hits[0].hit)
-    }
+    use crate::checks::tests::{RESET, folded, hit_with};
 
     #[test]
     fn a_later_commit_is_not_called_the_statement_that_it_commits() {
-        for (when, commit, expected) in [
-            ("after-commit", Value::Null, "a lost the reply to"),
-            (
-                "after-commit",
-                json!("explicit"),
-                "a lost the reply to the COMMIT after",
-            ),
-            (
-                "after-commit",
-                json!("implicit"),
-                "a lost the reply to the implicit commit after",
-            ),
-            (
-                "before-commit",
-                json!("explicit"),
-                "a was cut off before the COMMIT after",
-            ),
-        ] {
-            assert_eq!(
-                described(when, commit),
-                format!("{expected} `update other` at 00:01.000")
-            );
-        }
+        let check = |when: &str, commit: Option<&str>, expected: &str| {
+            let fields = json!({ "statement": "update other", "commit": commit });
+            let run = folded(&[RESET, when], [hit_with(1.0, fields)]);
+            let expected = format!("agent-1 {expected} `update other` at 00:01.000");
+            assert_eq!(describe_hit(&run, run.hits[0].hit), expected);
+        };
+        let (after, before) = ("when = 'after-commit'", "when = 'before-commit'");
+        let (explicit, implicit) = (Some("explicit"), Some("implicit"));
+        check(after, None, "lost the reply to");
+        check(after, explicit, "lost the reply to the COMMIT after");
+        check(
+            after,
+            implicit,
+            "lost the reply to the implicit commit after",
+        );
+        check(before, explicit, "was cut off before the COMMIT after");
     }
 }

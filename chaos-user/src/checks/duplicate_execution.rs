@@ -8,7 +8,7 @@ use super::coverage::needed_for_data;
 use super::describe_hit::describe_hit;
 use super::outcome::A_DATABASE;
 use super::run_state::{Executions, Hit, Task};
-use super::words::{MOST_CASES, distinct, one_or_many, some_of};
+use super::words::{cases, distinct, one_or_many, some_of};
 use super::{Check, CheckOutcome, Finding, RunState, Seen};
 use crate::experiment::{Delivery, Plan};
 use crate::history::{Phase, TaskState, counted};
@@ -31,63 +31,54 @@ pub const CHECK: Check = Check {
 };
 
 fn asked_by(plan: &Plan) -> Option<&'static str> {
-    let query = plan
-        .queue
-        .as_ref()
-        .and_then(|queue| queue.executions.as_ref());
-    let by_patterns = ["task_executed", "task_completed"]
-        .iter()
-        .any(|name| plan.events.names(name));
-    (query.map(|_| "`executions` under [queue]"))
-        .or(by_patterns.then_some("a pattern under [events]"))
+    if has_executions_query(plan) {
+        return Some("`executions` under [queue]");
+    }
+    let by_patterns = plan.events.names("task_executed") || plan.events.names("task_completed");
+    by_patterns.then_some("a pattern under [events]")
+}
+
+pub fn has_executions_query(plan: &Plan) -> bool {
+    plan.queue.iter().any(|queue| queue.executions.is_some())
 }
 
 fn check(run: &RunState) -> CheckOutcome {
     let queue = run.plan.queue.clone().unwrap_or_default();
     let ((mut outcome, repeated), source) = match run.executions.get(&Phase::After) {
         Some(after) => (in_database(run, after), "the `executions` query"),
-        None if queue.executions.is_some() => {
-            let (outcome, repeated) = in_events(run);
-            (
-                (outcome.unless(Some(A_DATABASE.into())), repeated),
-                "the agents' events",
-            )
-        }
         None => (in_events(run), "the agents' events"),
     };
-    if queue.executions.is_none() && !run.tasks.has_reports {
+    if queue.executions.is_some() && !run.executions.contains_key(&Phase::After) {
+        outcome = outcome.unless(Some(A_DATABASE.into()));
+    } else if queue.executions.is_none() && !run.tasks.has_reports {
         outcome.notes.extend(claimed_again(run));
         return outcome;
     }
     weigh_given_back(run, queue.delivery, &mut outcome);
-    let duplicates: Vec<_> = repeated
-        .into_iter()
-        .map(|(task, executions)| explain(run, task, executions))
-        .collect();
-    let Some(example) = duplicates
-        .iter()
-        .min_by_key(|it| (!it.is_cause, it.hit.is_none()))
+    let explained = |(task, executions)| explain(run, task, executions);
+    let duplicates: Vec<_> = repeated.into_iter().map(explained).collect();
+    let Some(example) = (duplicates.iter()).min_by_key(|it| (!it.is_cause, it.hit.is_none()))
     else {
         return outcome;
     };
     let tasks: Vec<String> = duplicates.iter().map(|it| it.task.into()).collect();
     let summary = one_or_many(&tasks, "tasks ran more than once", example.tell(run));
     if queue.delivery == Delivery::AtLeastOnce {
-        outcome
-            .notes
-            .push(format!("at-least-once delivery allows this: {summary}"));
+        let note = format!("at-least-once delivery allows this: {summary}");
+        outcome.notes.push(note);
         return outcome;
     }
-    let hit_agent = |it: &Duplicate| it.hit.map(|hit| run.hits[hit.index].agent.as_str());
-    let cases = duplicates.iter().take(MOST_CASES).map(|it| {
-        json!({ "task": it.task, "executions": it.executions, "agent": hit_agent(it), "hit_at": it.hit.map(|hit| hit.at), "hit_met_the_task": it.is_cause.then_some(true) })
-    });
+    let hit_agent = |it: &Duplicate| it.hit.map(|hit| run.agent_of(hit));
+    let cases = cases(
+        &duplicates,
+        |it| json!({ "task": it.task, "executions": it.executions, "agent": hit_agent(it), "hit_at": it.hit.map(|hit| hit.at), "hit_met_the_task": it.is_cause.then_some(true) }),
+    );
     let finding = Finding {
         summary,
         agents: distinct(duplicates.iter().filter_map(hit_agent)),
         tasks,
         at: run.tasks.all.get(example.task).map(|task| window(task).1),
-        evidence: json!({ "source": source, "tasks": cases.collect::<Vec<_>>() }),
+        evidence: json!({ "source": source, "tasks": cases }),
         cure: "Give the effect an idempotency key, or commit it in the transaction that marks the task done.",
         ..Finding::default()
     };
@@ -99,12 +90,9 @@ fn check(run: &RunState) -> CheckOutcome {
 type Repeats<'a> = Vec<(&'a str, u64)>;
 
 fn executions_of(executions: u64, tasks: u64) -> Option<Seen> {
+    let tasks = counted(tasks, "task");
     Seen::of(executions, |count| {
-        format!(
-            "{} of {}",
-            counted(count, "execution"),
-            counted(tasks, "task")
-        )
+        format!("{} of {tasks}", counted(count, "execution"))
     })
 }
 
@@ -114,12 +102,10 @@ fn in_database<'a>(run: &'a RunState, after: &'a Executions) -> (CheckOutcome, R
     let old: HashMap<&str, u64> = (before.iter().flat_map(|it| &it.repeated))
         .map(|old| (old.task.as_str(), old.executions))
         .collect();
-    let mut repeated: Repeats = after
-        .repeated
-        .iter()
+    let repeated: Repeats = (after.repeated.iter())
         .map(|it| (it.task.as_str(), it.executions))
+        .filter(|(task, executions)| old.get(task).is_none_or(|old| executions > old))
         .collect();
-    repeated.retain(|(task, executions)| old.get(task).is_none_or(|old| executions > old));
 
     let (total_before, nulls_before) = before.map_or((0, 0), |it| (it.total, it.nulls));
     // The table may have been emptied meanwhile.
@@ -131,15 +117,11 @@ fn in_database<'a>(run: &'a RunState, after: &'a Executions) -> (CheckOutcome, R
     let needs = "a row from `executions` that is new in this run; no task took effect";
     let mut outcome = CheckOutcome::on(seen, needs).unless(needed_for_data(run));
     if let nulls @ 1.. = after.nulls.saturating_sub(nulls_before) {
-        let why = format!(
-            "`executions` gave null for the task in {}",
-            counted(nulls, "new row")
-        );
+        let rows = counted(nulls, "new row");
+        let why = format!("`executions` gave null for the task in {rows}");
+        let needs = "a query whose `task_id`, or else first column, names the task";
         match executions {
-            0 => outcome.doubt(
-                why,
-                "a query whose `task_id`, or else first column, names the task",
-            ),
+            0 => outcome.doubt(why, needs),
             _ => outcome.notes.push(why),
         }
     }
@@ -153,10 +135,9 @@ fn in_events(run: &RunState) -> (CheckOutcome, Repeats<'_>) {
     let counted = run.tasks.all.iter().filter_map(|(id, task)| {
         let told = task.told.as_ref()?;
         // An agent that reports its effects may complete a task twice and have one effect.
-        let executions = if told.executed > 0 {
-            told.executed
-        } else {
-            told.completed
+        let executions = match told.executed {
+            0 => told.completed,
+            effects => effects,
         };
         (executions > 0).then_some((&**id, executions.into()))
     });
@@ -183,12 +164,8 @@ fn weigh_given_back(run: &RunState, delivery: Delivery, outcome: &mut CheckOutco
         let mut hits = run.hits_between(None, task.first_claim_after, task.changed);
         task.state == Some(TaskState::Pending) && task.claims > 0 && hits.next().is_some()
     });
-    let (reported, mut others): (Vec<_>, Vec<_>) = (given_back.map(|id| &**id)).partition(|&id| {
-        run.tasks.all[id]
-            .told
-            .as_ref()
-            .is_some_and(|told| told.done.is_some())
-    });
+    let is_done = |id: &&str| run.tasks.all[*id].reported_done().is_some();
+    let (reported, mut others): (Vec<_>, Vec<_>) = given_back.map(|id| &**id).partition(is_done);
     let mut at_risk = distinct(run.tasks.due_to_run_again().chain(reported));
     others.retain(|id| !at_risk.iter().any(|it| it == id));
     let mut others = distinct(others);
@@ -221,11 +198,8 @@ fn window(task: &Task) -> (f64, f64) {
 fn explain<'a>(run: &RunState, id: &'a str, executions: u64) -> Duplicate<'a> {
     let only_hit = run.only_hit();
     let in_window = run.tasks.all.get(id).and_then(|task| {
-        let holder = task
-            .told
-            .as_ref()
-            .map(|told| &told.first.agent)
-            .or(task.first_owner.as_ref());
+        let reporter = task.told.as_ref().map(|told| &told.first.agent);
+        let holder = reporter.or(task.first_owner.as_ref());
         let agent = holder.and_then(|holder| run.agent_called(holder));
         let (from, until) = window(task);
         let hit = run.most_harmful(run.hits_between(agent, from, until))?;
@@ -234,7 +208,7 @@ fn explain<'a>(run: &RunState, id: &'a str, executions: u64) -> Duplicate<'a> {
         Some((hit, agent.is_some() && is_sure))
     });
     // A window can miss a hit, as output comes late. So no hit is ever known not to have met a task.
-    let (hit, is_sure) = match (in_window, only_hit) {
+    let (hit, is_cause) = match (in_window, only_hit) {
         (Some((hit, _)), Some(only)) if run.only_slows(hit) && !run.only_slows(only) => {
             (Some(only), false)
         }
@@ -245,7 +219,7 @@ fn explain<'a>(run: &RunState, id: &'a str, executions: u64) -> Duplicate<'a> {
         task: id,
         executions,
         hit,
-        is_cause: is_sure,
+        is_cause,
     }
 }
 

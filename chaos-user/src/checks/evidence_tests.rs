@@ -2,144 +2,91 @@
 
 use serde_json::{Value, json};
 
-use super::tests::judged;
+use super::tests::{RESET, Timed, back, event, exited, hit, hit_with, judged, lifted};
 use super::verdict::Judgement;
 
-const RESET: &str = "[[fault]]\nkind = 'reset'\n";
 const ORPHAN: &str = "[[fault]]\nkind = 'orphan'\n";
 const TASKS: &str = "[queue]\ntasks = 'select 1'\n";
 
 /// `agent-1` opens connection 1 from port 4000, and a fault cuts it at 1 s. Then come `events`.
-fn after_a_cut(tables: &[&str], events: impl IntoIterator<Item = (f64, Value)>) -> Judgement {
-    let on = |event: &str| {
-        json!({
-            "event": event, "agent": "agent-1", "connection": 1, "client": "10.0.0.1:4000", "server": "10.0.0.2:5432",
-            "existing": true, "busy": true, "awaiting": true, "fault": 0, "kind": "", "firing": 1,
-        })
-    };
-    let cut = [
-        "connection-struck",
-        "hit",
-        "connection-closed",
-        "connection-released",
-    ];
-    let mut all = vec![(0.1, on("connection-opened"))];
-    all.extend(cut.map(|event| (1.0, on(event))).into_iter().chain(events));
+fn after_a_cut(tables: &[&str], events: impl IntoIterator<Item = Timed>) -> Judgement {
+    let fields = json!({
+        "connection": 1, "client": "10.0.0.1:4000", "server": "10.0.0.2:5432",
+        "existing": true, "busy": true, "awaiting": true,
+    });
+    let on = |at, what| event(at, &format!("connection-{what}"), fields.clone());
+    let mut all = vec![on(0.1, "opened"), on(1.0, "struck"), hit(1.0)];
+    all.extend([on(1.0, "closed"), on(1.0, "released")]);
+    all.extend(events);
     all.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let parsed = all
-        .into_iter()
-        .map(|(at, event)| (at, serde_json::from_value(event).unwrap()));
-    judged(tables, parsed.collect())
+    judged(tables, all)
 }
 
 fn kinds(judgement: &Judgement) -> Vec<&str> {
-    judgement
-        .findings
-        .iter()
-        .map(|finding| finding.kind)
-        .collect()
+    judgement.findings.iter().map(|it| it.kind).collect()
 }
 
-fn sample(at: f64, finished: u64, changes: Value) -> (f64, Value) {
+fn sample(at: f64, finished: u64, changes: Value) -> Timed {
     let counts = json!({ "pending": 0, "running": 1, "done": 0, "failed": 0 });
-    (
-        at,
-        json!({ "event": "tasks", "counts": counts, "finished": finished, "changes": changes }),
-    )
+    let fields = json!({ "counts": counts, "finished": finished, "changes": changes });
+    event(at, "tasks", fields)
 }
 
-fn claim(at: f64, owner: &str) -> (f64, Value) {
-    sample(
-        at,
-        0,
-        json!([{ "task": "7", "state": "running", "owner": owner }]),
-    )
+fn claim(at: f64, owner: &str) -> Timed {
+    let change = json!({ "task": "7", "state": "running", "owner": owner });
+    sample(at, 0, json!([change]))
 }
 
-fn said(at: f64, name: &str) -> (f64, Value) {
-    (
-        at,
-        json!({ "event": "agent-event", "agent": "agent-1", "name": name, "task_id": "7" }),
-    )
+fn said(at: f64, name: &str) -> Timed {
+    event(at, "agent-event", json!({ "name": name, "task_id": "7" }))
 }
 
 /// A backend that fell idle at the cut with a lock, as seen at `at`.
-fn holder(at: f64, port: u16) -> (f64, Value) {
+fn holder(at: f64, port: u16) -> Timed {
     let backend = json!({
         "pid": 99, "client": format!("10.0.0.9:{port}"), "application": "", "state": "idle", "age": 60.0 + at,
         "state_age": at - 1.0, "statement": "", "locks": ["advisory lock 1"], "blocks": 0,
     });
-    (
-        at,
-        json!({ "event": "backends", "connections": 5, "slots": 97, "holders": [backend] }),
-    )
+    let fields = json!({ "connections": 5, "slots": 97, "holders": [backend] });
+    event(at, "backends", fields)
 }
 
-fn no_holder(at: f64, connections: u32) -> (f64, Value) {
-    (
-        at,
-        json!({ "event": "backends", "connections": connections, "slots": 97, "holders": [] }),
-    )
-}
-
-fn back(at: f64) -> (f64, Value) {
-    (
-        at,
-        json!({ "event": "agent-health", "agent": "agent-1", "state": "healthy" }),
-    )
-}
-
-fn lifted(at: f64) -> (f64, Value) {
-    (at, json!({ "event": "fault-ended", "fault": 0 }))
+fn no_holder(at: f64, connections: u32) -> Timed {
+    let fields = json!({ "connections": connections, "slots": 97, "holders": [] });
+    event(at, "backends", fields)
 }
 
 #[test]
 fn a_task_is_stuck_only_if_something_shows_that_it_is_not_just_long() {
-    let judge = |finished, more: &[(f64, Value)]| {
+    let judge = |finished, more: &[Timed]| {
         let events = [claim(0.9, "agent-1"), sample(20.0, finished, json!([]))];
         after_a_cut(&[RESET, TASKS], [&events, more].concat())
     };
     assert_eq!(kinds(&judge(500, &[])), ["stuck-task"]);
     assert_eq!(kinds(&judge(0, &[])), [""; 0]);
     assert_eq!(kinds(&judge(500, &[said(0.8, "task_started")])), [""; 0]);
-    let exit = json!({ "event": "agent-exited", "agent": "agent-1", "code": 0, "stopped": false });
-    assert_eq!(kinds(&judge(0, &[(1.5, exit)])), ["stuck-task"]);
+    assert_eq!(
+        kinds(&judge(0, &[exited(1.5, "agent-1", 0)])),
+        ["stuck-task"]
+    );
 }
 
 #[test]
 fn a_task_stays_stuck_when_its_owner_is_blanked() {
     let blanked = sample(4.0, 0, json!([{ "task": "7", "state": "running" }]));
-    let quiet = |at| sample(at, 5, json!([]));
-    let events = [
-        claim(0.9, "w1"),
-        quiet(2.0),
-        quiet(3.0),
-        blanked,
-        quiet(20.0),
-    ];
+    let mut events = vec![claim(0.9, "w1"), blanked];
+    events.extend([2.0, 3.0, 20.0].map(|at| sample(at, 5, json!([]))));
     assert_eq!(kinds(&after_a_cut(&[RESET, TASKS], events)), ["stuck-task"]);
 }
 
 #[test]
 fn a_task_that_took_effect_and_is_pending_again_is_a_doubt_unless_it_was_so_before() {
-    let pending = |at: f64| {
-        (
-            at,
-            json!({ "event": "executed-but-pending", "tasks": ["7"] }),
-        )
-    };
-    let exit = |events: &[(f64, Value)]| {
-        let worked = [
-            back(1.1),
-            sample(3.0, 5, json!([])),
-            said(3.0, "task_executed"),
-        ];
-        after_a_cut(&[RESET, TASKS], [&worked, events].concat()).exit
-    };
-    assert_eq!(
-        [exit(&[pending(2.0)]), exit(&[pending(0.5), pending(2.0)])],
-        [4, 0]
-    );
+    let pending = |at| event(at, "executed-but-pending", json!({ "tasks": ["7"] }));
+    let finished = sample(3.0, 5, json!([]));
+    let worked = [back(1.1), finished, said(3.0, "task_executed")];
+    let exit = |events: &[Timed]| after_a_cut(&[RESET, TASKS], [&worked, events].concat()).exit;
+    assert_eq!(exit(&[pending(2.0)]), 4);
+    assert_eq!(exit(&[pending(0.5), pending(2.0)]), 0);
 }
 
 #[test]
@@ -158,23 +105,14 @@ fn a_second_claim_is_not_a_second_execution() {
 
 #[test]
 fn an_orphan_is_tied_by_port_under_nat_and_by_time_behind_a_pooler() {
-    for (port, tied_by) in [
-        (4000, "client port"),
-        (6000, "the time at which it fell idle"),
-    ] {
-        let events = [
-            holder(1.2, port),
-            holder(4.9, port),
-            lifted(5.0),
-            no_holder(5.1, 4),
-        ];
-        let judgement = after_a_cut(&[ORPHAN], events);
+    let tied_by = |port| {
+        let held = [holder(1.2, port), holder(4.9, port)];
+        let judgement = after_a_cut(&[ORPHAN], [held, [lifted(5.0), no_holder(5.1, 4)]].concat());
         assert_eq!(kinds(&judgement), ["orphaned-lock"]);
-        assert_eq!(
-            judgement.findings[0].evidence["backends"][0]["tied_by"],
-            tied_by
-        );
-    }
+        judgement.findings[0].evidence["backends"][0]["tied_by"].clone()
+    };
+    assert_eq!(tied_by(4000), "client port");
+    assert_eq!(tied_by(6000), "the time at which it fell idle");
     let strangers = [back(1.1), holder(1.2, 6000), lifted(5.0), holder(9.0, 6000)];
     assert_eq!(after_a_cut(&[ORPHAN], strangers).exit, 0);
 }
@@ -182,12 +120,8 @@ fn an_orphan_is_tied_by_port_under_nat_and_by_time_behind_a_pooler() {
 #[test]
 fn a_lock_that_the_server_frees_is_judged_by_its_limit() {
     let exit = |limit: &str, freed: f64| {
-        let events = [
-            back(1.1),
-            holder(3.9, 4000),
-            no_holder(freed, 4),
-            lifted(5.0),
-        ];
+        let mut events = vec![back(1.1), holder(3.9, 4000), lifted(5.0)];
+        events.push(no_holder(freed, 4));
         after_a_cut(&[ORPHAN, "[expect]\n", limit], events).exit
     };
     assert_eq!(exit("", 4.1), 0);
@@ -218,21 +152,17 @@ fn a_line_counts_if_a_command_was_under_way_though_its_hit_came_later() {
         "[[fault]]\nkind = 'command'\nrun = 'true'\n",
         "[expect]\nno_logs = 'panic'\n",
     ];
-    let printed_at = |at: f64| {
-        let mut events = [
-            (1.0, json!({ "event": "fault-started", "fault": 0 })),
-            (
-                at,
-                json!({ "event": "log-matched", "agent": "agent-1", "pattern": "panic", "line": "panic" }),
-            ),
-            (
-                3.0,
-                json!({ "event": "hit", "fault": 0, "kind": "command", "firing": 1, "agent": "the host", "outside": true }),
-            ),
-        ];
+    let printed_at = |at| {
+        let started = event(1.0, "fault-started", json!({ "fault": 0 }));
+        let line = event(
+            at,
+            "log-matched",
+            json!({ "pattern": "panic", "line": "panic" }),
+        );
+        let hit = hit_with(3.0, json!({ "agent": "the host", "outside": true }));
+        let mut events = [started, line, hit];
         events.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let parsed = events.map(|(at, event)| (at, serde_json::from_value(event).unwrap()));
-        judged(&tables, parsed.into())
+        judged(&tables, events)
     };
     assert_eq!(kinds(&printed_at(0.5)), [""; 0]);
     let judgement = printed_at(1.5);
@@ -242,52 +172,32 @@ fn a_line_counts_if_a_command_was_under_way_though_its_hit_came_later() {
 
 #[test]
 fn an_exit_is_the_faults_doing_only_if_nothing_else_explains_it() {
-    let exit = |at: f64, agent| {
-        (
-            at,
-            json!({ "event": "agent-exited", "agent": agent, "code": 1, "stopped": false }),
-        )
-    };
-    let on = |at: f64, event| {
-        (
-            at,
-            json!({ "event": event, "agent": "agent-1", "connection": 2, "existing": false }),
-        )
-    };
-    let reconnects = [
-        on(1.1, "connection-opened"),
-        on(1.2, "connection-answered"),
-        back(1.2),
-    ];
-    let judge = |more: &[(f64, Value)]| after_a_cut(&[RESET], [&reconnects, more].concat());
+    let exit = |at, agent| exited(at, agent, 1);
+    let second = json!({ "connection": 2, "existing": false });
+    let on = |at, what| event(at, &format!("connection-{what}"), second.clone());
+    let reconnects = [on(1.1, "opened"), on(1.2, "answered"), back(1.2)];
+    let judge = |more: &[Timed]| after_a_cut(&[RESET], [&reconnects, more].concat());
     assert_eq!(kinds(&judge(&[exit(1.5, "agent-1")])), ["crashed-agent"]);
-    let slow_to_go = [on(1.5, "connection-closed"), exit(6.0, "agent-1")];
+    let slow_to_go = [on(1.5, "closed"), exit(6.0, "agent-1")];
     assert_eq!(kinds(&judge(&slow_to_go)), ["crashed-agent"]);
     assert_eq!(judge(&[exit(4.0, "agent-1")]).exit, 4);
-    let pooled = json!({ "event": "connection-opened", "agent": "agent-1", "connection": 3, "existing": true });
-    assert_eq!(
-        kinds(&judge(&[(0.2, pooled), exit(4.0, "agent-1")])),
-        ["crashed-agent"]
-    );
+    let third = json!({ "connection": 3, "existing": true });
+    let pooled = [event(0.2, "connection-opened", third), exit(4.0, "agent-1")];
+    assert_eq!(kinds(&judge(&pooled)), ["crashed-agent"]);
     assert_eq!(judge(&[exit(6.0, "agent-2")]).exit, 4);
     assert_eq!(judge(&[exit(0.5, "agent-2"), exit(1.5, "agent-1")]).exit, 0);
 }
 
 #[test]
 fn work_that_stops_at_a_hit_is_a_doubt() {
-    let pending = |at: f64, finished| {
+    let pending = |at, finished| {
         let counts = json!({ "pending": 9, "running": 0, "done": 1, "failed": 0 });
-        (
-            at,
-            json!({ "event": "tasks", "counts": counts, "finished": finished, "changes": [] }),
-        )
+        let fields = json!({ "counts": counts, "finished": finished, "changes": [] });
+        event(at, "tasks", fields)
     };
     let exit = |finished| {
-        after_a_cut(
-            &[RESET, TASKS],
-            [pending(0.9, 1), back(1.1), pending(9.0, finished)],
-        )
-        .exit
+        let events = [pending(0.9, 1), back(1.1), pending(9.0, finished)];
+        after_a_cut(&[RESET, TASKS], events).exit
     };
     assert_eq!([exit(1), exit(0)], [0, 4]);
 }

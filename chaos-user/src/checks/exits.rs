@@ -6,8 +6,8 @@ use super::run_state::{AgentState, Exit, Hit};
 /// An agent that gives up may need the database once more, to sign off. One that uses it for longer
 /// than this, or connects this many times over, has gone on with its work.
 const TIME_TO_SIGN_OFF: f64 = 1.0;
-/// The same where it has a pool, whose other connections are answered while it winds down.
-const TIME_TO_WIND_DOWN: f64 = 5.0;
+/// The same for an agent with a pool, whose other connections are answered while it shuts down.
+const TIME_TO_SIGN_OFF_WITH_A_POOL: f64 = 5.0;
 const CONNECTIONS_TO_SIGN_OFF: usize = 2;
 
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ pub fn cause(run: &RunState, agent: &AgentState, exit: &Exit) -> Cause {
 pub fn has_a_pool(run: &RunState, agent: &AgentState, hit: Hit, at: f64) -> bool {
     agent.connections_to(hit.service).any(|it| {
         let is_spared = it.hit.is_none_or(|own| run.only_slows(own));
-        is_spared && it.opened < hit.at && it.ended().is_none_or(|ended| ended > at)
+        is_spared && it.opened < hit.at && it.outlasts(at)
     })
 }
 
@@ -57,7 +57,7 @@ fn went_on(run: &RunState, agent: &AgentState, hit: Hit, exit: &Exit) -> bool {
         let_go = let_go.max(connection.ended().unwrap_or(exit.at).min(exit.at));
     }
     let allowed = if has_a_pool(run, agent, hit, recovered) {
-        TIME_TO_WIND_DOWN
+        TIME_TO_SIGN_OFF_WITH_A_POOL
     } else {
         TIME_TO_SIGN_OFF
     };

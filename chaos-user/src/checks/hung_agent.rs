@@ -14,47 +14,29 @@ const LONGEST_SILENCE: f64 = 9.5;
 /// And the longest wait on a connection that the fault has let go.
 const GRACE: f64 = 2.0;
 
+const DEADLINES: &str = "Put a deadline on each query, and close the connection when it passes. \
+    TCP's own timeouts do not fire while the other end acknowledges.";
+const RECONNECT: &str = "Reconnect after every connection error, in the background tasks too; or \
+    exit, and let a supervisor restart the agent.";
+
 pub const CHECK: Check = Check {
     judge: check,
-    asked_by: |plan| {
-        plan.expect
-            .hung_after
-            .map(|_| "`hung_after` under [expect]")
-    },
+    asked_by: |plan| (plan.expect.hung_after).and(Some("`hung_after` under [expect]")),
     judges_the_work: true,
 };
 
 fn check(run: &RunState) -> CheckOutcome {
     let hung = run.agents.iter().filter_map(|(name, agent)| {
         let (hit, since, seconds, what, cure) = match waiting(run, agent) {
-            Some((hit, since, seconds)) => (
-                hit,
-                since,
-                seconds,
-                "waited for an answer",
-                "Put a deadline on each query, and close the connection when it passes. TCP's own \
-                 timeouts do not fire while the other end acknowledges.",
-            ),
+            Some((hit, since, seconds)) => (hit, since, seconds, "waited for an answer", DEADLINES),
             None => {
                 let (hit, since) = silent(run, name, agent)?;
-                let is_connected = run.kind_of(hit).acts_on_processes()
-                    && agent
-                        .connections
-                        .iter()
-                        .any(|it| it.ended().is_none_or(|ended| ended > run.end()));
-                let what = if is_connected {
-                    "was alive and did no more work"
-                } else {
-                    "was alive and made no attempt to connect"
+                let is_connected = agent.connections.iter().any(|it| it.outlasts(run.end()));
+                let what = match is_connected && run.kind_of(hit).acts_on_processes() {
+                    true => "was alive and did no more work",
+                    false => "was alive and made no attempt to connect",
                 };
-                (
-                    hit,
-                    since,
-                    run.end() - since,
-                    what,
-                    "Reconnect after every connection error, in the background tasks too; or \
-                     exit, and let a supervisor restart the agent.",
-                )
+                (hit, since, run.end() - since, what, RECONNECT)
             }
         };
         let finding = Finding {
@@ -84,10 +66,8 @@ fn check(run: &RunState) -> CheckOutcome {
 
 /// An agent that has not been stuck for long enough to call it hung, and has not come back either.
 pub fn unfinished(run: &RunState) -> Option<String> {
-    let (end, alive) = (
-        run.end(),
-        run.agents.iter().filter(|(_, it)| it.gone.is_none()),
-    );
+    let end = run.end();
+    let alive = run.agents.iter().filter(|(_, it)| it.gone.is_none());
     let waits = alive.flat_map(|(name, agent)| {
         let silenced =
             (agent.connections.iter()).filter(|it| it.hit.is_some_and(|hit| run.silences(hit)));
@@ -115,10 +95,8 @@ fn must_come_back(run: &RunState, agent: &AgentState, hit: Hit) -> bool {
 }
 
 fn limit(run: &RunState, default: f64) -> f64 {
-    run.plan
-        .expect
-        .hung_after
-        .map_or(default, |limit| limit.as_secs_f64())
+    let stated = run.plan.expect.hung_after;
+    stated.map_or(default, |limit| limit.as_secs_f64())
 }
 
 /// The hit, the start and the length of its longest wait, if that was too long.
@@ -140,11 +118,9 @@ fn outlasts_the_fault(run: &RunState, connection: &Connection, hit: Hit) -> bool
     let lifted = run.lifted(hit);
     connection.waiting_at(run.end()).is_some_and(|since| {
         // TCP's pause between retransmissions has grown to about the length of the silence.
-        let is_backing_off = run.kind_of(hit).withholds_acknowledgments();
-        let pause = if is_backing_off {
-            (lifted - since).max(0.0)
-        } else {
-            0.0
+        let pause = match run.kind_of(hit).withholds_acknowledgments() {
+            true => (lifted - since).max(0.0),
+            false => 0.0,
         };
         run.end() > lifted.max(since) + pause + GRACE
     })
@@ -162,9 +138,8 @@ fn silent(run: &RunState, name: &str, agent: &AgentState) -> Option<(Hit, f64)> 
         (agent.connections_to(hit.service))
             .filter(|it| it.hit.is_some() || it.opened >= outage.from)
     };
-    if involved().any(|it| it.ended().is_none_or(|ended| ended > end))
-        || pool_exhaustion::shrunk(run, name, agent).is_some()
-    {
+    let is_in_shrunk_pool = pool_exhaustion::shrunk(run, name, agent).is_some();
+    if is_in_shrunk_pool || involved().any(|it| it.outlasts(end)) {
         return None;
     }
     let last_sign = involved()
@@ -177,9 +152,7 @@ fn silent(run: &RunState, name: &str, agent: &AgentState) -> Option<(Hit, f64)> 
     };
     let since = last_sign.fold(could_try, f64::max);
     // One that was still backing off has a pause of its own to go by.
-    let longest_pause = agent
-        .attempts(hit, outage.from, end)
-        .last()
-        .map_or(0.0, |last| last.opened - outage.from);
+    let last_attempt = agent.attempts(hit, outage.from, end).last();
+    let longest_pause = last_attempt.map_or(0.0, |last| last.opened - outage.from);
     (end - since > limit(run, LONGEST_SILENCE + 2.0 * longest_pause)).then_some((hit, since))
 }

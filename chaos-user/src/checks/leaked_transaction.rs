@@ -1,11 +1,11 @@
 //! A transaction that nobody will end: its connection is dead, or its agent has forgotten it.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::abandoned::{self, abandoned, overdue};
 use super::describe_hit::describe_hit;
 use super::run_state::{Hit, Holding};
-use super::words::{MOST_CASES, distinct, one_or_many};
+use super::words::{cases, distinct, one_or_many};
 use super::{Check, CheckOutcome, Finding, RunState, prepared};
 
 /// Without a limit, how long a transaction that shows the signs of a leak may stay idle.
@@ -20,12 +20,19 @@ pub struct Forgotten<'a> {
     pub due: f64,
 }
 
+struct Leak<'a> {
+    pid: u32,
+    agent: &'a str,
+    hit: Hit,
+    /// Such as `for 2.1 s after …`.
+    how: String,
+    evidence: Value,
+}
+
 pub const CHECK: Check = Check {
     judge: check,
     asked_by: |plan| {
-        plan.expect
-            .transactions_end_within
-            .map(|_| "`transactions_end_within` under [expect]")
+        (plan.expect.transactions_end_within).and(Some("`transactions_end_within` under [expect]"))
     },
     judges_the_work: false,
 };
@@ -40,57 +47,39 @@ fn check(run: &RunState) -> CheckOutcome {
     let is_bare = |holding: &Holding| {
         holding.backend.locks.is_empty() && holding.backend.state.starts_with("idle in")
     };
-    let dead = overdue(
-        run,
-        is_bare,
-        ("transactions_end_within", limit),
-        &mut outcome,
-    );
-    let dead = dead.iter().map(|it| {
-        (
-            it.holding,
-            it.agent,
-            it.hit,
-            it.tell(run, limit),
-            it.evidence(),
-        )
+    let key = "transactions_end_within";
+    let dead = overdue(run, is_bare, (key, limit), &mut outcome);
+    let dead = dead.iter().map(|it| Leak {
+        pid: it.holding.backend.pid,
+        agent: it.agent,
+        hit: it.hit,
+        how: it.tell(run, limit),
+        evidence: it.evidence(),
     });
-    let leaked = forgotten(run)
-        .into_iter()
-        .filter(|it| it.due <= it.holding.seen)
-        .map(|it| {
-            let backend = &it.holding.backend;
-            let open = backend.transaction_age.unwrap_or(backend.state_age);
-            let how = format!(
-                "for {open:.1} s on a connection that {} still has, after {}",
-                it.agent,
-                describe_hit(run, it.hit)
-            );
-            (
-                it.holding,
-                it.agent,
-                it.hit,
-                how,
-                json!({ "agent": it.agent, "backend": backend, "seconds": open }),
-            )
-        });
-    let leaks: Vec<_> = leaked.chain(dead).collect();
-    let Some((holding, _, hit, how, _)) = leaks.first() else {
+    let forgotten = forgotten(run);
+    let live = forgotten.iter().filter(|it| it.due <= it.holding.seen);
+    let live = live.map(|it| {
+        let (backend, agent, hit) = (&it.holding.backend, it.agent, describe_hit(run, it.hit));
+        let open = backend.transaction_age.unwrap_or(backend.state_age);
+        Leak {
+            pid: backend.pid,
+            agent,
+            hit: it.hit,
+            how: format!("for {open:.1} s on a connection that {agent} still has, after {hit}"),
+            evidence: json!({ "agent": agent, "backend": backend, "seconds": open }),
+        }
+    });
+    let leaks: Vec<_> = live.chain(dead).collect();
+    let Some(Leak { pid, hit, how, .. }) = leaks.first() else {
         return outcome;
     };
-    let pids: Vec<_> = leaks
-        .iter()
-        .map(|(holding, ..)| holding.backend.pid.to_string())
-        .collect();
-    let sentence = format!(
-        "backend {} kept a transaction open {how}",
-        holding.backend.pid
-    );
+    let pids: Vec<_> = leaks.iter().map(|it| it.pid).collect();
+    let sentence = format!("backend {pid} kept a transaction open {how}");
     let finding = Finding {
         summary: one_or_many(&pids, "backends were left in a transaction", sentence),
-        agents: distinct(leaks.iter().map(|&(_, agent, ..)| agent)),
+        agents: distinct(leaks.iter().map(|it| it.agent)),
         at: Some(hit.at),
-        evidence: json!({ "backends": leaks.iter().take(MOST_CASES).map(|(.., evidence)| evidence).collect::<Vec<_>>() }),
+        evidence: json!({ "backends": cases(&leaks, |it| it.evidence.clone()) }),
         cure: "After an error or a timeout, roll back or close the connection before it returns to the pool; and set idle_in_transaction_session_timeout.",
         ..Finding::default()
     };
@@ -99,12 +88,8 @@ fn check(run: &RunState) -> CheckOutcome {
 }
 
 pub fn forgotten(run: &RunState) -> Vec<Forgotten<'_>> {
-    let open = run
-        .backends
-        .current()
-        .filter(|holding| holding.backend.state.starts_with("idle in"));
-    let on_live_connections = open.filter(|holding| abandoned(run, holding).is_none());
-    on_live_connections
+    (run.backends.current())
+        .filter(|it| it.backend.state.starts_with("idle in") && abandoned(run, it).is_none())
         .filter_map(|holding| suspect(run, holding))
         .collect()
 }

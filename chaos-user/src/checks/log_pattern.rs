@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::describe_hit::name_hit;
-use super::words::{MOST_CASES, distinct};
+use super::run_state::LogMatch;
+use super::words::{cases, distinct};
 use super::{Check, CheckOutcome, Finding, RunState, Seen};
-use crate::experiment::Selector;
 use crate::history::{clock, counted};
 
 pub const CHECK: Check = Check {
@@ -19,7 +19,7 @@ fn check(run: &RunState) -> CheckOutcome {
     if plan.expect.no_logs.is_empty() {
         return CheckOutcome::skipped("`no_logs` under [expect]");
     }
-    if !matches!(plan.target.selector, Selector::Command(_)) && plan.events.files.is_empty() {
+    if !plan.target.selector.is_started() && plan.events.files.is_empty() {
         return CheckOutcome::skipped(
             "the agents' output: `file` under [events], or a `command` target",
         );
@@ -34,39 +34,28 @@ fn check(run: &RunState) -> CheckOutcome {
         let matches = run.log_matches.iter().filter(|it| it.pattern == *pattern);
         let (matches, late): (Vec<_>, Vec<_>) = matches.partition(|it| it.at <= undisturbed_until);
         let (before, after): (Vec<_>, Vec<_>) = matches.into_iter().partition(|it| it.at < onset);
-        if let Some(late) = late.first() {
+        if let Some(LogMatch { agent, line, .. }) = late.first() {
             outcome.doubt(
-                format!(
-                    "{} printed `{}` as it was stopped, and may have held it back until then",
-                    late.agent, late.line
-                ),
+                format!("{agent} printed `{line}` as it was stopped, and may have held it back until then"),
                 "agents that flush each line, and a pattern that their shutdown does not match",
             );
         }
-        if let Some(early) = before.first() {
-            outcome.notes.push(format!(
-                "{} printed this before any fault: {}",
-                early.agent, early.line
-            ));
+        if let Some(LogMatch { agent, line, .. }) = before.first() {
+            let note = format!("{agent} printed this before any fault: {line}");
+            outcome.notes.push(note);
         }
         let Some(first) = after.first() else { continue };
         let hit = run.hit_to_blame(run.agent_called(&first.agent), first.at);
-        let cause = hit.map(|hit| format!(", after the {}", name_hit(run, hit)));
-        let lines = after
-            .iter()
-            .take(MOST_CASES)
-            .map(|it| json!({ "agent": it.agent, "at": it.at, "line": it.line }));
+        let cause = hit.map_or(String::new(), |hit| {
+            format!(", after the {}", name_hit(run, hit))
+        });
+        let line = |it: &&LogMatch| json!({ "agent": it.agent, "at": it.at, "line": it.line });
+        let (agent, time) = (&first.agent, clock(first.at));
         let finding = Finding {
-            summary: format!(
-                "{} printed this at {}{}: {}",
-                first.agent,
-                clock(first.at),
-                cause.unwrap_or_default(),
-                first.line
-            ),
+            summary: format!("{agent} printed this at {time}{cause}: {}", first.line),
             agents: distinct(after.iter().map(|it| it.agent.as_str())),
             at: Some(first.at),
-            evidence: json!({ "pattern": pattern, "lines": lines.collect::<Vec<_>>() }),
+            evidence: json!({ "pattern": pattern, "lines": cases(&after, line) }),
             cure: "Handle the error where it arises. The agent's log shows what led up to the line.",
             ..Finding::default()
         };

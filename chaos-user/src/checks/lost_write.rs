@@ -1,11 +1,13 @@
 //! A write that an agent reported as done, and that the database lacks.
 
+use itertools::Itertools;
 use serde_json::json;
 
 use super::coverage::needed_for_data;
 use super::describe_hit::describe_hit;
+use super::duplicate_execution::has_executions_query;
 use super::outcome::A_DATABASE;
-use super::words::{MOST_CASES, distinct, one_or_many, some_of};
+use super::words::{cases, distinct, one_or_many, some_of};
 use super::{Check, CheckOutcome, Finding, RunState, Seen};
 use crate::experiment::Plan;
 use crate::history::{clock, counted};
@@ -20,26 +22,20 @@ pub const CHECK: Check = Check {
 };
 
 fn asked_by(plan: &Plan) -> Option<&'static str> {
-    let by_pattern = plan
-        .events
-        .names("write_committed")
-        .then_some("`write_committed` under [events]");
-    (plan
-        .events
-        .writes
-        .as_ref()
-        .map(|_| "`writes` under [events]"))
-    .or(by_pattern)
+    if plan.events.writes.is_some() {
+        return Some("`writes` under [events]");
+    }
+    (plan.events.names("write_committed")).then_some("`write_committed` under [events]")
+}
+
+fn has_query_for_writes(plan: &Plan) -> bool {
+    plan.events.writes.is_some() || has_executions_query(plan)
 }
 
 fn not_looked_up(run: &RunState) -> CheckOutcome {
     let (tasks, plan) = (&run.tasks, &run.plan);
-    let has_executions = plan
-        .queue
-        .as_ref()
-        .is_some_and(|it| it.executions.is_some());
     let has_query = tasks.has_reports && plan.queue.is_some()
-        || !tasks.writes.is_empty() && (has_executions || plan.events.writes.is_some());
+        || !tasks.writes.is_empty() && has_query_for_writes(plan);
     if !tasks.has_reports && tasks.writes.is_empty() {
         return CheckOutcome::skipped("agents that report `task_completed` or `write_committed`");
     } else if !has_query {
@@ -61,67 +57,39 @@ fn check(run: &RunState) -> CheckOutcome {
     };
     const MATCHING_IDS: &str = "ids in the agents' events that match the query's";
     // A task that `tasks` does not list counts as done, which proves nothing if it lists none of them.
-    let has_query = plan.events.writes.is_some()
-        || plan
-            .queue
-            .as_ref()
-            .is_some_and(|it| it.executions.is_some());
-    let is_tied = has_query
-        || tasks
-            .all
-            .values()
-            .any(|it| it.told.is_some() && it.state.is_some());
+    let is_tied = has_query_for_writes(plan)
+        || (tasks.all.values()).any(|it| it.told.is_some() && it.state.is_some());
     let seen = Seen::of(*believed, |count| {
-        format!(
-            "{} that agents reported, all stored",
-            counted(count, "write")
-        )
+        let writes = counted(count, "write");
+        format!("{writes} that agents reported, all stored")
     });
     let mut outcome = CheckOutcome::on(seen.filter(|_| is_tied), MATCHING_IDS);
     if let needs @ Some(_) = needed_for_data(run) {
         return outcome.unless(needs);
     }
-    let report_of = |id: &str| {
-        tasks
-            .writes
-            .get(id)
-            .or_else(|| tasks.all.get(id)?.told.as_ref()?.done.as_ref())
-    };
-    let mut lost: Vec<_> = missing
-        .iter()
-        .filter_map(|id| Some((id, report_of(id)?)))
-        .collect();
-    lost.sort_by(|a, b| a.1.at.total_cmp(&b.1.at));
+    let report_of =
+        |id: &str| (tasks.writes.get(id)).or_else(|| tasks.all.get(id)?.reported_done());
+    let lost = missing.iter().filter_map(|id| Some((id, report_of(id)?)));
+    let mut lost = Vec::from_iter(lost.sorted_by(|a, b| a.1.at.total_cmp(&b.1.at)));
     if lost.len() < missing.len() {
         let why = format!("the database lacks task {}", some_of(missing));
         outcome.doubt(why, "the event in which an agent reported it as written");
     }
-    let end = if run.revision > 0 {
-        run.end()
-    } else {
-        f64::MAX
-    };
-    let late = lost.split_off(lost.partition_point(|(_, report)| report.at < end));
+    let is_in_time = |at| run.revision == 0 || at < run.end();
+    let late = lost.split_off(lost.partition_point(|(_, report)| is_in_time(report.at)));
     // An agent may be stopped between its last report and the commit.
-    if let Some((id, report)) = late
-        .iter()
-        .find(|(_, it)| tasks.last_work[&it.agent] > it.at)
-    {
-        let why = format!(
-            "{} reported task {id} only at the very end, and the database lacks it",
-            report.agent
-        );
+    let followed = (late.iter()).find(|(_, it)| tasks.last_work[&it.agent] > it.at);
+    if let Some((id, report)) = followed {
+        let agent = &report.agent;
+        let why =
+            format!("{agent} reported task {id} only at the very end, and the database lacks it");
         outcome.doubt(why, "agents that flush each line");
     }
     let Some(&(first, believed)) = lost.first() else {
         return outcome;
     };
     let ids: Vec<String> = lost.iter().map(|(id, _)| id.to_string()).collect();
-    let reported = tasks
-        .all
-        .keys()
-        .filter(|id| report_of(id).is_some())
-        .count();
+    let reported = tasks.all.keys().filter_map(|id| report_of(id)).count();
     if lost.len() == reported && reported >= TOO_MANY_TO_LOSE_ALL.max(run.hits.len() + 1) {
         let why = format!(
             "none of the {reported} writes that the agents reported is in the database ({})",
@@ -138,15 +106,16 @@ fn check(run: &RunState) -> CheckOutcome {
         clock(believed.at),
         after.unwrap_or_default()
     );
-    let cases = lost.iter().take(MOST_CASES).map(
-        |(id, report_of)| json!({ "task": id, "agent": &*report_of.agent, "reported_at": report_of.at }),
+    let cases = cases(
+        &lost,
+        |(id, it)| json!({ "task": id, "agent": &*it.agent, "reported_at": it.at }),
     );
     let finding = Finding {
         summary: one_or_many(&ids, "writes were lost", sentence),
-        agents: distinct(lost.iter().map(|(_, report_of)| &*report_of.agent)),
+        agents: distinct(lost.iter().map(|(_, report)| &*report.agent)),
         tasks: ids,
         at: Some(believed.at),
-        evidence: json!({ "reported": reported, "missing": cases.collect::<Vec<_>>() }),
+        evidence: json!({ "reported": reported, "missing": cases }),
         cure: "Count a write as done only once its commit is answered. After an error, look it up or make it again under the same key.",
         ..Finding::default()
     };

@@ -17,6 +17,7 @@ mod finding;
 mod hung_agent;
 mod leaked_transaction;
 mod log_pattern;
+mod lost_sources;
 mod lost_write;
 mod orphaned_lock;
 mod outcome;

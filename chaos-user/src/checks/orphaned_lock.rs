@@ -3,15 +3,14 @@
 use serde_json::json;
 
 use super::abandoned::{self, Abandoned, overdue};
-use super::words::{MOST_CASES, distinct, one_or_many};
+use super::run_state::Holding;
+use super::words::{cases, distinct, one_or_many};
 use super::{Check, CheckOutcome, Finding, RunState, prepared};
 
 pub const CHECK: Check = Check {
     judge: check,
     asked_by: |plan| {
-        plan.expect
-            .locks_freed_within
-            .map(|_| "`locks_freed_within` under [expect]")
+        (plan.expect.locks_freed_within).and(Some("`locks_freed_within` under [expect]"))
     },
     judges_the_work: false,
 };
@@ -20,31 +19,20 @@ fn check(run: &RunState) -> CheckOutcome {
     let limit = run.plan.expect.locks_freed_within;
     let mut outcome = abandoned::outcome(run, None);
     prepared::judge(run, true, &mut outcome);
-    let orphans = overdue(
-        run,
-        |holding| !holding.backend.locks.is_empty(),
-        ("locks_freed_within", limit),
-        &mut outcome,
-    );
+    let has_locks = |holding: &Holding| !holding.backend.locks.is_empty();
+    let orphans = overdue(run, has_locks, ("locks_freed_within", limit), &mut outcome);
     let Some(longest) = orphans.first() else {
         return outcome;
     };
     let backend = &longest.holding.backend;
-    let sentence = format!(
-        "backend {} held {} {}",
-        backend.pid,
-        backend.locks.join(" and "),
-        longest.tell(run, limit)
-    );
-    let pids: Vec<_> = orphans
-        .iter()
-        .map(|it| it.holding.backend.pid.to_string())
-        .collect();
+    let (locks, how) = (backend.locks.join(" and "), longest.tell(run, limit));
+    let sentence = format!("backend {} held {locks} {how}", backend.pid);
+    let pids: Vec<_> = orphans.iter().map(|it| it.holding.backend.pid).collect();
     let finding = Finding {
         summary: one_or_many(&pids, "backends held locks for dead connections", sentence),
         agents: distinct(orphans.iter().map(|it| it.agent)),
         at: Some(longest.since),
-        evidence: json!({ "backends": orphans.iter().take(MOST_CASES).map(Abandoned::evidence).collect::<Vec<_>>() }),
+        evidence: json!({ "backends": cases(&orphans, Abandoned::evidence) }),
         cure: match (backend.state.as_str(), backend.transaction_age) {
             ("active", _) => {
                 "Set statement_timeout, or client_connection_check_interval, so that a statement does not outlive its client."

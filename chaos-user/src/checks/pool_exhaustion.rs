@@ -1,6 +1,7 @@
 //! An agent left with fewer connections and no work done, or a server left with no free slot.
 
 use chaos_ebpf::DATABASE;
+use itertools::chain;
 use serde_json::json;
 
 use super::describe_hit::name_hit;
@@ -28,12 +29,8 @@ pub const CHECK: Check = Check {
 
 fn check(run: &RunState) -> CheckOutcome {
     let pools = run.agents.iter().filter_map(|(name, agent)| {
-        let Shrunk {
-            before,
-            after,
-            hit,
-            since,
-        } = shrunk(run, name, agent).filter(|it| it.is_overdue(run))?;
+        let pool = shrunk(run, name, agent).filter(|it| it.is_overdue(run))?;
+        let (before, after, hit, since) = (pool.before, pool.after, pool.hit, pool.since);
         let seconds = run.end() - since;
         let finding = Finding {
             summary: format!(
@@ -86,25 +83,15 @@ pub fn shrunk(run: &RunState, name: &str, agent: &AgentState) -> Option<Shrunk> 
         return None;
     }
     let tasks = &run.tasks;
-    let own_work = tasks
-        .last_work
-        .iter()
-        .filter(|(worker, _)| run.agent_called(worker) == Some(name));
-    let worked = own_work
-        .map(|(_, &at)| at)
-        .reduce(f64::max)
-        .or(tasks.last_progress);
+    let own_work = (tasks.last_work.iter())
+        .filter_map(|(worker, &at)| (run.agent_called(worker) == Some(name)).then_some(at));
+    let worked = own_work.reduce(f64::max).or(tasks.last_progress);
     let leaves_work =
         worked.is_some() && tasks.counts.pending > 0 && (after == 0 || tasks.counts.running == 0);
-    let attempts = agent.attempts(first, first.at, end).last();
+    let last_attempt = (agent.attempts(first, first.at, end).last()).map(|it| it.opened);
     let is_cut_off = after == 0
-        && agent
-            .open_outage()
-            .is_some_and(|(outage, _)| attempts.is_none_or(|last| last.opened < outage.from));
-    let since = [worked, attempts.map(|last| last.opened)]
-        .into_iter()
-        .flatten()
-        .fold(hit.at, f64::max);
+        && (agent.open_outage()).is_some_and(|(it, _)| last_attempt.is_none_or(|at| at < it.from));
+    let since = chain(worked, last_attempt).fold(hit.at, f64::max);
     (leaves_work || is_cut_off).then_some(Shrunk {
         before,
         after,
@@ -114,13 +101,8 @@ pub fn shrunk(run: &RunState, name: &str, agent: &AgentState) -> Option<Shrunk> 
 }
 
 fn server_full(run: &RunState) -> Option<Finding> {
-    let is_intended = run
-        .plan
-        .faults
-        .iter()
-        .any(|fault| fault.kind == Kind::Exhaust);
-    let onset = run.onset()?;
-    let sampled = run.backends.sampled?;
+    let is_intended = run.plan.faults.iter().any(|it| it.kind == Kind::Exhaust);
+    let (onset, sampled) = (run.onset()?, run.backends.sampled?);
     let (full, seconds) = run.backends.full.iter().find_map(|full| {
         let from = if is_intended {
             full.from.max(run.rolled_back?)

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::describe_hit::describe_hit;
 use super::run_state::Prepared;
-use super::words::{MOST_CASES, one_or_many};
+use super::words::{cases, one_or_many};
 use super::{CheckOutcome, Finding, RunState};
 
 /// Without a limit, how long after the rollback one may stay prepared.
@@ -21,11 +21,7 @@ pub fn pending(run: &RunState) -> impl Iterator<Item = &Prepared> {
 /// Whether the latest sample came too soon after the last hit to list what that left prepared.
 pub fn is_too_soon(run: &RunState) -> bool {
     const TIME_TO_BE_LISTED: f64 = 0.3;
-    let is_possible = run
-        .backends
-        .view
-        .as_ref()
-        .is_some_and(|it| it.allows_two_phase);
+    let is_possible = run.backends.view.iter().any(|it| it.allows_two_phase);
     let times = run.backends.sampled.zip(run.hits.last());
     is_possible && times.is_some_and(|(sampled, last)| sampled < last.hit.at + TIME_TO_BE_LISTED)
 }
@@ -47,11 +43,8 @@ pub fn judge(run: &RunState, with_locks: bool, outcome: &mut CheckOutcome) {
     let (overdue, young): (Vec<_>, Vec<_>) = chosen
         .filter_map(|it| Some((it, hit_of(it)?)))
         .partition(|(it, hit)| now - it.since.max(run.way_clear(*hit)) > limit);
-    if let Some((it, _)) = young.first() {
-        let why = format!(
-            "the transaction `{}` was still prepared at the end",
-            it.transaction.gid
-        );
+    if let Some(gid) = young.first().map(|(it, _)| &it.transaction.gid) {
+        let why = format!("the transaction `{gid}` was still prepared at the end");
         outcome.doubt(why, "a longer `settle`");
     }
     if is_too_soon(run) {
@@ -63,22 +56,19 @@ pub fn judge(run: &RunState, with_locks: bool, outcome: &mut CheckOutcome) {
     let Some(&(first, hit)) = overdue.first() else {
         return;
     };
-    let (gid, locks) = (
-        &first.transaction.gid,
-        first.transaction.locks.join(" and "),
-    );
+    let gid = &first.transaction.gid;
+    let locks = first.transaction.locks.join(" and ");
     let sentence = format!(
         "the two-phase transaction `{gid}` stayed prepared for {:.1} s{}{locks}, after {}",
         now - first.since,
         if with_locks { ", holding " } else { "" },
         describe_hit(run, hit)
     );
-    let all = || overdue.iter().map(|(it, _)| &it.transaction);
-    let gids: Vec<_> = all().map(|it| it.gid.clone()).collect();
+    let gids: Vec<_> = overdue.iter().map(|(it, _)| &it.transaction.gid).collect();
     let finding = Finding {
         summary: one_or_many(&gids, "two-phase transactions were left prepared", sentence),
         at: Some(first.since),
-        evidence: json!({ "prepared": all().take(MOST_CASES).collect::<Vec<_>>() }),
+        evidence: json!({ "prepared": cases(&overdue, |(it, _)| json!(it.transaction)) }),
         cure: "After a lost connection, look in pg_prepared_xacts, and finish each transaction with \
                COMMIT PREPARED or ROLLBACK PREPARED. No timeout and no restart ends one.",
         ..Finding::default()

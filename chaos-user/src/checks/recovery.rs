@@ -14,13 +14,9 @@ pub fn outcome(run: &RunState) -> CheckOutcome {
     let (agents, hits) = back.fold((0_u64, 0), |(agents, hits), (_, agent)| {
         (agents + 1, hits + agent.hits_met.len() as u64)
     });
-    let by_answers = Seen::of(agents, |agents| match hits {
-        0 => format!("{} came back", counted(agents, "agent")),
-        _ => format!(
-            "{} came back from {}",
-            counted(agents, "agent"),
-            counted(hits, "hit")
-        ),
+    let by_answers = Seen::of(agents, |agents| {
+        let from = (hits > 0).then(|| format!(" from {}", counted(hits, "hit")));
+        counted(agents, "agent") + " came back" + &from.unwrap_or_default()
     });
     let by_health = || {
         Seen::of(u64::from(run.passes_health_check()), |_| {
@@ -31,7 +27,7 @@ pub fn outcome(run: &RunState) -> CheckOutcome {
         let victims = run.faults.iter().flat_map(|fault| &fault.victims);
         let back = victims.filter(|it| it.came_back_after.is_some());
         Seen::of(back.count(), |count| {
-            format!("{} came back", counted(count, "victim"))
+            counted(count, "victim") + " came back"
         })
     };
     let seen = by_answers.or_else(by_health).or_else(by_victims);
@@ -41,18 +37,12 @@ pub fn outcome(run: &RunState) -> CheckOutcome {
 /// Why a run cannot hold when no check has judged its work. A `kill` with no supervisor ends the
 /// work on purpose.
 pub fn nothing_judged(run: &RunState) -> Option<String> {
-    let names = |recovery| -> Vec<String> {
-        let agents = agents_that_are(run, recovery);
-        agents.map(|(name, _)| name.clone()).collect()
-    };
+    let names = |recovery| some_of(agents_that_are(run, recovery).map(|(name, _)| name));
     let (left, idle) = (names(Recovery::Left), names(Recovery::Idle));
     let what = if !left.is_empty() {
-        format!(
-            "{} exited after a hit, with no answer since",
-            some_of(&left)
-        )
+        format!("{left} exited after a hit, with no answer since")
     } else if !idle.is_empty() {
-        format!("{} sent nothing after a hit", some_of(&idle))
+        format!("{idle} sent nothing after a hit")
     } else if !names(Recovery::Killed).is_empty() {
         return None;
     } else {

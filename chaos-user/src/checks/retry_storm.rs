@@ -1,6 +1,7 @@
 //! An agent that tries to get back in faster than `[expect] storm_rate`, for a whole second.
 
 use chaos_ebpf::DATABASE;
+use itertools::Itertools;
 use serde_json::json;
 
 use super::describe_hit::name_hit;
@@ -17,36 +18,17 @@ type Attempt = (f64, Option<f64>);
 /// A client may connect for each request. To be a storm, its failures must come this much faster.
 const TIMES_THE_EVERYDAY_PACE: f64 = 2.0;
 
-struct Storm {
-    at: f64,
-    rate: usize,
-    limit: usize,
-    attempts: usize,
-}
-
 pub const CHECK: Check = Check {
     judge: check,
-    asked_by: |plan| {
-        plan.expect
-            .storm_rate
-            .map(|_| "`storm_rate` under [expect]")
-    },
+    asked_by: |plan| (plan.expect.storm_rate).and(Some("`storm_rate` under [expect]")),
     judges_the_work: false,
 };
 
 fn check(run: &RunState) -> CheckOutcome {
     let storms = run.agents.iter().filter_map(|(name, agent)| {
-        let each = services(run).filter_map(|service| Some((service, storm(run, agent, service)?)));
-        let (
-            service,
-            Storm {
-                at,
-                rate,
-                limit,
-                attempts,
-            },
-        ) = each.max_by_key(|(_, storm)| storm.rate)?;
-        let hit = hit_behind(agent, service, at)?;
+        let each = services(run).filter_map(|it| Some((it, storm(run, agent, it)?)));
+        let (service, (at, rate)) = each.max_by_key(|&(_, (_, rate))| rate)?;
+        let (hit, limit) = (hit_behind(agent, service, at)?, limit(run, agent, service));
         // A fault on the server has its hit only once it is known to have worked.
         let order = match hit.at <= at {
             true => "after",
@@ -65,7 +47,7 @@ fn check(run: &RunState) -> CheckOutcome {
                 "agent": name,
                 "attempts_per_second": rate,
                 "limit": limit,
-                "attempts": attempts,
+                "attempts": agent.connections_to(service).filter(|it| it.is_retry()).count(),
                 "service": run.plan.service_name(service),
             }),
             cure: "Wait between attempts: double the pause each time up to a ceiling, and make \
@@ -107,21 +89,17 @@ fn stated_limit(run: &RunState) -> usize {
     run.plan.expect.storm_rate.unwrap_or(DEFAULT_RATE) as usize
 }
 
-fn storm(run: &RunState, agent: &AgentState, service: ServiceId) -> Option<Storm> {
-    let (at, rate) = busiest_second(agent, service)?;
-    let connections: Vec<_> = agent.connections_to(service).collect();
+fn limit(run: &RunState, agent: &AgentState, service: ServiceId) -> usize {
     let pace = match service {
         DATABASE => 0.0,
-        _ => everyday_pace(&connections, run.end()),
+        _ => everyday_pace(&agent.connections_to(service).collect_vec(), run.end()),
     };
-    let limit = stated_limit(run).max((TIMES_THE_EVERYDAY_PACE * pace) as usize);
-    let attempts = connections.iter().filter(|it| it.is_retry()).count();
-    (rate > limit).then_some(Storm {
-        at,
-        rate,
-        limit,
-        attempts,
-    })
+    stated_limit(run).max((TIMES_THE_EVERYDAY_PACE * pace) as usize)
+}
+
+/// The start and the count of the busiest second, if that is over the limit.
+fn storm(run: &RunState, agent: &AgentState, service: ServiceId) -> Option<(f64, usize)> {
+    busiest_second(agent, service).filter(|&(_, rate)| rate > limit(run, agent, service))
 }
 
 fn busiest_second(agent: &AgentState, service: ServiceId) -> Option<(f64, usize)> {
@@ -129,10 +107,8 @@ fn busiest_second(agent: &AgentState, service: ServiceId) -> Option<(f64, usize)
     // Where only some requests fail, each failure costs a connection and is no retry of the last.
     let ends_a_storm = |it: &&Connection| service != DATABASE && it.was_answered;
     let peaks = connections.split(ends_a_storm).filter_map(|run| {
-        let retries = run.iter().filter(|it| it.is_retry());
-        let mut attempts: Vec<_> = retries.map(|it| attempt(it)).collect();
-        attempts.sort_by(|a, b| a.0.total_cmp(&b.0));
-        peak(&attempts)
+        let attempts = run.iter().filter(|it| it.is_retry()).map(|it| attempt(it));
+        peak(attempts.sorted_by(|a, b| a.0.total_cmp(&b.0)).as_slice())
     });
     peaks.max_by_key(|&(_, rate)| rate)
 }
@@ -141,10 +117,8 @@ fn busiest_second(agent: &AgentState, service: ServiceId) -> Option<(f64, usize)
 /// agent lets go: TCP may close it only after the next has begun.
 fn attempt(connection: &Connection) -> Attempt {
     let struck = connection.struck.filter(|_| !connection.in_outage);
-    (
-        struck.unwrap_or(connection.opened),
-        connection.first_answer.or(connection.ended()),
-    )
+    let over = connection.first_answer.or(connection.ended());
+    (struck.unwrap_or(connection.opened), over)
 }
 
 /// Connections a second, going by how soon another follows one that was answered and then closed.
@@ -155,20 +129,13 @@ fn everyday_pace(connections: &[&Connection], end: f64) -> f64 {
             && it.struck.is_none()
             && it.ended().is_some_and(|at| at < end)
     };
-    let next_openings = connections
-        .iter()
-        .skip(1)
-        .map(|it| Some(it.opened))
-        .chain([None]);
-    let gaps = connections
-        .iter()
-        .zip(next_openings)
-        .filter(|(it, _)| is_everyday(it));
-    // The run's end is no next connection, however soon it comes.
-    let (count, seconds) = gaps.fold((0.0, 0.0), |(count, seconds), (it, next)| match next {
-        Some(next) => (count + 1.0, seconds + next - it.opened),
-        None => (count, seconds + end - it.opened),
-    });
+    let (mut count, mut seconds) = (0.0, 0.0);
+    for (index, it) in (0..).zip(connections).filter(|(_, it)| is_everyday(it)) {
+        // The run's end is no next connection, however soon it comes.
+        let next = connections.get(index + 1_usize);
+        count += f64::from(next.is_some());
+        seconds += next.map_or(end, |next| next.opened) - it.opened;
+    }
     if seconds > 0.0 { count / seconds } else { 0.0 }
 }
 
@@ -178,10 +145,8 @@ fn peak(attempts: &[Attempt]) -> Option<(f64, usize)> {
     const FILLED: f64 = 0.9;
     let bursts = bursts(attempts);
     let seconds = bursts.iter().flat_map(|RetryBurst { starts, end }| {
-        let filled = starts
-            .iter()
-            .enumerate()
-            .take_while(move |(_, from)| end - **from >= FILLED);
+        let filled =
+            (starts.iter().enumerate()).take_while(move |(_, from)| end - **from >= FILLED);
         filled.map(|(index, &from)| (from, starts[index..].partition_point(|&at| at < from + 1.0)))
     });
     seconds.reduce(|most, next| if next.1 > most.1 { next } else { most })

@@ -27,15 +27,14 @@ fn awaits_work(run: &RunState) -> bool {
     let has_none_executed = tasks.executed.is_none_or(|(first, latest)| first == latest);
     let has_shown_none = queue.executions.is_some() && has_none_executed
         || queue.tasks.is_some() && tasks.finished == 0;
-    has_shown_none && run.agents.values().any(|agent| agent.gone.is_none())
-        || backlog::stopped_at(run).is_some()
+    has_shown_none && run.has_live_agent() || backlog::stopped_at(run).is_some()
 }
 
 /// An agent that gives up closes its connections first, and can take seconds more to exit.
 fn may_be_exiting(run: &RunState) -> bool {
     const TIME_TO_EXIT: f64 = 5.0;
-    /// Until then, the rest of its pool may be open.
-    const TIME_TO_WIND_DOWN: f64 = 3.0;
+    /// For this long after a hit, an agent that gives up may still have the rest of its pool open.
+    const TIME_TO_CLOSE_A_POOL: f64 = 3.0;
     let mut alive = run.agents.values().filter(|agent| agent.gone.is_none());
     alive.any(|agent| {
         let is_recent = |hit: &Hit| run.now < run.way_clear(*hit) + TIME_TO_EXIT;
@@ -46,7 +45,7 @@ fn may_be_exiting(run: &RunState) -> bool {
         let may_be_winding_down = hit.is_some_and(|hit| {
             run.plan.target.selector.is_started()
                 && run.kind_of(hit).ends_connections()
-                && run.now < hit.at + TIME_TO_WIND_DOWN
+                && run.now < hit.at + TIME_TO_CLOSE_A_POOL
                 && exits::has_a_pool(run, agent, hit, hit.at)
         });
         may_be_winding_down
@@ -61,7 +60,7 @@ pub fn has_tasks_running_since_a_hit(run: &RunState) -> bool {
     !stuck_task::stuck_candidates(run).is_empty()
 }
 
-/// Whether one of those has taken too long to be merely in hand.
+/// Whether one of those has taken too long to be merely still in progress.
 pub fn has_overdue_tasks(run: &RunState) -> bool {
     let stuck_candidates = stuck_task::stuck_candidates(run);
     let mut dues = stuck_candidates.iter().filter_map(|it| it.overdue);
@@ -80,7 +79,7 @@ fn tasks_are_open(run: &RunState, deadline: f64) -> bool {
         .into_iter()
         .chain(tasks.leases_expired)
         .fold(0.0, f64::max);
-    let has_workers = run.agents.values().any(|agent| agent.gone.is_none());
+    let has_workers = run.has_live_agent();
     // Only its next run shows whether a task that was given back takes effect twice.
     let runs_again = tasks
         .unfinished

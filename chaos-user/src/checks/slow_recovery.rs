@@ -1,25 +1,25 @@
 //! What took more time, or more attempts, to recover than `[expect]` gives it: an agent, a killed
 //! listener, or the swarm as `[health]` sees it.
 
+use std::fmt::Display;
+
+use humantime::format_duration;
 use serde_json::json;
 
 use super::describe_hit::name_hit;
 use super::run_state::{AgentState, Failing, Hit, Outage};
-use super::words::span;
 use super::{Check, CheckOutcome, Finding, RunState, recovery};
 use crate::history::clock;
-
-const TIMEOUTS: &str = "Put timeouts on connecting and on each query, and cap the backoff.";
 
 pub const CHECK: Check = Check {
     judge: check,
     asked_by: |plan| {
-        let by_time = plan
-            .expect
-            .recover_within
-            .map(|_| "`recover_within` under [expect]");
-        let attempts = plan.expect.recover_within_attempts;
-        by_time.or(attempts.map(|_| "`recover_within_attempts` under [expect]"))
+        let (time, attempts) = (
+            plan.expect.recover_within,
+            plan.expect.recover_within_attempts,
+        );
+        let by_attempts = attempts.and(Some("`recover_within_attempts` under [expect]"));
+        (time.and(Some("`recover_within` under [expect]"))).or(by_attempts)
     },
     judges_the_work: true,
 };
@@ -39,82 +39,67 @@ fn check(run: &RunState) -> CheckOutcome {
         }
     };
     if outcome.findings.is_empty() {
-        let down = run
-            .agents
-            .iter()
-            .filter(|(_, agent)| agent.open_outage().is_some());
-        outcome.notes = down
+        outcome.notes = (run.agents.iter())
+            .filter(|(_, agent)| agent.open_outage().is_some())
             .map(|(name, _)| format!("{name} had not recovered when the run ended"))
             .collect();
-        if let Some(why) = still_failing(run) {
+        if let Some(failing) = failures(run).find(|it| it.until.is_none()) {
+            let since = clock(failing.from);
+            let why = format!("the health check failed from {since} to the end of the run");
             outcome.doubt(why, "a longer `settle`, or `recover_within` under [expect]");
         }
     }
     outcome
 }
 
+/// `what` leads up to the hit, as in `agent-1 took 3.00 s to recover from`.
+fn overrun(run: &RunState, what: String, hit: Hit, limit: impl Display) -> Finding {
+    let finding = Finding {
+        summary: format!("{what} the {}; the limit is {limit}", name_hit(run, hit)),
+        cure: "Put timeouts on connecting and on each query, and cap the backoff.",
+        ..Finding::default()
+    };
+    finding.after(run, Some(hit))
+}
+
 fn too_slow(run: &RunState, name: &str, agent: &AgentState) -> Option<Finding> {
     let limit = run.plan.expect.recover_within?;
-    let timed = agent
-        .outages
-        .iter()
-        .filter_map(|outage| Some((outage, outage.hit?, time_taken(run, outage, outage.hit?))));
-    let (outage, hit, took) = timed
+    let (outage, hit, took) = (agent.outages.iter())
+        .filter_map(|outage| Some((outage, outage.hit?, time_taken(run, outage, outage.hit?))))
         .max_by(|a, b| a.2.total_cmp(&b.2))
         .filter(|&(.., took)| took > limit.as_secs_f64())?;
     let what = match outage.until {
-        Some(_) => format!("took {took:.2} s to recover"),
-        None => format!("had not recovered after {took:.2} s"),
+        Some(_) => format!("{name} took {took:.2} s to recover from"),
+        None => format!("{name} had not recovered after {took:.2} s from"),
     };
-    let finding = Finding {
-        summary: format!(
-            "{name} {what} from the {}; the limit is {}",
-            name_hit(run, hit),
-            span(limit)
-        ),
+    Some(Finding {
         agents: vec![name.into()],
         at: Some(outage.from),
         evidence: json!({ "agent": name, "fault": hit.fault, "seconds": took, "recovered": outage.until.is_some() }),
-        cure: TIMEOUTS,
-        ..Finding::default()
-    };
-    Some(finding.after(run, Some(hit)))
+        ..overrun(run, what, hit, format_duration(limit))
+    })
 }
 
 /// A killed listener has no health of its own to go by.
 fn slow_to_return(run: &RunState) -> impl Iterator<Item = Finding> {
     run.faults.iter().filter_map(|fault| {
         let limit = run.plan.expect.recover_within?;
-        let killed = fault
-            .victims
-            .iter()
-            .filter(|it| !it.is_agent && it.ended_after.is_some() && run.kind_of(it.hit).kills());
-        let timed = killed.map(|it| (it, it.came_back_after.unwrap_or(run.end() - it.at)));
-        let (victim, took) = timed
+        let (victim, took) = (fault.victims.iter())
+            .filter(|it| !it.is_agent && it.ended_after.is_some() && run.kind_of(it.hit).kills())
+            .map(|it| (it, it.came_back_after.unwrap_or(run.end() - it.at)))
             .max_by(|a, b| a.1.total_cmp(&b.1))
             .filter(|(_, took)| *took > limit.as_secs_f64())?;
-        let what = match victim.came_back_after {
-            Some(_) => format!("took {took:.2} s to come back from"),
-            None => format!("had not come back {took:.2} s after"),
+        let (name, hit, is_back) = (&victim.name, victim.hit, victim.came_back_after.is_some());
+        let what = match is_back {
+            true => format!("{name} took {took:.2} s to come back from"),
+            false => format!("{name} had not come back {took:.2} s after"),
         };
-        let finding = Finding {
-            summary: format!(
-                "{} {what} the {}; the limit is {}",
-                victim.name,
-                name_hit(run, victim.hit),
-                span(limit)
-            ),
+        Some(Finding {
             at: Some(victim.at),
-            evidence: json!({
-                "victim": victim.name,
-                "fault": victim.hit.fault,
-                "seconds": took,
-                "recovered": victim.came_back_after.is_some(),
-            }),
+            evidence: json!({ "victim": name, "fault": hit.fault, "seconds": took, "recovered": is_back }),
             cure: "Have a supervisor restart it, with a short first delay.",
-            ..Finding::default()
-        };
-        Some(finding.after(run, Some(victim.hit)))
+            ..overrun(run, what, hit, format_duration(limit))
+        })
     })
 }
 
@@ -131,25 +116,14 @@ fn slow_to_pass(run: &RunState) -> Option<Finding> {
         .max_by(|a, b| a.2.total_cmp(&b.2))
         .filter(|&(.., took)| took > (limit + unseen).as_secs_f64())?;
     let what = match until {
-        Some(_) => format!("took {took:.2} s to pass again after"),
-        None => format!("still failed {took:.2} s after"),
+        Some(_) => format!("the health check took {took:.2} s to pass again after"),
+        None => format!("the health check still failed {took:.2} s after"),
     };
-    let (cause, limit) = (name_hit(run, hit), span(limit));
-    let finding = Finding {
-        summary: format!("the health check {what} the {cause}; the limit is {limit}"),
+    Some(Finding {
         at: Some(from),
         evidence: json!({ "fault": hit.fault, "seconds": took, "recovered": until.is_some() }),
-        cure: TIMEOUTS,
-        ..Finding::default()
-    };
-    Some(finding.after(run, Some(hit)))
-}
-
-fn still_failing(run: &RunState) -> Option<String> {
-    let since = clock(failures(run).find(|it| it.until.is_none())?.from);
-    Some(format!(
-        "the health check failed from {since} to the end of the run"
-    ))
+        ..overrun(run, what, hit, format_duration(limit))
+    })
 }
 
 /// Agents that have all done their work and left have nothing to answer a health check with.
@@ -163,32 +137,21 @@ fn failures(run: &RunState) -> impl Iterator<Item = &Failing> {
 
 fn too_many_attempts(run: &RunState, name: &str, agent: &AgentState) -> Option<Finding> {
     let limit = run.plan.expect.recover_within_attempts?;
-    let counted = agent.outages.iter().filter_map(|outage| {
-        Some((
-            outage,
-            outage.first_hit?,
-            attempts_taken(run, agent, outage),
-        ))
-    });
-    let (outage, hit, attempts) = counted
+    let (outage, hit, attempts) = (agent.outages.iter())
+        .filter_map(|it| Some((it, it.first_hit?, attempts_taken(run, agent, it))))
         .max_by_key(|&(.., attempts)| attempts)
         .filter(|&(.., attempts)| attempts > limit as usize)?;
     let what = match outage.until {
-        Some(_) => format!("took {attempts} attempts to recover"),
-        None => format!("had not recovered after {attempts} attempts"),
+        Some(_) => format!("{name} took {attempts} attempts to recover from"),
+        None => format!("{name} had not recovered after {attempts} attempts from"),
     };
-    let finding = Finding {
-        summary: format!(
-            "{name} {what} from the {}; the limit is {limit}",
-            name_hit(run, hit)
-        ),
+    Some(Finding {
         agents: vec![name.into()],
         at: Some(outage.from),
         evidence: json!({ "agent": name, "fault": hit.fault, "attempts": attempts, "recovered": outage.until.is_some() }),
         cure: "Back off between attempts, so that a few of them span the outage.",
-        ..Finding::default()
-    };
-    Some(finding.after(run, Some(hit)))
+        ..overrun(run, what, hit, limit)
+    })
 }
 
 /// The clock starts once the agent needs the service and the fault lets it have it.

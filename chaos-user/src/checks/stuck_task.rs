@@ -1,5 +1,7 @@
 //! A task that is marked as running, and that nobody is working on or will take over.
 
+use humantime::format_duration;
+use itertools::chain;
 use serde_json::json;
 
 use super::coverage::needed_for_data;
@@ -7,7 +9,7 @@ use super::describe_hit::describe_hit;
 use super::exits::{Cause, cause};
 use super::outcome::A_DATABASE;
 use super::run_state::{Hit, Task};
-use super::words::{MOST_CASES, distinct, one_or_many, some_of, span};
+use super::words::{cases, distinct, one_or_many, some_of};
 use super::{Check, CheckOutcome, Finding, RunState, Seen, backlog};
 use crate::experiment::Queue;
 use crate::history::{TaskState, clock, counted};
@@ -26,7 +28,7 @@ pub struct StuckCandidate<'a> {
     agent: Option<&'a str>,
     hit: Hit,
     owner_died: Option<f64>,
-    /// When it has taken too long to be merely in hand. `None` if nothing can tell.
+    /// When it has taken too long to be merely still in progress. `None` if nothing can tell.
     pub overdue: Option<f64>,
     /// When another worker has had its chance to take it over.
     pub lease_over: Option<f64>,
@@ -42,23 +44,12 @@ impl StuckCandidate<'_> {
 
 pub const CHECK: Check = Check {
     judge: check,
-    asked_by: |plan| {
-        plan.queue
-            .as_ref()?
-            .tasks
-            .as_ref()
-            .map(|_| "`tasks` under [queue]")
-    },
+    asked_by: |plan| (plan.queue.as_ref()?.tasks.as_ref()).and(Some("`tasks` under [queue]")),
     judges_the_work: true,
 };
 
 fn check(run: &RunState) -> CheckOutcome {
-    let Some(queue) = run
-        .plan
-        .queue
-        .as_ref()
-        .filter(|queue| queue.tasks.is_some())
-    else {
+    let Some(queue) = run.plan.queue.as_ref().filter(|it| it.tasks.is_some()) else {
         return CheckOutcome::skipped("`tasks` under [queue]");
     };
     let Some(now) = run.tasks.sampled else {
@@ -67,13 +58,13 @@ fn check(run: &RunState) -> CheckOutcome {
     let (stuck, others): (Vec<_>, Vec<_>) = stuck_candidates(run)
         .into_iter()
         .partition(|it| it.is_stuck(now));
-    let (leased, in_hand): (Vec<_>, Vec<_>) = others
+    let (leased, in_progress): (Vec<_>, Vec<_>) = others
         .into_iter()
         .partition(|it| it.overdue.is_some_and(|due| due <= now));
     let ids = |tasks: &[StuckCandidate]| distinct(tasks.iter().map(|it| it.id));
     let mut outcome = evidence(run);
     backlog::judge(run, &mut outcome);
-    let (in_hand, unsure): (Vec<_>, Vec<_>) = in_hand.into_iter().partition(|it| {
+    let (in_progress, unsure): (Vec<_>, Vec<_>) = in_progress.into_iter().partition(|it| {
         let is_like_others =
             now - it.task.changed_after <= run.tasks.surely_longest_finished * TIMES_THE_LONGEST;
         run.only_slows(it.hit)
@@ -82,7 +73,7 @@ fn check(run: &RunState) -> CheckOutcome {
     });
     if !unsure.is_empty() {
         outcome.doubt(
-            format!("task {} had been running since a hit, and may be stuck", some_of(&ids(&unsure))),
+            format!("task {} had been running since a hit, and may be stuck", some_of(ids(&unsure))),
             match queue.longest_task {
                 Some(_) => "a `settle` that outlasts `longest_task` and the time that `tasks` takes to answer",
                 None => "`longest_task` under [queue], or a longer `settle`",
@@ -93,18 +84,18 @@ fn check(run: &RunState) -> CheckOutcome {
         outcome.notes.push(format!(
             "waiting for its lease when the run ended: task {}. To see what comes of it, give \
              `expire_leases` under [queue], or a longer `settle`",
-            some_of(&ids(&leased))
+            some_of(ids(&leased))
         ));
     }
-    if !in_hand.is_empty() && queue.longest_task.is_none() {
+    if !in_progress.is_empty() && queue.longest_task.is_none() {
         outcome.notes.push(format!(
             "still running since a hit, and taken to be in hand: task {}. `longest_task` under \
              [queue] says when that is too long",
-            some_of(&ids(&in_hand))
+            some_of(ids(&in_progress))
         ));
     }
     if let Some(first) = stuck.iter().min_by(|a, b| a.hit.at.total_cmp(&b.hit.at)) {
-        let cases = stuck.iter().take(MOST_CASES).map(|it| {
+        let cases = cases(&stuck, |it| {
             json!({
                 "task": it.id,
                 "owner": it.task.owner.as_deref(),
@@ -114,16 +105,13 @@ fn check(run: &RunState) -> CheckOutcome {
             })
         });
         let tasks = ids(&stuck);
+        let agents = (stuck.iter()).map(|it| it.agent.unwrap_or(run.agent_of(it.hit)));
         let finding = Finding {
             summary: one_or_many(&tasks, "tasks are stuck", tell(run, queue, first, now)),
-            agents: distinct(
-                stuck
-                    .iter()
-                    .map(|it| it.agent.unwrap_or(&run.hits[it.hit.index].agent)),
-            ),
+            agents: distinct(agents),
             tasks,
             at: Some(first.task.changed.max(first.hit.at)),
-            evidence: json!({ "tasks": cases.collect::<Vec<_>>() }),
+            evidence: json!({ "tasks": cases }),
             cure: "Give each claim a lease that others take over when it runs out, and have a \
                    worker look for its own claims after it reconnects.",
             ..Finding::default()
@@ -137,17 +125,13 @@ fn evidence(run: &RunState) -> CheckOutcome {
     let tasks = &run.tasks;
     let running = tasks.counts.running;
     let seen = Seen::of(tasks.finished + running, |_| {
-        format!(
-            "{} finished, {running} running at the end",
-            counted(tasks.finished, "task")
-        )
+        let finished = counted(tasks.finished, "task");
+        format!("{finished} finished, {running} running at the end")
     });
+    let pending = counted(tasks.counts.pending, "task");
     let needs = match tasks.counts.pending {
         0 => "a row from `tasks` that is running or finishes; it gave none".into(),
-        pending => format!(
-            "a task that is taken up; {} stayed pending",
-            counted(pending, "task")
-        ),
+        _ => format!("a task that is taken up; {pending} stayed pending"),
     };
     let is_stale = run.revision > 0 && tasks.sampled.is_some_and(|at| at < run.end());
     let needs_more = is_stale.then(|| "an answer from `tasks` at the end of the run".into());
@@ -166,15 +150,12 @@ fn tell(run: &RunState, queue: &Queue, stuck: &StuckCandidate, now: f64) -> Stri
     };
     let lease = match (run.tasks.leases_expired, queue.lease) {
         (Some(_), _) => ", though the leases were expired".into(),
-        (None, Some(lease)) => format!(", beyond its lease of {}", span(lease)),
+        (None, Some(lease)) => format!(", beyond its lease of {}", format_duration(lease)),
         (None, None) => String::new(),
     };
-    let running = now - stuck.task.changed;
-    format!(
-        "task {} has been running for {running:.1} s{whose}{lease}, after {}",
-        stuck.id,
-        describe_hit(run, stuck.hit)
-    )
+    let (running, hit) = (now - stuck.task.changed, describe_hit(run, stuck.hit));
+    let id = stuck.id;
+    format!("task {id} has been running for {running:.1} s{whose}{lease}, after {hit}")
 }
 
 pub fn stuck_candidates(run: &RunState) -> Vec<StuckCandidate<'_>> {
@@ -195,10 +176,7 @@ fn stuck_candidate<'a>(
     task: &'a Task,
 ) -> Option<StuckCandidate<'a>> {
     let told = task.told.as_deref();
-    let by_owner = task
-        .owner
-        .as_ref()
-        .and_then(|owner| run.agent_called(owner));
+    let by_owner = task.owner.as_ref().and_then(|it| run.agent_called(it));
     let agent = by_owner.or_else(|| run.agent_called(&told?.last.agent));
     let owner_died = owner_died(run, task, agent);
     // What was left over from before the run is not this one's doing.
@@ -218,7 +196,7 @@ fn stuck_candidate<'a>(
         |at| agent.is_some_and(|name| run.agents[name].exits.iter().any(|exit| exit.at > at));
     let is_known_to_be_long = owner_died.is_none()
         && (usual.is_some_and(|usual| hit.at - task.changed > usual)
-            || told.is_some_and(|told| told.in_hand && !has_died_since(told.last.at)));
+            || told.is_some_and(|told| told.in_progress && !has_died_since(told.last.at)));
     let limit = (queue.longest_task.map(|longest| longest.as_secs_f64()))
         .or(usual.filter(|_| !is_known_to_be_long));
     let free_since = free_to_work(run, agent, hit).map(|since| since.max(task.changed));
@@ -229,10 +207,7 @@ fn stuck_candidate<'a>(
     // A heartbeat may have renewed the lease until the hit, or until its owner died.
     let renewed = task.changed.max(owner_died.unwrap_or(hit.at));
     let by_itself = queue.lease.map(|lease| renewed + lease.as_secs_f64());
-    let runs_out = [by_itself, run.tasks.leases_expired]
-        .into_iter()
-        .flatten()
-        .reduce(f64::min);
+    let runs_out = chain(by_itself, run.tasks.leases_expired).reduce(f64::min);
     let lease_over = runs_out.map(|at| at.max(run.rolled_back.unwrap_or(at)) + GRACE);
     Some(StuckCandidate {
         id,
@@ -247,13 +222,11 @@ fn stuck_candidate<'a>(
 }
 
 fn exited_by_itself(run: &RunState, agent: Option<&str>) -> bool {
-    agent.is_some_and(|name| {
-        let agent = &run.agents[name];
-        let exit = agent
-            .exits
-            .last()
-            .filter(|exit| !exit.killed && exit.code.is_some());
-        exit.is_some_and(|exit| !matches!(cause(run, agent, exit), Cause::Fault(_)))
+    let Some(agent) = agent.map(|name| &run.agents[name]) else {
+        return false;
+    };
+    agent.exits.last().is_some_and(|exit| {
+        !exit.killed && exit.code.is_some() && !matches!(cause(run, agent, exit), Cause::Fault(_))
     })
 }
 
@@ -261,28 +234,17 @@ fn owner_died(run: &RunState, task: &Task, agent: Option<&str>) -> Option<f64> {
     if let (Some(live), Some(owner)) = (&run.tasks.live_owners, task.owner.as_deref())
         && !live.contains(owner)
     {
-        return Some(
-            run.tasks
-                .dead_owners
-                .get(owner)
-                .copied()
-                .unwrap_or(task.changed),
-        );
+        return Some(*run.tasks.dead_owners.get(owner).unwrap_or(&task.changed));
     }
     match agent {
         Some(name) => run.agents[name].gone,
-        None => run
-            .agents
-            .values()
-            .try_fold(0.0, |last, agent| Some(agent.gone?.max(last))),
+        None => run.all_gone_at(),
     }
 }
 
 /// Since when nothing has kept the owner from the database. `None` while something does.
 fn free_to_work(run: &RunState, agent: Option<&str>, hit: Hit) -> Option<f64> {
-    let owners = run
-        .agents
-        .iter()
+    let owners = (run.agents.iter())
         .filter(|(name, it)| agent.map_or(it.gone.is_none(), |agent| agent == *name));
     let mut since = run.way_clear(run.last_hit_before(agent, f64::MAX).unwrap_or(hit));
     for outage in owners.filter_map(|(_, owner)| owner.outages.last()) {

@@ -1,16 +1,13 @@
 //! Why a fault never fired.
 
 use super::RunState;
-use crate::experiment::{Connections, Fault, Kind, Selector, When};
+use crate::experiment::{Connections, Fault, Kind, When};
 use crate::faults::Pattern;
 
 pub fn why_unfired(run: &RunState, fault: &Fault) -> String {
-    let is_started = matches!(run.plan.target.selector, Selector::Command(_));
+    let is_started = run.plan.target.selector.is_started();
     let id = run.plan.service_id(&fault.service);
-    let is_unused = run
-        .agents
-        .values()
-        .all(|it| it.connections_to(id).next().is_none());
+    let is_unused = (run.agents.values()).all(|it| it.connections_to(id).next().is_none());
     let needs_no_connection = fault.is_timed_act() && fault.kind != Kind::Terminate;
     if needs_no_connection && fault.probability < 1.0 {
         "its `probability` never came up".into()

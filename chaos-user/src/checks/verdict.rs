@@ -1,5 +1,6 @@
 //! Runs the checks, and weighs what they and the run itself say.
 
+use super::lost_sources::lost_sources;
 use super::unfired::why_unfired;
 use super::{CHECKS, CheckResult, Finding, Reconnects, RunState, Status, coverage, recovery};
 use crate::history::{Grounds, STOPPED, Verdict, clock};
@@ -45,7 +46,7 @@ pub fn judge(run: &RunState) -> Judgement {
         checks.clear();
     } else if !run.is_injection {
         notes.extend(coverage::other_places(run));
-        doubts.extend(coverage::lost_sources(run));
+        doubts.extend(lost_sources(run));
         // A run that was ended early had no time to gather what its checks lack.
         doubts.extend(
             results

@@ -13,5 +13,5 @@ pub use event::*;
 pub use seen::*;
 pub use statements::{MOST_STATEMENTS, Sighting, StatementStats, Transaction};
 pub use verdict::{BAD_INPUT, Grounds, HOST_FAILED, Verdict};
-pub use words::{clock, counted, timestamp};
+pub use words::{clock, counted, shortened, timestamp};
 pub use writer::Writer;

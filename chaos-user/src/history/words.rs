@@ -1,4 +1,4 @@
-//! A history's times and counts, as people read them.
+//! A history's times, counts and texts, as people read them.
 
 use std::time::SystemTime;
 
@@ -21,6 +21,13 @@ pub fn clock(seconds: f64) -> String {
 /// Such as `1 row` or `2 rows`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn shortened(text: &str, most_characters: usize) -> String {
+    match text.char_indices().nth(most_characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Text from agents and the database, made fit to show.
 
 use crate::history::Verdict;
+pub use crate::history::shortened;
 
 /// Keeps names, SQL and rows from moving the cursor or starting a line of their own.
 pub fn printable(text: &str) -> String {
@@ -19,13 +20,6 @@ pub fn legible(text: &str) -> String {
         c => c,
     };
     text.chars().map(plain).collect()
-}
-
-pub fn shortened(text: &str, most_characters: usize) -> String {
-    match text.char_indices().nth(most_characters) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
 }
 
 /// Such as `4.2 ms`, `310 ms` or `12.4 s`.

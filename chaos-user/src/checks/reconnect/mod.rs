@@ -6,10 +6,10 @@ use serde::Serialize;
 
 pub use self::pauses::Backoff;
 use super::RunState;
-use super::run_state::{AgentState, Connection, Hit, Outage};
+use super::run_state::{AgentState, Connection, Hit};
 use super::slow_recovery::{attempts_taken, time_taken};
 use super::words::some_of;
-use crate::experiment::{Kind, Selector};
+use crate::experiment::Kind;
 use crate::history::clock;
 
 /// An event loop closes a dead socket within this. Later, it was found dead when it was next used.
@@ -83,13 +83,9 @@ impl Reconnects {
 
     pub(super) fn notes(&self) -> Vec<String> {
         let note = |what: &str, fits: fn(&Reconnect) -> bool| {
-            let agents: Vec<_> = self
-                .agents
-                .iter()
-                .filter(|it| fits(it))
-                .map(|it| it.agent.clone())
-                .collect();
-            (!agents.is_empty()).then(|| format!("{what}: {}", some_of(&agents)))
+            let agents = self.agents.iter().filter(|it| fits(it));
+            let agents = some_of(agents.map(|it| &it.agent));
+            (!agents.is_empty()).then(|| format!("{what}: {agents}"))
         };
         let herd = self.herd.as_ref().map(|Herd { agents, at, within }| {
             format!("{agents} agents came back as a herd, within {:.0} ms at {}; a random pause would spread them", (within * 1e3).ceil(), clock(*at))
@@ -113,24 +109,13 @@ impl Reconnects {
 }
 
 fn reconnect(run: &RunState, name: &str, agent: &AgentState) -> Reconnect {
-    let outages: Vec<&Outage> = agent
-        .outages
-        .iter()
-        .filter(|outage| outage.hit.is_some())
-        .collect();
-    let attempts: Vec<usize> = outages
-        .iter()
-        .map(|outage| attempts_taken(run, agent, outage))
-        .collect();
-    let recovered = outages.iter().filter(|outage| outage.until.is_some());
+    let outages = || agent.outages.iter().filter(|outage| outage.hit.is_some());
+    let attempts = || outages().map(|outage| attempts_taken(run, agent, outage));
+    let recovered = outages().filter(|outage| outage.until.is_some());
     let times = recovered.filter_map(|outage| Some(time_taken(run, outage, outage.hit?).max(0.0)));
     let noticings = agent.connections.iter().filter_map(|it| {
-        Some(noticed(
-            run,
-            it,
-            it.hit
-                .filter(|&hit| !run.kind_of(hit).acts_on_processes())?,
-        ))
+        let hit = it.hit.filter(|&hit| !run.kind_of(hit).acts_on_processes());
+        Some(noticed(run, it, hit?))
     });
     let slowest = noticings.max_by(|a, b| {
         let rank = |(how, time): &(Noticed, Option<f64>)| {
@@ -139,26 +124,24 @@ fn reconnect(run: &RunState, name: &str, agent: &AgentState) -> Reconnect {
         rank(a).total_cmp(&rank(b))
     });
     let (noticed_by, time_to_notice) = slowest.unwrap_or((Noticed::NothingToNotice, None));
-    let is_final = was_waited_for(run) || is_gone_for_good(run, agent);
+    let is_gone_for_good = agent.gone.is_some() && !run.plan.target.selector.may_return();
+    let is_final = was_waited_for(run) || is_gone_for_good;
     let noticed_by = match noticed_by {
         Noticed::Never if !is_final => Noticed::NotWatched,
         how => how,
     };
     let recovered = agent.open_outage().is_none();
-    let series: Vec<_> = outages
-        .iter()
-        .map(|outage| pauses::between_attempts(run, agent, outage))
-        .collect();
-    let (backoff, jitter) = pauses::judge(&series);
+    let series = outages().map(|outage| pauses::between_attempts(run, agent, outage));
+    let (backoff, jitter) = pauses::judge(&series.max_by_key(Vec::len).unwrap_or_default());
     Reconnect {
         agent: name.into(),
-        outages: outages.len(),
+        outages: outages().count(),
         recovered: (recovered || is_final).then_some(recovered),
         noticed_by,
         time_to_notice,
         time_to_recover: times.reduce(f64::max),
-        attempts: attempts.iter().copied().max().unwrap_or(0),
-        total_attempts: attempts.iter().sum(),
+        attempts: attempts().max().unwrap_or(0),
+        total_attempts: attempts().sum(),
         backoff,
         jitter,
     }
@@ -169,11 +152,6 @@ fn was_waited_for(run: &RunState) -> bool {
     let plan = &run.plan;
     let had_time = !plan.settle.is_zero() || plan.expect.recover_within.is_some();
     had_time && run.settled.is_some() && run.interrupted.is_none()
-}
-
-fn is_gone_for_good(run: &RunState, agent: &AgentState) -> bool {
-    let selector = &run.plan.target.selector;
-    agent.gone.is_some() && matches!(selector, Selector::Command(started) if !started.restart)
 }
 
 fn noticed(run: &RunState, connection: &Connection, hit: Hit) -> (Noticed, Option<f64>) {
@@ -222,12 +200,8 @@ fn herd(run: &RunState) -> Option<Herd> {
             .filter_map(|outage| Some(agent.attempts_in(outage, outage.until?).last()?.opened))
             .collect()
     };
-    let each: Vec<_> = run
-        .agents
-        .values()
-        .map(returns_of)
-        .filter(|times| !times.is_empty())
-        .collect();
+    let each = run.agents.values().map(returns_of);
+    let each: Vec<_> = each.filter(|times| !times.is_empty()).collect();
     let crowd = SMALLEST_HERD.max((each.len() * 3).div_ceil(4));
     let mut times = each.concat();
     times.sort_by(f64::total_cmp);

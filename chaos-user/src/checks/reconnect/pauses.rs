@@ -1,5 +1,6 @@
 //! Reads backoff and jitter off the pauses between attempts to connect.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::checks::RunState;
@@ -21,19 +22,17 @@ pub enum Backoff {
 
 /// From the failure of each attempt to the start of the next. Attempts that overlap are a pool's.
 pub fn between_attempts(run: &RunState, agent: &AgentState, outage: &Outage) -> Vec<f64> {
-    let attempts: Vec<_> = agent.attempts_in(outage, run.end()).collect();
-    let pauses = attempts
-        .windows(2)
-        .filter_map(|pair| Some(pair[1].opened - pair[0].ended()?));
-    pauses.filter(|&pause| pause > -NO_PAUSE).collect()
+    (agent.attempts_in(outage, run.end()).tuple_windows())
+        .filter_map(|(failed, next)| Some(next.opened - failed.ended()?))
+        .filter(|&pause| pause > -NO_PAUSE)
+        .collect()
 }
 
-/// Goes by the outage with the most attempts.
-pub fn judge(series: &[Vec<f64>]) -> (Option<Backoff>, Option<bool>) {
-    let longest = series.iter().max_by_key(|pauses| pauses.len());
-    let Some(pauses) = longest.filter(|pauses| pauses.len() >= FEWEST_PAUSES) else {
+/// The backoff, and whether there is jitter. `pauses` are those of the outage with the most attempts.
+pub fn judge(pauses: &[f64]) -> (Option<Backoff>, Option<bool>) {
+    if pauses.len() < FEWEST_PAUSES {
         return (None, None);
-    };
+    }
     let later = median(&pauses[pauses.len() / 2..]);
     if later < NO_PAUSE {
         return (Some(Backoff::None), Some(false));
@@ -42,10 +41,9 @@ pub fn judge(series: &[Vec<f64>]) -> (Option<Backoff>, Option<bool>) {
     if !grows && !is_regular(pauses) && pauses.len() < FEWEST_UNEVEN_PAUSES {
         return (None, Some(true));
     }
-    let backoff = if grows {
-        Backoff::Growing
-    } else {
-        Backoff::Fixed
+    let backoff = match grows {
+        true => Backoff::Growing,
+        false => Backoff::Fixed,
     };
     (Some(backoff), Some(!is_regular(pauses)))
 }
@@ -91,13 +89,9 @@ mod tests {
             (&[0.07, 0.19, 0.23, 0.71, 0.55], Backoff::Growing, true),
         ];
         for (pauses, backoff, jitter) in cases {
-            assert_eq!(
-                judge(&[pauses.to_vec()]),
-                (Some(backoff), Some(jitter)),
-                "{pauses:?}"
-            );
+            assert_eq!(judge(pauses), (Some(backoff), Some(jitter)), "{pauses:?}");
         }
-        assert_eq!(judge(&[vec![0.4, 0.48, 0.63]]), (None, Some(true)));
-        assert_eq!(judge(&[vec![0.1, 0.2]]), (None, None));
+        assert_eq!(judge(&[0.4, 0.48, 0.63]), (None, Some(true)));
+        assert_eq!(judge(&[0.1, 0.2]), (None, None));
     }
 }

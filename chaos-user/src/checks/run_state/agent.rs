@@ -99,10 +99,7 @@ impl AgentState {
 
     /// The outage that a fault began and that has not ended.
     pub fn open_outage(&self) -> Option<(&Outage, Hit)> {
-        let outage = self
-            .outages
-            .last()
-            .filter(|outage| outage.until.is_none())?;
+        let outage = self.outages.last().filter(|it| it.until.is_none())?;
         Some((outage, outage.hit?))
     }
 
@@ -162,11 +159,9 @@ impl AgentState {
     /// recovered. Gives it with the time at which it struck.
     pub(super) fn take_hit(&mut self, mut hit: Hit, cookie: Option<u64>) -> Hit {
         if let Some(connection) = cookie.and_then(|cookie| self.connection_mut(cookie)) {
-            let is_its_strike = connection.hit.is_none();
-            hit.at = connection
-                .struck
-                .filter(|_| is_its_strike)
-                .unwrap_or(hit.at);
+            if connection.hit.is_none() {
+                hit.at = connection.struck.unwrap_or(hit.at);
+            }
             connection.hit = Some(hit);
         }
         self.hits += 1;
@@ -193,19 +188,14 @@ impl AgentState {
     pub(super) fn turn(&mut self, state: HealthState, at: f64) {
         let hit = self.unanswered_hit;
         self.health = Some(state);
-        let open = self
-            .outages
-            .last_mut()
-            .filter(|outage| outage.until.is_none());
+        let open = self.outages.last_mut().filter(|it| it.until.is_none());
         match (state, open) {
-            (HealthState::Unhealthy, None) => {
-                self.outages.push(Outage {
-                    from: at,
-                    until: None,
-                    first_hit: hit,
-                    hit,
-                });
-            }
+            (HealthState::Unhealthy, None) => self.outages.push(Outage {
+                from: at,
+                until: None,
+                first_hit: hit,
+                hit,
+            }),
             (HealthState::Healthy, open) => {
                 open.into_iter().for_each(|outage| outage.until = Some(at));
                 self.recoveries.push(at);

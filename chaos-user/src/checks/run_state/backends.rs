@@ -82,10 +82,8 @@ impl Backends {
         }
         self.sampled = Some(at);
         self.times.push(at);
-        match (
-            connections >= slots,
-            self.full.last_mut().filter(|full| full.until.is_none()),
-        ) {
+        let ongoing = self.full.last_mut().filter(|full| full.until.is_none());
+        match (connections >= slots, ongoing) {
             (true, None) => self.full.push(Full {
                 from: at,
                 until: None,
@@ -122,10 +120,8 @@ impl Backends {
     }
 
     pub(super) fn note_observer(&mut self, at: f64, connected: bool, why: String) {
-        match (
-            connected,
-            self.blind.last_mut().filter(|blind| blind.until.is_none()),
-        ) {
+        let ongoing = self.blind.last_mut().filter(|blind| blind.until.is_none());
+        match (connected, ongoing) {
             (false, None) => self.blind.push(Gap {
                 from: at,
                 until: None,
@@ -136,7 +132,7 @@ impl Backends {
         }
     }
 
-    /// NAT changes the address and mostly keeps the port. The time of birth tells a namesake.
+    /// NAT changes the address and mostly keeps the port. The backend's start tells it from an earlier one on that port.
     fn tie(&self, backend: &Backend, at: f64) -> Option<(String, u64)> {
         let (agent, cookie, opened) = self.ports.get(&backend.client?.port())?;
         let fits = opened.is_none_or(|opened| (at - backend.age - opened).abs() < SAME_BIRTH);

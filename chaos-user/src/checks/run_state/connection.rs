@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 
+use itertools::chain;
+
 use super::Hit;
 use crate::experiment::ServiceId;
 
@@ -35,10 +37,11 @@ pub struct Connection {
 impl Connection {
     /// When it ceased to be of use to the agent.
     pub fn ended(&self) -> Option<f64> {
-        [self.released, self.closed]
-            .into_iter()
-            .flatten()
-            .reduce(f64::min)
+        chain(self.released, self.closed).reduce(f64::min)
+    }
+
+    pub fn outlasts(&self, at: f64) -> bool {
+        self.ended().is_none_or(|ended| ended > at)
     }
 
     /// An attempt to get back in, as opposed to the agent's everyday connecting.
@@ -56,12 +59,8 @@ impl Connection {
 
     /// The start and the length of the longest such wait up to `end`.
     pub fn longest_wait(&self, end: f64) -> Option<(f64, f64)> {
-        let waits = self
-            .waiting_since
-            .map(|from| (from, end))
-            .into_iter()
-            .chain(self.longest_wait);
-        waits
+        let ongoing = self.waiting_since.map(|from| (from, end));
+        chain(ongoing, self.longest_wait)
             .map(|(from, until)| (from, until.min(end) - from))
             .max_by(|a, b| a.1.total_cmp(&b.1))
     }

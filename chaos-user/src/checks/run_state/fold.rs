@@ -10,6 +10,7 @@ use crate::history::{Event, HealthState, Record};
 impl RunState {
     pub fn take(&mut self, Record { event, at, .. }: Record) {
         self.now = at;
+        self.used_servers.take();
         match event {
             Event::AgentJoined {
                 agent,

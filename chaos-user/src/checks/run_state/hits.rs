@@ -1,6 +1,6 @@
 //! The hits, and how long each stood in the way.
 
-use super::{Failing, RunState};
+use super::{Connection, Failing, RunState};
 use crate::experiment::{Kind, ServiceId};
 use crate::history::HitCommit;
 
@@ -33,6 +33,15 @@ pub struct HitDetails {
 impl RunState {
     pub fn kind_of(&self, hit: Hit) -> &Kind {
         &self.plan.faults[hit.fault].kind
+    }
+
+    pub fn agent_of(&self, hit: Hit) -> &str {
+        &self.hits[hit.index].agent
+    }
+
+    pub fn connection_of(&self, hit: Hit) -> Option<&Connection> {
+        let agent = self.agents.get(self.agent_of(hit))?;
+        agent.connection(self.hits[hit.index].connection?)
     }
 
     /// Whether the fault leaves the agent waiting, with no error to wake it.

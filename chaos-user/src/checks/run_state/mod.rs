@@ -9,6 +9,7 @@ mod tasks;
 mod victims;
 mod view;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub use agent::{AgentState, Exit, Outage, Recovery};
@@ -19,6 +20,7 @@ pub use tasks::{Task, Tasks};
 pub use victims::Victim;
 pub use view::{Prepared, View};
 
+use super::coverage::UsedServers;
 use crate::experiment::Plan;
 use crate::history::{Event, Phase, Record, Repeated};
 
@@ -41,6 +43,8 @@ pub struct RunState {
     /// The same, if one came after the rollback.
     pub health_after_rollback: Option<bool>,
     pub tasks: Tasks,
+    /// Worked out when a check first asks, and again after the next record.
+    pub(super) used_servers: OnceCell<UsedServers>,
     pub backends: Backends,
     /// An agent, and the Postgres that it used in place of the disposable one.
     pub other_database: Option<(String, String)>,
@@ -135,6 +139,7 @@ impl RunState {
             aliases: HashMap::new(),
             health_failures: Vec::new(),
             tasks: Tasks::default(),
+            used_servers: OnceCell::new(),
             backends: Backends::default(),
             executions: BTreeMap::new(),
             looked_up_writes: None,
@@ -161,6 +166,16 @@ impl RunState {
     /// When the agents were last left to themselves. What follows is pgchaos stopping them.
     pub fn end(&self) -> f64 {
         self.settled.unwrap_or(self.now)
+    }
+
+    pub fn has_live_agent(&self) -> bool {
+        self.agents.values().any(|agent| agent.gone.is_none())
+    }
+
+    /// When the last agent exited. `None` while one is alive.
+    pub fn all_gone_at(&self) -> Option<f64> {
+        let mut agents = self.agents.values();
+        agents.try_fold(0.0, |last, agent| Some(agent.gone?.max(last)))
     }
 
     pub fn passes_health_check(&self) -> bool {

@@ -64,10 +64,11 @@ pub struct Task {
 }
 
 /// What the agents said of a task.
+#[derive(Default)]
 pub struct Reports {
     pub first: Report,
     pub last: Report,
-    pub in_hand: bool,
+    pub in_progress: bool,
     pub executed: u32,
     pub completed: u32,
     /// The first report that its work was done.
@@ -76,7 +77,7 @@ pub struct Reports {
     is_broken: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Report {
     pub agent: Name,
     pub at: f64,
@@ -91,6 +92,12 @@ pub struct CorrelationChange {
     pub found: Option<String>,
 }
 
+impl Task {
+    pub fn reported_done(&self) -> Option<&Report> {
+        self.told.as_ref()?.done.as_ref()
+    }
+}
+
 impl Tasks {
     /// Those that have taken effect, and been given back since the faults began.
     pub fn due_to_run_again(&self) -> impl Iterator<Item = &str> {
@@ -100,14 +107,9 @@ impl Tasks {
 
     /// The ids of the writes, and of the tasks, that were first reported as done in this time.
     pub fn reported_in(&self, time: &Range<f64>) -> (Vec<String>, Vec<String>) {
-        let writes = self
-            .writes
-            .iter()
-            .filter(|(_, report)| time.contains(&report.at));
-        let done = self.all.iter().filter(|(_, task)| {
-            let report = task.told.as_ref().and_then(|told| told.done.as_ref());
-            report.is_some_and(|report| time.contains(&report.at))
-        });
+        let is_in_time = |report: &Report| time.contains(&report.at);
+        let writes = self.writes.iter().filter(|(_, report)| is_in_time(report));
+        let done = (self.all.iter()).filter(|(_, it)| it.reported_done().is_some_and(is_in_time));
         (
             writes.map(|(id, _)| id.to_string()).collect(),
             done.map(|(id, _)| id.to_string()).collect(),
@@ -181,32 +183,24 @@ impl Tasks {
     }
 
     pub(super) fn hear(&mut self, at: f64, said: AgentEvent) {
-        let AgentEvent {
-            agent,
-            name,
-            task_id: Some(id),
-            correlation_id,
-            ..
-        } = said
-        else {
-            return;
-        };
-        let now = Report {
-            agent: self.note_work(&agent, at),
-            at,
-        };
+        let Some(id) = said.task_id else { return };
+        let (name, correlation_id) = (said.name, said.correlation_id);
+        let agent = self.note_work(&said.agent, at);
+        let now = Report { agent, at };
         if name == "write_committed" {
             self.writes.entry(id.as_str().into()).or_insert(now.clone());
         }
         let task = self.all.entry(id.as_str().into()).or_default();
-        let told = task
-            .told
-            .get_or_insert_with(|| Box::new(Reports::new(now.clone())));
+        let told = task.told.get_or_insert_with(|| {
+            let mut reports = Box::<Reports>::default();
+            reports.first = now.clone();
+            reports
+        });
         match name.as_str() {
-            "task_claimed" | "task_started" => told.in_hand = true,
+            "task_claimed" | "task_started" => told.in_progress = true,
             "task_executed" => told.executed += 1,
-            "task_completed" => (told.completed, told.in_hand) = (told.completed + 1, false),
-            "task_failed" => told.in_hand = false,
+            "task_completed" => (told.completed, told.in_progress) = (told.completed + 1, false),
+            "task_failed" => told.in_progress = false,
             _ => {}
         }
         if told.done.is_none() && told.executed + told.completed > 0 {
@@ -244,20 +238,5 @@ impl Tasks {
         let name = known.map_or_else(|| name.into(), |(name, _)| name.clone());
         self.last_work.insert(name.clone(), at);
         name
-    }
-}
-
-impl Reports {
-    fn new(first: Report) -> Self {
-        Self {
-            last: first.clone(),
-            first,
-            in_hand: false,
-            executed: 0,
-            completed: 0,
-            done: None,
-            correlation: None,
-            is_broken: false,
-        }
     }
 }

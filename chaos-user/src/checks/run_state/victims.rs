@@ -38,10 +38,8 @@ impl FaultState {
 
     /// The user's own restart is not seen to end the server.
     pub(super) fn return_victim(&mut self, name: &str, seconds: f64) {
-        let away = self
-            .victims
-            .iter_mut()
-            .filter(|it| it.name == name && it.came_back_after.is_none());
+        let away =
+            (self.victims.iter_mut()).filter(|it| it.name == name && it.came_back_after.is_none());
         if let Some(victim) = away.max_by_key(|it| it.ended_after.is_some()) {
             victim.came_back_after = Some(seconds);
         }
