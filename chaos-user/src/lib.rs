@@ -4,6 +4,8 @@
 
 #[cfg(test)]
 mod fuzzing;
+#[cfg(test)]
+mod test_table;
 
 mod experiment;
 

@@ -11,7 +11,7 @@ use super::RunState;
 use super::outcome::A_DATABASE;
 use super::run_state::{Connection, View};
 use super::words::some_of;
-use crate::experiment::{self};
+use crate::experiment;
 
 /// A connection that lasts this long is in a sample, unless something stands in between.
 const SURE_TO_BE_SAMPLED: f64 = 2.5;

@@ -130,11 +130,11 @@ fn everyday_pace(connections: &[&Connection], end: f64) -> f64 {
             && it.ended().is_some_and(|at| at < end)
     };
     let (mut count, mut seconds) = (0.0, 0.0);
-    for (index, it) in (0..).zip(connections).filter(|(_, it)| is_everyday(it)) {
+    for index in connections.iter().positions(|it| is_everyday(it)) {
         // The run's end is no next connection, however soon it comes.
-        let next = connections.get(index + 1_usize);
+        let next = connections.get(index + 1);
         count += f64::from(next.is_some());
-        seconds += next.map_or(end, |next| next.opened) - it.opened;
+        seconds += next.map_or(end, |next| next.opened) - connections[index].opened;
     }
     if seconds > 0.0 { count / seconds } else { 0.0 }
 }

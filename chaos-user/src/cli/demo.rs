@@ -55,19 +55,13 @@ pub struct Arguments {
 
 pub async fn main(arguments: &Arguments) -> Result<u8> {
     let seed = arguments.seed.unwrap_or_else(|| fastrand::u32(..));
-    let out = arguments
-        .out
-        .clone()
-        .unwrap_or_else(|| default_out("demo", &new_run_id()));
+    let out = arguments.out.clone();
+    let out = out.unwrap_or_else(|| default_out("demo", &new_run_id()));
     let mut signals = Signals::listen()?;
     let mut runs = Vec::new();
     for (style, habit) in SWARMS {
-        say(format!(
-            "{}: {habit}.\n",
-            console::style(format!("Four {style} workers"))
-                .bold()
-                .for_stderr()
-        ));
+        let workers = console::style(format!("Four {style} workers"));
+        say(format!("{}: {habit}.\n", workers.bold().for_stderr()));
         let out = out.join(style);
         let options = Options {
             mode: Mode::Experiment,
@@ -84,16 +78,14 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         runs.push(ended);
     }
 
-    say(format!(
-        "{:10}{:>17}{:>12}{:>18}",
-        "", "connections cut", "executions", "tasks done twice"
-    ));
+    let row = |style: &str, [cut, executions, twice]: [String; 3]| {
+        say(format!("{style:10}{cut:>17}{executions:>12}{twice:>18}"));
+    };
+    let heading = ["connections cut", "executions", "tasks done twice"];
+    row("", heading.map(String::from));
     for ((style, _), ended) in SWARMS.iter().zip(&runs) {
-        let (executions, repeated) = executions(ended);
-        say(format!(
-            "{style:10}{:>17}{executions:>12}{repeated:>18}",
-            ended.report.faults[0].connections
-        ));
+        let (cut, (all, twice)) = (ended.report.faults[0].connections, executions(ended));
+        row(style, [cut, all, twice as u64].map(|it| it.to_string()));
     }
     if executions(&runs[0]).1 > 0 && runs[1].report.verdict == Verdict::Held {
         say(
@@ -110,11 +102,8 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
 
 /// In all, and the tasks with more than one.
 fn executions(ended: &Ended) -> (u64, usize) {
-    ended
-        .run_state
-        .executions
-        .get(&Phase::After)
-        .map_or((0, 0), |it| (it.total, it.repeated.len()))
+    let after = ended.run_state.executions.get(&Phase::After);
+    after.map_or((0, 0), |it| (it.total, it.repeated.len()))
 }
 
 fn plan(style: &str, seed: u32) -> Result<Plan> {

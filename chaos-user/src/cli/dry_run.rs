@@ -16,32 +16,24 @@ pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
     let target = preview(plan)?;
     Resolver::open(plan)?;
     let pids: Vec<u32> = target.iter().flat_map(|target| target.pids()).collect();
+    let shown = plan.scrubbed();
     if json {
         let time = timestamp(SystemTime::now());
-        print(
-            json!({ "event": "dry-run", "time": time, "plan": plan.scrubbed(), "pids": pids })
-                .to_string(),
-        );
+        print(json!({ "event": "dry-run", "time": time, "plan": shown, "pids": pids }).to_string());
     }
-    plan.scrubbed()
-        .describe()
-        .iter()
-        .for_each(|line| say(printable(line)));
+    for line in shown.describe() {
+        say(printable(&line));
+    }
     let has_listener = |fault: &Fault| fault.kind.listener().is_some();
     let only_watches = !plan.faults.is_empty() && plan.faults.iter().all(has_listener);
     if let Some(target) = target {
         for agent in target.present() {
-            say(format!(
-                "{} {}",
-                if only_watches {
-                    "would watch"
-                } else if agent.chosen {
-                    "would hit"
-                } else {
-                    "would spare"
-                },
-                printable(&agent.name)
-            ));
+            let verb = match (only_watches, agent.chosen) {
+                (true, _) => "watch",
+                (false, true) => "hit",
+                (false, false) => "spare",
+            };
+            say(format!("would {verb} {}", printable(&agent.name)));
         }
         for cgroup in target.cgroups() {
             say(format!(
@@ -54,11 +46,8 @@ pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
     }
     for port in plan.faults.iter().filter_map(|fault| fault.kind.listener()) {
         for listener in listeners_on(port)? {
-            let name = printable(&listener.comm);
-            say(format!(
-                "would hit {name}-{}, which listens on port {port}",
-                listener.pid
-            ));
+            let name = format!("{}-{}", printable(&listener.comm), listener.pid);
+            say(format!("would hit {name}, which listens on port {port}"));
         }
     }
     say("This was a dry run: nothing was touched.");

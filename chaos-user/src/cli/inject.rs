@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::dry_run::dry_run;
 use super::flags::{InjectFlags, OutputFlags};
-use crate::experiment::{Refusal, Selector};
+use crate::experiment::Refusal;
 use crate::report::{injection_summary, say};
 use crate::run::{Mode, Options, Signals, execute, new_run_id, require_enabled};
 
@@ -19,7 +19,7 @@ pub struct Arguments {
 
 pub async fn main(arguments: &Arguments) -> Result<u8> {
     let plan = arguments.flags.plan()?;
-    if arguments.output.json && matches!(plan.target.selector, Selector::Command(_)) {
+    if arguments.output.json && plan.target.selector.is_started() {
         return Err(Refusal::new("--json needs stdout, which the command keeps. Use --out DIR, and read DIR/history.jsonl.").into());
     }
     if arguments.output.dry_run {

@@ -19,10 +19,8 @@ pub fn main(arguments: &Arguments) -> Result<u8> {
         let entries = catalogue().map(|(name, hypothesis, file)| json!({ "name": name, "hypothesis": hypothesis, "file": file }));
         print(serde_json::to_string_pretty(&entries.collect::<Vec<_>>())?);
     } else {
-        let width = catalogue()
-            .map(|(name, ..)| name.len())
-            .max()
-            .unwrap_or_default();
+        let widths = catalogue().map(|(name, ..)| name.len());
+        let width = widths.max().unwrap_or_default();
         catalogue().for_each(|(name, hypothesis, _)| print(format!("{name:width$}  {hypothesis}")));
     }
     Ok(0)

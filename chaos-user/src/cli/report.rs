@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
+use itertools::Itertools;
 
 use crate::experiment::Refusal;
 use crate::history::reader::FILE_NAME;
@@ -34,14 +35,10 @@ pub fn main(arguments: &Arguments) -> Result<u8> {
     let rebuilt = Rebuilt::from_history(&history)
         .map_err(|error| refused(format!("cannot read {}: {error:#}", history.display())))?;
 
-    let (out, invoker) = (
-        arguments.out.as_deref().unwrap_or(folder),
-        Invoker::detect(),
-    );
-    let written = invoker
-        .create_dir_all(out)
-        .and_then(|()| rebuilt.write(out, &invoker));
-    written
+    let out = arguments.out.as_deref().unwrap_or(folder);
+    let invoker = Invoker::detect();
+    (invoker.create_dir_all(out))
+        .and_then(|()| rebuilt.write(out, &invoker))
         .map_err(|error| anyhow::anyhow!("{error:#}. With --out DIR, the reports go elsewhere"))?;
     say(summary(&rebuilt.report, out));
     Ok(rebuilt.report.exit)
@@ -52,15 +49,12 @@ fn why_missing(folder: &Path) -> String {
     let Ok(entries) = folder.read_dir() else {
         return format!("there is no folder {}", folder.display());
     };
-    let mut runs: Vec<String> = (entries.flatten().map(|entry| entry.path()))
+    let runs = (entries.flatten().map(|entry| entry.path()))
         .filter(|path| path.join(FILE_NAME).exists())
-        .map(|path| path.display().to_string())
-        .collect();
-    runs.sort();
-    runs.truncate(MOST_SUGGESTIONS);
-    let advice = match runs.is_empty() {
-        true => "Name the folder that a run wrote to, its --out".into(),
-        false => format!("There are runs in {}", runs.join(", ")),
+        .map(|path| path.display().to_string());
+    let advice = match runs.sorted().take(MOST_SUGGESTIONS).join(", ").as_str() {
+        "" => "Name the folder that a run wrote to, its --out".into(),
+        runs => format!("There are runs in {runs}"),
     };
     format!("there is no {FILE_NAME} in {}. {advice}", folder.display())
 }

@@ -29,11 +29,8 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
     }
     require_enabled()?;
     let run_id = new_run_id();
-    let out = arguments
-        .output
-        .out
-        .clone()
-        .unwrap_or_else(|| default_out(&plan.name, &run_id));
+    let out = arguments.output.out.clone();
+    let out = out.unwrap_or_else(|| default_out(&plan.name, &run_id));
     let options = Options {
         mode: Mode::Experiment,
         run_id,
@@ -48,12 +45,7 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
 
 pub fn default_out(name: &str, run_id: &str) -> PathBuf {
     const LONGEST: usize = 60;
-    let plain = name.chars().take(LONGEST).map(|c| {
-        if c.is_alphanumeric() || c == '_' {
-            c
-        } else {
-            '-'
-        }
-    });
-    Path::new("pgchaos-out").join(format!("{}-{run_id}", plain.collect::<String>()))
+    let name: String = name.chars().take(LONGEST).collect();
+    let plain = name.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+    Path::new("pgchaos-out").join(format!("{plain}-{run_id}"))
 }

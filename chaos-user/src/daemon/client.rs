@@ -63,12 +63,10 @@ impl Client {
         if status.is_success() {
             return serde_json::from_slice(&body).with_context(not_ours);
         }
-        match serde_json::from_slice(&body).with_context(not_ours)? {
-            ApiError {
-                error,
-                code: Code::Failed,
-            } => Err(anyhow!(error)),
-            ApiError { error, .. } => Err(Refusal(error).into()),
+        let ApiError { error, code } = serde_json::from_slice(&body).with_context(not_ours)?;
+        match code {
+            Code::Failed => Err(anyhow!(error)),
+            _ => Err(Refusal(error).into()),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A refused or failed request.
 
 use axum::Json;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -69,13 +69,8 @@ impl From<anyhow::Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut response = (self.code.status(), Json(&self)).into_response();
-        if self.code == Code::Unauthorized {
-            let scheme = HeaderValue::from_static("Bearer");
-            response
-                .headers_mut()
-                .insert(header::WWW_AUTHENTICATE, scheme);
-        }
-        response
+        let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+        let challenge = (self.code == Code::Unauthorized).then_some(challenge);
+        (self.code.status(), challenge, Json(self)).into_response()
     }
 }

@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::error::{ApiError, Code};
@@ -31,14 +32,13 @@ impl Folder {
     /// Each file's name, without the extension, in order.
     pub fn names(&self) -> Vec<String> {
         let entries = self.0.read_dir().into_iter().flatten().flatten();
-        let mut names: Vec<String> = entries
+        entries
             .filter(|entry| entry.path().is_file())
             .filter_map(|entry| entry.file_name().into_string().ok())
             .filter_map(|file| Some(file.strip_suffix(EXTENSION)?.to_owned()))
             .filter(|name| !name.is_empty() && !name.starts_with('.'))
-            .collect();
-        names.sort();
-        names
+            .sorted()
+            .collect()
     }
 
     /// The file's own name, and its path. A name is only ever compared with the folder's listing.
@@ -49,10 +49,8 @@ impl Folder {
                  daemon's experiments folder can be run",
             ));
         }
-        let (wanted, names) = (
-            written.strip_suffix(EXTENSION).unwrap_or(written),
-            self.names(),
-        );
+        let wanted = written.strip_suffix(EXTENSION).unwrap_or(written);
+        let names = self.names();
         let is_alike = |name: &&String| name.replace('_', "-") == wanted.replace('_', "-");
         let exact = names.iter().find(|name| *name == wanted);
         let Some(name) = exact.or_else(|| names.iter().find(is_alike)) else {
@@ -60,10 +58,7 @@ impl Folder {
         };
         let path = self.0.join(format!("{name}{EXTENSION}"));
         let folder = self.0.canonicalize().unwrap_or_else(|_| self.0.clone());
-        if !path
-            .canonicalize()
-            .is_ok_and(|file| file.starts_with(&folder))
-        {
+        if !(path.canonicalize()).is_ok_and(|file| file.starts_with(&folder)) {
             let cause = format!("{name}{EXTENSION} is a link that leads out of the folder");
             return Err(Code::Forbidden.because(cause));
         }

@@ -148,10 +148,8 @@ async fn accept_within_limit<L: Listener, F: Future<Output = ()> + Send + 'stati
     router: Router,
     serve_one: impl Fn(L::Io, L::Addr, Router) -> F,
 ) {
-    let (limit, router) = (
-        ConnectionLimit::new(),
-        router.layer(middleware::from_fn(wait_for_slot)),
-    );
+    let limit = ConnectionLimit::new();
+    let router = router.layer(middleware::from_fn(wait_for_slot));
     loop {
         let (stream, address) = listener.accept().await;
         let serve = |ticket| serve_one(stream, address, router.clone().layer(Extension(ticket)));

@@ -12,19 +12,19 @@ use super::run_tracker::RunTracker;
 pub struct Live {
     pub id: Arc<str>,
     /// Its receivers are woken only when the run arms or ends.
-    pub(super) progress: watch::Sender<Progress>,
+    pub(super) status: watch::Sender<LiveStatus>,
     pub(super) must_stop: Notify,
 }
 
 #[derive(Default)]
-pub struct Progress {
+pub struct LiveStatus {
     /// `None` until the worker has accepted the request, and again if it refuses after all.
     pub tracker: Option<RunTracker>,
     pub refusal: Option<ApiError>,
     pub has_ended: bool,
 }
 
-impl Progress {
+impl LiveStatus {
     pub fn has_armed(&self) -> bool {
         (self.tracker.as_ref()).is_some_and(|tracker| tracker.run.expires.is_some())
     }
@@ -34,23 +34,20 @@ impl Live {
     pub fn new(id: String) -> Self {
         Self {
             id: id.into(),
-            progress: watch::Sender::default(),
+            status: watch::Sender::default(),
             must_stop: Notify::new(),
         }
     }
 
     pub fn view(&self) -> Option<Run> {
-        self.progress
-            .borrow()
-            .tracker
-            .as_ref()
-            .map(RunTracker::view)
+        let status = self.status.borrow();
+        status.tracker.as_ref().map(RunTracker::view)
     }
 
     pub fn totals(&self) -> Option<Totals> {
         // Until it arms, it may yet be refused, and a counter must never go down.
-        let progress = self.progress.borrow();
-        (progress.tracker.as_ref().map(RunTracker::totals)).filter(|_| progress.has_armed())
+        let status = self.status.borrow();
+        (status.tracker.as_ref().map(RunTracker::totals)).filter(|_| status.has_armed())
     }
 
     pub fn stop(&self) {
@@ -67,14 +64,14 @@ impl Live {
             }
         }
         let guard = StopUnlessAnswered(self);
-        (self.wait_until(|progress| progress.has_ended || progress.has_armed())).await;
+        (self.wait_until(|status| status.has_ended || status.has_armed())).await;
         std::mem::forget(guard);
 
-        let progress = self.progress.borrow();
-        match (&progress.refusal, self.view()) {
+        let status = self.status.borrow();
+        match (&status.refusal, self.view()) {
             (Some(refusal), _) => Err(refusal.clone()),
             // An experiment whose baseline was unhealthy never arms, and has its verdict.
-            (_, Some(run)) if progress.has_armed() => Ok(run),
+            (_, Some(run)) if status.has_armed() => Ok(run),
             (_, Some(run)) if run.verdict.is_some() && run.errors.is_empty() => Ok(run),
             (_, Some(run)) if !run.errors.is_empty() => {
                 Err(Code::Failed.because(run.errors.join("; ")))
@@ -85,11 +82,11 @@ impl Live {
 
     /// `None` if it was refused.
     pub async fn ended(&self) -> Option<Run> {
-        self.wait_until(|progress| progress.has_ended).await;
+        self.wait_until(|status| status.has_ended).await;
         self.view()
     }
 
-    async fn wait_until(&self, condition: fn(&Progress) -> bool) {
-        let _we_hold_the_sender = self.progress.subscribe().wait_for(condition).await.is_ok();
+    async fn wait_until(&self, condition: fn(&LiveStatus) -> bool) {
+        let _we_hold_the_sender = self.status.subscribe().wait_for(condition).await.is_ok();
     }
 }

@@ -5,20 +5,14 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::experiment::words::Word;
 use crate::history::Verdict;
-use crate::report::verdict_word;
 
 /// The upper bounds of the histogram's buckets, in seconds. They are part of the stored format.
 pub const BUCKETS: [f64; 12] = [
     0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0,
 ];
 const RECOVERIES_KEPT: usize = 1000;
-const VERDICTS: [Verdict; 4] = [
-    Verdict::Held,
-    Verdict::Failed,
-    Verdict::Aborted,
-    Verdict::Inconclusive,
-];
 
 /// As `metrics.json` it is a stored format: add to it, rename nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -71,10 +65,8 @@ impl Totals {
         self.keep_latest([seconds]);
     }
 
-    pub fn count_verdict(&mut self, verdict: Option<Verdict>) {
-        if let Some(verdict) = verdict {
-            *(self.verdicts.entry(verdict_word(verdict).into())).or_default() += 1;
-        }
+    pub fn count_verdict(&mut self, verdict: Verdict) {
+        *self.verdicts.entry(verdict.to_string()).or_default() += 1;
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -105,7 +97,7 @@ impl Totals {
 
     /// Each verdict, even one that no run has had.
     pub fn verdicts(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        let words = VERDICTS.into_iter().map(verdict_word);
+        let words = Verdict::names().into_iter();
         words.map(|word| (word, self.verdicts.get(word).copied().unwrap_or_default()))
     }
 

@@ -72,11 +72,8 @@ pub async fn serve(config: Config) -> Result<()> {
         None => None,
     };
     let socket = Socket::bind(&config.socket, config.group.as_deref())?;
-    let runs = Arc::new(Runs::open(
-        &config.state_dir,
-        config.retention,
-        config.policy,
-    )?);
+    let runs = Runs::open(&config.state_dir, config.retention, config.policy)?;
+    let runs = Arc::new(runs);
     crate::sandbox::clean_up_dead_runs()?.iter().for_each(say);
     if let Err(refusal) = require_enabled() {
         tracing::warn!("only status is answered: {refusal}");

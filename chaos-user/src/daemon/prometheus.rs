@@ -29,15 +29,11 @@ pub fn render(totals: Totals, active: usize) -> String {
 
 impl Collector for Snapshot {
     fn encode(&self, mut to: DescriptorEncoder) -> fmt::Result {
-        let totals = &self.totals;
+        let (totals, recovered) = (&self.totals, self.totals.recovered());
         let counters = [
             ("runs", "Injections and experiments started.", totals.runs),
             ("agents_hit", "Outages of agents.", totals.outages),
-            (
-                "agents_recovered",
-                "Outages that ended.",
-                totals.recovered(),
-            ),
+            ("agents_recovered", "Outages that ended.", recovered),
             ("agents_lost", "Outages that did not end.", totals.lost),
         ];
         for (name, help, count) in counters {
@@ -46,38 +42,19 @@ impl Collector for Snapshot {
         let active = ConstGauge::new(self.active as i64);
         single(&mut to, "active", "Runs whose faults may be live.", active)?;
         if let Some(rate) = totals.recovery_rate().map(ConstGauge::new) {
-            single(
-                &mut to,
-                "recovery_rate",
-                "Recovered, of recovered and lost.",
-                rate,
-            )?;
+            let help = "Recovered, of recovered and lost.";
+            single(&mut to, "recovery_rate", help, rate)?;
         }
         let fired = (totals.fired.iter()).map(|(kind, count)| (kind.as_str(), *count));
         labelled(&mut to, "faults_fired", "Firings.", "kind", fired)?;
-        labelled(
-            &mut to,
-            "verdicts",
-            "Experiments judged.",
-            "verdict",
-            totals.verdicts(),
-        )?;
+        let help = "Experiments judged.";
+        labelled(&mut to, "verdicts", help, "verdict", totals.verdicts())?;
 
         let bounds = BUCKETS.into_iter().chain([f64::INFINITY]);
         let buckets: Vec<_> = bounds.zip(totals.buckets).collect();
-        let help = "From unhealthy to healthy.";
-        to.encode_descriptor(
-            "recovery",
-            help,
-            Some(&Unit::Seconds),
-            MetricType::Histogram,
-        )?
-        .encode_histogram::<NoLabelSet>(
-            totals.seconds,
-            totals.recovered(),
-            &buckets,
-            None,
-        )
+        let (help, unit) = ("From unhealthy to healthy.", Some(&Unit::Seconds));
+        to.encode_descriptor("recovery", help, unit, MetricType::Histogram)?
+            .encode_histogram::<NoLabelSet>(totals.seconds, recovered, &buckets, None)
     }
 }
 

@@ -3,21 +3,22 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::history::{HealthState, Verdict};
+use crate::history::Verdict;
+use crate::observe::Headcount;
 
 /// An injection or an experiment.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Run {
     pub id: String,
     pub r#type: Type,
     pub name: String,
-    pub state: State,
+    pub state: Stage,
     /// A user's name, or the address from which the token came.
     pub caller: String,
     pub target: String,
     pub seed: u64,
     pub faults: Vec<Firings>,
-    pub agents: Agents,
+    pub agents: Headcount,
     /// Times are in RFC 3339.
     pub started: String,
     /// When the faults end by themselves. Known once they are armed.
@@ -39,17 +40,22 @@ pub struct Run {
     pub files: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Type {
+    #[default]
     Injection,
     Experiment,
 }
 
 /// `interrupted` means that the daemon or the run's process died.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
-pub enum State {
+#[schema(as = State)]
+pub enum Stage {
+    #[default]
     Starting,
     Armed,
     Settling,
@@ -57,7 +63,7 @@ pub enum State {
     Interrupted,
 }
 
-impl State {
+impl Stage {
     pub fn may_have_faults(self) -> bool {
         self <= Self::Armed
     }
@@ -74,25 +80,4 @@ pub struct Firings {
     /// Sweeps or pulses that hit something; with a trigger, connections.
     pub fired: u64,
     pub hits: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
-pub struct Agents {
-    pub healthy: usize,
-    pub unhealthy: usize,
-    pub unknown: usize,
-}
-
-impl FromIterator<HealthState> for Agents {
-    fn from_iter<I: IntoIterator<Item = HealthState>>(states: I) -> Self {
-        let mut count = Self::default();
-        for state in states {
-            *match state {
-                HealthState::Healthy => &mut count.healthy,
-                HealthState::Unhealthy => &mut count.unhealthy,
-                HealthState::Unknown => &mut count.unknown,
-            } += 1;
-        }
-        count
-    }
 }

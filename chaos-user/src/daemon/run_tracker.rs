@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::metrics::Totals;
-use super::run::{Agents, Firings, Run, State, Type};
+use super::run::{Firings, Run, Stage, Type};
 use crate::history::{Event, HealthState, Record, timestamp};
 
 /// The notes, doubts and errors that a run lists, of each; its report has them all.
@@ -15,6 +15,7 @@ const SWARM: &str = "";
 /// Identifies an agent across runs: its name, and its PID, as every run that starts agents has an `agent-1`.
 pub type AgentKey = (String, Option<u32>);
 
+#[derive(Default)]
 pub struct RunTracker {
     pub run: Run,
     duration: Duration,
@@ -61,30 +62,17 @@ impl RunTracker {
                 id: run.clone(),
                 r#type,
                 name: plan.name.clone(),
-                state: State::Starting,
                 caller: caller.into(),
                 target: plan.target.selector.to_string(),
                 seed: plan.seed,
                 faults: faults.collect(),
-                agents: Agents::default(),
                 started: first.time.clone(),
-                expires: None,
-                ended: None,
-                verdict: None,
-                exit: None,
-                findings: Vec::new(),
-                notes: Vec::new(),
-                doubts: Vec::new(),
-                errors: Vec::new(),
-                files: Vec::new(),
+                ..Run::default()
             },
             duration: plan.duration,
             has_probe: plan.health.is_some(),
             firings: vec![HashSet::new(); plan.faults.len()],
-            agents: HashMap::new(),
-            was_stopped: false,
-            has_settled: false,
-            totals: Totals::default(),
+            ..Self::default()
         })
     }
 
@@ -94,9 +82,9 @@ impl RunTracker {
             Event::Armed { .. } => {
                 let armed = humantime::parse_rfc3339(&record.time).ok();
                 run.expires = armed.map(|armed| timestamp(armed + self.duration));
-                run.state = State::Armed;
+                run.state = Stage::Armed;
             }
-            Event::RolledBack { .. } => run.state = State::Settling,
+            Event::RolledBack { .. } => run.state = Stage::Settling,
             Event::Interrupted { .. } => self.was_stopped = true,
             Event::Settled { .. } => self.has_settled = !self.was_stopped,
             Event::Hit { fault, firing, .. } => {
@@ -151,7 +139,7 @@ impl RunTracker {
         watched.state = state;
         // An outage before the first fault is not counted.
         let faults_have_begun =
-            self.run.faults.iter().any(|fault| fault.hits > 0) || self.run.state != State::Starting;
+            self.run.faults.iter().any(|fault| fault.hits > 0) || self.run.state != Stage::Starting;
         match (state, watched.down_since) {
             (HealthState::Unhealthy, None) if faults_have_begun => {
                 watched.down_since = Some(at);
@@ -191,7 +179,7 @@ impl RunTracker {
                 watched.down_since.is_some() && (self.has_settled || watched.has_exited)
             };
             totals.lost = self.agents.values().filter(is_lost).count() as u64;
-            totals.count_verdict(self.run.verdict);
+            (self.run.verdict.iter()).for_each(|&verdict| totals.count_verdict(verdict));
         }
         totals
     }
@@ -200,9 +188,9 @@ impl RunTracker {
     pub fn end(&mut self, at: String, why: &str) {
         self.run.ended = Some(at);
         if self.run.exit.is_some() {
-            self.run.state = State::Finished;
+            self.run.state = Stage::Finished;
         } else {
-            self.run.state = State::Interrupted;
+            self.run.state = Stage::Interrupted;
             self.run.errors.push(why.into());
         }
     }

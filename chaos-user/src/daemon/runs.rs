@@ -12,12 +12,13 @@ use super::error::{ApiError, Code};
 use super::live::Live;
 use super::metrics::Totals;
 use super::request::Request;
-use super::run::{Agents, Run};
+use super::run::Run;
 use super::run_tracker::RunTracker;
 use super::store::{Retention, Store, StoredRun};
 use super::supervise::supervise;
 use super::worker::{Order, Policy};
 use crate::history::HealthState;
+use crate::observe::Headcount;
 use crate::run::{new_run_id, require_no_stop_file};
 
 /// The kernel attaches at most 64 programs to one hook of a cgroup; half are left to others.
@@ -156,11 +157,11 @@ impl Runs {
     }
 
     /// Those of the live runs, settling ones too, each once and at its worst.
-    pub fn agents(&self) -> Agents {
+    pub fn agents(&self) -> Headcount {
         let mut worst = HashMap::new();
         for live in &self.registry().live {
-            let progress = live.progress.borrow();
-            let watching = (progress.tracker.iter()).filter(|it| !it.run.state.has_ended());
+            let status = live.status.borrow();
+            let watching = (status.tracker.iter()).filter(|it| !it.run.state.has_ended());
             for (agent, state) in watching.flat_map(RunTracker::health) {
                 let known = worst.entry(agent).or_insert(state);
                 if *known == HealthState::Healthy || state == HealthState::Unhealthy {
@@ -183,10 +184,8 @@ impl Runs {
 
     /// They are looked up each time, as a run outlives a killed daemon long enough to write them.
     fn with_files(&self, run: Run) -> Run {
-        Run {
-            files: self.store.files_of(&run.id),
-            ..run
-        }
+        let files = self.store.files_of(&run.id);
+        Run { files, ..run }
     }
 
     pub fn totals(&self) -> Totals {

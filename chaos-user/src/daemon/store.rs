@@ -6,11 +6,12 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::metrics::Totals;
-use super::run::{Run, State};
+use super::run::{Run, Stage};
 use super::run_tracker::RunTracker;
 use crate::experiment::Refusal;
 use crate::history::reader;
@@ -51,10 +52,8 @@ impl Store {
         let open = || {
             let path = std::path::absolute(path)?;
             let runs = path.join("runs");
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&runs)?;
+            let mut folders = DirBuilder::new();
+            folders.recursive(true).mode(0o700).create(&runs)?;
             let found = runs.symlink_metadata()?;
             ensure!(
                 found.uid() == nix::unistd::geteuid().as_raw() && found.mode() & 0o022 == 0,
@@ -77,13 +76,9 @@ impl Store {
 
     /// The runs that it can read, and the metrics. One that it cannot read is left as it is.
     pub fn load(&self) -> Result<(Vec<StoredRun>, Totals)> {
-        let mut totals = match read::<Totals>(&self.path.join(METRICS)) {
-            Ok(totals) => totals.unwrap_or_default(),
-            Err(error) => {
-                let way_out = "Move it away to count from zero";
-                return Err(Refusal(format!("{error:#}. {way_out}.")).into());
-            }
-        };
+        let refusal = |error| Refusal(format!("{error:#}. Move it away to count from zero."));
+        let totals = read::<Totals>(&self.path.join(METRICS)).map_err(refusal)?;
+        let mut totals = totals.unwrap_or_default();
         let mut kept = Vec::new();
         for entry in self.path.join("runs").read_dir()?.flatten() {
             let path = entry.path().join(RUN);
@@ -123,7 +118,7 @@ impl Store {
         };
         replay().unwrap_or_else(|| {
             let run = Run {
-                state: State::Interrupted,
+                state: Stage::Interrupted,
                 ended: Some(stored.started.clone()),
                 errors: vec![WHY.into()],
                 ..stored.clone()
@@ -135,25 +130,18 @@ impl Store {
     pub fn measure(&self, run: Run) -> StoredRun {
         let files = self.folder_of(&run.id).read_dir().into_iter().flatten();
         let sizes = files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len()));
-        StoredRun {
-            bytes: sizes.sum(),
-            run,
-        }
+        let bytes = sizes.sum();
+        StoredRun { run, bytes }
     }
 
     /// The history, the reports and the agents' logs, as far as they exist.
     pub fn files_of(&self, id: &str) -> Vec<String> {
         let entries = self.folder_of(id).read_dir().into_iter().flatten();
-        let mut files: Vec<String> = entries
-            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
-            .filter(|name| {
-                name == reader::FILE_NAME
-                    || FILE_NAMES.contains(&name.as_str())
-                    || name.ends_with(".log")
-            })
-            .collect();
-        files.sort();
-        files
+        let is_served = |name: &str| {
+            name == reader::FILE_NAME || FILE_NAMES.contains(&name) || name.ends_with(".log")
+        };
+        let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        names.filter(|name| is_served(name)).sorted().collect()
     }
 
     pub fn save(&self, run: &Run) -> Result<()> {
@@ -207,10 +195,8 @@ fn write(path: &Path, content: impl Serialize) -> Result<()> {
     let replace = || {
         let folder = path.parent().context("it is in no folder")?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&serde_json::to_vec(&Versioned {
-            format: FORMAT,
-            content,
-        })?)?;
+        let format = FORMAT;
+        file.write_all(&serde_json::to_vec(&Versioned { format, content })?)?;
         file.persist(path)?;
         anyhow::Ok(())
     };

@@ -20,10 +20,8 @@ pub struct Identity {
 impl Identity {
     pub(super) fn acceptor(&self) -> Result<TlsAcceptor, Refusal> {
         let unreadable = |what: &str, path: &Path, error: pem::Error| {
-            Refusal(format!(
-                "cannot read a PEM {what} in {}: {error}",
-                path.display()
-            ))
+            let path = path.display();
+            Refusal(format!("cannot read a PEM {what} in {path}: {error}"))
         };
         let chain = CertificateDer::pem_file_iter(&self.certificate)
             .and_then(Iterator::collect::<Result<Vec<_>, _>>)

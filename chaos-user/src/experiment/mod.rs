@@ -29,7 +29,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod values;
-mod words;
+pub mod words;
 
 pub use behaviour::{Behaviour, Relay};
 pub use catalogue::catalogue;

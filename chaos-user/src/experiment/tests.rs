@@ -29,15 +29,11 @@ fn every_entry_of_the_catalogue_runs_once_given_a_target() {
         }
         let draft = Draft::load(&name.replace('-', "_")).unwrap();
         let remarks = draft.check().unwrap();
-        assert!(
-            remarks.len() == 1 && remarks[0].contains("no target"),
-            "{remarks:?}"
-        );
+        assert_eq!(remarks.len(), 1, "{remarks:?}");
+        assert!(remarks[0].contains("no target"), "{remarks:?}");
         let plan = draft.plan(&overrides).unwrap();
-        assert_eq!(
-            (plan.name.as_str(), plan.hypothesis),
-            (name, Some(hypothesis))
-        );
+        assert_eq!(plan.name, name);
+        assert_eq!(plan.hypothesis, Some(hypothesis));
         assert!(plan.abort.is_some());
     }
 }
@@ -60,12 +56,8 @@ fn the_catalogue_is_the_experiments_folder() {
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/experiments")).unwrap();
     let files = files.map(|file| file.unwrap().file_name().into_string().unwrap());
     let files: BTreeSet<_> = files.filter(|name| name.ends_with(".toml")).collect();
-    assert_eq!(
-        files,
-        catalogue()
-            .map(|(name, ..)| format!("{name}.toml"))
-            .collect()
-    );
+    let entries = catalogue().map(|(name, ..)| format!("{name}.toml"));
+    assert_eq!(files, entries.collect());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Reads a stored history a line at a time, also one that a crash cut short.
 
-use std::fs::OpenOptions;
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -49,10 +49,7 @@ pub fn open(path: &Path) -> Result<(Record, Reader<impl BufRead + use<>>)> {
     );
     // Without O_NONBLOCK, a FIFO in the file's place would hang.
     let flags = libc::O_NONBLOCK | if is_root { libc::O_NOFOLLOW } else { 0 };
-    let file = OpenOptions::new()
-        .read(true)
-        .custom_flags(flags)
-        .open(path)?;
+    let file = File::options().read(true).custom_flags(flags).open(path)?;
     ensure!(file.metadata()?.is_file(), "it is not a plain file");
     Reader::begin(BufReader::with_capacity(1 << 16, file))
 }

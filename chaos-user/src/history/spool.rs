@@ -20,11 +20,11 @@ pub static STDERR: Spool = Spool::new(unsafe { BorrowedFd::borrow_raw(libc::STDE
 
 pub struct Spool {
     descriptor: BorrowedFd<'static>,
-    state: Mutex<State>,
+    backlog: Mutex<Backlog>,
     changed: Condvar,
 }
 
-struct State {
+struct Backlog {
     /// What is being written stays here until it has been.
     waiting: VecDeque<u8>,
     /// Since when the first of those bytes have been waiting for the reader.
@@ -38,7 +38,7 @@ impl Spool {
     const fn new(descriptor: BorrowedFd<'static>) -> Self {
         Self {
             descriptor,
-            state: Mutex::new(State {
+            backlog: Mutex::new(Backlog {
                 waiting: VecDeque::new(),
                 since: None,
                 has_thread: false,
@@ -50,64 +50,64 @@ impl Spool {
 
     /// Never blocks. Takes all of the bytes or none.
     pub fn push(&'static self, bytes: &[u8]) -> io::Result<()> {
-        let mut state = self.state();
-        if state.is_closed || bytes.is_empty() {
+        let mut backlog = self.backlog();
+        if backlog.is_closed || bytes.is_empty() {
             return Ok(());
         }
-        if state.waiting.len() > MOST_WAITING_BYTES {
+        if backlog.waiting.len() > MOST_WAITING_BYTES {
             let limit = MOST_WAITING_BYTES >> 20;
             return Err(io::Error::other(format!(
                 "its reader is over {limit} MiB behind"
             )));
         }
-        if !state.has_thread {
+        if !backlog.has_thread {
             let thread = std::thread::Builder::new().name("output".into());
             thread.spawn(|| self.write_for_ever())?;
-            state.has_thread = true;
+            backlog.has_thread = true;
         }
-        state.waiting.extend(bytes);
-        state.since.get_or_insert_with(Instant::now);
+        backlog.waiting.extend(bytes);
+        backlog.since.get_or_insert_with(Instant::now);
         self.changed.notify_all();
         Ok(())
     }
 
     /// Blocks until all is written, or the reader has taken nothing for `patience`. Says which.
     pub fn drain(&self, patience: Duration) -> bool {
-        let mut state = self.state();
-        while let Some(since) = state.since {
+        let mut backlog = self.backlog();
+        while let Some(since) = backlog.since {
             let Some(left) = patience.checked_sub(since.elapsed()) else {
                 return false;
             };
-            let woken = self.changed.wait_timeout(state, left);
-            state = woken.unwrap_or_else(PoisonError::into_inner).0;
+            let woken = self.changed.wait_timeout(backlog, left);
+            backlog = woken.unwrap_or_else(PoisonError::into_inner).0;
         }
         true
     }
 
     /// For how long the reader has taken nothing; `None` if all is written.
     pub fn stalled_for(&self) -> Option<Duration> {
-        self.state().since.map(|since| since.elapsed())
+        self.backlog().since.map(|since| since.elapsed())
     }
 
     /// Drops what is unwritten, and all that comes later.
     pub fn close(&self) {
-        let mut state = self.state();
-        (state.waiting, state.since, state.is_closed) = (VecDeque::new(), None, true);
+        let mut backlog = self.backlog();
+        (backlog.waiting, backlog.since, backlog.is_closed) = (VecDeque::new(), None, true);
         self.changed.notify_all();
     }
 
     fn write_for_ever(&self) {
         loop {
-            let is_idle = |state: &mut State| state.waiting.is_empty();
-            let state = self.changed.wait_while(self.state(), is_idle);
-            let lines = first_lines(&state.unwrap_or_else(PoisonError::into_inner).waiting);
+            let is_idle = |backlog: &mut Backlog| backlog.waiting.is_empty();
+            let backlog = self.changed.wait_while(self.backlog(), is_idle);
+            let lines = first_lines(&backlog.unwrap_or_else(PoisonError::into_inner).waiting);
             if self.write_all(&lines).is_err() {
                 return self.close();
             }
-            let mut state = self.state();
-            if !state.is_closed {
-                state.waiting.drain(..lines.len());
-                state.since = (!state.waiting.is_empty()).then(Instant::now);
+            let mut backlog = self.backlog();
+            if !backlog.is_closed {
+                backlog.waiting.drain(..lines.len());
+                backlog.since = (!backlog.waiting.is_empty()).then(Instant::now);
                 self.changed.notify_all();
             }
         }
@@ -129,8 +129,8 @@ impl Spool {
         Ok(())
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn backlog(&self) -> MutexGuard<'_, Backlog> {
+        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -161,9 +161,9 @@ mod tests {
     fn a_reader_that_pauses_gets_every_line_later() {
         let (spool, mut reader) = spool();
         let lines = Vec::from_iter((0..50_000).map(|number| format!("line {number}\n")));
-        lines
-            .iter()
-            .for_each(|line| spool.push(line.as_bytes()).unwrap());
+        for line in &lines {
+            spool.push(line.as_bytes()).unwrap();
+        }
         assert!(!spool.drain(Duration::from_millis(10)));
         let mut read = vec![0; lines.concat().len()];
         reader.read_exact(&mut read).unwrap();
@@ -174,9 +174,8 @@ mod tests {
     #[test]
     fn a_reader_that_is_too_far_behind_is_an_error_and_one_that_has_gone_is_none() {
         let (spool, reader) = spool();
-        spool
-            .push(&b"a line\n".repeat(MOST_WAITING_BYTES / 6))
-            .unwrap();
+        let too_much = b"a line\n".repeat(MOST_WAITING_BYTES / 6);
+        spool.push(&too_much).unwrap();
         let error = spool.push(b"more\n").unwrap_err();
         assert_eq!(error.to_string(), "its reader is over 64 MiB behind");
         drop(reader);

@@ -1,18 +1,13 @@
 //! The verdicts, which are part of the stored formats, and the exit codes.
 
-use serde::{Deserialize, Serialize};
+use crate::experiment::words::words;
 
 /// The exit codes that stand for no verdict.
 pub const BAD_INPUT: u8 = 2;
 pub const HOST_FAILED: u8 = 5;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Held,
-    Failed,
-    Aborted,
-    Inconclusive,
+words! {
+    pub enum Verdict { Held = "held", Failed = "failed", Aborted = "aborted", Inconclusive = "inconclusive" }
 }
 
 impl Verdict {
@@ -37,12 +32,10 @@ impl Verdict {
         } else {
             Self::Held
         };
-        let exit = if grounds.failure {
-            HOST_FAILED
-        } else {
-            verdict.exit()
-        };
-        (verdict, exit)
+        match grounds.failure {
+            true => (verdict, HOST_FAILED),
+            false => (verdict, verdict.exit()),
+        }
     }
 }
 

@@ -10,12 +10,8 @@ pub fn timestamp(time: SystemTime) -> String {
 /// Such as `01:04.211`.
 pub fn clock(seconds: f64) -> String {
     let milliseconds = (seconds * 1000.0).round() as u64;
-    format!(
-        "{:02}:{:02}.{:03}",
-        milliseconds / 60_000,
-        milliseconds / 1000 % 60,
-        milliseconds % 1000
-    )
+    let (minutes, seconds) = (milliseconds / 60_000, milliseconds / 1000 % 60);
+    format!("{minutes:02}:{seconds:02}.{:03}", milliseconds % 1000)
 }
 
 /// Such as `1 row` or `2 rows`.
@@ -34,9 +30,7 @@ pub fn shortened(text: &str, most_characters: usize) -> String {
 mod tests {
     #[test]
     fn rounding_carries_into_the_minutes() {
-        assert_eq!(
-            [4.211, 59.9996].map(super::clock),
-            ["00:04.211", "01:00.000"]
-        );
+        assert_eq!(super::clock(4.211), "00:04.211");
+        assert_eq!(super::clock(59.9996), "01:00.000");
     }
 }

@@ -35,10 +35,7 @@ impl Writer {
         if lines.is_empty() {
             return Ok(());
         }
-        let stored = self
-            .file
-            .as_mut()
-            .map_or(Ok(()), |file| file.write_all(&lines));
+        let stored = (self.file.as_mut()).map_or(Ok(()), |file| file.write_all(&lines));
         if stored.is_err() {
             self.file = None;
         }

@@ -52,11 +52,8 @@ impl AbortWindow {
     }
 
     pub fn reason(&self) -> String {
-        let Abort { condition, window } = self.abort;
-        format!(
-            "{condition} held for {}",
-            humantime::format_duration(window)
-        )
+        let window = humantime::format_duration(self.abort.window);
+        format!("{} held for {window}", self.abort.condition)
     }
 }
 
@@ -71,10 +68,8 @@ mod tests {
             comparison: Comparison::Below,
             limit: Amount::Percent(50.0),
         };
-        AbortWindow::new(Abort {
-            condition,
-            window: Duration::from_secs(10),
-        })
+        let window = Duration::from_secs(10);
+        AbortWindow::new(Abort { condition, window })
     }
 
     fn count(healthy: usize, unhealthy: usize, unknown: usize) -> Headcount {
@@ -88,14 +83,10 @@ mod tests {
     #[test]
     fn half_is_not_under_half_and_the_unknown_are_left_out() {
         let window = under_half_for_ten_seconds();
-        let holds = [
-            count(2, 2, 0),
-            count(1, 2, 0),
-            count(1, 0, 9),
-            count(0, 0, 4),
-        ]
-        .map(|count| window.holds_for(count));
-        assert_eq!(holds, [false, true, false, false]);
+        assert!(!window.holds_for(count(2, 2, 0)));
+        assert!(window.holds_for(count(1, 2, 0)));
+        assert!(!window.holds_for(count(1, 0, 9)));
+        assert!(!window.holds_for(count(0, 0, 4)));
     }
 
     #[test]

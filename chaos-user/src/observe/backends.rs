@@ -103,7 +103,7 @@ impl BackendWatcher {
     async fn read(&mut self, origin: Duration, is_last: bool) -> Result<Vec<Event>> {
         let asked = now();
         let mut answer = self.ask().await?;
-        let mut events = self.upheavals(&answer, asked);
+        let mut events = self.clock_steps_and_restarts(&answer, asked);
         if answer.hidden > 0 {
             let text = "the dsn's role cannot see other roles' backends, so their locks go unchecked; grant it pg_read_all_stats";
             events.push(Event::Note { text: text.into() });
@@ -163,8 +163,7 @@ impl BackendWatcher {
         }
     }
 
-    /// What has happened to the server itself since the last sample.
-    fn upheavals(&mut self, answer: &Answer, asked: Duration) -> Vec<Event> {
+    fn clock_steps_and_restarts(&mut self, answer: &Answer, asked: Duration) -> Vec<Event> {
         let stepped = self.clock.step(asked..now(), answer.clock).map(|step| Event::Doubt {
             text: format!(
                 "the server's clock was stepped by {step:+.0} s, so the ages of its locks, transactions and leases cannot be trusted"
@@ -172,10 +171,7 @@ impl BackendWatcher {
         });
         let earlier = self.birth.replace(answer.birth.clone());
         let restarted = earlier.filter(|earlier| *earlier != answer.birth);
-        (stepped
-            .into_iter()
-            .chain(restarted.map(|_| Event::ServerRestarted)))
-        .collect()
+        itertools::chain(stepped, restarted.map(|_| Event::ServerRestarted)).collect()
     }
 }
 
@@ -183,10 +179,7 @@ impl Holder {
     fn backend(self, show_literals: bool) -> Backend {
         Backend {
             pid: self.pid,
-            client: self
-                .host
-                .zip(self.port)
-                .and_then(|(host, port)| socket_address(&host, port)),
+            client: (self.host.zip(self.port)).and_then(|(host, port)| socket_address(&host, port)),
             application: self.application,
             state: self.state,
             age: self.age,

@@ -30,21 +30,12 @@ mod tests {
 
     #[test]
     fn a_slow_answer_is_no_step_and_a_step_is_told_once() {
-        let mut watch = ClockWatch::default();
-        let readings = [
-            (0, 0, 100),
-            (1, 9, 108),
-            (10, 10, 110),
-            (11, 11, 171),
-            (12, 12, 172),
-            (13, 13, 143),
-        ];
-        let steps = readings.map(|(from, to, reading)| {
-            watch.step(
-                Duration::from_secs(from)..Duration::from_secs(to),
-                reading.into(),
-            )
-        });
-        assert_eq!(steps, [None, None, None, Some(60.0), None, Some(-30.0)]);
+        let (mut watch, at) = (ClockWatch::default(), Duration::from_secs);
+        assert_eq!(watch.step(at(0)..at(0), 100.0), None);
+        assert_eq!(watch.step(at(1)..at(9), 108.0), None);
+        assert_eq!(watch.step(at(10)..at(10), 110.0), None);
+        assert_eq!(watch.step(at(11)..at(11), 171.0), Some(60.0));
+        assert_eq!(watch.step(at(12)..at(12), 172.0), None);
+        assert_eq!(watch.step(at(13)..at(13), 143.0), Some(-30.0));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow};
 use tokio_postgres::SimpleQueryRow;
 
 use super::Database;
@@ -15,18 +15,13 @@ pub(super) fn task_column(row: &SimpleQueryRow) -> usize {
 }
 
 pub async fn count_executions(database: &Database, sql: &str, phase: Phase) -> Result<Event> {
-    let count = async {
-        // Counted here and not in a wrapping query, so that the user's text is sent as it is.
-        let tally: Tally = database.fold(sql, Tally::add_row).await?;
-        ensure!(
-            !tally.lacks_column,
-            "it has no column; its first must name the task"
-        );
-        Ok(tally.summary(phase))
-    };
-    count
-        .await
-        .context("the query `executions` under [queue] failed")
+    const FAILED: &str = "the query `executions` under [queue] failed";
+    // Counted here and not in a wrapping query, so that the user's text is sent as it is.
+    let tally = database.fold(sql, Tally::add_row).await.context(FAILED)?;
+    if tally.lacks_column {
+        return Err(anyhow!("it has no column; its first must name the task").context(FAILED));
+    }
+    Ok(tally.summary(phase))
 }
 
 #[derive(Default)]
@@ -83,6 +78,8 @@ impl Tally {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -92,22 +89,10 @@ mod tests {
             tally.add(Some(task));
             tally.add(None);
         }
-        let Event::Executions {
-            total,
-            repeated,
-            nulls,
-            ..
-        } = tally.summary(Phase::After)
-        else {
-            unreachable!()
-        };
-        let found: Vec<_> = repeated
-            .iter()
-            .map(|it| (it.task.as_str(), it.executions))
-            .collect();
-        assert_eq!(
-            (total, nulls, found),
-            (8, 8, vec![("x", 3), ("9", 2), ("10", 2)])
-        );
+        let repeated = [("x", 3), ("9", 2), ("10", 2)]
+            .map(|(task, executions)| json!({ "task": task, "executions": executions }));
+        let summary = json!(tally.summary(Phase::After));
+        assert_eq!([&summary["total"], &summary["nulls"]], [8, 8]);
+        assert_eq!(summary["repeated"], json!(repeated));
     }
 }

@@ -23,20 +23,14 @@ pub fn watch(
     let (answers, receiver) = mpsc::channel(16);
     let folder = folder.into();
     tokio::spawn(async move {
-        let Health {
-            probe,
-            interval,
-            timeout,
-        } = health;
-        let database = dsn
-            .clone()
-            .map(|dsn| Database::with_query_limit(dsn, timeout));
+        let (interval, timeout) = (health.interval, health.timeout);
+        let database = (dsn.clone()).map(|dsn| Database::with_query_limit(dsn, timeout));
         let mut ticks = tokio::time::interval(interval.max(Duration::from_millis(1)));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let keep_asking = async {
             loop {
                 ticks.tick().await;
-                let answer = match &probe {
+                let answer = match &health.probe {
                     HealthCheck::Command(argv) => {
                         let ran = runner.run(argv, &folder, dsn.as_ref(), timeout).await;
                         ran.map(|()| format!("`{}` succeeded", argv[0]))
@@ -68,22 +62,14 @@ async fn ask_sql(database: Option<&Database>, sql: &str, limit: Duration) -> Res
 }
 
 fn judge_row(row: Option<&Vec<Option<String>>>) -> Result<String> {
-    match row.map(|row| row.first()) {
-        None => bail!("the query gave no row"),
-        Some(None) => Ok("the query gave a row".into()),
-        Some(Some(None)) => bail!("the query gave null"),
-        Some(Some(Some(value))) => {
-            ensure!(
-                !matches!(value.as_str(), "f" | "false"),
-                "the query gave false"
-            );
-            ensure!(value.parse() != Ok(0.0), "the query gave 0");
-            Ok(if value == "t" {
-                "the query gave true".into()
-            } else {
-                format!("the query gave {value:.80}")
-            })
-        }
+    let Some(value) = row.context("the query gave no row")?.first() else {
+        return Ok("the query gave a row".into());
+    };
+    match value.as_deref().context("the query gave null")? {
+        "f" | "false" => bail!("the query gave false"),
+        "t" => Ok("the query gave true".into()),
+        zero if zero.parse() == Ok(0.0) => bail!("the query gave 0"),
+        value => Ok(format!("the query gave {value:.80}")),
     }
 }
 
@@ -110,9 +96,8 @@ mod tests {
         let url = format!("http://{}/health", listener.local_addr().unwrap());
         std::thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
-            BufReader::new(&stream)
-                .lines()
-                .find(|line| line.as_ref().unwrap().is_empty());
+            let mut lines = BufReader::new(&stream).lines();
+            lines.find(|line| line.as_ref().unwrap().is_empty());
             write!(stream, "HTTP/1.1 {head}\r\nContent-Length: 0\r\n\r\n").unwrap();
         });
         ask_http(&url, Duration::from_secs(30)).await
@@ -120,21 +105,11 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_2xx_is_healthy() {
-        assert_eq!(
-            answer_once("204 No Content").await.unwrap(),
-            "GET answered 204 No Content"
-        );
-        for (head, status) in [
-            ("503 Busy", "503"),
-            ("302 Found\r\nLocation: /login", "302"),
-        ] {
-            assert!(
-                answer_once(head)
-                    .await
-                    .unwrap_err()
-                    .to_string()
-                    .contains(status)
-            );
+        let answer = answer_once("204 No Content").await.unwrap();
+        assert_eq!(answer, "GET answered 204 No Content");
+        for head in ["503 Busy", "302 Found\r\nLocation: /login"] {
+            let error = answer_once(head).await.unwrap_err().to_string();
+            assert!(error.contains(&head[..3]), "{error}");
         }
     }
 
@@ -150,10 +125,8 @@ mod tests {
     fn false_zero_null_and_no_row_are_unhealthy() {
         let judge = |value: Option<&str>| judge_row(Some(&vec![value.map(String::from)])).is_ok();
         assert_eq!([Some("t"), Some("3"), Some("ok")].map(judge), [true; 3]);
-        assert_eq!(
-            [Some("f"), Some("0"), Some("0.00"), None].map(judge),
-            [false; 4]
-        );
+        let unhealthy = [Some("f"), Some("0"), Some("0.00"), None];
+        assert_eq!(unhealthy.map(judge), [false; 4]);
         assert!(judge_row(None).is_err());
     }
 }

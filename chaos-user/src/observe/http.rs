@@ -78,10 +78,8 @@ fn is_https(uri: &Uri) -> bool {
 fn host_and_port(uri: &Uri) -> Result<(&str, u16)> {
     let host = uri.host().context("the URL names no host")?;
     let usual = if is_https(uri) { 443 } else { 80 };
-    Ok((
-        host.trim_matches(['[', ']']),
-        uri.port_u16().unwrap_or(usual),
-    ))
+    let port = uri.port_u16().unwrap_or(usual);
+    Ok((host.trim_matches(['[', ']']), port))
 }
 
 /// Adds TLS if the scheme asks for it.
@@ -103,10 +101,7 @@ async fn with_tls(uri: &Uri, stream: impl Stream) -> Result<Box<dyn Stream>> {
 fn is_loopback(host: &str) -> bool {
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
-        Err(_) => host
-            .rsplit('.')
-            .next()
-            .is_some_and(|top| top.eq_ignore_ascii_case("localhost")),
+        Err(_) => (host.rsplit('.').next()).is_some_and(|it| it.eq_ignore_ascii_case("localhost")),
     }
 }
 
@@ -135,22 +130,16 @@ mod tests {
         let [connect, get] = server.join().unwrap();
         assert!(connect.starts_with("CONNECT app.invalid:80 "), "{connect}");
         assert!(connect.contains("|Proxy-Authorization: Basic cDpx"));
-        assert!(
-            get.starts_with("GET /?x=1 HTTP/1.1|Host: app.invalid|"),
-            "{get}"
-        );
+        let start = "GET /?x=1 HTTP/1.1|Host: app.invalid|";
+        assert!(get.starts_with(start), "{get}");
         assert!(get.contains("|Authorization: Basic YTpi"));
     }
 
     #[test]
     fn loopback_is_known_in_each_spelling() {
-        assert_eq!(
-            ["localhost", "a.localhost", "127.0.0.2", "[::1]"].map(is_loopback),
-            [true; 4]
-        );
-        assert_eq!(
-            ["localhost.example.com", "192.0.2.1"].map(is_loopback),
-            [false; 2]
-        );
+        let loopback = ["localhost", "a.localhost", "127.0.0.2", "[::1]"];
+        assert_eq!(loopback.map(is_loopback), [true; 4]);
+        let others = ["localhost.example.com", "192.0.2.1"];
+        assert_eq!(others.map(is_loopback), [false; 2]);
     }
 }

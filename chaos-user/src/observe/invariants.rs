@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tokio_postgres::SimpleQueryRow;
 
-use super::Database;
+use super::database::{Database, values_of};
 use crate::history::{Event, Phase};
 
 const SAMPLE_ROWS: usize = 10;
@@ -36,10 +36,9 @@ pub async fn check_invariant(
     let mut count_before = 0;
     loop {
         let began = Instant::now();
-        let look: Look = (database
-            .fold(sql, |look: &mut Look, row| look.add(row, staying.as_ref())))
-        .await
-        .with_context(|| format!("the query `{sql}` under [expect] failed"))?;
+        let add = |look: &mut Look, row: &SimpleQueryRow| look.add(row, staying.as_ref());
+        let failed = || format!("the query `{sql}` under [expect] failed");
+        let look = database.fold(sql, add).await.with_context(failed)?;
         let first = *first.get_or_insert(look.count);
         has_shrunk |= look.count < std::mem::replace(&mut count_before, look.count);
         has_twins |= !look.has_ids && look.identities.len() as u64 != look.count;
@@ -83,8 +82,7 @@ impl Look {
         if staying.is_none_or(|staying| staying.contains(&identity)) {
             self.stayed += 1;
             if self.sample.len() < SAMPLE_ROWS {
-                let values = (0..row.len()).map(|column| row.get(column).map(str::to_owned));
-                self.sample.push(values.collect());
+                self.sample.push(values_of(row));
             }
         }
     }

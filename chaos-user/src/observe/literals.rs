@@ -62,10 +62,8 @@ fn dollar_quoted(text: &str) -> Option<usize> {
     let is_tag =
         text[end..].starts_with('$') && !text[1..].starts_with(|c: char| c.is_ascii_digit());
     let (tag, body) = is_tag.then(|| text.split_at(end + 1))?;
-    Some(
-        body.find(tag)
-            .map_or(text.len(), |close| close + 2 * tag.len()),
-    )
+    let end = body.find(tag).map(|close| close + 2 * tag.len());
+    Some(end.unwrap_or(text.len()))
 }
 
 /// These nest.
@@ -90,10 +88,8 @@ mod tests {
 
     #[test]
     fn data_goes_and_wording_stays() {
-        assert_eq!(
-            mask_literals(SQL),
-            "UPDATE t2 SET \"a 1\" = ?, b = ?, c = ? WHERE id = $1 AND n > -?"
-        );
+        let masked = "UPDATE t2 SET \"a 1\" = ?, b = ?, c = ? WHERE id = $1 AND n > -?";
+        assert_eq!(mask_literals(SQL), masked);
     }
 
     #[test]

@@ -46,10 +46,7 @@ impl Observer {
         let (finish, finishing) = watch::channel(false);
         let database = |limit| Database::with_query_limit(dsn.clone(), limit);
         let backends = BackendWatcher::new(database(BACKENDS_LIMIT), plan.show_literals);
-        let queue = plan
-            .queue
-            .clone()
-            .map(|queue| QueueWatcher::new(database(QUEUE_LIMIT), queue));
+        let queue = (plan.queue.clone()).map(|it| QueueWatcher::new(database(QUEUE_LIMIT), it));
         let watchers = 1 + usize::from(queue.is_some());
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -115,15 +112,12 @@ async fn keep_sampling(
         let (began, is_last) = (Instant::now(), *finishing.borrow_and_update());
         let events = watcher.sample(origin, is_last).await;
         drop(begun.take());
-        if samples
-            .send(Sample {
-                events,
-                is_first: round == 0,
-                is_last,
-            })
-            .is_err()
-            || is_last
-        {
+        let sample = Sample {
+            events,
+            is_first: round == 0,
+            is_last,
+        };
+        if samples.send(sample).is_err() || is_last {
             return;
         }
         let pause = (began.elapsed() * REST).clamp(PAUSE.0, PAUSE.1);

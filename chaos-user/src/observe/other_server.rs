@@ -33,10 +33,8 @@ impl OtherServerSearch {
     pub fn start(agents: Cgroup, known: Vec<u16>) -> Result<Self> {
         let (sender, found) = mpsc::channel(1);
         let search = move || {
-            let (began, mut is_postgres) = (
-                Instant::now(),
-                known.iter().map(|&port| (port, false)).collect(),
-            );
+            let began = Instant::now();
+            let mut is_postgres = known.iter().map(|&port| (port, false)).collect();
             while !sender.is_closed() {
                 let turn = Instant::now();
                 if let Some(event) = look(&agents, &mut is_postgres) {
@@ -56,11 +54,8 @@ impl OtherServerSearch {
 }
 
 fn look(agents: &Cgroup, is_postgres: &mut HashMap<u16, bool>) -> Option<Event> {
-    let mut each = agents
-        .with_descendants()
-        .into_iter()
-        .filter(|it| it != agents);
-    each.find_map(|agent| {
+    let cgroups = agents.with_descendants().into_iter();
+    cgroups.filter(|it| it != agents).find_map(|agent| {
         let mut sockets = agent.pids().into_iter().flat_map(sockets_of);
         let place = sockets.find_map(|socket| place_of(socket, is_postgres))?;
         let agent = agent.folder.file_name()?.to_string_lossy().into_owned();
@@ -72,14 +67,10 @@ fn look(agents: &Cgroup, is_postgres: &mut HashMap<u16, bool>) -> Option<Event> 
 fn sockets_of(pid: u32) -> impl Iterator<Item = Socket> {
     let process =
         Pid::from_raw(pid.cast_signed()).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
-    let entries = fs::read_dir(format!("/proc/{pid}/fd"))
-        .into_iter()
-        .flatten();
-    entries.flatten().filter_map(move |entry| {
-        fs::read_link(entry.path())
-            .ok()?
-            .to_str()?
-            .strip_prefix("socket:")?;
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter();
+    entries.flatten().flatten().filter_map(move |entry| {
+        let link = fs::read_link(entry.path()).ok()?;
+        link.to_str()?.strip_prefix("socket:")?;
         let number = entry.file_name().to_str()?.parse().ok()?;
         let copy = pidfd_getfd(process.as_ref()?, number, PidfdGetfdFlags::empty());
         copy.ok().map(Socket::from)
@@ -100,10 +91,8 @@ fn place_of(socket: Socket, is_postgres: &mut HashMap<u16, bool>) -> Option<Stri
         .entry(port)
         .or_insert_with(|| USUAL_PORTS.contains(&port) || Servers::find().ports.contains(&port));
     is_it.then(|| {
-        match Servers::find()
-            .backend_of(client, server)
-            .and_then(database_in_title)
-        {
+        let backend = Servers::find().backend_of(client, server);
+        match backend.and_then(database_in_title) {
             Some(database) => format!("the database `{database}` at {server}"),
             None => format!("the Postgres at {server}"),
         }

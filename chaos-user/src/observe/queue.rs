@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use super::observer::Watcher;
 use super::writes::ids;
@@ -50,8 +51,7 @@ impl QueueWatcher {
             events.push(table.since(self.tasks.as_ref(), asked));
             if let Some((_, executed)) = executions {
                 let pending = executed.into_iter().filter(|id| table.is_pending(id));
-                let mut tasks: Vec<String> = pending.map(Into::into).collect();
-                tasks.sort_unstable();
+                let tasks: Vec<String> = pending.sorted().map_into().collect();
                 if self.executed_but_pending.replace(tasks.clone()).as_ref() != Some(&tasks) {
                     events.push(Event::ExecutedButPending { tasks });
                 }
@@ -77,24 +77,16 @@ impl Watcher for QueueWatcher {
         if let Err(error) = self.read(origin, &mut events).await
             && is_last
         {
-            events.push(Event::Doubt {
-                text: format!("{error:#}"),
-            });
+            let text = format!("{error:#}");
+            events.push(Event::Doubt { text });
         }
         events
     }
 }
 
 pub async fn live_owners(database: &Database, sql: &str) -> Result<Vec<String>> {
-    let rows = database
-        .rows(sql, usize::MAX)
-        .await
-        .context("the query `live_owners` under [queue] failed")?;
-    let mut owners: Vec<_> = rows
-        .sample
-        .into_iter()
-        .filter_map(|row| row.into_iter().next()?)
-        .collect();
-    owners.sort_unstable();
-    Ok(owners)
+    let rows = database.rows(sql, usize::MAX).await;
+    let rows = rows.context("the query `live_owners` under [queue] failed")?;
+    let owners = (rows.sample.into_iter()).filter_map(|row| row.into_iter().next()?);
+    Ok(owners.sorted().collect())
 }

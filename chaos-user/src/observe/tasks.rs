@@ -8,24 +8,13 @@ use tokio_postgres::SimpleQueryRow;
 use super::Database;
 use crate::history::{Event, TaskChange, TaskCounts, TaskState};
 
-const STATES: [(TaskState, &str); 4] = [
-    (
-        TaskState::Pending,
-        "pending queued todo waiting ready created new retry scheduled available enqueued",
-    ),
-    (
-        TaskState::Running,
-        "running doing active picked claimed processing executing started in_progress",
-    ),
-    (
-        TaskState::Done,
-        "done completed complete succeeded success successful finished",
-    ),
-    (
-        TaskState::Failed,
-        "failed error dead cancelled canceled aborted discarded",
-    ),
-];
+/// The words by which queues call each state.
+const PENDING: &str =
+    "pending queued todo waiting ready created new retry scheduled available enqueued";
+const RUNNING: &str =
+    "running doing active picked claimed processing executing started in_progress";
+const DONE: &str = "done completed complete succeeded success successful finished";
+const FAILED: &str = "failed error dead cancelled canceled aborted discarded";
 
 #[derive(Default)]
 pub struct TaskTable {
@@ -40,6 +29,25 @@ struct Row {
     attempts: Option<u32>,
 }
 
+impl Row {
+    fn bare(state: TaskState) -> Self {
+        Self {
+            state,
+            owner: None,
+            attempts: None,
+        }
+    }
+
+    fn change(&self, task: &str) -> TaskChange {
+        TaskChange {
+            task: task.into(),
+            state: self.state,
+            owner: self.owner.as_deref().map(Into::into),
+            attempts: self.attempts,
+        }
+    }
+}
+
 impl TaskTable {
     pub async fn read(database: &Database, sql: &str) -> Result<Self> {
         let add = |table: &mut Self, row: &SimpleQueryRow| {
@@ -47,23 +55,17 @@ impl TaskTable {
                 table.mistake = table.add(row).err();
             }
         };
-        let table = database
-            .fold(sql, add)
-            .await
-            .and_then(|mut table| table.mistake.take().map_or(Ok(table), Err));
+        let table = database.fold(sql, add).await;
+        let table = table.and_then(|mut table| table.mistake.take().map_or(Ok(table), Err));
         table.context("the query `tasks` under [queue] failed")
     }
 
     pub fn is_pending(&self, task: &str) -> bool {
-        self.rows
-            .get(task)
-            .is_some_and(|row| row.state == TaskState::Pending)
+        (self.rows.get(task)).is_some_and(|row| row.state == TaskState::Pending)
     }
 
     pub fn is_unfinished(&self, task: &str) -> bool {
-        self.rows
-            .get(task)
-            .is_some_and(|row| !is_finished(row.state))
+        self.rows.get(task).is_some_and(|it| !is_finished(it.state))
     }
 
     /// The history's record of this sample, given the one before.
@@ -77,35 +79,22 @@ impl TaskTable {
                 TaskState::Failed => &mut counts.failed,
             } += 1;
             let old = before.and_then(|before| before.rows.get(id));
-            let is_news = match (before, old) {
+            let has_changed = match (before, old) {
                 (None, _) => row.state == TaskState::Running,
                 (_, None) => row.state != TaskState::Pending,
                 (_, Some(old)) => old != row,
             };
-            if is_news {
-                finished += u64::from(
-                    is_finished(row.state) && old.is_none_or(|old| !is_finished(old.state)),
-                );
-                let (state, attempts) = (row.state, row.attempts);
-                changes.push(TaskChange {
-                    task: id.to_string(),
-                    state,
-                    owner: row.owner.as_deref().map(Into::into),
-                    attempts,
-                });
+            if has_changed {
+                let was_finished = old.is_some_and(|old| is_finished(old.state));
+                finished += u64::from(is_finished(row.state) && !was_finished);
+                changes.push(row.change(id));
             }
         }
-        let earlier = before.iter().flat_map(|before| &before.rows);
-        for (id, _) in
-            earlier.filter(|(id, old)| !is_finished(old.state) && !self.rows.contains_key(*id))
-        {
-            finished += 1;
-            changes.push(TaskChange {
-                task: id.to_string(),
-                state: TaskState::Gone,
-                owner: None,
-                attempts: None,
-            });
+        for (id, old) in before.iter().flat_map(|before| &before.rows) {
+            if !is_finished(old.state) && !self.rows.contains_key(id) {
+                finished += 1;
+                changes.push(Row::bare(TaskState::Gone).change(id));
+            }
         }
         changes.sort_unstable_by(|a, b| (a.task.len(), &a.task).cmp(&(b.task.len(), &b.task)));
         Event::Tasks {
@@ -121,14 +110,8 @@ impl TaskTable {
         const NAMES: [&str; 4] = ["id", "state", "owner", "attempts"];
         let columns = row.columns();
         let [id, state, owner, attempts] = [0, 1, 2, 3].map(|place| {
-            let named = columns
-                .iter()
-                .position(|column| column.name() == NAMES[place]);
-            let is_free = || {
-                columns
-                    .get(place)
-                    .is_some_and(|column| !NAMES.contains(&column.name()))
-            };
+            let named = columns.iter().position(|it| it.name() == NAMES[place]);
+            let is_free = || (columns.get(place)).is_some_and(|it| !NAMES.contains(&it.name()));
             row.get(named.or_else(|| is_free().then_some(place))?)
         });
         let (Some(id), Some(state)) = (id, state) else {
@@ -149,11 +132,16 @@ fn is_finished(state: TaskState) -> bool {
 }
 
 fn state_called(word: &str) -> Result<TaskState> {
-    let found = STATES.iter().find(|(_, words)| {
-        words
-            .split(' ')
-            .any(|known| known.eq_ignore_ascii_case(word))
-    });
+    let states = [
+        (TaskState::Pending, PENDING),
+        (TaskState::Running, RUNNING),
+        (TaskState::Done, DONE),
+        (TaskState::Failed, FAILED),
+    ];
+    let is_word = |known: &str| known.eq_ignore_ascii_case(word);
+    let found = states
+        .iter()
+        .find(|(_, words)| words.split(' ').any(is_word));
     found.map(|&(state, _)| state).with_context(|| format!("it gave the state {word:?}; turn that into pending, running, done or failed with a CASE"))
 }
 
@@ -163,16 +151,7 @@ mod tests {
     use super::*;
 
     fn table(rows: &[(&str, TaskState)]) -> TaskTable {
-        let rows = rows.iter().map(|&(id, state)| {
-            (
-                id.into(),
-                Row {
-                    state,
-                    owner: None,
-                    attempts: None,
-                },
-            )
-        });
+        let rows = rows.iter().map(|&(id, it)| (id.into(), Row::bare(it)));
         TaskTable {
             rows: rows.collect(),
             mistake: None,
@@ -186,23 +165,17 @@ mod tests {
         else {
             panic!("{event:?}")
         };
-        (
-            finished,
-            changes.into_iter().map(|it| (it.task, it.state)).collect(),
-        )
+        let changes = changes.into_iter().map(|it| (it.task, it.state));
+        (finished, changes.collect())
     }
 
     #[test]
     fn only_changes_are_told_and_a_deleted_row_has_finished() {
         let first = table(&[("1", Done), ("2", Running), ("3", Pending), ("4", Pending)]);
-        assert_eq!(
-            told(first.since(None, 0.0)),
-            (0, vec![("2".into(), Running)])
-        );
+        let changes = vec![("2".into(), Running)];
+        assert_eq!(told(first.since(None, 0.0)), (0, changes));
         let next = table(&[("3", Done), ("4", Pending), ("5", Pending)]);
-        assert_eq!(
-            told(next.since(Some(&first), 1.0)),
-            (2, vec![("2".into(), Gone), ("3".into(), Done)])
-        );
+        let changes = vec![("2".into(), Gone), ("3".into(), Done)];
+        assert_eq!(told(next.since(Some(&first), 1.0)), (2, changes));
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use super::executions::task_column;
 use super::{Database, TaskTable};
@@ -28,24 +29,19 @@ impl Believed {
 
     /// Forgets those that the database has.
     pub async fn keep_missing(&mut self, database: &Database, plan: &Plan) -> Result<()> {
-        if let Some(sql) = plan
-            .events
-            .writes
-            .as_ref()
-            .filter(|_| !self.writes.is_empty())
+        if let Some(sql) = &plan.events.writes
+            && !self.writes.is_empty()
         {
-            let (_, found) = ids(database, sql)
-                .await
-                .context("the query `writes` under [events] failed")?;
+            let found = ids(database, sql).await;
+            let (_, found) = found.context("the query `writes` under [events] failed")?;
             self.writes.retain(|id| !found.contains(id.as_str()));
         }
         let Some(queue) = plan.queue.as_ref().filter(|_| !self.tasks.is_empty()) else {
             return Ok(());
         };
         if let Some(sql) = &queue.executions {
-            let (_, found) = ids(database, sql)
-                .await
-                .context("the query `executions` under [queue] failed")?;
+            let found = ids(database, sql).await;
+            let (_, found) = found.context("the query `executions` under [queue] failed")?;
             self.tasks.retain(|id| !found.contains(id.as_str()));
         } else if let Some(sql) = &queue.tasks {
             let table = TaskTable::read(database, sql).await?;
@@ -55,10 +51,8 @@ impl Believed {
     }
 
     pub fn ids(&self) -> Vec<String> {
-        let mut ids = [&self.writes[..], &self.tasks].concat();
-        ids.sort_unstable();
-        ids.dedup();
-        ids
+        let ids = self.writes.iter().chain(&self.tasks);
+        ids.sorted().dedup().cloned().collect()
     }
 }
 

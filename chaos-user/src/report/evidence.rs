@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -41,9 +42,7 @@ impl Evidence {
                 _ => shown.facts.push(fact((key, value))),
             }
         }
-        shown
-            .facts
-            .retain(|(label, text)| !repeats(finding, label, text));
+        (shown.facts).retain(|(label, text)| !repeats(finding, label, text));
         shown
     }
 
@@ -52,12 +51,8 @@ impl Evidence {
         let mut lines: Vec<_> = facts.map(|(key, text)| format!("{key}: {text}")).collect();
         for table in &self.tables {
             lines.push(format!("{}: {}", table.title, table.columns.join(" | ")));
-            lines.extend(
-                table
-                    .rows
-                    .iter()
-                    .map(|row| format!("  {}", row.join(" | "))),
-            );
+            let rows = table.rows.iter();
+            lines.extend(rows.map(|row| format!("  {}", row.join(" | "))));
             lines.extend((table.left_out > 0).then(|| format!("  and {} more", table.left_out)));
         }
         lines
@@ -84,13 +79,8 @@ fn repeats(finding: &Finding, label: &str, text: &str) -> bool {
 impl Table {
     fn of(key: &str, all: &[Value], most_rows: usize) -> Self {
         let shown = &all[..all.len().min(most_rows)];
-        let mut keys: Vec<&str> = Vec::new();
-        for (key, _) in shown.iter().flat_map(fields) {
-            if !keys.contains(&key) {
-                keys.push(key);
-            }
-        }
-        keys.sort_by_key(|key| rank(key));
+        let keys = shown.iter().flat_map(fields).map(|(key, _)| key).unique();
+        let keys = keys.sorted_by_key(|key| rank(key)).collect_vec();
         let cells = |row: &Value| match row {
             Value::Array(values) => values.iter().map(|value| cell("", value)).collect(),
             _ => {
@@ -126,10 +116,8 @@ fn fields(object: &Value) -> Vec<(&str, &Value)> {
 /// JSON's keys are in the order of the alphabet, but a row is read from what it is about.
 fn rank(key: &str) -> usize {
     const FIRST: [&str; 7] = ["task", "at", "agent", "pid", "state", "locks", "statement"];
-    FIRST
-        .iter()
-        .position(|&first| first == key)
-        .unwrap_or(FIRST.len())
+    let place = FIRST.iter().position(|&first| first == key);
+    place.unwrap_or(FIRST.len())
 }
 
 fn label(key: &str) -> String {
@@ -142,7 +130,6 @@ fn cell(key: &str, value: &Value) -> String {
     let text = match (value, value.as_f64()) {
         (_, Some(seconds)) if is_moment => clock(seconds),
         (_, Some(seconds)) if matches!(unit, "seconds" | "age") => span(seconds),
-
         (_, Some(number)) if value.is_f64() => ((number * 1e3).round() / 1e3).to_string(),
         (Value::Null, _) => "–".into(),
         (Value::Bool(true), _) => "yes".into(),
@@ -150,8 +137,7 @@ fn cell(key: &str, value: &Value) -> String {
         (Value::String(text), _) => text.clone(),
         (Value::Array(values), _) => {
             let some = values.iter().take(LONGEST_TEXT);
-            let parts: Vec<_> = some.map(|value| cell(key, value)).collect();
-            parts.join(", ")
+            some.map(|value| cell(key, value)).join(", ")
         }
         (other, _) => other.to_string(),
     };

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::text::verdict_word;
 use super::timeline::Timeline;
 use super::{Report, html, junit};
 use crate::checks::RunState;
@@ -50,16 +49,14 @@ impl Rebuilt {
             ));
         }
         if reader.missing_records > 0 {
-            run_state.doubts.push(format!(
-                "the history lacks {} that the run wrote",
-                counted(reader.missing_records, "record")
-            ));
+            let records = counted(reader.missing_records, "record");
+            let doubt = format!("the history lacks {records} that the run wrote");
+            run_state.doubts.push(doubt);
         }
         if reader.unknown_events > 0 {
-            let passed_over = format!(
-                "passed over {} that this version of pgchaos does not know",
-                counted(reader.unknown_events, "event")
-            );
+            let events = counted(reader.unknown_events, "event");
+            let passed_over =
+                format!("passed over {events} that this version of pgchaos does not know");
             // They may be the very evidence on which the run failed.
             match reader.finished {
                 Some(Verdict::Held) => run_state.notes.push(passed_over),
@@ -68,10 +65,8 @@ impl Rebuilt {
         }
         let mut report = Report::of(&run_state);
         if let Some(then) = reader.finished.filter(|&then| then != report.verdict) {
-            let then = verdict_word(then);
-            report
-                .notes
-                .push(format!("when it ran, the verdict was \"{then}\""));
+            let note = format!("when it ran, the verdict was \"{then}\"");
+            report.notes.push(note);
         }
         Ok(Self { report, timeline })
     }

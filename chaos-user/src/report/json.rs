@@ -1,5 +1,6 @@
 //! `report.json`. This is a stored format: add to it, rename nothing.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::checks::{CheckResult, Finding, Reconnects, RunState, Victim, judge};
@@ -67,21 +68,17 @@ impl Report {
 
     pub fn of(run_state: &RunState) -> Self {
         let (plan, judgement) = (&run_state.plan, judge(run_state));
-        let faults =
-            plan.faults
-                .iter()
-                .zip(&run_state.faults)
-                .enumerate()
-                .map(|(index, (fault, told))| FaultReport {
-                    kind: fault.kind.name(),
-                    service: fault.service.clone(),
-                    description: fault.to_string(),
-                    fired: told.firings.len() as u64,
-                    hits: told.hits,
-                    connections: told.connections,
-                    victims: told.victims.clone(),
-                    outcome: super::outcome::outcome(run_state, index),
-                });
+        let faults = plan.faults.iter().zip(&run_state.faults).enumerate();
+        let faults = faults.map(|(index, (fault, state))| FaultReport {
+            kind: fault.kind.name(),
+            service: fault.service.clone(),
+            description: fault.to_string(),
+            fired: state.firings.len() as u64,
+            hits: state.hits,
+            connections: state.connections,
+            victims: state.victims.clone(),
+            outcome: super::outcome::outcome(run_state, index),
+        });
         let agents = run_state.agents.iter().map(|(name, agent)| AgentReport {
             name: name.clone(),
             chosen: agent.chosen,
@@ -114,11 +111,5 @@ impl Report {
 
 /// Each once.
 pub fn cures(findings: &[Finding]) -> Vec<&'static str> {
-    let mut cures = Vec::new();
-    for finding in findings {
-        if !cures.contains(&finding.cure) {
-            cures.push(finding.cure);
-        }
-    }
-    cures
+    findings.iter().map(|it| it.cure).unique().collect()
 }

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use itertools::Itertools;
+use itertools::chain;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::Report;
 use super::evidence::Evidence;
 use super::json::cures;
-use super::text::{legible, printable, shortened, verdict_word};
+use super::text::{legible, printable, shortened};
 use crate::checks::{CheckResult, Finding, Status};
 use crate::history::clock;
 
@@ -33,7 +35,7 @@ pub fn render(report: &Report) -> Result<String> {
         suite.add_test_case(case);
     }
     let properties = [
-        ("verdict", verdict_word(report.verdict)),
+        ("verdict", report.verdict.name()),
         ("seed", &report.seed.to_string()),
         ("run", &report.run),
         ("kernel", &report.kernel),
@@ -42,10 +44,8 @@ pub fn render(report: &Report) -> Result<String> {
         properties.map(|(key, value)| quick_junit::Property::new(key, printable(value))),
     );
     let faults = report.faults.iter().map(|fault| fault.firings());
-    let said = (report.hypothesis.iter().cloned())
-        .chain(faults)
-        .chain(report.notes.iter().cloned());
-    suite.set_system_out(legible(&said.collect::<Vec<_>>().join("\n")));
+    let mut output = chain!(report.hypothesis.clone(), faults, report.notes.clone());
+    suite.set_system_out(legible(&output.join("\n")));
 
     let took = Duration::try_from_secs_f64(report.seconds).unwrap_or_default();
     suite.set_time(took);
@@ -56,8 +56,7 @@ pub fn render(report: &Report) -> Result<String> {
 
 /// Keeps a run that proved nothing from showing green.
 fn run_status(report: &Report) -> TestCaseStatus {
-    let reasons = report.errors.iter().chain(&report.aborted);
-    let reasons: Vec<&str> = reasons.chain(&report.doubts).map(String::as_str).collect();
+    let reasons = chain!(&report.errors, &report.aborted, &report.doubts).collect_vec();
     let Some(first) = reasons.first() else {
         return TestCaseStatus::success();
     };
@@ -66,7 +65,7 @@ fn run_status(report: &Report) -> TestCaseStatus {
         (true, Some(_)) => (NonSuccessKind::Failure, "aborted"),
         (true, None) => (NonSuccessKind::Error, "inconclusive"),
     };
-    trouble(kind, name, first, &reasons.join("\n"))
+    trouble(kind, name, first, &reasons.iter().join("\n"))
 }
 
 fn check_status(report: &Report, check: &CheckResult) -> TestCaseStatus {
@@ -89,20 +88,13 @@ fn details(findings: &[Finding]) -> String {
         lines.push(finding.summary.clone());
         let named = [("agents", &finding.agents), ("tasks", &finding.tasks)];
         let named = named.into_iter().filter(|(_, names)| !names.is_empty());
-        let evidence: Vec<_> = named
-            .map(|(label, names)| {
-                format!("{label}: {}", shortened(&names.join(", "), LONGEST_MESSAGE))
-            })
-            .chain(finding.hit_at.map(|at| format!("hit at: {}", clock(at))))
-            .chain(
-                finding
-                    .statement
-                    .iter()
-                    .map(|sql| format!("statement: {sql}")),
-            )
-            .chain(Evidence::of(finding, MOST_ROWS).lines())
-            .collect();
-        lines.extend(evidence.iter().map(|line| format!("  {line}")));
+        let named = named.map(|(label, names)| {
+            format!("{label}: {}", shortened(&names.join(", "), LONGEST_MESSAGE))
+        });
+        let hit = finding.hit_at.map(|at| format!("hit at: {}", clock(at)));
+        let statement = (finding.statement.iter()).map(|sql| format!("statement: {sql}"));
+        let evidence = Evidence::of(finding, MOST_ROWS).lines();
+        lines.extend(chain!(named, hit, statement, evidence).map(|line| format!("  {line}")));
     }
     if findings.len() > MOST_FINDINGS_A_CHECK {
         let more = findings.len() - MOST_FINDINGS_A_CHECK;

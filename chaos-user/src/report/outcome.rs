@@ -1,5 +1,7 @@
 //! What came of one fault, in a clause.
 
+use itertools::Itertools;
+
 use crate::checks::{RunState, Victim, distinct, some_of};
 use crate::experiment::Kind;
 use crate::history::counted;
@@ -12,10 +14,8 @@ pub fn outcome(run_state: &RunState, index: usize) -> String {
     let whom = match kind {
         kind if kind.acts_on_processes() && told.hits > 0 => {
             let hits = run_state.hits.iter().filter(|it| it.hit.fault == index);
-            format!(
-                ", on {}",
-                some_of(&distinct(hits.map(|hit| hit.agent.as_str())))
-            )
+            let agents = distinct(hits.map(|hit| hit.agent.as_str()));
+            format!(", on {}", some_of(agents))
         }
         Kind::Exhaust => format!(", and turned {connections} away"),
         Kind::Command { .. } => String::new(),
@@ -47,8 +47,6 @@ fn fate(victims: &[Victim], is_server: bool) -> Option<String> {
         (survived, "lived on".into()),
     ];
     let parts = parts.iter().filter(|(count, _)| *count > 0);
-    let parts: Vec<_> = parts
-        .map(|(count, what)| format!("{} {what}", who(*count)))
-        .collect();
-    (!parts.is_empty()).then(|| parts.join(", "))
+    let mut parts = parts.map(|(count, what)| format!("{} {what}", who(*count)));
+    Some(parts.join(", ")).filter(|text| !text.is_empty())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
 
 use super::{Stderr, printable, say};
 use crate::experiment::{DATABASE, Fault, Plan};
@@ -12,7 +13,7 @@ use crate::history::{Event, HitCommit, Record, clock, counted};
 /// More than this between two flushes are only counted.
 const MOST_LINES_A_FLUSH: usize = 12;
 
-pub struct Progress {
+pub struct ProgressPrinter {
     faults: Vec<Fault>,
     /// A run whose faults are all on other services says nothing of the database's port.
     hits_database: bool,
@@ -25,7 +26,7 @@ pub struct Progress {
     lines: usize,
 }
 
-impl Progress {
+impl ProgressPrinter {
     /// `shares_terminal` when a command or the JSON stream writes there too.
     pub fn new(plan: &Plan, shares_terminal: bool) -> Self {
         let is_live = !shares_terminal
@@ -68,10 +69,8 @@ impl Progress {
                     (_, false) => "agent",
                     (_, true) => "connection",
                 };
-                let (_, count, last) =
-                    self.unsaid_hits
-                        .entry((*fault, noun))
-                        .or_insert((record.at, 0, String::new()));
+                let none_yet = (record.at, 0, String::new());
+                let (_, count, last) = self.unsaid_hits.entry((*fault, noun)).or_insert(none_yet);
                 *count += 1;
                 *last = statement.as_ref().map_or(agent.clone(), |statement| {
                     let step = HitCommit::step(*commit, &format!("`{statement}`"));
@@ -84,10 +83,9 @@ impl Progress {
                 format!("a disposable Postgres listens on port {port}")
             }
             Event::Attached { port, cgroups, .. } => {
-                let what = if self.hits_database {
-                    format!("port {port}")
-                } else {
-                    "connections".into()
+                let what = match self.hits_database {
+                    true => format!("port {port}"),
+                    false => "connections".into(),
                 };
                 match &cgroups[..] {
                     [] => return,
@@ -99,15 +97,10 @@ impl Progress {
                 service,
                 port,
                 addresses,
-            } => {
-                let hosts: Vec<_> = addresses.iter().map(ToString::to_string).collect();
-                let hosts = if hosts.is_empty() {
-                    "any host".into()
-                } else {
-                    hosts.join(", ")
-                };
-                format!("covering {service}: port {port} of {hosts}")
-            }
+            } => match addresses.iter().join(", ").as_str() {
+                "" => format!("covering {service}: port {port} of any host"),
+                hosts => format!("covering {service}: port {port} of {hosts}"),
+            },
             Event::FaultStarted { fault } => format!("armed: {}", self.faults[*fault]),
             Event::AgentExited {
                 agent,
@@ -115,13 +108,11 @@ impl Progress {
                 stopped: false,
                 killed: false,
                 ..
-            } if *code != Some(0) => {
-                format!(
-                    "{agent} exited{}",
-                    code.map(|code| format!(" with status {code}"))
-                        .unwrap_or_default()
-                )
-            }
+            } => match code {
+                Some(0) => return,
+                Some(code) => format!("{agent} exited with status {code}"),
+                None => format!("{agent} exited"),
+            },
             Event::VictimEnded { victim, .. } => format!("{victim} is down"),
             Event::VictimReturned {
                 victim, took_ms, ..
@@ -161,26 +152,21 @@ impl Progress {
 
     fn say_hits(&mut self) {
         for ((fault, noun), (at, count, last)) in std::mem::take(&mut self.unsaid_hits) {
-            let whom = if count == 1 {
-                last
-            } else {
-                counted(count, noun)
+            let whom = match count {
+                1 => last,
+                _ => counted(count, noun),
             };
-            let fault = &self.faults[fault];
-            self.say(
-                at,
-                &format!("{}{} hit {whom}", fault.kind.name(), fault.on_service()),
+            let (kind, service) = (
+                self.faults[fault].kind.name(),
+                self.faults[fault].on_service(),
             );
+            self.say(at, &format!("{kind}{service} hit {whom}"));
         }
     }
 
     fn say(&self, at: f64, line: &str) {
-        let line = format!(
-            "{}{}  {}",
-            self.prefix,
-            console::style(clock(at)).dim().for_stderr(),
-            printable(line)
-        );
+        let time = console::style(clock(at)).dim().for_stderr();
+        let line = format!("{}{time}  {}", self.prefix, printable(line));
         match &self.live {
             Some(live) => live.suspend(|| say(line)),
             None => say(line),

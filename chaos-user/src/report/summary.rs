@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use console::{Style, measure_text_width, truncate_str};
+use itertools::Itertools;
 
 use super::json::FaultReport;
-use super::text::{shortened, verdict_word};
+use super::text::shortened;
 use super::{Report, printable, terminal};
 use crate::checks::Status;
 use crate::history::Verdict;
@@ -73,9 +74,7 @@ pub fn summary(report: &Report, out: &Path) -> String {
 pub fn injection_summary(report: &Report) -> String {
     let fired = report.faults.iter().filter(|fault| fault.fired > 0);
     let said = fired.map(FaultReport::firings).chain(report.doubts.clone());
-    let lines: Vec<_> = said
-        .map(|line| format!("pgchaos: {}", printable(&line)))
-        .collect();
+    let mut lines = said.map(|line| format!("pgchaos: {}", printable(&line)));
     lines.join("\n")
 }
 
@@ -92,11 +91,9 @@ impl Screen {
             Verdict::Failed | Verdict::Aborted => Style::new().red(),
             Verdict::Inconclusive => Style::new().yellow(),
         };
-        let word = verdict_word(report.verdict).to_uppercase();
-        let (name, room) = (
-            printable(&report.name),
-            width.unwrap_or(LONGEST_TEXT) - word.len() - 2,
-        );
+        let word = report.verdict.name().to_uppercase();
+        let name = printable(&report.name);
+        let room = width.unwrap_or(LONGEST_TEXT) - word.len() - 2;
         let word = colour.bold().for_stderr().apply_to(word);
         let mut screen = Self {
             detail,
@@ -118,15 +115,11 @@ impl Screen {
     fn checks(&mut self, report: &Report) {
         let (mut allowed, mut skipped) = (Vec::new(), Vec::new());
         // Checks that saw the same share a row.
-        let mut passed: Vec<(&str, Vec<&str>)> = Vec::new();
+        let mut passed: Vec<(Option<&str>, Vec<&str>)> = Vec::new();
         for check in &report.checks {
             match &check.status {
                 Status::Passed { saw } => {
-                    let saw = if self.detail.shows_evidence {
-                        saw.as_str()
-                    } else {
-                        ""
-                    };
+                    let saw = self.detail.shows_evidence.then_some(saw.as_str());
                     match passed.iter_mut().find(|(other, _)| *other == saw) {
                         Some((_, kinds)) => kinds.push(check.kind),
                         None => passed.push((saw, vec![check.kind])),
@@ -139,11 +132,8 @@ impl Screen {
         }
         self.list("allowed", (!allowed.is_empty()).then(|| allowed.join(", ")));
         for (saw, kinds) in passed {
-            let text = match saw {
-                "" => kinds.join(", "),
-                _ => format!("{}: {saw}", kinds.join(", ")),
-            };
-            self.list("passed", [text]);
+            let saw = saw.map_or(String::new(), |saw| format!(": {saw}"));
+            self.list("passed", [kinds.join(", ") + &saw]);
         }
         self.list("skipped", (!skipped.is_empty()).then(|| skipped.join(", ")));
     }
@@ -160,20 +150,17 @@ impl Screen {
             }
         }
         if !others.is_empty() {
-            let kinds: Vec<_> = others.iter().map(|alike| alike[0].kind).collect();
-            self.entry("also", &kinds.join(", "), 0, 3);
+            let kinds = others.iter().map(|alike| alike[0].kind).join(", ");
+            self.entry("also", &kinds, 0, 3);
         }
     }
 
     fn list(&mut self, label: &str, texts: impl IntoIterator<Item = String>) {
         let texts: Vec<String> = texts.into_iter().collect();
         let shown = texts.len().min(self.detail.entries);
+        let left_out = texts.len() - shown;
         for (number, text) in (1..=shown).zip(&texts) {
-            let more = if number == shown {
-                texts.len() - shown
-            } else {
-                0
-            };
+            let more = if number == shown { left_out } else { 0 };
             self.entry(label, text, more, self.detail.rows_an_entry);
         }
     }

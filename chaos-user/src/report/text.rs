@@ -1,6 +1,5 @@
 //! Text from agents and the database, made fit to show.
 
-use crate::history::Verdict;
 pub use crate::history::shortened;
 
 /// Keeps names, SQL and rows from moving the cursor or starting a line of their own.
@@ -28,16 +27,6 @@ pub fn span(seconds: f64) -> String {
         ..0.00995 => format!("{:.1} ms", seconds * 1e3),
         ..0.9995 => format!("{:.0} ms", seconds * 1e3),
         _ => format!("{seconds:.1} s"),
-    }
-}
-
-/// As `report.json` spells it.
-pub fn verdict_word(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Held => "held",
-        Verdict::Failed => "failed",
-        Verdict::Aborted => "aborted",
-        Verdict::Inconclusive => "inconclusive",
     }
 }
 

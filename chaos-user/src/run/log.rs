@@ -8,11 +8,11 @@ use crate::checks::RunState;
 use crate::experiment::{Plan, scrub};
 use crate::history::{Event, FORMAT, REVISION, Record, Writer, timestamp};
 use crate::kernel::{kernel_release, now};
-use crate::report::Progress;
+use crate::report::ProgressPrinter;
 
 pub struct Log {
     pub run_state: RunState,
-    pub progress: Progress,
+    pub progress: ProgressPrinter,
     writer: Writer,
     secrets: Vec<String>,
     began: (Duration, SystemTime),
@@ -29,7 +29,7 @@ impl Log {
         shares_terminal: bool,
     ) -> Self {
         let (began, stored) = ((now(), SystemTime::now()), plan.scrubbed());
-        let mut progress = Progress::new(&stored, shares_terminal);
+        let mut progress = ProgressPrinter::new(&stored, shares_terminal);
         let event = Event::Started {
             format: FORMAT,
             revision: REVISION,

@@ -23,12 +23,10 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
     if arguments.json {
         print(serde_json::to_string(&answer)?);
     }
-    say(match answer.stopped.len() as u64 {
-        0 => "The daemon had no run to stop.".into(),
-        count => format!(
-            "Rolled back {}. The daemon has no fault active.",
-            counted(count, "run")
-        ),
+    let runs = counted(answer.stopped.len() as u64, "run");
+    say(match answer.stopped.is_empty() {
+        true => "The daemon had no run to stop.".into(),
+        false => format!("Rolled back {runs}. The daemon has no fault active."),
     });
     Ok(0)
 }

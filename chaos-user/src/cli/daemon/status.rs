@@ -36,11 +36,8 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         return Ok(0);
     }
     let gate = (status.reason).map_or("enabled".into(), |reason| format!("disabled: {reason}"));
-    print(printable(&format!(
-        "pgchaos {} on {}, {gate}",
-        status.version,
-        client.0.display()
-    )));
+    let (version, socket) = (status.version, client.0.display());
+    print(printable(&format!("pgchaos {version} on {socket}, {gate}")));
     if active.is_empty() {
         print("No fault is active in this daemon. It knows nothing of `pgchaos run` or `inject`.");
     }
@@ -53,25 +50,16 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
 fn describe(run: &Run) -> Vec<String> {
     let expires = (run.expires.as_deref()).and_then(|time| humantime::parse_rfc3339(time).ok());
     let left = expires.map_or("starting".into(), |expires| {
-        let left = expires
-            .duration_since(SystemTime::now())
-            .unwrap_or_default();
-        format!("{} s left", left.as_secs_f64().ceil())
+        let left = expires.duration_since(SystemTime::now());
+        format!("{} s left", left.unwrap_or_default().as_secs_f64().ceil())
     });
-    let mut lines = vec![
-        String::new(),
-        format!(
-            "{}  {} on {}, for {}, {left}",
-            run.id, run.name, run.target, run.caller
-        ),
-    ];
-    lines.extend(run.faults.iter().map(|fault| {
-        format!(
-            "  {}: fired {}",
-            fault.description,
-            counted(fault.fired, "time")
-        )
-    }));
+    let (id, name, target, caller) = (&run.id, &run.name, &run.target, &run.caller);
+    let heading = format!("{id}  {name} on {target}, for {caller}, {left}");
+    let mut lines = vec![String::new(), heading];
+    for fault in &run.faults {
+        let times = counted(fault.fired, "time");
+        lines.push(format!("  {}: fired {times}", fault.description));
+    }
     let agents = run.agents;
     lines.push(format!(
         "  agents: {} healthy, {} unhealthy, {} unknown",

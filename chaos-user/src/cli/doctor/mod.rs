@@ -72,10 +72,8 @@ impl Line {
             Status::Fail => style("FAIL").red().bold(),
             Status::Untried => style("-").dim(),
         };
-        print(format!(
-            "{status:4}  {check:width$}  {}",
-            printable(&outcome.detail)
-        ));
+        let detail = printable(&outcome.detail);
+        print(format!("{status:4}  {check:width$}  {detail}"));
         for cure in outcome.cure.iter().flat_map(|cure| cure.lines()) {
             print(format!("{:4}  {:width$}  {}", "", "", printable(cure)));
         }
@@ -100,9 +98,12 @@ impl Diagnosis {
     }
 
     /// The stages' errors give the cause on their first line, and the cure below it.
-    fn failure(error: &anyhow::Error) -> Self {
-        let text = format!("{error:#}");
-        let (cause, cure) = text.split_once('\n').unwrap_or((&text, ""));
-        Self::lack(Status::Fail, cause.trim_end_matches('.'), cure)
+    fn of(result: Result<impl Into<String>>) -> Self {
+        let failure = |error| {
+            let text = format!("{error:#}");
+            let (cause, cure) = text.split_once('\n').unwrap_or((&text, ""));
+            Self::lack(Status::Fail, cause.trim_end_matches('.'), cure)
+        };
+        result.map_or_else(failure, Self::ok)
     }
 }

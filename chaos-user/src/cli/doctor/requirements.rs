@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
+use itertools::Itertools;
 use socket2::{Domain, Protocol, Socket, Type};
 
 use super::Diagnosis;
@@ -16,7 +17,7 @@ use crate::kernel::{
 };
 use crate::run::{command_to_retype, require_enabled, stop_file};
 use crate::sandbox::{find_postgres, runs_path};
-use crate::target::{Hierarchy, Namespace, SocketTable};
+use crate::target::{Hierarchy, Namespace, OpenSocket, SocketTable};
 
 type Test = fn() -> Diagnosis;
 
@@ -25,7 +26,7 @@ pub const ALL: [(&str, Test); 15] = [
     ("kernel", kernel),
     ("cgroup v2", cgroup_v2),
     ("controllers", controllers),
-    ("BTF", btf),
+    ("BTF", || Diagnosis::of(require_btf())),
     ("eBPF programs", || as_root(programs)),
     ("raw sockets", || as_root(raw_sockets)),
     ("SOCK_DESTROY", || as_root(sock_destroy)),
@@ -74,24 +75,11 @@ fn kernel() -> Diagnosis {
 }
 
 fn cgroup_v2() -> Diagnosis {
-    match Hierarchy::find() {
-        Ok(hierarchy) => Diagnosis::ok(format!("mounted at {}", hierarchy.mount().display())),
-        Err(error) => Diagnosis::failure(&error),
-    }
-}
-
-fn btf() -> Diagnosis {
-    match require_btf() {
-        Ok(path) => Diagnosis::ok(path),
-        Err(error) => Diagnosis::failure(&error),
-    }
+    Diagnosis::of(Hierarchy::find().map(|it| format!("mounted at {}", it.mount().display())))
 }
 
 fn programs() -> Diagnosis {
-    match try_loading() {
-        Ok(()) => Diagnosis::ok("the verifier accepts them"),
-        Err(error) => Diagnosis::failure(&error),
-    }
+    Diagnosis::of(try_loading().map(|()| "the verifier accepts them"))
 }
 
 fn raw_sockets() -> Diagnosis {
@@ -128,15 +116,11 @@ fn destroy_own_connection() -> io::Result<()> {
     let client = stream.local_addr()?;
     let mut table = SocketTable::open(&Namespace::open("/proc/self/ns/net".as_ref())?)?;
     let sockets = table.connected_to(server.port())?;
-    let own = sockets
-        .iter()
-        .find(|it| (it.client, it.server) == (client, server));
-    let own = own.ok_or(io::ErrorKind::NotFound)?;
+    let is_own = |it: &&OpenSocket| (it.client, it.server) == (client, server);
+    let own = sockets.iter().find(is_own).ok_or(io::ErrorKind::NotFound)?;
     table.destroy(own.cookie, own.route())?;
-    let error = stream.take_error()?;
-    error
-        .map(drop)
-        .ok_or_else(|| io::Error::other("the connection lived on"))
+    let error = stream.take_error()?.map(drop);
+    error.ok_or_else(|| io::Error::other("the connection lived on"))
 }
 
 fn controllers() -> Diagnosis {
@@ -237,19 +221,17 @@ fn stop() -> Diagnosis {
 fn leftovers() -> Diagnosis {
     let runs = runs_path();
     let entries = fs::read_dir(&runs).into_iter().flatten().flatten();
-    let dead: Vec<_> = entries
-        .filter(|run| {
-            run.path().is_dir()
-                && File::open(run.path()).is_ok_and(|folder| folder.try_lock().is_ok())
-        })
+    let is_unlocked = |path| File::open(path).is_ok_and(|folder| folder.try_lock().is_ok());
+    let dead = entries
+        .filter(|run| run.path().is_dir() && is_unlocked(run.path()))
         .map(|run| run.file_name().to_string_lossy().into_owned())
-        .collect();
+        .join(", ");
     if dead.is_empty() {
         return Diagnosis::ok("none");
     }
     Diagnosis::lack(
         Note,
-        format!("dead runs in {}: {}", runs.display(), dead.join(", ")),
+        format!("dead runs in {}: {dead}", runs.display()),
         "The next run sweeps them up; `pgchaos demo` will do.",
     )
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::{Args, Command};
 use clap_mangen::Man;
+use itertools::Itertools;
 
 use super::public_commands;
 use crate::cli::print;
@@ -38,8 +39,8 @@ pub fn main(arguments: &Arguments) -> Result<u8> {
 
 fn find<'a>(program: &'a Command, name: &str) -> Result<&'a Command, Refusal> {
     program.find_subcommand(name).ok_or_else(|| {
-        let names: Vec<_> = program.get_subcommands().map(Command::get_name).collect();
-        let (name, names) = (printable(name), names.join(", "));
+        let names = program.get_subcommands().map(Command::get_name).join(", ");
+        let name = printable(name);
         Refusal(format!("there is no command \"{name}\"; there are {names}"))
     })
 }

@@ -56,10 +56,7 @@ pub async fn ask_about_tls(dsn: &Dsn, rows: &mut [Row]) -> Result<()> {
     });
     let by_client: HashMap<_, _> = by_client.collect();
     let addresses = addresses_of(dsn).await;
-    for row in rows
-        .iter_mut()
-        .filter(|row| addresses.contains(&row.server))
-    {
+    for row in rows.iter_mut().filter(|it| addresses.contains(&it.server)) {
         row.tls = row.tls.or(by_client.get(&row.client).copied());
     }
     Ok(())

@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result};
 use clap::Args;
 use console::{Alignment, measure_text_width, pad_str};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::print;
@@ -100,10 +101,8 @@ fn sockets_to(port: u16) -> Result<(Vec<OpenSocket>, usize)> {
     let own = Namespace::open("/proc/self/ns/net".as_ref()).context("cannot read /proc")?;
     let mut sockets = list(&own).context("cannot list the sockets (CONFIG_INET_DIAG)")?;
     let mut closed_namespaces = 0;
-    for other in Namespace::all()
-        .iter()
-        .filter(|it| it.inode() != own.inode())
-    {
+    let all = Namespace::all();
+    for other in all.iter().filter(|it| it.inode() != own.inode()) {
         match list(other) {
             Ok(more) => sockets.extend(more),
             Err(_) => closed_namespaces += 1,
@@ -144,12 +143,10 @@ fn rows_for(sockets: &[OpenSocket], servers: &mut Servers) -> Vec<Row> {
 }
 
 fn tell_of_other_ways_in(servers: &Servers, port: u16, is_unused: bool) {
-    let others = servers.ports.iter().filter(|&&other| other != port);
-    let others: Vec<_> = others.map(u16::to_string).collect();
+    let others = servers.ports.iter().filter(|&&it| it != port).join(", ");
     if is_unused && !others.is_empty() {
         say(format!(
-            "Postgres listens on other ports: {}. Choose one with --port.",
-            others.join(", ")
+            "Postgres listens on other ports: {others}. Choose one with --port."
         ));
     }
     let sockets = servers.unix_clients.iter();
@@ -164,45 +161,30 @@ fn tell_of_other_ways_in(servers: &Servers, port: u16, is_unused: bool) {
 fn table(rows: &[Row]) -> String {
     let optional = |text: &Option<String>| text.as_deref().map_or("-".into(), printable);
     let cells = |row: &Row| {
-        [
+        let tls = row.tls.map_or("?", |tls| if tls { "yes" } else { "no" });
+        vec![
             row.pid.to_string(),
             printable(&row.process),
             optional(&row.cgroup),
             optional(&row.unit),
             optional(&row.container),
-            row.tls
-                .map_or("?", |tls| if tls { "yes" } else { "no" })
-                .into(),
+            tls.into(),
             row.client.to_string(),
             row.server.to_string(),
         ]
     };
-    let heading = [
-        "PID",
-        "PROCESS",
-        "CGROUP",
-        "UNIT",
-        "CONTAINER",
-        "TLS",
-        "CLIENT",
-        "SERVER",
-    ];
-    let mut lines = vec![heading.map(String::from)];
+    let heading = "PID PROCESS CGROUP UNIT CONTAINER TLS CLIENT SERVER";
+    let mut lines = vec![heading.split(' ').map(String::from).collect_vec()];
     lines.extend(rows.iter().map(cells));
-    let mut widths = heading.map(str::len);
-    for line in &lines {
-        for (width, cell) in widths.iter_mut().zip(line) {
-            *width = measure_text_width(cell).max(*width);
+    // The last column is not padded.
+    for column in 0..lines[0].len() - 1 {
+        let widths = lines.iter().map(|line| measure_text_width(&line[column]));
+        let width = widths.max().unwrap_or_default();
+        for line in &mut lines {
+            line[column] = pad_str(&line[column], width, Alignment::Left, None).into();
         }
     }
-    let aligned = lines.iter().map(|line| {
-        let padded = line
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
-        padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    });
-    aligned.collect::<Vec<_>>().join("\n")
+    lines.iter().map(|line| line.join("  ")).join("\n")
 }
 
 #[cfg(test)]

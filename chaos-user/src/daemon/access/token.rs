@@ -20,10 +20,8 @@ impl Token {
     pub fn find(file: Option<&Path>) -> Result<Self, Refusal> {
         let text = match file {
             Some(file) => std::fs::read_to_string(file).map_err(|error| {
-                Refusal(format!(
-                    "cannot read the token in {}: {error}",
-                    file.display()
-                ))
+                let file = file.display();
+                Refusal(format!("cannot read the token in {file}: {error}"))
             })?,
             None => std::env::var(TOKEN_VARIABLE).map_err(|_| {
                 Refusal(format!(

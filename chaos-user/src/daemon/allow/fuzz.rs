@@ -39,7 +39,7 @@ fn rules_and_names() {
         let scopes = [Scope::Cgroup, Scope::Unit, Scope::Container, Scope::Process];
         Some(scopes.map(|scope| {
             let is_admitted = list.admits(scope, name);
-            assert!(!is_admitted || rule.starts_with(scope.word()));
+            assert!(!is_admitted || rule.starts_with(scope.name()));
             is_admitted
         }))
     });

@@ -93,8 +93,7 @@ impl<'a> AllowList<'a> {
     }
 
     fn check_name(&self, scope: Scope, name: &str) -> Result<(), ApiError> {
-        let word = scope.word();
-        let (what, rule) = (format!("the {word} {name:?}"), format!("{word}:{name}"));
+        let (what, rule) = (format!("the {scope} {name:?}"), format!("{scope}:{name}"));
         self.require(self.admits(scope, name), &what, &rule)
     }
 

@@ -5,6 +5,8 @@ use std::str::FromStr;
 use glob::Pattern;
 use serde::{Deserialize, Serialize};
 
+use crate::experiment::words::{Word, words};
+
 const FORMS: &str = "a rule is any, own, database, listener:PORT, or one of cgroup, unit, \
     container, process and experiment with a colon and a name or glob";
 
@@ -19,22 +21,15 @@ pub enum AllowRule {
     Named(Scope, String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Scope {
-    Cgroup,
-    Unit,
-    Container,
-    Process,
-    Experiment,
+words! {
+    pub enum Scope {
+        Cgroup = "cgroup",
+        Unit = "unit",
+        Container = "container",
+        Process = "process",
+        Experiment = "experiment",
+    }
 }
-
-const SCOPES: [(&str, Scope); 5] = [
-    ("cgroup", Scope::Cgroup),
-    ("unit", Scope::Unit),
-    ("container", Scope::Container),
-    ("process", Scope::Process),
-    ("experiment", Scope::Experiment),
-];
 
 impl FromStr for AllowRule {
     type Err = String;
@@ -47,19 +42,12 @@ impl FromStr for AllowRule {
             ("listener", port) => (port.parse().map(Self::Listener))
                 .map_err(|_| "`listener:` takes a port, such as listener:9000".into()),
             (word, glob) => {
-                let scope = SCOPES.iter().find(|(name, _)| *name == word);
-                let (_, scope) = scope.filter(|_| !glob.is_empty()).ok_or(FORMS)?;
+                let scope = Scope::ALL.iter().find(|(_, name)| *name == word);
+                let (scope, _) = scope.filter(|_| !glob.is_empty()).ok_or(FORMS)?;
                 Pattern::new(glob)
                     .map_err(|error| format!("it is no valid glob: {}", error.msg))?;
                 Ok(Self::Named(*scope, glob.into()))
             }
         }
-    }
-}
-
-impl Scope {
-    pub fn word(self) -> &'static str {
-        let found = SCOPES.iter().find(|(_, scope)| *scope == self);
-        found.map_or("", |(word, _)| word)
     }
 }

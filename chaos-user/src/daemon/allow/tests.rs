@@ -3,32 +3,18 @@ use super::*;
 fn admits(rule: &str, scope: Scope, name: &str) -> bool {
     let caller = Caller::over_tcp([127, 0, 0, 1].into());
     let rules = [rule.parse().unwrap()];
-    AllowList::of(&caller, &rules)
-        .check_name(scope, name)
-        .is_ok()
+    let list = AllowList::of(&caller, &rules);
+    list.check_name(scope, name).is_ok()
 }
 
 #[test]
 fn a_cgroup_rule_admits_what_is_below_it_and_nothing_beside_it() {
     let mount = Hierarchy::find().unwrap().mount().display().to_string();
-    for name in [
-        "/jobs",
-        "jobs",
-        "/jobs/",
-        "/jobs/a/b",
-        &format!("{mount}/jobs/a"),
-    ] {
+    let by_its_folder = format!("{mount}/jobs/a");
+    for name in ["/jobs", "jobs", "/jobs/", "/jobs/a/b", &by_its_folder] {
         assert!(admits("cgroup:/jobs", Scope::Cgroup, name), "{name}");
     }
-    for name in [
-        "/",
-        "/jobs2",
-        "/other/jobs",
-        "/jobs/../other",
-        "/jobs/.*",
-        "/job?",
-        "/*",
-    ] {
+    for name in "/ /jobs2 /other/jobs /jobs/../other /jobs/.* /job? /*".split(' ') {
         assert!(!admits("cgroup:/jobs", Scope::Cgroup, name), "{name}");
     }
 }
@@ -66,16 +52,8 @@ fn a_unit_may_lack_its_suffix_on_either_side() {
 
 #[test]
 fn a_rule_that_means_nothing_is_refused() {
-    for text in [
-        "",
-        "all",
-        "cgroup",
-        "cgroup:",
-        "pid:7",
-        "own:me",
-        "listener:http",
-        "unit:[a",
-    ] {
+    let senseless = "all cgroup cgroup: pid:7 own:me listener:http unit:[a";
+    for text in senseless.split(' ').chain([""]) {
         assert!(text.parse::<AllowRule>().is_err(), "{text}");
     }
 }

@@ -56,28 +56,27 @@ pub async fn stream(
 
 async fn next(events: &mut Receiver<EventLine>, subject: &Subject) -> Option<String> {
     loop {
-        let (heard, wanted) = match subject {
+        let (received, wanted) = match subject {
             Subject::All => (events.recv().await, None),
             Subject::One(live) => {
                 let live = live.as_ref()?;
                 tokio::select! {
                     // Its last events may still be waiting.
                     biased;
-                    heard = events.recv() => (heard, Some(&live.id)),
+                    received = events.recv() => (received, Some(&live.id)),
                     _ = live.ended() => return None,
                 }
             }
         };
-        match heard {
+        match received {
             Ok((id, line)) if wanted.is_none_or(|wanted| *wanted == id) => {
                 return Some(with_run(&line, &id));
             }
             Ok(_) => {}
             Err(RecvError::Lagged(count)) => {
                 let time = timestamp(std::time::SystemTime::now());
-                return Some(
-                    json!({ "event": "missed", "time": time, "count": count }).to_string(),
-                );
+                let missed = json!({ "event": "missed", "time": time, "count": count });
+                return Some(missed.to_string());
             }
             Err(RecvError::Closed) => return None,
         }

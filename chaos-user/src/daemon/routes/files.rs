@@ -31,12 +31,10 @@ pub async fn serve(
         return Err(Code::NotFound.because(format!("the run has no file {name:?}; it has {files}")));
     }
     let path = runs.store.folder_of(&run.id).join(&name);
-    let file = (File::options()
-        .read(true)
-        .custom_flags(libc::O_NOFOLLOW)
-        .open(path)
-        .await)
-        .map_err(|error| Code::Failed.because(format!("cannot read {name}: {error}")))?;
+    let mut options = File::options();
+    let opened = options.read(true).custom_flags(libc::O_NOFOLLOW).open(path);
+    let unreadable = |error| Code::Failed.because(format!("cannot read {name}: {error}"));
+    let file = opened.await.map_err(unreadable)?;
     let content_type = match name.rsplit('.').next() {
         Some("json") => "application/json",
         Some("jsonl") => "application/x-ndjson",

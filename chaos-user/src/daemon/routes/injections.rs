@@ -4,6 +4,7 @@ use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -59,17 +60,12 @@ pub async fn remove(State(runs): Shared, id: InPath<String>) -> Answer<Run> {
     responses((status = OK, description = "All are rolled back", body = Stopped), Refused))]
 pub async fn reset(State(runs): Shared) -> Answer<Stopped> {
     let ended = runs.stop_all().await;
-    let troubles: Vec<String> = (ended.iter())
-        .flat_map(|run| {
-            run.errors
-                .iter()
-                .map(|error| format!("{}: {error}", run.id))
-        })
-        .collect();
-    if !troubles.is_empty() {
-        let troubles = troubles.join("; ");
+    let errors = (ended.iter())
+        .flat_map(|run| (run.errors.iter()).map(|error| format!("{}: {error}", run.id)))
+        .join("; ");
+    if !errors.is_empty() {
         return Err(
-            Code::Failed.because(format!("all runs have ended, but not all well. {troubles}"))
+            Code::Failed.because(format!("all runs have ended, but not all well. {errors}"))
         );
     }
     let stopped = ended.into_iter().map(|run| run.id).collect();

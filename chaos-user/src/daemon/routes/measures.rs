@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 
 use super::{Refused, Shared};
 use crate::daemon::metrics::Metrics;
-use crate::daemon::run::Agents;
 use crate::daemon::{access, prometheus};
+use crate::observe::Headcount;
 use crate::run::require_no_stop_file;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -23,7 +23,7 @@ pub struct Status {
     /// The runs whose faults may be live.
     pub active: usize,
     /// Of those runs and of those that are settling. An agent that several aim at counts once, at its worst.
-    pub agents: Agents,
+    pub agents: Headcount,
 }
 
 /// Whether faults can be injected, and how many are. It answers without the gate.

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::extract::rejection::{PathRejection, QueryRejection};
-use axum::http::{HeaderValue, Method, Uri, header};
-use axum::response::Response;
+use axum::http::{Method, Uri, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
@@ -53,15 +53,13 @@ pub fn router(runs: Arc<Runs>) -> Router {
         .routes(routes!(files::serve))
         .routes(routes!(events::stream))
         .routes(routes!(measures::metrics));
+    let ungated = OpenApiRouter::new().routes(routes!(measures::status));
     let gate = middleware::from_fn(access::require_gate);
     let (api, document) = OpenApiRouter::with_openapi(base_document())
         .nest(PREFIX, gated)
         .routes(routes!(measures::prometheus))
         .route_layer(gate.clone())
-        .nest(
-            PREFIX,
-            OpenApiRouter::new().routes(routes!(measures::status)),
-        )
+        .nest(PREFIX, ungated)
         .split_for_parts();
     let document = get(async move || Json(document)).route_layer(gate);
     api.route(&format!("{PREFIX}/openapi.json"), document)
@@ -78,11 +76,9 @@ fn base_document() -> OpenApi {
     info.description =
         Some("A call returns once it has taken effect. Over TCP it needs the token.".into());
     let mut document = OpenApi::new(info, Paths::new());
+    let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     let components = ComponentsBuilder::new()
-        .security_scheme(
-            "token",
-            SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
-        )
+        .security_scheme("token", token)
         .schema_from::<ApiError>()
         .schema_from::<Code>();
     document.components = Some(components.build());
@@ -101,14 +97,10 @@ async fn wrong_method(method: Method, uri: Uri) -> ApiError {
     Code::MethodNotAllowed.because(format!("{} does not take {method}", uri.path()))
 }
 
-async fn forbid_caching_and_sniffing(mut response: Response) -> Response {
-    let headers = response.headers_mut();
-    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    headers.insert(
-        header::X_CONTENT_TYPE_OPTIONS,
-        HeaderValue::from_static("nosniff"),
-    );
-    response
+async fn forbid_caching_and_sniffing(response: Response) -> impl IntoResponse {
+    let no_store = [(header::CACHE_CONTROL, "no-store")];
+    let no_sniff = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    (no_store, no_sniff, response)
 }
 
 impl From<PathRejection> for ApiError {

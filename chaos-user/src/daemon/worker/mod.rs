@@ -83,35 +83,24 @@ async fn run(order: &Order, signals: &mut Signals) -> Result<Ended, ApiError> {
     Ok(execute(&plan, &options, signals).await?)
 }
 
-fn summarize(
-    Ended {
-        run_state,
-        report,
-        exit,
-    }: Ended,
-) -> RunSummary {
-    let kinds = report
-        .findings_by_kind()
-        .map(|same| same[0].kind.to_owned());
-    let findings = kinds.filter(|_| !run_state.is_injection).collect();
+fn summarize(ended: Ended) -> RunSummary {
+    let (run, report) = (ended.run_state, ended.report);
+    let kinds = report.findings_by_kind().map(|same| same[0].kind.into());
+    let findings = kinds.filter(|_| !run.is_injection).collect();
     // A caller who did not end its fault must learn that something else did.
-    let was_cut_short = run_state.interrupted.is_some_and(|cause| cause != STOPPED);
+    let was_cut_short = run.interrupted.is_some_and(|cause| cause != STOPPED);
     let aborted = report.aborted.map(|reason| format!("aborted: {reason}"));
-    let notes = if run_state.is_injection {
-        run_state.notes
-    } else {
-        report.notes
+    let notes = match run.is_injection {
+        true => run.notes,
+        false => report.notes,
     };
     RunSummary {
-        exit: if exit == 0 && was_cut_short {
-            Verdict::Inconclusive.exit()
-        } else {
-            exit
+        exit: match ended.exit {
+            0 if was_cut_short => Verdict::Inconclusive.exit(),
+            exit => exit,
         },
         findings,
-        notes: aborted
-            .into_iter()
-            .chain(notes)
+        notes: itertools::chain(aborted, notes)
             .take(MOST_REMARKS)
             .collect(),
         doubts: report.doubts.into_iter().take(MOST_REMARKS).collect(),

@@ -1,5 +1,7 @@
 //! The variables that lead a program to the same database, beside `DATABASE_URL`.
 
+use itertools::Itertools;
+
 use super::dialect::Dialect;
 use super::service::Pointer;
 use super::url::Url;
@@ -9,8 +11,7 @@ impl Dsn {
     /// `PGHOST`, `PGPORT`, `PGPASSWORD` and the like.
     pub fn environment(&self) -> Vec<(&'static str, String)> {
         // asyncpg stumbles at a gap in the list.
-        let ports = self.ports().into_iter().flatten().map(|it| it.to_string());
-        let ports = ports.collect::<Vec<_>>().join(",");
+        let ports = self.ports().into_iter().flatten().join(",");
         let values = VARIABLES.into_iter().filter_map(|(keyword, name)| {
             let value = match keyword {
                 "port" => &ports,

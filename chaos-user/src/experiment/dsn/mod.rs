@@ -12,6 +12,7 @@ mod url;
 
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use self::keywords::{Keywords, SECRET_KEYWORDS, VARIABLES};
@@ -58,11 +59,8 @@ impl Dsn {
     fn from_keywords(keywords: Keywords) -> Self {
         let mut dsn = Self::new(keywords.clone(), Url::empty());
         let first = ["user", "host", "port"];
-        let rest = keywords.iter().map(|(keyword, _)| keyword);
-        for keyword in first
-            .into_iter()
-            .chain(rest.filter(|it| !first.contains(it)))
-        {
+        let keywords = keywords.iter().map(|(keyword, _)| keyword);
+        for keyword in first.into_iter().chain(keywords).unique() {
             dsn.write_into_url(keyword);
         }
         dsn
@@ -108,8 +106,8 @@ impl Dsn {
         let written = dsn.keywords.clone();
         dsn.fill_from_service(&variable)?;
         for (keyword, name) in VARIABLES {
-            dsn.keywords
-                .fill(keyword, &variable(name).unwrap_or_default());
+            let value = variable(name).unwrap_or_default();
+            dsn.keywords.fill(keyword, &value);
         }
         let Some(ports) = dsn.ports() else {
             return Err(Refusal::new("PGPORT is not a number from 1 to 65535"));
@@ -252,10 +250,8 @@ impl Dsn {
 
     /// Whether libpq would connect without TCP, which is also what it does when given no host.
     pub fn names_unix_socket(&self) -> bool {
-        self.get("hostaddr").is_none()
-            && self
-                .get("host")
-                .is_none_or(|host| host.starts_with(['/', '@']))
+        let is_socket = |host: &str| host.starts_with(['/', '@']);
+        self.get("hostaddr").is_none() && self.get("host").is_none_or(is_socket)
     }
 
     /// The URL for `DATABASE_URL`, with the password.
@@ -268,13 +264,10 @@ impl Dsn {
         let passwords = SECRET_KEYWORDS.iter().filter_map(|key| self.get(key));
         let spelt = (SECRET_KEYWORDS.iter()).flat_map(|key| self.url.values_of(key));
         let spelt = spelt.chain(self.url.password.as_deref());
-        let mut secrets: Vec<_> = passwords
+        let secrets = passwords
             .flat_map(|password| [password.to_owned(), escape(password)])
-            .chain(spelt.filter(|it| !it.is_empty()).map(str::to_owned))
-            .collect();
-        secrets.sort();
-        secrets.dedup();
-        secrets
+            .chain(spelt.filter(|it| !it.is_empty()).map(str::to_owned));
+        secrets.sorted().dedup().collect()
     }
 
     pub fn without_password(&self) -> Self {

@@ -102,11 +102,10 @@ impl Dsn {
             return Ok(None);
         };
         let is_negated = list.starts_with('!');
-        let named = list.split(',').map(|item| match is_negated {
-            true => item
-                .strip_prefix('!')
-                .filter(|it| AUTH_METHODS.contains(it)),
-            false => Some(item).filter(|it| AUTH_METHODS.contains(it)),
+        let mark = if is_negated { "!" } else { "" };
+        let named = (list.split(',')).map(|item| {
+            item.strip_prefix(mark)
+                .filter(|it| AUTH_METHODS.contains(it))
         });
         let named: Vec<_> = named.collect::<Option<_>>().ok_or_else(|| {
             Refusal(format!(

@@ -1,7 +1,21 @@
 use super::*;
+use crate::test_table::cases;
+
+fn parse_in(variables: &[(&str, &str)], text: &str) -> Result<Dsn, Refusal> {
+    Dsn::parse_with(text, |name| {
+        let found = variables.iter().find(|(key, _)| *key == name);
+        found.map(|(_, value)| value.to_string())
+    })
+}
 
 fn parse(text: &str) -> Dsn {
-    Dsn::parse_with(text, |_| None).unwrap()
+    parse_in(&[], text).unwrap()
+}
+
+fn assert_refused(parsed: Result<Dsn, Refusal>, cause: &str) {
+    let Refusal(message) = parsed.unwrap_err();
+    assert!(message.contains(cause), "{message}");
+    assert!(!message.contains("hunter2"), "{message}");
 }
 
 #[test]
@@ -39,28 +53,17 @@ fn unescaped_passwords_are_read_whole() {
 
 #[test]
 fn variables_fill_only_the_gaps() {
-    let variable = |name: &str| match name {
-        "PGHOST" => Some("elsewhere".to_owned()),
-        "PGPORT" => Some("6000".to_owned()),
-        _ => None,
-    };
-    let dsn = Dsn::parse_with("postgresql://db/app", variable).unwrap();
+    let variables = [("PGHOST", "elsewhere"), ("PGPORT", "6000")];
+    let dsn = parse_in(&variables, "postgresql://db/app").unwrap();
     let expected = [("PGHOST", "db"), ("PGPORT", "6000"), ("PGDATABASE", "app")];
-    assert_eq!(
-        dsn.environment(),
-        expected.map(|(name, value)| (name, value.to_owned()))
-    );
+    let expected = expected.map(|(name, value)| (name, value.to_owned()));
+    assert_eq!(dsn.environment(), expected);
     assert_eq!(parse("host=db").port(), 5432);
 }
 
 #[test]
 fn unix_sockets_are_recognised() {
-    for text in [
-        "dbname=app",
-        "host=/tmp",
-        "postgresql://%2Ftmp/app",
-        "postgresql:///app",
-    ] {
+    for text in "dbname=app host=/tmp postgresql://%2Ftmp/app postgresql:///app".split(' ') {
         assert!(parse(text).names_unix_socket(), "{text}");
     }
     assert!(!parse("hostaddr=127.0.0.1").names_unix_socket());
@@ -72,10 +75,8 @@ fn no_form_shows_the_password() {
     let json = serde_json::to_string(&dsn).unwrap();
     assert_eq!(json, r#""postgresql://app@db/app""#);
     assert!(!format!("{dsn} {dsn:?}").contains("hunter"));
-    assert_eq!(
-        serde_json::from_str::<Dsn>(&json).unwrap(),
-        dsn.without_password()
-    );
+    let restored: Dsn = serde_json::from_str(&json).unwrap();
+    assert_eq!(restored, dsn.without_password());
 }
 
 #[test]
@@ -93,19 +94,8 @@ fn mistakes_are_named_without_the_password() {
         ("postgres+\t://app:hunter2@db", "driver"),
         ("", "empty"),
     ] {
-        let message = Dsn::parse_with(text, |_| None).unwrap_err().0;
-        assert!(
-            message.contains(cause) && !message.contains("hunter2"),
-            "{message}"
-        );
+        assert_refused(parse_in(&[], text), cause);
     }
-}
-
-fn parse_in(variables: &[(&str, &str)], text: &str) -> Result<Dsn, Refusal> {
-    Dsn::parse_with(text, |name| {
-        let found = variables.iter().find(|(key, _)| *key == name);
-        found.map(|(_, value)| value.to_string())
-    })
 }
 
 fn variable(dsn: &Dsn, name: &str) -> Option<String> {
@@ -149,22 +139,13 @@ fn a_url_gains_only_what_it_takes_to_reach_the_same_database() {
         ("PGDATABASE", "shop"),
         ("PGAPPNAME", "mine"),
     ];
-    for (written, given) in [
-        ("postgres://?x=1", "postgres://app:p%20w@db:6000/shop?x=1"),
-        ("postgres://u@h:1", "postgres://u:p%20w@h:1/shop"),
-        (
-            "jdbc:postgresql://h:1/d",
-            "jdbc:postgresql://h:1/d?user=app&password=p%20w",
-        ),
-        (
-            "postgres:///d?user=u&host=h",
-            "postgres:///d?user=u&password=p%20w&host=h&port=6000",
-        ),
-        (
-            "host=h sslmode=require",
-            "postgresql://app:p%20w@h:6000/shop?sslmode=require",
-        ),
-    ] {
+    let table = "
+        postgres://?x=1             => postgres://app:p%20w@db:6000/shop?x=1
+        postgres://u@h:1            => postgres://u:p%20w@h:1/shop
+        jdbc:postgresql://h:1/d     => jdbc:postgresql://h:1/d?user=app&password=p%20w
+        postgres:///d?user=u&host=h => postgres:///d?user=u&password=p%20w&host=h&port=6000
+        host=h sslmode=require      => postgresql://app:p%20w@h:6000/shop?sslmode=require";
+    for [written, given] in cases(table) {
         let dsn = parse_in(&variables, written).unwrap();
         assert_eq!(dsn.url_with_password(), given);
         assert!(!dsn.to_string().contains("p%20w"));
@@ -181,13 +162,10 @@ fn what_libpq_would_stumble_at_gets_its_escape() {
 
 #[test]
 fn a_poolers_port_replaces_those_of_all_hosts() {
-    for (written, given) in [
-        ("postgres://a:1,b:2/d?x=+", "postgres://a:6432,b:6432/d?x=+"),
-        (
-            "postgresql+psycopg:///d?host=a:1&host=b:2",
-            "postgresql+psycopg:///d?host=a,b&port=6432,6432",
-        ),
-    ] {
+    let table = "
+        postgres://a:1,b:2/d?x=+                  => postgres://a:6432,b:6432/d?x=+
+        postgresql+psycopg:///d?host=a:1&host=b:2 => postgresql+psycopg:///d?host=a,b&port=6432,6432";
+    for [written, given] in cases(table) {
         assert_eq!(parse(written).through_port(6432).url_with_password(), given);
     }
     let with_gap = parse("postgres://a,b:2/d");
@@ -196,29 +174,21 @@ fn a_poolers_port_replaces_those_of_all_hosts() {
 
 #[test]
 fn each_drivers_spelling_means_what_it_does_to_that_driver() {
-    for (url, keyword, value) in [
-        ("postgres://h?options=-c+a%3Db", "options", "-c a=b"),
-        ("postgres://h?options=-ca%3DUTC+3", "options", "-ca=UTC+3"),
-        ("postgres://h?password=a+b", "password", "a+b"),
-        ("jdbc:postgresql://h/?password=a+b", "password", "a b"),
-        ("jdbc:postgresql://h/?ssl", "sslmode", "require"),
-        (
-            "postgresql+asyncpg://h?ssl=verify-ca",
-            "sslmode",
-            "verify-ca",
-        ),
-        (
-            "postgres://h?sslmode=verify-full&ssl=true",
-            "sslmode",
-            "verify-full",
-        ),
-        ("postgres://h?ssl=0", "sslmode", "disable"),
-        ("postgresql://?host=a:1&host=b:2", "port", "1,2"),
-        ("postgresql+psycopg://?host=a&host=b", "host", "a,b"),
-        ("postgresql://?host=a&host=b", "host", "b"),
-        ("postgresql://?host=::1", "host", "::1"),
-        ("postgresql://?host=/cloudsql/p:1", "host", "/cloudsql/p:1"),
-    ] {
+    let table = "
+        postgres://h?options=-c+a%3Db             => options  => -c a=b
+        postgres://h?options=-ca%3DUTC+3          => options  => -ca=UTC+3
+        postgres://h?password=a+b                 => password => a+b
+        jdbc:postgresql://h/?password=a+b         => password => a b
+        jdbc:postgresql://h/?ssl                  => sslmode  => require
+        postgresql+asyncpg://h?ssl=verify-ca      => sslmode  => verify-ca
+        postgres://h?sslmode=verify-full&ssl=true => sslmode  => verify-full
+        postgres://h?ssl=0                        => sslmode  => disable
+        postgresql://?host=a:1&host=b:2           => port     => 1,2
+        postgresql+psycopg://?host=a&host=b       => host     => a,b
+        postgresql://?host=a&host=b               => host     => b
+        postgresql://?host=::1                    => host     => ::1
+        postgresql://?host=/cloudsql/p:1          => host     => /cloudsql/p:1";
+    for [url, keyword, value] in cases(table) {
         assert_eq!(parse(url).get(keyword), Some(value), "{url}");
     }
     let path = |query: &str| parse(&format!("postgres://h?{query}")).search_path();
@@ -254,11 +224,8 @@ fn requirements_are_read_or_refused_by_name() {
         "require_auth=md5,!none",
         "require_auth=!md5,none",
     ] {
-        let message = parse_in(&[], &url(query)).unwrap_err().0;
-        assert!(
-            message.contains(query.split('=').next().unwrap()),
-            "{message}"
-        );
+        let (keyword, _) = query.split_once('=').unwrap();
+        assert_refused(parse_in(&[], &url(query)), keyword);
     }
 }
 
@@ -292,17 +259,9 @@ fn a_service_ranks_between_the_string_and_the_variables() {
     assert_eq!(variable(&overruled, "PGDATABASE").unwrap(), "app");
     assert_eq!(read("service=system").unwrap().get("host"), Some("shared"));
 
-    for (text, cause) in [
-        ("service=absent", "\"absent\", but it is not in"),
-        ("service=bad", "line 9 of"),
-        ("service=far", "LDAP"),
-    ] {
-        let message = read(text).unwrap_err().0;
-        assert!(
-            message.contains(cause) && !message.contains("hunter2"),
-            "{message}"
-        );
-    }
+    assert_refused(read("service=absent"), "\"absent\", but it is not in");
+    assert_refused(read("service=bad"), "line 9 of");
+    assert_refused(read("service=far"), "LDAP");
     // A stored plan opens where there is no such file.
     serde_json::from_str::<Dsn>(r#""postgresql:///?service=absent""#).unwrap();
 }

@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
@@ -130,7 +131,7 @@ impl Url {
             }
             return;
         }
-        let addresses = hosts.map(|(index, host)| {
+        let mut addresses = hosts.map(|(index, host)| {
             let host = match host.contains(':') {
                 true => format!("[{}]", escape(host).replace("%3A", ":")),
                 false => escape(host),
@@ -140,7 +141,7 @@ impl Url {
                 None => host,
             }
         });
-        self.addresses = addresses.collect::<Vec<_>>().join(",");
+        self.addresses = addresses.join(",");
     }
 
     /// The values of a parameter, as they are spelt.
@@ -164,11 +165,11 @@ impl fmt::Display for Url {
             (user, Some(password)) => write!(f, "{}:{password}@", user.as_deref().unwrap_or(""))?,
         }
         f.write_str(&self.addresses)?;
-        let parameters = self.parameters.iter().map(|(keyword, value)| match value {
+        let mut parameters = self.parameters.iter().map(|(keyword, value)| match value {
             Some(value) => format!("{keyword}={value}"),
             None => keyword.clone(),
         });
-        let query = parameters.collect::<Vec<_>>().join("&");
+        let query = parameters.join("&");
         match &self.dbname {
             // After `host:port`, a bare `@` would look like the end of a password.
             Some(dbname) if self.user.is_none() => write!(f, "/{}", dbname.replace('@', "%40"))?,

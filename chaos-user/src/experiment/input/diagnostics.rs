@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use itertools::Itertools;
 
 use super::Place;
 use crate::experiment::scrub::{self, scrub};
@@ -71,25 +72,21 @@ impl Diagnostics {
         if errors.is_empty() {
             let mut warnings = self.warnings.into_inner();
             warnings.retain(|(_, problem)| !(source.is_built_in && problem.is_for_author));
-            let lines = warnings
-                .iter()
-                .map(|(place, problem)| match source.word(place, problem) {
-                    (headline, Some(help)) => format!("{headline}; {help}"),
-                    (headline, None) => headline,
-                });
-            return Ok(lines.collect());
+            let line = |(place, problem): &(Place, Problem)| match source.word(place, problem) {
+                (headline, Some(help)) => format!("{headline}; {help}"),
+                (headline, None) => headline,
+            };
+            return Ok(warnings.iter().map(line).collect());
         }
         errors.sort_by_key(|(place, _)| match place {
             Place::File(span) => span.start,
             _ => usize::MAX,
         });
         let shown = errors.iter().take(MOST_ERRORS_SHOWN);
-        let shown: Vec<_> = shown
-            .map(|(place, problem)| source.render(place, problem))
-            .collect();
+        let mut shown = shown.map(|(place, problem)| source.render(place, problem));
         let mut message = shown.join("\n\nerror: ");
-        if errors.len() > shown.len() {
-            message += &format!("\n\nand {} more", errors.len() - shown.len());
+        if let more @ 1.. = errors.len().saturating_sub(MOST_ERRORS_SHOWN) {
+            message += &format!("\n\nand {more} more");
         }
         Err(Refusal(message))
     }
@@ -121,13 +118,9 @@ impl Source {
             Place::Whole => format!("{}: ", self.label),
         };
         let is_about_flags = matches!(place, Place::Flag(_)) || self.label.is_empty();
-        let spell = |text: &str| {
-            let text = if is_about_flags {
-                as_flags(text)
-            } else {
-                text.to_owned()
-            };
-            printable(&scrub(&text, &self.secrets))
+        let spell = |text: &str| match is_about_flags {
+            true => printable(&scrub(&as_flags(text), &self.secrets)),
+            false => printable(&scrub(text, &self.secrets)),
         };
         let headline = printable(&scrub(&prefix, &[])) + &spell(&problem.cause);
         (headline, problem.help.as_deref().map(spell))
@@ -163,21 +156,19 @@ impl Source {
 
 /// Respells `` `min_rows = 1` `` as `` `--min-rows 1` ``, so that one message serves both inputs.
 fn as_flags(text: &str) -> String {
-    let parts = text.split('`').enumerate().map(|(index, part)| {
+    let mut parts = text.split('`').enumerate().map(|(index, part)| {
         let (key, value) = part.split_once(" = ").unwrap_or((part, ""));
         if index % 2 == 0 || !keys::has_flag(key) {
             return part.to_owned();
         }
-        let value = if value.contains(' ') {
-            value
-        } else {
-            value.trim_matches('"')
+        let value = match value.contains(' ') {
+            true => value,
+            false => value.trim_matches('"'),
         };
-        format!("--{} {value}", key.replace('_', "-"))
-            .trim_end()
-            .to_owned()
+        let flag = format!("--{} {value}", key.replace('_', "-"));
+        flag.trim_end().to_owned()
     });
-    parts.collect::<Vec<_>>().join("`")
+    parts.join("`")
 }
 
 /// Keeps escape sequences and changes of writing direction off the terminal.
@@ -203,14 +194,8 @@ pub fn quoted(text: &str) -> String {
 
 /// The choice that `word` is a slip of the keyboard for.
 pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word: String = word
-        .to_lowercase()
-        .chars()
-        .take(LONGEST_QUOTATION)
-        .collect();
-    let scored = choices
-        .into_iter()
-        .map(|choice| (strsim::osa_distance(&word, choice), choice));
+    let word = String::from_iter(word.to_lowercase().chars().take(LONGEST_QUOTATION));
+    let scored = (choices.into_iter()).map(|it| (strsim::osa_distance(&word, it), it));
     let near = scored.filter(|(distance, choice)| {
         *distance <= choice.len().div_ceil(4) || (word.len() > 3 && choice.starts_with(&word))
     });

@@ -97,10 +97,9 @@ impl<'a> Section<'a> {
         read: impl FnOnce(&Node) -> Result<T, Problem>,
     ) -> Option<T> {
         if !self.has(key) {
-            let above = if self.name == keys::TOP {
-                " above the first table"
-            } else {
-                ""
+            let above = match self.name {
+                keys::TOP => " above the first table",
+                _ => "",
             };
             let help = format!("add one{above}, such as `{key} = {example}`");
             self.missing(key, Problem::new(format!("`{key}` is missing")).help(help));

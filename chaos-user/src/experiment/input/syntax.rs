@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -18,11 +19,10 @@ pub fn parse(source: &Source, diagnostics: &Diagnostics) -> Node {
         diagnostics.error(&Place::Whole, Problem::new(cause).help(SAMPLE));
         return Node::table(Vec::new());
     }
-    let mut located: Vec<_> = errors
-        .iter()
+    let mut located = (errors.iter())
         .map(|error| (error.span().unwrap_or(0..0), error.message()))
-        .collect();
-    located.sort_by_key(|(span, _)| span.start);
+        .sorted_by_key(|(span, _)| span.start)
+        .collect_vec();
     located.dedup_by_key(|(span, _)| source.line_at(span.start));
     for (span, message) in located {
         let line = &text[source.line_at(span.start)];
@@ -101,9 +101,8 @@ fn explain(line: &str, message: &str) -> Problem {
 }
 
 fn entries(table: &DeTable<'_>) -> Vec<Entry> {
-    let mut pairs: Vec<_> = table.iter().collect();
-    pairs.sort_by_key(|(key, _)| key.span().start);
-    let entries = pairs.into_iter().map(|(key, value)| Entry {
+    let pairs = table.iter().sorted_by_key(|(key, _)| key.span().start);
+    let entries = pairs.map(|(key, value)| Entry {
         key: key.get_ref().to_string(),
         key_place: Place::File(key.span()),
         node: node(value),

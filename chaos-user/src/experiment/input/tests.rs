@@ -59,11 +59,8 @@ fn what_is_not_toml_is_named() {
 #[test]
 fn every_mistake_is_shown_once_with_its_line() {
     let text = "name = \"x\"\ndurration = \"9s\"\n\n[[fault]]\nkind = \"rest\"\n";
-    let message = Draft::parse(text, "x.toml", ".")
-        .unwrap()
-        .check()
-        .unwrap_err()
-        .0;
+    let draft = Draft::parse(text, "x.toml", ".").unwrap();
+    let message = draft.check().unwrap_err().0;
     let expected = r#"x.toml:2:1: unknown key "durration" at the top of the file
   |
 2 | durration = "9s"
@@ -109,10 +106,8 @@ fn messages_show_no_password_and_no_control_character() {
         "baseline = '\u{1b}[31m'",
     ] {
         let message = refusal(&format!("{RESET}\n{text}"));
-        assert!(
-            !message.contains("hunter2") && !message.contains('\u{1b}'),
-            "{message}"
-        );
+        assert!(!message.contains("hunter2"), "{message}");
+        assert!(!message.contains('\u{1b}'), "{message}");
     }
 }
 
@@ -121,16 +116,10 @@ fn a_file_cut_or_damaged_anywhere_is_refused_or_read() {
     for (offset, _) in FILE.char_indices() {
         let (before, after) = FILE.split_at(offset);
         for damage in ["\"", "[", "é", "\n", "\t", "=", "\\"] {
-            for text in [
-                format!("{before}{damage}"),
-                format!("{before}{damage}{after}"),
-            ] {
+            for rest in ["", after] {
+                let text = format!("{before}{damage}{rest}");
                 let checked = Draft::parse(&text, "x.toml", ".").and_then(|draft| draft.check());
-                assert!(
-                    checked
-                        .err()
-                        .is_none_or(|refusal| refusal.0.starts_with("x.toml:"))
-                );
+                assert!(checked.err().is_none_or(|it| it.0.starts_with("x.toml:")));
             }
         }
     }

@@ -39,10 +39,9 @@ pub fn read(section: &Section, folder: &Path) -> Events {
     let mut patterns = Vec::new();
     for &name in EVENT_NAMES.iter() {
         let is_about_work = name.starts_with("task_") || name.starts_with("write_");
-        let read = if is_about_work {
-            regex_with_task
-        } else {
-            regex
+        let read = match is_about_work {
+            true => regex_with_task,
+            false => regex,
         };
         let regexes = section.get(name, |node| list(node, read));
         patterns.extend(regexes.into_iter().flatten().map(|regex| EventPattern {
@@ -54,12 +53,9 @@ pub fn read(section: &Section, folder: &Path) -> Events {
     let general = general.into_iter().flatten();
     patterns.extend(general.map(|regex| EventPattern { event: None, regex }));
     let files = section.get("file", |node| list(node, file_pattern));
+    let files = files.iter().flatten().map(|file| folder.join(file));
     Events {
-        files: files
-            .iter()
-            .flatten()
-            .map(|file| folder.join(file))
-            .collect(),
+        files: files.collect(),
         patterns,
         writes: section.get("writes", text),
     }

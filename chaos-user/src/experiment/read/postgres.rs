@@ -6,7 +6,7 @@ use super::Context;
 use crate::experiment::input::{Node, Problem, Section, Value, file, quoted};
 use crate::experiment::keys::{Group, Key, Shape, key};
 use crate::experiment::values::{argv, integer, text};
-use crate::experiment::{Allow, DEFAULT_PORT, Dsn, Postgres, Selector, Server, Setup, Target};
+use crate::experiment::{Allow, DEFAULT_PORT, Dsn, Postgres, Server, Setup, Target};
 
 const SSH_PORT: u16 = 22;
 const LARGEST_SETUP_MIB: u64 = 16;
@@ -28,7 +28,7 @@ pub const SETUP: &[Key] = &[
 
 pub fn read(section: &Section, target: Option<&Target>, context: &Context) -> Postgres {
     let (dsn, port) = dsn_and_port(section, context);
-    let starts_agents = target.map(|target| matches!(target.selector, Selector::Command(_)));
+    let starts_agents = target.map(|target| target.selector.is_started());
     if let (Some(dsn), Some(true)) = (&dsn, starts_agents)
         && dsn.names_unix_socket()
     {

@@ -30,10 +30,8 @@ impl<'a> Services<'a> {
         };
         if let Some(node) = table.filter(|node| !matches!(node.value, Value::Table(_))) {
             let help = "write [services] on a line of its own, and such as `bus = 6379` below it";
-            diagnostics.error(
-                &node.place,
-                Problem::new("`services` must be a table").help(help),
-            );
+            let problem = Problem::new("`services` must be a table");
+            diagnostics.error(&node.place, problem.help(help));
         }
         for entry in table.map_or(&[][..], Node::entries) {
             if let Err(problem) = services.define(entry) {
@@ -144,9 +142,7 @@ impl<'a> Services<'a> {
 fn is_name(text: &str) -> bool {
     text.len() <= LONGEST_NAME
         && text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+        && (text.chars()).all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }
 
 #[cfg(test)]

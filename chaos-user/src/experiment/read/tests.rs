@@ -2,48 +2,31 @@ use std::time::Duration;
 
 use crate::experiment::tests::{RESET, plan, read, refusal};
 use crate::experiment::{Draft, Kind, Overrides, Server, Setup};
+use crate::test_table::cases;
 
 fn with_fault(keys: &str) -> String {
     format!("target.pid = 7\nfault = [{{ {keys} }}]")
 }
 
+fn assert_one_mistake(text: &str, cause: &str) {
+    let message = refusal(text);
+    assert!(message.contains(cause), "{text}: {message}");
+    assert!(!message.contains("\nerror: "), "{text}: {message}");
+}
+
 #[test]
 fn sensible_faults_are_read_and_described() {
-    for (keys, shown) in [
-        (
-            "kind = 'Reset', when = 'after_commit', sql = 'update tasks', times = 3",
-            "reset after-commit of \"update tasks\", 3 times",
-        ),
-        (
-            "kind = 'refuse', skip = 2, times = 1",
-            "refuse, skipping 2, once",
-        ),
-        (
-            "kind = 'close', connections = 'new', skip = 1",
-            "close, new connections, skipping 1",
-        ),
-        (
-            "kind = 'blackhole', direction = 'reply', every = '5s', hold = '1s'",
-            "blackhole of replies, every 5s, held 1s",
-        ),
-        (
-            "kind = 'orphan', hold = '9s', every = '5s', probability = 0.07",
-            "orphan, every 5s, held 9s, 7% chance",
-        ),
-        (
-            "kind = 'stall', when = 'in-flight', after_bytes = '1kB', every = '1s'",
-            "stall in-flight, after 1000 bytes, at most every 1s",
-        ),
-        (
-            "kind = 'bandwidth', rate = '8Mbit', service = 'database'",
-            "bandwidth 1MB/s",
-        ),
-        (
-            "kind = 'latency', delay = '50ms', jitter = '5ms'",
-            "latency 50ms (jitter 5ms)",
-        ),
-        ("kind = 'loss', percent = '2.5%'", "loss 2.5%"),
-    ] {
+    let table = r#"
+        kind = 'Reset', when = 'after_commit', sql = 'update tasks', times = 3 => reset after-commit of "update tasks", 3 times
+        kind = 'refuse', skip = 2, times = 1                                   => refuse, skipping 2, once
+        kind = 'close', connections = 'new', skip = 1                          => close, new connections, skipping 1
+        kind = 'blackhole', direction = 'reply', every = '5s', hold = '1s'     => blackhole of replies, every 5s, held 1s
+        kind = 'orphan', hold = '9s', every = '5s', probability = 0.07         => orphan, every 5s, held 9s, 7% chance
+        kind = 'stall', when = 'in-flight', after_bytes = '1kB', every = '1s'  => stall in-flight, after 1000 bytes, at most every 1s
+        kind = 'bandwidth', rate = '8Mbit', service = 'database'               => bandwidth 1MB/s
+        kind = 'latency', delay = '50ms', jitter = '5ms'                       => latency 50ms (jitter 5ms)
+        kind = 'loss', percent = '2.5%'                                        => loss 2.5%"#;
+    for [keys, shown] in cases(table) {
         let (plan, warnings) = read(&with_fault(keys)).unwrap();
         assert_eq!(plan.faults[0].to_string(), shown);
         assert_eq!(warnings, [""; 0]);
@@ -52,62 +35,34 @@ fn sensible_faults_are_read_and_described() {
 
 #[test]
 fn senseless_faults_are_explained() {
-    for (keys, cause) in [
-        ("kind = 'reset', skip = 1", "fires only once"),
-        ("kind = 'refuse', hold = '1s', skip = 1", "fires only once"),
-        ("kind = 'reset', hold = '1s'", "nothing to `hold`"),
-        ("kind = 'blackhole', every = '1s'", "shorter `hold`"),
-        (
-            "kind = 'stall', every = '1s', hold = '1s'",
-            "shorter `hold`",
-        ),
-        ("kind = 'refuse', when = 'idle'", "turns a connection away"),
-        ("kind = 'refuse', connections = 'existing'", "never fire"),
-        ("kind = 'reset', at = '30s'", "not within the duration"),
-        ("kind = 'reset', sql = 'x'", "before-commit or after-commit"),
-        (
-            "kind = 'reset', when = 'idle', statement = 'x'",
-            "no statement",
-        ),
-        ("kind = 'reset', when = 'in-flight', sql = ' '", "empty"),
-        (
-            "kind = 'reset', when = 'in-flight', sql = 'x', statement = 'y'",
-            "both",
-        ),
-        (
-            "kind = 'reset', when = 'before-commit', sql = 'x', min_rows = 1",
-            "row count",
-        ),
-        (
-            "kind = 'reset', when = 'after-commit', min_rows = 1",
-            "which statement",
-        ),
-        (
-            "kind = 'reset', when = 'idle', after_bytes = 1",
-            "request or in-flight",
-        ),
-        ("kind = 'stall', when = 'before-commit'", "replies only"),
-        (
-            "kind = 'loss', percent = 1, direction = 'reply', when = 'before-statement'",
-            "replies only",
-        ),
-        (
-            "kind = 'blackhole', direction = 'request', when = 'after-commit'",
-            "requests only",
-        ),
-        ("kind = 'latency'", "`delay` is missing"),
-        ("kind = 'reset', delay = '1s'", "goes with latency"),
-        ("kind = 'error', sqlstate = '57'", "five"),
-        ("kind = 'reset', times = 0", "from 1"),
-        ("kind = 'kill', hold = '1s'", "over at once"),
-        ("kind = 'throttle', cpu = '0.5%'", "at least 1%"),
-        ("kind = 'reset', service = 'llm'", "unknown service"),
-    ] {
-        let message = refusal(&with_fault(keys));
-        assert!(
-            message.contains(cause) && !message.contains("\nerror: "),
-            "{keys}: {message}"
-        );
+    let table = "
+        kind = 'reset', skip = 1                                         => fires only once
+        kind = 'refuse', hold = '1s', skip = 1                           => fires only once
+        kind = 'reset', hold = '1s'                                      => nothing to `hold`
+        kind = 'blackhole', every = '1s'                                 => shorter `hold`
+        kind = 'stall', every = '1s', hold = '1s'                        => shorter `hold`
+        kind = 'refuse', when = 'idle'                                   => turns a connection away
+        kind = 'refuse', connections = 'existing'                        => never fire
+        kind = 'reset', at = '30s'                                       => not within the duration
+        kind = 'reset', sql = 'x'                                        => before-commit or after-commit
+        kind = 'reset', when = 'idle', statement = 'x'                   => no statement
+        kind = 'reset', when = 'in-flight', sql = ' '                    => empty
+        kind = 'reset', when = 'in-flight', sql = 'x', statement = 'y'   => both
+        kind = 'reset', when = 'before-commit', sql = 'x', min_rows = 1  => row count
+        kind = 'reset', when = 'after-commit', min_rows = 1              => which statement
+        kind = 'reset', when = 'idle', after_bytes = 1                   => request or in-flight
+        kind = 'stall', when = 'before-commit'                           => replies only
+        kind = 'loss', percent = 1, direction = 'reply', when = 'before-statement' => replies only
+        kind = 'blackhole', direction = 'request', when = 'after-commit' => requests only
+        kind = 'latency'                                                 => `delay` is missing
+        kind = 'reset', delay = '1s'                                     => goes with latency
+        kind = 'error', sqlstate = '57'                                  => five
+        kind = 'reset', times = 0                                        => from 1
+        kind = 'kill', hold = '1s'                                       => over at once
+        kind = 'throttle', cpu = '0.5%'                                  => at least 1%
+        kind = 'reset', service = 'llm'                                  => unknown service";
+    for [keys, cause] in cases(table) {
+        assert_one_mistake(&with_fault(keys), cause);
     }
 }
 
@@ -124,82 +79,52 @@ fn an_error_has_the_servers_own_words() {
         code: crate::experiment::kinds::ErrorCode::Sqlstate("53300".into()),
         message: "sorry, too many clients already".into(),
     };
-    assert_eq!(
-        plan(&with_fault("kind = 'error', sqlstate = 53300")).faults[0].kind,
-        expected
-    );
+    let plan = plan(&with_fault("kind = 'error', sqlstate = 53300"));
+    assert_eq!(plan.faults[0].kind, expected);
 }
 
 #[test]
 fn doubtful_files_get_a_warning() {
-    let running = format!("{RESET}\ntarget.pid = 7\n");
-    for (text, warning) in [
-        (with_fault("kind = 'reset', probability = 0"), "never fires"),
-        (with_fault("kind = 'reset', times = 3"), "only once"),
-        (
-            with_fault("kind = 'reset', every = '10s', skip = 3"),
-            "every firing",
-        ),
-        (running.clone() + "queue.tasks = 'select 1'", "skipped"),
-        (running.clone() + "expect.no_rows = 'select 1'", "skipped"),
-        (
-            running.clone() + "abort = { condition = 'healthy_agents < 1', window = '1m' }",
-            "longer",
-        ),
-        (running + "abort.condition = 'healthy_agents > 1'", "sign"),
-    ] {
-        let (_, warnings) = read(&text).unwrap();
-        assert!(
-            warnings.len() == 1 && warnings[0].contains(warning),
-            "{warnings:?}"
-        );
+    let table = "
+        kind = 'reset', probability = 0         =>                             => never fires
+        kind = 'reset', times = 3               =>                             => only once
+        kind = 'reset', every = '10s', skip = 3 =>                             => every firing
+        kind = 'reset'                          => queue.tasks = 'select 1'    => skipped
+        kind = 'reset'                          => expect.no_rows = 'select 1' => skipped
+        kind = 'reset' => abort = { condition = 'healthy_agents < 1', window = '1m' } => longer
+        kind = 'reset' => abort.condition = 'healthy_agents > 1'                      => sign";
+    for [fault, more, warning] in cases(table) {
+        let (_, warnings) = read(&format!("{}\n{more}", with_fault(fault))).unwrap();
+        assert_eq!(warnings.len(), 1, "{warnings:?}");
+        assert!(warnings[0].contains(warning), "{warnings:?}");
     }
 }
 
 #[test]
 fn other_tables_are_checked() {
-    for (text, cause) in [
-        ("target = { pid = 7, unit = 'a' }", "cannot both"),
-        ("target = { pid = 7, count = 2 }", "pgchaos starts"),
-        ("target.process = []", "empty"),
-        ("target = { command = 'a', count = 1001 }", "1 to 1000"),
-        ("target.pid = [7, 1]", "--allow-pid-1"),
-        ("target.cgroup = '/'", "--allow-root-cgroup"),
-        (
-            "target.cgroup = '/sys/fs/cgroup/a/..'",
-            "--allow-root-cgroup",
-        ),
-        ("target.pid = 7\npostgres.port = 22", "--allow-ssh-port"),
-        (
-            "target.pid = 7\npostgres.dsn = 'host=db port=22'",
-            "--allow-ssh-port",
-        ),
-        (
-            "target.command = 'a'\npostgres.dsn = 'host=/tmp'",
-            "only TCP",
-        ),
-        ("target.pid = 7\npostgres.setup = 'select 1'", "no database"),
-        (
-            "target.command = 'a'\npostgres.setup = 'absent.sql'",
-            "cannot be read",
-        ),
-        ("target.pid = 7\nhealth.sql = 'select 1'", "no database"),
-        ("target.pid = 7\nhealth.http = 'localhost:80'", "http://"),
-        ("target.pid = 7\nhealth.interval = '1s'", "what to test"),
-        ("target.pid = 7\nqueue.lease = '1s'", "no query"),
-        ("", "--process NAME"),
-    ] {
-        let message = refusal(&format!("{RESET}\n{text}"));
-        assert!(
-            message.contains(cause) && !message.contains("\nerror: "),
-            "{text}: {message}"
-        );
+    let table = "
+        target = { pid = 7, unit = 'a' }         =>                                  => cannot both
+        target = { pid = 7, count = 2 }          =>                                  => pgchaos starts
+        target.process = []                      =>                                  => empty
+        target = { command = 'a', count = 1001 } =>                                  => 1 to 1000
+        target.pid = [7, 1]                      =>                                  => --allow-pid-1
+        target.cgroup = '/'                      =>                                  => --allow-root-cgroup
+        target.cgroup = '/sys/fs/cgroup/a/..'    =>                                  => --allow-root-cgroup
+        target.pid = 7                           => postgres.port = 22               => --allow-ssh-port
+        target.pid = 7                           => postgres.dsn = 'host=db port=22' => --allow-ssh-port
+        target.command = 'a'                     => postgres.dsn = 'host=/tmp'       => only TCP
+        target.pid = 7                           => postgres.setup = 'select 1'      => no database
+        target.command = 'a'                     => postgres.setup = 'absent.sql'    => cannot be read
+        target.pid = 7                           => health.sql = 'select 1'          => no database
+        target.pid = 7                           => health.http = 'localhost:80'     => http://
+        target.pid = 7                           => health.interval = '1s'           => what to test
+        target.pid = 7                           => queue.lease = '1s'               => no query
+                                                 =>                                  => --process NAME";
+    for [target, more, cause] in cases(table) {
+        assert_one_mistake(&format!("{RESET}\n{target}\n{more}"), cause);
     }
-    let many = format!(
-        "target.pid = 7\n{}",
-        "[[fault]]\nkind = 'reset'\n".repeat(33)
-    );
-    assert!(refusal(&many).contains("limit is 32"));
+    let many = "[[fault]]\nkind = 'reset'\n".repeat(33);
+    assert!(refusal(&format!("target.pid = 7\n{many}")).contains("limit is 32"));
 }
 
 #[test]
@@ -207,10 +132,8 @@ fn the_server_is_disposable_only_for_a_command_with_no_address() {
     let server = |text: &str| plan(&format!("{RESET}\n{text}")).postgres.server;
     let on = |port| Server::Existing { port, dsn: None };
     assert_eq!(server("target.command = 'a'"), Server::Disposable);
-    assert_eq!(
-        server("target.command = 'a'\npostgres.port = 6432"),
-        on(6432)
-    );
+    let with_port = server("target.command = 'a'\npostgres.port = 6432");
+    assert_eq!(with_port, on(6432));
     assert_eq!(server("target.pid = 7"), on(5432));
     let pooled = server("target.pid = 7\npostgres = { dsn = 'host=db port=1', port = 6432 }");
     assert!(matches!(pooled, Server::Existing { port: 6432, dsn: Some(dsn) } if dsn.port() == 1));
@@ -220,56 +143,35 @@ fn the_server_is_disposable_only_for_a_command_with_no_address() {
 fn setup_is_a_file_or_sql_or_a_command() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("my schema.sql"), "\u{feff}select 1").unwrap();
-    for (written, expected) in [
-        ("'my schema.sql'", Setup::Sql("select 1".into())),
-        ("'select 2'", Setup::Sql("select 2".into())),
-        (
-            "{ command = 'make db' }",
-            Setup::Command(vec!["make".into(), "db".into()]),
-        ),
-    ] {
+    let setup = |written: &str| {
         let text = format!(
             "name = 'x'\nduration = '1s'\n{RESET}\ntarget.command = 'a'\npostgres.setup = {written}"
         );
         let draft = Draft::parse(&text, "x.toml", folder.path()).unwrap();
-        assert_eq!(
-            draft.plan(&Overrides::default()).unwrap().postgres.setup,
-            Some(expected)
-        );
-    }
+        let plan = draft.plan(&Overrides::default()).unwrap();
+        plan.postgres.setup.unwrap()
+    };
+    assert_eq!(setup("'my schema.sql'"), Setup::Sql("select 1".into()));
+    assert_eq!(setup("'select 2'"), Setup::Sql("select 2".into()));
+    let command = Setup::Command(vec!["make".into(), "db".into()]);
+    assert_eq!(setup("{ command = 'make db' }"), command);
 }
 
 #[test]
 fn an_injected_command_is_aimed_at_the_port_of_its_environment() {
-    let port = |key, variables: &[(&str, &str)]| {
+    let table = "
+        target.command =>              =>                      => 5432
+        target.command => PGPORT       => 6000                 => 6000
+        target.command => DATABASE_URL => postgres://db:7000/a => 7000
+        target.command => DATABASE_URL => mysql://db:3306/a    => 5432
+        target.process => PGPORT       => 6000                 => 5432";
+    for [key, name, value, port] in cases(table) {
         let mut overrides = Overrides::default();
         overrides.set("fault.kind", "reset");
         overrides.set(key, "worker");
-        let variable =
-            |name: &str| Some(variables.iter().find(|pair| pair.0 == name)?.1.to_owned());
-        match overrides
-            .injection_with(&variable)
-            .unwrap()
-            .0
-            .postgres
-            .server
-        {
-            Server::Existing { port, dsn: None } => port,
-            other => panic!("{other:?}"),
-        }
-    };
-    assert_eq!(port("target.command", &[]), 5432);
-    assert_eq!(port("target.command", &[("PGPORT", "6000")]), 6000);
-    assert_eq!(
-        port(
-            "target.command",
-            &[("DATABASE_URL", "postgres://db:7000/a")]
-        ),
-        7000
-    );
-    assert_eq!(
-        port("target.command", &[("DATABASE_URL", "mysql://db:3306/a")]),
-        5432
-    );
-    assert_eq!(port("target.process", &[("PGPORT", "6000")]), 5432);
+        let variable = |asked: &str| (asked == name).then(|| value.to_owned());
+        let (plan, _) = overrides.injection_with(&variable).unwrap();
+        let (port, dsn) = (port.parse().unwrap(), None);
+        assert_eq!(plan.postgres.server, Server::Existing { port, dsn });
+    }
 }

@@ -90,10 +90,8 @@ fn by_pattern(text: &str) -> Vec<Range<usize>> {
 pub(super) fn mask(text: &str, part: Range<usize>, hidden: &[Range<usize>]) -> String {
     let mut masked = String::new();
     let mut done = part.start;
-    for range in hidden
-        .iter()
-        .filter(|range| range.start < part.end && range.end > part.start)
-    {
+    let reaches_in = |range: &&Range<usize>| range.start < part.end && range.end > part.start;
+    for range in hidden.iter().filter(reaches_in) {
         masked += &text[done..range.start.max(done)];
         masked += MASK;
         done = range.end.min(part.end);

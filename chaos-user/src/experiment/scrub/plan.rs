@@ -1,5 +1,7 @@
 //! The passwords that a plan holds, and the plan without them.
 
+use itertools::Itertools;
+
 use super::{MASK, find, scrub};
 use crate::experiment::{Argv, Dsn, HealthCheck, Matcher, Plan, Selector, Server, Setup};
 
@@ -15,11 +17,7 @@ impl Plan {
         let mut plan = self.clone();
         let (commands, texts) = plan.commands_and_texts();
         for argv in commands {
-            secrets.extend(
-                password_arguments(argv)
-                    .into_iter()
-                    .map(|index| argv[index].clone()),
-            );
+            secrets.extend(password_arguments(argv).cloned());
             secrets.extend(argv.iter().flat_map(|word| passwords_in(word, |_| true)));
         }
         for text in texts {
@@ -90,13 +88,12 @@ impl Plan {
     }
 }
 
-/// The indices of the arguments that follow a `--password`.
-fn password_arguments(argv: &[String]) -> Vec<usize> {
-    let is_option = |word: &str| word.starts_with('-') && word.ends_with("password");
-    let takes_value = |word: &str| is_option(word) && !word.starts_with("--no-");
-    (1..argv.len())
-        .filter(|&index| takes_value(&argv[index - 1]) && !argv[index].starts_with("--"))
-        .collect()
+/// The arguments that follow a `--password`.
+fn password_arguments(argv: &[String]) -> impl Iterator<Item = &String> {
+    argv.iter().tuple_windows().filter_map(|(option, value)| {
+        let is_option = option.starts_with('-') && option.ends_with("password");
+        (is_option && !option.starts_with("--no-") && !value.starts_with("--")).then_some(value)
+    })
 }
 
 /// `counts` is given the text before each candidate. A `$name` only refers to a password.

@@ -1,45 +1,25 @@
 use super::*;
 use crate::experiment::tests::plan;
+use crate::test_table::cases;
 
 #[test]
 fn passwords_are_masked_wherever_they_are_written() {
-    for (text, masked) in [
-        ("postgres://app:hunter2@db/app", "postgres://app:***@db/app"),
-        (
-            "postgresql+asyncpg://app:h@n/ter@db",
-            "postgresql+asyncpg://app:***@db",
-        ),
-        (
-            "GET http://me:hunter2@web:80/a@b",
-            "GET http://me:***@web:80/a@b",
-        ),
-        (
-            "jdbc:postgresql://db/app?password=hunter2&ssl=true",
-            "jdbc:postgresql://db/app?password=***&ssl=true",
-        ),
-        (
-            "host=db password = hunter2 user=app",
-            "host=db password = *** user=app",
-        ),
-        (r"password='hun \' ter' user=app", "password='***' user=app"),
-        ("env PGPASSWORD=hunter2 psql", "env PGPASSWORD=*** psql"),
-        (r#"PGPASSWORD="hun ter" psql"#, r#"PGPASSWORD="***" psql"#),
-        ("worker --password hunter2 -v", "worker --password *** -v"),
-        (
-            "w --no-password --password hunter2",
-            "w --no-password *** ***",
-        ),
-        ("worker --db-password=hunter2", "worker --db-password=***"),
-        (
-            r#"["w", "--password", "hunter2"]"#,
-            r#"["w", "--password", "***"]"#,
-        ),
-        (r#"{"password": "hunter2"}"#, r#"{"password": "***"}"#),
-        (
-            "ALTER ROLE app PASSWORD 'hun''ter';",
-            "ALTER ROLE app PASSWORD '***';",
-        ),
-    ] {
+    let table = r#"
+        postgres://app:hunter2@db/app         => postgres://app:***@db/app
+        postgresql+asyncpg://app:h@n/ter@db   => postgresql+asyncpg://app:***@db
+        GET http://me:hunter2@web:80/a@b      => GET http://me:***@web:80/a@b
+        host=db password = hunter2 user=app   => host=db password = *** user=app
+        password='hun \' ter' user=app        => password='***' user=app
+        env PGPASSWORD=hunter2 psql           => env PGPASSWORD=*** psql
+        PGPASSWORD="hun ter" psql             => PGPASSWORD="***" psql
+        worker --password hunter2 -v          => worker --password *** -v
+        w --no-password --password hunter2    => w --no-password *** ***
+        worker --db-password=hunter2          => worker --db-password=***
+        ["w", "--password", "hunter2"]        => ["w", "--password", "***"]
+        {"password": "hunter2"}               => {"password": "***"}
+        ALTER ROLE app PASSWORD 'hun''ter';   => ALTER ROLE app PASSWORD '***';
+        jdbc:postgresql://db/app?password=hunter2&ssl=true => jdbc:postgresql://db/app?password=***&ssl=true"#;
+    for [text, masked] in cases(table) {
         assert_eq!(scrub(text, &[]), masked);
     }
 }
@@ -52,20 +32,16 @@ fn other_text_is_left_alone() {
         "http://[::1]:8080/health?by=a@b",
         "",
     ] {
-        assert!(
-            matches!(scrub(text, &[String::new()]), Cow::Borrowed(_)),
-            "{text}"
-        );
+        let scrubbed = scrub(text, &[String::new()]);
+        assert!(matches!(scrubbed, Cow::Borrowed(_)), "{text}");
     }
 }
 
 #[test]
 fn short_secrets_are_masked_as_whole_words() {
     let secrets = ["app".to_owned(), "hunter2".to_owned()];
-    assert_eq!(
-        scrub("app happens xhunter2x", &secrets),
-        "*** happens x***x"
-    );
+    let scrubbed = scrub("app happens xhunter2x", &secrets);
+    assert_eq!(scrubbed, "*** happens x***x");
 }
 
 #[test]

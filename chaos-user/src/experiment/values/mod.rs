@@ -44,10 +44,7 @@ pub fn boolean(node: &Node) -> Result<bool, Problem> {
     match written.to_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Ok(true),
         "false" | "no" | "off" | "0" => Ok(false),
-        _ => Err(Problem::new(format!(
-            "expected true or false, found {}",
-            quoted(written)
-        ))),
+        _ => Err(expected("true or false", written)),
     }
 }
 

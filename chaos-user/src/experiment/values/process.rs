@@ -14,13 +14,9 @@ pub fn signal(node: &Node) -> Result<Signal, Problem> {
     let written = scalar(node, WANTED)?;
     let upper = written.trim_start_matches('-').to_uppercase();
     let name = upper.strip_prefix("SIG").unwrap_or(&upper);
-    let named = format!("SIG{name}")
-        .parse::<nix::sys::signal::Signal>()
-        .ok();
-    let number = named
-        .map(|signal| signal as i32)
-        .or_else(|| real_time(name))
-        .or(name.parse().ok());
+    let named = format!("SIG{name}").parse::<nix::sys::signal::Signal>();
+    let named = named.ok().map(|signal| signal as i32);
+    let number = named.or_else(|| real_time(name)).or(name.parse().ok());
     if let Some(number) = number.filter(|number| (1..=libc::SIGRTMAX()).contains(number)) {
         return Ok(Signal(number));
     }

@@ -5,6 +5,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::scalar;
 use crate::experiment::Amount;
 use crate::experiment::input::{Node, Problem, quoted};
@@ -22,10 +24,8 @@ where
 {
     let wanted = format!("a whole number from {} to {}", range.start(), range.end());
     let written = scalar(node, &wanted)?;
-    let digits = written
-        .strip_suffix(".0")
-        .unwrap_or(written)
-        .replace('_', "");
+    let whole = written.strip_suffix(".0").unwrap_or(written);
+    let digits = whole.replace('_', "");
     let number = digits.parse().ok().filter(|number| range.contains(number));
     number.ok_or_else(|| expected(&wanted, written))
 }
@@ -46,14 +46,8 @@ pub fn duration(node: &Node) -> Result<Duration, Problem> {
     // In lower case, since whoever writes `5M` here means minutes and not months.
     let spelt = written.to_lowercase().replace(char::is_whitespace, " ");
     let zero = if spelt.starts_with('.') { "0" } else { "" };
-    let is_split = |pair: &[&str]| {
-        pair[0].ends_with(char::is_numeric) && pair[1].starts_with(char::is_numeric)
-    };
-    let has_split_number = spelt
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .windows(2)
-        .any(is_split);
+    let has_split_number = (spelt.split_whitespace().tuple_windows())
+        .any(|(a, b)| a.ends_with(char::is_numeric) && b.starts_with(char::is_numeric));
     match humantime::parse_duration(&format!("{zero}{spelt}")) {
         Ok(duration) if duration > LONGEST_DURATION => Err(expected("at most 365 days", written)),
         Ok(duration) if !has_split_number => Ok(duration),
@@ -138,9 +132,7 @@ fn multiplier(prefix: &str) -> Option<f64> {
         Some(letter) if !letter.is_empty() => (letter, 1024_f64),
         _ => (prefix.as_str(), 1000_f64),
     };
-    let power = ["", "k", "m", "g"]
-        .iter()
-        .position(|&known| known == letter)?;
+    let power = ["", "k", "m", "g"].iter().position(|&it| it == letter)?;
     Some(base.powi(power as i32))
 }
 

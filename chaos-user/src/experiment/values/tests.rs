@@ -5,10 +5,12 @@ use crate::experiment::Amount;
 use crate::experiment::input::Place;
 
 fn node(text: &str) -> Node {
-    Node {
-        value: Value::Text(text.to_owned()),
-        place: Place::Whole,
-    }
+    let (value, place) = (Value::Text(text.to_owned()), Place::Whole);
+    Node { value, place }
+}
+
+fn help(read: Result<impl std::fmt::Debug, Problem>) -> String {
+    read.unwrap_err().help.unwrap()
 }
 
 #[test]
@@ -23,44 +25,22 @@ fn durations_read_as_meant() {
         ("2 minutes", 120_000),
         ("0", 0),
     ] {
-        assert_eq!(
-            duration(&node(text)).unwrap(),
-            Duration::from_millis(millis),
-            "{text}"
-        );
+        let expected = Duration::from_millis(millis);
+        assert_eq!(duration(&node(text)).unwrap(), expected, "{text}");
     }
-    for text in [
-        "",
-        "-1s",
-        "1,5s",
-        "1 5s",
-        "soon",
-        "inf",
-        "999years",
-        "99999999999999999999s",
-    ] {
+    let malformed = ["", "-1s", "1,5s", "1 5s", "soon"];
+    let too_long = ["inf", "999years", "99999999999999999999s"];
+    for text in itertools::chain(malformed, too_long) {
         assert!(duration(&node(text)).is_err(), "{text}");
     }
-    assert!(
-        duration(&node("30"))
-            .unwrap_err()
-            .help
-            .unwrap()
-            .contains("\"30s\"")
-    );
+    assert!(help(duration(&node("30"))).contains("\"30s\""));
 }
 
 #[test]
 fn chances_and_shares_take_either_form() {
     assert_eq!(probability(&node("30 %")).unwrap(), 0.3);
     assert_eq!(probability(&node("0.3")).unwrap(), 0.3);
-    assert!(
-        probability(&node("30"))
-            .unwrap_err()
-            .help
-            .unwrap()
-            .contains("30%")
-    );
+    assert!(help(probability(&node("30"))).contains("30%"));
     for text in ["nan", "-0.1", "101%"] {
         assert!(probability(&node(text)).is_err(), "{text}");
     }
@@ -75,14 +55,9 @@ fn sizes_and_rates_tell_bits_from_bytes() {
     assert_eq!(bytes(&node("4096")).unwrap(), 4096);
     assert_eq!(bytes(&node("1MB")).unwrap(), 1_000_000);
     assert_eq!(bytes(&node("1.5 KiB")).unwrap(), 1536);
-    for text in [
-        "1MB/s",
-        "8Mbit",
-        "8 Mbps",
-        "8000kbit/s",
-        "1MBps",
-        "1000000 bytes/s",
-    ] {
+    let in_bytes = ["1MB/s", "1MBps", "1000000 bytes/s"];
+    let in_bits = ["8Mbit", "8 Mbps", "8000kbit/s"];
+    for text in [in_bytes, in_bits].concat() {
         assert_eq!(rate(&node(text)).unwrap(), 1_000_000, "{text}");
     }
     for text in ["1000", "1mb/s", "0MB/s", "1MB/h", "fast"] {
@@ -95,8 +70,7 @@ fn a_command_line_is_split_but_never_interpreted() {
     let words = argv(&node(r#"psql -c 'select 1 > $1; ' "a b" c\|d"#)).unwrap();
     assert_eq!(words, ["psql", "-c", "select 1 > $1; ", "a b", "c|d"]);
     for line in ["a | b", "a > log", "a && b", "a \"$URL\"", "A=1 b"] {
-        let help = argv(&node(line)).unwrap_err().help.unwrap();
-        assert!(help.contains(r#"["sh", "-c""#), "{line}");
+        assert!(help(argv(&node(line))).contains(r#"["sh", "-c""#), "{line}");
     }
     assert!(argv(&node("a 'b")).is_err());
 }

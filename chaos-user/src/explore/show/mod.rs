@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 pub use self::terminal::summary;
 use super::map::{Cell, FILE_NAME, Map};
 use crate::history::{Verdict, counted};
-use crate::report::{printable, shortened, verdict_word};
+use crate::report::{printable, shortened};
 use crate::sandbox::Invoker;
 
 pub const REPROS: &str = "repro";
@@ -51,7 +51,7 @@ pub fn brief(statement: &str, most_characters: usize) -> String {
 pub fn outcome(cell: &Cell) -> String {
     match cell.verdict {
         Verdict::Failed => printable(&cell.finding_kinds().join(", ")),
-        verdict => verdict_word(verdict).into(),
+        verdict => verdict.name().into(),
     }
 }
 

@@ -8,7 +8,7 @@ use super::grid::{Grid, Moment, Row};
 use super::{PAGE, brief, caveats, headline};
 use crate::explore::map::{Cause, Map};
 use crate::history::{Verdict, counted};
-use crate::report::{printable, verdict_word};
+use crate::report::printable;
 
 const WITHOUT_A_TERMINAL: usize = 130;
 const STATEMENT_WIDTHS: (usize, usize) = (24, 60);
@@ -26,7 +26,7 @@ pub fn summary(map: &Map, out: &Path) -> String {
         lines.push(format!("    {}", brief(&why, 300)));
     }
     let verdict = map.verdict.unwrap_or(Verdict::Inconclusive);
-    let word = style(verdict_word(verdict).to_uppercase()).for_stderr();
+    let word = style(verdict.name().to_uppercase()).for_stderr();
     let word = match verdict {
         Verdict::Held => word.green(),
         Verdict::Inconclusive => word.yellow(),

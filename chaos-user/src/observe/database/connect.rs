@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Instant;
 
 use anyhow::Result;
+use itertools::Itertools;
 use tokio::time::timeout;
 use tokio_postgres::error::{DbError, SqlState};
 
@@ -31,14 +32,10 @@ impl std::error::Error for CannotConnect {}
 
 impl fmt::Display for CannotConnect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut lines = Vec::new();
-        for (server, Failure { cause, .. }) in &self.0 {
-            let line = format!("at {server}: {cause}{}", cure(cause));
-            if !lines.contains(&line) {
-                lines.push(line);
-            }
-        }
-        write!(f, "cannot connect to Postgres {}", lines.join("\nnor "))
+        let lines = (self.0.iter())
+            .map(|(server, Failure { cause, .. })| format!("at {server}: {cause}{}", cure(cause)));
+        let lines = lines.unique().join("\nnor ");
+        write!(f, "cannot connect to Postgres {lines}")
     }
 }
 
@@ -113,12 +110,8 @@ impl<'a> Candidates<'a> {
     /// Tries all the servers for each kind of session in turn.
     pub async fn first(mut self, wanted: &[SessionKind]) -> Result<Connection> {
         // Where there is no choice, a preference makes no difference.
-        let skipped = if self.are_several() {
-            0
-        } else {
-            wanted.len() - 1
-        };
-        for &kind in &wanted[skipped..] {
+        let least = &wanted[wanted.len() - 1..];
+        for &kind in if self.are_several() { wanted } else { least } {
             if let Some(connection) = self.pass(kind).await? {
                 return Ok(connection);
             }
@@ -196,28 +189,21 @@ fn cure(cause: &str) -> &'static str {
 fn logins(settings: &Settings) -> Result<Vec<Login>> {
     let (hosts, addresses) = (settings.list("host"), settings.list("hostaddr"));
     let ports = settings.list("port");
-    let login = |index| {
-        let given = |list: &[String]| {
-            list.get(index)
-                .filter(|it: &&String| !it.is_empty())
-                .cloned()
-        };
+    let login = |index: usize| {
+        let given = |list: &[&str]| Some(list.get(index)?.to_string()).filter(|it| !it.is_empty());
         // One port serves every host; in a list, a gap is the default.
-        let port = ports
-            .get(index)
-            .map_or(settings.dsn.port(), |port: &String| {
-                port.trim().parse().unwrap_or(DEFAULT_PORT)
-            });
+        let port = match ports.get(index) {
+            Some(port) => port.trim().parse().unwrap_or(DEFAULT_PORT),
+            None => settings.dsn.port(),
+        };
         let address = given(&addresses);
-        let host = given(&hosts)
-            .or(address.clone())
-            .unwrap_or_else(|| default_host(port));
+        let host = given(&hosts).or(address.clone());
         let address = address.map(|address| {
             let refusal = |_| Refusal::new(format!("hostaddr `{address}` is not an IP address"));
             address.parse().map_err(refusal)
         });
         let server = Endpoint {
-            host,
+            host: host.unwrap_or_else(|| default_host(port)),
             address: address.transpose()?,
             port,
         };
@@ -234,8 +220,8 @@ mod tests {
 
     use super::*;
 
-    fn planned(pairs: &[(&str, &str)]) -> Result<Vec<(String, SslMode)>> {
-        let dsn = Dsn::from_pairs(pairs.iter().copied());
+    fn planned(host: &str, port: &str, mode: &str) -> Result<Vec<(String, SslMode)>> {
+        let dsn = Dsn::from_pairs([("host", host), ("port", port), ("sslmode", mode)]);
         let attempts = logins(&Settings::new(dsn))?.into_iter().flat_map(|login| {
             let place = login.server.to_string();
             (login.ssl_modes.iter()).map(move |mode| (place.clone(), *mode))
@@ -245,11 +231,7 @@ mod tests {
 
     #[test]
     fn each_host_is_tried_in_turn_and_a_unix_socket_without_tls() {
-        let plan = planned(&[
-            ("host", "a,/sockets"),
-            ("port", "1,2"),
-            ("sslmode", "prefer"),
-        ]);
+        let plan = planned("a,/sockets", "1,2", "prefer");
         let expected = [
             ("a, port 1".into(), SslMode::Prefer),
             ("a, port 1".into(), SslMode::Disable),
@@ -260,11 +242,8 @@ mod tests {
 
     #[test]
     fn require_never_falls_back_and_a_misspelling_is_refused() {
-        let plan = |mode| planned(&[("host", "a"), ("port", "1"), ("sslmode", mode)]);
-        assert_eq!(
-            plan("require").unwrap(),
-            [("a, port 1".into(), SslMode::Require)]
-        );
-        assert!(plan("required").unwrap_err().is::<Refusal>());
+        let plan = planned("a", "1", "require").unwrap();
+        assert_eq!(plan, [("a, port 1".into(), SslMode::Require)]);
+        assert!(planned("a", "1", "required").unwrap_err().is::<Refusal>());
     }
 }

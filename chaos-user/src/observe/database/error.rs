@@ -15,12 +15,7 @@ pub fn is_lost_connection(error: &Error) -> bool {
             said.parsed_severity(),
             Some(Severity::Fatal | Severity::Panic)
         ),
-        None => {
-            error.is_closed()
-                || error
-                    .source()
-                    .is_some_and(|cause| cause.is::<std::io::Error>())
-        }
+        None => error.is_closed() || error.source().is_some_and(|it| it.is::<std::io::Error>()),
     }
 }
 
@@ -47,12 +42,9 @@ pub fn explain(error: &Error, sql: &str, dsn: &Dsn) -> anyhow::Error {
 /// Postgres counts characters, from 1.
 fn line_and_column(sql: &str, position: u32) -> (usize, usize) {
     let before = sql.chars().take(position.saturating_sub(1) as usize);
-    before.fold((1, 1), |(line, column), c| {
-        if c == '\n' {
-            (line + 1, 1)
-        } else {
-            (line, column + 1)
-        }
+    before.fold((1, 1), |(line, column), c| match c {
+        '\n' => (line + 1, 1),
+        _ => (line, column + 1),
     })
 }
 

@@ -115,10 +115,10 @@ impl Login {
     pub fn new(settings: &Settings, server: Endpoint) -> Result<Self> {
         // libpq never uses TLS on a Unix socket.
         let mode = match server.is_unix_socket() {
-            true => "disable".into(),
+            true => "disable",
             false => tls::mode(settings),
         };
-        let ssl_modes: &[SslMode] = match mode.as_str() {
+        let ssl_modes: &[SslMode] = match mode {
             "disable" => &[SslMode::Disable],
             "allow" => &[SslMode::Disable, SslMode::Prefer],
             "prefer" => &[SslMode::Prefer, SslMode::Disable],
@@ -130,7 +130,7 @@ impl Login {
         };
         Ok(Self {
             config: login(settings, &server.host, server.port),
-            tls: tls::connector(settings, &mode).context("cannot set up TLS")?,
+            tls: tls::connector(settings, mode).context("cannot set up TLS")?,
             allowed_auth: settings.dsn.allowed_auth()?,
             ssl_modes,
             server,

@@ -104,8 +104,7 @@ impl Database {
         self.fold(sql, |rows: &mut Rows, row| {
             rows.count += 1;
             if rows.sample.len() < limit {
-                let values = (0..row.len()).map(|column| row.get(column).map(str::to_owned));
-                rows.sample.push(values.collect());
+                rows.sample.push(values_of(row));
             }
         })
         .await
@@ -152,11 +151,8 @@ impl Database {
         // Set for the transaction only, which is all that a pooler keeps together.
         let limit = self.query_limit.as_millis().clamp(1, i32::MAX as u128);
         let path = self.set_search_path(true);
-        client
-            .batch_execute(&format!(
-                "begin read only; set local statement_timeout = {limit}{path}"
-            ))
-            .await?;
+        let begin = format!("begin read only; set local statement_timeout = {limit}{path}");
+        client.batch_execute(&begin).await?;
         // Parse refuses several statements, one of which could end the read-only transaction. The
         // simple protocol then gives every type as text.
         drop(client.prepare(sql).await?);
@@ -176,11 +172,12 @@ impl Database {
     }
 }
 
+pub(super) fn values_of(row: &SimpleQueryRow) -> Vec<Option<String>> {
+    Vec::from_iter((0..row.len()).map(|column| row.get(column).map(str::to_owned)))
+}
+
 async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T> {
-    timeout(limit + SERVER_HEAD_START, work).await.map_err(|_| {
-        anyhow!(
-            "Postgres did not answer within {}",
-            humantime::format_duration(limit)
-        )
-    })
+    let shown = humantime::format_duration(limit);
+    let late = |_| anyhow!("Postgres did not answer within {shown}");
+    timeout(limit + SERVER_HEAD_START, work).await.map_err(late)
 }

@@ -7,10 +7,8 @@ use std::path::Path;
 /// `wanted` is the host, port, database and user.
 pub fn password(file: &Path, wanted: [&str; 4]) -> Option<String> {
     if file.metadata().ok()?.mode() & 0o077 != 0 {
-        tracing::warn!(
-            "ignoring {}, which others can read; `chmod 600` it",
-            file.display()
-        );
+        let file = file.display();
+        tracing::warn!("ignoring {file}, which others can read; `chmod 600` it");
         return None;
     }
     look_up(&fs::read_to_string(file).ok()?, wanted)

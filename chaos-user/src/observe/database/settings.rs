@@ -21,66 +21,51 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(dsn: Dsn) -> Self {
-        Self {
-            dsn,
-            invoker: Invoker::detect(),
-        }
-    }
-
-    pub fn get(&self, keyword: &str) -> Option<String> {
-        self.dsn.get(keyword).map(str::to_owned)
+        let invoker = Invoker::detect();
+        Self { dsn, invoker }
     }
 
     /// The file that `keyword` names, else the one in the user's home if it is there.
     pub fn file(&self, keyword: &str, in_home: &str) -> Option<PathBuf> {
         let usual = || Some(self.invoker.home().join(in_home)).filter(|path| path.exists());
-        self.get(keyword).map(PathBuf::from).or_else(usual)
+        self.dsn.get(keyword).map(PathBuf::from).or_else(usual)
     }
 
-    pub fn list(&self, keyword: &str) -> Vec<String> {
-        self.get(keyword)
-            .map_or(vec![], |list| list.split(',').map(str::to_owned).collect())
+    pub fn list(&self, keyword: &str) -> Vec<&str> {
+        let list = self.dsn.get(keyword);
+        list.map_or(vec![], |list| list.split(',').collect())
     }
 }
 
 pub fn login(settings: &Settings, host: &str, port: u16) -> Config {
-    let user = settings
-        .get("user")
-        .unwrap_or_else(|| settings.invoker.name().to_owned());
-    let database = settings.get("dbname").unwrap_or_else(|| user.clone());
+    let dsn = &settings.dsn;
+    let user = dsn.get("user").unwrap_or(settings.invoker.name());
+    let database = dsn.get("dbname").unwrap_or(user);
     let mut config = Config::new();
-    config
-        .user(&user)
-        .dbname(&database)
-        .application_name("pgchaos-observer");
+    config.user(user).dbname(database);
+    config.application_name("pgchaos-observer");
 
     let stored = || {
-        let host = if SOCKET_FOLDERS.contains(&host) {
-            "localhost"
-        } else {
-            host
-        };
+        let is_local = SOCKET_FOLDERS.contains(&host);
+        let host = if is_local { "localhost" } else { host };
         let file = settings.file("passfile", ".pgpass")?;
-        passfile::password(&file, [host, &port.to_string(), &database, &user])
+        passfile::password(&file, [host, &port.to_string(), database, user])
     };
-    if let Some(password) = settings.get("password").or_else(stored) {
+    if let Some(password) = dsn.get("password").map(str::to_owned).or_else(stored) {
         config.password(password);
     }
-    if let Some(options) = settings.get("options") {
+    if let Some(options) = dsn.get("options") {
         config.options(options);
     }
-    if let Some(seconds @ 1..) = settings
-        .get("connect_timeout")
-        .and_then(|text| text.parse().ok())
-    {
+    if let Some(Ok(seconds @ 1..)) = dsn.get("connect_timeout").map(str::parse) {
         config.connect_timeout(Duration::from_secs(seconds));
     }
-    config.channel_binding(match settings.get("channel_binding").as_deref() {
+    config.channel_binding(match dsn.get("channel_binding") {
         Some("disable") => ChannelBinding::Disable,
         Some("require") => ChannelBinding::Require,
         _ => ChannelBinding::Prefer,
     });
-    if settings.get("sslnegotiation").as_deref() == Some("direct") {
+    if dsn.get("sslnegotiation") == Some("direct") {
         config.ssl_negotiation(SslNegotiation::Direct);
     }
     config
@@ -88,9 +73,6 @@ pub fn login(settings: &Settings, host: &str, port: u16) -> Config {
 
 pub fn default_host(port: u16) -> String {
     let has_socket = |folder: &&str| PathBuf::from(format!("{folder}/.s.PGSQL.{port}")).exists();
-    SOCKET_FOLDERS
-        .into_iter()
-        .find(has_socket)
-        .unwrap_or("localhost")
-        .to_owned()
+    let folder = SOCKET_FOLDERS.into_iter().find(has_socket);
+    folder.unwrap_or("localhost").to_owned()
 }

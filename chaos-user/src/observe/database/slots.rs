@@ -67,9 +67,7 @@ pub async fn hold_slots_main() -> Result<u8> {
     }
     loop {
         tokio::time::sleep(BETWEEN_LOOKS).await;
-        slots
-            .held
-            .retain(|connection| !connection.client.is_closed());
+        slots.held.retain(|it| !it.client.is_closed());
         for dsn in &slots.databases {
             // After an error too, the next look tries again: the server may come back.
             if !matches!(fill(dsn, &mut slots.held, 1).await, Ok(Full::Database(_))) {
@@ -93,12 +91,8 @@ impl Slots {
         let names = others.rows(OTHER_DATABASES, usize::MAX).await;
         self.held.extend(others.idle.into_inner());
         let mut full = self.take(&own).await?;
-        for name in names
-            .into_iter()
-            .flat_map(|rows| rows.sample)
-            .flatten()
-            .flatten()
-        {
+        let rows = names.unwrap_or_default().sample;
+        for name in rows.into_iter().flatten().flatten() {
             if !matches!(full, Full::Database(_)) {
                 break;
             }

@@ -29,15 +29,13 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub fn mode(settings: &Settings) -> String {
-    // Anyone can get a certificate from the system's authorities, so only the name proves much.
-    let trusts_system = settings.get("sslrootcert").as_deref() == Some("system");
-    let default = if trusts_system {
-        "verify-full"
-    } else {
-        "prefer"
+pub fn mode(settings: &Settings) -> &str {
+    let default = match settings.dsn.get("sslrootcert") {
+        // Anyone can get a certificate from the system's authorities, so only the name proves much.
+        Some("system") => "verify-full",
+        _ => "prefer",
     };
-    settings.get("sslmode").unwrap_or_else(|| default.into())
+    settings.dsn.get("sslmode").unwrap_or(default)
 }
 
 pub fn connector(settings: &Settings, mode: &str) -> Result<MakeRustlsConnect> {
@@ -90,14 +88,11 @@ fn trusted(settings: &Settings, mode: &str) -> Result<Option<Vec<CertificateDer<
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let shown = path.display();
     let found: Vec<_> = CertificateDer::pem_file_iter(path)
         .and_then(Iterator::collect)
-        .with_context(|| format!("cannot read the certificates in {}", path.display()))?;
-    ensure!(
-        !found.is_empty(),
-        "{} holds no PEM certificate",
-        path.display()
-    );
+        .with_context(|| format!("cannot read the certificates in {shown}"))?;
+    ensure!(!found.is_empty(), "{shown} holds no PEM certificate");
     Ok(found)
 }
 

@@ -5,8 +5,10 @@
 #[cfg(test)]
 mod tests;
 
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
+use utoipa::ToSchema;
 
 use crate::experiment::ServiceId;
 use crate::history::HealthState;
@@ -17,7 +19,8 @@ use crate::target::AgentId;
 /// closes it later has come back to use it.
 const TIDYING_UP: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = Agents)]
 pub struct Headcount {
     pub healthy: usize,
     pub unhealthy: usize,
@@ -76,8 +79,8 @@ impl AgentHealth {
             }
             Activity::Struck { busy, .. } => {
                 let is_felt = self.unanswered.get(&service).is_some_and(|it| it.is_felt);
-                self.unanswered
-                    .insert(service, UnansweredHit { at, is_felt });
+                let hit = UnansweredHit { at, is_felt };
+                self.unanswered.insert(service, hit);
                 busy
             }
             Activity::Tried => true,
@@ -109,21 +112,11 @@ impl HealthTracker {
             .flatten();
         let before = self.agents.remove(&replaced.unwrap_or(agent));
         self.count.healthy += usize::from(before.is_none());
-        let AgentHealth {
-            is_down,
-            is_hindered,
-            unanswered,
-            ..
-        } = before.unwrap_or_default();
-        self.agents.insert(
-            agent,
-            AgentHealth {
-                is_down,
-                is_hindered,
-                unanswered,
-                ..AgentHealth::default()
-            },
-        );
+        let mut health = before.unwrap_or_default();
+        // Only its troubles carry over.
+        health.connected.clear();
+        (health.has_been_answered, health.has_exited) = (false, false);
+        self.agents.insert(agent, health);
         replaced
     }
 
@@ -179,20 +172,19 @@ impl HealthTracker {
     }
 
     pub fn have_all_connected(&self) -> bool {
-        self.agents
-            .values()
-            .all(|health| !health.connected.is_empty() || health.has_exited)
+        self.alive().all(|health| !health.connected.is_empty())
     }
 
     pub fn have_all_connected_to(&self, service: ServiceId) -> bool {
-        let mut health = self.agents.values();
-        health.all(|health| health.connected.contains(&service) || health.has_exited)
+        self.alive().all(|it| it.connected.contains(&service))
     }
 
     pub fn have_all_been_answered(&self) -> bool {
-        self.agents
-            .values()
-            .all(|health| health.has_been_answered || health.has_exited)
+        self.alive().all(|health| health.has_been_answered)
+    }
+
+    fn alive(&self) -> impl Iterator<Item = &AgentHealth> {
+        self.agents.values().filter(|health| !health.has_exited)
     }
 
     fn change(
@@ -207,6 +199,14 @@ impl HealthTracker {
         *self.count.of(before) -= 1;
         *self.count.of(state) += 1;
         (before != state).then_some(state)
+    }
+}
+
+impl FromIterator<HealthState> for Headcount {
+    fn from_iter<I: IntoIterator<Item = HealthState>>(states: I) -> Self {
+        let mut count = Self::default();
+        states.into_iter().for_each(|state| *count.of(state) += 1);
+        count
     }
 }
 

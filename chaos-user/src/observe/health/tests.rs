@@ -11,10 +11,20 @@ fn opened(existing: bool) -> Activity {
     }
 }
 
-/// The state of an agent with an open connection, after activities at these milliseconds.
-fn after(activities: &[(u64, Activity)]) -> HealthState {
+fn struck(busy: bool) -> Activity {
+    let awaiting = busy;
+    Activity::Struck { busy, awaiting }
+}
+
+fn one_agent() -> HealthTracker {
     let mut health = HealthTracker::default();
     health.join(0, true);
+    health
+}
+
+/// The state of an agent with an open connection, after activities at these milliseconds.
+fn after(activities: &[(u64, Activity)]) -> HealthState {
+    let mut health = one_agent();
     health.note(0, DATABASE, opened(true), Duration::ZERO);
     for &(at, what) in activities {
         health.note(0, DATABASE, what, Duration::from_millis(at));
@@ -24,33 +34,16 @@ fn after(activities: &[(u64, Activity)]) -> HealthState {
 
 #[test]
 fn a_busy_agent_is_unhealthy_until_it_is_answered_and_a_handshake_is_no_answer() {
-    let (hit, reconnect) = (
-        (
-            1,
-            Activity::Struck {
-                busy: true,
-                awaiting: true,
-            },
-        ),
-        (2, opened(false)),
-    );
+    let (hit, reconnect) = ((1, struck(true)), (2, opened(false)));
     assert_eq!(after(&[hit, reconnect]), Unhealthy);
     assert_eq!(after(&[hit, reconnect, (3, Activity::Answered)]), Healthy);
 }
 
 #[test]
 fn an_idle_agent_is_unknown_until_it_tries() {
-    let hit = (
-        1,
-        Activity::Struck {
-            busy: false,
-            awaiting: false,
-        },
-    );
-    assert_eq!(
-        after(&[hit, (2, Activity::Closed), (3, Activity::Released)]),
-        Unknown
-    );
+    let hit = (1, struck(false));
+    let tidied_up = [hit, (2, Activity::Closed), (3, Activity::Released)];
+    assert_eq!(after(&tidied_up), Unknown);
     assert_eq!(after(&[hit, (900, Activity::Released)]), Unhealthy);
     assert_eq!(after(&[hit, (900, Activity::Tried)]), Unhealthy);
 }
@@ -58,14 +51,9 @@ fn an_idle_agent_is_unknown_until_it_tries() {
 #[test]
 fn only_the_service_that_was_hit_tells_how_the_agent_fares() {
     const LLM: ServiceId = 1;
-    let mut health = HealthTracker::default();
-    health.join(0, true);
+    let mut health = one_agent();
     let mut note = |service, what| health.note(0, service, what, Duration::ZERO);
-    let hit = Activity::Struck {
-        busy: false,
-        awaiting: false,
-    };
-    assert_eq!(note(LLM, hit), Some(Unknown));
+    assert_eq!(note(LLM, struck(false)), Some(Unknown));
     assert_eq!(note(DATABASE, Activity::Tried), None);
     assert_eq!(note(LLM, opened(false)), Some(Unhealthy));
     assert_eq!(note(DATABASE, Activity::Answered), None);
@@ -74,36 +62,19 @@ fn only_the_service_that_was_hit_tells_how_the_agent_fares() {
 
 #[test]
 fn an_agent_that_never_gets_in_is_unhealthy() {
-    let mut health = HealthTracker::default();
-    health.join(0, true);
-    health.note(0, DATABASE, opened(false), Duration::ZERO);
-    assert_eq!(
-        health.note(0, DATABASE, Activity::Closed, Duration::ZERO),
-        Some(Unhealthy)
-    );
+    let mut health = one_agent();
+    let mut note = |what| health.note(0, DATABASE, what, Duration::ZERO);
+    note(opened(false));
+    assert_eq!(note(Activity::Closed), Some(Unhealthy));
 }
 
 #[test]
 fn a_newcomer_takes_an_exited_agents_place() {
-    let mut health = HealthTracker::default();
-    health.join(0, true);
+    let mut health = one_agent();
+    let counts = |it: Headcount| (it.healthy, it.unhealthy, it.unknown);
     health.exit(0);
     assert_eq!(health.join(1, true), Some(0));
-    assert_eq!(
-        health.count(),
-        Headcount {
-            healthy: 0,
-            unhealthy: 1,
-            unknown: 0
-        }
-    );
+    assert_eq!(counts(health.count()), (0, 1, 0));
     health.note(1, DATABASE, Activity::Answered, Duration::ZERO);
-    assert_eq!(
-        health.count(),
-        Headcount {
-            healthy: 1,
-            unhealthy: 0,
-            unknown: 0
-        }
-    );
+    assert_eq!(counts(health.count()), (1, 0, 0));
 }

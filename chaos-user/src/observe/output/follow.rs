@@ -57,10 +57,9 @@ impl Follower {
                 if is_last || round % READS_BETWEEN_SEARCHES == 0 {
                     files.search(SeekFrom::Start(0), &sink);
                 }
-                files
-                    .open
-                    .values_mut()
-                    .for_each(|file| file.read(is_last, &sink));
+                for file in files.open.values_mut() {
+                    file.read(is_last, &sink);
+                }
                 if is_last {
                     break;
                 }
@@ -106,19 +105,13 @@ impl Files {
             }
             match File::open(&path).and_then(|mut file| file.seek(from).map(|_| file)) {
                 Ok(file) => {
-                    let name = path
-                        .file_stem()
-                        .unwrap_or_default()
-                        .to_string_lossy()
-                        .into();
-                    self.open.insert(
-                        identity,
-                        Followed {
-                            name,
-                            reader: BufReader::new(file),
-                            unfinished: Vec::new(),
-                        },
-                    );
+                    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+                    let followed = Followed {
+                        name: name.into(),
+                        reader: BufReader::new(file),
+                        unfinished: Vec::new(),
+                    };
+                    self.open.insert(identity, followed);
                 }
                 Err(error) => sink.tell(Event::Doubt {
                     text: format!("cannot read {}: {error}", path.display()),
@@ -130,27 +123,18 @@ impl Files {
 
 impl Followed {
     fn read(&mut self, is_last: bool, sink: &LineSink) {
-        let length = self
-            .reader
-            .get_ref()
-            .metadata()
-            .map_or(u64::MAX, |found| found.len());
-        if self
-            .reader
-            .stream_position()
-            .is_ok_and(|position| position > length)
-            && self.reader.rewind().is_ok()
-        {
+        let reader = &mut self.reader;
+        let length = reader.get_ref().metadata().map_or(u64::MAX, |it| it.len());
+        let was_truncated = reader.stream_position().is_ok_and(|at| at > length);
+        if was_truncated && reader.rewind().is_ok() {
             self.unfinished.clear();
         }
         // No further than its present end, since a running agent may write faster than this reads.
-        let position = self.reader.stream_position().unwrap_or(0);
-        let mut rest = self.reader.by_ref().take(length.saturating_sub(position));
+        let position = reader.stream_position().unwrap_or(0);
+        let mut rest = reader.take(length.saturating_sub(position));
         loop {
-            let read = rest
-                .by_ref()
-                .take(LONGEST_LINE)
-                .read_until(b'\n', &mut self.unfinished);
+            let mut line = rest.by_ref().take(LONGEST_LINE);
+            let read = line.read_until(b'\n', &mut self.unfinished);
             let is_at_end = !matches!(read, Ok(1..));
             let is_whole =
                 self.unfinished.ends_with(b"\n") || self.unfinished.len() as u64 >= LONGEST_LINE;

@@ -48,10 +48,9 @@ impl OutputReader {
             lines: Arc::default(),
             dropped: Arc::default(),
         };
-        let files = Some(plan.events.files.clone()).filter(|files| !files.is_empty());
-        let follower = files
-            .map(|files| Follower::start(files, sink.clone()))
-            .transpose()?;
+        let files = &plan.events.files;
+        let follow = || Follower::start(files.clone(), sink.clone());
+        let follower = (!files.is_empty()).then(follow).transpose()?;
         Ok(Self {
             queue,
             sink,
@@ -77,11 +76,8 @@ impl OutputReader {
     pub fn poll_next(&mut self, cx: &mut Context) -> Poll<Vec<Event>> {
         let mut events = Vec::new();
         if !self.is_finishing {
-            ready!(
-                self.queue
-                    .poll_recv_many(cx, &mut events, MOST_EVENTS_A_TURN)
-            );
-            return Poll::Ready(events);
+            let received = (self.queue).poll_recv_many(cx, &mut events, MOST_EVENTS_A_TURN);
+            return received.map(|_| events);
         }
         let unmatched = match &mut self.follower {
             Some(follower) => ready!(follower.poll_unmatched(cx)),

@@ -1,6 +1,7 @@
 //! From a line of output to the events that it holds.
 
 use anyhow::Result;
+use itertools::Itertools;
 use regex_lite::Regex;
 use serde_json::{Map, Value};
 
@@ -42,19 +43,12 @@ pub struct Parser {
 
 impl Parser {
     pub fn new(plan: &Plan) -> Result<Self> {
-        let patterns = plan
-            .events
-            .patterns
-            .iter()
-            .map(|it| Ok((it.event.clone(), Regex::new(&it.regex)?)));
-        let forbidden = plan
-            .expect
-            .no_logs
-            .iter()
-            .map(|regex| Ok(Regex::new(regex)?));
+        let patterns = plan.events.patterns.iter();
+        let patterns = patterns.map(|it| Regex::new(&it.regex).map(|re| (it.event.clone(), re)));
+        let forbidden = plan.expect.no_logs.iter().map(|regex| Regex::new(regex));
         Ok(Self {
-            patterns: patterns.collect::<Result<_>>()?,
-            forbidden: forbidden.collect::<Result<_>>()?,
+            patterns: patterns.try_collect()?,
+            forbidden: forbidden.try_collect()?,
         })
     }
 
@@ -80,7 +74,7 @@ impl Parser {
         let line = console::strip_ansi_codes(line);
         self.patterns.iter().find_map(|(name, regex)| {
             let groups = regex.captures(&line)?;
-            said(source, |field| match (field, name) {
+            from_fields(source, |field| match (field, name) {
                 ("event", Some(name)) => Some(name.clone()),
                 _ => groups.name(field).map(|found| shortened(found.as_str())),
             })
@@ -89,10 +83,9 @@ impl Parser {
 }
 
 fn from_json(source: &str, line: &str) -> Option<AgentEvent> {
-    let object: Map<String, Value> = line
-        .starts_with('{')
-        .then(|| serde_json::from_str(line).ok())??;
-    said(source, |field| match object.get(field)? {
+    let object = line.starts_with('{').then(|| serde_json::from_str(line));
+    let object: Map<String, Value> = object?.ok()?;
+    from_fields(source, |field| match object.get(field)? {
         Value::String(text) => Some(shortened(text)),
         Value::Number(number) => Some(number.to_string()),
         _ => None,
@@ -100,17 +93,15 @@ fn from_json(source: &str, line: &str) -> Option<AgentEvent> {
 }
 
 /// Loggers put every message under `event`, so a line with no known name needs a known field.
-fn said(source: &str, field: impl Fn(&str) -> Option<String>) -> Option<AgentEvent> {
-    let any = |names: &[&str]| {
+fn from_fields(source: &str, field: impl Fn(&str) -> Option<String>) -> Option<AgentEvent> {
+    let any = |names: &str| {
         names
-            .iter()
-            .find_map(|name| field(name))
-            .filter(|value| !value.is_empty())
+            .split(' ')
+            .find_map(&field)
+            .filter(|it| !it.is_empty())
     };
-    let written = any(&["event", "event_type"])?;
-    let task_id = any(&[
-        "task_id", "taskId", "job_id", "jobId", "write_id", "task", "job",
-    ]);
+    let written = any("event event_type")?;
+    let task_id = any("task_id taskId job_id jobId write_id task job");
     let name = documented(&written).filter(|name| {
         task_id.is_some() || !name.starts_with("task_") && !name.starts_with("write_")
     });
@@ -118,18 +109,10 @@ fn said(source: &str, field: impl Fn(&str) -> Option<String>) -> Option<AgentEve
         agent: source.into(),
         name: name.map_or(written, Into::into),
         task_id,
-        agent_id: any(&[
-            "agent_id",
-            "agentId",
-            "worker_id",
-            "workerId",
-            "agent",
-            "worker",
-            "pid",
-        ]),
-        correlation_id: any(&["correlation_id", "correlationId", "trace_id", "traceId"]),
-        timestamp: any(&["timestamp", "time", "ts"]),
-        connection_state: any(&["connection_state", "connectionState"]),
+        agent_id: any("agent_id agentId worker_id workerId agent worker pid"),
+        correlation_id: any("correlation_id correlationId trace_id traceId"),
+        timestamp: any("timestamp time ts"),
+        connection_state: any("connection_state connectionState"),
     };
     (name.is_some() || said.task_id.is_some() || said.connection_state.is_some()).then_some(said)
 }
@@ -141,16 +124,10 @@ fn documented(written: &str) -> Option<&'static str> {
     }
     let letters = |text: &str| text.replace(['_', '-', '.', ' ', ':'], "").to_lowercase();
     let word = letters(written);
-    let word = ["task", "job"]
-        .iter()
-        .find_map(|noun| word.strip_prefix(noun))
-        .unwrap_or(&word);
-    let fits = |(name, others): &&(&str, &str)| {
-        others
-            .split(' ')
-            .chain([*name])
-            .any(|other| other.bytes().filter(|&byte| byte != b'_').eq(word.bytes()))
-    };
+    let after_noun = word.strip_prefix("task").or(word.strip_prefix("job"));
+    let word = after_noun.unwrap_or(&word);
+    let is_word = |other: &str| other.bytes().filter(|&byte| byte != b'_').eq(word.bytes());
+    let fits = |(name, others): &&(&str, &str)| is_word(name) || others.split(' ').any(is_word);
     SYNONYMS.iter().find(fits).map(|&(name, _)| name)
 }
 
@@ -162,13 +139,10 @@ fn shortened(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn queue(line: &str) -> Option<(String, Option<String>)> {
-        let plain = (
-            Some("task_completed".into()),
-            Regex::new(r"Completed task (?<task_id>\d+)").unwrap(),
-        );
+    fn parsed(line: &str) -> Option<(String, Option<String>)> {
+        let plain = Regex::new(r"Completed task (?<task_id>\d+)").unwrap();
         let parser = Parser {
-            patterns: vec![plain],
+            patterns: vec![(Some("task_completed".into()), plain)],
             forbidden: Vec::new(),
         };
         match parser.events("agent-1", line).next()? {
@@ -185,30 +159,24 @@ mod tests {
             r#"{"event":"taskCompleted","task_id":"7"}"#,
             "INFO: Completed task \u{1b}[1m7\u{1b}[0m (12 ms)",
         ];
+        let expected = Some(("task_completed".into(), Some("7".into())));
         for line in lines {
-            assert_eq!(
-                queue(line),
-                Some(("task_completed".into(), Some("7".into()))),
-                "{line}"
-            );
+            assert_eq!(parsed(line), expected, "{line}");
         }
     }
 
     #[test]
     fn other_lines_are_only_output() {
-        for line in [
-            "",
-            "{",
-            "[1]",
+        let no_objects = ["", "{", "[1]"];
+        let no_events = [
             r#"{"event":"starting up"}"#,
             r#"{"event":"done"}"#,
             r#"{"task_id":7}"#,
-        ] {
-            assert_eq!(queue(line), None, "{line}");
+        ];
+        for line in [no_objects, no_events].concat() {
+            assert_eq!(parsed(line), None, "{line}");
         }
-        assert_eq!(
-            queue(r#"{"event":"thinking","task_id":7}"#).unwrap().0,
-            "thinking"
-        );
+        let (name, _) = parsed(r#"{"event":"thinking","task_id":7}"#).unwrap();
+        assert_eq!(name, "thinking");
     }
 }

@@ -90,18 +90,15 @@ impl Axis {
         let first = (self.from / step).ceil();
         let times = (0..).map(|index| (first + f64::from(index)) * step);
         // The clock's own spelling, as in the findings, without the digits that never change.
-        let unchanging = if step >= 1.0 {
-            4
-        } else {
-            usize::from(step >= 0.1) * 2
+        let unchanging = match step {
+            1.0.. => 4,
+            0.1.. => 2,
+            _ => 0,
         };
         let mark = |at| {
-            let mut text = clock(at);
+            let (left, mut text) = (self.percent(at), clock(at));
             text.truncate(text.len() - unchanging);
-            Mark {
-                left: self.percent(at),
-                text,
-            }
+            Mark { left, text }
         };
         times
             .map(mark)

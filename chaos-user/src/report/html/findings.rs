@@ -46,9 +46,10 @@ pub fn by_kind<'a>(report: &'a Report, timeline: &Timeline, lanes: &[usize]) -> 
     let detailed_a_kind = MOST_WITH_EVIDENCE / report.findings_by_kind().count().max(1);
     let detailed = report.findings.len().clamp(1, MOST_WITH_EVIDENCE);
     let most_rows = (MOST_ROWS_IN_ALL / detailed).min(MOST_ROWS_A_TABLE);
+    let first_few = |names: &'a [String]| names.iter().take(MOST_NAMES);
     let name = |name: &String| shortened(name, LONGEST_NAME);
-    let with_lane = |agent| {
-        let place = timeline.place_of(String::as_str(agent));
+    let with_lane = |agent: &String| {
+        let place = timeline.place_of(agent);
         (name(agent), place.filter(|place| lanes.contains(place)))
     };
 
@@ -63,14 +64,9 @@ pub fn by_kind<'a>(report: &'a Report, timeline: &Timeline, lanes: &[usize]) -> 
                 .map(|fault| fault.description.as_str()),
             hit_at: finding.hit_at,
             statement: finding.statement.as_deref(),
-            agents: finding
-                .agents
-                .iter()
-                .take(MOST_NAMES)
-                .map(with_lane)
-                .collect(),
+            agents: first_few(&finding.agents).map(with_lane).collect(),
             agent_count: finding.agents.len(),
-            tasks: finding.tasks.iter().take(MOST_NAMES).map(name).collect(),
+            tasks: first_few(&finding.tasks).map(name).collect(),
             task_count: finding.tasks.len(),
             evidence: (index < detailed_a_kind).then(|| Evidence::of(finding, most_rows)),
         });
@@ -87,9 +83,7 @@ pub fn by_kind<'a>(report: &'a Report, timeline: &Timeline, lanes: &[usize]) -> 
 
 /// The findings that the page lists, with their numbers.
 pub fn listed(report: &Report) -> impl Iterator<Item = (usize, &Finding)> {
-    let places = report
-        .findings_by_kind()
-        .flat_map(|alike| alike.iter().enumerate());
+    let places = (report.findings_by_kind()).flat_map(|alike| alike.iter().enumerate());
     (1..)
         .zip(places)
         .filter_map(|(number, (index, finding))| (index < MOST_A_KIND).then_some((number, finding)))

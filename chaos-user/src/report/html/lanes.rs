@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::axis::{Axis, Mark};
@@ -85,12 +86,7 @@ pub fn draw<'a>(
     layers.retain(|(_, path)| !path.is_empty());
     let tip = |hit: &Hit| Mark {
         left: axis.percent(hit.at),
-        text: [&clock(hit.at), &hit.kind]
-            .into_iter()
-            .chain(&hit.statement)
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-            .join(" · "),
+        text: itertools::chain([&clock(hit.at), &hit.kind], &hit.statement).join(" · "),
     };
     let columns = tracks.hits.on(grid);
     let strips = faults.iter().enumerate().map(|(level, &fault)| {

@@ -60,10 +60,7 @@ pub fn render(report: &Report, timeline: &Timeline) -> Result<String> {
 
     let shown = lanes::choose(report, timeline);
     let plan = timeline.plan.describe();
-    let plan: Vec<_> = plan
-        .iter()
-        .filter_map(|line| line.split_once(' '))
-        .collect();
+    let plan = Vec::from_iter(plan.iter().filter_map(|line| line.split_once(' ')));
     let values = context! {
         version => env!("CARGO_PKG_VERSION"),
         is_injection => timeline.is_injection,
@@ -98,8 +95,6 @@ pub fn render(report: &Report, timeline: &Timeline) -> Result<String> {
 
 fn remarks(all: &[String]) -> Remarks<'_> {
     let (shown, rest) = all.split_at(all.len().min(MOST_REMARKS));
-    Remarks {
-        shown,
-        left_out: rest.len(),
-    }
+    let left_out = rest.len();
+    Remarks { shown, left_out }
 }

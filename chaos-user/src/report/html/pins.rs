@@ -36,12 +36,7 @@ pub fn place<'a>(
             }
             Some(times.into_iter().map(move |at| (row, at)))
         };
-        let mut places: Vec<_> = finding
-            .agents
-            .iter()
-            .filter_map(in_lane)
-            .flatten()
-            .collect();
+        let mut places = Vec::from_iter(finding.agents.iter().filter_map(in_lane).flatten());
         if places.is_empty() {
             places.push((shown.len(), first_seen));
         }

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::axis::Axis;
@@ -15,7 +16,7 @@ const FINEST_THROUGHPUT: f64 = 0.1;
 /// Of the SVG.
 const HEIGHT: f64 = 100.0;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Plot {
     class: &'static str,
     title: &'static str,
@@ -30,11 +31,7 @@ pub struct Plot {
 }
 
 pub fn all(timeline: &Timeline, axis: Axis) -> Vec<Plot> {
-    vec![
-        healthy(timeline, axis),
-        throughput(timeline, axis),
-        reconnects(timeline, axis),
-    ]
+    Vec::from([healthy, throughput, reconnects].map(|plot| plot(timeline, axis)))
 }
 
 fn healthy(timeline: &Timeline, axis: Axis) -> Plot {
@@ -43,34 +40,25 @@ fn healthy(timeline: &Timeline, axis: Axis) -> Plot {
     let lows: Vec<f64> = (levels.iter())
         .map(|column| column.map_or(0.0, |swing| swing.low.into()))
         .collect();
-    let most = levels.iter().flatten().map(|swing| swing.high).max();
+    let swings = || levels.iter().flatten();
+    let most = swings().map(|swing| swing.high).max();
     // The climb from none, while the agents start, is no dip.
-    let after_start = levels
-        .iter()
-        .flatten()
-        .skip_while(|swing| Some(swing.high) != most);
+    let after_start = swings().skip_while(|swing| Some(swing.high) != most);
     let caption = match (after_start.skip(1).map(|swing| swing.low).min(), most) {
         (Some(least), Some(most)) => format!("at worst {least} of {most}"),
         _ => String::new(),
     };
     let top = most.unwrap_or(1).max(1).into();
-    plot(
-        ("healthy", "Healthy agents"),
-        caption,
-        &lows,
-        top,
-        axis.view(grid, HEIGHT),
-    )
+    Plot::empty("healthy", "Healthy agents", caption).of(&lows, top, axis.view(grid, HEIGHT))
 }
 
 fn throughput(timeline: &Timeline, axis: Axis) -> Plot {
-    const NAMES: (&str, &str) = ("throughput", "Throughput");
+    let plot = |caption| Plot::empty("throughput", "Throughput", caption);
     let Some((what, work)) = timeline.throughput.best() else {
-        let why = match timeline.plan.queue {
-            Some(_) => "no finished task was seen",
-            None => "needs [queue], or the agents' own events",
-        };
-        return plot(NAMES, why.into(), &[], 1.0, String::new());
+        return plot(match timeline.plan.queue {
+            Some(_) => "no finished task was seen".into(),
+            None => "needs [queue], or the agents' own events".into(),
+        });
     };
     let columns = RATE_COLUMNS.min((axis.seconds / FINEST_THROUGHPUT) as usize);
     let grid = axis.grid(columns);
@@ -79,58 +67,40 @@ fn throughput(timeline: &Timeline, axis: Axis) -> Plot {
     let rates: Vec<f64> = counts.iter().map(|count| count / grid.width()).collect();
     let from = ((work.known_from / grid.width()).ceil() as usize).min(rates.len());
     let top = top_of(&rates[from.max(axis.first_column(grid))..]);
-    Plot {
-        from,
-        ..plot(NAMES, caption, &rates[from..], top, axis.view(grid, HEIGHT))
-    }
+    let plot = plot(caption).of(&rates[from..], top, axis.view(grid, HEIGHT));
+    Plot { from, ..plot }
 }
 
 fn reconnects(timeline: &Timeline, axis: Axis) -> Plot {
-    const NAMES: (&str, &str) = ("reconnects", "Reconnects");
+    let plot = |caption| Plot::empty("reconnects", "Reconnects", caption);
     if timeline.reconnects.is_empty() {
-        return plot(NAMES, "none".into(), &[], 1.0, String::new());
+        return plot("none".into());
     }
     let grid = axis.grid(RATE_COLUMNS);
-    let counts: Vec<f64> = timeline
-        .reconnects
-        .on(grid)
-        .into_iter()
-        .map(f64::from)
-        .collect();
+    let counts = Vec::from_iter(timeline.reconnects.on(grid).into_iter().map(f64::from));
     let total: f64 = counts.iter().sum();
     let caption = format!("attempts per {}\n{total} in all", span(grid.width()));
-    plot(
-        NAMES,
-        caption,
-        &counts,
-        top_of(&counts[axis.first_column(grid)..]),
-        axis.view(grid, HEIGHT),
-    )
+    let top = top_of(&counts[axis.first_column(grid)..]);
+    plot(caption).of(&counts, top, axis.view(grid, HEIGHT))
 }
 
-fn plot(
-    (class, title): (&'static str, &'static str),
-    caption: String,
-    values: &[f64],
-    top: f64,
-    view: String,
-) -> Plot {
-    let heights = values
-        .iter()
-        .map(|value| HEIGHT - (value / top).min(1.0) * HEIGHT);
-    let heights: Vec<i64> = heights.map(|height| height.round() as i64).collect();
-    let mut outline = String::new();
-    for run in heights.chunk_by(PartialEq::eq) {
-        let _ = write!(outline, "V{}h{}", run[0], run.len());
+impl Plot {
+    fn empty(class: &'static str, title: &'static str, caption: String) -> Self {
+        Self {
+            class,
+            title,
+            caption,
+            top: 1.0,
+            ..Self::default()
+        }
     }
-    Plot {
-        class,
-        title,
-        caption,
-        top,
-        view,
-        from: 0,
-        outline,
+
+    fn of(mut self, values: &[f64], top: f64, view: String) -> Self {
+        let height = |value: &f64| (HEIGHT - (value / top).min(1.0) * HEIGHT).round() as i64;
+        for (width, height) in values.iter().map(height).dedup_with_count() {
+            let _ = write!(self.outline, "V{height}h{width}");
+        }
+        Self { top, view, ..self }
     }
 }
 

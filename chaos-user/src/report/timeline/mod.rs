@@ -143,14 +143,12 @@ impl Timeline {
                 // `armed` comes only after the first sweep.
                 self.armed.get_or_insert(*at);
                 self.elapsed();
-                let track = self.faults.get_mut(*fault);
-                track
-                    .into_iter()
-                    .for_each(|track| track.started = Some(*at));
+                if let Some(track) = self.faults.get_mut(*fault) {
+                    track.started = Some(*at);
+                }
             }
-            Event::FaultEnded { fault } => {
-                let track = self.faults.get_mut(*fault);
-                track.into_iter().for_each(|track| track.ended = Some(*at));
+            Event::FaultEnded { fault } if *fault < self.faults.len() => {
+                self.faults[*fault].ended = Some(*at)
             }
             Event::SwarmHealth { healthy, .. } => {
                 let since = self.elapsed();

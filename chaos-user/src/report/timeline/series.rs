@@ -82,15 +82,11 @@ pub struct Grid {
 impl Grid {
     /// The finest that covers `seconds` in at most so many columns.
     pub fn covering(seconds: f64, most_columns: usize) -> Self {
-        let (last, most) = (
-            (seconds / NARROWEST) as usize,
-            most_columns.clamp(1, MOST_COLUMNS),
-        );
+        let last = (seconds / NARROWEST) as usize;
+        let most = most_columns.clamp(1, MOST_COLUMNS);
         let doublings = (last / most).checked_ilog2().map_or(0, |log| log + 1);
-        Self {
-            doublings,
-            columns: (last >> doublings) + 1,
-        }
+        let columns = (last >> doublings) + 1;
+        Self { doublings, columns }
     }
 
     /// Of a column, in seconds.

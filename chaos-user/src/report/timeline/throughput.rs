@@ -1,7 +1,7 @@
 //! Work done over time, from the best source that the run had.
 
 use super::Series;
-use crate::experiment::{Plan, Selector};
+use crate::experiment::Plan;
 use crate::history::Event;
 
 /// What was sampled or logged while pgchaos attached is recorded all at once, within this many
@@ -18,6 +18,7 @@ pub struct Throughput {
     reported: Work,
 }
 
+#[derive(Default)]
 pub struct Work {
     pub gains: Series<f64>,
     /// Earlier gains include work from before the timeline's origin, and so give no rate.
@@ -31,11 +32,8 @@ pub struct Work {
 impl Throughput {
     pub(super) fn of(plan: &Plan) -> Self {
         let work = || Work {
-            gains: Series::default(),
-            known_from: 0.0,
-            is_catching_up: !matches!(plan.target.selector, Selector::Command(_)),
-            first: None,
-            latest: 0.0,
+            is_catching_up: !plan.target.selector.is_started(),
+            ..Work::default()
         };
         Self {
             finished: work(),

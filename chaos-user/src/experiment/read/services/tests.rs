@@ -1,5 +1,6 @@
 use crate::experiment::Plan;
 use crate::experiment::tests::{plan, refusal};
+use crate::test_table::cases;
 
 fn file(services: &str, fault: &str) -> String {
     format!("target.pid = 7\nservices = {{ {services} }}\nfault = [{{ {fault} }}]")
@@ -16,10 +17,8 @@ fn a_fault_finds_its_service_by_name_or_by_address() {
     ] {
         let fault = format!("kind = 'error', service = {service}");
         let plan = plan(&file("llm = 'api.test:443', bus = 6379", &fault));
-        assert_eq!(
-            (plan.faults[0].to_string(), plan.services.len()),
-            (shown.into(), count)
-        );
+        assert_eq!(plan.faults[0].to_string(), shown);
+        assert_eq!(plan.services.len(), count);
         let stored = serde_json::to_string(&plan).unwrap();
         assert_eq!(serde_json::from_str::<Plan>(&stored).unwrap(), plan);
     }
@@ -31,10 +30,8 @@ fn a_plan_stored_before_there_were_services_is_on_the_database() {
     let mut stored = serde_json::to_value(&plan).unwrap();
     assert_eq!(stored["faults"][0]["sqlstate"], "57P01");
     stored.as_object_mut().unwrap().remove("services");
-    stored["faults"][0]
-        .as_object_mut()
-        .unwrap()
-        .remove("service");
+    let fault = stored["faults"][0].as_object_mut().unwrap();
+    fault.remove("service");
     assert_eq!(serde_json::from_value::<Plan>(stored).unwrap(), plan);
 }
 
@@ -57,24 +54,18 @@ fn a_mistake_in_the_table_is_named() {
 
 #[test]
 fn a_key_of_another_protocol_is_refused() {
-    for (keys, cause) in [
-        (
-            "service = 'llm', when = 'after-commit'",
-            "for the database only",
-        ),
-        ("service = 'llm', when = 'idle'", "now, request or connect"),
-        (
-            "service = 'llm', sql = 'update'",
-            "`sql` is for the database only",
-        ),
-        ("service = 'llm', sqlstate = '57P01'", "use `status`"),
-        ("service = 'llm', when = 'connect'", "reply to a request"),
-        ("service = 'llm', after_bytes = 9", "reply to a request"),
-        ("service = 'llm', status = 200", "from 400 to 599"),
-        ("service = 'lm'", "did you mean \"llm\"?"),
-        ("service = 22", "--allow-ssh-port"),
-        ("status = 500", "the fault is on the database"),
-    ] {
+    let table = r#"
+        service = 'llm', when = 'after-commit' => for the database only
+        service = 'llm', when = 'idle'         => now, request or connect
+        service = 'llm', sql = 'update'        => `sql` is for the database only
+        service = 'llm', sqlstate = '57P01'    => use `status`
+        service = 'llm', when = 'connect'      => reply to a request
+        service = 'llm', after_bytes = 9       => reply to a request
+        service = 'llm', status = 200          => from 400 to 599
+        service = 'lm'                         => did you mean "llm"?
+        service = 22                           => --allow-ssh-port
+        status = 500                           => the fault is on the database"#;
+    for [keys, cause] in cases(table) {
         let said = refusal(&file("llm = 443", &format!("kind = 'error', {keys}")));
         assert!(said.contains(cause), "{said}");
     }
