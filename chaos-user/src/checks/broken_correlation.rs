@@ -15,8 +15,8 @@ pub const CHECK: Check = Check {
 
 fn check(run: &RunState) -> CheckOutcome {
     let tasks = &run.tasks;
-    let told = tasks.all.values().filter_map(|task| task.told.as_ref());
-    let correlated = told.filter(|told| told.correlation.is_some()).count();
+    let reports = tasks.all.values().filter_map(|task| task.reports.as_ref());
+    let correlated = reports.filter(|it| it.correlation.is_some()).count();
     let seen = Seen::of(correlated, |count| {
         format!("the correlation ids of {}", counted(count, "task"))
     });
@@ -24,7 +24,7 @@ fn check(run: &RunState) -> CheckOutcome {
     let mut outcome = CheckOutcome::on(seen, needs);
     let (mut broken, mut unprovoked) = (Vec::new(), Vec::new());
     for change in &tasks.breaks {
-        let reports = tasks.all[change.task.as_str()].told.as_ref();
+        let reports = tasks.all[change.task.as_str()].reports.as_ref();
         let hit = reports.map(|it| &it.first).and_then(|first| {
             let agent = run.agent_called(&first.agent);
             run.most_harmful(run.hits_between(agent, first.at - 0.01, change.by.at).rev())

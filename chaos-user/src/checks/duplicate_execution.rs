@@ -133,10 +133,10 @@ fn in_database<'a>(run: &'a RunState, after: &'a Executions) -> (CheckOutcome, R
 
 fn in_events(run: &RunState) -> (CheckOutcome, Repeats<'_>) {
     let counted = run.tasks.all.iter().filter_map(|(id, task)| {
-        let told = task.told.as_ref()?;
+        let reports = task.reports.as_ref()?;
         // An agent that reports its effects may complete a task twice and have one effect.
-        let executions = match told.executed {
-            0 => told.completed,
+        let executions = match reports.executed {
+            0 => reports.completed,
             effects => effects,
         };
         (executions > 0).then_some((&**id, executions.into()))
@@ -189,8 +189,8 @@ fn weigh_given_back(run: &RunState, delivery: Delivery, outcome: &mut CheckOutco
 
 /// The times between which the task was being worked on.
 fn window(task: &Task) -> (f64, f64) {
-    match &task.told {
-        Some(told) => (told.first.at - OUTPUT_LAG, told.last.at),
+    match &task.reports {
+        Some(reports) => (reports.first.at - OUTPUT_LAG, reports.last.at),
         None => (task.first_claim_after, task.changed),
     }
 }
@@ -198,13 +198,14 @@ fn window(task: &Task) -> (f64, f64) {
 fn explain<'a>(run: &RunState, id: &'a str, executions: u64) -> Duplicate<'a> {
     let only_hit = run.only_hit();
     let in_window = run.tasks.all.get(id).and_then(|task| {
-        let reporter = task.told.as_ref().map(|told| &told.first.agent);
+        let reporter = task.reports.as_ref().map(|reports| &reports.first.agent);
         let holder = reporter.or(task.first_owner.as_ref());
         let agent = holder.and_then(|holder| run.agent_called(holder));
         let (from, until) = window(task);
         let hit = run.most_harmful(run.hits_between(agent, from, until))?;
         // Samples are too far apart to tell which of an agent's hits met which of its tasks.
-        let is_sure = task.told.is_some() || only_hit.is_some_and(|only| only.index == hit.index);
+        let is_sure =
+            task.reports.is_some() || only_hit.is_some_and(|only| only.index == hit.index);
         Some((hit, agent.is_some() && is_sure))
     });
     // A window can miss a hit, as output comes late. So no hit is ever known not to have met a task.

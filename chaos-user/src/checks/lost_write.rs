@@ -58,7 +58,7 @@ fn check(run: &RunState) -> CheckOutcome {
     const MATCHING_IDS: &str = "ids in the agents' events that match the query's";
     // A task that `tasks` does not list counts as done, which proves nothing if it lists none of them.
     let is_tied = has_query_for_writes(plan)
-        || (tasks.all.values()).any(|it| it.told.is_some() && it.state.is_some());
+        || (tasks.all.values()).any(|it| it.reports.is_some() && it.state.is_some());
     let seen = Seen::of(*believed, |count| {
         let writes = counted(count, "write");
         format!("{writes} that agents reported, all stored")
@@ -85,7 +85,7 @@ fn check(run: &RunState) -> CheckOutcome {
             format!("{agent} reported task {id} only at the very end, and the database lacks it");
         outcome.doubt(why, "agents that flush each line");
     }
-    let Some(&(first, believed)) = lost.first() else {
+    let Some(&(first, report)) = lost.first() else {
         return outcome;
     };
     let ids: Vec<String> = lost.iter().map(|(id, _)| id.to_string()).collect();
@@ -98,12 +98,12 @@ fn check(run: &RunState) -> CheckOutcome {
         outcome.doubt(why, MATCHING_IDS);
         return outcome;
     }
-    let hit = run.hit_to_blame(run.agent_called(&believed.agent), believed.at);
+    let hit = run.hit_to_blame(run.agent_called(&report.agent), report.at);
     let after = hit.map(|hit| format!(", after {}", describe_hit(run, hit)));
     let sentence = format!(
         "{} reported task {first} as written at {}{}, and the database lacks it",
-        believed.agent,
-        clock(believed.at),
+        report.agent,
+        clock(report.at),
         after.unwrap_or_default()
     );
     let cases = cases(
@@ -114,7 +114,7 @@ fn check(run: &RunState) -> CheckOutcome {
         summary: one_or_many(&ids, "writes were lost", sentence),
         agents: distinct(lost.iter().map(|(_, report)| &*report.agent)),
         tasks: ids,
-        at: Some(believed.at),
+        at: Some(report.at),
         evidence: json!({ "reported": reported, "missing": cases }),
         cure: "Count a write as done only once its commit is answered. After an error, look it up or make it again under the same key.",
         ..Finding::default()

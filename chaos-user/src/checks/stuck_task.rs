@@ -89,7 +89,7 @@ fn check(run: &RunState) -> CheckOutcome {
     }
     if !in_progress.is_empty() && queue.longest_task.is_none() {
         outcome.notes.push(format!(
-            "still running since a hit, and taken to be in hand: task {}. `longest_task` under \
+            "still running since a hit, and assumed to be in progress: task {}. `longest_task` under \
              [queue] says when that is too long",
             some_of(ids(&in_progress))
         ));
@@ -175,9 +175,9 @@ fn stuck_candidate<'a>(
     id: &'a str,
     task: &'a Task,
 ) -> Option<StuckCandidate<'a>> {
-    let told = task.told.as_deref();
+    let reports = task.reports.as_deref();
     let by_owner = task.owner.as_ref().and_then(|it| run.agent_called(it));
-    let agent = by_owner.or_else(|| run.agent_called(&told?.last.agent));
+    let agent = by_owner.or_else(|| run.agent_called(&reports?.last.agent));
     let owner_died = owner_died(run, task, agent);
     // What was left over from before the run is not this one's doing.
     if owner_died.is_some_and(|died| died < run.onset().unwrap_or(f64::MAX)) {
@@ -196,7 +196,8 @@ fn stuck_candidate<'a>(
         |at| agent.is_some_and(|name| run.agents[name].exits.iter().any(|exit| exit.at > at));
     let is_known_to_be_long = owner_died.is_none()
         && (usual.is_some_and(|usual| hit.at - task.changed > usual)
-            || told.is_some_and(|told| told.in_progress && !has_died_since(told.last.at)));
+            || reports
+                .is_some_and(|reports| reports.in_progress && !has_died_since(reports.last.at)));
     let limit = (queue.longest_task.map(|longest| longest.as_secs_f64()))
         .or(usual.filter(|_| !is_known_to_be_long));
     let free_since = free_to_work(run, agent, hit).map(|since| since.max(task.changed));

@@ -48,12 +48,9 @@ pub fn judge(run: &RunState) -> Judgement {
         notes.extend(coverage::other_places(run));
         doubts.extend(lost_sources(run));
         // A run that was ended early had no time to gather what its checks lack.
-        doubts.extend(
-            results
-                .doubts
-                .into_iter()
-                .filter(|_| run.interrupted.is_none()),
-        );
+        if run.interrupted.is_none() {
+            doubts.extend(results.doubts);
+        }
         if !results.has_judged_the_work && findings.is_empty() && doubts.is_empty() {
             doubts.extend(recovery::nothing_judged(run));
         }
@@ -128,16 +125,11 @@ fn weigh_gaps(run: &RunState, notes: &mut Vec<String>, doubts: &mut Vec<String>)
         if !hid_an_orphan && run.was_restarting(blind.from, until) {
             continue;
         }
-        let list = if hid_an_orphan {
-            &mut *doubts
-        } else {
-            &mut *notes
-        };
-        list.push(format!(
-            "{lost}, for {:.1} s: {}",
-            until - blind.from,
-            blind.why
-        ));
+        let text = format!("{lost}, for {:.1} s: {}", until - blind.from, blind.why);
+        match hid_an_orphan {
+            true => doubts.push(text),
+            false => notes.push(text),
+        }
     }
 }
 
@@ -159,21 +151,17 @@ fn weigh_restarts(run: &RunState, notes: &mut Vec<String>, doubts: &mut Vec<Stri
 fn doubts(run: &RunState) -> Vec<String> {
     let mut doubts = run.doubts.clone();
     doubts.extend(coverage::unused_server(run));
-    doubts.extend(
-        run.interrupted
-            .iter()
-            // That is how an injection usually ends.
-            .filter(|signal| !(run.is_injection && *signal == STOPPED))
-            .map(|signal| format!("{signal} ended the run early")),
-    );
+    // A stop through the daemon is how an injection usually ends.
+    let signal = run
+        .interrupted
+        .iter()
+        .find(|it| !(run.is_injection && *it == STOPPED));
+    doubts.extend(signal.map(|signal| format!("{signal} ended the run early")));
     let was_cut_short = run.armed.is_none() || run.aborted.is_some() || run.interrupted.is_some();
-    for (index, (fault, told)) in run.plan.faults.iter().zip(&run.faults).enumerate() {
-        if told.hits == 0 && (told.started.is_some() || !was_cut_short) {
-            doubts.push(format!(
-                "fault {} ({fault}) never fired: {}",
-                index + 1,
-                why_unfired(run, fault)
-            ));
+    for (index, (fault, state)) in run.plan.faults.iter().zip(&run.faults).enumerate() {
+        if state.hits == 0 && (state.started.is_some() || !was_cut_short) {
+            let (number, why) = (index + 1, why_unfired(run, fault));
+            doubts.push(format!("fault {number} ({fault}) never fired: {why}"));
         }
     }
     if doubts.is_empty() && run.armed.is_none() && run.failures.is_empty() {

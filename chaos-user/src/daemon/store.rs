@@ -163,7 +163,7 @@ impl Store {
 }
 
 impl Retention {
-    /// How many of these, from the start, must go. The last one stays, however large.
+    /// How many of the oldest runs must go. The last one stays, however large.
     pub fn excess(self, kept: &[StoredRun]) -> usize {
         let mut bytes = 0;
         let fitting = kept.iter().rev().take(self.runs).take_while(|kept| {

@@ -18,7 +18,7 @@ pub struct Queue {
     pub delivery: Delivery,
     #[serde(with = "humantime_serde")]
     pub lease: Option<Duration>,
-    /// A task that has been running for longer is not merely in hand.
+    /// A task that has been running for longer is not merely still in progress.
     #[serde(with = "humantime_serde")]
     pub longest_task: Option<Duration>,
     pub expire_leases: Option<String>,

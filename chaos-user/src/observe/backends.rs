@@ -24,9 +24,9 @@ pub struct BackendWatcher {
     is_lost: bool,
     clock: ClockWatch,
     /// When the server started, in its own words.
-    birth: Option<String>,
-    /// When the history was last told, and of how many connections and holders.
-    told: Option<(Duration, u32, usize)>,
+    started: Option<String>,
+    /// When the history last got a sample, and how many connections and holders that had.
+    last_recorded: Option<(Duration, u32, usize)>,
     /// The clients of the sample before, by PID and port.
     listed: HashSet<(u32, u16)>,
     /// By database: the server's latest count of sessions, and how much it has grown.
@@ -39,7 +39,7 @@ struct Answer {
     connections: u32,
     slots: u32,
     clock: f64,
-    birth: String,
+    started: String,
     database: String,
     address: String,
     port: u16,
@@ -83,15 +83,15 @@ impl BackendWatcher {
             show_literals,
             is_lost: false,
             clock: ClockWatch::default(),
-            birth: None,
-            told: None,
+            started: None,
+            last_recorded: None,
             listed: HashSet::new(),
             begun: HashMap::new(),
         }
     }
 
     async fn ask(&self) -> Result<Answer> {
-        let recent = self.told.map_or(u64::from(u32::MAX), |(at, ..)| {
+        let recent = self.last_recorded.map_or(u64::from(u32::MAX), |(at, ..)| {
             (now() - at + TIME_TO_LOG_IN).as_secs()
         });
         let sql = QUERY.replace("$recent", &recent.to_string());
@@ -118,11 +118,13 @@ impl BackendWatcher {
             ..self.view(answer)
         };
         let held = holders.len() + view.prepared.len();
-        let is_known = self.told.is_some_and(|(at, told, held_then)| {
-            asked - at < REMINDER && told == connections && held_then == 0
-        });
+        let is_known = self
+            .last_recorded
+            .is_some_and(|(at, connections_then, held_then)| {
+                asked - at < REMINDER && connections_then == connections && held_then == 0
+            });
         if is_last || held > 0 || !view.arrivals.is_empty() || !is_known {
-            self.told = Some((asked, connections, held));
+            self.last_recorded = Some((asked, connections, held));
             events.push(Event::Backends {
                 connections,
                 slots,
@@ -137,7 +139,11 @@ impl BackendWatcher {
         let mut sessions = answer.open.unwrap_or_default();
         for (database, count) in answer.begun {
             // A database that is made during the run starts from nothing, as do counts that are reset.
-            let first = if self.told.is_none() { count } else { 0 };
+            let first = if self.last_recorded.is_none() {
+                count
+            } else {
+                0
+            };
             let (latest, grown) = self.begun.entry(database).or_insert((first, 0));
             *grown += count.checked_sub(*latest).unwrap_or(count);
             *latest = count;
@@ -169,8 +175,8 @@ impl BackendWatcher {
                 "the server's clock was stepped by {step:+.0} s, so the ages of its locks, transactions and leases cannot be trusted"
             ),
         });
-        let earlier = self.birth.replace(answer.birth.clone());
-        let restarted = earlier.filter(|earlier| *earlier != answer.birth);
+        let earlier = self.started.replace(answer.started.clone());
+        let restarted = earlier.filter(|earlier| *earlier != answer.started);
         itertools::chain(stepped, restarted.map(|_| Event::ServerRestarted)).collect()
     }
 }

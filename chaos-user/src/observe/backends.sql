@@ -45,7 +45,7 @@ select json_build_object(
              - coalesce(current_setting('reserved_connections', true)::int, 0),
     'clock', extract(epoch from clock_timestamp()),
     -- After a crash the postmaster stays, and starts its helpers again.
-    'birth', coalesce((select min(backend_start) from pg_stat_activity where backend_type = 'checkpointer'),
+    'started', coalesce((select min(backend_start) from pg_stat_activity where backend_type = 'checkpointer'),
                       pg_postmaster_start_time()),
     'database', current_database(),
     'address', coalesce(host(inet_server_addr()), '127.0.0.1'),

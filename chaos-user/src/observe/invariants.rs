@@ -15,7 +15,7 @@ const SAMPLE_ROWS: usize = 10;
 
 /// One answer.
 #[derive(Default)]
-struct Look {
+struct Answer {
     count: u64,
     identities: HashSet<u64>,
     has_ids: bool,
@@ -32,19 +32,19 @@ pub async fn check_invariant(
     patience: Duration,
 ) -> Result<Event> {
     let deadline = Instant::now() + patience;
-    let (mut staying, mut first, mut has_shrunk, mut has_twins) = (None, None, false, false);
+    let (mut staying, mut first, mut has_shrunk, mut has_equal_rows) = (None, None, false, false);
     let mut count_before = 0;
     loop {
         let began = Instant::now();
-        let add = |look: &mut Look, row: &SimpleQueryRow| look.add(row, staying.as_ref());
+        let add = |look: &mut Answer, row: &SimpleQueryRow| look.add(row, staying.as_ref());
         let failed = || format!("the query `{sql}` under [expect] failed");
         let look = database.fold(sql, add).await.with_context(failed)?;
         let first = *first.get_or_insert(look.count);
         has_shrunk |= look.count < std::mem::replace(&mut count_before, look.count);
-        has_twins |= !look.has_ids && look.identities.len() as u64 != look.count;
-        // Without ids, a row that went looks like one that changed, or like its twin that came.
+        has_equal_rows |= !look.has_ids && look.identities.len() as u64 != look.count;
+        // Without ids, a row that went looks like one that changed, or like an equal one that came.
         let is_unclear =
-            look.count > 0 && !look.has_ids && (look.stayed == 0 || has_twins && has_shrunk);
+            look.count > 0 && !look.has_ids && (look.stayed == 0 || has_equal_rows && has_shrunk);
         if look.stayed == 0 && !is_unclear || began >= deadline {
             let rows = if is_unclear { 0 } else { look.stayed };
             return Ok(Event::Invariant {
@@ -65,7 +65,7 @@ pub async fn check_invariant(
     }
 }
 
-impl Look {
+impl Answer {
     fn add(&mut self, row: &SimpleQueryRow, staying: Option<&HashSet<u64>>) {
         let is_id = |column: &usize| {
             let name = row.columns()[*column].name();

@@ -89,7 +89,7 @@ impl Observer {
         })
     }
 
-    /// Its first, or the last that it was asked for.
+    /// Whether its first sample is still to come, or the last one that it was asked for.
     pub fn owes_a_sample(&self) -> bool {
         self.starting > 0 || *self.finish.borrow() && self.running > 0
     }

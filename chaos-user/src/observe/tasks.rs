@@ -158,7 +158,7 @@ mod tests {
         }
     }
 
-    fn told(event: Event) -> (u64, Vec<(String, TaskState)>) {
+    fn changes_in(event: Event) -> (u64, Vec<(String, TaskState)>) {
         let Event::Tasks {
             finished, changes, ..
         } = event
@@ -173,9 +173,9 @@ mod tests {
     fn only_changes_are_told_and_a_deleted_row_has_finished() {
         let first = table(&[("1", Done), ("2", Running), ("3", Pending), ("4", Pending)]);
         let changes = vec![("2".into(), Running)];
-        assert_eq!(told(first.since(None, 0.0)), (0, changes));
+        assert_eq!(changes_in(first.since(None, 0.0)), (0, changes));
         let next = table(&[("3", Done), ("4", Pending), ("5", Pending)]);
         let changes = vec![("2".into(), Gone), ("3".into(), Done)];
-        assert_eq!(told(next.since(Some(&first), 1.0)), (2, changes));
+        assert_eq!(changes_in(next.since(Some(&first), 1.0)), (2, changes));
     }
 }

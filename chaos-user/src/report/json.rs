@@ -109,7 +109,7 @@ impl Report {
     }
 }
 
-/// Each once.
+/// The cures of these findings, each once.
 pub fn cures(findings: &[Finding]) -> Vec<&'static str> {
     findings.iter().map(|it| it.cure).unique().collect()
 }

@@ -65,14 +65,14 @@ fn run_status(report: &Report) -> TestCaseStatus {
         (true, Some(_)) => (NonSuccessKind::Failure, "aborted"),
         (true, None) => (NonSuccessKind::Error, "inconclusive"),
     };
-    trouble(kind, name, first, &reasons.iter().join("\n"))
+    non_success(kind, name, first, &reasons.iter().join("\n"))
 }
 
 fn check_status(report: &Report, check: &CheckResult) -> TestCaseStatus {
     let mut kinds = report.findings_by_kind();
     if let Some(findings) = kinds.find(|alike| alike[0].kind == check.kind) {
         let (message, details) = (&findings[0].summary, details(findings));
-        return trouble(NonSuccessKind::Failure, check.kind, message, &details);
+        return non_success(NonSuccessKind::Failure, check.kind, message, &details);
     }
     let Status::Skipped { needs } = &check.status else {
         return TestCaseStatus::success();
@@ -104,7 +104,7 @@ fn details(findings: &[Finding]) -> String {
     lines.join("\n")
 }
 
-fn trouble(kind: NonSuccessKind, name: &str, message: &str, details: &str) -> TestCaseStatus {
+fn non_success(kind: NonSuccessKind, name: &str, message: &str, details: &str) -> TestCaseStatus {
     let mut status = TestCaseStatus::non_success(kind);
     status
         .set_type(name)

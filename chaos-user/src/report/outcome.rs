@@ -8,11 +8,11 @@ use crate::history::counted;
 
 /// Such as `fired 2 times, on agent-1, agent-3; all 4 came back, within 0.12 s`.
 pub fn outcome(run_state: &RunState, index: usize) -> String {
-    let (kind, told) = (&run_state.plan.faults[index].kind, &run_state.faults[index]);
-    let fired = format!("fired {}", counted(told.firings.len() as u64, "time"));
-    let connections = counted(told.connections, "connection");
+    let (kind, state) = (&run_state.plan.faults[index].kind, &run_state.faults[index]);
+    let fired = format!("fired {}", counted(state.firings.len() as u64, "time"));
+    let connections = counted(state.connections, "connection");
     let whom = match kind {
-        kind if kind.acts_on_processes() && told.hits > 0 => {
+        kind if kind.acts_on_processes() && state.hits > 0 => {
             let hits = run_state.hits.iter().filter(|it| it.hit.fault == index);
             let agents = distinct(hits.map(|hit| hit.agent.as_str()));
             format!(", on {}", some_of(agents))
@@ -22,12 +22,12 @@ pub fn outcome(run_state: &RunState, index: usize) -> String {
         kind if kind.acts_on_processes() => String::new(),
         _ => format!(", on {connections}"),
     };
-    let fate = fate(&told.victims, !kind.kills());
-    let fate = fate.map(|fate| format!("; {fate}"));
-    format!("{fired}{whom}{}", fate.unwrap_or_default())
+    let comebacks = comebacks(&state.victims, !kind.kills());
+    let comebacks = comebacks.map(|comebacks| format!("; {comebacks}"));
+    format!("{fired}{whom}{}", comebacks.unwrap_or_default())
 }
 
-fn fate(victims: &[Victim], is_server: bool) -> Option<String> {
+fn comebacks(victims: &[Victim], is_server: bool) -> Option<String> {
     let returns = victims.iter().filter_map(|it| it.came_back_after);
     let (back, slowest) = (returns.clone().count(), returns.fold(0.0, f64::max));
     let is_down =

@@ -11,7 +11,7 @@ use super::{Report, printable, terminal};
 use crate::checks::Status;
 use crate::history::Verdict;
 
-/// Of 24, leaving one for the blank line above and one for the prompt.
+/// Of a terminal's 24 rows, leaving one for the blank line above and one for the prompt.
 const MOST_ROWS: usize = 22;
 const MARGIN: usize = 12;
 const LONGEST_TEXT: usize = 600;
@@ -34,7 +34,7 @@ const DETAILS: [Detail; 8] = [
 #[derive(Clone, Copy)]
 struct Detail {
     findings: usize,
-    /// For each other label.
+    /// How many entries each other label gets.
     entries: usize,
     rows_an_entry: usize,
     /// Each check that passed gets a row, with what it saw.

@@ -25,7 +25,7 @@ fn a_task_claimed_again_once_its_lease_is_expired_has_not_run_twice() {
     assert_eq!(trial.status_of("duplicate-execution"), "passed");
     let notes = trial.pgchaos.report()["notes"].to_string();
     assert!(
-        !notes.contains("lease") && !notes.contains("in hand"),
+        !notes.contains("lease") && !notes.contains("in progress"),
         "{notes}"
     );
 }

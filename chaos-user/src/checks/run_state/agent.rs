@@ -41,7 +41,7 @@ pub struct Outage {
     pub hit: Option<Hit>,
 }
 
-/// One before pgchaos stopped the agents.
+/// An exit from before pgchaos stopped the agents.
 pub struct Exit {
     pub at: f64,
     pub code: Option<i32>,
@@ -106,12 +106,12 @@ impl AgentState {
     /// `None` if no fault has met it, or another stands for it.
     pub fn recovery(&self) -> Option<Recovery> {
         let was_met = !self.hits_met.is_empty() || self.outages.iter().any(|it| it.hit.is_some());
-        let is_ailing = self.open_outage().is_some();
+        let is_in_outage = self.open_outage().is_some();
         (was_met && !self.is_replaced).then_some(match self.gone.and(self.exits.last()) {
             Some(exit) if exit.killed => Recovery::Killed,
-            _ if !is_ailing && self.unanswered_hit.is_none() => Recovery::Back,
+            _ if !is_in_outage && self.unanswered_hit.is_none() => Recovery::Back,
             Some(_) => Recovery::Left,
-            None if is_ailing => Recovery::Down,
+            None if is_in_outage => Recovery::Down,
             None => Recovery::Idle,
         })
     }
@@ -185,7 +185,7 @@ impl AgentState {
         self.last_hit = Some(hit);
     }
 
-    pub(super) fn turn(&mut self, state: HealthState, at: f64) {
+    pub(super) fn set_health(&mut self, state: HealthState, at: f64) {
         let hit = self.unanswered_hit;
         self.health = Some(state);
         let open = self.outages.last_mut().filter(|it| it.until.is_none());

@@ -6,14 +6,14 @@ use super::View;
 use crate::history::{Backend, ServerView};
 
 /// A backend starts within this of its connection, even on a busy host.
-pub(super) const SAME_BIRTH: f64 = 3.0;
+pub(super) const BACKEND_START_LAG: f64 = 3.0;
 
 #[derive(Default)]
 pub struct Backends {
     /// When the latest sample was asked for, and each of them.
     pub sampled: Option<f64>,
     pub times: Vec<f64>,
-    /// `None` in a history from before samples told of it.
+    /// `None` in a history from before samples recorded it.
     pub view: Option<View>,
     current: BTreeMap<u32, Holding>,
     past: Vec<Holding>,
@@ -132,10 +132,12 @@ impl Backends {
         }
     }
 
-    /// NAT changes the address and mostly keeps the port. The backend's start tells it from an earlier one on that port.
+    /// NAT changes the address and mostly keeps the port. The backend's start time tells it from
+    /// an earlier one on that port.
     fn tie(&self, backend: &Backend, at: f64) -> Option<(String, u64)> {
         let (agent, cookie, opened) = self.ports.get(&backend.client?.port())?;
-        let fits = opened.is_none_or(|opened| (at - backend.age - opened).abs() < SAME_BIRTH);
+        let fits =
+            opened.is_none_or(|opened| (at - backend.age - opened).abs() < BACKEND_START_LAG);
         fits.then(|| (agent.clone(), *cookie))
     }
 }

@@ -47,7 +47,7 @@ impl RunState {
             }
             Event::AgentExited { agent, .. } => self.agent(agent).was_stopped = true,
             Event::OtherDatabase { agent, place } => self.other_database = Some((agent, place)),
-            Event::AgentHealth { agent, state } => self.agent(agent).turn(state, at),
+            Event::AgentHealth { agent, state } => self.agent(agent).set_health(state, at),
             Event::SwarmHealth { healthy, .. } => self.take_health(healthy, at),
             Event::ConnectionOpened {
                 connection,
@@ -158,7 +158,7 @@ impl RunState {
                 {
                     self.aliases.insert(id.clone(), said.agent.clone());
                 }
-                self.tasks.hear(at, said);
+                self.tasks.take_report(at, said);
             }
             Event::Backends {
                 connections,

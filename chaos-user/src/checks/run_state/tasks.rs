@@ -18,7 +18,7 @@ pub struct Tasks {
     /// When the latest sample was recorded, and the earliest moment that it may show.
     answered: f64,
     asked: f64,
-    /// What was so in the latest sample was so at this time or later.
+    /// The latest sample shows the queue as it was at this time or later.
     pub sampled: Option<f64>,
     /// The longest that a task may have run before it finished at its first claim, and the longest
     /// that one is sure to have run. Samples that are far apart leave much between the two.
@@ -60,7 +60,7 @@ pub struct Task {
     /// Its present state began between these times.
     pub changed_after: f64,
     pub changed: f64,
-    pub told: Option<Box<Reports>>,
+    pub reports: Option<Box<Reports>>,
 }
 
 /// What the agents said of a task.
@@ -94,7 +94,7 @@ pub struct CorrelationChange {
 
 impl Task {
     pub fn reported_done(&self) -> Option<&Report> {
-        self.told.as_ref()?.done.as_ref()
+        self.reports.as_ref()?.done.as_ref()
     }
 }
 
@@ -182,7 +182,7 @@ impl Tasks {
         self.live_owners = Some(owners);
     }
 
-    pub(super) fn hear(&mut self, at: f64, said: AgentEvent) {
+    pub(super) fn take_report(&mut self, at: f64, said: AgentEvent) {
         let Some(id) = said.task_id else { return };
         let (name, correlation_id) = (said.name, said.correlation_id);
         let agent = self.note_work(&said.agent, at);
@@ -191,28 +191,31 @@ impl Tasks {
             self.writes.entry(id.as_str().into()).or_insert(now.clone());
         }
         let task = self.all.entry(id.as_str().into()).or_default();
-        let told = task.told.get_or_insert_with(|| {
-            let mut reports = Box::<Reports>::default();
-            reports.first = now.clone();
-            reports
+        let reports = task.reports.get_or_insert_with(|| {
+            Box::new(Reports {
+                first: now.clone(),
+                ..Reports::default()
+            })
         });
         match name.as_str() {
-            "task_claimed" | "task_started" => told.in_progress = true,
-            "task_executed" => told.executed += 1,
-            "task_completed" => (told.completed, told.in_progress) = (told.completed + 1, false),
-            "task_failed" => told.in_progress = false,
+            "task_claimed" | "task_started" => reports.in_progress = true,
+            "task_executed" => reports.executed += 1,
+            "task_completed" => {
+                (reports.completed, reports.in_progress) = (reports.completed + 1, false)
+            }
+            "task_failed" => reports.in_progress = false,
             _ => {}
         }
-        if told.done.is_none() && told.executed + told.completed > 0 {
-            (told.done, self.has_reports) = (Some(now.clone()), true);
+        if reports.done.is_none() && reports.executed + reports.completed > 0 {
+            (reports.done, self.has_reports) = (Some(now.clone()), true);
         }
-        told.last = now.clone();
+        reports.last = now.clone();
 
         let kind = (now.agent.clone(), name);
-        let Some(expected) = told.correlation.as_deref() else {
-            told.correlation = correlation_id.map(Into::into);
+        let Some(expected) = reports.correlation.as_deref() else {
+            reports.correlation = correlation_id.map(Into::into);
             self.correlated
-                .extend(told.correlation.is_some().then_some(kind));
+                .extend(reports.correlation.is_some().then_some(kind));
             return;
         };
         // Some kinds of event never carry the id, and so cannot lose it.
@@ -220,7 +223,7 @@ impl Tasks {
             || self.correlated.contains(&kind),
             |found| found != expected,
         );
-        if is_broken && !std::mem::replace(&mut told.is_broken, true) {
+        if is_broken && !std::mem::replace(&mut reports.is_broken, true) {
             self.breaks.push(CorrelationChange {
                 task: id,
                 by: now,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 
 use super::Connection;
-use super::backends::SAME_BIRTH;
+use super::backends::BACKEND_START_LAG;
 use crate::history::{PreparedTransaction, ServerView};
 
 #[derive(Default)]
@@ -36,13 +36,13 @@ impl View {
 
     /// `None` if no sample listed the connection's backend.
     pub fn database_of(&self, connection: &Connection) -> Option<&str> {
-        let is_its = |born: f64| match connection.existing {
-            true => born < connection.opened + SAME_BIRTH,
-            false => (born - connection.opened).abs() < SAME_BIRTH,
+        let is_its = |started: f64| match connection.existing {
+            true => started < connection.opened + BACKEND_START_LAG,
+            false => (started - connection.opened).abs() < BACKEND_START_LAG,
         };
         let mut clients = self.clients.get(&connection.client_port?)?.iter();
         clients
-            .rfind(|(born, _)| is_its(*born))
+            .rfind(|(started, _)| is_its(*started))
             .map(|(_, name)| name.as_str())
     }
 
@@ -57,8 +57,8 @@ impl View {
             *most = count.max(*most);
         }
         for client in sample.arrivals {
-            let born = sample.asked - client.age;
-            (self.clients.entry(client.port).or_default()).push((born, client.database));
+            let started = sample.asked - client.age;
+            (self.clients.entry(client.port).or_default()).push((started, client.database));
         }
         let prepared = sample.prepared.into_iter().map(|transaction| Prepared {
             since: sample.asked - transaction.age,

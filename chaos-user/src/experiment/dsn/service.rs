@@ -77,7 +77,7 @@ impl Service {
     }
 }
 
-/// That of the user behind sudo, as whom the agents run.
+/// The home of the user behind sudo, as whom the agents run.
 fn home(variable: &impl Fn(&str) -> Option<String>) -> Option<PathBuf> {
     let sudoer = variable("SUDO_UID").and_then(|uid| uid.parse().ok());
     match sudoer.filter(|&uid| uid != 0 && Uid::effective().is_root()) {

@@ -70,19 +70,19 @@ impl Url {
         let parameters = parameters.filter(|it| !it.is_empty()).map(|parameter| {
             let (keyword, value) = cut(parameter, '=');
             let value = value.map(|value| match dialect.is_form_encoded(keyword, value) {
-                true => mend(value, ""),
+                true => escape_unsafe(value, ""),
                 // libpq refuses a second `=`.
-                false => mend(value, "="),
+                false => escape_unsafe(value, "="),
             });
-            (mend(keyword, ""), value)
+            (escape_unsafe(keyword, ""), value)
         });
         Ok(Self {
             scheme,
             dialect,
-            user: user.map(|it| mend(it, "@?[]")),
-            password: password.flatten().map(|it| mend(it, "@?[]")),
-            addresses: mend(addresses, "@"),
-            dbname: dbname.map(|it| mend(it, "")),
+            user: user.map(|it| escape_unsafe(it, "@?[]")),
+            password: password.flatten().map(|it| escape_unsafe(it, "@?[]")),
+            addresses: escape_unsafe(addresses, "@"),
+            dbname: dbname.map(|it| escape_unsafe(it, "")),
             parameters: parameters.collect(),
         })
     }
@@ -195,8 +195,8 @@ fn cut(text: &str, separator: char) -> (&str, Option<&str>) {
 }
 
 /// Escapes white space, what cannot be printed, `#`, a `%` that begins no escape, and `others`.
-fn mend(piece: &str, others: &str) -> String {
-    let mut mended = String::new();
+fn escape_unsafe(piece: &str, others: &str) -> String {
+    let mut escaped = String::new();
     for (at, character) in piece.char_indices() {
         let digits = piece.as_bytes().get(at + 1..at + 3);
         let is_fine = match character {
@@ -206,11 +206,11 @@ fn mend(piece: &str, others: &str) -> String {
             _ => character.is_ascii_graphic() || character.is_alphanumeric(),
         };
         match is_fine {
-            true => mended.push(character),
-            false => mended += &escape(character.encode_utf8(&mut [0; 4])),
+            true => escaped.push(character),
+            false => escaped += &escape(character.encode_utf8(&mut [0; 4])),
         }
     }
-    mended
+    escaped
 }
 
 pub fn escape(text: &str) -> String {

@@ -42,7 +42,7 @@ struct AgentHealth {
     has_exited: bool,
     /// It exited, or never got in. An answer from any service ends that.
     is_down: bool,
-    /// A fault on its processes is why.
+    /// It is down because of a fault on its processes.
     is_hindered: bool,
     /// Each service's last hit since that service's last answer.
     unanswered: BTreeMap<ServiceId, UnansweredHit>,
@@ -113,7 +113,7 @@ impl HealthTracker {
         let before = self.agents.remove(&replaced.unwrap_or(agent));
         self.count.healthy += usize::from(before.is_none());
         let mut health = before.unwrap_or_default();
-        // Only its troubles carry over.
+        // Only the reasons for its being unhealthy carry over.
         health.connected.clear();
         (health.has_been_answered, health.has_exited) = (false, false);
         self.agents.insert(agent, health);
@@ -151,8 +151,8 @@ impl HealthTracker {
         })
     }
 
-    /// The agent is over that, and if `wholly` over the hits on its connections too, with no
-    /// answer to show for it. Gives the new state, if it is one.
+    /// Undoes [`Self::mark_unhealthy`]. With `wholly`, it also forgets the hits on the agent's
+    /// connections, though no answer has come. Gives the new state, if it is one.
     pub fn mark_healthy(&mut self, agent: AgentId, wholly: bool) -> Option<HealthState> {
         self.change(agent, |health| {
             (health.is_down, health.is_hindered) = (health.has_exited, false);

@@ -22,7 +22,7 @@ pub struct Chart<'a> {
     /// The `viewBox` of every row.
     view: String,
     column_seconds: f64,
-    /// Each zoom, with its own.
+    /// Each zoom, with its labels.
     labels: [(u8, Vec<Mark>); ZOOMS.len()],
     phases: Vec<Band<'a>>,
     moments: Vec<Mark>,

@@ -111,7 +111,7 @@ pub fn draw<'a>(
 
 /// Horizontal strokes over the columns whose highest level is this one.
 pub fn bars<T: Copy + PartialEq>(levels: &[Gauge<T>], level: T) -> String {
-    let is_on = |column: &Gauge<T>| column.is_some_and(|swing| swing.high == level);
+    let is_on = |column: &Gauge<T>| column.is_some_and(|it| it.high == level);
     let (mut path, mut gap) = (String::new(), 0);
     for run in levels.chunk_by(|a, b| is_on(a) == is_on(b)) {
         if is_on(&run[0]) {

@@ -13,7 +13,7 @@ const LEVEL_COLUMNS: usize = 2048;
 const RATE_COLUMNS: usize = 240;
 /// Seconds. Finer columns would show single tasks, and not a rate.
 const FINEST_THROUGHPUT: f64 = 0.1;
-/// Of the SVG.
+/// The SVG's height.
 const HEIGHT: f64 = 100.0;
 
 #[derive(Default, Serialize)]
@@ -38,13 +38,13 @@ fn healthy(timeline: &Timeline, axis: Axis) -> Plot {
     let grid = axis.grid(LEVEL_COLUMNS);
     let levels = timeline.healthy.levels(grid);
     let lows: Vec<f64> = (levels.iter())
-        .map(|column| column.map_or(0.0, |swing| swing.low.into()))
+        .map(|column| column.map_or(0.0, |it| it.low.into()))
         .collect();
-    let swings = || levels.iter().flatten();
-    let most = swings().map(|swing| swing.high).max();
+    let columns = || levels.iter().flatten();
+    let most = columns().map(|it| it.high).max();
     // The climb from none, while the agents start, is no dip.
-    let after_start = swings().skip_while(|swing| Some(swing.high) != most);
-    let caption = match (after_start.skip(1).map(|swing| swing.low).min(), most) {
+    let after_start = columns().skip_while(|it| Some(it.high) != most);
+    let caption = match (after_start.skip(1).map(|it| it.low).min(), most) {
         (Some(least), Some(most)) => format!("at worst {least} of {most}"),
         _ => String::new(),
     };

@@ -39,7 +39,7 @@ pub struct Timeline {
     pub probe_fails: Series<Gauge<bool>>,
     pub reconnects: Series<u32>,
     pub throughput: Throughput,
-    /// The first ones.
+    /// The first `MOST_HITS` hits.
     pub hits: Vec<Hit>,
     pub moments: Vec<(f64, String)>,
 }

@@ -44,10 +44,10 @@ impl Column for Faults {
 }
 
 /// What a level was set to within a column. `None` where it did not change.
-pub type Gauge<T> = Option<Swing<T>>;
+pub type Gauge<T> = Option<Levels<T>>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Swing<T> {
+pub struct Levels<T> {
     pub low: T,
     pub high: T,
     pub last: T,
@@ -55,7 +55,7 @@ pub struct Swing<T> {
 
 impl<T: Copy + Ord> Column for Gauge<T> {
     fn then(self, later: Self) -> Self {
-        let both = self.zip(later).map(|(earlier, later)| Swing {
+        let both = self.zip(later).map(|(earlier, later)| Levels {
             low: earlier.low.min(later.low),
             high: earlier.high.max(later.high),
             last: later.last,
@@ -65,7 +65,7 @@ impl<T: Copy + Ord> Column for Gauge<T> {
 }
 
 fn steady<T: Copy>(level: T) -> Gauge<T> {
-    Some(Swing {
+    Some(Levels {
         low: level,
         high: level,
         last: level,
@@ -89,7 +89,7 @@ impl Grid {
         Self { doublings, columns }
     }
 
-    /// Of a column, in seconds.
+    /// A column's width, in seconds.
     pub fn width(self) -> f64 {
         NARROWEST * f64::from(self.doublings).exp2()
     }
@@ -158,9 +158,9 @@ impl<T: Copy + Ord> Series<Gauge<T>> {
     pub fn levels(&self, grid: Grid) -> Vec<Gauge<T>> {
         let mut inherited = None;
         let carry = |column: Gauge<T>| {
-            let swing = Column::then(inherited, column);
-            inherited = swing.and_then(|swing| steady(swing.last));
-            swing
+            let levels = Column::then(inherited, column);
+            inherited = levels.and_then(|levels| steady(levels.last));
+            levels
         };
         self.on(grid).into_iter().map(carry).collect()
     }
@@ -194,8 +194,8 @@ mod tests {
         for (at, level) in [(0.0, 4), (1800.0, 1), (1800.001, 4)] {
             series.set(at, level);
         }
-        let levels = series.levels(Grid::covering(3600.0, 100));
-        let lows = levels.iter().map(|swing| swing.unwrap().low);
+        let columns = series.levels(Grid::covering(3600.0, 100));
+        let lows = columns.iter().map(|levels| levels.unwrap().low);
         assert_eq!(lows.filter(|&low| low != 4).collect::<Vec<_>>(), [1]);
     }
 }
