@@ -8,7 +8,7 @@ pub fn why_unfired(run: &RunState, fault: &Fault) -> String {
     let is_started = run.plan.target.selector.is_started();
     let id = run.plan.service_id(&fault.service);
     let is_unused = (run.agents.values()).all(|it| it.connections_to(id).next().is_none());
-    let needs_no_connection = fault.is_timed_act() && fault.kind != Kind::Terminate;
+    let needs_no_connection = fault.is_timed_act() && !fault.kind.ends_backends();
     if needs_no_connection && fault.probability < 1.0 {
         "its `probability` never came up".into()
     } else if let Some(port) = fault.kind.listener() {

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use chaos_ebpf::Chance;
 
-use super::{Direction, Ending};
+use fastrand::Rng;
+
+use super::{Argv, Direction, Ending, Signal};
 
 pub enum Behaviour {
     /// The kernel holds the connection, and user space ends it.
@@ -16,24 +18,70 @@ pub enum Behaviour {
     },
     /// The kernel takes the reply off the wire, and user space delivers it.
     Relay(Box<dyn Relay>),
-    /// The kernel has no part in it: user space does it to processes or to the server.
-    Act,
+    /// User space does it to each victim's processes.
+    OnProcesses(ProcessAct),
+    /// User space does it to the server, or to the host.
+    OnServer(ServerAct),
+}
+
+impl Behaviour {
+    /// Whether the kernel has no part in it.
+    pub fn is_act(&self) -> bool {
+        matches!(self, Self::OnProcesses(_) | Self::OnServer(_))
+    }
+}
+
+/// `run/faults/process` carries it out, journals it, and takes it back when the fault lifts.
+pub enum ProcessAct {
+    /// One that stops a process is taken back with SIGCONT.
+    Signal(Signal),
+    /// The cgroup freezer, which unlike SIGSTOP shows to neither the process nor its parent.
+    Freeze,
+    /// A cgroup's file, and its value for a victim that has so many bytes of memory in use.
+    Limit(&'static str, Box<dyn Fn(u64) -> String>),
+}
+
+impl ProcessAct {
+    /// The value is a number, or a quota and a period. Of several runs' values, the least holds.
+    pub fn limit<T: ToString>(file: &'static str, value: impl Fn(u64) -> T + 'static) -> Self {
+        Self::Limit(file, Box::new(move |in_use| value(in_use).to_string()))
+    }
+
+    /// The cgroup controller that it needs.
+    pub fn controller(&self) -> Option<&'static str> {
+        match self {
+            Self::Limit(file, _) => file.split('.').next(),
+            Self::Signal(_) | Self::Freeze => None,
+        }
+    }
+}
+
+/// `run/faults/server` carries it out, as a task beside the run's loop.
+pub enum ServerAct {
+    /// Calls this SQL function with the PID of the backend of each of the target's connections.
+    EndBackends(&'static str),
+    /// By the user's command, or else of the disposable server.
+    Restart(Option<Argv>),
+    /// Takes every connection slot that is free, or comes free.
+    HoldSlots,
+    /// `run` is killed when the fault lifts. `undo` then runs, exactly once.
+    Command { run: Argv, undo: Option<Argv> },
 }
 
 /// What happens to a reply's bytes between the wire and the agent.
 pub trait Relay {
-    /// When to deliver `bytes`, which it may alter; `None` for when the fault lifts. They may
-    /// leave no sooner than `ready`, and the bytes before them leave at `previous`.
-    fn carry(
-        &self,
-        bytes: &mut [u8],
-        ready: Duration,
-        previous: Duration,
-        random: &mut fastrand::Rng,
-    ) -> Option<Duration>;
+    /// When to deliver `bytes`, which it may alter; `None` for when the fault lifts.
+    fn carry(&self, bytes: &mut [u8], times: Times, random: &mut Rng) -> Option<Duration>;
 
     /// The most bytes to deliver in one go.
     fn burst(&self) -> usize {
         usize::MAX
     }
+}
+
+/// Held bytes may leave no sooner than `ready`, and the bytes before them leave at `previous`.
+#[derive(Clone, Copy, Default)]
+pub struct Times {
+    pub ready: Duration,
+    pub previous: Duration,
 }

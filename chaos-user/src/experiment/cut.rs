@@ -1,5 +1,7 @@
 //! A connection that the kernel holds, and the segments that end it.
 
+use std::collections::BTreeSet;
+
 use chaos_ebpf::{ACK, Directions, Numbers, Packet, RST, TCP_SYN_SENT};
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +25,7 @@ pub trait Ending {
     }
 }
 
-/// The end that is kept in the dark until the fault lifts.
+/// The end of a half-open connection, which gets no reset until the fault lifts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remains {
     Nothing,
@@ -35,7 +37,7 @@ pub enum Remains {
 pub struct Cut {
     /// Of the agent's socket.
     pub numbers: Numbers,
-    /// The packet that showed them. A probe has no flags.
+    /// The packet that showed them. A control segment has no flags.
     pub packet: Packet,
     pub is_encrypted: bool,
     /// The agent has, or may have, only a part of one of the server's messages.
@@ -80,34 +82,22 @@ impl Cut {
         if self.numbers.state == TCP_SYN_SENT {
             return Vec::new();
         }
-        let mut candidates = vec![self.numbers.snd_nxt, self.numbers.snd_una];
+        let mut candidates = BTreeSet::from([self.numbers.snd_nxt, self.numbers.snd_una]);
         if self.packet.flags & ACK != 0 {
+            let Packet { ack, seq, .. } = self.packet;
             let is_reply = self.packet.direction == Directions::REPLY;
-            candidates.push(if is_reply {
-                self.packet.ack
-            } else {
-                self.packet.seq
-            });
+            candidates.insert(if is_reply { ack } else { seq });
         }
-        candidates.sort_unstable();
-        candidates.dedup();
-        candidates
-            .into_iter()
-            .map(|seq| ForgedSegment::bare(Side::Server, RST, seq, 0))
-            .collect()
+        let reset = |seq| ForgedSegment::bare(Side::Server, RST, seq, 0);
+        candidates.into_iter().map(reset).collect()
     }
 
     /// To a SYN, this is the answer of a closed port.
     pub fn reset_for_agent(&self) -> ForgedSegment {
-        if self.numbers.state == TCP_SYN_SENT {
-            ForgedSegment::bare(
-                Side::Agent,
-                RST | ACK,
-                0,
-                self.numbers.snd_una.wrapping_add(1),
-            )
-        } else {
-            ForgedSegment::bare(Side::Agent, RST, self.numbers.rcv_nxt, 0)
+        let after_syn = self.numbers.snd_una.wrapping_add(1);
+        match self.numbers.state {
+            TCP_SYN_SENT => ForgedSegment::bare(Side::Agent, RST | ACK, 0, after_syn),
+            _ => ForgedSegment::bare(Side::Agent, RST, self.numbers.rcv_nxt, 0),
         }
     }
 }
@@ -136,32 +126,19 @@ mod tests {
 
     #[test]
     fn the_server_gets_a_reset_at_each_number_that_it_may_expect() {
-        let reply = Packet {
-            ack: 200,
-            flags: ACK,
-            direction: Directions::REPLY,
-            ..Packet::zeroed()
-        };
-        let numbers = |cut: Cut| {
-            cut.resets_for_server()
-                .iter()
-                .map(|reset| reset.seq)
-                .collect::<Vec<_>>()
-        };
-        assert_eq!(numbers(cut(TCP_ESTABLISHED, reply)), [100, 200, 300]);
-        assert_eq!(
-            numbers(cut(TCP_ESTABLISHED, Packet { flags: 0, ..reply })),
-            [100, 300]
-        );
+        for (flags, numbers) in [(ACK, &[100, 200, 300][..]), (0, &[100, 300])] {
+            let mut reply = Packet::zeroed();
+            (reply.ack, reply.flags, reply.direction) = (200, flags, Directions::REPLY);
+            let resets = cut(TCP_ESTABLISHED, reply).resets_for_server();
+            assert_eq!(Vec::from_iter(resets.iter().map(|it| it.seq)), numbers);
+        }
     }
 
     #[test]
     fn a_refusal_acknowledges_the_syn_and_tells_the_server_nothing() {
         let cut = cut(TCP_SYN_SENT, Packet::zeroed());
         assert_eq!(cut.resets_for_server(), []);
-        assert_eq!(
-            cut.reset_for_agent(),
-            ForgedSegment::bare(Side::Agent, RST | ACK, 0, 101)
-        );
+        let refusal = ForgedSegment::bare(Side::Agent, RST | ACK, 0, 101);
+        assert_eq!(cut.reset_for_agent(), refusal);
     }
 }

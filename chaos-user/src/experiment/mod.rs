@@ -31,7 +31,7 @@ mod tests;
 mod values;
 pub mod words;
 
-pub use behaviour::{Behaviour, Relay};
+pub use behaviour::{Behaviour, ProcessAct, Relay, ServerAct, Times};
 pub use catalogue::catalogue;
 pub use cut::{Cut, Ending, ForgedSegment, Remains, Side};
 pub use draft::Draft;

@@ -68,19 +68,14 @@ fn matcher(fault: &Fault) -> wire::Matcher<'_> {
 }
 
 fn without_replies<'a>(matcher: &wire::Matcher<'a>) -> wire::Matcher<'a> {
-    let earlier = match matcher.when {
-        Some(wire::When::AfterStatement) => wire::When::BeforeStatement,
-        Some(wire::When::AfterCommit) => wire::When::BeforeCommit,
-        _ => return *matcher,
-    };
-    match matcher.min_rows {
-        None => wire::Matcher {
-            when: Some(earlier),
-            ..*matcher
-        },
+    let when = match matcher.when {
         // Left waiting for a reply, which these probes ignore.
-        Some(_) => *matcher,
-    }
+        when if matcher.min_rows.is_some() => when,
+        Some(wire::When::AfterStatement) => Some(wire::When::BeforeStatement),
+        Some(wire::When::AfterCommit) => Some(wire::When::BeforeCommit),
+        when => when,
+    };
+    wire::Matcher { when, ..*matcher }
 }
 
 /// The faults that `is` holds for, a bit each.

@@ -8,5 +8,5 @@ pub use rule::{Pattern, needs_plaintext, rule_for, sends_fatal, spares_trigger, 
 pub use schedule::{Schedule, Step};
 
 pub use crate::experiment::{
-    Behaviour, Cut, Ending, ForgedSegment, Relay, Remains, Side, behaviour,
+    Behaviour, Cut, Ending, ForgedSegment, Relay, Remains, Side, Times, behaviour,
 };

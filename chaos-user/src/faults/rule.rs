@@ -21,19 +21,10 @@ pub enum Pattern {
 
 impl Pattern {
     pub fn of(fault: &Fault) -> Self {
-        let repeats = fault.every.is_some();
-        if fault.trigger.when != When::Now {
+        if fault.trigger.when != When::Now || fault.counts_connections() {
             Self::Trips
-        } else if fault.kind == Kind::Refuse {
-            if repeats || fault.hold.is_some() {
-                Self::Pulses
-            } else {
-                Self::Trips
-            }
         } else if fault.kind.lasts() {
             Self::Pulses
-        } else if fault.counts_connections() {
-            Self::Trips
         } else {
             Self::Sweeps
         }
@@ -45,10 +36,10 @@ impl Pattern {
 pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: Duration) -> Rule {
     let nanos = |time: Duration| time.as_nanos() as u64;
     let (effect, direction, loss) = match behaviour(fault) {
-        // An act's rule is never switched on.
-        Behaviour::End(_) | Behaviour::Act => (Effect::CUT, Direction::Both, Chance::CERTAIN),
         Behaviour::Drop { direction, chance } => (Effect::DROP, direction, chance),
         Behaviour::Relay(_) => (Effect::DIVERT, Direction::Reply, Chance::CERTAIN),
+        // An ending, or an act, whose rule is never switched on.
+        _ => (Effect::CUT, Direction::Both, Chance::CERTAIN),
     };
     let (born_from, born_before) = match fault.connections {
         Connections::All => (0, u64::MAX),
@@ -56,7 +47,7 @@ pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: 
         Connections::New => (nanos(armed), u64::MAX),
     };
     let counted = Pattern::of(fault) == Pattern::Trips;
-    let when = fault.trigger.when;
+    let (when, after_bytes) = (fault.trigger.when, fault.trigger.after_bytes);
     let moment = match when {
         When::Now if fault.kind == Kind::Refuse => Moment::ATTEMPT,
         When::Now if !counted => Moment::NOW,
@@ -75,10 +66,7 @@ pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: 
         loss,
         skip: if counted { fault.skip.into() } else { 0 },
         times: fault.times.filter(|_| counted).map_or(u64::MAX, u64::from),
-        countdown: fault
-            .trigger
-            .after_bytes
-            .map_or(0, |bytes| bytes.saturating_add(1)),
+        countdown: after_bytes.map_or(0, |bytes| bytes.saturating_add(1)),
         effect,
         moment,
         directions: match direction {
@@ -95,11 +83,9 @@ pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: 
 
 /// Whether the message that trips the fault still reaches its receiver.
 pub fn spares_trigger(fault: &Fault) -> bool {
+    let when = fault.trigger.when;
     fault.trigger.after_bytes.is_none()
-        && matches!(
-            fault.trigger.when,
-            When::Idle | When::InFlight | When::InTransaction
-        )
+        && matches!(when, When::Idle | When::InFlight | When::InTransaction)
 }
 
 pub fn needs_plaintext(fault: &Fault) -> bool {
@@ -130,6 +116,6 @@ fn backend_signal(fault: &Fault) -> i32 {
         {
             libc::SIGSTOP
         }
-        Behaviour::Drop { .. } | Behaviour::Relay(_) | Behaviour::Act => 0,
+        _ => 0,
     }
 }

@@ -23,10 +23,11 @@ pub enum Step {
 }
 
 pub struct Schedule {
-    lanes: Vec<Lane>,
+    timelines: Vec<Timeline>,
 }
 
-struct Lane {
+/// How far one fault has got.
+struct Timeline {
     fault: Fault,
     pattern: Pattern,
     started: bool,
@@ -41,7 +42,7 @@ struct Lane {
 
 impl Schedule {
     pub fn new(faults: &[Fault]) -> Self {
-        let lane = |fault: &Fault| Lane {
+        let timeline = |fault: &Fault| Timeline {
             fault: fault.clone(),
             pattern: Pattern::of(fault),
             started: false,
@@ -52,20 +53,20 @@ impl Schedule {
             round_has_fired: false,
         };
         Self {
-            lanes: faults.iter().map(lane).collect(),
+            timelines: faults.iter().map(timeline).collect(),
         }
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        self.lanes.iter().filter_map(Lane::next_due).min()
+        self.timelines.iter().filter_map(Timeline::next_due).min()
     }
 
     /// The steps due by `now`. What ends comes before what starts, and sweeps come last, so
     /// that a `refuse` of the same instant is in place for the reconnects.
     pub fn take_due(&mut self, now: Duration) -> Vec<Step> {
         let mut steps = Vec::new();
-        for (index, lane) in self.lanes.iter_mut().enumerate() {
-            lane.advance(index, now, &mut steps);
+        for (index, timeline) in self.timelines.iter_mut().enumerate() {
+            timeline.advance(index, now, &mut steps);
         }
         let began = |fault| steps.contains(&Step::Start(fault));
         let mut ordered = steps.clone();
@@ -80,26 +81,28 @@ impl Schedule {
 
     /// Ends everything at once, and gives the faults that were under way.
     pub fn cancel(&mut self) -> Vec<usize> {
-        let live = (0..self.lanes.len())
-            .filter(|&index| self.lanes[index].started && !self.lanes[index].ended)
-            .collect();
-        self.lanes.iter_mut().for_each(|lane| lane.ended = true);
+        let is_live = |timeline: &Timeline| timeline.started && !timeline.ended;
+        let live = (0..self.timelines.len()).filter(|&index| is_live(&self.timelines[index]));
+        let live = live.collect();
+        self.timelines
+            .iter_mut()
+            .for_each(|timeline| timeline.ended = true);
         live
     }
 
     /// The number of the firing that a hit belongs to. `counted` is the kernel's own.
     pub fn firing(&mut self, fault: usize, counted: u64) -> u32 {
-        let lane = &mut self.lanes[fault];
-        if lane.pattern == Pattern::Trips {
+        let timeline = &mut self.timelines[fault];
+        if timeline.pattern == Pattern::Trips {
             return counted as u32;
         }
-        lane.firings += u32::from(!lane.round_has_fired);
-        lane.round_has_fired = true;
-        lane.firings
+        timeline.firings += u32::from(!timeline.round_has_fired);
+        timeline.round_has_fired = true;
+        timeline.firings
     }
 }
 
-impl Lane {
+impl Timeline {
     fn end(&self) -> Duration {
         self.fault.at + self.fault.lasts
     }
@@ -115,13 +118,11 @@ impl Lane {
     }
 
     fn next_due(&self) -> Option<Duration> {
+        let dues = [self.pulse_until, self.next_round(), Some(self.end())];
         match (self.started, self.ended) {
             (_, true) => None,
             (false, _) => Some(self.fault.at),
-            (true, _) => [self.pulse_until, self.next_round(), Some(self.end())]
-                .into_iter()
-                .flatten()
-                .min(),
+            (true, _) => dues.into_iter().flatten().min(),
         }
     }
 
@@ -129,15 +130,16 @@ impl Lane {
         if self.ended || now < self.fault.at {
             return;
         }
+        let on = |until, round| Step::On {
+            fault,
+            until,
+            round,
+        };
         if !self.started {
             self.started = true;
             steps.push(Step::Start(fault));
             if self.pattern != Pattern::Pulses {
-                steps.push(Step::On {
-                    fault,
-                    until: self.end(),
-                    round: 0,
-                });
+                steps.push(on(self.end(), 0));
             }
         }
         if self.pulse_until.take_if(|until| *until <= now).is_some() {
@@ -159,19 +161,13 @@ impl Lane {
         };
         self.round_has_fired = false;
         if self.pattern == Pattern::Sweeps {
-            steps.push(Step::Sweep { fault, round });
-        } else {
-            let until = self
-                .fault
-                .hold
-                .map_or(self.end(), |hold| self.end().min(due + hold));
-            self.pulse_until = Some(until);
-            steps.push(Step::On {
-                fault,
-                until,
-                round,
-            });
+            return steps.push(Step::Sweep { fault, round });
         }
+        let until = self
+            .end()
+            .min(due + self.fault.hold.unwrap_or(self.fault.lasts));
+        self.pulse_until = Some(until);
+        steps.push(on(until, round));
     }
 }
 

@@ -180,7 +180,7 @@ impl Injector {
         round: u32,
     ) -> Result<()> {
         self.rules.write(fault, armed, until, round)?;
-        if matches!(behaviour(&self.rules.faults[fault]), Behaviour::Act) {
+        if behaviour(&self.rules.faults[fault]).is_act() {
             return Ok(());
         }
         self.relays.switch_on(fault, until);

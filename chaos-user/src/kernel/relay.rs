@@ -9,7 +9,7 @@ use super::notice::Notice;
 use super::raw_socket::LARGEST_PAYLOAD;
 use super::tracked::Tracked;
 use crate::experiment::Fault;
-use crate::faults::{Behaviour, ForgedSegment, Relay, Side, behaviour};
+use crate::faults::{Behaviour, ForgedSegment, Relay, Side, Times, behaviour};
 
 pub struct Relays {
     relays: Vec<Option<Box<dyn Relay>>>,
@@ -217,7 +217,11 @@ impl Relays {
                 .find(|&&(other, _)| other == rule)
                 .map_or(Duration::MAX, |&(_, end)| end);
             let lifts = hold_end.min(self.rule_ends[rule]);
-            let wanted = relay.carry(&mut segment.payload, due, previous, &mut self.random);
+            let times = Times {
+                ready: due,
+                previous,
+            };
+            let wanted = relay.carry(&mut segment.payload, times, &mut self.random);
             due = due.max(wanted.map_or(lifts, |wanted| wanted.min(lifts)));
         }
         due = due.max(previous);

@@ -23,7 +23,7 @@ pub struct RunAgents {
     headcounts: Vec<Headcount>,
 }
 
-/// After each hit, every connection reports a try and an answer. Only these connections' are news.
+/// After each hit, every connection reports a try and an answer. Only these connections' are recorded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Awaited {
     Unanswered,
@@ -56,13 +56,8 @@ impl RunAgents {
         change: impl FnOnce(&mut HealthTracker) -> Option<HealthState>,
     ) -> Option<HealthState> {
         let state = change(&mut self.health)?;
-        log.record_at(
-            at,
-            Event::AgentHealth {
-                agent: self.name(id),
-                state,
-            },
-        );
+        let agent = self.name(id);
+        log.record_at(at, Event::AgentHealth { agent, state });
         self.headcounts.push(self.health.count());
         Some(state)
     }
@@ -73,7 +68,7 @@ impl RunAgents {
             == Some(HealthState::Unhealthy)
     }
 
-    /// With no answer to show for it; if `wholly`, the hits on its connections are forgotten too.
+    /// Though it has had no answer. If `wholly`, the hits on its connections are forgotten too.
     pub fn mark_healthy(&mut self, id: AgentId, wholly: bool, log: &mut Log) {
         self.change_health(id, now(), log, |it| it.mark_healthy(id, wholly));
     }
@@ -84,20 +79,16 @@ impl RunAgents {
 }
 
 pub fn join(cx: &mut Context, faults: &mut Faults, id: AgentId, pid: Option<u32>) {
-    let replaced = cx
-        .agents
-        .health
-        .join(id, !cx.plan.target.selector.is_started());
+    let may_replace = !cx.plan.target.selector.is_started();
+    let replaced = cx.agents.health.join(id, may_replace);
     cx.log.record(Event::AgentJoined {
         agent: cx.agents.name(id),
         pid,
         chosen: cx.agents.target.agent(id).chosen,
         replaces: replaced.map(|replaced| cx.agents.name(replaced)),
     });
-    faults
-        .processes
-        .watch
-        .note_return(cx, replaced.unwrap_or(id), id, pid);
+    let watch = &mut faults.processes.watch;
+    watch.note_return(cx, replaced.unwrap_or(id), id, pid);
 }
 
 /// `ending` is known only of a started agent. `stopped` if pgchaos ended it with the run.
@@ -108,10 +99,8 @@ pub fn leave(
     ending: Option<Ending>,
     stopped: bool,
 ) {
-    let (status, detached) = (
-        ending.map(|it| it.status),
-        ending.is_some_and(|it| it.is_detached),
-    );
+    let status = ending.map(|it| it.status);
+    let detached = ending.is_some_and(|it| it.is_detached);
     let watch = &mut faults.processes.watch;
     let killed = !stopped && watch.was_killed(id, status.filter(|_| !detached), cx.log);
     cx.log.record(Event::AgentExited {

@@ -10,7 +10,7 @@ use futures_util::future::{LocalBoxFuture, OptionFuture};
 use super::agents::{self, RunAgents};
 use super::collectors::{Collectors, Until};
 use super::evidence::Queries;
-use super::faults::{Context, Fault, Faults};
+use super::faults::{Context, Faults};
 use super::host_monitor::HostMonitor;
 use super::lease::Lease;
 use super::log::Log;

@@ -1,5 +1,6 @@
 //! The two gates that keep pgchaos off unless asked.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::experiment::{Refusal, scrub};
@@ -34,36 +35,29 @@ pub fn stop_file() -> Option<PathBuf> {
 }
 
 pub fn require_no_stop_file() -> Result<(), Refusal> {
-    stop_file().map_or(Ok(()), |file| {
-        Err(Refusal(format!(
-            "the stop file {} exists, so nothing is injected. Remove it to go on.",
-            file.display()
-        )))
-    })
+    let Some(file) = stop_file() else {
+        return Ok(());
+    };
+    Err(Refusal(format!(
+        "the stop file {} exists, so nothing is injected. Remove it to go on.",
+        file.display()
+    )))
 }
 
 /// This command, as it must be typed to run as root, and if `enabled` past the gate.
 pub fn command_to_retype(enabled: bool) -> String {
     let needs_sudo = !nix::unistd::geteuid().is_root() || std::env::var_os("SUDO_USER").is_some();
-    let mut words: Vec<String> = std::env::args_os()
-        .map(|word| word.to_string_lossy().into_owned())
-        .collect();
+    let text = |word: OsString| word.to_string_lossy().into_owned();
+    let mut words = Vec::from_iter(std::env::args_os().map(text));
     // sudo has a PATH of its own.
     if needs_sudo
         && !words[0].contains('/')
         && let Ok(program) = std::env::current_exe()
     {
-        words[0] = program.to_string_lossy().into_owned();
+        words[0] = text(program.into());
     }
-    let quoted: Vec<_> = words
-        .iter()
-        .map(|word| shlex::try_quote(word).unwrap_or_default())
-        .collect();
+    let line = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
     let sudo = if needs_sudo { "sudo " } else { "" };
-    let gate = if enabled {
-        format!("{ENABLED}=true ")
-    } else {
-        String::new()
-    };
-    format!("{sudo}{gate}{}", scrub(&quoted.join(" "), &[]))
+    let gate = enabled.then(|| format!("{ENABLED}=true "));
+    format!("{sudo}{}{}", gate.unwrap_or_default(), scrub(&line, &[]))
 }

@@ -47,14 +47,10 @@ impl HostMonitor {
 
     /// One run's programs see what the other's drop, and let through what the other delivers.
     fn look_for_other_runs(&mut self, target: &TargetAgents, log: &mut Log) {
-        if !self
-            .pids
-            .as_ref()
-            .is_some_and(|pids| target.pids().eq(pids.iter().copied()))
-        {
+        let pids = Vec::from_iter(target.pids());
+        if self.pids.as_ref() != Some(&pids) {
             let homes: Vec<_> = target.homes().into_iter().map(|home| home.name).collect();
-            self.other_runs
-                .declare(self.pids.insert(target.pids().collect()), &homes);
+            self.other_runs.declare(self.pids.insert(pids), &homes);
         }
         for run in self.other_runs.met() {
             let text = format!(

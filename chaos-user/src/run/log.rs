@@ -18,7 +18,7 @@ pub struct Log {
     began: (Duration, SystemTime),
     latest: Duration,
     pub records: u64,
-    said: HashSet<String>,
+    remarks: HashSet<String>,
 }
 
 impl Log {
@@ -52,7 +52,7 @@ impl Log {
             began,
             latest: Duration::ZERO,
             records: 1,
-            said: HashSet::new(),
+            remarks: HashSet::new(),
         }
     }
 
@@ -86,7 +86,7 @@ impl Log {
     pub fn take_at(&mut self, at: Duration, mut event: Event) {
         let texts: Vec<&mut String> = match &mut event {
             Event::Note { text } | Event::Doubt { text } | Event::Failure { text } => {
-                if !self.said.insert(text.clone()) {
+                if !self.remarks.insert(text.clone()) {
                     return;
                 }
                 vec![text]
@@ -94,11 +94,9 @@ impl Log {
             Event::SwarmHealth { detail: text, .. } | Event::LogMatched { line: text, .. } => {
                 vec![text]
             }
-            Event::AgentEvent(said) => said
-                .connection_state
-                .iter_mut()
-                .chain([&mut said.name])
-                .collect(),
+            Event::AgentEvent(it) => {
+                (it.connection_state.iter_mut().chain([&mut it.name])).collect()
+            }
             Event::Backends { holders, .. } => {
                 holders.iter_mut().map(|it| &mut it.statement).collect()
             }
@@ -107,9 +105,9 @@ impl Log {
             }
             _ => Vec::new(),
         };
-        texts
-            .into_iter()
-            .for_each(|text| *text = self.scrubbed(text));
+        for text in texts {
+            *text = self.scrubbed(text);
+        }
         self.record_at(at, event);
     }
 

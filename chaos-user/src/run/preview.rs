@@ -14,21 +14,10 @@ pub fn preview(plan: &Plan) -> Result<Option<TargetAgents>> {
     if let Selector::Command(started) = &plan.target.selector {
         find_program(&started.argv, &started.folder)?;
     }
-    let setup = plan.postgres.setup.iter().filter_map(|setup| {
-        if let Setup::Command(argv) = setup {
-            Some(argv)
-        } else {
-            None
-        }
-    });
-    let health = plan.health.iter().filter_map(|health| {
-        if let HealthCheck::Command(argv) = &health.probe {
-            Some(argv)
-        } else {
-            None
-        }
-    });
-    for argv in setup.chain(health) {
+    if let Some(Setup::Command(argv)) = &plan.postgres.setup {
+        find_program(argv, &plan.folder)?;
+    }
+    if let Some(HealthCheck::Command(argv)) = plan.health.as_ref().map(|it| &it.probe) {
         find_program(argv, &plan.folder)?;
     }
     let hierarchy = Hierarchy::find()?;
@@ -43,22 +32,18 @@ pub fn preview(plan: &Plan) -> Result<Option<TargetAgents>> {
         }
         require_listeners(plan)?;
     }
-    let finder = Finder::for_running(&plan.target.selector, &hierarchy)?;
-    Ok(finder
-        .map(|finder| {
-            TargetAgents::new(finder, hierarchy, plan.target.share, plan.allow, plan.seed)
-        })
-        .transpose()?)
+    let Some(finder) = Finder::for_running(&plan.target.selector, &hierarchy)? else {
+        return Ok(None);
+    };
+    let agents = TargetAgents::new(finder, hierarchy, plan.target.share, plan.allow, plan.seed);
+    Ok(Some(agents?))
 }
 
 /// For the faults that get one chance, at once. Started agents may bring their listener along.
 fn require_listeners(plan: &Plan) -> Result<()> {
     let is_due = |fault: &&Fault| (plan.baseline + fault.at).is_zero() && fault.every.is_none();
-    let ports = plan
-        .faults
-        .iter()
-        .filter(is_due)
-        .filter_map(|fault| fault.kind.listener());
+    let due = plan.faults.iter().filter(is_due);
+    let ports = due.filter_map(|fault| fault.kind.listener());
     // Only root sees who holds a socket.
     let can_tell =
         nix::unistd::geteuid().is_root() && !matches!(plan.target.selector, Selector::Command(_));

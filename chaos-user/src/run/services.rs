@@ -24,7 +24,7 @@ pub fn refresh(plan: &Plan, injector: &mut Injector, log: &mut Log) -> Vec<Servi
             )),
         }
     }
-    // Started agents have no regular scan to notice the end of the connections that one brought in.
+    // Started agents have no regular scan, which would notice the end of adopted connections.
     if plan.target.selector.is_started() && !plan.services.is_empty() {
         injector.reconcile();
     }

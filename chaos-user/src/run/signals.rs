@@ -34,15 +34,11 @@ impl Signals {
         // Under nohup, a hangup is meant to be ignored.
         let ignored = procfs::process::Process::myself()?.status()?.sigign;
         let hangup = (ignored & 1 << (Signal::SIGHUP as u64 - 1) == 0).then_some(Signal::SIGHUP);
-        let wanted = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT]
-            .into_iter()
-            .chain(hangup);
-        let streams =
-            wanted.map(|signal| Ok((signal, unix::signal(SignalKind::from_raw(signal as i32))?)));
-        Ok(Self {
-            streams: streams.collect::<Result<_>>()?,
-            others: None,
-        })
+        let wanted = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT];
+        let open = |signal| Ok((signal, unix::signal(SignalKind::from_raw(signal as i32))?));
+        let streams = wanted.into_iter().chain(hangup).map(open);
+        let (streams, others) = (streams.collect::<Result<_>>()?, None);
+        Ok(Self { streams, others })
     }
 
     /// Further reasons to stop, each worded to stand where a signal's name would.

@@ -1,9 +1,9 @@
 //! The agents that pgchaos starts, each in a cgroup of its own.
 
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::Mutex;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,11 +14,15 @@ use tokio::sync::oneshot;
 use super::cgroup::Cgroup;
 use super::output::{Tap, copy_scrubbed, secrets};
 use super::scope::Scope;
+use super::worker::Worker;
 use super::{channel, launch, locked};
 use crate::experiment::Dsn;
 
 const CGROUP: &str = "agents";
 const GRACE: Duration = Duration::from_secs(2);
+/// The longest that the run's loop waits for a fork and an exec: a quarter of the lease.
+const TIME_TO_EXEC: Duration = Duration::from_millis(500);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 
 pub struct Launch<'a> {
     /// From 1.
@@ -39,16 +43,53 @@ pub enum Output {
     File(PathBuf, Tap),
 }
 
+/// An agent's first process. Its exec may wait for a slow mount, or for a cgroup's thaw.
+pub enum AgentProcess {
+    Starting(mpsc::Receiver<Result<Child>>),
+    Running(Child),
+}
+
+impl AgentProcess {
+    pub fn id(&self) -> Option<u32> {
+        match self {
+            Self::Starting(_) => None,
+            Self::Running(child) => child.id(),
+        }
+    }
+
+    /// One whose exec fails late exits 127, as under a shell.
+    pub async fn wait(&mut self) -> std::io::Result<ExitStatus> {
+        loop {
+            match self {
+                Self::Running(child) => return child.wait().await,
+                Self::Starting(started) => match started.try_recv() {
+                    Ok(Ok(child)) => *self = Self::Running(child),
+                    Ok(Err(error)) => {
+                        tracing::warn!("{error:#}");
+                        return Ok(ExitStatus::from_raw(127 << 8));
+                    }
+                    Err(_) => tokio::time::sleep(BETWEEN_LOOKS).await,
+                },
+            }
+        }
+    }
+}
+
 pub struct AgentProcesses {
     scope: Scope,
+    /// It outlives the agents, any of which may have asked for a signal at its parent thread's end.
+    spawner: Worker,
     /// Each resolves when an agent's output has been copied to its end.
     copiers: Mutex<Vec<oneshot::Receiver<()>>>,
 }
 
 impl AgentProcesses {
     pub(super) fn new(scope: Scope) -> Self {
-        let copiers = Mutex::default();
-        Self { scope, copiers }
+        Self {
+            scope,
+            spawner: Worker::default(),
+            copiers: Mutex::default(),
+        }
     }
 
     /// Makes a cgroup for each agent, and returns the one that holds them all.
@@ -58,14 +99,14 @@ impl AgentProcesses {
         Ok(agents.path().to_owned())
     }
 
-    /// Whether its cgroup is frozen, by any run. [`Self::spawn`] would then block until the thaw.
+    /// Whether its cgroup is frozen, by any run. Nothing can start in it until the thaw.
     pub fn is_frozen(&self, number: u32) -> bool {
         let events = self.cgroup_of(number).path().join("cgroup.events");
         std::fs::read_to_string(events).is_ok_and(|events| events.contains("frozen 1"))
     }
 
     /// The caller reaps the child.
-    pub fn spawn(&self, launch: &Launch) -> Result<Child> {
+    pub fn spawn(&self, launch: &Launch) -> Result<AgentProcess> {
         self.scope.ensure_not_lapsed()?;
         let mut command = launch::from_argv(launch.argv, launch.folder)?;
         let environment = launch::environment(launch.dsn);
@@ -73,7 +114,7 @@ impl AgentProcesses {
         command.env("PGCHAOS_AGENT", agent_name(launch.number));
         if let Output::File(path, tap) = &launch.output {
             // Ctrl-C is for pgchaos, which rolls back before it stops the agents.
-            command.process_group(0);
+            command.process_group(0).stdin(Stdio::null());
             if std::env::var_os("PYTHONUNBUFFERED").is_none() {
                 command.env("PYTHONUNBUFFERED", "1");
             }
@@ -85,15 +126,23 @@ impl AgentProcesses {
             };
             self.redirect(&mut command, ends, path, secrets(&environment), tap.clone())?;
         }
-        let user = &self.scope.invoker;
-        launch::confine(&mut command, &self.cgroup_of(launch.number), user)?;
-        let child = tokio::process::Command::from(command).spawn();
-        child.map_err(|error| launch::cannot_start(&launch.argv[0], user, error))
+        let (user, program) = (self.scope.invoker.clone(), launch.argv[0].clone());
+        launch::confine(&mut command, &self.cgroup_of(launch.number), &user)?;
+        let ((sender, started), runtime) = (mpsc::channel(), tokio::runtime::Handle::current());
+        self.spawner.run(move || {
+            let _reaps_the_child = runtime.enter();
+            let child = tokio::process::Command::from(command).spawn();
+            let child = child.map_err(|error| launch::cannot_start(program, &user, error));
+            let _the_run_is_over = sender.send(child);
+        });
+        match started.recv_timeout(TIME_TO_EXEC) {
+            Ok(child) => child.map(AgentProcess::Running),
+            Err(_) => Ok(AgentProcess::Starting(started)),
+        }
     }
 
     /// Ends once the agent has no process left. A launcher may exit long before its children.
     pub fn ended(&self, number: u32) -> impl Future<Output = ()> + use<> {
-        const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
         let cgroup = self.cgroup_of(number);
         async move {
             while !cgroup.empties_within(Duration::ZERO).unwrap_or(false) {
@@ -145,10 +194,7 @@ impl AgentProcesses {
         let file = self.scope.invoker.append(path)?;
         // Otherwise the agent could not open /dev/stderr.
         self.scope.invoker.own_handle(&writer)?;
-        command
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone()?)
-            .stderr(writer);
+        command.stdout(writer.try_clone()?).stderr(writer);
 
         let (copying, copier) = oneshot::channel();
         let path = path.to_owned();

@@ -1,5 +1,6 @@
 //! Cgroups that pgchaos made. One that is gone already counts as empty and removed.
 
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
@@ -13,7 +14,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-use crate::target::Hierarchy;
+use crate::target::{Hierarchy, subfolders};
 
 /// Only a process in uninterruptible sleep outlasts this after SIGKILL.
 const DEATH_LIMIT: Duration = Duration::from_secs(5);
@@ -29,6 +30,12 @@ pub fn is_gone(error: &io::Error) -> bool {
 
 pub fn unless_gone(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if is_gone(&error) { Ok(()) } else { Err(error) })
+}
+
+impl fmt::Display for Cgroup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.display().fmt(f)
+    }
 }
 
 impl Cgroup {
@@ -52,16 +59,23 @@ impl Cgroup {
                 ErrorKind::ReadOnlyFilesystem => "; a container must be privileged to make one",
                 _ => "",
             };
-            anyhow::anyhow!("cannot make the cgroup {}: {error}{cure}", self.0.display())
+            anyhow::anyhow!("cannot make the cgroup {self}: {error}{cure}")
         })
+    }
+
+    /// Opens one of its files to write. To create it would hide that the cgroup is gone.
+    pub fn open(&self, file: &str) -> io::Result<File> {
+        File::options().write(true).open(self.0.join(file))
+    }
+
+    pub fn write(&self, file: &str, value: &str) -> io::Result<()> {
+        self.open(file)?.write_all(value.as_bytes())
     }
 
     /// The file to which a process writes `0` to move itself here.
     pub fn open_procs(&self) -> Result<File> {
-        File::options()
-            .write(true)
-            .open(self.0.join("cgroup.procs"))
-            .with_context(|| format!("cannot enter the cgroup {}", self.0.display()))
+        let procs = self.open("cgroup.procs");
+        procs.with_context(|| format!("cannot enter the cgroup {self}"))
     }
 
     pub fn enter(&self) -> Result<()> {
@@ -79,13 +93,8 @@ impl Cgroup {
     /// The root of its hierarchy.
     pub fn top(&self) -> Self {
         let is_cgroup = |folder: &&Path| folder.join("cgroup.controllers").exists();
-        Self::at(
-            self.0
-                .ancestors()
-                .filter(is_cgroup)
-                .last()
-                .unwrap_or(&self.0),
-        )
+        let top = self.0.ancestors().filter(is_cgroup).last();
+        Self::at(top.unwrap_or(&self.0))
     }
 
     /// Where a process can live that belongs to no run.
@@ -115,12 +124,8 @@ impl Cgroup {
 
     /// Sends SIGKILL to everything here and below, and does not wait.
     pub fn kill(&self) {
-        let switch = File::options().write(true).open(self.0.join("cgroup.kill"));
         // Linux has had cgroup.kill since 5.14.
-        if switch
-            .and_then(|mut switch| switch.write_all(b"1"))
-            .is_err()
-        {
+        if self.write("cgroup.kill", "1").is_err() {
             self.signal(Signal::SIGKILL);
         }
     }
@@ -129,7 +134,7 @@ impl Cgroup {
     pub fn empties_within(&self, limit: Duration) -> Result<bool> {
         match self.watch_until_empty(Instant::now() + limit) {
             Err(error) if is_gone(&error) => Ok(true),
-            outcome => outcome.with_context(|| format!("cannot look into {}", self.0.display())),
+            outcome => outcome.with_context(|| format!("cannot look into {self}")),
         }
     }
 
@@ -155,11 +160,9 @@ impl Cgroup {
         self.kill();
         ensure!(
             self.empties_within(DEATH_LIMIT)?,
-            "a process in {} outlived SIGKILL; it may be waiting on a disk or a network mount",
-            self.0.display()
+            "a process in {self} outlived SIGKILL; it may be waiting on a disk or a network mount"
         );
-        self.remove()
-            .with_context(|| format!("cannot remove the cgroup {}", self.0.display()))
+        (self.remove()).with_context(|| format!("cannot remove the cgroup {self}"))
     }
 
     /// Fails while a process is left.
@@ -170,11 +173,6 @@ impl Cgroup {
     }
 
     fn children(&self) -> impl Iterator<Item = Self> {
-        fs::read_dir(&self.0)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-            .map(|entry| Self(entry.path()))
+        subfolders(&self.0).map(Self)
     }
 }

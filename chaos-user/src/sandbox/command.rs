@@ -59,10 +59,8 @@ impl Runner {
         let number = self.started.fetch_add(1, Ordering::Relaxed) + 1;
         let cgroup = self.parent.child(&format!("command-{number}"));
         cgroup.create()?;
-        let mut running = Running {
-            cgroup,
-            ended: false,
-        };
+        let ended = false;
+        let mut running = Running { cgroup, ended };
         let mut started = start_users(argv, folder, dsn, &running.cgroup, &self.invoker).await?;
         let result = started.wait(timeout).await;
         running.ended = started.child.id().is_none();

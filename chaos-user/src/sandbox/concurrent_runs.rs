@@ -15,7 +15,7 @@ const MARK: &str = "rival-";
 
 pub struct ConcurrentRuns {
     folder: PathBuf,
-    /// Locked for as long as pgchaos itself lives, which is less long than its folder.
+    /// Locked for as long as pgchaos itself lives. Its folder may outlive it.
     list: Option<File>,
 }
 
@@ -36,10 +36,8 @@ impl ConcurrentRuns {
         let run_id = run_id.to_string_lossy().into_owned();
         let others = self.folder.parent().into_iter().flat_map(names_in);
         for other in others.filter(|other| *other != run_id) {
-            let (folder, cgroup) = (
-                self.folder.with_file_name(&other),
-                format!("/pgchaos-{other}"),
-            );
+            let folder = self.folder.with_file_name(&other);
+            let cgroup = format!("/pgchaos-{other}");
             let shares_target = read_if_alive(&folder.join(LIST)).is_some_and(|list| {
                 list.as_chunks().0.iter().any(|pid| pids.contains(pid))
                     || homes.iter().any(|home| home.starts_with(&cgroup))

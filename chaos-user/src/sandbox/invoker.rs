@@ -40,10 +40,8 @@ impl Invoker {
             Ok(Some(user)) => (user.name, user.dir),
             _ => (uid.to_string(), PathBuf::from("/")),
         };
-        let groups = CString::new(name.as_str())
-            .ok()
-            .and_then(|name| getgrouplist(&name, gid).ok())
-            .unwrap_or_else(|| vec![gid]);
+        let groups = CString::new(name.as_str()).map_or(None, |name| getgrouplist(&name, gid).ok());
+        let groups = groups.unwrap_or_else(|| vec![gid]);
         Self {
             uid: uid.as_raw(),
             gid: gid.as_raw(),
@@ -78,12 +76,10 @@ impl Invoker {
     }
 
     /// Takes back what sudo did to the variables that say who is running.
-    pub(super) fn introduce(&self, command: &mut Command) {
+    pub(super) fn set_variables(&self, command: &mut Command) {
         if !self.is_ourselves() {
-            command
-                .env("HOME", &self.home)
-                .env("USER", &self.name)
-                .env("LOGNAME", &self.name);
+            command.env("USER", &self.name).env("LOGNAME", &self.name);
+            command.env("HOME", &self.home);
         }
     }
 

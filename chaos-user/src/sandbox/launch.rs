@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use nix::fcntl::{OFlag, open};
 use nix::sys::signal::SigSet;
 use nix::sys::stat::Mode;
@@ -50,14 +50,9 @@ pub fn find_program(argv: &[String], folder: &Path) -> Result<(), Refusal> {
 
 /// `DATABASE_URL` and the `PG*` variables.
 pub fn environment(dsn: Option<&Dsn>) -> Vec<(String, String)> {
-    dsn.into_iter()
-        .flat_map(|dsn| {
-            dsn.environment()
-                .into_iter()
-                .chain([("DATABASE_URL", dsn.url_with_password())])
-        })
-        .map(|(name, value)| (name.to_owned(), value))
-        .collect()
+    let url = dsn.map(|dsn| ("DATABASE_URL", dsn.url_with_password()));
+    let all = dsn.into_iter().flat_map(Dsn::environment).chain(url);
+    all.map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
 pub fn point_at_database(command: &mut Command, environment: &[(String, String)]) {
@@ -70,9 +65,9 @@ pub fn point_at_database(command: &mut Command, environment: &[(String, String)]
 }
 
 pub fn from_argv(argv: &[String], folder: &Path) -> Result<Command> {
-    let (program, arguments) = argv
-        .split_first()
-        .ok_or(Refusal::new("the command is empty"))?;
+    let Some((program, arguments)) = argv.split_first() else {
+        bail!(Refusal::new("the command is empty"));
+    };
     let mut command = Command::new(program);
     command.args(arguments).current_dir(folder);
     Ok(command)
@@ -94,7 +89,7 @@ pub fn enter(command: &mut Command, cgroup: &Cgroup) -> Result<()> {
 
 /// The last step before the exec: those that need root come earlier.
 pub fn drop_privileges(command: &mut Command, user: &Invoker) {
-    user.introduce(command);
+    user.set_variables(command);
     let switch = user.switch();
     let last_signal = libc::SIGRTMAX();
     let reset = move || {
@@ -128,11 +123,8 @@ pub fn cannot_start(program: impl AsRef<OsStr>, user: &Invoker, error: io::Error
         ErrorKind::NotFound => "; check that it exists, and any interpreter that its #! line names",
         _ => "",
     };
-    anyhow!(
-        "cannot start `{}` as {}: {error}{cure}",
-        program.as_ref().display(),
-        user.name()
-    )
+    let (program, user) = (program.as_ref().display(), user.name());
+    anyhow!("cannot start `{program}` as {user}: {error}{cure}")
 }
 
 #[cfg(test)]

@@ -24,6 +24,7 @@ mod undo_after_crash;
 mod undo_command;
 mod undo_guard;
 mod undo_journal;
+mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -22,16 +22,10 @@ pub type Tap = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// The passwords that a program started with `environment` may print.
 pub fn secrets(environment: &[(String, String)]) -> Vec<String> {
-    let urls = environment
-        .iter()
-        .filter(|(name, _)| name == "DATABASE_URL");
-    let given = urls
-        .flat_map(|(_, url)| Dsn::as_written(url))
-        .flat_map(|dsn| dsn.secrets());
-    given
-        .chain(std::env::var("PGPASSWORD"))
-        .filter(|secret| !secret.is_empty())
-        .collect()
+    let urls = environment.iter().filter(|it| it.0 == "DATABASE_URL");
+    let dsns = urls.flat_map(|(_, url)| Dsn::as_written(url));
+    let all = (dsns.flat_map(|dsn| dsn.secrets())).chain(std::env::var("PGPASSWORD"));
+    all.filter(|secret| !secret.is_empty()).collect()
 }
 
 /// Copies `from` to its end, a line at a time so that no password straddles two reads.
@@ -46,17 +40,12 @@ pub fn copy_scrubbed(
     let mut line = Vec::new();
     let mut outcome = Ok(());
     loop {
-        let read = from
-            .by_ref()
-            .take(LONGEST_LINE)
-            .read_until(b'\n', &mut line)?;
+        let mut piece = from.by_ref().take(LONGEST_LINE);
+        let read = piece.read_until(b'\n', &mut line)?;
         let mut clean = scrub_bytes(&line, secrets);
         let unfinished = read > 0 && !line.ends_with(b"\n");
-        line = clean.split_off(
-            clean
-                .len()
-                .saturating_sub(if unfinished { overlap } else { 0 }),
-        );
+        let held_back = if unfinished { overlap } else { 0 };
+        line = clean.split_off(clean.len().saturating_sub(held_back));
         // Reading goes on after a failed write: a full disk must not stall or kill the agent.
         outcome = outcome.and(to.write_all(&clean));
         if !clean.is_empty() {
@@ -90,10 +79,8 @@ impl Capture {
             .context("cannot make a temporary file; name a writable folder in TMPDIR")?;
         // Otherwise a script could not open /dev/stderr.
         user.own_handle(&file)?;
-        command
-            .stdin(Stdio::null())
-            .stdout(file.try_clone()?)
-            .stderr(file.try_clone()?);
+        command.stdin(Stdio::null());
+        command.stdout(file.try_clone()?).stderr(file.try_clone()?);
         Ok(Self { file, secrets })
     }
 
@@ -159,19 +146,12 @@ mod tests {
     fn a_failure_shows_the_last_lines_without_the_password() {
         let mut command = Command::new("sh");
         command.args(["-c", "seq 5000; echo \"bad $0\" >&2; exit 3", SECRET]);
-        let capture =
-            Capture::attach(&mut command, &Invoker::detect(), vec![SECRET.into()]).unwrap();
-        let error = capture
-            .judge("it", command.status().ok(), Duration::ZERO)
-            .unwrap_err();
-        let text = error.to_string();
-        assert!(
-            text.starts_with("it failed (exit status: 3)\n  4990\n"),
-            "{text}"
-        );
-        assert!(
-            text.contains("\n  bad ") && !text.contains(SECRET),
-            "{text}"
-        );
+        let capture = Capture::attach(&mut command, &Invoker::detect(), vec![SECRET.into()]);
+        let judged = (capture.unwrap()).judge("it", command.status().ok(), Duration::ZERO);
+        let text = judged.unwrap_err().to_string();
+        let start = "it failed (exit status: 3)\n  4990\n";
+        assert!(text.starts_with(start), "{text}");
+        assert!(text.contains("\n  bad "), "{text}");
+        assert!(!text.contains(SECRET), "{text}");
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! Paths are walked a descriptor at a time, so nothing can be swapped between check and use.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
@@ -45,13 +44,12 @@ impl Invoker {
     }
 
     fn open_plain_file(&self, path: &Path) -> Result<File> {
-        let (parent, name) = parent_and_name(path)?;
+        let parts = path.parent().zip(path.file_name());
+        let (parent, name) = parts.context("it names no file")?;
+        let parent = walk(current_folder(path)?, parent, None, 0)?;
         // Without O_NONBLOCK, a FIFO in the file's place would hang the run.
-        let flags = OFlag::O_WRONLY
-            | OFlag::O_APPEND
-            | OFlag::O_NOFOLLOW
-            | OFlag::O_NONBLOCK
-            | OFlag::O_CLOEXEC;
+        let careful = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+        let flags = OFlag::O_WRONLY | OFlag::O_APPEND | careful;
         let fresh = flags | OFlag::O_CREAT | OFlag::O_EXCL;
         match openat(&parent, name, fresh, Mode::from_bits_truncate(0o666)) {
             Ok(file) => return self.own_handle(&file).map(|()| file.into()),
@@ -86,14 +84,6 @@ impl Invoker {
 fn current_folder(path: &Path) -> Result<OwnedFd> {
     let start = if path.is_absolute() { "/" } else { "." };
     Ok(open(start, HANDLE, Mode::empty())?)
-}
-
-fn parent_and_name(path: &Path) -> Result<(OwnedFd, &OsStr)> {
-    let (parent, name) = path
-        .parent()
-        .zip(path.file_name())
-        .context("it names no file")?;
-    Ok((walk(current_folder(path)?, parent, None, 0)?, name))
 }
 
 /// Opens the folder `path`. With a `maker`, missing folders are made for that user.
@@ -145,11 +135,9 @@ mod tests {
         let (top, user) = (tempfile::tempdir().unwrap(), Invoker::detect());
         let file = top.path().join("a/b/file");
         user.create_dir_all(file.parent().unwrap()).unwrap();
-        user.create(&file)
-            .unwrap()
-            .write_all(b"a longer text")
-            .unwrap();
-        user.create(&file).unwrap().write_all(b"short").unwrap();
+        for text in ["a longer text", "short"] {
+            write!(user.create(&file).unwrap(), "{text}").unwrap();
+        }
         assert_eq!(fs::read(&file).unwrap(), b"short");
         for made in file.ancestors().take(3) {
             assert_eq!(made.metadata().unwrap().uid(), user.uid().as_raw());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::Signal;
+use procfs::{FromRead, process::Stat, sys::kernel::random::boot_id};
 use rustix::io::Errno as Error;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::{Deserialize, Serialize};
@@ -21,27 +21,20 @@ pub struct Process {
 }
 
 /// A pidfd: it stays with its process whatever becomes of the PID.
-pub struct Handle(OwnedFd);
+pub struct PidFd(OwnedFd);
 
 impl Process {
     pub fn identify(pid: u32) -> Result<Self> {
-        let stat = procfs::process::Process::new(pid.try_into()?)
-            .and_then(|process| process.stat())
-            .with_context(|| format!("cannot look at process {pid}"))?;
-        Ok(Self {
-            pid,
-            started: stat.starttime,
-            boot: procfs::sys::kernel::random::boot_id()?,
-        })
+        let stat = Stat::from_file(format!("/proc/{pid}/stat"));
+        let stat = stat.with_context(|| format!("cannot look at process {pid}"))?;
+        let (started, boot) = (stat.starttime, boot_id()?);
+        Ok(Self { pid, started, boot })
     }
 
     /// As it was when it was found, whoever has its PID now.
     pub fn of(found: &crate::target::Process) -> Result<Self> {
-        Ok(Self {
-            pid: found.pid,
-            started: found.start_time,
-            boot: procfs::sys::kernel::random::boot_id()?,
-        })
+        let (pid, started, boot) = (found.pid, found.start_time, boot_id()?);
+        Ok(Self { pid, started, boot })
     }
 
     /// `None` once it has exited.
@@ -51,17 +44,17 @@ impl Process {
     }
 
     /// `None` only when the process is gone.
-    pub fn open(&self) -> Result<Option<Handle>> {
+    pub fn open(&self) -> Result<Option<PidFd>> {
         let cannot = || format!("cannot open process {}", self.pid);
         let pid = Pid::from_raw(self.pid.try_into()?).with_context(cannot)?;
         let handle = match pidfd_open(pid, PidfdFlags::empty()) {
             // The other two say that the PID is a thread's by now, or is about to be freed.
             Err(Error::SRCH | Error::INVAL | Error::NOENT) => return Ok(None),
-            opened => Handle(opened.with_context(cannot)?),
+            opened => PidFd(opened.with_context(cannot)?),
         };
         // Compared after opening, so the PID cannot change hands between the check and a signal.
         let is_same = self.look().with_context(cannot)?.is_some()
-            && self.boot == procfs::sys::kernel::random::boot_id().with_context(cannot)?;
+            && self.boot == boot_id().with_context(cannot)?;
         Ok(is_same.then_some(handle))
     }
 
@@ -76,11 +69,7 @@ pub fn send_signal(process: &crate::target::Process, signal: i32) -> Result<()> 
     Process::of(process)?.send(signal)
 }
 
-impl Handle {
-    pub fn signal(&self, signal: Signal) -> Result<()> {
-        self.send(signal as i32)
-    }
-
+impl PidFd {
     /// A process that has just ended is no error.
     pub fn send(&self, signal: i32) -> Result<()> {
         let (fd, no_info) = (self.0.as_raw_fd(), std::ptr::null::<libc::siginfo_t>());
@@ -115,20 +104,15 @@ mod tests {
     fn only_the_very_process_can_be_signalled() {
         let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
         let process = Process::identify(child.id()).unwrap();
-        let earlier_holder = Process {
-            started: process.started - 1,
-            ..process.clone()
-        };
-        let earlier_boot = Process {
-            boot: "another".into(),
-            ..process.clone()
-        };
+        let [mut earlier_holder, mut earlier_boot] = [process.clone(), process.clone()];
+        earlier_holder.started -= 1;
+        earlier_boot.boot = "another".into();
         assert!(earlier_holder.open().unwrap().is_none());
         assert!(earlier_boot.open().unwrap().is_none());
 
         let handle = process.open().unwrap().unwrap();
         assert!(!handle.ends_within(Duration::ZERO));
-        handle.signal(Signal::SIGKILL).unwrap();
+        handle.send(libc::SIGKILL).unwrap();
         assert!(handle.ends_within(Duration::from_secs(30)));
         assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
         assert!(process.open().unwrap().is_none());

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::Uid;
 
 use super::cgroup::{Cgroup, is_gone};
@@ -20,9 +20,7 @@ pub struct RunFolder {
 /// Where every run's folder is.
 pub fn runs_path() -> PathBuf {
     let runtime = std::env::var_os("PGCHAOS_RUNTIME_DIR").filter(|path| !path.is_empty());
-    runtime
-        .map_or("/run/pgchaos".into(), PathBuf::from)
-        .join("runs")
+    PathBuf::from(runtime.unwrap_or("/run/pgchaos".into())).join("runs")
 }
 
 /// The folder that holds every run's, made if it is missing.
@@ -55,14 +53,11 @@ impl RunFolder {
     pub fn create(path: &Path) -> Result<Self> {
         // Until it is locked, another run's clean-up may take the new folder for a dead run's.
         loop {
-            DirBuilder::new()
-                .mode(0o700)
-                .create(path)
-                .map_err(|error| {
-                    let is_taken = error.kind() == ErrorKind::AlreadyExists;
-                    let cause = if is_taken { "; another run has it" } else { "" };
-                    anyhow!("cannot make {}: {error}{cause}", path.display())
-                })?;
+            if let Err(error) = DirBuilder::new().mode(0o700).create(path) {
+                let is_taken = error.kind() == ErrorKind::AlreadyExists;
+                let cause = if is_taken { "; another run has it" } else { "" };
+                bail!("cannot make {}: {error}{cause}", path.display());
+            }
             if let Some(folder) = Self::join(path)? {
                 return Ok(folder);
             }
@@ -78,11 +73,8 @@ impl RunFolder {
 
     /// As [`Self::join`], for one who has the journal open and needs no folder to undo it.
     pub fn join_if_there(path: &Path) -> Result<Self> {
-        let absent = || Self {
-            path: path.to_owned(),
-            lock: None,
-        };
-        Ok(Self::join(path)?.unwrap_or_else(absent))
+        let (joined, path) = (Self::join(path)?, path.to_owned());
+        Ok(joined.unwrap_or(Self { path, lock: None }))
     }
 
     /// `None` while pgchaos or its guardian lives, or when another clean-up was first.
@@ -100,10 +92,8 @@ impl RunFolder {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked.with_context(|| format!("cannot lock {}", path.display()))?,
         }
-        let folder = Self {
-            path: path.to_owned(),
-            lock: Some(lock),
-        };
+        let (path, lock) = (path.to_owned(), Some(lock));
+        let folder = Self { path, lock };
         Ok(folder.is_in_place()?.then_some(folder))
     }
 
@@ -160,9 +150,7 @@ fn retire_cgroup(cgroup: &Cgroup, ownership: Ownership) -> Result<()> {
     match fs::remove_dir(cgroup.path()) {
         Err(error) if is_gone(&error) => Ok(()),
         Err(error) if matches!(error.raw_os_error(), Some(libc::EBUSY | libc::ENOTEMPTY)) => Ok(()),
-        outcome => {
-            outcome.with_context(|| format!("cannot remove the cgroup {}", cgroup.path().display()))
-        }
+        outcome => outcome.with_context(|| format!("cannot remove the cgroup {cgroup}")),
     }
 }
 

@@ -68,10 +68,8 @@ mod tests {
     fn cleaning_up_a_run_that_died_claiming_removes_only_a_cgroup_of_its_own() {
         for is_anothers in [false, true] {
             let top = tempfile::tempdir().unwrap();
-            let (runs, cgroup) = (
-                top.path().join("runs"),
-                Cgroup::at(top.path().join("cgroup")),
-            );
+            let runs = top.path().join("runs");
+            let cgroup = Cgroup::at(top.path().join("cgroup"));
             fs::create_dir(&runs).unwrap();
             let folder = RunFolder::create(&runs.join("id")).unwrap();
             Journal::create(&folder.journal_path(), cgroup.clone()).unwrap();

@@ -106,10 +106,8 @@ impl RunOnce {
     /// `None` when another process took the token first.
     fn start(&self) -> Result<Option<(Child, Capture)>> {
         let mut command = launch::from_argv(&self.argv, &self.folder)?;
-        command
-            .env_clear()
-            .envs(self.inherited.iter().cloned())
-            .process_group(0);
+        command.process_group(0);
+        command.env_clear().envs(self.inherited.iter().cloned());
         launch::point_at_database(&mut command, &self.added);
         let capture = Capture::attach(&mut command, &self.user, secrets(&self.added))?;
         // After a reboot, a journal kept on disk has outlived its cgroups.

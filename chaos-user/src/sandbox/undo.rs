@@ -6,7 +6,6 @@ use std::time::Duration;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result};
-use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
@@ -45,8 +44,8 @@ pub enum Undo {
 }
 
 impl UndoJournal for Journal {
-    fn record(&self, leftover: &UndoEntry) -> Result<RemoveEntry> {
-        let ticket = self.record(Undo::Fault(Box::new(leftover.clone())))?;
+    fn record(&self, entry: &UndoEntry) -> Result<RemoveEntry> {
+        let ticket = self.record(Undo::Fault(Box::new(entry.clone())))?;
         let journal = self.clone();
         Ok(Box::new(move || journal.done(ticket)))
     }
@@ -67,16 +66,14 @@ impl Undo {
 
     /// Whether it lifts a fault, and so must not wait for a user's command to end.
     pub(super) fn is_urgent(&self) -> bool {
-        matches!(
-            self,
-            Self::Fault(_) | Self::Claim(_) | Self::FaultProcess(_)
-        )
+        use Undo::{Claim, Fault, FaultProcess};
+        matches!(self, Fault(_) | Claim(_) | FaultProcess(_))
     }
 
     /// The entry, if undoing it resets connections.
     pub(super) fn cuts(&self) -> Option<&UndoEntry> {
         match self {
-            Self::Fault(leftover) if leftover.resets_connections() => Some(leftover),
+            Self::Fault(entry) if entry.resets_connections() => Some(entry),
             _ => None,
         }
     }
@@ -93,14 +90,14 @@ impl Undo {
             },
             Self::Server(postmaster) => {
                 if let Some(postmaster) = postmaster.open()? {
-                    postmaster.signal(Signal::SIGQUIT)?;
+                    postmaster.send(libc::SIGQUIT)?;
                     // One that takes longer is ended with its cgroup.
                     postmaster.ends_within(SERVER_STOP_LIMIT);
                 }
                 Ok(())
             }
             Self::Rollback(command) => command.run_as_rollback(),
-            Self::Fault(leftover) => leftover.undo(&is_kept_stopped),
+            Self::Fault(entry) => entry.undo(&is_kept_stopped),
         }
     }
 }
@@ -109,15 +106,10 @@ impl Undo {
 impl fmt::Display for Undo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Claim(claim) => write!(
-                f,
-                "restored {} in {}",
-                claim.setting.name(),
-                claim.cgroup.path().display()
-            ),
+            Self::Claim(it) => write!(f, "restored {} in {}", it.setting.name(), it.cgroup),
             Self::Command(_) => f.write_str("ran a fault's undo command"),
             Self::Cgroup(cgroup) | Self::FaultProcess(cgroup) => {
-                write!(f, "removed the cgroup {}", cgroup.path().display())
+                write!(f, "removed the cgroup {cgroup}")
             }
             Self::Folder(path) => write!(f, "removed {}", path.display()),
             Self::Server(postmaster) => write!(f, "stopped Postgres (PID {})", postmaster.pid),

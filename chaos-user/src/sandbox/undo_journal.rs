@@ -97,12 +97,9 @@ impl Journal {
     }
 
     fn with(path: &Path, options: &mut fs::OpenOptions) -> Result<Self> {
-        let file = options
-            .read(true)
-            .append(true)
-            .open(path)
-            .with_context(|| format!("cannot open the undo journal {}", path.display()))?;
-        Ok(Self::inherit(path, file))
+        let file = options.read(true).append(true).open(path);
+        let cannot = || format!("cannot open the undo journal {}", path.display());
+        Ok(Self::inherit(path, file.with_context(cannot)?))
     }
 
     /// For undoing only, from what [`Self::clone_file`] gave.
@@ -147,11 +144,6 @@ impl Journal {
         undone
     }
 
-    fn bytes(&self) -> std::io::Result<Vec<u8>> {
-        let mut bytes = vec![0; self.0.file.metadata()?.len() as usize];
-        self.0.file.read_exact_at(&mut bytes, 0).map(|()| bytes)
-    }
-
     fn append(&self, line: &Line) -> Result<()> {
         // One write keeps two processes' lines apart. The newline leads, so that a line cut short
         // by a kill or a full disk does not take the next one with it.
@@ -164,9 +156,9 @@ impl Journal {
 
     pub(super) fn read(&self) -> Result<Contents> {
         let path = self.0.path.display();
-        let bytes = self
-            .bytes()
-            .with_context(|| format!("cannot read {path}"))?;
+        let cannot = || format!("cannot read {path}");
+        let mut bytes = vec![0; self.0.file.metadata().with_context(cannot)?.len() as usize];
+        (self.0.file.read_exact_at(&mut bytes, 0)).with_context(cannot)?;
         let mut contents = Contents::default();
         for line in bytes.split(|byte| *byte == b'\n') {
             match serde_json::from_slice(line) {
@@ -193,11 +185,12 @@ impl Journal {
     /// Undoes every pending entry: faults first, and else the newest. Failures stay for a retry. Blocks.
     pub(super) fn undo_all(&self) -> Result<UndoSummary> {
         let mut outcome = UndoSummary::default();
-        let mut settle = |(ticket, undo): &(Ticket, Undo), undone: Result<()>| match self
-            .settle(*ticket, undo, undone)
-        {
-            Ok(()) => outcome.undone.push(undo.to_string()),
-            Err(error) => outcome.failures.push(format!("{error:#}")),
+        let mut settle = |(ticket, undo): &(Ticket, Undo), undone| {
+            let settled = self.settle(*ticket, undo, undone);
+            match settled {
+                Ok(()) => outcome.undone.push(undo.to_string()),
+                Err(error) => outcome.failures.push(format!("{error:#}")),
+            }
         };
         let pending = self.read()?.pending.into_iter().rev();
         let (cuts, rest): (Vec<_>, Vec<_>) = pending.partition(|(_, undo)| undo.cuts().is_some());
@@ -229,6 +222,14 @@ mod tests {
 
     use super::*;
 
+    fn record(journal: &Journal, folder: impl Into<PathBuf>) -> Ticket {
+        journal.record(Undo::Folder(folder.into())).unwrap()
+    }
+
+    fn pending(journal: &Journal) -> Vec<Ticket> {
+        journal.read().unwrap().pending.into_keys().collect()
+    }
+
     fn journal() -> (TempDir, Journal) {
         let top = tempfile::tempdir().unwrap();
         let cgroup = Cgroup::at(top.path().join("cgroup"));
@@ -242,14 +243,11 @@ mod tests {
         let [first, kept, last] = ["first", "kept", "last"].map(|name| top.path().join(name));
         let tickets = [&first, &kept, &last].map(|path| {
             fs::create_dir(path).unwrap();
-            journal.record(Undo::Folder(path.clone())).unwrap()
+            record(&journal, path)
         });
         journal.done(tickets[1]);
 
-        let outcome = Journal::reopen(&journal.0.path)
-            .unwrap()
-            .undo_all()
-            .unwrap();
+        let outcome = Journal::reopen(journal.path()).unwrap().undo_all().unwrap();
         let expected = [&last, &first].map(|path| format!("removed {}", path.display()));
         assert_eq!(outcome.undone, expected);
         assert!(kept.exists() && !first.exists() && !last.exists());
@@ -259,34 +257,19 @@ mod tests {
     #[test]
     fn a_failure_stays_pending_and_does_not_stop_the_rest() {
         let (top, journal) = journal();
-        journal
-            .record(Undo::Folder(top.path().join("never-made")))
-            .unwrap();
-        let not_a_folder = journal
-            .record(Undo::Folder(journal.0.path.clone()))
-            .unwrap();
+        record(&journal, top.path().join("never-made"));
+        let not_a_folder = record(&journal, journal.path());
         let outcome = journal.undo_all().unwrap();
         assert_eq!((outcome.undone.len(), outcome.failures.len()), (1, 1));
-        assert!(
-            journal
-                .read()
-                .unwrap()
-                .pending
-                .into_keys()
-                .eq([not_a_folder])
-        );
+        assert_eq!(pending(&journal), [not_a_folder]);
     }
 
     #[test]
     fn a_torn_line_spoils_no_other() {
         let (top, journal) = journal();
-        (&journal.0.file)
-            .write_all(b"\n{\"entry\":[7,{\"folder\":\"/t")
-            .unwrap();
-        let whole = journal
-            .record(Undo::Folder(top.path().join("whole")))
-            .unwrap();
-        assert!(journal.read().unwrap().pending.into_keys().eq([whole]));
+        write!(&journal.0.file, "\n{{\"entry\":[7,{{\"folder\":\"/t").unwrap();
+        let whole = record(&journal, top.path().join("whole"));
+        assert_eq!(pending(&journal), [whole]);
     }
 
     #[test]
@@ -296,7 +279,7 @@ mod tests {
             r#"{"entry":[9,{"novelty":1}]}"#,
         ] {
             let (top, journal) = journal();
-            journal.record(Undo::Folder(top.path().to_owned())).unwrap();
+            record(&journal, top.path());
             write!(&journal.0.file, "\n{line}").unwrap();
             assert!(journal.undo_all().is_err());
             assert!(top.path().exists());

@@ -83,12 +83,8 @@ impl Hierarchy {
     pub fn get(&self, given: &Path) -> Option<Cgroup> {
         let folder = self.folder_of(given).canonicalize().ok()?;
         let name = Path::new("/").join(folder.strip_prefix(&self.mount).ok()?);
-        let metadata = folder.metadata().ok().filter(fs::Metadata::is_dir)?;
-        Some(Cgroup {
-            name,
-            folder,
-            id: metadata.ino(),
-        })
+        let id = folder.metadata().ok().filter(fs::Metadata::is_dir)?.ino();
+        Some(Cgroup { name, folder, id })
     }
 
     pub fn of_process(&self, pid: u32) -> Option<Cgroup> {
@@ -96,9 +92,16 @@ impl Hierarchy {
     }
 
     pub fn all(&self) -> Vec<Cgroup> {
-        self.get(Path::new("/"))
-            .map_or_else(Vec::new, |root| root.with_descendants())
+        let root = self.get(Path::new("/"));
+        root.iter().flat_map(Cgroup::with_descendants).collect()
     }
+}
+
+/// None if it is gone.
+pub fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.map(|entry| entry.path())
 }
 
 /// A process's cgroup, relative to the root of our cgroup namespace. Outside that it starts with `..`.
@@ -123,9 +126,7 @@ fn find_namespace_root(mount: &Path, levels: usize) -> Option<PathBuf> {
         return folders.pop();
     }
     for _ in 0..levels {
-        let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
-        let children = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        folders = children.map(|entry| entry.path()).collect();
+        folders = folders.iter().flat_map(|it| subfolders(it)).collect();
     }
     // From outside the namespace's root, the path would lead to us from its siblings too.
     let own = path_in_namespace("self").filter(|path| !Path::new(path).starts_with(".."))?;
@@ -146,9 +147,7 @@ impl Cgroup {
     }
 
     pub fn exists(&self) -> bool {
-        self.folder
-            .metadata()
-            .is_ok_and(|metadata| metadata.ino() == self.id)
+        self.folder.metadata().is_ok_and(|it| it.ino() == self.id)
     }
 
     /// Parents come before their children.
@@ -157,18 +156,11 @@ impl Cgroup {
         let mut next = 0;
         while let Some(parent) = found.get(next).cloned() {
             next += 1;
-            for entry in fs::read_dir(&parent.folder).into_iter().flatten().flatten() {
-                if entry.file_type().is_ok_and(|kind| kind.is_dir())
-                    && let Ok(metadata) = entry.metadata()
-                {
-                    let name = parent.name.join(entry.file_name());
-                    found.push(Self {
-                        name,
-                        folder: entry.path(),
-                        id: metadata.ino(),
-                    });
-                }
-            }
+            found.extend(subfolders(&parent.folder).filter_map(|folder| {
+                let name = parent.name.join(folder.file_name()?);
+                let id = folder.metadata().ok()?.ino();
+                Some(Self { name, folder, id })
+            }));
         }
         found
     }

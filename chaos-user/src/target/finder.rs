@@ -193,11 +193,7 @@ fn cgroups_matching(hierarchy: &Hierarchy, given: &str) -> Vec<Cgroup> {
 
 /// `top -H` shows threads' ids as PIDs, and `/proc` answers to them too.
 fn process_of_thread(id: u32) -> Option<Process> {
-    let status = procfs::process::Process::new(id.try_into().ok()?)
-        .ok()?
-        .status()
-        .ok()?;
-    Process::get(status.tgid as u32)
+    Process::get(Process::status(id)?.tgid as u32)
 }
 
 fn container_candidate(container: container::Container, hierarchy: &Hierarchy) -> Candidate {

@@ -23,7 +23,7 @@ pub mod symbols;
 mod unit;
 
 pub use agents::{AgentId, Change, TargetAgents};
-pub use cgroup::{Cgroup, Hierarchy};
+pub use cgroup::{Cgroup, Hierarchy, subfolders};
 pub use container::container_of;
 pub use finder::Finder;
 pub use fingerprint::Fingerprint;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use procfs::FromRead;
-use procfs::process::Stat;
+use procfs::process::{Stat, Status};
 
 #[derive(Clone, Debug)]
 pub struct Process {
@@ -49,6 +49,10 @@ impl Process {
     /// A file in its folder of `/proc`, or `None` if the process is gone.
     pub fn read(pid: u32, name: &str) -> io::Result<Option<Vec<u8>>> {
         Self::unless_gone(fs::read(format!("/proc/{pid}/{name}")))
+    }
+
+    pub fn status(pid: u32) -> Option<Status> {
+        Status::from_file(format!("/proc/{pid}/status")).ok()
     }
 
     /// Turns the errors by which `/proc` says that a process is gone into `None`, and no others.

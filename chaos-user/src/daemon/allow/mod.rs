@@ -14,7 +14,7 @@ pub use rule::AllowRule;
 
 use super::access::Caller;
 use super::error::{ApiError, Code};
-use crate::experiment::{Kind, Plan, Selector};
+use crate::experiment::{Plan, Selector};
 use crate::run::preview;
 use crate::target::{Hierarchy, Process, is_unit, units_of};
 use rule::Scope;
@@ -77,7 +77,7 @@ impl<'a> AllowList<'a> {
                 self.require(is_admitted, &what, &format!("listener:{port}"))?;
             }
             // `terminate` goes by a client's address, which a caller can copy from a bystander.
-            if kind.affects_server() || *kind == Kind::Terminate {
+            if kind.affects_server() || kind.ends_backends() {
                 let is_admitted = self.rules.contains(&AllowRule::Database);
                 self.require(is_admitted, "a fault on the server", "database")?;
             }

@@ -16,12 +16,8 @@ impl Keys for Bandwidth {
 }
 
 impl Definition for Bandwidth {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Connections, UntilLifted, Slowness)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Relay(Box::new(self.clone()))
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        (Behaviour::Relay(self), UntilLifted, Slowness)
     }
 
     fn details(&self) -> String {
@@ -34,16 +30,9 @@ impl Definition for Bandwidth {
 }
 
 impl Relay for Bandwidth {
-    fn carry(
-        &self,
-        bytes: &mut [u8],
-        ready: Duration,
-        previous: Duration,
-        _: &mut fastrand::Rng,
-    ) -> Option<Duration> {
-        let on_the_wire =
-            Duration::from_secs_f64(bytes.len() as f64 / self.bytes_per_second as f64);
-        Some(ready.max(previous) + on_the_wire)
+    fn carry(&self, bytes: &mut [u8], times: Times, _: &mut Rng) -> Option<Duration> {
+        let seconds = bytes.len() as f64 / self.bytes_per_second as f64;
+        Some(times.ready.max(times.previous) + Duration::from_secs_f64(seconds))
     }
 
     /// A segment on loopback can be 64 KiB; at a low rate the agent should see a trickle, not
@@ -59,21 +48,13 @@ mod tests {
 
     #[test]
     fn bytes_queue_behind_those_before_them_and_idle_time_is_not_saved_up() {
-        let (link, second) = (
-            Bandwidth {
-                bytes_per_second: 100,
-            },
-            Duration::from_secs(1),
-        );
-        let due = |ready, previous| {
-            link.carry(
-                &mut [0; 100],
-                ready,
-                previous,
-                &mut fastrand::Rng::with_seed(1),
-            )
+        let link = Bandwidth {
+            bytes_per_second: 100,
         };
-        assert_eq!(due(second, 5 * second), Some(6 * second));
-        assert_eq!(due(9 * second, 5 * second), Some(10 * second));
+        for seconds in [[1, 5, 6], [9, 5, 10]] {
+            let [ready, previous, due] = seconds.map(Duration::from_secs);
+            let (times, random) = (Times { ready, previous }, &mut Rng::with_seed(1));
+            assert_eq!(link.carry(&mut [0; 100], times, random), Some(due));
+        }
     }
 }

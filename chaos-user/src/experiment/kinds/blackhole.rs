@@ -20,13 +20,13 @@ impl Keys for Blackhole {
 }
 
 impl Definition for Blackhole {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Connections, UntilLifted, NoPackets)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
         let (direction, chance) = (self.direction, Chance::CERTAIN);
-        Behaviour::Drop { direction, chance }
+        (
+            Behaviour::Drop { direction, chance },
+            UntilLifted,
+            NoPackets,
+        )
     }
 
     fn details(&self) -> String {

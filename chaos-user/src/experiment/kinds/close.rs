@@ -6,12 +6,8 @@ use super::*;
 use crate::experiment::Side;
 
 impl Definition for Close {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Connections, Instant, Failure)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::End(Box::new(Self {}))
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        (Behaviour::End(self), Instant, Failure)
     }
 }
 
@@ -21,15 +17,15 @@ impl Ending for Close {
     }
 }
 
-/// Ends the connection as a server does that writes `last_words` and exits.
-pub fn close_with(cut: &Cut, last_words: &[u8]) -> Vec<ForgedSegment> {
+/// Ends the connection as a server does that writes `message` and exits.
+pub fn close_with(cut: &Cut, message: &[u8]) -> Vec<ForgedSegment> {
     let mut segments = cut.resets_for_server();
     let numbers = cut.numbers;
     let is_sending = cut.packet.direction == Directions::REQUEST && cut.packet.carries_stream();
     if numbers.state == TCP_ESTABLISHED {
         let fin = ForgedSegment::bare(Side::Agent, FIN | ACK, numbers.rcv_nxt, numbers.snd_una);
         segments.push(ForgedSegment {
-            payload: last_words.to_vec(),
+            payload: message.to_vec(),
             window: u16::MAX,
             ..fin
         });

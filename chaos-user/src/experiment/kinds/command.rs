@@ -18,15 +18,11 @@ impl Keys for Command {
 }
 
 impl Definition for Command {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        match self.undo {
-            Some(_) => (Subject::Unknown, UntilLifted, Failure),
-            None => (Subject::Unknown, Once, Failure),
-        }
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Act
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        let Self { run, undo } = *self;
+        let lifetime = if undo.is_some() { UntilLifted } else { Once };
+        let act = ServerAct::Command { run, undo };
+        (Behaviour::OnServer(act), lifetime, Failure)
     }
 
     fn details(&self) -> String {

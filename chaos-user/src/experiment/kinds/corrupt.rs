@@ -3,12 +3,8 @@
 use super::*;
 
 impl Definition for Corrupt {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Connections, UntilLifted, Failure)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Relay(Box::new(self.clone()))
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        (Behaviour::Relay(self), UntilLifted, Failure)
     }
 
     fn needs_plaintext(&self) -> bool {
@@ -17,13 +13,7 @@ impl Definition for Corrupt {
 }
 
 impl Relay for Corrupt {
-    fn carry(
-        &self,
-        bytes: &mut [u8],
-        ready: Duration,
-        _: Duration,
-        random: &mut fastrand::Rng,
-    ) -> Option<Duration> {
+    fn carry(&self, bytes: &mut [u8], times: Times, random: &mut Rng) -> Option<Duration> {
         // A reply's first byte is a message's type, and none has its top bit set: so no driver
         // can miss the damage. The other byte may be anywhere, also in a value.
         if let Some((first, rest)) = bytes.split_first_mut() {
@@ -32,6 +22,6 @@ impl Relay for Corrupt {
                 rest[random.usize(..rest.len())] ^= random.u8(1..);
             }
         }
-        Some(ready)
+        Some(times.ready)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Argv, Behaviour, ErrorCode, Fault, Key, Kind, Problem, Section};
-use crate::experiment::Server;
+use super::{
+    Argv, Behaviour, ErrorCode, Key, Kind, Problem, ProcessAct, Section, ServerAct, Signal,
+};
+use crate::experiment::{Fault, Server};
 
 pub(super) trait Definition {
-    fn properties(&self) -> (Subject, Lifetime, Symptom);
-
-    fn behaviour(&self, fault: &Fault) -> Behaviour;
+    /// What it does, how long one firing lasts, and how a hit shows.
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom);
 
     /// What follows its name in a description, with a space in front.
     fn details(&self) -> String {
@@ -48,21 +49,6 @@ pub(super) trait Keys: Sized {
 
     /// `None` for a mistake that was reported.
     fn read(section: &Section) -> Option<Self>;
-}
-
-/// What a fault is done to.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Subject {
-    Connections,
-    Processes,
-    /// Processes, through a cgroup's own files, and so all that is in the cgroup.
-    Cgroups,
-    /// The server's processes for the target's connections.
-    Backends,
-    /// Every client of the server feels it, in the target or not.
-    Server,
-    /// Only the user knows.
-    Unknown,
 }
 
 /// How long one firing goes on.
@@ -118,38 +104,68 @@ impl ServerAndTarget<'_> {
     }
 }
 
+/// What the kernel's rule for the fault does.
 pub fn behaviour(fault: &Fault) -> Behaviour {
-    fault.kind.ask(|kind| kind.behaviour(fault))
+    match fault.kind.kills() || fault.kind.halts() {
+        true => super::on_trigger::behaviour(fault),
+        false => fault.kind.behaviour(),
+    }
 }
 
 impl Kind {
-    fn subject(&self) -> Subject {
-        self.ask(|kind| kind.properties().0)
+    pub fn behaviour(&self) -> Behaviour {
+        self.definition().properties().0
     }
 
     fn lifetime(&self) -> Lifetime {
-        self.ask(|kind| kind.properties().1)
+        self.definition().properties().1
     }
 
     fn symptom(&self) -> Symptom {
-        self.ask(|kind| kind.properties().2)
+        self.definition().properties().2
     }
 
     /// Whether it is done to processes or the server, and not to packets.
     pub fn is_act(&self) -> bool {
-        self.subject() != Subject::Connections
+        self.behaviour().is_act()
+    }
+
+    pub fn process_act(&self) -> Option<ProcessAct> {
+        match self.behaviour() {
+            Behaviour::OnProcesses(act) => Some(act),
+            _ => None,
+        }
     }
 
     pub fn acts_on_processes(&self) -> bool {
-        matches!(self.subject(), Subject::Processes | Subject::Cgroups)
+        self.process_act().is_some()
     }
 
+    pub fn signal(&self) -> Option<Signal> {
+        match self.process_act()? {
+            ProcessAct::Signal(signal) => Some(signal),
+            _ => None,
+        }
+    }
+
+    /// Whether it works through a cgroup's own files, and so on all that is in the cgroup.
     pub fn holds_cgroups(&self) -> bool {
-        self.subject() == Subject::Cgroups
+        self.acts_on_processes() && self.signal().is_none()
     }
 
+    /// Whether it is done to the server's processes for the target's connections.
+    pub fn ends_backends(&self) -> bool {
+        use ServerAct::EndBackends;
+        matches!(self.behaviour(), Behaviour::OnServer(EndBackends(_)))
+    }
+
+    /// Whether every client of the server feels it, in the target or not.
     pub fn affects_server(&self) -> bool {
-        self.subject() == Subject::Server
+        use ServerAct::{HoldSlots, Restart};
+        matches!(
+            self.behaviour(),
+            Behaviour::OnServer(Restart(_) | HoldSlots)
+        )
     }
 
     pub fn lasts(&self) -> bool {
@@ -198,12 +214,12 @@ impl Kind {
     }
 
     pub fn needs_plaintext(&self) -> bool {
-        self.ask(|kind| kind.needs_plaintext())
+        self.definition().needs_plaintext()
     }
 
     /// The port whose listener it hits in place of the target.
     pub fn listener(&self) -> Option<u16> {
-        self.ask(|kind| kind.listener())
+        self.definition().listener()
     }
 
     /// The user's commands that it runs: each field that is one.
@@ -217,17 +233,17 @@ impl Kind {
     }
 
     pub(in crate::experiment) fn why_no_hold(&self) -> Option<Problem> {
-        self.ask(|kind| kind.why_no_hold())
+        self.definition().why_no_hold()
     }
 
     pub(in crate::experiment) fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
-        self.ask(|kind| kind.unmet_need(setting))
+        self.definition().unmet_need(setting)
     }
 }
 
 impl Display for Kind {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.name(), self.ask(|kind| kind.details()))?;
+        write!(f, "{}{}", self.name(), self.definition().details())?;
         self.listener().map_or(Ok(()), |port| {
             write!(f, " of whoever listens on port {port}")
         })

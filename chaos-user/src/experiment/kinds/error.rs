@@ -1,7 +1,6 @@
 //! `error`: the agent reads a FATAL and then end of file, as when its backend is terminated.
 
 use super::close::close_with;
-use super::http_error::HttpError;
 use super::*;
 use crate::experiment::DATABASE;
 use crate::experiment::input::quoted;
@@ -58,11 +57,9 @@ impl Keys for Error {
             ErrorCode::Status(section.get_or_default("status", |node| integer(node, 400..=599)))
         };
         let message = section.get("message", message).unwrap_or_else(|| {
-            let is_its = |known: &str| matches!(&code, ErrorCode::Sqlstate(own) if own == known);
+            let is_its = |known: &str| code == ErrorCode::Sqlstate(known.into());
             let known = MESSAGES.iter().find(|(known, _)| is_its(known));
-            known
-                .map_or("error injected by pgchaos", |(_, message)| message)
-                .to_owned()
+            String::from(known.map_or("error injected by pgchaos", |(_, message)| message))
         });
         Some(Self { code, message })
     }
@@ -87,15 +84,8 @@ fn message(node: &Node) -> Result<String, Problem> {
 }
 
 impl Definition for Error {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Connections, Instant, Failure)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::End(match &self.code {
-            ErrorCode::Sqlstate(sqlstate) => Box::new(Fatal::new(sqlstate, &self.message)),
-            ErrorCode::Status(status) => Box::new(HttpError::new(*status, &self.message)),
-        })
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        (Behaviour::End(self), Instant, Failure)
     }
 
     fn details(&self) -> String {
@@ -111,54 +101,37 @@ impl Definition for Error {
     }
 }
 
-pub struct Fatal {
-    error_response: Vec<u8>,
-}
-
-impl Fatal {
-    pub fn new(sqlstate: &str, message: &str) -> Self {
-        let mut fields = Vec::new();
-        for (code, text) in [
-            (b'S', "FATAL"),
-            (b'V', "FATAL"),
-            (b'C', sqlstate),
-            (b'M', message),
-        ] {
-            fields.push(code);
-            // A zero would end the field, and let the user's text start another.
-            fields.extend(text.bytes().filter(|&byte| byte != 0));
-            fields.push(0);
-        }
-        fields.push(0);
-        let length = (fields.len() as u32 + 4).to_be_bytes();
-        Self {
-            error_response: [b"E".as_slice(), &length, &fields].concat(),
-        }
-    }
-}
-
-impl Ending for Fatal {
+impl Ending for Error {
     fn end(&self, cut: &Cut) -> Vec<ForgedSegment> {
-        // In the middle of a row, the agent would read the error as that row's data.
-        match cut.is_mid_message {
-            true => close_with(cut, &[]),
-            false => close_with(cut, &self.error_response),
+        match &self.code {
+            ErrorCode::Status(status) => http_error::end(cut, *status, &self.message),
+            // In the middle of a row, the agent would read the error as that row's data.
+            ErrorCode::Sqlstate(_) if cut.is_mid_message => close_with(cut, &[]),
+            ErrorCode::Sqlstate(code) => close_with(cut, &fatal(code, &self.message)),
         }
     }
 
     fn sends_message(&self) -> bool {
-        true
+        matches!(self.code, ErrorCode::Sqlstate(_))
+    }
+
+    /// Most HTTP clients read nothing until they have written the whole request.
+    fn drains(&self, cut: &Cut) -> bool {
+        matches!(self.code, ErrorCode::Status(_)) && !cut.is_encrypted
     }
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_message_stays_one_field() {
-        let fatal = super::Fatal::new("57P01", "a\0Db");
-        assert_eq!(
-            fatal.error_response,
-            b"E\0\0\0\x1fSFATAL\0VFATAL\0C57P01\0MaDb\0\0"
-        );
-    }
+/// An ErrorResponse.
+fn fatal(sqlstate: &str, message: &str) -> Vec<u8> {
+    // A zero would end the field, and let the user's text start another.
+    let [sqlstate, message] = [sqlstate, message].map(|text| text.replace('\0', ""));
+    let fields = format!("SFATAL\0VFATAL\0C{sqlstate}\0M{message}\0\0");
+    let length = (fields.len() as u32 + 4).to_be_bytes();
+    [b"E".as_slice(), &length, fields.as_bytes()].concat()
+}
+
+#[test]
+fn the_message_stays_one_field() {
+    let expected = b"E\0\0\0\x1fSFATAL\0VFATAL\0C57P01\0MaDb\0\0";
+    assert_eq!(fatal("57P01", "a\0Db"), expected);
 }

@@ -3,12 +3,12 @@
 use super::*;
 
 impl Definition for Exhaust {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Server, UntilLifted, Failure)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Act
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        (
+            Behaviour::OnServer(ServerAct::HoldSlots),
+            UntilLifted,
+            Failure,
+        )
     }
 
     fn needs_target() -> bool {

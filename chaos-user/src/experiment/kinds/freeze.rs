@@ -16,12 +16,12 @@ impl Keys for Freeze {
 }
 
 impl Definition for Freeze {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Cgroups, UntilLifted, Halt)
-    }
-
-    fn behaviour(&self, fault: &Fault) -> Behaviour {
-        on_trigger::behaviour(fault)
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        (
+            Behaviour::OnProcesses(ProcessAct::Freeze),
+            UntilLifted,
+            Halt,
+        )
     }
 
     fn listener(&self) -> Option<u16> {

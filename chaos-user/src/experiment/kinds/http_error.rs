@@ -9,47 +9,28 @@ use super::close::close_with;
 use super::{Cut, Ending, ForgedSegment, Reset};
 use crate::experiment::Side;
 
-pub struct HttpError {
-    response: Vec<u8>,
-}
-
-impl HttpError {
-    /// The body has the shape in which model providers report errors, so their SDKs show `message`.
-    pub fn new(status: u16, message: &str) -> Self {
-        let code = StatusCode::from_u16(status).ok();
-        let reason = code
-            .and_then(|code| code.canonical_reason())
-            .unwrap_or("Error");
-        let body = json!({ "error": { "code": status, "message": message, "type": "pgchaos" } });
-        let body = body.to_string();
-        let response = format!(
-            "HTTP/1.1 {status} {reason}\r\nContent-Type: application/json\r\n\
-             Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
-            body.len()
-        );
-        Self {
-            response: response.into_bytes(),
-        }
+pub fn end(cut: &Cut, status: u16, message: &str) -> Vec<ForgedSegment> {
+    match cut.numbers.state {
+        _ if cut.is_encrypted => Reset {}.end(cut),
+        TCP_ESTABLISHED => close_with(cut, response(status, message).as_bytes()),
+        TCP_CLOSE_WAIT => acknowledgment(cut).into_iter().collect(),
+        _ => vec![cut.reset_for_agent()],
     }
 }
 
-impl Ending for HttpError {
-    fn end(&self, cut: &Cut) -> Vec<ForgedSegment> {
-        match cut.numbers.state {
-            _ if cut.is_encrypted => Reset {}.end(cut),
-            TCP_ESTABLISHED => close_with(cut, &self.response),
-            TCP_CLOSE_WAIT => acknowledgment(cut).into_iter().collect(),
-            _ => vec![cut.reset_for_agent()],
-        }
-    }
-
-    /// Most clients read nothing until they have written the whole request.
-    fn drains(&self, cut: &Cut) -> bool {
-        !cut.is_encrypted
-    }
+/// The body has the shape in which model providers report errors, so their SDKs show `message`.
+fn response(status: u16, message: &str) -> String {
+    let reason = StatusCode::from_u16(status).map_or(None, |code| code.canonical_reason());
+    let body = json!({ "error": { "code": status, "message": message, "type": "pgchaos" } });
+    format!(
+        "HTTP/1.1 {status} {}\r\nContent-Type: application/json\r\n\
+         Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
+        reason.unwrap_or("Error"),
+        body.to_string().len()
+    )
 }
 
-/// For more of the request; or for the probe that began the draining, to make TCP send the rest.
+/// For more of the request; or for the control segment that began the draining, so that TCP sends the rest.
 fn acknowledgment(cut: &Cut) -> Option<ForgedSegment> {
     let received = match cut.packet.direction {
         Directions::REQUEST if cut.packet.payload != 0 => cut.packet.end(),
@@ -66,8 +47,7 @@ fn acknowledgment(cut: &Cut) -> Option<ForgedSegment> {
 mod tests {
     #[test]
     fn the_message_stays_one_string_of_the_body() {
-        let error = super::HttpError::new(429, "é\"\r\n\r\nHTTP/1.1 200 OK");
-        let response = String::from_utf8(error.response).unwrap();
+        let response = super::response(429, "é\"\r\n\r\nHTTP/1.1 200 OK");
         let (head, body) = response.split_once("\r\n\r\n").unwrap();
         assert!(head.starts_with("HTTP/1.1 429 Too Many Requests\r\n"));
         assert!(head.contains(&format!("Content-Length: {}\r\n", body.len())));

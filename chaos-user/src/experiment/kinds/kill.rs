@@ -20,15 +20,12 @@ impl Keys for Kill {
 }
 
 impl Definition for Kill {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        let act = Behaviour::OnProcesses(ProcessAct::Signal(self.signal));
         match self.signal.stops() {
-            true => (Subject::Processes, UntilLifted, Halt),
-            false => (Subject::Processes, Instant, Failure),
+            true => (act, UntilLifted, Halt),
+            false => (act, Instant, Failure),
         }
-    }
-
-    fn behaviour(&self, fault: &Fault) -> Behaviour {
-        on_trigger::behaviour(fault)
     }
 
     fn details(&self) -> String {

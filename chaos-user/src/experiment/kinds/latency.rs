@@ -19,12 +19,8 @@ impl Keys for Latency {
 }
 
 impl Definition for Latency {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Connections, UntilLifted, Slowness)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Relay(Box::new(self.clone()))
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        (Behaviour::Relay(self), UntilLifted, Slowness)
     }
 
     fn details(&self) -> String {
@@ -36,15 +32,9 @@ impl Definition for Latency {
 }
 
 impl Relay for Latency {
-    fn carry(
-        &self,
-        _: &mut [u8],
-        ready: Duration,
-        _: Duration,
-        random: &mut fastrand::Rng,
-    ) -> Option<Duration> {
+    fn carry(&self, _: &mut [u8], times: Times, random: &mut Rng) -> Option<Duration> {
         let longest = self.delay + self.jitter;
-        Some(ready + longest.saturating_sub(self.jitter.mul_f64(2.0 * random.f64())))
+        Some(times.ready + longest.saturating_sub(self.jitter.mul_f64(2.0 * random.f64())))
     }
 }
 
@@ -54,19 +44,10 @@ mod tests {
 
     #[test]
     fn jitter_spreads_the_delay_both_ways() {
-        let latency = Latency {
-            delay: Duration::from_millis(50),
-            jitter: Duration::from_millis(10),
-        };
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut delays: Vec<_> = (0..1000)
-            .map(|_| {
-                latency
-                    .carry(&mut [], Duration::ZERO, Duration::ZERO, &mut random)
-                    .unwrap()
-                    .as_millis()
-            })
-            .collect();
+        let [delay, jitter] = [50, 10].map(Duration::from_millis);
+        let (latency, mut random) = (Latency { delay, jitter }, Rng::with_seed(1));
+        let due = |_| latency.carry(&mut [], Times::default(), &mut random);
+        let mut delays = Vec::from_iter((0..1000).map(due).map(|it| it.unwrap().as_millis()));
         delays.sort_unstable();
         assert_eq!((delays[0], delays[999]), (40, 59));
     }

@@ -24,13 +24,9 @@ impl Keys for Loss {
 }
 
 impl Definition for Loss {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Connections, UntilLifted, Slowness)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
         let (direction, chance) = (self.direction, Chance::of(self.percent / 100.0));
-        Behaviour::Drop { direction, chance }
+        (Behaviour::Drop { direction, chance }, UntilLifted, Slowness)
     }
 
     fn details(&self) -> String {

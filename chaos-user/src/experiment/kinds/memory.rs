@@ -1,4 +1,4 @@
-//! `memory`: each agent is held to `limit`.
+//! `memory`: each agent is held to `limit`, above which the kernel reclaims pages and slows it.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -18,12 +18,13 @@ impl Keys for Memory {
 }
 
 impl Definition for Memory {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Cgroups, UntilLifted, Failure)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Act
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        // `memory.max` would kill, which cannot be undone and is what `kill` is for.
+        let act = ProcessAct::limit("memory.high", move |in_use| match self.limit {
+            MemoryLimit::Bytes(bytes) => bytes,
+            MemoryLimit::Percent(percent) => (in_use as f64 * percent / 100.0) as u64,
+        });
+        (Behaviour::OnProcesses(act), UntilLifted, Failure)
     }
 
     fn details(&self) -> String {

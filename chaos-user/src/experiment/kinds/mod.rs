@@ -28,6 +28,7 @@ mod vanish;
 use std::any::Any;
 use std::time::Duration;
 
+use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
 pub use definition::{ServerAndTarget, behaviour};
@@ -39,8 +40,11 @@ use super::describe::{command_line, span};
 use super::input::{Node, Problem, Section, one_of};
 use super::keys::{self, Group, Key, Shape, key};
 use super::values::{self, choice};
-use super::{Argv, Behaviour, Cut, Direction, Ending, Fault, ForgedSegment, Relay, Remains};
-use definition::{Definition, Keys, Lifetime, Subject, Symptom};
+use super::{
+    Argv, Behaviour, Cut, Direction, Ending, ForgedSegment, ProcessAct, Relay, Remains, ServerAct,
+    Times,
+};
+use definition::{Definition, Keys, Lifetime, Symptom};
 use {Lifetime::*, Symptom::*};
 
 /// What is known of a kind before a fault of it is read.
@@ -64,7 +68,7 @@ macro_rules! kinds {
             $(#[serde(rename = $name)] $kind $({ $($(#[$serde])* $field: $type),* })?,)*
         }
 
-        $(#[derive(Clone)] struct $kind { $($($field: $type),*)? })*
+        $(struct $kind { $($($field: $type),*)? })*
 
         pub const KINDS: &[Reader] = &[$(Reader {
             name: $name,
@@ -82,9 +86,9 @@ macro_rules! kinds {
                 match self { $(Self::$kind { .. } => $name,)* }
             }
 
-            fn ask<T>(&self, question: impl FnOnce(&dyn Definition) -> T) -> T {
+            fn definition(&self) -> Box<dyn Definition> {
                 match self { $(Self::$kind $({ $($field),* })? => {
-                    question(&$kind { $($($field: Clone::clone($field)),*)? })
+                    Box::new($kind { $($($field: Clone::clone($field)),*)? })
                 })* }
             }
 
@@ -92,7 +96,7 @@ macro_rules! kinds {
                 match self { $(Self::$kind $({ $($field),* })? => vec![$($($field),*)?],)* }
             }
 
-            /// So that the commands and texts of any kind are scrubbed, with no word from it.
+            /// Lets passwords be scrubbed from any kind's commands and texts, with no code in its file.
             pub(super) fn fields_mut(&mut self) -> Vec<&mut dyn Any> {
                 match self { $(Self::$kind $({ $($field),* })? => vec![$($($field),*)?],)* }
             }

@@ -3,12 +3,8 @@
 use super::*;
 
 impl Definition for Orphan {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Connections, Once, ServerHalfOpen)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::End(Box::new(Self {}))
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        (Behaviour::End(self), Once, ServerHalfOpen)
     }
 }
 

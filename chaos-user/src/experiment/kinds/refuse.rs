@@ -3,11 +3,7 @@
 use super::*;
 
 impl Definition for Refuse {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Connections, UntilLifted, Failure)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::End(Box::new(Reset {}))
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        (Behaviour::End(Box::new(Reset {})), UntilLifted, Failure)
     }
 }

@@ -17,12 +17,9 @@ impl Keys for Restart {
 }
 
 impl Definition for Restart {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Server, Once, Failure)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Act
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        let act = ServerAct::Restart(self.run);
+        (Behaviour::OnServer(act), Once, Failure)
     }
 
     fn details(&self) -> String {

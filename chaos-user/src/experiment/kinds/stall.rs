@@ -3,23 +3,13 @@
 use super::*;
 
 impl Definition for Stall {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Connections, UntilLifted, NoReplies)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Relay(Box::new(self.clone()))
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        (Behaviour::Relay(self), UntilLifted, NoReplies)
     }
 }
 
 impl Relay for Stall {
-    fn carry(
-        &self,
-        _: &mut [u8],
-        _: Duration,
-        _: Duration,
-        _: &mut fastrand::Rng,
-    ) -> Option<Duration> {
+    fn carry(&self, _: &mut [u8], _: Times, _: &mut Rng) -> Option<Duration> {
         None
     }
 }

@@ -3,12 +3,9 @@
 use super::*;
 
 impl Definition for Terminate {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Backends, Instant, Failure)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Act
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        let act = ServerAct::EndBackends("pg_terminate_backend");
+        (Behaviour::OnServer(act), Instant, Failure)
     }
 
     fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {

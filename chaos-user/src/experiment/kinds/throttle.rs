@@ -3,6 +3,9 @@
 use super::*;
 use crate::experiment::describe::percentage;
 
+/// The kernel's default. At 1% it gives the shortest quota that the kernel takes.
+const PERIOD_MICROSECONDS: f64 = 100_000.0;
+
 impl Keys for Throttle {
     #[rustfmt::skip]
     const KEYS: &[Key] = &[
@@ -17,12 +20,10 @@ impl Keys for Throttle {
 }
 
 impl Definition for Throttle {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Cgroups, UntilLifted, Slowness)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Act
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        let quota = (PERIOD_MICROSECONDS * self.cpu / 100.0).round();
+        let act = ProcessAct::limit("cpu.max", move |_| format!("{quota} {PERIOD_MICROSECONDS}"));
+        (Behaviour::OnProcesses(act), UntilLifted, Slowness)
     }
 
     fn details(&self) -> String {

@@ -5,7 +5,7 @@ use super::postgres::require_not_ssh;
 use crate::experiment::input::{Node, Section};
 use crate::experiment::kinds::{KINDS, ServerAndTarget};
 use crate::experiment::{
-    Amount, Connections, Fault, Kind, Selector, Server, Target, When, database, values,
+    Amount, Connections, Fault, Selector, Server, Target, When, database, values,
 };
 
 /// Whether this fault, as it is written, finds what it hits without a target.
@@ -29,7 +29,7 @@ pub fn check_keys(section: &Section, fault: &Fault) {
             "with a trigger, {name} hits the process whose connection trips it, and not a `listener`"
         );
         section.refuse("listener", cause, "keep one of the two");
-    } else if *kind != Kind::Terminate {
+    } else if !kind.ends_backends() {
         let cause = format!("{name} does not choose among connections");
         section.refuse("connections", cause, "leave `connections` out");
     } else if fault.connections == Connections::New && fault.every.is_none() {

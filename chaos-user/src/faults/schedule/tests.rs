@@ -25,6 +25,11 @@ fn fault(kind: Kind, at: u64, lasts: u64) -> Fault {
     }
 }
 
+fn every(interval: u64, mut fault: Fault) -> Fault {
+    fault.every = Some(seconds(interval));
+    fault
+}
+
 /// Plays the schedule through. A sweep hits something at the seconds that `hits` accepts.
 fn play(faults: &[Fault], hits: impl Fn(u64) -> bool) -> Vec<(u64, Step)> {
     let mut schedule = Schedule::new(faults);
@@ -43,42 +48,29 @@ fn play(faults: &[Fault], hits: impl Fn(u64) -> bool) -> Vec<(u64, Step)> {
 }
 
 fn sweeps(fault: Fault, hits: impl Fn(u64) -> bool) -> Vec<u64> {
-    let played = play(&[fault], hits).into_iter();
-    played
-        .filter(|(_, step)| matches!(step, Step::Sweep { .. }))
-        .map(|(at, _)| at)
-        .collect()
+    let swept = |(at, step)| matches!(step, Step::Sweep { .. }).then_some(at);
+    play(&[fault], hits).into_iter().filter_map(swept).collect()
 }
 
 #[test]
 fn a_reset_sweeps_once_or_at_each_interval_short_of_its_end() {
     assert_eq!(sweeps(fault(Kind::Reset, 2, 9), |_| true), [2]);
-    let repeating = Fault {
-        every: Some(seconds(3)),
-        ..fault(Kind::Reset, 2, 9)
-    };
+    let repeating = every(3, fault(Kind::Reset, 2, 9));
     assert_eq!(sweeps(repeating, |_| true), [2, 5, 8]);
 }
 
 #[test]
 fn skip_and_times_count_sweeps_and_an_empty_one_is_no_firing() {
-    let fault = Fault {
-        every: Some(seconds(1)),
-        skip: 2,
-        times: Some(2),
-        ..fault(Kind::Reset, 0, 20)
-    };
+    let mut fault = every(1, fault(Kind::Reset, 0, 20));
+    (fault.skip, fault.times) = (2, Some(2));
     assert_eq!(sweeps(fault.clone(), |_| true), [2, 3]);
     assert_eq!(sweeps(fault, |at| at != 3), [2, 3, 4]);
 }
 
 #[test]
 fn a_pulse_lasts_its_hold_and_never_past_the_faults_end() {
-    let pulsed = Fault {
-        every: Some(seconds(4)),
-        hold: Some(seconds(2)),
-        ..fault(BLACKHOLE, 1, 5)
-    };
+    let mut pulsed = every(4, fault(BLACKHOLE, 1, 5));
+    pulsed.hold = Some(seconds(2));
     let on = |until, round| Step::On {
         fault: 0,
         until: seconds(until),
@@ -99,38 +91,25 @@ fn a_pulse_lasts_its_hold_and_never_past_the_faults_end() {
 
 #[test]
 fn a_refuse_is_live_before_the_sweep_of_the_same_instant() {
-    let played = play(
-        &[fault(Kind::Reset, 0, 5), fault(Kind::Refuse, 0, 5)],
-        |_| true,
-    );
-    let position =
-        |wanted: fn(&Step) -> bool| played.iter().position(|(_, step)| wanted(step)).unwrap();
-    assert!(
-        position(|step| matches!(step, Step::On { fault: 1, .. }))
-            < position(|step| matches!(step, Step::Sweep { .. }))
-    );
+    let faults = [Kind::Reset, Kind::Refuse].map(|kind| fault(kind, 0, 5));
+    let played = play(&faults, |_| true);
+    let position = |is: fn(&Step) -> bool| played.iter().position(|(_, step)| is(step)).unwrap();
+    let live = position(|step| matches!(step, Step::On { fault: 1, .. }));
+    assert!(live < position(|step| matches!(step, Step::Sweep { .. })));
 }
 
 #[test]
 fn missed_sweeps_are_not_made_up() {
-    let mut schedule = Schedule::new(&[Fault {
-        every: Some(seconds(1)),
-        ..fault(Kind::Reset, 0, 20)
-    }]);
+    let mut schedule = Schedule::new(&[every(1, fault(Kind::Reset, 0, 20))]);
     schedule.take_due(seconds(0));
-    assert_eq!(
-        schedule.take_due(seconds(5)),
-        [Step::Sweep { fault: 0, round: 5 }]
-    );
+    let late = schedule.take_due(seconds(5));
+    assert_eq!(late, [Step::Sweep { fault: 0, round: 5 }]);
 }
 
 #[test]
 fn cancelling_names_only_the_faults_under_way() {
-    let mut schedule = Schedule::new(&[
-        fault(BLACKHOLE, 0, 1),
-        fault(BLACKHOLE, 0, 9),
-        fault(BLACKHOLE, 8, 1),
-    ]);
+    let faults = [(0, 1), (0, 9), (8, 1)].map(|(at, lasts)| fault(BLACKHOLE, at, lasts));
+    let mut schedule = Schedule::new(&faults);
     schedule.take_due(seconds(2));
     assert_eq!(schedule.cancel(), [1]);
     assert_eq!(schedule.next_due(), None);

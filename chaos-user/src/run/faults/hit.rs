@@ -8,7 +8,7 @@ use crate::kernel::ConnectionSnapshot;
 
 /// What one hit landed on.
 #[derive(Default)]
-pub struct Subject {
+pub struct HitSubject {
     pub name: String,
     /// `name` is no agent's.
     pub is_outside: bool,
@@ -17,7 +17,15 @@ pub struct Subject {
     pub pids: Vec<u32>,
 }
 
-impl Subject {
+impl HitSubject {
+    pub fn outside(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            is_outside: true,
+            ..Self::default()
+        }
+    }
+
     pub fn connection(cx: &Context, connection: &ConnectionSnapshot) -> Self {
         Self {
             name: cx.agents.name(connection.agent),

@@ -1,4 +1,4 @@
-//! One life cycle for the faults on connections, on processes and on the server.
+//! One life cycle (arm, fire, heal, poll) for the faults on connections, on processes and on the server.
 
 mod hit;
 mod process;
@@ -15,39 +15,10 @@ use self::server::ServerFaults;
 use super::agents::RunAgents;
 use super::lease::Lease;
 use super::log::Log;
-use crate::experiment::{Dsn, Plan};
+use crate::experiment::{Behaviour, Dsn, Plan};
 use crate::faults::Schedule;
 use crate::kernel::Injector;
 use crate::sandbox::Sandbox;
-
-/// `fault` is an index into the plan's faults, and `round` counts its sweeps or pulses.
-pub trait Fault<'run> {
-    /// It may fire in this window, by a trigger or by [`Self::fire`].
-    fn arm(
-        &mut self,
-        _: &mut Context<'_, 'run>,
-        _fault: usize,
-        _window: Range<Duration>,
-        _round: u32,
-    ) -> Result<()> {
-        Ok(())
-    }
-
-    /// One sweep, or the start of one pulse.
-    fn fire(&mut self, cx: &mut Context<'_, 'run>, fault: usize, round: u32) -> Result<()>;
-
-    /// Undoes what these faults have done, or begins to.
-    fn heal(&mut self, cx: &mut Context<'_, 'run>, faults: Range<usize>) -> Result<()>;
-
-    /// At each turn of the loop, and by [`Self::next_due`].
-    fn poll(&mut self, _: &mut Context<'_, 'run>) -> Result<()> {
-        Ok(())
-    }
-
-    fn next_due(&self) -> Option<Duration> {
-        None
-    }
-}
 
 /// What a fault works with, for the length of one call.
 pub struct Context<'a, 'run> {
@@ -81,89 +52,60 @@ impl Context<'_, '_> {
     }
 }
 
-/// The kernel does the work, and keeps the state. A fault of another kind has a rule there too,
-/// for its trigger or to pick connections by.
-struct ConnectionFaults;
-
-impl Fault<'_> for ConnectionFaults {
-    fn arm(
-        &mut self,
-        cx: &mut Context,
-        fault: usize,
-        window: Range<Duration>,
-        round: u32,
-    ) -> Result<()> {
-        cx.injector
-            .switch_on(fault, window.start, window.end, round)
-    }
-
-    fn fire(&mut self, cx: &mut Context, fault: usize, round: u32) -> Result<()> {
-        cx.injector.sweep(fault, round);
-        Ok(())
-    }
-
-    fn heal(&mut self, cx: &mut Context, faults: Range<usize>) -> Result<()> {
-        cx.injector.switch_off(faults)
-    }
-}
-
-/// All of a run's faults.
+/// All of a run's faults. Those on connections have their state in the kernel. `fault` is an index
+/// into the plan's faults, and `round` counts its sweeps or pulses.
 pub struct Faults<'run> {
-    connections: ConnectionFaults,
     pub server: ServerFaults<'run>,
     pub processes: ProcessFaults<'run>,
 }
 
 impl<'run> Faults<'run> {
     pub fn new(dsn: Option<Dsn>) -> Self {
-        Self {
-            connections: ConnectionFaults,
-            server: ServerFaults::new(dsn),
-            processes: ProcessFaults::default(),
-        }
+        let (server, processes) = (ServerFaults::new(dsn), ProcessFaults::default());
+        Self { server, processes }
     }
 
-    /// The rules come first, so that nothing fires while the rest is undone.
-    fn each(&mut self, act: impl FnMut(&mut dyn Fault<'run>) -> Result<()>) -> Result<()> {
-        let all: [&mut dyn Fault<'run>; 3] =
-            [&mut self.connections, &mut self.server, &mut self.processes];
-        all.into_iter().try_for_each(act)
-    }
-}
-
-impl<'run> Fault<'run> for Faults<'run> {
-    fn arm(
-        &mut self,
-        cx: &mut Context<'_, 'run>,
+    /// It may fire in this window, by a trigger or by [`Self::fire`]. An act has a rule in the
+    /// kernel too, for its trigger or to pick connections by.
+    pub fn arm(
+        &self,
+        cx: &mut Context,
         fault: usize,
         window: Range<Duration>,
         round: u32,
     ) -> Result<()> {
-        self.each(|it| it.arm(cx, fault, window.clone(), round))
+        let Range { start, end } = window;
+        cx.injector.switch_on(fault, start, end, round)
     }
 
-    fn fire(&mut self, cx: &mut Context<'_, 'run>, fault: usize, round: u32) -> Result<()> {
-        match &cx.plan.faults[fault] {
-            it if !it.is_timed_act() => self.connections.fire(cx, fault, round),
-            it if it.kind.acts_on_processes() => self.processes.fire(cx, fault, round),
-            _ => self.server.fire(cx, fault, round),
+    /// One sweep, or the start of one pulse.
+    pub fn fire(&mut self, cx: &mut Context<'_, 'run>, fault: usize, round: u32) -> Result<()> {
+        let is_timed = cx.plan.faults[fault].is_timed_act();
+        match cx.plan.faults[fault].kind.behaviour() {
+            Behaviour::OnProcesses(act) if is_timed => {
+                self.processes.fire(cx, fault, round, act)?
+            }
+            Behaviour::OnServer(act) if is_timed => self.server.fire(cx, fault, round, act),
+            _ => cx.injector.sweep(fault, round),
         }
+        Ok(())
     }
 
-    fn heal(&mut self, cx: &mut Context<'_, 'run>, faults: Range<usize>) -> Result<()> {
-        self.each(|it| it.heal(cx, faults.clone()))
+    /// Undoes what these faults have done, or begins to.
+    pub fn heal(&mut self, cx: &mut Context, faults: Range<usize>) -> Result<()> {
+        // The rules come first, so that nothing fires while the rest is undone.
+        cx.injector.switch_off(faults.clone())?;
+        self.server.heal(faults.clone());
+        self.processes.heal(cx, faults)
     }
 
-    fn poll(&mut self, cx: &mut Context<'_, 'run>) -> Result<()> {
-        self.each(|it| it.poll(cx))
+    /// At each turn of the loop, and by [`Self::next_due`].
+    pub fn poll(&mut self, cx: &mut Context<'_, 'run>) -> Result<()> {
+        self.processes.poll(cx)
     }
 
-    fn next_due(&self) -> Option<Duration> {
-        let dues = [
-            self.connections.next_due(),
-            self.server.next_due(),
-            self.processes.next_due(),
-        ];
-        dues.into_iter().flatten().min()
+    pub fn next_due(&self) -> Option<Duration> {
+        let (active, watch) = (&self.processes.active, &self.processes.watch);
+        active.next_due().into_iter().chain(watch.next_due()).min()
     }
 }

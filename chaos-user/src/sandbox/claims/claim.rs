@@ -24,7 +24,7 @@ use crate::target::{self, Hierarchy};
 
 /// The kernel's `XATTR_SIZE_MAX`.
 const LONGEST_ATTRIBUTE: usize = 1 << 16;
-/// Of emptying an isolation cgroup. Each moves the processes that were forked during the last.
+/// An isolation cgroup is emptied in rounds. Each moves the processes that were forked during the last.
 const MOST_ROUNDS: usize = 100;
 /// A process that is exiting cannot be moved, and is soon gone.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(5);
@@ -86,14 +86,12 @@ impl Claim {
         })
     }
 
-    /// An isolation cgroup is made and removed under the lock, so its parent bears that.
+    /// An isolation cgroup is made and removed under the lock, so the lock is its parent's.
     fn lock(&self, wait: Wait) -> io::Result<Option<Lock>> {
         let cgroup = self.cgroup.path();
         let is_isolation = matches!(self.setting, Setting::Isolation { .. });
-        Lock::take(
-            cgroup.parent().filter(|_| is_isolation).unwrap_or(cgroup),
-            wait,
-        )
+        let parent = cgroup.parent().filter(|_| is_isolation);
+        Lock::take(parent.unwrap_or(cgroup), wait)
     }
 
     /// Succeeds too if its cgroup is gone.
@@ -133,10 +131,10 @@ impl Claim {
                 shared.store(cgroup, setting)?;
                 // The trigger may have let go before the store, seen this claim, and left the
                 // resuming to us. So its thread, which renews a lease, needs no lock.
-                match is_left_to_a_trigger {
-                    true => shared.enforce(cgroup, setting),
-                    false => Ok(()),
+                if is_left_to_a_trigger {
+                    shared.enforce(cgroup, setting)?;
                 }
+                Ok(())
             }
             None if matches!(setting, Setting::Isolation { .. }) => {
                 setting.write(cgroup, &setting.read(cgroup)?)
@@ -180,9 +178,8 @@ pub fn is_kept_stopped(process: &target::Process) -> Result<bool> {
 
 /// The home of the processes in `cgroup`, if that is an isolation cgroup.
 pub(super) fn home_of_isolated(cgroup: &Path) -> Option<Cgroup> {
-    let any = Setting::Isolation {
-        home: Cgroup::at(cgroup),
-    };
+    let home = Cgroup::at(cgroup);
+    let any = Setting::Isolation { home };
     Some(Cgroup::at(SharedClaims::load(cgroup, &any).ok()??.prior))
 }
 
@@ -201,27 +198,17 @@ impl SharedClaims {
     }
 
     fn store(&self, cgroup: &Path, setting: &Setting) -> io::Result<()> {
-        let name = Self::attribute(setting);
+        let (name, bytes) = (Self::attribute(setting), serde_json::to_vec(self)?);
         Ok(match self.stakes.is_empty() {
             true => removexattr(cgroup, name),
-            false => setxattr(
-                cgroup,
-                name,
-                &serde_json::to_vec(self)?,
-                XattrFlags::empty(),
-            ),
+            false => setxattr(cgroup, name, &bytes, XattrFlags::empty()),
         }?)
     }
 
     fn enforce(&self, cgroup: &Path, setting: &Setting) -> io::Result<()> {
-        let values = self.stakes.iter().map(|stake| &stake.value);
-        let strictest = values.fold(&self.prior, |least, value| {
-            match setting.leeway(value) < setting.leeway(least) {
-                true => value,
-                false => least,
-            }
-        });
-        setting.write(cgroup, strictest)
+        let values = std::iter::once(&self.prior).chain(self.stakes.iter().map(|it| &it.value));
+        let strictest = values.min_by(|a, b| setting.leeway(a).total_cmp(&setting.leeway(b)));
+        setting.write(cgroup, strictest.unwrap_or(&self.prior))
     }
 }
 
@@ -234,15 +221,11 @@ mod tests {
     #[test]
     fn a_stake_is_dropped_only_if_its_owner_is_known_to_be_dead() {
         let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
-        let owner = Process::identify(child.id()).unwrap();
-        let is_dead = |pid_namespace| {
-            let stake = Stake {
-                owner: owner.clone(),
-                id: 1,
-                value: String::new(),
-                pid_namespace,
-            };
-            stake.is_of_a_dead_run()
+        let mut claim = Claim::new(Path::new("/"), Setting::Freeze, String::new()).unwrap();
+        claim.stake.owner = Process::identify(child.id()).unwrap();
+        let mut is_dead = |pid_namespace| {
+            claim.stake.pid_namespace = pid_namespace;
+            claim.stake.is_of_a_dead_run()
         };
         assert!(!is_dead(own_pid_namespace()) && !is_dead(None));
         child.wait().unwrap();

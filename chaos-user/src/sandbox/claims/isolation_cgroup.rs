@@ -1,7 +1,6 @@
 //! Cgroups that keep a fault's victims apart from the bystanders with whom they share one.
 
-use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -22,11 +21,8 @@ impl Holds<'_> {
         if let Some(outer_home) = home_of_isolated(home) {
             self.set(home, Setting::Isolation { home: outer_home }, "")?;
         }
-        self.isolate(
-            &[pid],
-            home.join(format!("{FROZEN}{pid}")),
-            Cgroup::at(home),
-        )
+        let isolated = home.join(format!("{FROZEN}{pid}"));
+        self.isolate(&[pid], isolated, Cgroup::at(home))
     }
 
     /// Moves processes to a cgroup beside their own, since none below it can have a controller
@@ -37,9 +33,8 @@ impl Holds<'_> {
         };
         let home = Cgroup::at(true_home(current));
         let parent = home.path().parent().filter(|_| home != home.top());
-        let isolated = parent
-            .unwrap_or(home.path())
-            .join(format!("{LIMITED}{first}"));
+        let name = format!("{LIMITED}{first}");
+        let isolated = parent.unwrap_or(home.path()).join(name);
         self.isolate(pids, isolated, home).map(Some)
     }
 
@@ -49,9 +44,8 @@ impl Holds<'_> {
             let cgroup = Cgroup::at(&isolated);
             // In the queue, since the making of the cgroup may be.
             self.claims.queue.submit(&isolated, move |_| {
-                unless_gone(cgroup.admit(pid)).with_context(|| {
-                    format!("cannot move process {pid} to {}", cgroup.path().display())
-                })
+                let moved = unless_gone(cgroup.admit(pid));
+                moved.with_context(|| format!("cannot move process {pid} to {cgroup}"))
             })?;
         }
         Ok(isolated)
@@ -83,24 +77,20 @@ impl Cgroup {
 
     fn admit_here_or_above(&self, pid: u32) -> io::Result<()> {
         for home in self.path().ancestors().map(Self::at) {
-            match home
-                .admit(pid)
-                .map_err(|error| (error.raw_os_error(), error))
-            {
-                Ok(()) | Err((Some(libc::ESRCH), _)) => break,
+            let Err(error) = home.admit(pid) else { break };
+            match error.raw_os_error() {
+                Some(libc::ESRCH) => break,
                 // It is gone, or has come to be of a kind that takes no process.
-                Err((Some(libc::ENOENT | libc::ENODEV | libc::EBUSY | libc::EOPNOTSUPP), _)) => {}
-                Err((_, error)) => return Err(error),
+                Some(libc::ENOENT | libc::ENODEV | libc::EBUSY | libc::EOPNOTSUPP) => {}
+                _ => return Err(error),
             }
         }
         Ok(())
     }
 
     fn admit(&self, pid: u32) -> io::Result<()> {
-        let mut procs = fs::File::options()
-            .write(true)
-            .open(self.path().join("cgroup.procs"))?;
-        let written = io::Write::write_all(&mut procs, pid.to_string().as_bytes());
+        let mut procs = self.open("cgroup.procs")?;
+        let written = procs.write_all(pid.to_string().as_bytes());
         // Once the file is open, ENOENT does not mean that anything has gone.
         written.map_err(|error| match error.kind() {
             ErrorKind::NotFound => io::Error::other(

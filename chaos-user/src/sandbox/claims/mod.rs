@@ -110,10 +110,14 @@ impl Holds<'_> {
         self.set(&true_home(home), setting, signal.0)
     }
 
-    /// Fails with the first that could not be undone. Those stay in the journal.
-    pub fn release(self) -> Result<()> {
-        let newest_first = self.made.into_iter().rev();
-        let results = Vec::from_iter(newest_first.map(|made| self.claims.withdraw(made)));
-        results.into_iter().collect()
+    /// Calls `between` after each, since many moves between cgroups can outlast the lease. Fails
+    /// with the first that could not be undone. Those stay in the journal.
+    pub fn release(self, mut between: impl FnMut()) -> Result<()> {
+        let mut outcome = Ok(());
+        for made in self.made.into_iter().rev() {
+            outcome = outcome.and(self.claims.withdraw(made));
+            between();
+        }
+        outcome
     }
 }

@@ -2,20 +2,20 @@
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::watch;
 
 use super::lock::Wait;
+use crate::sandbox::worker::Worker;
 
 /// The history has a change at the time when it was asked for, so a longer delay is a doubt.
 const TOLERATED_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Queue {
-    thread: OnceLock<mpsc::Sender<Box<dyn FnOnce() + Send>>>,
+    worker: Worker,
     backlog: watch::Sender<Backlog>,
 }
 
@@ -55,13 +55,8 @@ impl Queue {
                 backlog.doubt = backlog.doubt.take().or(doubt);
             });
         };
-        let thread = self.thread.get_or_init(|| {
-            let (sender, jobs) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
-            std::thread::spawn(move || jobs.iter().for_each(|job| job()));
-            sender
-        });
         self.backlog.send_modify(|backlog| backlog.pending += 1);
-        thread.send(Box::new(job)).expect("no change panics");
+        self.worker.run(job);
         Ok(())
     }
 
@@ -82,6 +77,7 @@ impl Queue {
 mod tests {
     use super::super::lock::Lock;
     use super::*;
+    use std::sync::mpsc;
 
     #[tokio::test]
     async fn a_change_that_meets_a_held_lock_and_those_after_it_leave_the_callers_thread() {
@@ -101,9 +97,7 @@ mod tests {
         drop(held);
         queue.drain().await;
         submit(4);
-        assert!(
-            made.try_iter()
-                .eq([(1, true), (2, false), (3, false), (4, true)])
-        );
+        let on_callers_thread = [(1, true), (2, false), (3, false), (4, true)];
+        assert!(made.try_iter().eq(on_callers_thread));
     }
 }

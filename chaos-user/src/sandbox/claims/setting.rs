@@ -3,6 +3,8 @@
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::thread;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +20,6 @@ pub const RUNNING: &str = "running";
 #[serde(rename_all = "kebab-case")]
 pub enum Setting {
     Freeze,
-    CpuMax,
-    MemoryHigh,
     /// Whether the cgroup's children have this controller: `+` or `-`.
     Controller(String),
     /// The number of the signal that stopped it.
@@ -30,15 +30,21 @@ pub enum Setting {
     Isolation {
         home: Cgroup,
     },
+    /// A controller's file, with dashes for its dots, such as `cpu-max`.
+    #[serde(untagged)]
+    Limit(String),
 }
 
 impl Setting {
+    pub fn limit(file: &str) -> Self {
+        Self::Limit(file.replace('.', "-"))
+    }
+
     /// Tells it from the others on the same cgroup.
     pub fn name(&self) -> String {
         match self {
             Self::Freeze => "cgroup.freeze".into(),
-            Self::CpuMax => "cpu.max".into(),
-            Self::MemoryHigh => "memory.high".into(),
+            Self::Limit(name) => name.replace('-', "."),
             Self::Controller(controller) => format!("{controller}-controller"),
             Self::Stopped(process) => format!("stop-of-{}", process.pid),
             Self::Isolation { .. } => "enclosure".into(),
@@ -89,12 +95,14 @@ impl Setting {
             }
             Self::Isolation { .. } if value.is_empty() => Ok(()),
             Self::Isolation { .. } => Cgroup::at(cgroup).dissolve_into(&Cgroup::at(value)),
-            _ => {
-                let mut file = fs::File::options()
-                    .write(true)
-                    .open(cgroup.join(self.name()))?;
-                io::Write::write_all(&mut file, value.as_bytes())
+            Self::Limit(name) if name == "memory-high" && value != "max" => {
+                let (cgroup, value, file) = (Cgroup::at(cgroup), value.to_owned(), self.name());
+                let pages = |bytes: &str| Some(bytes.parse::<u64>().ok()? / procfs::page_size());
+                let (wanted, folder) = (pages(&value), cgroup.path().to_owned());
+                let is_set = || Ok(wanted.is_some() && pages(&self.read(&folder)?) == wanted);
+                write_until_set(move || cgroup.write(&file, &value), is_set)
             }
+            _ => Cgroup::at(cgroup).write(&self.name(), value),
         }
     }
 
@@ -102,16 +110,61 @@ impl Setting {
     pub(super) fn leeway(&self, value: &str) -> f64 {
         let number = |text: &str| text.parse().unwrap_or(f64::INFINITY);
         match self {
-            Self::CpuMax => value
-                .split_once(' ')
-                .map_or(f64::INFINITY, |(quota, period)| {
-                    number(quota) / number(period)
-                }),
-            Self::MemoryHigh => number(value),
+            Self::Limit(_) => match value.split_once(' ') {
+                Some((quota, period)) => number(quota) / number(period),
+                None => number(value),
+            },
             Self::Freeze => f64::from(value != "1"),
             Self::Controller(_) => f64::from(value != "+"),
             Self::Stopped(_) => f64::from(value == RUNNING),
             Self::Isolation { .. } => f64::from(!value.is_empty()),
         }
+    }
+}
+
+/// A write to `memory.high` sets the limit and then reclaims down to it, which can outlast the
+/// lease. So a thread writes, and this returns once the value shows: no later write can overtake it.
+fn write_until_set(
+    write: impl FnOnce() -> io::Result<()> + Send + 'static,
+    is_set: impl Fn() -> io::Result<bool>,
+) -> io::Result<()> {
+    if is_set()? {
+        return Ok(());
+    }
+    let writer = thread::Builder::new().spawn(write)?;
+    while !writer.is_finished() {
+        if is_set().unwrap_or(false) {
+            return Ok(());
+        }
+        thread::sleep(Duration::from_micros(200));
+    }
+    writer.join().expect("no write panics")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn a_limit_is_stored_as_released() {
+        for (file, stored) in [("cpu.max", "cpu-max"), ("memory.high", "memory-high")] {
+            assert_eq!(serde_json::json!(Setting::limit(file)), stored);
+            let read: Setting = serde_json::from_value(stored.into()).unwrap();
+            assert_eq!(read.name(), file);
+        }
+    }
+
+    #[test]
+    fn a_write_that_goes_on_is_waited_for_only_until_its_value_shows() {
+        let ((set, shown), (_reclaiming, reclaimed)) = (mpsc::channel(), mpsc::channel());
+        let write = move || {
+            set.send(())
+                .map(|()| reclaimed.recv().unwrap_or(()))
+                .map_err(io::Error::other)
+        };
+        write_until_set(write, || Ok(shown.try_recv().is_ok())).unwrap();
+        assert!(write_until_set(|| Err(ErrorKind::NotFound.into()), || Ok(false)).is_err());
     }
 }

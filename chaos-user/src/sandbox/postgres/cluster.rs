@@ -36,15 +36,9 @@ impl Cluster {
         let name = format!("pgchaos-{run_id}-{}", random_hex::<4>()?);
         let folder = shared_temp_folder().join(name);
         scope.journal.record(Undo::Folder(folder.clone()))?;
-        DirBuilder::new()
-            .mode(0o700)
-            .create(&folder)
-            .with_context(|| {
-                format!(
-                    "cannot make {}; name a writable folder in TMPDIR",
-                    folder.display()
-                )
-            })?;
+        let cure = "name a writable folder in TMPDIR";
+        let made = DirBuilder::new().mode(0o700).create(&folder);
+        made.with_context(|| format!("cannot make {}; {cure}", folder.display()))?;
         let password = random_hex::<16>()?;
         let mut password_file = File::create_new(folder.join("password"))?;
         password_file.write_all(password.as_bytes())?;
@@ -70,15 +64,9 @@ impl Cluster {
     async fn initialise(&self) -> Result<()> {
         let password_file = self.folder.join("password");
         let mut initdb = self.command("initdb");
-        initdb
-            .args([
-                "--no-sync",
-                "--locale=C",
-                "--encoding=UTF8",
-                "--auth=scram-sha-256",
-            ])
-            .args(["--username", SUPERUSER, "--pwfile"])
-            .arg(&password_file);
+        initdb.args(["--no-sync", "--locale=C", "--encoding=UTF8"]);
+        initdb.args(["--auth=scram-sha-256", "--username", SUPERUSER]);
+        initdb.arg("--pwfile").arg(&password_file);
         if !self.folder.starts_with("/dev/shm") {
             give_private_dev_shm(&mut initdb);
         }
@@ -91,13 +79,10 @@ impl Cluster {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.programs.join(program));
         // PGPORT, PGDATA and the like are meant for the user's own server.
-        let meant_for_postgres =
-            |name: &std::ffi::OsString| name.as_encoded_bytes().starts_with(b"PG");
-        for name in std::env::vars_os()
-            .map(|(name, _)| name)
-            .filter(meant_for_postgres)
-        {
-            command.env_remove(name);
+        for (name, _) in std::env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"PG") {
+                command.env_remove(name);
+            }
         }
         command
             .env("LC_ALL", "C")
@@ -114,14 +99,9 @@ impl Cluster {
     }
 
     pub async fn start(&self, program: Command) -> Result<StartedCommand> {
-        command::start(
-            program,
-            vec![self.password.clone()],
-            &self.cgroup,
-            &self.user,
-        )
-        .await
-        .context("cannot run Postgres unprivileged; PGCHAOS_PG_BIN can name another copy")
+        let secrets = vec![self.password.clone()];
+        let started = command::start(program, secrets, &self.cgroup, &self.user).await;
+        started.context("cannot run Postgres unprivileged; PGCHAOS_PG_BIN can name another copy")
     }
 }
 
@@ -132,22 +112,15 @@ fn give_private_dev_shm(command: &mut Command) {
         unshare(CloneFlags::CLONE_NEWNS)?;
         // Without this, the mount below would show on the host too.
         mount(NONE, c"/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
-        mount(
-            Some(c"tmpfs"),
-            c"/dev/shm",
-            Some(c"tmpfs"),
-            MsFlags::empty(),
-            NONE,
-        )
+        let tmpfs = Some(c"tmpfs");
+        mount(tmpfs, c"/dev/shm", tmpfs, MsFlags::empty(), NONE)
     };
     // SAFETY: the closure makes only system calls and allocates nothing.
     unsafe { command.pre_exec(move || isolate().or(Ok(()))) };
 }
 
 fn unprivileged(invoker: &Invoker) -> Result<Invoker> {
-    let stand_ins = ["postgres", "nobody"]
-        .into_iter()
-        .filter_map(Invoker::named);
+    let stand_ins = ["postgres", "nobody"].into_iter().flat_map(Invoker::named);
     std::iter::once(invoker.clone()).chain(stand_ins).find(|user| !user.uid().is_root()).context(
         "Postgres will not run as root, and there is no user `postgres` or `nobody`; add one, or \
          run pgchaos through sudo from an ordinary account",
@@ -157,10 +130,10 @@ fn unprivileged(invoker: &Invoker) -> Result<Invoker> {
 /// Root's own TMPDIR may be closed to the server's user.
 fn shared_temp_folder() -> PathBuf {
     let open_to_all = |path: &Path| path.metadata().is_ok_and(|found| found.mode() & 0o001 != 0);
-    let chosen = std::env::temp_dir().canonicalize().ok();
-    chosen
-        .filter(|path| path.ancestors().all(open_to_all))
-        .unwrap_or_else(|| "/tmp".into())
+    match std::env::temp_dir().canonicalize() {
+        Ok(chosen) if chosen.ancestors().all(open_to_all) => chosen,
+        _ => "/tmp".into(),
+    }
 }
 
 fn random_hex<const BYTES: usize>() -> Result<String> {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
@@ -31,25 +31,15 @@ pub fn find_postgres() -> Result<(PathBuf, String)> {
     let on_path =
         on_path.filter_map(|initdb| Some(initdb.canonicalize().ok()?.parent()?.to_owned()));
     let usual = || {
-        let folders = USUAL_FOLDERS
-            .iter()
-            .flat_map(|pattern| glob::glob(pattern))
-            .flatten();
-        newest(
-            folders
-                .flatten()
-                .chain(from_pg_config())
-                .filter_map(with_version),
-        )
+        let folders = USUAL_FOLDERS.into_iter().flat_map(glob::glob).flatten();
+        let folders = folders.flatten().chain(from_pg_config());
+        newest(folders.filter_map(with_version))
     };
-    on_path
-        .filter_map(with_version)
-        .next()
-        .or_else(usual)
-        .context(
-            "no Postgres server is installed. Install one (`apt install postgresql`, `dnf install \
+    let found = on_path.filter_map(with_version).next().or_else(usual);
+    found.context(
+        "no Postgres server is installed. Install one (`apt install postgresql`, `dnf install \
          postgresql-server`), or name the folder of `initdb` in PGCHAOS_PG_BIN",
-        )
+    )
 }
 
 fn newest(found: impl Iterator<Item = (PathBuf, String)>) -> Option<(PathBuf, String)> {
@@ -65,12 +55,8 @@ fn with_version(folder: PathBuf) -> Option<(PathBuf, String)> {
 }
 
 fn version_in(folder: &Path) -> Result<String> {
-    ensure!(
-        folder.join("initdb").is_file(),
-        "{} has no initdb",
-        folder.display()
-    );
-    let postgres = folder.join("postgres");
+    let (initdb, postgres) = (folder.join("initdb"), folder.join("postgres"));
+    ensure!(initdb.is_file(), "{} has no initdb", folder.display());
     // For example "postgres (PostgreSQL) 15.8 (Debian 15.8-0+deb12u1)".
     printed(&postgres, "--version")
         .and_then(|banner| Some(banner.split_whitespace().nth(2)?.to_owned()))
@@ -82,14 +68,10 @@ fn from_pg_config() -> Option<PathBuf> {
 }
 
 fn printed(program: &Path, flag: &str) -> Option<String> {
-    let output = Command::new(program)
-        .arg(flag)
-        .stdin(Stdio::null())
-        .output()
-        .ok()?;
-    String::from_utf8(output.stdout)
-        .ok()
-        .filter(|_| output.status.success())
+    // `output` gives it no standard input.
+    let output = Command::new(program).arg(flag).output().ok()?;
+    let text = String::from_utf8(output.stdout).ok();
+    text.filter(|_| output.status.success())
 }
 
 #[cfg(test)]
@@ -99,13 +81,8 @@ mod tests {
     #[test]
     fn versions_compare_as_numbers() {
         let pick = |versions: &[&str]| {
-            newest(
-                versions
-                    .iter()
-                    .map(|version| (PathBuf::new(), version.to_string())),
-            )
-            .unwrap()
-            .1
+            let found = versions.iter().map(|&it| (PathBuf::new(), it.into()));
+            newest(found).unwrap().1
         };
         assert_eq!(pick(&["9.6.24", "15.9", "15.10"]), "15.10");
         assert_eq!(pick(&["17.2", "18beta1"]), "18beta1");

@@ -85,15 +85,12 @@ impl DisposableServer {
                 format!("max_connections={}", max_connections(agents)),
             ];
             let dsn = Dsn::of_disposable(port, SUPERUSER, &cluster.password);
-            let cluster = cluster.clone();
-            if let Some(pid) = self
-                .serve(&Instance {
-                    cluster,
-                    port,
-                    options,
-                })
-                .await?
-            {
+            let instance = Instance {
+                cluster: cluster.clone(),
+                port,
+                options,
+            };
+            if let Some(pid) = self.serve(&instance).await? {
                 return Ok(Postgres { dsn, port, pid });
             }
         }
@@ -118,11 +115,8 @@ impl DisposableServer {
         let began = Instant::now();
         let mut ended = None;
         while ended.is_none() && !is_ready(cluster, pid) {
-            ensure!(
-                began.elapsed() < START_LIMIT,
-                "Postgres did not get ready{}",
-                log.tail()
-            );
+            let is_in_time = began.elapsed() < START_LIMIT;
+            ensure!(is_in_time, "Postgres did not get ready{}", log.tail());
             tokio::time::sleep(Duration::from_millis(3)).await;
             ended = child.try_wait()?;
         }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::sys::signal::Signal;
 
 use super::{DisposableServer, Instance, PORT_ATTEMPTS};
 use crate::sandbox::locked;
@@ -24,7 +23,7 @@ impl DisposableServer {
         let Some(postmaster) = self.current()?.1.open()? else {
             return Ok(());
         };
-        postmaster.signal(Signal::SIGINT)?;
+        postmaster.send(libc::SIGINT)?;
         let has_ended = tokio::task::spawn_blocking(move || postmaster.ends_within(STOP_LIMIT));
         ensure!(has_ended.await?, "Postgres did not shut down");
         self.reap();

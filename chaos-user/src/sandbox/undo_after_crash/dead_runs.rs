@@ -13,29 +13,22 @@ pub fn clean_up_dead_runs() -> Result<Vec<String>> {
     Ok(clean_up_in(&runs_folder()?))
 }
 
-/// A sentence for each dead run. Trouble with one is told, and never stops the new run.
+/// A sentence for each dead run. Trouble with one is reported, and never stops the new run.
 pub fn clean_up_in(runs: &Path) -> Vec<String> {
-    let entries = match fs::read_dir(runs).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
-        Ok(entries) => entries,
-        Err(error) => {
-            return vec![format!(
-                "cannot look for dead runs in {}: {error}",
-                runs.display()
-            )];
+    let clean_up = |entry: fs::DirEntry| {
+        let run = entry.file_name().display().to_string();
+        match clean_up_one(&entry.path()) {
+            Ok(what) => Some(format!("swept up after the dead run {run}: {}", what?)),
+            Err(error) => Some(format!("cannot sweep up after the run {run}: {error:#}")),
         }
     };
-    entries
-        .into_iter()
-        .filter_map(|entry| {
-            let run = entry.file_name();
-            let run = run.display();
-            match clean_up_one(&entry.path()) {
-                Ok(None) => None,
-                Ok(Some(what)) => Some(format!("swept up after the dead run {run}: {what}")),
-                Err(error) => Some(format!("cannot sweep up after the run {run}: {error:#}")),
-            }
-        })
-        .collect()
+    match fs::read_dir(runs).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
+        Ok(entries) => entries.into_iter().filter_map(clean_up).collect(),
+        Err(error) => vec![format!(
+            "cannot look for dead runs in {}: {error}",
+            runs.display()
+        )],
+    }
 }
 
 fn clean_up_one(path: &Path) -> Result<Option<String>> {
@@ -70,44 +63,42 @@ mod tests {
     use crate::sandbox::cgroup::Cgroup;
     use crate::sandbox::undo::Undo;
 
-    /// Unlocked, so dead. Its journal names the folder `data`.
-    fn dead_run(top: &Path) -> std::path::PathBuf {
-        let run = top.join("runs/old");
+    /// Unlocked, so dead. Gives its folder, and the folder that its journal names.
+    fn dead_run(top: &Path) -> [std::path::PathBuf; 2] {
+        let [run, data] = ["runs/old", "data"].map(|name| top.join(name));
         fs::create_dir_all(&run).unwrap();
         fs::set_permissions(&run, fs::Permissions::from_mode(0o700)).unwrap();
-        fs::create_dir(top.join("data")).unwrap();
+        fs::create_dir(&data).unwrap();
         let journal = Journal::create(&run.join("journal"), Cgroup::at(top.join("none"))).unwrap();
-        journal.record(Undo::Folder(top.join("data"))).unwrap();
-        run
+        journal.record(Undo::Folder(data.clone())).unwrap();
+        [run, data]
     }
 
     #[test]
     fn a_dead_run_is_undone_and_removed() {
         let top = tempfile::tempdir().unwrap();
-        let run = dead_run(top.path());
+        let [run, data] = dead_run(top.path());
         let told = clean_up_in(run.parent().unwrap());
-        assert!(
-            told[0].starts_with("swept up after the dead run old: removed"),
-            "{told:?}"
-        );
-        assert!(!run.exists() && !top.path().join("data").exists());
+        let start = "swept up after the dead run old: removed";
+        assert!(told[0].starts_with(start), "{told:?}");
+        assert!(!run.exists() && !data.exists());
     }
 
     #[test]
     fn a_living_run_is_left_alone() {
         let top = tempfile::tempdir().unwrap();
-        let run = dead_run(top.path());
+        let [run, data] = dead_run(top.path());
         let _alive = RunFolder::join(&run).unwrap().unwrap();
         assert_eq!(clean_up_in(run.parent().unwrap()), [""; 0]);
-        assert!(top.path().join("data").exists());
+        assert!(data.exists());
     }
 
     #[test]
     fn a_journal_that_others_could_have_written_is_not_obeyed() {
         let top = tempfile::tempdir().unwrap();
-        let run = dead_run(top.path());
+        let [run, data] = dead_run(top.path());
         fs::set_permissions(&run, fs::Permissions::from_mode(0o777)).unwrap();
         assert!(clean_up_in(run.parent().unwrap())[0].contains("only root can write"));
-        assert!(top.path().join("data").exists());
+        assert!(data.exists());
     }
 }

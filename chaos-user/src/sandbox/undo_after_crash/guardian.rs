@@ -67,10 +67,7 @@ fn guard(path: &Path, mut socket: UnixStream) -> Result<()> {
     let journal = Journal::inherit(&folder.journal_path(), journal.into());
     let pgchaos = getsockopt(&socket, PeerCredentials)?.pid().cast_unsigned();
     let pgchaos = Process::identify(pgchaos).and_then(|it| it.open());
-    let run_cgroup = journal
-        .read()?
-        .cgroup
-        .context("the journal names no cgroup")?;
+    let run_cgroup = (journal.read()?.cgroup).context("the journal names no cgroup")?;
     // A move between cgroups waits out an RCU grace period, which is why pgchaos leaves it to us.
     if let Err(error) = run_cgroup.child(CGROUP).enter() {
         log_error(&format!("{error:#}"));
@@ -100,10 +97,9 @@ fn listen(socket: &mut UnixStream, silence_limit: Duration) -> Alarm {
     let mut armed = false;
     let mut beats = [0; 512];
     loop {
-        let heard = socket
-            .set_read_timeout(armed.then_some(silence_limit))
-            .and_then(|()| socket.read(&mut beats));
-        match heard.map_err(|error| error.kind()) {
+        let timed = socket.set_read_timeout(armed.then_some(silence_limit));
+        let read = timed.and_then(|()| socket.read(&mut beats));
+        match read.map_err(|error| error.kind()) {
             Ok(count @ 1..) => armed = beats[count - 1] == ARMED,
             Err(ErrorKind::Interrupted) => {}
             Err(ErrorKind::WouldBlock) => return Alarm::Silence,

@@ -10,7 +10,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU};
+use nix::sys::signal::{SigHandler, signal};
 use nix::unistd::setsid;
 
 use super::guardian::{ARMED, DISARMED};
@@ -19,15 +20,7 @@ use crate::sandbox::undo_journal::Journal;
 
 /// What a terminal sends, or a kill aimed at everything called pgchaos. The guardian must outlast
 /// these to clear up after them.
-const IGNORED: [Signal; 7] = [
-    Signal::SIGHUP,
-    Signal::SIGINT,
-    Signal::SIGQUIT,
-    Signal::SIGTERM,
-    Signal::SIGTSTP,
-    Signal::SIGTTIN,
-    Signal::SIGTTOU,
-];
+const IGNORED: [Signal; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU];
 
 pub struct Heartbeat {
     run_folder: PathBuf,
@@ -64,9 +57,7 @@ impl Heartbeat {
                 Ok(())
             });
         }
-        let guardian = command
-            .spawn()
-            .context("cannot start the guardian; is /proc mounted?")?;
+        let guardian = (command.spawn()).context("cannot start the guardian; is /proc mounted?")?;
         Ok(Self {
             run_folder: run_folder.to_owned(),
             journal: journal.clone(),
@@ -85,6 +76,7 @@ impl Heartbeat {
         }
     }
 
+    /// On the lease's thread: the program is in memory, and the child enters no cgroup before its exec.
     fn replace_guardian(&mut self, beat: [u8; 1]) {
         let Ok(Some(status)) = self.guardian.try_wait() else {
             return;
@@ -92,10 +84,7 @@ impl Heartbeat {
         tracing::warn!("the guardian ended ({status}); starting another");
         match Self::start(&self.run_folder, &self.journal) {
             Ok(fresh) => {
-                *self = Self {
-                    armed: self.armed,
-                    ..fresh
-                };
+                (self.guardian, self.socket) = (fresh.guardian, fresh.socket);
                 let _next_beat_retries = self.socket.write(&beat);
             }
             Err(error) => tracing::warn!("{error:#}"),
@@ -109,7 +98,7 @@ impl Heartbeat {
             let process = Process::identify(self.guardian.id());
             match process.and_then(|process| process.open()) {
                 Ok(Some(guardian)) => {
-                    let _ended_already = guardian.signal(Signal::SIGCONT);
+                    let _ended_already = guardian.send(libc::SIGCONT);
                     guardian.ends_within(limit);
                 }
                 Ok(None) => {}

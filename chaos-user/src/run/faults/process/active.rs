@@ -20,7 +20,7 @@ pub struct Active<'run> {
     pub agent: Option<AgentId>,
     halts: bool,
     is_tripped: bool,
-    /// The agent had no work in hand, so it is well again as soon as it may run.
+    /// The agent had no work in progress, so it is well again as soon as it may run.
     is_unharmed: bool,
     holds: Holds<'run>,
 }
@@ -52,11 +52,7 @@ impl<'run> ActiveFaults<'run> {
         cx.injector.expect_answers()
     }
 
-    pub(super) fn release(
-        &mut self,
-        cx: &mut Context,
-        lifts: impl Fn(&Active) -> bool,
-    ) -> Result<()> {
+    pub fn release(&mut self, cx: &mut Context, lifts: impl Fn(&Active) -> bool) -> Result<()> {
         let lifted: Vec<_> = self.0.extract_if(.., |it| lifts(it)).collect();
         if lifted.is_empty() {
             return Ok(());
@@ -64,9 +60,10 @@ impl<'run> ActiveFaults<'run> {
         cx.injector.expect_answers()?;
         for active in lifted.into_iter().rev() {
             cx.keep_lease()?;
-            if let Err(error) = active.holds.release() {
-                cx.log
-                    .fail(&format!("the rollback is incomplete: {error:#}"));
+            // The next renewal reports a failure of these, which must not leave a claim behind.
+            if let Err(error) = active.holds.release(|| drop(cx.keep_lease())) {
+                let text = format!("the rollback is incomplete: {error:#}");
+                cx.log.fail(&text);
             }
             if let Some(agent) = active.agent.filter(|_| active.is_unharmed) {
                 match self.halting(agent) {
@@ -92,13 +89,12 @@ impl<'run> ActiveFaults<'run> {
         own.for_each(|it| it.is_unharmed = false);
     }
 
-    pub(super) fn next_due(&self) -> Option<Duration> {
+    pub fn next_due(&self) -> Option<Duration> {
         self.0.iter().filter_map(|it| it.until).min()
     }
 
     fn halting(&mut self, agent: AgentId) -> Option<&mut Active<'run>> {
-        self.0
-            .iter_mut()
-            .find(|it| it.halts && it.agent == Some(agent))
+        let mut halting = self.0.iter_mut().filter(|it| it.halts);
+        halting.find(|it| it.agent == Some(agent))
     }
 }

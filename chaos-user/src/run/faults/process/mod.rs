@@ -1,12 +1,8 @@
-//! The faults on processes: whom a firing reaches. A kind is one file, and one line in [`inject`].
+//! The faults on processes: whom a firing reaches.
 
+mod act;
 mod active;
-mod freeze;
-mod kill;
-mod limit;
-mod memory;
 mod restart_watch;
-mod throttle;
 mod victims;
 
 use std::collections::HashSet;
@@ -16,30 +12,19 @@ use std::time::Duration;
 use anyhow::Result;
 use chaos_ebpf::{Chance, mix};
 
+use self::act::inject;
+pub use self::act::{controller_for, require_controller};
 use self::active::ActiveFaults;
-pub use self::limit::{controller_for, require_controller};
 use self::restart_watch::RestartWatch;
-use self::victims::{Candidates, Victim};
-use super::hit::Subject;
-use super::{Context, Fault};
-use crate::experiment::Kind;
+use self::victims::Candidates;
+use super::Context;
+use super::hit::HitSubject;
+use crate::experiment::{ProcessAct, Signal};
 use crate::kernel::{Hit, now};
-use crate::sandbox::Holds;
 use crate::target::AgentId;
 
-/// A started agent is met as it starts; other newcomers, within about this.
+/// A started agent is hit as it starts; other newcomers, within about this.
 const BETWEEN_SEARCHES: Duration = Duration::from_millis(100);
-
-/// Does a fault to one victim's processes. False if that has to wait.
-fn inject(kind: &Kind, victim: &Victim, holds: &mut Holds) -> Result<bool> {
-    match *kind {
-        Kind::Kill { signal, .. } => kill::send(victim, signal, holds),
-        Kind::Freeze { .. } => freeze::freeze(victim, holds),
-        Kind::Throttle { cpu } => throttle::throttle(victim, cpu, holds),
-        Kind::Memory { limit } => memory::squeeze(victim, limit, holds),
-        _ => anyhow::bail!("`{}` is not among the faults on processes", kind.name()),
-    }
-}
 
 #[derive(Default)]
 pub struct ProcessFaults<'run> {
@@ -52,6 +37,7 @@ pub struct ProcessFaults<'run> {
 /// One firing. While it lasts, it takes in the victims that appear.
 struct Pulse {
     fault: usize,
+    act: ProcessAct,
     seed: u64,
     /// Those that it has hit, or that its probability has spared.
     met: HashSet<String>,
@@ -59,26 +45,33 @@ struct Pulse {
     held: HashSet<u64>,
 }
 
-impl<'run> Fault<'run> for ProcessFaults<'run> {
-    fn fire(&mut self, cx: &mut Context<'_, 'run>, fault: usize, round: u32) -> Result<()> {
+impl<'run> ProcessFaults<'run> {
+    pub fn fire(
+        &mut self,
+        cx: &mut Context<'_, 'run>,
+        fault: usize,
+        round: u32,
+        act: ProcessAct,
+    ) -> Result<()> {
         let mut pulse = Pulse {
+            act,
             fault,
             seed: mix(mix(cx.plan.seed, fault as u64), round.into()),
             met: HashSet::new(),
             held: HashSet::new(),
         };
         self.reach(cx, &mut pulse)?;
-        self.pulses
-            .extend(cx.plan.faults[fault].kind.lasts().then_some(pulse));
+        let lasts = cx.plan.faults[fault].kind.lasts();
+        self.pulses.extend(lasts.then_some(pulse));
         Ok(())
     }
 
-    fn heal(&mut self, cx: &mut Context<'_, 'run>, faults: Range<usize>) -> Result<()> {
+    pub fn heal(&mut self, cx: &mut Context, faults: Range<usize>) -> Result<()> {
         self.pulses.retain(|pulse| !faults.contains(&pulse.fault));
         self.active.release(cx, |it| faults.contains(&it.fault))
     }
 
-    fn poll(&mut self, cx: &mut Context<'_, 'run>) -> Result<()> {
+    pub fn poll(&mut self, cx: &mut Context<'_, 'run>) -> Result<()> {
         let now = now();
         self.active
             .release(cx, |it| it.until.is_some_and(|until| until <= now))?;
@@ -89,22 +82,10 @@ impl<'run> Fault<'run> for ProcessFaults<'run> {
         Ok(())
     }
 
-    fn next_due(&self) -> Option<Duration> {
-        self.active
-            .next_due()
-            .into_iter()
-            .chain(self.watch.next_due())
-            .min()
-    }
-}
-
-impl<'run> ProcessFaults<'run> {
     /// Hits the victims that have appeared since the lasting faults fired.
     pub fn reach_newcomers(&mut self, cx: &mut Context<'_, 'run>) -> Result<()> {
         let mut pulses = std::mem::take(&mut self.pulses);
-        let outcome = pulses
-            .iter_mut()
-            .try_for_each(|pulse| self.reach(cx, pulse));
+        let outcome = pulses.iter_mut().try_for_each(|it| self.reach(cx, it));
         self.pulses = pulses;
         outcome
     }
@@ -113,44 +94,40 @@ impl<'run> ProcessFaults<'run> {
     /// that was hit.
     pub fn fire_on_trigger(&mut self, cx: &mut Context<'_, 'run>, hit: &Hit) -> Result<Vec<u32>> {
         let kind = &cx.plan.faults[hit.fault].kind;
-        // A hit can be told after its fault has lifted, with nothing left to lift it again.
+        // A hit can be reported after its fault has lifted, with nothing left to lift it again.
         let is_over = cx.must_stop || cx.log.run_state.faults[hit.fault].ended.is_some();
         let agent = cx.agents.target.agent(hit.agent);
-        let holder = cx
-            .injector
-            .holder_of(hit.connection, || agent.current_pids());
+        let pids = || agent.current_pids();
+        let holder = cx.injector.holder_of(hit.connection, pids);
         let victim = holder.and_then(|pid| Candidates::of(cx).process_of(hit.agent, pid));
-        let Some(victim) = victim.filter(|_| kind.kills() || !is_over) else {
+        let victim = victim.filter(|_| kind.kills() || !is_over);
+        let Some((victim, act)) = victim.zip(kind.process_act()) else {
             return Ok(Vec::new());
         };
         let mut holds = cx.sandbox.claims.holds();
-        inject(kind, &victim, &mut holds)?;
+        inject(cx, &act, &victim, &mut holds)?;
         match kind.kills() {
             true => self.watch.begin(cx, hit.fault, &victim),
-            false => self
-                .active
-                .add(cx, hit.fault, &victim, holds, false, Some(hit.at))?,
+            false => (self.active).add(cx, hit.fault, &victim, holds, false, Some(hit.at))?,
         }
         Ok(victim.pids())
     }
 
-    /// Lets the lasting faults meet an exited agent anew when it comes back.
+    /// Lets the lasting faults hit an exited agent again when it comes back.
     pub fn note_exit(&mut self, cx: &mut Context, id: AgentId) -> Result<()> {
         let agent = cx.agents.target.agent(id);
-        // Starting a command in a frozen cgroup would block the run's loop.
-        let cgroup = agent
-            .cgroup
-            .as_ref()
-            .filter(|_| cx.plan.target.selector.is_started());
+        // A started agent's cgroup is released, since no command can start in a frozen one.
+        let is_started = cx.plan.target.selector.is_started();
+        let cgroup = agent.cgroup.as_ref().filter(|_| is_started);
         for pulse in &mut self.pulses {
             if pulse.met.remove(&agent.name) {
                 cgroup.iter().for_each(|it| _ = pulse.held.remove(&it.id));
             }
         }
-        let is_started = cgroup.is_some();
+        let released = cgroup.map(|_| id);
         self.active.note_exit(id);
         self.active
-            .release(cx, |it| is_started && it.agent == Some(id))
+            .release(cx, |it| released.is_some() && it.agent == released)
     }
 
     fn reach(&mut self, cx: &mut Context<'_, 'run>, pulse: &mut Pulse) -> Result<()> {
@@ -173,40 +150,37 @@ impl<'run> ProcessFaults<'run> {
                 break;
             }
             // Before the signal, since the kernel cuts only a connection that is open.
-            if matches!(fault.kind, Kind::Kill { signal, .. } if signal.asks_to_exit()) {
-                let own = connections
+            if fault.kind.signal().is_some_and(Signal::asks_to_exit) {
+                for own in connections
                     .iter()
-                    .filter(|it| Some(it.agent) == victim.agent);
-                own.for_each(|it| cx.injector.end_if_withheld(pulse.fault, it));
+                    .filter(|it| Some(it.agent) == victim.agent)
+                {
+                    cx.injector.end_if_withheld(pulse.fault, own);
+                }
             }
             let mut holds = cx.sandbox.claims.holds();
-            let whole = victim
-                .cgroup
-                .as_ref()
-                .filter(|_| fault.kind.holds_cgroups());
-            let is_held = whole.is_some_and(|cgroup| !pulse.held.insert(cgroup.id));
-            if !is_held && !inject(&fault.kind, &victim, &mut holds)? {
+            let is_held = fault.kind.holds_cgroups()
+                && (victim.cgroup.as_ref()).is_some_and(|it| !pulse.held.insert(it.id));
+            if !is_held && !inject(cx, &pulse.act, &victim, &mut holds)? {
                 pulse.met.remove(&victim.name);
                 continue;
             }
             let is_at_work = victim.agent.is_some_and(|agent| at_work.contains(&agent));
             match fault.kind.kills() {
                 true => self.watch.begin(cx, pulse.fault, &victim),
-                false => self
-                    .active
-                    .add(cx, pulse.fault, &victim, holds, is_at_work, None)?,
+                false => (self.active).add(cx, pulse.fault, &victim, holds, is_at_work, None)?,
             }
-            let subject = Subject {
+            let subject = HitSubject {
                 is_outside: victim.agent.is_none(),
                 pids: victim.pids(),
                 name: victim.name,
-                ..Subject::default()
+                ..HitSubject::default()
             };
             let firing = cx.schedule.firing(pulse.fault, 0);
             subject.record_hit(cx, pulse.fault, firing);
         }
         // A victim may have been moved to a cgroup where its new sockets would go unseen.
-        if controller_for(&fault.kind).is_some() {
+        if pulse.act.controller().is_some() {
             cx.injector
                 .follow(&mut cx.agents.target, cx.agents.own_cgroup.as_ref())?;
         }

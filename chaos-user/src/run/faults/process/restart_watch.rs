@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::victims::Victim;
-use crate::experiment::{Kind, Signal};
+use crate::experiment::Signal;
 use crate::history::Event;
 use crate::kernel::now;
 use crate::run::faults::Context;
@@ -31,7 +31,7 @@ struct Signalled {
     signal: Signal,
     since: Duration,
     /// The oldest of its processes, which stands for them all.
-    head: Process,
+    oldest: Process,
     fingerprint: Fingerprint,
     /// The processes that have taken another victim's place.
     taken: Vec<u32>,
@@ -40,13 +40,13 @@ struct Signalled {
 
 impl RestartWatch {
     pub(super) fn begin(&mut self, cx: &mut Context, fault: usize, victim: &Victim) {
-        let Kind::Kill { signal, .. } = cx.plan.faults[fault].kind else {
+        let Some(signal) = cx.plan.faults[fault].kind.signal() else {
             return;
         };
-        let head = victim.processes[0].0.clone();
+        let oldest = victim.processes[0].0.clone();
         // One that outlived an earlier signal needs no second watch.
         self.victims
-            .retain(|earlier| earlier.has_ended || earlier.head.pid != head.pid);
+            .retain(|earlier| earlier.has_ended || earlier.oldest.pid != oldest.pid);
         self.next_look = now();
         self.victims.push(Signalled {
             fault,
@@ -55,7 +55,7 @@ impl RestartWatch {
             signal,
             since: now(),
             fingerprint: victim.fingerprint.clone(),
-            head,
+            oldest,
             taken: Vec::new(),
             has_ended: false,
         });
@@ -77,12 +77,7 @@ impl RestartWatch {
     }
 
     /// Whether a `kill` explains this exit. The status is known only of a started agent.
-    pub fn was_killed(
-        &mut self,
-        agent: AgentId,
-        status: Option<ExitStatus>,
-        log: &mut Log,
-    ) -> bool {
+    pub fn was_killed(&mut self, id: AgentId, status: Option<ExitStatus>, log: &mut Log) -> bool {
         let explains = |signal @ Signal(number): Signal| {
             // A shell passes the signal on as 128 more.
             let died_of_it =
@@ -90,18 +85,16 @@ impl RestartWatch {
             signal.asks_to_exit() || status.is_none_or(died_of_it)
         };
         self.note_ends(log);
-        (self.victims.iter()).any(|it| it.agent == Some(agent) && explains(it.signal))
+        (self.victims.iter()).any(|it| it.agent == Some(id) && explains(it.signal))
     }
 
     /// Whether any has ended, and not come back.
     pub fn note_ends(&mut self, log: &mut Log) -> bool {
         for it in &mut self.victims {
-            if !it.has_ended && !it.head.is_running() {
+            if !it.has_ended && !it.oldest.is_running() {
                 it.has_ended = true;
-                log.record(Event::VictimEnded {
-                    fault: it.fault,
-                    victim: it.name.clone(),
-                });
+                let (fault, victim) = (it.fault, it.name.clone());
+                log.record(Event::VictimEnded { fault, victim });
             }
         }
         self.victims.iter().any(|it| it.has_ended)
@@ -115,45 +108,39 @@ impl RestartWatch {
         }
     }
 
-    /// For those that no scan finds. `began` is when this look did.
+    /// For the successors that no scan of the target finds. `began` is when this look began.
     pub fn look_for_returns(&mut self, cx: &mut Context, began: Duration) -> Result<()> {
         let (mut all, mut index, mut awaits_scan) = (None, 0, false);
         while let Some(victim) = self.victims.get(index) {
             let target = &mut cx.agents.target;
+            let fits = |it: &&Process| {
+                !victim.taken.contains(&it.pid) && victim.fingerprint.fits(it, &target.hierarchy)
+            };
             let successor = match cx.plan.faults[victim.fault].kind.listener() {
                 _ if !victim.has_ended => None,
                 Some(port) => {
                     (listeners_on(port)?.into_iter()).find(|it| victim.fingerprint.predates(it))
                 }
-                None => (all.get_or_insert_with(Process::all).iter())
-                    .find(|it| {
-                        !victim.taken.contains(&it.pid)
-                            && victim.fingerprint.fits(it, &target.hierarchy)
-                    })
-                    .cloned(),
+                None => (all.get_or_insert_with(Process::all).iter().find(fits)).cloned(),
             };
             index += 1;
             let Some(successor) = successor else { continue };
-            let same = victim
-                .agent
-                .filter(|&old| target.agent(old).current_pids().contains(&successor.pid));
-            let heir = same.or(victim.agent.and(target.agent_of(successor.pid)));
+            let has_it = |&old: &AgentId| target.agent(old).current_pids().contains(&successor.pid);
+            let same = victim.agent.filter(has_it);
+            let returned = same.or(victim.agent.and(target.agent_of(successor.pid)));
             // A target of PIDs has to be told of it, and its connections found, first.
-            if heir.is_none() && victim.agent.is_some() && target.watch(&successor) {
+            if returned.is_none() && victim.agent.is_some() && target.watch(&successor) {
                 awaits_scan = true;
                 break;
             }
             index -= 1;
             let victim = self.victims.remove(index);
-            self.record_return(cx, victim, heir, Some(successor.pid));
+            self.record_return(cx, victim, returned, Some(successor.pid));
         }
         let latest = self.victims.last().map_or(began, |it| it.since);
         let pause = ((now() - latest) / PRECISION).clamp(PAUSE.0, PAUSE.1);
-        self.next_look = if awaits_scan {
-            now()
-        } else {
-            now() + pause.max((now() - began) * 4)
-        };
+        let pause = pause.max((now() - began) * 4);
+        self.next_look = now() + if awaits_scan { Duration::ZERO } else { pause };
         Ok(())
     }
 
@@ -161,14 +148,14 @@ impl RestartWatch {
         &mut self,
         cx: &mut Context,
         victim: Signalled,
-        heir: Option<AgentId>,
+        returned: Option<AgentId>,
         pid: Option<u32>,
     ) {
         self.victims
             .iter_mut()
             .for_each(|other| other.taken.extend(pid));
-        let told = cx.log.run_state.agents.get(&victim.name);
-        let needs_no_answer = told.is_some_and(|agent| agent.connections.is_empty());
+        let recorded = cx.log.run_state.agents.get(&victim.name);
+        let needs_no_answer = recorded.is_some_and(|agent| agent.connections.is_empty());
         cx.log.record(Event::VictimReturned {
             fault: victim.fault,
             victim: victim.name,
@@ -176,12 +163,12 @@ impl RestartWatch {
             took_ms: (now() - victim.since).as_secs_f64() * 1e3,
         });
         // One that a scan found may have logged in before it was looked at.
-        let is_in = |agent| {
+        let is_logged_in = |agent| {
             !cx.plan.target.selector.is_started()
                 && (cx.injector.snapshot_connections().iter())
                     .any(|it| it.agent == agent && it.was_adopted)
         };
-        if let Some(agent) = heir.filter(|&agent| needs_no_answer || is_in(agent)) {
+        if let Some(agent) = returned.filter(|&agent| needs_no_answer || is_logged_in(agent)) {
             cx.agents.mark_healthy(agent, true, cx.log);
         }
     }

@@ -1,7 +1,6 @@
 //! Whose processes a fault hits.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
@@ -30,14 +29,11 @@ impl Victim {
         self.processes.iter().map(|(it, _)| it.pid).collect()
     }
 
-    /// Its PIDs, by the folder of the cgroup that they are in.
-    pub fn by_home(&self) -> BTreeMap<PathBuf, (&Cgroup, Vec<u32>)> {
-        let mut homes = BTreeMap::new();
+    /// Its PIDs, by the cgroup that they are in.
+    pub fn by_home(&self) -> BTreeMap<&Cgroup, Vec<u32>> {
+        let mut homes = BTreeMap::<_, Vec<_>>::new();
         for (process, home) in &self.processes {
-            let (_, pids) = homes
-                .entry(home.folder.clone())
-                .or_insert((home, Vec::new()));
-            pids.push(process.pid);
+            homes.entry(home).or_default().push(process.pid);
         }
         homes
     }
@@ -62,7 +58,7 @@ impl<'a> Candidates<'a> {
         }
     }
 
-    /// Those that the fault could hit now, its probability aside, less some that it has `met`.
+    /// Those that the fault could hit now, its probability aside, less some of those named in `met`.
     pub fn for_fault(&self, fault: &Fault, met: &HashSet<String>) -> Result<Vec<Victim>> {
         if let Some(port) = fault.kind.listener() {
             let name = format!("the listener on port {port}");
@@ -97,17 +93,17 @@ impl<'a> Candidates<'a> {
         outermost.dedup_by(|inner, outer| outer.contains(inner));
         for cgroup in outermost.iter().filter(|cgroup| !cgroup.is_root()) {
             let name = format!("the cgroup {cgroup}");
-            let has_news = victims.iter().any(|it| cgroup.contains(&it.processes[0].1));
-            let pids = (has_news || !met.contains(&name)).then(|| cgroup.pids());
+            let is_inside = |victim: &Victim| cgroup.contains(&victim.processes[0].1);
+            let has_newcomers = victims.iter().any(is_inside);
+            let pids = (has_newcomers || !met.contains(&name)).then(|| cgroup.pids());
             let Some(all) = self.victim(name, None, pids.unwrap_or_default(), Some(cgroup)) else {
                 continue;
             };
             let is_agentless = !self.target.has_had_agents();
-            if is_whole && has_news {
-                let inside = victims
-                    .iter_mut()
-                    .filter(|it| cgroup.contains(&it.processes[0].1));
-                inside.for_each(|victim| victim.cgroup.clone_from(&all.cgroup));
+            if is_whole && has_newcomers {
+                for victim in victims.iter_mut().filter(|it| is_inside(it)) {
+                    victim.cgroup.clone_from(&all.cgroup);
+                }
             } else if is_whole && met.is_empty() || takes_all && is_agentless {
                 victims.push(all);
             } else if is_agentless {
@@ -119,13 +115,8 @@ impl<'a> Candidates<'a> {
     /// With no agent to go by, each process counts as one.
     fn share_of(&self, all: &Victim) -> Vec<Victim> {
         let mut random = fastrand::Rng::with_seed(self.plan.seed);
-        let chosen = share::choose(
-            self.plan.target.share,
-            0,
-            0,
-            all.processes.len(),
-            &mut random,
-        );
+        let count = all.processes.len();
+        let chosen = share::choose(self.plan.target.share, 0, 0, count, &mut random);
         let picked = all.processes.iter().zip(chosen).filter(|(_, is)| *is);
         let alone = |((process, home), _): (&(Process, Cgroup), bool)| Victim {
             name: format!("{}-{}", process.comm, process.pid),
@@ -154,16 +145,15 @@ impl<'a> Candidates<'a> {
         cgroup: Option<&Cgroup>,
     ) -> Option<Victim> {
         let locate = |pid| Some((Process::get(pid)?, self.target.hierarchy.of_process(pid)?));
-        let (spared, mut processes): (Vec<_>, Vec<_>) = pids
-            .into_iter()
-            .filter_map(locate)
-            .partition(|(process, home)| {
-                process.is_protected() || self.helpers.is_some_and(|own| own.contains(home))
-            });
+        let is_spared = |(process, home): &(Process, Cgroup)| {
+            process.is_protected() || self.helpers.is_some_and(|own| own.contains(home))
+        };
+        let (spared, mut processes): (Vec<_>, Vec<_>) =
+            pids.into_iter().filter_map(locate).partition(is_spared);
         processes.sort_by_key(|(process, _)| process.start_order());
-        let (head, home) = processes.first()?;
+        let (oldest, home) = processes.first()?;
         Some(Victim {
-            fingerprint: Fingerprint::of(head, true_home(&home.folder)),
+            fingerprint: Fingerprint::of(oldest, true_home(&home.folder)),
             name,
             agent,
             processes,

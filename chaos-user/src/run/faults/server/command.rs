@@ -7,17 +7,13 @@ use anyhow::{Context, Result};
 use super::task::{Report, Task};
 use crate::sandbox::{StartedCommand, environment};
 
-/// One that still runs after this, as a load generator does, is taken to be at work.
+/// One that still runs after this, as a load generator does, is assumed to be working.
 const TIME_TO_FAIL: Duration = Duration::from_secs(2);
 
 pub async fn run(task: Task<'_>, run: &[String], undo: Option<&[String]>) -> Result<()> {
     let (sandbox, dsn) = (task.sandbox, task.dsn.as_ref());
-    let undoing = undo.map(|undo| {
-        sandbox
-            .undo_commands
-            .register(undo, task.folder, environment(dsn))
-    });
-    let undoing = undoing.transpose()?;
+    let register = |undo| (sandbox.undo_commands).register(undo, task.folder, environment(dsn));
+    let undoing = undo.map(register).transpose()?;
     let (mut process, guard) = sandbox.fault_processes.start(run, task.folder, dsn).await?;
     if let Err(error) = watch(&task, &mut process).await {
         task.doubt(error);

@@ -1,11 +1,11 @@
 //! The faults on the server, and the user's commands. A firing takes time, so it is a task beside
-//! the run's loop, to which it reports. A kind is one file, and one line in [`perform`].
+//! the run's loop, to which it reports.
 
+mod backends;
 mod command;
-mod exhaust;
 mod restart;
+mod slots;
 mod task;
-mod terminate;
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
@@ -18,22 +18,20 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{mpsc, watch};
 
 use self::task::{Report, Task};
-use super::hit::Subject;
-use super::{Context, Fault};
-use crate::experiment::{Dsn, Kind};
+use super::Context;
+use super::hit::HitSubject;
+use crate::experiment::{Dsn, ServerAct};
 use crate::kernel::{Activity, now};
 use crate::run::agents::Awaited;
 use crate::target::AgentId;
 
 /// One firing, from its start until all of it is undone.
-fn perform<'run>(kind: &'run Kind, task: Task<'run>) -> LocalBoxFuture<'run, Result<()>> {
-    match kind {
-        Kind::Terminate => terminate::terminate(task).boxed_local(),
-        Kind::Restart { run } => restart::restart(task, run.as_deref()).boxed_local(),
-        Kind::Exhaust => exhaust::exhaust(task).boxed_local(),
-        Kind::Command { run, undo } => command::run(task, run, undo.as_deref()).boxed_local(),
-        _ => async { anyhow::bail!("`{}` is not among the faults on the server", kind.name()) }
-            .boxed_local(),
+async fn perform(act: ServerAct, task: Task<'_>) -> Result<()> {
+    match act {
+        ServerAct::EndBackends(function) => backends::end(task, function).await,
+        ServerAct::Restart(run) => restart::restart(task, run.as_deref()).await,
+        ServerAct::HoldSlots => slots::hold(task).await,
+        ServerAct::Command { run, undo } => command::run(task, &run, undo.as_deref()).await,
     }
 }
 
@@ -48,6 +46,7 @@ pub struct ServerFaults<'run> {
     received: Option<(usize, Report)>,
 }
 
+#[derive(Default)]
 struct Firing {
     /// Dropped to lift it.
     lift: Option<watch::Sender<()>>,
@@ -56,15 +55,15 @@ struct Firing {
     is_live: bool,
 }
 
-impl<'run> Fault<'run> for ServerFaults<'run> {
+impl<'run> ServerFaults<'run> {
     /// A round is left out while the firing before it is not over.
-    fn fire(&mut self, cx: &mut Context<'_, 'run>, index: usize, round: u32) -> Result<()> {
+    pub fn fire(&mut self, cx: &mut Context<'_, 'run>, index: usize, round: u32, act: ServerAct) {
         let fault = &cx.plan.faults[index];
-        let takes_connections = fault.kind == Kind::Terminate;
+        let takes_connections = fault.kind.ends_backends();
         let comes_up =
             Chance::of(fault.probability).comes_up(mix(cx.plan.seed, index as u64), round.into());
         if self.firings.contains_key(&index) || !takes_connections && !comes_up {
-            return Ok(());
+            return;
         }
         let mut connections = cx.injector.snapshot_connections();
         connections.retain(|connection| connection.service == DATABASE);
@@ -73,14 +72,7 @@ impl<'run> Fault<'run> for ServerFaults<'run> {
             connections.retain(|connection| picked.contains(&connection.cookie));
         }
         let ((lift, lifted), sender) = (watch::channel(()), self.sender.clone());
-        self.firings.insert(
-            index,
-            Firing {
-                lift: Some(lift),
-                number: None,
-                is_live: false,
-            },
-        );
+        self.firings.entry(index).or_default().lift = Some(lift);
         let task = Task {
             index,
             fault,
@@ -92,18 +84,13 @@ impl<'run> Fault<'run> for ServerFaults<'run> {
             lift: lifted,
         };
         let end = move |outcome| drop(sender.send((index, Report::Ended(outcome))));
-        self.tasks
-            .push(perform(&fault.kind, task).map(end).boxed_local());
-        Ok(())
+        self.tasks.push(perform(act, task).map(end).boxed_local());
     }
 
-    fn heal(&mut self, _: &mut Context, faults: Range<usize>) -> Result<()> {
+    pub fn heal(&mut self, faults: Range<usize>) {
         (self.firings.range_mut(faults)).for_each(|(_, firing)| firing.lift = None);
-        Ok(())
     }
-}
 
-impl ServerFaults<'_> {
     pub fn new(dsn: Option<Dsn>) -> Self {
         let (sender, reports) = mpsc::unbounded_channel();
         Self {
@@ -128,9 +115,7 @@ impl ServerFaults<'_> {
     }
 
     pub fn next_report(&mut self) -> Option<(usize, Report)> {
-        self.received
-            .take()
-            .or_else(|| self.reports.try_recv().ok())
+        (self.received.take()).or_else(|| self.reports.try_recv().ok())
     }
 
     /// The kernel's events so far must have been recorded.
@@ -139,34 +124,24 @@ impl ServerFaults<'_> {
             return Ok(());
         };
         let mut number = |cx: &mut Context| {
-            *firing
-                .number
-                .get_or_insert_with(|| cx.schedule.firing(fault, 0))
+            let next = || cx.schedule.firing(fault, 0);
+            *firing.number.get_or_insert_with(next)
         };
         match report {
             Report::Record(event) => cx.log.take(event),
             Report::HitOutside(name) => {
-                let (subject, number) = (
-                    Subject {
-                        name: name.into(),
-                        is_outside: true,
-                        ..Subject::default()
-                    },
-                    number(cx),
-                );
-                subject.record_hit(cx, fault, number);
+                let number = number(cx);
+                HitSubject::outside(name).record_hit(cx, fault, number);
             }
             Report::Hit(connections) => {
                 for connection in connections {
                     let number = number(cx);
-                    Subject::connection(cx, &connection).record_hit(cx, fault, number);
+                    HitSubject::connection(cx, &connection).record_hit(cx, fault, number);
                 }
             }
             Report::ExpectHits => _ = number(cx),
             Report::Live => firing.is_live = true,
-            Report::Struck(connections) => connections
-                .iter()
-                .for_each(|it| cx.injector.mark_struck(it)),
+            Report::Struck(all) => all.iter().for_each(|it| cx.injector.mark_struck(it)),
             Report::Terminating(cookies) => {
                 for cookie in cookies {
                     (cx.agents.awaited.entry(cookie)).and_modify(|it| *it = Awaited::Terminating);
@@ -174,11 +149,8 @@ impl ServerFaults<'_> {
                 cx.injector.expect_answers()?;
             }
             Report::Terminated => {
-                let terminating = cx
-                    .agents
-                    .awaited
-                    .values_mut()
-                    .filter(|it| **it == Awaited::Terminating);
+                let awaited = cx.agents.awaited.values_mut();
+                let terminating = awaited.filter(|it| **it == Awaited::Terminating);
                 terminating.for_each(|it| *it = Awaited::Struck);
                 cx.injector.expect_answers()?;
             }
@@ -212,10 +184,10 @@ impl ServerFaults<'_> {
             awaiting: false,
         };
         (cx.agents).change_health(id, now(), cx.log, |it| it.note(id, DATABASE, what, now()));
-        let subject = Subject {
+        let subject = HitSubject {
             name: cx.agents.name(id),
             connection: Some(connection),
-            ..Subject::default()
+            ..HitSubject::default()
         };
         subject.record_hit(cx, fault, number);
         let renewed = cx.injector.expect_answers();

@@ -48,19 +48,16 @@ async fn own_server(task: &Task<'_>) -> Result<u32> {
 }
 
 async fn users_server(task: &Task<'_>, argv: &[String]) -> Result<()> {
-    let added = environment(task.dsn.as_ref());
-    task.sandbox
-        .undo_commands
-        .run(argv, task.folder, added)
-        .await?;
+    let (commands, added) = (&task.sandbox.undo_commands, environment(task.dsn.as_ref()));
+    commands.run(argv, task.folder, added).await?;
     let Some(database) = task.dsn.clone().map(Database::new) else {
         return Ok(());
     };
-    let patience = Instant::now() + TIME_TO_START;
+    let deadline = Instant::now() + TIME_TO_START;
     loop {
         match database.rows("select 1", 0).await {
             Err(error) if Database::was_refused_by_a_running_server(&error) => return Ok(()),
-            Err(_) if Instant::now() < patience => tokio::time::sleep(BETWEEN_TRIES).await,
+            Err(_) if Instant::now() < deadline => tokio::time::sleep(BETWEEN_TRIES).await,
             outcome => return outcome.map(drop),
         }
     }

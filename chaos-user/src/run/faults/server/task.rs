@@ -24,7 +24,7 @@ pub struct Task<'run> {
 
 pub enum Report {
     Record(Event),
-    /// A hit on what is no agent. Any hit counts the firing.
+    /// A hit on the server or the host. Any hit counts the firing.
     HitOutside(&'static str),
     Hit(Vec<ConnectionSnapshot>),
     /// Counts the firing with no hit, so that an agent which is turned away is its first.
@@ -56,11 +56,8 @@ impl Task<'_> {
 
     /// The fault did not do what it should, so the run cannot say "held".
     pub fn doubt(&self, cause: impl std::fmt::Display) {
-        let text = format!(
-            "fault {} ({}): {cause:#}",
-            self.index + 1,
-            self.fault.kind.name()
-        );
+        let (number, kind) = (self.index + 1, self.fault.kind.name());
+        let text = format!("fault {number} ({kind}): {cause:#}");
         self.report(Report::Record(Event::Doubt { text }));
     }
 

@@ -1,4 +1,4 @@
-//! `terminate`: a real `pg_terminate_backend`, of the backends of the target's own connections.
+//! Has the server end the backends of the target's own connections, as by `pg_terminate_backend`.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -17,9 +17,9 @@ const CLIENTS: &str = "select pid, host(client_addr), client_port, current_setti
 /// pooler can have the very one that a bystander has to the server.
 type Ends = (SocketAddr, u16);
 
-pub async fn terminate(task: Task<'_>) -> Result<()> {
+pub async fn end(task: Task<'_>, function: &str) -> Result<()> {
     if !task.connections.is_empty()
-        && let Err(error) = end_backends(&task).await
+        && let Err(error) = call_on_backends(&task, function).await
     {
         task.doubt(error);
     }
@@ -27,7 +27,7 @@ pub async fn terminate(task: Task<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn end_backends(task: &Task<'_>) -> Result<()> {
+async fn call_on_backends(task: &Task<'_>, function: &str) -> Result<()> {
     let database = Database::new(task.dsn.clone().context("there is no dsn")?);
     let backends = backends_by_ends(&database).await?;
     let with_backend = |it: &ConnectionSnapshot| {
@@ -38,7 +38,8 @@ async fn end_backends(task: &Task<'_>) -> Result<()> {
     if found.is_empty() {
         // Not a doubt: they may only have closed, and a fault that never fires is one anyway.
         let text = format!(
-            "terminate found no backend for {}: the server must see the agents' own addresses, with no pooler or NAT between, and the dsn's role must be allowed to see their sessions",
+            "{} found no backend for {}: the server must see the agents' own addresses, with no pooler or NAT between, and the dsn's role must be allowed to see their sessions",
+            task.fault.kind.name(),
             counted(task.connections.len() as u64, "connection")
         );
         task.note(text);
@@ -46,12 +47,10 @@ async fn end_backends(task: &Task<'_>) -> Result<()> {
     }
     task.mark_terminating(found.values().cloned().collect());
     // With the port too, so that a PID which has changed hands is left alone.
-    let pairs = found
-        .iter()
-        .map(|(pid, it)| format!("({pid}, {})", it.client.port()));
+    let pair = |(pid, it): (_, &ConnectionSnapshot)| format!("({pid}, {})", it.client.port());
+    let pairs = Vec::from_iter(found.iter().map(pair)).join(", ");
     let sql = format!(
-        "select pid, pg_terminate_backend(pid) from pg_stat_activity where (pid, client_port) in (values {})",
-        pairs.collect::<Vec<_>>().join(", ")
+        "select pid, {function}(pid) from pg_stat_activity where (pid, client_port) in (values {pairs})"
     );
     for row in database.rows(&sql, usize::MAX).await?.sample {
         if let [Some(pid), Some(ended)] = &row[..]

@@ -9,7 +9,7 @@ use super::task::{Report, Task};
 use crate::history::counted;
 use crate::observe::Filled;
 
-pub async fn exhaust(task: Task<'_>) -> Result<()> {
+pub async fn hold(task: Task<'_>) -> Result<()> {
     let (mut helper, guard) = task.sandbox.fault_processes.start_own("hold-slots").await?;
     tokio::select! {
         biased;
@@ -24,27 +24,20 @@ pub async fn exhaust(task: Task<'_>) -> Result<()> {
 /// Returns only if the helper gives up.
 async fn keep_full(task: &Task<'_>, helper: &mut Child) -> Result<()> {
     let dsn = task.dsn.as_ref().context("there is no dsn")?.export();
-    let (mut input, output) = helper
-        .stdin
-        .take()
-        .zip(helper.stdout.take())
-        .context("no pipes")?;
+    let pipes = helper.stdin.take().zip(helper.stdout.take());
+    let (mut input, output) = pipes.context("no pipes")?;
     // On a pipe, since anyone can read a command line.
     input.write_all(format!("{dsn}\n").as_bytes()).await?;
-    let said = BufReader::new(output)
-        .lines()
-        .next_line()
-        .await?
-        .unwrap_or_default();
-    match serde_json::from_str(&said).context("the process that takes the slots has failed")? {
+    let mut line = String::new();
+    BufReader::new(output).read_line(&mut line).await?;
+    match serde_json::from_str(&line).context("the process that takes the slots has failed")? {
         Filled::Server => task.report(Report::HitOutside(SERVER)),
         // The agents may be under the same limit, and then they are turned away all the same.
         Filled::Limit { said, held } => {
-            let text = format!(
-                "exhaust did not fill the server: after {}, Postgres said: {said}. It fires only if an agent is turned away by the same limit; to take every slot, give a dsn whose role has no connection limit and may use another database",
-                counted(held as u64, "connection")
-            );
-            task.note(text);
+            let held = counted(held as u64, "connection");
+            task.note(format!(
+                "exhaust did not fill the server: after {held}, Postgres said: {said}. It fires only if an agent is turned away by the same limit; to take every slot, give a dsn whose role has no connection limit and may use another database"
+            ));
             task.report(Report::ExpectHits);
         }
         Filled::GaveUp(cause) => {
