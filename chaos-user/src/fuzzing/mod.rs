@@ -43,11 +43,8 @@ impl Target<'_> {
             round += 1;
             let Some(outcome) = attempt(&input) else {
                 let least = shrunk(input, |input| attempt(input).is_none());
-                let least = least.escape_ascii();
-                panic!(
-                    "{}: input {round} of seed {seed} fails: b\"{least}\"",
-                    self.name
-                );
+                let (name, least) = (self.name, least.escape_ascii());
+                panic!("{name}: input {round} of seed {seed} fails: b\"{least}\"");
             };
             if kept.len() < MOST_KEPT && outcomes.insert(outcome) {
                 kept.push(input);
@@ -71,12 +68,8 @@ pub fn gist(message: &str) -> String {
 }
 
 fn setting(name: &str) -> Option<u64> {
-    let value = std::env::var(name).ok()?;
-    Some(
-        value
-            .parse()
-            .unwrap_or_else(|_| panic!("{name} is not a whole number")),
-    )
+    let value = std::env::var(name).ok()?.parse();
+    Some(value.unwrap_or_else(|_| panic!("{name} is not a whole number")))
 }
 
 /// Cuts ever smaller pieces out, for as long as the rest still fails.

@@ -48,9 +48,7 @@ pub fn mutant(kept: &[Vec<u8>], samples: usize, words: &[&str], random: &mut Rng
 }
 
 fn one_of(words: &[&str], random: &mut Rng) -> Vec<u8> {
-    random
-        .choice(words)
-        .map_or_else(Vec::new, |&word| word.into())
+    random.choice(words).copied().unwrap_or_default().into()
 }
 
 fn number(random: &mut Rng) -> Vec<u8> {

@@ -102,11 +102,8 @@ impl Injector {
         let uses_tls = servers.uses_tls(route.client, route.server);
         if uses_tls == Some(true) {
             entry.tls.encrypted = 1;
-            (self.notices).extend(visibility::encrypted(
-                &self.rules,
-                service,
-                &self.connections,
-            ));
+            let notices = visibility::encrypted(&self.rules, service, &self.connections);
+            self.notices.extend(notices);
         } else if uses_tls.is_none() && self.rules.faults_on(service).any(needs_plaintext) {
             self.notices.push(Notice::Note("some connections were open before the run, and are taken for plaintext until they send something".into()));
         }

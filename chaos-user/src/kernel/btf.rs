@@ -15,6 +15,7 @@ const UNION: u32 = 5;
 /// The bytes of a type's own record, and of each member of a structure or a union.
 const RECORD: usize = 12;
 
+#[derive(Default)]
 pub struct Btf {
     bytes: Vec<u8>,
     /// Where each type's record starts. Type ids count from 1.
@@ -46,10 +47,8 @@ impl Btf {
             let [di, si, dx, cx, ax] = ["di", "si", "dx", "cx", "ax"].map(register);
             ([di?, si?, dx?, cx?], ax?)
         } else {
-            anyhow::ensure!(
-                cfg!(target_arch = "aarch64"),
-                "triggers need x86-64 or arm64"
-            );
+            let is_arm = cfg!(target_arch = "aarch64");
+            anyhow::ensure!(is_arm, "triggers need x86-64 or arm64");
             ([0, 8, 16, 24], 0)
         };
         let tcp = |field| self.offset("tcp_sock", field);
@@ -84,8 +83,7 @@ impl Btf {
     fn index(bytes: Vec<u8>) -> Option<Self> {
         let mut btf = Self {
             bytes,
-            types: Vec::new(),
-            strings: 0,
+            ..Self::default()
         };
         let [header, types, length, strings] =
             [4, 8, 12, 16].map(|at| Some(btf.word(at)? as usize));
@@ -111,24 +109,21 @@ impl Btf {
 
     /// Looks inside anonymous members too.
     fn bit_offset(&self, record: usize, field: &str) -> Option<u32> {
-        let (_, count) = self
-            .kind_and_count(record)
-            .filter(|_| self.is_container(record))?;
-        (1..=count)
-            .map(|index| record + index * RECORD)
-            .find_map(|member| {
-                // The top byte may be a bit field's size.
-                let bits = self.word(member + 8)? & 0xff_ffff;
-                match self.name(member)? {
-                    b"" => {
-                        let inner = self
-                            .types
-                            .get((self.word(member + 4)? as usize).checked_sub(1)?)?;
-                        Some(bits + self.bit_offset(*inner, field)?)
-                    }
-                    name => (name == field.as_bytes()).then_some(bits),
+        let (STRUCT | UNION, count) = self.kind_and_count(record)? else {
+            return None;
+        };
+        (1..=count).find_map(|index| {
+            let member = record + index * RECORD;
+            // The top byte may be a bit field's size.
+            let bits = self.word(member + 8)? & 0xff_ffff;
+            match self.name(member)? {
+                b"" => {
+                    let inner = (self.word(member + 4)? as usize).checked_sub(1)?;
+                    Some(bits + self.bit_offset(*self.types.get(inner)?, field)?)
                 }
-            })
+                name => (name == field.as_bytes()).then_some(bits),
+            }
+        })
     }
 
     fn is_container(&self, record: usize) -> bool {
@@ -141,9 +136,8 @@ impl Btf {
     }
 
     fn name(&self, record: usize) -> Option<&[u8]> {
-        let from = self
-            .bytes
-            .get(self.strings + self.word(record)? as usize..)?;
+        let start = self.strings + self.word(record)? as usize;
+        let from = self.bytes.get(start..)?;
         Some(std::ffi::CStr::from_bytes_until_nul(from).ok()?.to_bytes())
     }
 

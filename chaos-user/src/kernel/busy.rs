@@ -29,11 +29,8 @@ mod tests {
     #[test]
     fn a_young_worker_is_busy_and_one_that_only_logged_in_is_not() {
         let after = |milliseconds: u64, segments| {
-            let mut event = Event {
-                at: milliseconds * 1_000_000,
-                ..Event::zeroed()
-            };
-            event.numbers.data_segments_sent = segments;
+            let mut event = Event::zeroed();
+            (event.at, event.numbers.data_segments_sent) = (milliseconds * 1_000_000, segments);
             is_busy(&event)
         };
         let busy = [after(15, 6), after(300, 6), after(300, 50), after(2000, 50)];

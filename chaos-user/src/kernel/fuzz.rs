@@ -35,11 +35,11 @@ fn sniffing() {
             (calls, answers) = (calls % 8, answers % 8);
         }
         // Whatever came before, and whatever its body holds, the next reply counts by its status.
-        for (status, is_earnest) in [("503", false), ("200", true), ("429", false)] {
+        for (status, is_success) in [("503", false), ("200", true), ("429", false)] {
             assert!(exchange.note_plain_request(*b"GET"));
             let head = format!("HTTP/1.1 {status} ");
             let counted = [head.as_bytes(), input].map(|reply| is_answer(&mut exchange, reply));
-            assert_eq!(counted, [is_earnest; 2]);
+            assert_eq!(counted, [is_success; 2]);
         }
         (calls, answers)
     });

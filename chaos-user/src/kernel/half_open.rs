@@ -77,15 +77,13 @@ mod tests {
 
     #[test]
     fn a_keepalive_ends_before_the_earliest_number_that_the_server_may_expect() {
-        let numbers = |seqs: &[u32], has_socket| {
-            let keepalive = half_open(seqs).keepalive(has_socket);
-            keepalive.map(|it| (it.seq, it.ack))
-        };
-        assert_eq!(numbers(&[100, 300], false), Some((98, 900)));
-        assert_eq!(
-            numbers(&[5, u32::MAX - 9], true),
-            Some((u32::MAX - 11, 898))
-        );
-        assert_eq!(numbers(&[], false), None);
+        for (numbers, has_socket, expected) in [
+            (&[100, 300][..], false, Some((98, 900))),
+            (&[5, u32::MAX - 9], true, Some((u32::MAX - 11, 898))),
+            (&[], false, None),
+        ] {
+            let keepalive = half_open(numbers).keepalive(has_socket);
+            assert_eq!(keepalive.map(|it| (it.seq, it.ack)), expected);
+        }
     }
 }

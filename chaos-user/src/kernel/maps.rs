@@ -56,12 +56,9 @@ impl Mirror {
             self.map.remove(key)?;
         }
         let is_new = |(key, it): &(&u64, &Membership)| self.written.get(key) != Some(it);
+        let no_room = || format!("the kernel has no room for the target's {}", self.what);
         for (key, &membership) in wanted.iter().filter(is_new) {
-            self.map
-                .insert(key, Plain(membership), 0)
-                .with_context(|| {
-                    format!("the kernel has no room for the target's {}", self.what)
-                })?;
+            (self.map.insert(key, Plain(membership), 0)).with_context(no_room)?;
         }
         self.written = wanted;
         Ok(())

@@ -3,15 +3,20 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::rc::Rc;
 
+use nix::sys::socket::getsockopt;
+use nix::{getsockopt_impl, sockopt_impl};
 use socket2::Domain;
 
 use super::notrack::Notrack;
 use super::raw_socket::RawSocket;
 use crate::faults::ForgedSegment;
 use crate::target::{Namespace, Route, SocketTable};
+
+const SO_NETNS_COOKIE: i32 = 71;
+// The name that the programs have for a socket's namespace.
+sockopt_impl!(NetnsCookie, GetOnly, libc::SOL_SOCKET, SO_NETNS_COOKIE, u64);
 
 pub struct Network {
     pub namespace: Namespace,
@@ -24,12 +29,8 @@ pub struct Network {
 
 impl Network {
     pub fn open(namespace: Namespace) -> io::Result<Self> {
-        let (v4, v6) = namespace.enter(|| {
-            Ok((
-                RawSocket::open(Domain::IPV4)?,
-                RawSocket::open(Domain::IPV6).ok(),
-            ))
-        })?;
+        let open = RawSocket::open;
+        let (v4, v6) = namespace.enter(|| Ok((open(Domain::IPV4)?, open(Domain::IPV6).ok())))?;
         Ok(Self {
             table: RefCell::new(SocketTable::open(&namespace)?),
             namespace,
@@ -51,38 +52,14 @@ impl Network {
     }
 
     pub fn send(&self, route: &Route, segments: &[ForgedSegment]) -> io::Result<()> {
-        let segments = segments.iter().map(|segment| (route, segment));
-        self.raw_socket(route)
-            .ok_or(io::ErrorKind::Unsupported)?
-            .send(segments)
+        let socket = self.raw_socket(route).ok_or(io::ErrorKind::Unsupported)?;
+        socket.send(segments.iter().map(|segment| (route, segment)))
     }
 
     pub fn raw_socket(&self, route: &Route) -> Option<&RawSocket> {
         match route.client.is_ipv4() {
             true => Some(&self.v4),
             false => self.v6.as_ref(),
-        }
-    }
-
-    /// The name that the programs have for this namespace.
-    fn cookie(&self) -> io::Result<u64> {
-        const SO_NETNS_COOKIE: i32 = 71;
-        let (mut cookie, mut length) = (0_u64, size_of::<u64>() as libc::socklen_t);
-        let socket = self.v4.socket().as_raw_fd();
-        // SAFETY: `cookie` has room for the `length` bytes that the kernel may write.
-        let failed = unsafe {
-            libc::getsockopt(
-                socket,
-                libc::SOL_SOCKET,
-                SO_NETNS_COOKIE,
-                (&raw mut cookie).cast(),
-                &raw mut length,
-            )
-        };
-        if failed == 0 {
-            Ok(cookie)
-        } else {
-            Err(io::Error::last_os_error())
         }
     }
 }
@@ -94,15 +71,13 @@ pub struct Networks {
 
 impl Networks {
     pub fn add(&mut self, namespace: Namespace) -> io::Result<Rc<Network>> {
-        if let Some(known) = self
-            .by_cookie
-            .values()
-            .find(|known| known.namespace.inode() == namespace.inode())
-        {
+        let is_same = |known: &&Rc<Network>| known.namespace.inode() == namespace.inode();
+        if let Some(known) = self.by_cookie.values().find(is_same) {
             return Ok(known.clone());
         }
         let network = Rc::new(Network::open(namespace)?);
-        self.by_cookie.insert(network.cookie()?, network.clone());
+        let cookie = getsockopt(&network.v4.0, NetnsCookie)?;
+        self.by_cookie.insert(cookie, network.clone());
         Ok(network)
     }
 
@@ -119,7 +94,6 @@ impl Networks {
 
     /// An open socket keeps a stopped container's namespace alive, and with it its address.
     pub fn release_unused(&mut self) {
-        self.by_cookie
-            .retain(|_, network| Rc::strong_count(network) > 1);
+        self.by_cookie.retain(|_, it| Rc::strong_count(it) > 1);
     }
 }

@@ -7,9 +7,7 @@
 use std::io;
 
 use chaos_ebpf::FORGED_MARK;
-use netlink_packet_core::{
-    NLM_F_ACK, NLM_F_CREATE, NLM_F_REQUEST, NetlinkHeader, NetlinkMessage, NetlinkPayload,
-};
+use netlink_packet_core::{NLM_F_ACK, NLM_F_CREATE, NetlinkMessage, NetlinkPayload};
 use netlink_packet_netfilter::nftables::{
     ChainAttribute, ChainMessage, Cmp, DataAttribute, ExpressionAttribute, Expressions, Hook,
     InetHookNumber, ListAttribute, Meta, MetaKey, NfTablesMessage, Operator, Register,
@@ -18,7 +16,7 @@ use netlink_packet_netfilter::nftables::{
 use netlink_packet_netfilter::none::ControlMessage;
 use netlink_packet_netfilter::{NetfilterHeader, NetfilterMessage, NetfilterProtoFamily};
 
-use crate::target::Namespace;
+use crate::target::{Namespace, netlink};
 
 const CHAIN: &str = "output";
 
@@ -29,9 +27,7 @@ pub struct Notrack {
 
 impl Notrack {
     pub fn install(namespace: &Namespace) -> io::Result<Self> {
-        let protocol = netlink_sys::protocols::NETLINK_NETFILTER;
-        let owner = namespace.enter(|| netlink_sys::Socket::new(protocol))?;
-        owner.connect(&netlink_sys::SocketAddr::new(0, 0))?;
+        let owner = netlink::connect(namespace, netlink_sys::protocols::NETLINK_NETFILTER)?;
         // Several runs may share a namespace, and none can touch another's table.
         let name = format!("pgchaos-{}-{:08x}", std::process::id(), fastrand::u32(..));
         let changes = [table(&name), chain(&name), rule(&name)];
@@ -91,27 +87,15 @@ fn transaction(changes: impl IntoIterator<Item = NfTablesMessage>) -> Vec<u8> {
     let bracket = |control: ControlMessage| {
         let subsystem = libc::NFNL_SUBSYS_NFTABLES as u16;
         let header = NetfilterHeader::new(NetfilterProtoFamily::Unspec, 0, subsystem);
-        encode(NetfilterMessage::new(header, control), 0)
+        netlink::request(NetfilterMessage::new(header, control), None, 0)
     };
     let mut bytes = bracket(ControlMessage::BatchBegin);
     for change in changes {
         let header = NetfilterHeader::new(NetfilterProtoFamily::Inet, 0, 0);
-        bytes.extend(encode(
-            NetfilterMessage::new(header, change),
-            NLM_F_CREATE | NLM_F_ACK,
-        ));
+        let message = NetfilterMessage::new(header, change);
+        bytes.extend(netlink::request(message, None, NLM_F_CREATE | NLM_F_ACK));
     }
     bytes.extend(bracket(ControlMessage::BatchEnd));
-    bytes
-}
-
-fn encode(payload: NetfilterMessage, flags: u16) -> Vec<u8> {
-    let mut message =
-        NetlinkMessage::<NetfilterMessage>::new(NetlinkHeader::default(), payload.into());
-    message.header.flags = NLM_F_REQUEST | flags;
-    message.finalize();
-    let mut bytes = vec![0; message.buffer_len()];
-    message.serialize(&mut bytes);
     bytes
 }
 

@@ -62,11 +62,8 @@ pub fn read(path: &Path) -> Result<Vec<HalfOpen>> {
     match fs::read(path) {
         // It went with the run's folder, and no retry would bring it back.
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        bytes => {
-            Ok(decode(&bytes.with_context(|| {
-                format!("cannot read {}", path.display())
-            })?))
-        }
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+        Ok(bytes) => Ok(decode(&bytes)),
     }
 }
 

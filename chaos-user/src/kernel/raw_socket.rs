@@ -15,7 +15,7 @@ use crate::target::Route;
 pub const LARGEST_PAYLOAD: usize = 65_000;
 
 /// A raw socket of one address family, in the agent's network namespace.
-pub struct RawSocket(Socket);
+pub struct RawSocket(pub Socket);
 
 impl RawSocket {
     pub fn open(domain: Domain) -> io::Result<Self> {
@@ -23,10 +23,6 @@ impl RawSocket {
         // Each packet has a mark of its own. This shows at once whether we may set one.
         socket.set_mark(0)?;
         Ok(Self(socket))
-    }
-
-    pub fn socket(&self) -> &Socket {
-        &self.0
     }
 
     pub fn send<'a>(
@@ -76,8 +72,6 @@ fn encode(from: SocketAddr, to: SocketAddr, segment: &ForgedSegment) -> io::Resu
         ..TcpHeader::new(from.port(), to.port(), segment.seq, segment.window)
     });
     let mut packet = Vec::with_capacity(builder.size(segment.payload.len()));
-    builder
-        .write(&mut packet, &segment.payload)
-        .map_err(io::Error::other)?;
-    Ok(packet)
+    let written = builder.write(&mut packet, &segment.payload);
+    written.map(|()| packet).map_err(io::Error::other)
 }

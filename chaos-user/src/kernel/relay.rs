@@ -16,7 +16,7 @@ pub struct Relays {
     /// When each rule that is switched on ends.
     rule_ends: [Duration; MAX_RULES],
     /// When a triggered rule's `hold` on a connection ends.
-    hold_ends: HashMap<u64, Vec<(usize, Duration)>>,
+    hold_ends: HashMap<u64, HashMap<usize, Duration>>,
     queues: HashMap<u64, Queue>,
     first_delivered: HashMap<u64, u32>,
     timers: BTreeSet<(Duration, u64)>,
@@ -82,18 +82,14 @@ impl Relays {
 
     pub fn note_hold(&mut self, cookie: u64, rule: usize, until: Duration) {
         let holds = self.hold_ends.entry(cookie).or_default();
-        holds.retain(|&(other, _)| other != rule);
-        holds.push((rule, until));
+        holds.insert(rule, until);
     }
 
     pub fn forget(&mut self, cookie: u64) {
         self.hold_ends.remove(&cookie);
         self.first_delivered.remove(&cookie);
-        if let Some(first) = self
-            .queues
-            .remove(&cookie)
-            .and_then(|mut queue| queue.held.pop_front())
-        {
+        let queue = self.queues.remove(&cookie);
+        if let Some(first) = queue.as_ref().and_then(|queue| queue.held.front()) {
             self.timers.remove(&(first.due, cookie));
         }
     }
@@ -123,11 +119,8 @@ impl Relays {
         let known = ahead(packet.seq, event.numbers.rcv_nxt);
         let undelayed = (event.due_now.max(known) as usize).min(payload.len());
         for from in (0..undelayed).step_by(LARGEST_PAYLOAD) {
-            deliver(
-                connection,
-                &piece(from, undelayed.min(from + LARGEST_PAYLOAD)),
-                &mut self.notices,
-            );
+            let segment = piece(from, undelayed.min(from + LARGEST_PAYLOAD));
+            deliver(connection, &segment, &mut self.notices);
         }
         if event.rules == 0 || undelayed == payload.len() && undelayed != 0 {
             return;
@@ -158,9 +151,7 @@ impl Relays {
             };
             while let Some(held) = queue.held.pop_front_if(|held| held.due <= now) {
                 deliver(&queue.connection, &held.segment, &mut self.notices);
-                self.first_delivered
-                    .entry(cookie)
-                    .or_insert(held.segment.seq);
+                (self.first_delivered.entry(cookie)).or_insert(held.segment.seq);
             }
             match queue.held.front() {
                 Some(next) => drop(self.timers.insert((next.due, cookie))),
@@ -178,11 +169,8 @@ impl Relays {
 
     /// How many bytes from `seq` on are waiting here: the server resends what is not acknowledged.
     fn already_held(&self, cookie: u64, seq: u32) -> usize {
-        let Some(queue) = self
-            .queues
-            .get(&cookie)
-            .filter(|queue| ahead(seq, queue.taken_to) != 0)
-        else {
+        let queue = self.queues.get(&cookie);
+        let Some(queue) = queue.filter(|queue| ahead(seq, queue.taken_to) != 0) else {
             return 0;
         };
         let mut covered_to = seq;
@@ -203,20 +191,14 @@ impl Relays {
             taken_to: segment.seq,
         });
         let previous = queue.held.back().map_or(Duration::ZERO, |held| held.due);
-        let holds = self
-            .hold_ends
-            .get(&event.cookie)
-            .map_or(&[][..], Vec::as_slice);
+        let holds = self.hold_ends.get(&event.cookie);
         let mut due = arrived;
         for (rule, relay) in self.relays.iter().enumerate() {
             let Some(relay) = relay.as_ref().filter(|_| event.rules >> rule & 1 != 0) else {
                 continue;
             };
-            let hold_end = holds
-                .iter()
-                .find(|&&(other, _)| other == rule)
-                .map_or(Duration::MAX, |&(_, end)| end);
-            let lifts = hold_end.min(self.rule_ends[rule]);
+            let hold_end = holds.and_then(|holds| holds.get(&rule));
+            let lifts = self.rule_ends[rule].min(*hold_end.unwrap_or(&Duration::MAX));
             let times = Times {
                 ready: due,
                 previous,
@@ -230,10 +212,11 @@ impl Relays {
         if queue.held.is_empty() {
             self.timers.insert((due, event.cookie));
         }
+        let rules = event.rules;
         queue.held.push_back(Held {
             segment,
             due,
-            rules: event.rules,
+            rules,
         });
     }
 }

@@ -13,10 +13,7 @@ const OLDEST_KERNEL: (u32, u32) = (6, 1);
 
 pub fn kernel_release() -> String {
     let names = nix::sys::utsname::uname();
-    names.map_or_else(
-        |_| "unknown".into(),
-        |names| names.release().to_string_lossy().into_owned(),
-    )
+    names.map_or("unknown".into(), |it| it.release().display().to_string())
 }
 
 /// `again` is the command to type instead.
@@ -61,10 +58,9 @@ pub(super) fn btf() -> Result<Btf> {
 }
 
 pub(super) fn version_of(release: &str) -> (u32, u32) {
-    let mut numbers = release
-        .split(['.', '-'])
-        .map(|number| number.parse().unwrap_or(0));
-    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+    let mut parts = release.split(['.', '-']);
+    let mut number = || parts.next().and_then(|it| it.parse().ok()).unwrap_or(0);
+    (number(), number())
 }
 
 /// `None` unless this release of Linux is older than any that is supported.
@@ -76,15 +72,10 @@ pub fn cure_for_age(release: &str) -> Option<String> {
 /// Puts the cause and the cure in place of the verifier's dump, which goes to the debug log.
 pub(super) fn explain(error: anyhow::Error) -> anyhow::Error {
     tracing::debug!("{error:#}");
-    let errno = error
-        .chain()
-        .find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());
+    let errno = (error.chain()).find_map(|it| it.downcast_ref::<std::io::Error>()?.raw_os_error());
     let dump = format!("{error:#}");
-    anyhow!(explanation(
-        &kernel_release(),
-        errno,
-        dump.lines().next().unwrap_or_default()
-    ))
+    let first_line = dump.lines().next().unwrap_or_default();
+    anyhow!(explanation(&kernel_release(), errno, first_line))
 }
 
 fn explanation(release: &str, errno: Option<i32>, first_line: &str) -> String {
@@ -95,10 +86,7 @@ fn explanation(release: &str, errno: Option<i32>, first_line: &str) -> String {
             .into(),
         (_, Some(cure)) => format!("Linux {release} is too old for pgchaos's programs.\n{cure}"),
         _ => {
-            let cause = first_line
-                .split(". Verifier output")
-                .next()
-                .unwrap_or(first_line);
+            let cause = (first_line.split_once(". Verifier output")).map_or(first_line, |it| it.0);
             format!(
                 "Linux {release} refused pgchaos's programs: {cause}.\n\
                  It must be built with CONFIG_BPF_SYSCALL, CONFIG_BPF_JIT and CONFIG_CGROUP_BPF, and \
@@ -117,10 +105,8 @@ mod tests {
     #[test]
     fn an_old_kernel_is_named_as_the_cause() {
         let text = explanation("5.4.0-150-generic", Some(libc::EINVAL), DUMP);
-        assert!(
-            text.contains("5.4.0-150-generic is too old") && text.contains("6.1 or later"),
-            "{text}"
-        );
+        assert!(text.contains("5.4.0-150-generic is too old"), "{text}");
+        assert!(text.contains("6.1 or later"), "{text}");
     }
 
     #[test]

@@ -18,9 +18,8 @@ pub struct SendQueue(Vec<(Rc<Network>, Route, Vec<ForgedSegment>)>);
 type Burst<'a> = (&'a RawSocket, &'a Route, &'a [ForgedSegment]);
 
 impl SendQueue {
-    pub fn add(&mut self, connection: &Tracked, segments: Vec<ForgedSegment>) {
-        self.0
-            .push((connection.network.clone(), connection.route, segments));
+    pub fn add(&mut self, to: &Tracked, segments: Vec<ForgedSegment>) {
+        self.0.push((to.network.clone(), to.route, segments));
     }
 
     /// Failures are not reported: the caller checks on each connection afterwards.
@@ -31,19 +30,16 @@ impl SendQueue {
             })
             .collect();
         in_parts(&bursts, |bursts| {
-            let by_socket = bursts.chunk_by(|one, next| std::ptr::eq(one.0, next.0));
-            by_socket
-                .flat_map(|bursts| bursts.chunks(CONNECTIONS_A_CALL))
-                .for_each(send);
+            for same_socket in bursts.chunk_by(|one, next| std::ptr::eq(one.0, next.0)) {
+                same_socket.chunks(CONNECTIONS_A_CALL).for_each(send);
+            }
         });
         self.0.clear();
     }
 }
 
 fn send(bursts: &[Burst]) {
-    let segments = bursts
-        .iter()
-        .flat_map(|&(_, route, segments)| segments.iter().map(move |segment| (route, segment)));
+    let segments = (bursts.iter()).flat_map(|&(_, route, all)| std::iter::repeat(route).zip(all));
     if let Err(error) = bursts[0].0.send(segments) {
         tracing::debug!(%error, "cannot send a batch of segments");
     }

@@ -24,6 +24,8 @@ use crate::target::symbols::{FileId, file_id};
 
 /// The uprobe sends its signal a moment after its event.
 const TIME_TO_STOP: Duration = Duration::from_millis(100);
+/// The most that the run's loop waits for all backends together in a second, as it renews the lease.
+const WAITING_A_SECOND: Duration = Duration::from_millis(400);
 /// A run locks a backend only when it hears that its uprobe has stopped it.
 const TIME_TO_LOCK: Duration = Duration::from_millis(250);
 
@@ -36,6 +38,8 @@ pub struct StoppedBackends {
     /// A backend may still be stopped, so its server's entry must stay in the journal.
     has_failed: bool,
     may_stop_any: bool,
+    /// When the current second of waiting began, and how much of it has been spent.
+    waiting: (Duration, Duration),
     /// By the postmaster whose backends may be stopped.
     journalled: HashMap<u32, RemoveEntry>,
     pub notices: Vec<Notice>,
@@ -55,6 +59,7 @@ impl StoppedBackends {
             journal,
             has_failed: false,
             may_stop_any: faults.iter().any(stops_backends),
+            waiting: Default::default(),
             journalled: HashMap::new(),
             notices: Vec::new(),
         }
@@ -133,9 +138,16 @@ impl StoppedBackends {
     }
 
     fn await_stop(&mut self, backend: &Process) -> Result<()> {
-        let patience = now() + TIME_TO_STOP;
+        let began = now();
+        if began > self.waiting.0 + Duration::from_secs(1) {
+            self.waiting = (began, Duration::ZERO);
+        }
+        let spent = self.waiting.1;
+        let limit = TIME_TO_STOP.min(WAITING_A_SECOND.saturating_sub(spent));
         while !is_stopped(backend)? && backend.refreshed()?.is_some() {
-            if now() > patience {
+            if now() > began + limit {
+                // After a shorter wait its signal may yet come, and then the journal must resume it.
+                self.has_failed |= limit < TIME_TO_STOP;
                 self.notices.push(Notice::Doubt(
                     "something resumed a backend that a trigger had stopped, so its request may have run early. With `--probes agent` no backend is stopped".into(),
                 ));
@@ -143,6 +155,7 @@ impl StoppedBackends {
             }
             // Yielding would not let the backend run, while this thread has a real-time priority.
             thread::sleep(Duration::from_micros(100));
+            self.waiting.1 = spent + (now() - began);
         }
         Ok(())
     }

@@ -1,9 +1,10 @@
 //! Docker and Podman containers.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::path::Path;
 use std::time::Duration;
 
 use glob::Pattern;
+use tokio::sync::watch;
 
 use super::engine::running_in;
 use super::{Cgroup, Hierarchy};
@@ -19,9 +20,7 @@ pub struct Container {
 }
 
 /// Asks the engines from a thread of its own, since they take too long for the run's loop.
-pub struct Watcher {
-    running: Arc<Mutex<Vec<Container>>>,
-}
+pub struct Watcher(watch::Receiver<Vec<Container>>);
 
 pub enum NotFound {
     /// No running container answers to this name.
@@ -42,27 +41,20 @@ impl Watcher {
                 Err(cause) => return Err(NotFound::Unknown { name, cause }),
             }
         }
-        let running = Arc::new(Mutex::new(running));
-        let (shared, hierarchy) = (Arc::downgrade(&running), hierarchy.clone());
-        std::thread::spawn(move || keep_fresh(&shared, &hierarchy, &wanted));
-        Ok(Self { running })
+        let ((sender, running), hierarchy) = (watch::channel(running), hierarchy.clone());
+        std::thread::spawn(move || keep_fresh(&sender, &hierarchy, &wanted));
+        Ok(Self(running))
     }
 
     pub fn running(&self) -> Vec<Container> {
-        self.running
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        self.0.borrow().clone()
     }
 }
 
-fn keep_fresh(shared: &Weak<Mutex<Vec<Container>>>, hierarchy: &Hierarchy, wanted: &[Pattern]) {
+fn keep_fresh(shared: &watch::Sender<Vec<Container>>, hierarchy: &Hierarchy, wanted: &[Pattern]) {
     let mut has_warned = false;
-    loop {
-        std::thread::sleep(ASK_EVERY);
-        let Some(running) = shared.upgrade() else {
-            return;
-        };
+    std::thread::sleep(ASK_EVERY);
+    while !shared.is_closed() {
         let mut found = Vec::new();
         for pattern in wanted {
             match matching(hierarchy, pattern) {
@@ -75,10 +67,11 @@ fn keep_fresh(shared: &Weak<Mutex<Vec<Container>>>, hierarchy: &Hierarchy, wante
             }
         }
         // An engine that fails to answer has not stopped its containers; their processes tell that.
-        let mut running = running.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut running = shared.borrow().clone();
         running.retain(|old| found.iter().all(|new| new.name != old.name));
         running.retain(|old| !matches!(super::Process::try_get(old.pid), Ok(None)));
-        running.extend(found);
+        shared.send_replace([running, found].concat());
+        std::thread::sleep(ASK_EVERY);
     }
 }
 
@@ -93,9 +86,8 @@ impl Container {
     /// `None` where the runtime gave it no cgroup of its own in the v2 hierarchy.
     pub fn cgroup(&self, hierarchy: &Hierarchy) -> Option<Cgroup> {
         let innermost = hierarchy.of_process(self.pid)?;
-        let is_its = |name: &&std::path::Path| {
-            name.file_name()
-                .is_some_and(|last| last.to_string_lossy().contains(&self.id))
+        let is_its = |name: &&Path| {
+            (name.file_name()).is_some_and(|it| it.to_string_lossy().contains(&self.id))
         };
         hierarchy.get(innermost.name.ancestors().find(is_its)?)
     }
@@ -110,10 +102,9 @@ pub fn container_of(cgroup: &Cgroup) -> Option<String> {
 /// From `ID`, `docker-ID.scope`, `libpod-ID`, `pod.slice:cri-containerd:ID` and the like; not from
 /// Podman's monitor.
 fn id_in(cgroup_name: &str) -> Option<&str> {
-    let mut words = cgroup_name
-        .split(['-', '.', ':'])
-        .take_while(|word| *word != "conmon");
-    words.find(|word| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    let is_id = |word: &&str| word.len() == 64 && word.bytes().all(|it| it.is_ascii_hexdigit());
+    let words = cgroup_name.split(['-', '.', ':']);
+    words.take_while(|word| *word != "conmon").find(is_id)
 }
 
 /// The error is what the engines said that could not answer, if no other knows the container.
@@ -140,16 +131,11 @@ fn matching(hierarchy: &Hierarchy, pattern: &Pattern) -> Result<Vec<Container>, 
 fn by_cgroup(hierarchy: &Hierarchy, id_prefix: &str) -> Vec<Container> {
     const SHORTEST_ID: usize = 12;
     let found = hierarchy.all().into_iter().filter_map(|cgroup| {
-        let id = id_in(cgroup.name.file_name()?.to_str()?)?;
-        let name = id[..SHORTEST_ID].to_owned();
-        let is_it = id_prefix.len() >= SHORTEST_ID && id.starts_with(id_prefix);
-        is_it.then(|| {
-            Some(Container {
-                name,
-                id: id.to_owned(),
-                pid: *cgroup.pids().first()?,
-            })
-        })?
+        let id = id_in(cgroup.name.file_name()?.to_str()?);
+        let id = id.filter(|id| id_prefix.len() >= SHORTEST_ID && id.starts_with(id_prefix))?;
+        let (name, id) = (id[..SHORTEST_ID].to_owned(), id.to_owned());
+        let pid = *cgroup.pids().first()?;
+        Some(Container { name, id, pid })
     });
     found.collect()
 }
@@ -161,12 +147,8 @@ mod tests {
     #[test]
     fn a_short_name_is_not_taken_for_the_start_of_an_id() {
         let answers = |name: &str, asked| {
-            let container = Container {
-                name: name.into(),
-                id: "db01".repeat(16),
-                pid: 1,
-            };
-            container.answers_to(&Pattern::new(asked).unwrap())
+            let (name, id) = (name.into(), "db01".repeat(16));
+            Container { name, id, pid: 1 }.answers_to(&Pattern::new(asked).unwrap())
         };
         assert!(!answers("billing", "db") && !answers("billing", "db01"));
         assert!(answers("db", "db") && answers("db", "d*") && answers("billing", "db01db"));

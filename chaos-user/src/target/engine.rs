@@ -1,7 +1,7 @@
 //! Asks Docker or Podman for its running containers.
 
 use std::io::ErrorKind;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use glob::Pattern;
 use serde::Deserialize;
@@ -54,11 +54,8 @@ pub fn running_in(engine: &str, pattern: &Pattern) -> Result<Vec<Container>, Str
 /// Gives its standard output.
 fn ask(engine: &str, arguments: &[&str]) -> Result<String, String> {
     let what = format!("`{engine} {}`", arguments[0]);
-    let output = match Command::new(engine)
-        .args(arguments)
-        .stdin(Stdio::null())
-        .output()
-    {
+    // `output` gives it no standard input.
+    let output = match Command::new(engine).args(arguments).output() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(String::new()),
         output => output.map_err(|error| format!("cannot run {what}: {error}"))?,
     };
@@ -66,12 +63,10 @@ fn ask(engine: &str, arguments: &[&str]) -> Result<String, String> {
     if output.status.success() || says_no_such_container(&said) {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
-    let said = Vec::from_iter(said.split_whitespace()).join(" ");
-    let said = if said.is_empty() {
-        "it gave no cause"
-    } else {
-        &said
-    };
+    let mut said = Vec::from_iter(said.split_whitespace()).join(" ");
+    if said.is_empty() {
+        said = "it gave no cause".into();
+    }
     Err(format!("{what} failed ({}): {said}", output.status))
 }
 
@@ -87,18 +82,17 @@ mod tests {
 
     #[test]
     fn only_a_missing_container_is_an_answer() {
-        for missing in [
-            "Error response from daemon: No such container: db",
-            "Error: No such object: db",
-            "Error: inspecting object: no such container db",
+        for (stderr, is_answer) in [
+            ("Error response from daemon: No such container: db", true),
+            ("Error: No such object: db", true),
+            ("Error: inspecting object: no such container db", true),
+            (
+                "dial unix /run/docker.sock: connect: no such file or directory",
+                false,
+            ),
+            ("", false),
         ] {
-            assert!(says_no_such_container(missing), "{missing}");
-        }
-        for failure in [
-            "",
-            "dial unix /run/docker.sock: connect: no such file or directory",
-        ] {
-            assert!(!says_no_such_container(failure), "{failure}");
+            assert_eq!(says_no_such_container(stderr), is_answer, "{stderr}");
         }
     }
 }

@@ -30,11 +30,8 @@ impl Finder {
         selector: &Selector,
         hierarchy: &Hierarchy,
     ) -> Result<Option<Self>, Refusal> {
-        let missing = |what: String| {
-            Refusal(format!(
-                "{what}.\n`pgchaos ps` shows who is connected to Postgres."
-            ))
-        };
+        let hint = "`pgchaos ps` shows who is connected to Postgres";
+        let missing = |what: String| Refusal(format!("{what}.\n{hint}."));
         let existing = |names, what, exists: &dyn Fn(&Pattern) -> bool| {
             let patterns = patterns(names)?;
             match patterns.iter().find(|it| !exists(it)).map(Pattern::as_str) {
@@ -57,9 +54,9 @@ impl Finder {
             Selector::Cgroup(paths) => {
                 let is_missing = |path: &&String| cgroups_matching(hierarchy, path).is_empty();
                 if let Some(path) = paths.iter().find(is_missing) {
+                    let mount = hierarchy.mount().display();
                     return Err(missing(format!(
-                        "there is no cgroup {path:?} under {}",
-                        hierarchy.mount().display()
+                        "there is no cgroup {path:?} under {mount}"
                     )));
                 }
                 Self::Cgroups(paths.clone())
@@ -133,17 +130,15 @@ impl Finder {
             Self::Started { parent, count } => {
                 let names = (1..=*count).map(|number| format!("agent-{number}"));
                 let cgroup = |name: &str| hierarchy.get(&parent.name.join(name));
-                let candidates = names.map(|it| Candidate::lasting(it.clone(), cgroup(&it)));
-                let candidates = candidates.collect();
-                return Scan {
-                    cgroups,
-                    candidates,
-                };
+                (names.map(|it| Candidate::lasting(it.clone(), cgroup(&it)))).collect()
             }
         };
-        candidates.retain(|it| !it.pids.is_empty());
-        candidates.sort_by(|a, b| a.identity.cmp(&b.identity));
-        candidates.dedup_by(|a, b| a.identity == b.identity);
+        // Started agents are there before their processes, and in their own order.
+        if !matches!(self, Self::Started { .. }) {
+            candidates.retain(|it| !it.pids.is_empty());
+            candidates.sort_by(|a, b| a.identity.cmp(&b.identity));
+            candidates.dedup_by(|a, b| a.identity == b.identity);
+        }
         Scan {
             cgroups,
             candidates,
@@ -164,10 +159,8 @@ impl Finder {
 }
 
 pub(super) fn is_named(process: &Process, patterns: &[Pattern]) -> bool {
-    process
-        .names()
-        .iter()
-        .any(|name| patterns.iter().any(|pattern| pattern.matches(name)))
+    let matches = |name: &String| patterns.iter().any(|pattern| pattern.matches(name));
+    process.names().iter().any(matches)
 }
 
 fn patterns(names: &[String]) -> Result<Vec<Pattern>, Refusal> {
@@ -182,13 +175,9 @@ fn cgroups_matching(hierarchy: &Hierarchy, given: &str) -> Vec<Cgroup> {
     if let Some(cgroup) = hierarchy.get(Path::new(given)) {
         return vec![cgroup];
     }
-    let folders = glob::glob(&hierarchy.folder_of(Path::new(given)).to_string_lossy());
-    folders
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|folder| hierarchy.get(&folder))
-        .collect()
+    let matches = glob::glob(&hierarchy.folder_of(Path::new(given)).to_string_lossy());
+    let folders = matches.into_iter().flatten().flatten();
+    folders.filter_map(|it| hierarchy.get(&it)).collect()
 }
 
 /// `top -H` shows threads' ids as PIDs, and `/proc` answers to them too.

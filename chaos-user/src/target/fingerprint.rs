@@ -38,9 +38,7 @@ impl Fingerprint {
         self.predates(process)
             && process.command_line() == self.command_line
             && user_of(process) == self.user
-            && hierarchy
-                .of_process(process.pid)
-                .is_some_and(|home| home.folder == self.cgroup)
+            && (hierarchy.of_process(process.pid)).is_some_and(|home| home.folder == self.cgroup)
     }
 }
 

@@ -36,11 +36,9 @@ pub fn check(
             "--allow-pid-1",
         );
     }
-    let includes_self = hierarchy
-        .of_process(own_pid)
-        .is_some_and(|own| cgroups.any(|cgroup| cgroup.contains(&own)))
-        || agents()
-            .any(|it| matches!(it.identity, Identity::Process { pid, .. } if pid == own_pid))
+    let own_cgroup = hierarchy.of_process(own_pid);
+    let includes_self = own_cgroup.is_some_and(|own| cgroups.any(|it| it.contains(&own)))
+        || agents().any(|it| matches!(it.identity, Identity::Process(pid, _) if pid == own_pid))
         || Process::get(own_pid).is_some_and(|own| is_named(&own, finder.names()));
     if includes_self && !allow.pgchaos {
         return refuse(

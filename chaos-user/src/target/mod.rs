@@ -10,6 +10,7 @@ mod fingerprint;
 mod guard;
 mod listeners;
 mod namespace;
+pub mod netlink;
 mod parallel;
 mod process;
 mod protected;

@@ -1,5 +1,6 @@
 //! A network namespace, in which pgchaos can open sockets.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use nix::sched::{CloneFlags, setns};
 
-use super::{Process, joined};
+use super::{Process, joined, subfolders};
 
 #[derive(Debug)]
 pub struct Namespace {
@@ -18,10 +19,8 @@ pub struct Namespace {
 impl Namespace {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
-        Ok(Self {
-            inode: file.metadata()?.ino(),
-            file,
-        })
+        let inode = file.metadata()?.ino();
+        Ok(Self { file, inode })
     }
 
     pub fn of_process(pid: u32) -> io::Result<Self> {
@@ -30,22 +29,16 @@ impl Namespace {
 
     /// A thread may be in another namespace than its process.
     pub fn of_threads(pid: u32) -> impl Iterator<Item = Self> {
-        let threads = std::fs::read_dir(format!("/proc/{pid}/task"))
-            .into_iter()
-            .flatten();
-        threads.filter_map(|thread| Self::open(&thread.ok()?.path().join("ns/net")).ok())
+        let threads = subfolders(Path::new(&format!("/proc/{pid}/task")));
+        threads.filter_map(|thread| Self::open(&thread.join("ns/net")).ok())
     }
 
     /// Those that a process is in, and those that `ip netns` and Docker keep by a mount.
     pub fn all() -> Vec<Self> {
         let paths = Self::paths().unwrap_or_default().into_iter();
-        let by_inode: std::collections::BTreeMap<_, _> = paths
-            .filter_map(|path| Some((path.metadata().ok()?.ino(), path)))
-            .collect();
-        by_inode
-            .values()
-            .filter_map(|path| Self::open(path).ok())
-            .collect()
+        let with_inode = |path: PathBuf| Some((path.metadata().ok()?.ino(), path));
+        let paths = BTreeMap::from_iter(paths.filter_map(with_inode)).into_values();
+        paths.filter_map(|path| Self::open(&path).ok()).collect()
     }
 
     /// `None` only if no process is in it any more, and no mount keeps it.

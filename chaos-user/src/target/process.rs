@@ -7,7 +7,7 @@ use std::{fs, io};
 use procfs::FromRead;
 use procfs::process::{Stat, Status};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Process {
     pub pid: u32,
     pub parent: u32,
@@ -119,18 +119,11 @@ impl Process {
 
     /// The inodes of the sockets that it has open, in the order of their descriptors.
     pub fn socket_inodes(pid: u32) -> impl Iterator<Item = u64> {
-        let entries = fs::read_dir(format!("/proc/{pid}/fd"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        entries.filter_map(|entry| {
-            let target = fs::read_link(entry.path()).ok()?;
-            target
-                .to_str()?
-                .strip_prefix("socket:[")?
-                .strip_suffix(']')?
-                .parse()
-                .ok()
+        let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter();
+        entries.flatten().filter_map(|entry| {
+            let target = fs::read_link(entry.ok()?.path()).ok()?;
+            let inode = target.to_str()?.strip_prefix("socket:[")?;
+            inode.strip_suffix(']')?.parse().ok()
         })
     }
 }
@@ -145,37 +138,32 @@ fn names_in_command_line(line: &[u8]) -> Vec<String> {
         return Vec::new();
     };
     let unversioned = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let script = INTERPRETERS.contains(&unversioned).then(|| {
-        // What follows these is code, which only mentions names.
-        let mut options = arguments.take_while(|argument| !matches!(*argument, b"-c" | b"-e"));
-        options
-            .find(|argument| !argument.starts_with(b"-"))
-            .and_then(base_name)
-    });
-    std::iter::once(program).chain(script.flatten()).collect()
+    // What follows these options is code, which only mentions names.
+    let mut arguments = arguments.take_while(|argument| !matches!(*argument, b"-c" | b"-e"));
+    let script = arguments.find(|argument| !argument.starts_with(b"-"));
+    let script = script.filter(|_| INTERPRETERS.contains(&unversioned));
+    let script = script.and_then(base_name);
+    std::iter::once(program).chain(script).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn names(line: &str) -> Vec<String> {
-        names_in_command_line(line.replace(' ', "\0").as_bytes())
-    }
-
     #[test]
-    fn an_interpreter_also_goes_by_its_script() {
-        assert_eq!(
-            names("/usr/bin/python3.11 -u app/worker.py x"),
-            ["python3.11", "worker.py"]
-        );
-        assert_eq!(names("java -jar /opt/worker.jar"), ["java", "worker.jar"]);
-    }
-
-    #[test]
-    fn other_arguments_name_nothing() {
-        assert_eq!(names("vim worker.py"), ["vim"]);
-        assert_eq!(names("sh -c worker.py"), ["sh"]);
-        assert_eq!(names(""), [""; 0]);
+    fn an_interpreter_also_goes_by_its_script_and_other_arguments_name_nothing() {
+        for (line, names) in [
+            (
+                "/usr/bin/python3.11 -u app/worker.py x",
+                "python3.11 worker.py",
+            ),
+            ("java -jar /opt/worker.jar", "java worker.jar"),
+            ("vim worker.py", "vim"),
+            ("sh -c worker.py", "sh"),
+            ("", ""),
+        ] {
+            let found = names_in_command_line(line.replace(' ', "\0").as_bytes());
+            assert_eq!(found, Vec::from_iter(names.split_whitespace()));
+        }
     }
 }

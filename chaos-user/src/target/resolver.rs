@@ -2,11 +2,13 @@
 //!
 //! The C library's resolver blocks, for seconds at worst. So each name has a thread of its own.
 
-use std::collections::BTreeMap;
-use std::io;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind::TimedOut};
 use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
+
+use chaos_ebpf::DATABASE;
 
 use crate::experiment::{Plan, Refusal, ServiceId};
 
@@ -56,9 +58,7 @@ impl Resolver {
             answers,
         };
         for (id, service) in (1..).zip(&plan.services) {
-            let answer = first
-                .remove(&id)
-                .unwrap_or(Err(io::ErrorKind::TimedOut.into()));
+            let answer = first.remove(&id).unwrap_or(Err(TimedOut.into()));
             let locations = answer.map_err(|error| {
                 Refusal(format!(
                     "the host of the service {service} does not resolve: {error}\n  \
@@ -77,9 +77,7 @@ impl Resolver {
 
     /// The database has its port on every host that no other service claims.
     pub fn add_database(&mut self, port: u16) {
-        self.owners
-            .entry((None, port))
-            .or_insert(chaos_ebpf::DATABASE);
+        self.owners.entry((None, port)).or_insert(DATABASE);
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (Location, ServiceId)> {
@@ -93,10 +91,8 @@ impl Resolver {
 
     /// Each once.
     pub fn ports(&self) -> Vec<u16> {
-        let mut ports: Vec<u16> = self.owners.keys().map(|&(_, port)| port).collect();
-        ports.sort_unstable();
-        ports.dedup();
-        ports
+        let ports = BTreeSet::from_iter(self.owners.keys().map(|&(_, port)| port));
+        ports.into_iter().collect()
     }
 
     /// As the kernel finds it for a new connection.
@@ -152,14 +148,11 @@ fn keep_asking(id: ServiceId, host: Option<String>, port: u16, answers: Sender<A
 }
 
 fn look_up(name: &str, port: u16) -> io::Result<Vec<Location>> {
-    let ips = (name, port)
-        .to_socket_addrs()?
-        .map(|it| it.ip().to_canonical());
+    let addresses = (name, port).to_socket_addrs()?;
+    let ips = addresses.map(|it| it.ip().to_canonical());
     // Blocklists answer with the unspecified address, which the kernel would take for any host.
-    let locations: Vec<_> = ips
-        .filter(|ip| !ip.is_unspecified())
-        .map(|ip| (Some(ip), port))
-        .collect();
+    let ips = ips.filter(|ip| !ip.is_unspecified());
+    let locations = Vec::from_iter(ips.map(|ip| (Some(ip), port)));
     if locations.is_empty() {
         return Err(io::Error::other("it has no address to connect to"));
     }
@@ -177,21 +170,16 @@ mod tests {
             latest: BTreeMap::new(),
             answers: channel().1,
         };
+        use AddressChange::{Gained, Overlaps};
         let [old, new, other] = [1, 2, 3].map(|last| IpAddr::from([10, 0, 0, last]));
         let at = |host| vec![(Some(host), 443)];
         resolver.add_database(443);
         resolver.take(1, at(old));
-        assert_eq!(resolver.take(2, at(old)), [AddressChange::Overlaps(2, 1)]);
-        assert_eq!(
-            resolver.take(1, at(new)),
-            [AddressChange::Gained(1, at(new))]
-        );
+        assert_eq!(resolver.take(2, at(old)), [Overlaps(2, 1)]);
+        assert_eq!(resolver.take(1, at(new)), [Gained(1, at(new))]);
         let owners = |it: &Resolver| [old, new, other].map(|host| it.service_at(host, 443));
         assert_eq!(owners(&resolver), [Some(1), Some(1), Some(0)]);
-        assert_eq!(
-            resolver.take(2, at(old)),
-            [AddressChange::Gained(2, at(old))]
-        );
+        assert_eq!(resolver.take(2, at(old)), [Gained(2, at(old))]);
         assert_eq!(owners(&resolver), [Some(2), Some(1), Some(0)]);
         assert_eq!(resolver.service_at(old, 80), None);
     }

@@ -23,10 +23,8 @@ pub struct Candidate {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Identity {
-    Process {
-        pid: u32,
-        start_time: u64,
-    },
+    /// Its PID and its start time.
+    Process(u32, u64),
     /// A started command, a unit or a container is the same agent after a restart.
     Lasting(String),
 }
@@ -34,10 +32,7 @@ pub enum Identity {
 impl Candidate {
     pub fn of_process(process: &Process) -> Self {
         Self {
-            identity: Identity::Process {
-                pid: process.pid,
-                start_time: process.start_time,
-            },
+            identity: Identity::Process(process.pid, process.start_time),
             name: format!("{}-{}", process.comm, process.pid),
             cgroup: None,
             pids: vec![process.pid],

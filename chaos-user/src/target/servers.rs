@@ -29,25 +29,25 @@ impl Servers {
         // Just after a fork the postmaster still holds its backend's socket, so the younger wins.
         processes.sort_by_key(Process::start_order);
         let mut holders = HashMap::new();
-        let mut residents = BTreeMap::new();
+        let mut by_namespace = BTreeMap::new();
         for &Process { pid, .. } in processes.iter().rev() {
             for inode in Process::socket_inodes(pid) {
                 holders.entry(inode).or_insert(pid);
             }
             // The oldest is the least likely to exit before its tables are read.
             if let Ok(namespace) = Namespace::of_process(pid) {
-                residents.insert(namespace.inode(), pid);
+                by_namespace.insert(namespace.inode(), pid);
             }
         }
         // Without root, this is the only namespace that can be told.
         if let Ok(own) = Namespace::of_process(std::process::id()) {
-            residents.insert(own.inode(), std::process::id());
+            by_namespace.insert(own.inode(), std::process::id());
         }
         let mut servers = Self::default();
-        for pid in residents.into_values() {
-            if let Ok(resident) = procfs::process::Process::new(pid as i32) {
-                servers.read_tcp(&resident, &holders);
-                servers.read_unix(&resident);
+        for pid in by_namespace.into_values() {
+            if let Ok(member) = procfs::process::Process::new(pid as i32) {
+                servers.read_tcp(&member, &holders);
+                servers.read_unix(&member);
             }
         }
         servers
@@ -65,11 +65,9 @@ impl Servers {
         if let Some(&holder) = self.backends.get(&(canonical(client), canonical(server))) {
             return holder;
         }
-        let mut alike = self
-            .backends
-            .iter()
-            .filter(|((other, _), _)| other.port() == client.port())
-            .filter_map(|(_, holder)| *holder);
+        let has_port = |(other, _): &(SocketAddr, _)| other.port() == client.port();
+        let mut alike =
+            (self.backends.iter()).filter_map(|(ends, it)| it.filter(|_| has_port(ends)));
         alike.next().filter(|_| alike.next().is_none())
     }
 
@@ -79,11 +77,11 @@ impl Servers {
         self.status.uses_tls(backend, client.port())
     }
 
-    fn read_tcp(&mut self, resident: &procfs::process::Process, holders: &HashMap<u64, u32>) {
+    fn read_tcp(&mut self, member: &procfs::process::Process, holders: &HashMap<u64, u32>) {
         if holders.is_empty() {
             return;
         }
-        let tables = [resident.tcp(), resident.tcp6()];
+        let tables = [member.tcp(), member.tcp6()];
         // A table that changes while it is read may list a socket twice.
         let sockets: HashMap<_, _> = (tables.into_iter().flatten().flatten())
             .filter(|socket| socket.inode != 0)
@@ -102,8 +100,8 @@ impl Servers {
         }
     }
 
-    fn read_unix(&mut self, resident: &procfs::process::Process) {
-        let sockets = resident.unix().into_iter().flatten();
+    fn read_unix(&mut self, member: &procfs::process::Process) {
+        let sockets = member.unix().into_iter().flatten();
         let accepted = sockets.filter(|socket| socket.state == UnixState::CONNECTED);
         for path in accepted.filter_map(|socket| socket.path) {
             let name = path.to_string_lossy();
@@ -170,9 +168,7 @@ fn activity_in(title: &str) -> Option<&str> {
 fn split_title(title: &str) -> Option<(&str, &str)> {
     let title = title.strip_prefix("postgres: ")?.trim_end();
     let is_peer = |word: &str| {
-        let port = word
-            .strip_suffix(')')
-            .and_then(|rest| rest.rsplit_once('('));
+        let port = word.strip_suffix(')').and_then(|it| it.rsplit_once('('));
         word == "[local]" || port.is_some_and(|(_, port)| port.parse::<u16>().is_ok())
     };
     let peer = title.rsplit(' ').find(|word| is_peer(word))?;

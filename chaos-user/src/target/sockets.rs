@@ -5,9 +5,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use netlink_packet_core::{
-    NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkHeader, NetlinkMessage, NetlinkPayload, Nla as _,
-};
+use netlink_packet_core::{NLM_F_ACK, NLM_F_DUMP, NetlinkMessage, NetlinkPayload, Nla as _};
 use netlink_packet_sock_diag::SockDiagMessage;
 use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, SOCK_DESTROY};
 use netlink_packet_sock_diag::inet::nlas::Nla;
@@ -15,7 +13,7 @@ use netlink_packet_sock_diag::inet::{
     ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags,
 };
 
-use super::{Namespace, Process, Route, in_parts};
+use super::{Namespace, Process, Route, in_parts, netlink};
 
 const INET_DIAG_CGROUP_ID: u16 = 21;
 
@@ -54,13 +52,9 @@ impl OpenSocket {
 
 impl SocketTable {
     pub fn open(namespace: &Namespace) -> io::Result<Self> {
-        let protocol = netlink_sys::protocols::NETLINK_SOCK_DIAG;
-        let netlink = namespace.enter(|| netlink_sys::Socket::new(protocol))?;
-        netlink.connect(&netlink_sys::SocketAddr::new(0, 0))?;
-        Ok(Self {
-            netlink,
-            buffer: Vec::with_capacity(1 << 15),
-        })
+        let netlink = netlink::connect(namespace, netlink_sys::protocols::NETLINK_SOCK_DIAG)?;
+        let buffer = Vec::with_capacity(1 << 15);
+        Ok(Self { netlink, buffer })
     }
 
     /// The sockets that are connected to `port`, or on their way to or from that.
@@ -107,11 +101,8 @@ impl SocketTable {
     /// The socket's TCP state, or `None` once it is closed.
     pub fn state(&mut self, cookie: u64, route: Route) -> io::Result<Option<u32>> {
         match self.ask(exactly(cookie, route), None, 0) {
-            Ok(sockets) => Ok(sockets.first().map(|socket| socket.state)),
-            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESTALE)) => {
-                Ok(None)
-            }
-            Err(error) => Err(error),
+            Err(it) if matches!(it.raw_os_error(), Some(libc::ENOENT | libc::ESTALE)) => Ok(None),
+            sockets => Ok(sockets?.first().map(|socket| socket.state)),
         }
     }
 
@@ -136,13 +127,7 @@ impl SocketTable {
         kind: Option<u16>,
         flags: u16,
     ) -> io::Result<Vec<OpenSocket>> {
-        let payload = SockDiagMessage::InetRequest(request).into();
-        let mut message = NetlinkMessage::<SockDiagMessage>::new(NetlinkHeader::default(), payload);
-        message.finalize();
-        message.header.flags = NLM_F_REQUEST | flags;
-        message.header.message_type = kind.unwrap_or(message.header.message_type);
-        let mut bytes = vec![0; message.buffer_len()];
-        message.serialize(&mut bytes);
+        let bytes = netlink::request(SockDiagMessage::InetRequest(request), kind, flags);
         self.netlink.send(&bytes, 0)?;
 
         let mut sockets = Vec::new();
@@ -152,16 +137,13 @@ impl SocketTable {
             let mut rest = self.buffer.as_slice();
             while !rest.is_empty() {
                 let reply = NetlinkMessage::deserialize(rest).map_err(io::Error::other)?;
-                rest = rest
-                    .get((reply.header.length as usize).next_multiple_of(4)..)
-                    .unwrap_or(&[]);
+                let length = (reply.header.length as usize).next_multiple_of(4);
+                rest = rest.get(length..).unwrap_or(&[]);
                 match reply.payload {
                     NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) => {
                         sockets.push(OpenSocket::from(*response));
                     }
-                    NetlinkPayload::Error(error) if error.code.is_some() => {
-                        return Err(error.to_io());
-                    }
+                    NetlinkPayload::Error(error) if error.code.is_some() => Err(error.to_io())?,
                     _ => return Ok(sockets),
                 }
             }
@@ -173,11 +155,7 @@ impl SocketTable {
 }
 
 fn exactly(cookie: u64, route: Route) -> InetRequest {
-    let Route {
-        client,
-        server,
-        interface,
-    } = route;
+    let (client, server) = (route.client, route.server);
     InetRequest {
         family: if client.is_ipv4() { AF_INET } else { AF_INET6 },
         protocol: IPPROTO_TCP,
@@ -188,7 +166,7 @@ fn exactly(cookie: u64, route: Route) -> InetRequest {
             destination_port: server.port(),
             source_address: client.ip(),
             destination_address: server.ip(),
-            interface_id: interface,
+            interface_id: route.interface,
             cookie: cookie.to_le_bytes(),
         },
     }
@@ -213,23 +191,18 @@ impl From<InetResponse> for OpenSocket {
         for attribute in response.nlas {
             match attribute {
                 Nla::TcpInfo(info) => {
-                    let field = |offset: usize| {
-                        Some(u32::from_ne_bytes(*info.get(offset..)?.first_chunk()?))
-                    };
-                    let milliseconds = |offset| {
-                        field(offset).map_or(Duration::MAX, |it| Duration::from_millis(it.into()))
-                    };
+                    let field =
+                        |at: usize| Some(u32::from_ne_bytes(*info.get(at..)?.first_chunk()?));
+                    let duration = |milliseconds: u32| Duration::from_millis(milliseconds.into());
                     // `tcpi_data_segs_out`.
                     socket.data_segments_sent = field(156).unwrap_or(0);
                     // `tcpi_last_data_sent` and `tcpi_last_data_recv`.
-                    socket.since_sent = milliseconds(44);
-                    socket.since_received = milliseconds(52);
+                    socket.since_sent = field(44).map_or(Duration::MAX, duration);
+                    socket.since_received = field(52).map_or(Duration::MAX, duration);
                 }
-                Nla::Other(other)
-                    if other.kind() == INET_DIAG_CGROUP_ID && other.value_len() == 8 =>
-                {
+                Nla::Other(it) if it.kind() == INET_DIAG_CGROUP_ID && it.value_len() == 8 => {
                     let mut id = [0; 8];
-                    other.emit_value(&mut id);
+                    it.emit_value(&mut id);
                     socket.cgroup = Some(u64::from_ne_bytes(id));
                 }
                 _ => {}
@@ -260,12 +233,9 @@ pub fn sockets_of(pids: &[u32], ports: &[u16]) -> io::Result<Vec<(Namespace, Vec
     }
     let mut found = Vec::new();
     for namespace in namespaces.into_values() {
-        let sockets = SocketTable::open(&namespace)?
-            .connected_to_any(ports)?
-            .into_iter();
-        let mut held: Vec<_> = sockets
-            .filter_map(|socket| Some((holders.get(&socket.inode)?.0, socket)))
-            .collect();
+        let sockets = SocketTable::open(&namespace)?.connected_to_any(ports)?;
+        let with_holder = |socket: OpenSocket| Some((holders.get(&socket.inode)?.0, socket));
+        let mut held = Vec::from_iter(sockets.into_iter().filter_map(with_holder));
         // A seed needs an order that repeats. Inodes and cookies come in batches for each CPU.
         held.sort_by_cached_key(|(_, socket)| holders[&socket.inode]);
         found.push((namespace, held));

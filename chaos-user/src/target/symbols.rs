@@ -14,9 +14,7 @@ use procfs::process::{MMPermissions, MMapPath};
 pub type FileId = (u64, u64);
 
 pub fn file_id(path: &Path) -> Option<FileId> {
-    path.metadata()
-        .ok()
-        .map(|metadata| (metadata.dev(), metadata.ino()))
+    path.metadata().ok().map(|it| (it.dev(), it.ino()))
 }
 
 /// By paths that reach them in a container too, and after they have been deleted.
@@ -25,23 +23,18 @@ pub fn mapped_code(pid: u32) -> BTreeMap<FileId, PathBuf> {
     let code = maps.into_iter().flatten().filter(|map| {
         map.perms.contains(MMPermissions::EXECUTE) && matches!(map.pathname, MMapPath::Path(_))
     });
-    let paths = code.map(|map| {
-        PathBuf::from(format!(
-            "/proc/{pid}/map_files/{:x}-{:x}",
-            map.address.0, map.address.1
-        ))
+    let files = code.filter_map(|map| {
+        let (start, end) = map.address;
+        let path = PathBuf::from(format!("/proc/{pid}/map_files/{start:x}-{end:x}"));
+        Some((file_id(&path)?, path))
     });
-    paths
-        .filter_map(|path| Some((file_id(&path)?, path)))
-        .collect()
+    files.collect()
 }
 
 /// Where in the file those of `names` start that it defines, exported or not.
 pub fn function_offsets<'a>(path: &Path, names: &[&'a str]) -> BTreeMap<&'a str, u64> {
-    let offsets = File::open(path)
-        .ok()
-        .and_then(|file| search(&ReadCache::new(file), names));
-    offsets.unwrap_or_default()
+    let file = File::open(path).ok().map(ReadCache::new);
+    file.and_then(|it| search(&it, names)).unwrap_or_default()
 }
 
 /// Node has several hundred thousand symbols, and the run's loop waits for this. So each name is
@@ -51,19 +44,15 @@ fn search<'a>(file: &ReadCache<File>, names: &[&'a str]) -> Option<BTreeMap<&'a 
     let endian = elf.endian();
     let in_file = |address: u64| {
         elf.segments().find_map(|segment| {
-            let ((offset, size), into) = (
-                segment.file_range(),
-                address.checked_sub(segment.address())?,
-            );
+            let (offset, size) = segment.file_range();
+            let into = address.checked_sub(segment.address())?;
             (into < size).then_some(offset + into)
         })
     };
     let mut offsets = BTreeMap::new();
     for table in [elf.elf_dynamic_symbol_table(), elf.elf_symbol_table()] {
-        let Ok(strings) = elf
-            .section_by_index(table.string_section())
-            .and_then(|section| section.data())
-        else {
+        let section = elf.section_by_index(table.string_section());
+        let Ok(strings) = section.and_then(|section| section.data()) else {
             continue;
         };
         let mut wanted = BTreeMap::new();

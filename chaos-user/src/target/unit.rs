@@ -12,10 +12,8 @@ pub fn matching(hierarchy: &Hierarchy, pattern: &Pattern) -> Vec<(String, Cgroup
         let unit = unit_named(cgroup.name.file_name()?.to_str()?)?.to_owned();
         let short = unit.strip_suffix(".service").unwrap_or(&unit);
         // Escapes such as `\x2d` are no globs.
-        let matches = [&unit, short]
-            .iter()
-            .any(|name| pattern.matches(name) || pattern.as_str() == *name);
-        matches.then_some((unit, cgroup))
+        let matches = |name: &str| pattern.matches(name) || pattern.as_str() == name;
+        (matches(&unit) || matches(short)).then_some((unit, cgroup))
     });
     named.collect()
 }

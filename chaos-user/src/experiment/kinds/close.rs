@@ -23,12 +23,9 @@ pub fn close_with(cut: &Cut, message: &[u8]) -> Vec<ForgedSegment> {
     let numbers = cut.numbers;
     let is_sending = cut.packet.direction == Directions::REQUEST && cut.packet.carries_stream();
     if numbers.state == TCP_ESTABLISHED {
-        let fin = ForgedSegment::bare(Side::Agent, FIN | ACK, numbers.rcv_nxt, numbers.snd_una);
-        segments.push(ForgedSegment {
-            payload: message.to_vec(),
-            window: u16::MAX,
-            ..fin
-        });
+        let mut fin = ForgedSegment::bare(Side::Agent, FIN | ACK, numbers.rcv_nxt, numbers.snd_una);
+        (fin.payload, fin.window) = (message.to_vec(), u16::MAX);
+        segments.push(fin);
     } else if is_sending || numbers.state != TCP_CLOSE_WAIT {
         // A closed socket answers whatever else it is sent with a reset. What the agent has
         // not read yet stays readable.

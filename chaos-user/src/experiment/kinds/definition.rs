@@ -36,11 +36,6 @@ pub(super) trait Definition {
     fn why_no_hold(&self) -> Option<Problem> {
         None
     }
-
-    /// What it needs of the server or the target, and lacks.
-    fn unmet_need(&self, _: &ServerAndTarget) -> Option<Problem> {
-        None
-    }
 }
 
 /// The keys of `[[fault]]` that belong to a kind.
@@ -82,26 +77,8 @@ pub(super) enum Symptom {
 
 /// The server and the target that a fault is to work with.
 pub struct ServerAndTarget<'a> {
-    pub kind: &'static str,
     pub server: &'a Server,
     pub is_part_of_a_cgroup: bool,
-}
-
-impl ServerAndTarget<'_> {
-    pub(super) fn lacks_login(&self) -> Option<Problem> {
-        let cause = format!("{} has to log in to the database", self.kind);
-        matches!(self.server, Server::Existing { dsn: None, .. })
-            .then(|| Problem::new(cause).help("give it a `dsn`"))
-    }
-
-    pub(super) fn lacks_whole_cgroup(&self) -> Option<Problem> {
-        let kind = self.kind;
-        let cause =
-            format!("{kind} limits a target cgroup as a whole, and cannot take a part of it");
-        let help = "leave out `share` and `probability`, or aim at processes, units or containers";
-        self.is_part_of_a_cgroup
-            .then(|| Problem::new(cause).help(help))
-    }
 }
 
 /// What the kernel's rule for the fault does.
@@ -236,8 +213,27 @@ impl Kind {
         self.definition().why_no_hold()
     }
 
-    pub(in crate::experiment) fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
-        self.definition().unmet_need(setting)
+    /// What its act needs of the server or the target, and lacks.
+    pub(in crate::experiment) fn unmet_need(&self, given: &ServerAndTarget) -> Option<Problem> {
+        use Behaviour::{OnProcesses, OnServer};
+        let has_login = !matches!(given.server, Server::Existing { dsn: None, .. });
+        let kind = self.name();
+        let (cause, help) = match self.behaviour() {
+            OnProcesses(ProcessAct::Limit(..)) if given.is_part_of_a_cgroup => (
+                format!("{kind} limits a target cgroup as a whole, and cannot take a part of it"),
+                "leave out `share` and `probability`, or aim at processes, units or containers",
+            ),
+            OnServer(ServerAct::EndBackends(_) | ServerAct::HoldSlots) if !has_login => (
+                format!("{kind} has to log in to the database"),
+                "give it a `dsn`",
+            ),
+            OnServer(ServerAct::Restart(None)) if *given.server != Server::Disposable => (
+                "pgchaos did not start this server, so it does not know how to restart it".into(),
+                "give the fault a `run`, such as \"systemctl restart postgresql\"; or, with `pgchaos run` and a command as the target, leave out the dsn and the port for a disposable server",
+            ),
+            _ => return None,
+        };
+        Some(Problem::new(cause).help(help))
     }
 }
 

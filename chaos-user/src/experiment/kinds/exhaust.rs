@@ -14,8 +14,4 @@ impl Definition for Exhaust {
     fn needs_target() -> bool {
         false
     }
-
-    fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
-        setting.lacks_login()
-    }
 }

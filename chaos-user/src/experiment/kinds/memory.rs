@@ -30,10 +30,6 @@ impl Definition for Memory {
     fn details(&self) -> String {
         format!(" limited to {}", self.limit)
     }
-
-    fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
-        setting.lacks_whole_cgroup()
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

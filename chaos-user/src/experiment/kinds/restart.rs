@@ -1,7 +1,6 @@
 //! `restart`: the server goes down and comes back, by `run` unless it is the disposable one.
 
 use super::*;
-use crate::experiment::Server;
 
 impl Keys for Restart {
     #[rustfmt::skip]
@@ -32,12 +31,5 @@ impl Definition for Restart {
         let help =
             "to keep it down, use the kind command: stop it in `run`, and start it in `undo`";
         self.run.is_some().then(|| Problem::new(cause).help(help))
-    }
-
-    fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
-        let cause = "pgchaos did not start this server, so it does not know how to restart it";
-        let help = "give the fault a `run`, such as \"systemctl restart postgresql\"; or, with `pgchaos run` and a command as the target, leave out the dsn and the port for a disposable server";
-        let is_unknown = self.run.is_none() && *setting.server != Server::Disposable;
-        is_unknown.then(|| Problem::new(cause).help(help))
     }
 }

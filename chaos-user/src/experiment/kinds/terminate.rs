@@ -7,8 +7,4 @@ impl Definition for Terminate {
         let act = ServerAct::EndBackends("pg_terminate_backend");
         (Behaviour::OnServer(act), Instant, Failure)
     }
-
-    fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
-        setting.lacks_login()
-    }
 }

@@ -29,8 +29,4 @@ impl Definition for Throttle {
     fn details(&self) -> String {
         format!(" to {} of a processor", percentage(self.cpu))
     }
-
-    fn unmet_need(&self, setting: &ServerAndTarget) -> Option<Problem> {
-        setting.lacks_whole_cgroup()
-    }
 }

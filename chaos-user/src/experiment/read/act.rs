@@ -61,7 +61,6 @@ pub fn check_setting(
             && (target.share != Amount::Percent(100.0) || fault.probability < 1.0)
     });
     let setting = ServerAndTarget {
-        kind: fault.kind.name(),
         server,
         is_part_of_a_cgroup,
     };

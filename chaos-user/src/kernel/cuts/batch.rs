@@ -12,9 +12,8 @@ impl Cuts {
     pub fn begin_in_batch(&mut self, connection: &Tracked, fault: usize) {
         if !self.entries.contains_key(&connection.cookie) {
             self.open(connection, fault).is_batched = true;
-            let control = Control::Cut { rule: fault as u8 };
-            self.queue
-                .add(connection, vec![control_segment(control, self.token)]);
+            let control = control_segment(Control::Cut { rule: fault as u8 }, self.token);
+            self.queue.add(connection, vec![control]);
             self.batched.push(connection.cookie);
         }
     }

@@ -29,14 +29,13 @@ impl Confirmations {
         delay: Duration,
         remove_entry: Option<RemoveEntry>,
     ) {
-        let network = connection.network.clone();
-        self.checks
-            .add(network, half_open, now() + delay, remove_entry);
+        let (network, due) = (connection.network.clone(), now() + delay);
+        self.checks.add(network, half_open, due, remove_entry);
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        let has_news = self.is_last_round && !self.unconfirmed.is_empty();
-        (self.checks.next_due()).or(has_news.then_some(Duration::ZERO))
+        let must_report = self.is_last_round && !self.unconfirmed.is_empty();
+        (self.checks.next_due()).or(must_report.then_some(Duration::ZERO))
     }
 
     pub fn poll(&mut self, now: Duration, notices: &mut Vec<Notice>) {

@@ -137,10 +137,9 @@ impl Cuts {
         let Some(entry) = self.entries.get_mut(&event.cookie) else {
             return;
         };
-        let spared = if event.passed != 0 {
-            event.packet.payload
-        } else {
-            event.due_now
+        let spared = match event.passed {
+            0 => event.due_now,
+            _ => event.packet.payload,
         };
         let is_real_packet = event.packet.flags != 0;
         entry.spared = (is_real_packet && spared != 0).then_some(Packet {

@@ -55,13 +55,8 @@ impl Cuts {
         if entry.tries == TRIES {
             return self.fall_back(cookie, "forged packets do not reach its socket", now);
         }
-        let control = if entry.hit.is_none() {
-            Control::Cut {
-                rule: entry.fault as u8,
-            }
-        } else {
-            Control::Report
-        };
+        let rule = entry.fault as u8;
+        let control = (entry.hit.as_ref()).map_or(Control::Cut { rule }, |_| Control::Report);
         match entry.connection.send_control(control, self.token) {
             Ok(()) => self.plan_retry(cookie, now),
             Err(error) => self.fall_back(cookie, &error.to_string(), now),
@@ -69,11 +64,8 @@ impl Cuts {
     }
 
     pub(super) fn plan_retry(&mut self, cookie: u64, now: Duration) {
-        if let Some(entry) = self
-            .entries
-            .get_mut(&cookie)
-            .filter(|entry| !entry.finished && !entry.is_batched)
-        {
+        let entry = self.entries.get_mut(&cookie);
+        if let Some(entry) = entry.filter(|entry| !entry.finished && !entry.is_batched) {
             let wait = Duration::from_millis(1 << entry.tries);
             entry.tries += 1;
             self.reschedule(cookie, Some(now + wait));
@@ -102,13 +94,10 @@ impl Cuts {
                 )));
                 let ending = self.endings[entry.fault].as_ref();
                 if ending.is_some_and(|(ending, _)| ending.remains() != Remains::Nothing) {
-                    self.not_half_open
-                        .get_or_insert_with(|| (0, cause.into()))
-                        .0 += 1;
+                    let (count, _) = self.not_half_open.get_or_insert((0, cause.into()));
+                    *count += 1;
                 }
-                entry
-                    .hit
-                    .get_or_insert_with(|| Hit::on(connection, entry.fault, 0, now));
+                (entry.hit).get_or_insert_with(|| Hit::on(connection, entry.fault, 0, now));
                 self.finish(cookie, now);
             }
             Err(error) => {

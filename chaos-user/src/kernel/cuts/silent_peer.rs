@@ -1,10 +1,10 @@
 //! The end of a half-open connection that gets no reset until the fault lifts.
 
 use std::io;
-use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use anyhow::Result;
+use nix::sys::socket::{setsockopt, sockopt::TcpRepair};
 use nix::sys::stat::fstat;
 use socket2::{Domain, SockFilter, Socket, Type};
 
@@ -30,9 +30,8 @@ impl SilentPeer {
         journal: &dyn UndoJournal,
     ) -> Result<Self> {
         let mut half_open = HalfOpen::of(connection, cut);
-        let sink = (remains == Remains::Server)
-            .then(|| open_sink(connection))
-            .transpose()?;
+        let sink = (remains == Remains::Server).then(|| open_sink(connection));
+        let sink = sink.transpose()?;
         half_open.sink = sink.as_ref().map(fstat).transpose()?.map(|it| it.st_ino);
         Ok(Self {
             remove_entry: journal.record(&UndoEntry::HalfOpen(half_open.clone()))?,
@@ -51,7 +50,7 @@ impl SilentPeer {
             Ok(()) => Some(self.remove_entry),
             // It stays in the journal, which tries again when the run closes.
             Err(error) => {
-                tracing::debug!(%error, "cannot reset a half-cut connection");
+                tracing::debug!(%error, "cannot reset a half-open connection");
                 None
             }
         };
@@ -66,27 +65,12 @@ impl SilentPeer {
 /// else. Unlike a firewall rule this ends with the process, and needs no netfilter.
 fn open_sink(connection: &Tracked) -> io::Result<Socket> {
     let address = connection.route.scoped(connection.route.client);
-    let sink = connection
-        .network
-        .namespace
-        .enter(|| Socket::new(Domain::for_address(address), Type::STREAM, None))?;
+    let open = || Socket::new(Domain::for_address(address), Type::STREAM, None);
+    let sink = connection.network.namespace.enter(open)?;
     const DROP_ALL: SockFilter = SockFilter::new((libc::BPF_RET | libc::BPF_K) as u16, 0, 0, 0);
     sink.attach_filter(&[DROP_ALL])?;
     // Repair mode may share a port with the socket that still has it.
-    let on: i32 = 1;
-    // SAFETY: the kernel reads the `size_of::<i32>()` bytes of `on`.
-    let failed = unsafe {
-        libc::setsockopt(
-            sink.as_raw_fd(),
-            libc::IPPROTO_TCP,
-            libc::TCP_REPAIR,
-            (&raw const on).cast(),
-            size_of::<i32>() as libc::socklen_t,
-        )
-    };
-    if failed != 0 {
-        return Err(io::Error::last_os_error());
-    }
+    setsockopt(&sink, TcpRepair, &1)?;
     sink.bind(&address.into())?;
     sink.listen(0)?;
     Ok(sink)

@@ -32,6 +32,7 @@ pub enum Unconfirmed {
 }
 
 /// `T` is the caller's, and comes back with the outcome.
+#[derive(Default)]
 pub struct Checks<T> {
     checks: HashMap<u64, Check<T>>,
     timers: BTreeSet<(Duration, u64)>,
@@ -59,17 +60,6 @@ type PathKey = (u64, IpAddr, SocketAddr);
 struct Path {
     answers: Answers,
     by_client_port: HashMap<u16, Vec<u64>>,
-}
-
-impl<T> Default for Checks<T> {
-    fn default() -> Self {
-        Self {
-            checks: HashMap::new(),
-            timers: BTreeSet::new(),
-            paths: HashMap::new(),
-            serial: 0,
-        }
-    }
 }
 
 impl<T> Checks<T> {
@@ -131,15 +121,15 @@ impl<T> Checks<T> {
     }
 
     fn read_answers(&mut self, ended: &mut Vec<Checked<T>>) {
-        let mut heard = Vec::new();
+        let mut answered = Vec::new();
         for path in self.paths.values() {
             // An answer that cannot be read is asked for again.
             for answer in path.answers.take().unwrap_or_default() {
                 let ids = path.by_client_port.get(&answer.client_port);
-                heard.extend(ids.into_iter().flatten().map(|&id| (id, answer.is_reset)));
+                answered.extend(ids.into_iter().flatten().map(|&id| (id, answer.is_reset)));
             }
         }
-        for (id, is_reset) in heard {
+        for (id, is_reset) in answered {
             if is_reset {
                 ended.extend(self.end(id, Ok(())));
             } else if let Some(check) = self.checks.get_mut(&id) {

@@ -75,12 +75,8 @@ impl Resets {
 
     fn poll(&mut self) {
         for (tag, route, outcome) in self.checks.poll(now()) {
-            match outcome {
-                Ok(()) | Err(Unconfirmed::FellSilent) => {}
-                Err(why) => {
-                    self.outcomes[tag] =
-                        Err(anyhow!(left_open(route.server, &[route.client], &why)))
-                }
+            if let Some(why) = outcome.err().filter(|why| *why != Unconfirmed::FellSilent) {
+                self.outcomes[tag] = Err(anyhow!(left_open(route.server, &[route.client], &why)));
             }
         }
     }
@@ -107,12 +103,8 @@ pub fn left_open(server: SocketAddr, clients: &[SocketAddr], why: &Unconfirmed) 
     if clients.len() > MOST_NAMED {
         named += &format!(" and {} more", clients.len() - MOST_NAMED);
     }
-    let noun = if clients.len() == 1 {
-        "connection"
-    } else {
-        "connections"
-    };
+    let plural = if clients.len() == 1 { "" } else { "s" };
     format!(
-        "the server {server} may still have the {noun} from {named}, locks included: {why}. On Postgres, find such backends in pg_stat_activity and end them with pg_terminate_backend"
+        "the server {server} may still have the connection{plural} from {named}, locks included: {why}. On Postgres, find such backends in pg_stat_activity and end them with pg_terminate_backend"
     )
 }

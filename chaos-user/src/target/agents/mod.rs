@@ -11,7 +11,7 @@ use crate::experiment::{Allow, Amount, Refusal};
 /// Counts from 0 in order of joining. Started commands join first, in their own order.
 pub type AgentId = usize;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Agent {
     pub name: String,
     pub chosen: bool,
@@ -24,9 +24,7 @@ pub struct Agent {
 impl Agent {
     /// A started command's PIDs are known only to its cgroup.
     pub fn current_pids(&self) -> Vec<u32> {
-        self.cgroup
-            .as_ref()
-            .map_or_else(|| self.pids.clone(), Cgroup::pids)
+        (self.cgroup.as_ref()).map_or_else(|| self.pids.clone(), Cgroup::pids)
     }
 }
 
@@ -137,20 +135,15 @@ impl TargetAgents {
 
     /// The cgroups in which the target's new sockets will be made.
     pub fn homes(&self) -> BTreeSet<Cgroup> {
+        let home = |&pid: &u32| self.hierarchy.of_process(pid);
+        let homes = |agent: &Agent| match &agent.cgroup {
+            Some(cgroup) => vec![cgroup.clone()],
+            None => agent.pids.iter().filter_map(home).collect(),
+        };
         match &self.finder {
             Finder::Started { parent, .. } => BTreeSet::from([parent.clone()]),
             Finder::Cgroups(_) => self.scan.cgroups.iter().cloned().collect(),
-            _ => {
-                let homes = |agent: &Agent| match &agent.cgroup {
-                    Some(cgroup) => vec![cgroup.clone()],
-                    None => agent
-                        .pids
-                        .iter()
-                        .filter_map(|&pid| self.hierarchy.of_process(pid))
-                        .collect(),
-                };
-                self.present().flat_map(homes).collect()
-            }
+            _ => self.present().flat_map(homes).collect(),
         }
     }
 
@@ -180,32 +173,24 @@ impl TargetAgents {
                 None => joining.push(candidate.clone()),
             }
         }
-        self.changes
-            .extend(self.present.difference(&seen).map(|&id| Change::Left(id)));
-        self.changes
-            .extend(seen.difference(&self.present).map(|&id| Change::Joined(id)));
+        let left = self.present.difference(&seen).map(|&id| Change::Left(id));
+        let back = seen.difference(&self.present).map(|&id| Change::Joined(id));
+        self.changes.extend(left.chain(back));
         self.present = seen;
         self.scan = scan;
         self.join(joining);
     }
 
     fn join(&mut self, candidates: Vec<Candidate>) {
+        let (present, joining) = (self.present.len(), candidates.len());
         let chosen = self.present().filter(|agent| agent.chosen).count();
-        let choices = share::choose(
-            self.share,
-            self.present.len(),
-            chosen,
-            candidates.len(),
-            &mut self.random,
-        );
+        let choices = share::choose(self.share, present, chosen, joining, &mut self.random);
         for (candidate, chosen) in candidates.into_iter().zip(choices) {
             let id = self.agents.len();
             self.agents.push(Agent {
                 name: candidate.name.clone(),
                 chosen,
-                cgroup: None,
-                pids: Vec::new(),
-                births: Vec::new(),
+                ..Agent::default()
             });
             self.update(id, &candidate);
             self.ids.insert(candidate.identity, id);
@@ -215,12 +200,11 @@ impl TargetAgents {
     }
 
     fn update(&mut self, id: AgentId, candidate: &Candidate) {
-        self.agents[id].cgroup.clone_from(&candidate.cgroup);
-        self.agents[id].pids.clone_from(&candidate.pids);
-        self.agents[id].births.clone_from(&candidate.births);
-        self.by_pid
-            .extend(candidate.pids.iter().map(|&pid| (pid, id)));
-        self.by_cgroup
-            .extend(candidate.cgroup.iter().map(|cgroup| (cgroup.id, id)));
+        let agent = &mut self.agents[id];
+        agent.cgroup.clone_from(&candidate.cgroup);
+        agent.pids.clone_from(&candidate.pids);
+        agent.births.clone_from(&candidate.births);
+        self.by_pid.extend(agent.pids.iter().map(|&pid| (pid, id)));
+        (self.by_cgroup).extend(agent.cgroup.iter().map(|it| (it.id, id)));
     }
 }

@@ -27,12 +27,7 @@ impl TargetAgents {
             Finder::Cgroups(_) => {
                 kernel_matched || self.holds(home().or_else(|| self.cgroup_by_id(cgroup)))
             }
-            Finder::Names(patterns) => {
-                kernel_matched
-                    || process
-                        .as_ref()
-                        .is_some_and(|process| is_named(process, patterns))
-            }
+            Finder::Names(names) => kernel_matched || process.iter().any(|it| is_named(it, names)),
             _ => return self.enclosing_agent(process, cgroup),
         };
         if !belongs {
@@ -43,10 +38,8 @@ impl TargetAgents {
         }
         let gone = Process {
             pid,
-            parent: 0,
-            start_time: 0,
             comm: "process".into(),
-            is_stopped: false,
+            ..Process::default()
         };
         self.join(vec![Candidate::of_process(&process.unwrap_or(gone))]);
         self.agent_of(pid)
@@ -59,20 +52,14 @@ impl TargetAgents {
     fn cgroup_by_id(&self, id: u64) -> Option<Cgroup> {
         let agents = self.present().filter_map(|agent| agent.cgroup.as_ref());
         let outer = self.cgroups().iter().chain(agents);
-        outer
-            .flat_map(Cgroup::with_descendants)
-            .find(|cgroup| cgroup.id == id)
+        (outer.flat_map(Cgroup::with_descendants)).find(|it| it.id == id)
     }
 
     fn enclosing_agent(&mut self, process: Option<Process>, cgroup: u64) -> Option<AgentId> {
         if let Some(inner) = self.cgroup_by_id(cgroup) {
-            let encloses = |id: &&AgentId| {
-                self.agents[**id]
-                    .cgroup
-                    .as_ref()
-                    .is_some_and(|outer| outer.contains(&inner))
-            };
-            let id = *self.present.iter().find(encloses)?;
+            let encloses =
+                |id: &AgentId| self.agents[*id].cgroup.iter().any(|it| it.contains(&inner));
+            let id = self.present_ids().find(encloses)?;
             self.by_cgroup.insert(cgroup, id);
             return Some(id);
         }
@@ -83,8 +70,9 @@ impl TargetAgents {
                 self.agents[id].cgroup.is_some() || self.agents[id].births.contains(&birth)
             })
         };
-        let line = std::iter::once(process.clone()).chain(process.ancestors());
-        line.take_while(|process| process.pid != std::process::id())
+        let lineage = std::iter::once(process.clone()).chain(process.ancestors());
+        lineage
+            .take_while(|process| process.pid != std::process::id())
             .find_map(agent_of)
     }
 }
