@@ -146,15 +146,10 @@ impl Btf {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn this_kernels_offsets_agree_with_a_structure_whose_layout_is_fixed() {
-        let btf = Btf::read().unwrap();
-        assert_eq!(btf.offset("tcphdr", "window").unwrap(), 14);
-        assert_eq!(btf.offset("iphdr", "daddr").unwrap(), 16);
-        assert!(btf.offset("tcphdr", "no_such_field").is_err());
-    }
+#[test]
+fn this_kernels_offsets_agree_with_a_structure_whose_layout_is_fixed() {
+    let btf = Btf::read().unwrap();
+    assert_eq!(btf.offset("tcphdr", "window").unwrap(), 14);
+    assert_eq!(btf.offset("iphdr", "daddr").unwrap(), 16);
+    assert!(btf.offset("tcphdr", "no_such_field").is_err());
 }

@@ -55,35 +55,33 @@ impl HalfOpen {
 }
 
 #[cfg(test)]
-mod tests {
-    use chaos_ebpf::RST;
-
-    use super::*;
-
-    fn half_open(for_server: &[u32]) -> HalfOpen {
-        let reset = |to, seq| ForgedSegment::bare(to, RST, seq, 0);
+impl HalfOpen {
+    /// From this port on loopback, with resets for the server at these numbers.
+    pub(super) fn example(port: u16, for_server: &[u32]) -> Self {
+        let reset = |to, seq| ForgedSegment::bare(to, chaos_ebpf::RST, seq, 0);
         let resets = for_server.iter().map(|&seq| reset(Side::Server, seq));
-        HalfOpen {
+        let [client, server] = [port, 5432].map(|port| ([127, 0, 0, 1], port).into());
+        Self {
             namespace: 1,
             route: Route {
-                client: "127.0.0.1:40000".parse().unwrap(),
-                server: "127.0.0.1:5432".parse().unwrap(),
+                client,
+                server,
                 interface: 0,
             },
             resets: resets.chain([reset(Side::Agent, 900)]).collect(),
             sink: None,
         }
     }
+}
 
-    #[test]
-    fn a_keepalive_ends_before_the_earliest_number_that_the_server_may_expect() {
-        for (numbers, has_socket, expected) in [
-            (&[100, 300][..], false, Some((98, 900))),
-            (&[5, u32::MAX - 9], true, Some((u32::MAX - 11, 898))),
-            (&[], false, None),
-        ] {
-            let keepalive = half_open(numbers).keepalive(has_socket);
-            assert_eq!(keepalive.map(|it| (it.seq, it.ack)), expected);
-        }
+#[test]
+fn a_keepalive_ends_before_the_earliest_number_that_the_server_may_expect() {
+    for (numbers, has_socket, expected) in [
+        (&[100, 300][..], false, Some((98, 900))),
+        (&[5, u32::MAX - 9], true, Some((u32::MAX - 11, 898))),
+        (&[], false, None),
+    ] {
+        let keepalive = HalfOpen::example(40000, numbers).keepalive(has_socket);
+        assert_eq!(keepalive.map(|it| (it.seq, it.ack)), expected);
     }
 }

@@ -81,28 +81,14 @@ fn decode(bytes: &[u8]) -> Vec<HalfOpen> {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn cuts(ports: &[u16]) -> Vec<HalfOpen> {
-        let cut = |port| {
-            let route = serde_json::json!({
-                "client": format!("127.0.0.1:{port}"), "server": "127.0.0.1:5432", "interface": 0
-            });
-            serde_json::json!({ "namespace": 1, "route": route, "resets": [] })
-        };
-        serde_json::from_value(ports.iter().map(cut).collect()).unwrap()
-    }
-
-    #[test]
-    fn only_a_whole_write_is_read_whatever_it_replaced() {
-        let new = cuts(&[40001, 40002]);
-        for old in [cuts(&[50001, 50002]), cuts(&[50001, 50002, 50003])] {
-            let (old, bytes) = (encode(1, &old).unwrap(), encode(2, &new).unwrap());
-            let after = |written: usize| decode(&[&bytes[..written], &old[written..]].concat());
-            assert_eq!(after(bytes.len()), new);
-            assert!((2..bytes.len() - 1).all(|written| after(written).is_empty()));
-        }
+#[test]
+fn only_a_whole_write_is_read_whatever_it_replaced() {
+    let cuts = |ports: &[u16]| Vec::from_iter(ports.iter().map(|&it| HalfOpen::example(it, &[])));
+    let new = cuts(&[40001, 40002]);
+    for old in [cuts(&[50001, 50002]), cuts(&[50001, 50002, 50003])] {
+        let (old, bytes) = (encode(1, &old).unwrap(), encode(2, &new).unwrap());
+        let after = |written: usize| decode(&[&bytes[..written], &old[written..]].concat());
+        assert_eq!(after(bytes.len()), new);
+        assert!((2..bytes.len() - 1).all(|written| after(written).is_empty()));
     }
 }

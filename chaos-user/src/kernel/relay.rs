@@ -151,7 +151,8 @@ impl Relays {
             };
             while let Some(held) = queue.held.pop_front_if(|held| held.due <= now) {
                 deliver(&queue.connection, &held.segment, &mut self.notices);
-                (self.first_delivered.entry(cookie)).or_insert(held.segment.seq);
+                let seq = held.segment.seq;
+                self.first_delivered.entry(cookie).or_insert(seq);
             }
             match queue.held.front() {
                 Some(next) => drop(self.timers.insert((next.due, cookie))),

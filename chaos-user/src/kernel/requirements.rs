@@ -72,7 +72,8 @@ pub fn cure_for_age(release: &str) -> Option<String> {
 /// Puts the cause and the cure in place of the verifier's dump, which goes to the debug log.
 pub(super) fn explain(error: anyhow::Error) -> anyhow::Error {
     tracing::debug!("{error:#}");
-    let errno = (error.chain()).find_map(|it| it.downcast_ref::<std::io::Error>()?.raw_os_error());
+    let mut causes = error.chain();
+    let errno = causes.find_map(|it| it.downcast_ref::<std::io::Error>()?.raw_os_error());
     let dump = format!("{error:#}");
     let first_line = dump.lines().next().unwrap_or_default();
     anyhow!(explanation(&kernel_release(), errno, first_line))

@@ -65,19 +65,14 @@ fn range(kind: i32, start: u32, length: u32) -> libc::flock {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn it_is_held_until_its_last_holder_lets_go_but_not_against_its_own_run() {
-        let own = std::process::id();
-        let is_held = |except| StopLock::is_held(own, except).unwrap();
-        let [first, second] = [(); 2].map(|()| StopLock::take(own).unwrap().unwrap());
-        assert!(is_held(Some(own - 1)) && is_held(Some(own + 1)) && !is_held(Some(own)));
-        drop(first);
-        assert!(is_held(None));
-        drop(second);
-        assert!(!is_held(None));
-    }
+#[test]
+fn it_is_held_until_its_last_holder_lets_go_but_not_against_its_own_run() {
+    let own = std::process::id();
+    let is_held = |except| StopLock::is_held(own, except).unwrap();
+    let [first, second] = [(); 2].map(|()| StopLock::take(own).unwrap().unwrap());
+    assert!(is_held(Some(own - 1)) && is_held(Some(own + 1)) && !is_held(Some(own)));
+    drop(first);
+    assert!(is_held(None));
+    drop(second);
+    assert!(!is_held(None));
 }

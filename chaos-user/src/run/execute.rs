@@ -194,13 +194,7 @@ fn make_room_for_agents(
             .enable_controller(controller, &parent.folder.join("agent-1"))?;
     }
     let finder = Finder::Started { parent, count };
-    Ok(TargetAgents::new(
-        finder,
-        hierarchy,
-        plan.target.share,
-        plan.allow,
-        plan.seed,
-    )?)
+    Ok(TargetAgents::new(finder, hierarchy, plan)?)
 }
 
 /// Each cgroup, namespace, started agent and orphaned connection takes descriptors.

@@ -95,7 +95,7 @@ impl Log {
                 vec![text]
             }
             Event::AgentEvent(it) => {
-                (it.connection_state.iter_mut().chain([&mut it.name])).collect()
+                Vec::from_iter(it.connection_state.iter_mut().chain([&mut it.name]))
             }
             Event::Backends { holders, .. } => {
                 holders.iter_mut().map(|it| &mut it.statement).collect()

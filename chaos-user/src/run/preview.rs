@@ -32,11 +32,9 @@ pub fn preview(plan: &Plan) -> Result<Option<TargetAgents>> {
         }
         require_listeners(plan)?;
     }
-    let Some(finder) = Finder::for_running(&plan.target.selector, &hierarchy)? else {
-        return Ok(None);
-    };
-    let agents = TargetAgents::new(finder, hierarchy, plan.target.share, plan.allow, plan.seed);
-    Ok(Some(agents?))
+    let finder = Finder::for_running(&plan.target.selector, &hierarchy)?;
+    let agents = finder.map(|finder| TargetAgents::new(finder, hierarchy, plan));
+    Ok(agents.transpose()?)
 }
 
 /// For the faults that get one chance, at once. Started agents may bring their listener along.

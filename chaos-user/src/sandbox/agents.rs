@@ -112,20 +112,7 @@ impl AgentProcesses {
         let environment = launch::environment(launch.dsn);
         launch::point_at_database(&mut command, &environment);
         command.env("PGCHAOS_AGENT", agent_name(launch.number));
-        if let Output::File(path, tap) = &launch.output {
-            // Ctrl-C is for pgchaos, which rolls back before it stops the agents.
-            command.process_group(0).stdin(Stdio::null());
-            if std::env::var_os("PYTHONUNBUFFERED").is_none() {
-                command.env("PYTHONUNBUFFERED", "1");
-            }
-            let ends = if launch.on_a_terminal {
-                command.env("TERM", "dumb");
-                channel::terminal()?
-            } else {
-                channel::pipe()?
-            };
-            self.redirect(&mut command, ends, path, secrets(&environment), tap.clone())?;
-        }
+        self.redirect(&mut command, launch, secrets(&environment))?;
         let (user, program) = (self.scope.invoker.clone(), launch.argv[0].clone());
         launch::confine(&mut command, &self.cgroup_of(launch.number), &user)?;
         let ((sender, started), runtime) = (mpsc::channel(), tokio::runtime::Handle::current());
@@ -183,21 +170,27 @@ impl AgentProcesses {
 
     /// One channel for both streams keeps their order. A thread copies it, so that neither a talkative
     /// agent nor a slow disk holds up the run loop.
-    fn redirect(
-        &self,
-        command: &mut Command,
-        (reader, writer): channel::Ends,
-        path: &Path,
-        secrets: Vec<String>,
-        tap: Tap,
-    ) -> Result<()> {
-        let file = self.scope.invoker.append(path)?;
+    fn redirect(&self, command: &mut Command, launch: &Launch, secrets: Vec<String>) -> Result<()> {
+        let Output::File(path, tap) = launch.output.clone() else {
+            return Ok(());
+        };
+        // Ctrl-C is for pgchaos, which rolls back before it stops the agents.
+        command.process_group(0).stdin(Stdio::null());
+        if std::env::var_os("PYTHONUNBUFFERED").is_none() {
+            command.env("PYTHONUNBUFFERED", "1");
+        }
+        let (reader, writer) = if launch.on_a_terminal {
+            command.env("TERM", "dumb");
+            channel::terminal()?
+        } else {
+            channel::pipe()?
+        };
+        let file = self.scope.invoker.append(&path)?;
         // Otherwise the agent could not open /dev/stderr.
         self.scope.invoker.own_handle(&writer)?;
         command.stdout(writer.try_clone()?).stderr(writer);
 
         let (copying, copier) = oneshot::channel();
-        let path = path.to_owned();
         std::thread::Builder::new()
             .name("agent-output".into())
             .spawn(move || {

@@ -162,7 +162,8 @@ impl Cgroup {
             self.empties_within(DEATH_LIMIT)?,
             "a process in {self} outlived SIGKILL; it may be waiting on a disk or a network mount"
         );
-        (self.remove()).with_context(|| format!("cannot remove the cgroup {self}"))
+        self.remove()
+            .with_context(|| format!("cannot remove the cgroup {self}"))
     }
 
     /// Fails while a process is left.

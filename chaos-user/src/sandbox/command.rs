@@ -12,7 +12,7 @@ use tokio::process::Child;
 
 use super::cgroup::Cgroup;
 use super::output::{Capture, secrets};
-use super::{Invoker, launch};
+use super::{Call, Invoker, launch};
 use crate::experiment::Dsn;
 
 /// Runs commands as the invoker, each in a cgroup of its own.
@@ -61,7 +61,8 @@ impl Runner {
         cgroup.create()?;
         let ended = false;
         let mut running = Running { cgroup, ended };
-        let mut started = start_users(argv, folder, dsn, &running.cgroup, &self.invoker).await?;
+        let call = (argv, folder, launch::environment(dsn));
+        let mut started = start_call(call, &running.cgroup, &self.invoker).await?;
         let result = started.wait(timeout).await;
         running.ended = started.child.id().is_none();
         if !running.ended {
@@ -88,14 +89,9 @@ impl StartedCommand {
     }
 }
 
-pub async fn start_users(
-    argv: &[String],
-    folder: &Path,
-    dsn: Option<&Dsn>,
-    cgroup: &Cgroup,
-    user: &Invoker,
-) -> Result<StartedCommand> {
-    let (mut command, environment) = (launch::from_argv(argv, folder)?, launch::environment(dsn));
+pub async fn start_call(call: Call<'_>, cgroup: &Cgroup, user: &Invoker) -> Result<StartedCommand> {
+    let (argv, folder, environment) = call;
+    let mut command = launch::from_argv(argv, folder)?;
     launch::point_at_database(&mut command, &environment);
     start(command, secrets(&environment), cgroup, user).await
 }

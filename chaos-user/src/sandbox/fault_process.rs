@@ -1,7 +1,6 @@
 //! A process that is a fault for as long as it runs, and is killed when the fault lifts.
 
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
@@ -9,24 +8,18 @@ use tokio::process::Child;
 
 use super::cgroup::Cgroup;
 use super::command::{self, StartedCommand};
-use super::launch;
+use super::launch::{self, Call};
 use super::scope::Scope;
 use super::undo::Undo;
 use super::undo_guard::UndoGuard;
-use crate::experiment::Dsn;
 
 pub struct FaultProcesses(pub(super) Scope);
 
 impl FaultProcesses {
     /// Starts a `command` fault's `run`. Undoing the guard kills it, and all that it has started.
-    pub async fn start(
-        &self,
-        argv: &[String],
-        folder: &Path,
-        dsn: Option<&Dsn>,
-    ) -> Result<(StartedCommand, UndoGuard)> {
+    pub async fn start(&self, call: Call<'_>) -> Result<(StartedCommand, UndoGuard)> {
         let (cgroup, guard) = self.make_cgroup()?;
-        let started = command::start_users(argv, folder, dsn, &cgroup, &self.0.invoker);
+        let started = command::start_call(call, &cgroup, &self.0.invoker);
         Ok((started.await?, guard))
     }
 

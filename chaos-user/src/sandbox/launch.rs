@@ -15,6 +15,10 @@ use super::Invoker;
 use super::cgroup::Cgroup;
 use crate::experiment::{Dsn, Refusal};
 
+pub type Environment = Vec<(String, String)>;
+/// A user's command, its folder, and what is added to its environment.
+pub type Call<'a> = (&'a [String], &'a Path, Environment);
+
 /// Refuses a program that is missing or not executable, before anything is touched.
 pub fn find_program(argv: &[String], folder: &Path) -> Result<(), Refusal> {
     let Some(program) = argv.first().filter(|program| !program.is_empty()) else {
@@ -49,7 +53,7 @@ pub fn find_program(argv: &[String], folder: &Path) -> Result<(), Refusal> {
 }
 
 /// `DATABASE_URL` and the `PG*` variables.
-pub fn environment(dsn: Option<&Dsn>) -> Vec<(String, String)> {
+pub fn environment(dsn: Option<&Dsn>) -> Environment {
     let url = dsn.map(|dsn| ("DATABASE_URL", dsn.url_with_password()));
     let all = dsn.into_iter().flat_map(Dsn::environment).chain(url);
     all.map(|(name, value)| (name.to_owned(), value)).collect()

@@ -33,7 +33,7 @@ pub use claims::{Holds, Setting, true_home};
 pub use command::{Runner, StartedCommand};
 pub use concurrent_runs::ConcurrentRuns;
 pub use invoker::Invoker;
-pub use launch::{environment, find_program};
+pub use launch::{Call, environment, find_program};
 pub use lifecycle::Sandbox;
 pub use postgres::find_postgres;
 pub use process::send_signal;

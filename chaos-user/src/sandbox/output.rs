@@ -146,8 +146,9 @@ mod tests {
     fn a_failure_shows_the_last_lines_without_the_password() {
         let mut command = Command::new("sh");
         command.args(["-c", "seq 5000; echo \"bad $0\" >&2; exit 3", SECRET]);
-        let capture = Capture::attach(&mut command, &Invoker::detect(), vec![SECRET.into()]);
-        let judged = (capture.unwrap()).judge("it", command.status().ok(), Duration::ZERO);
+        let (user, secrets) = (Invoker::detect(), vec![SECRET.into()]);
+        let capture = Capture::attach(&mut command, &user, secrets).unwrap();
+        let judged = capture.judge("it", command.status().ok(), Duration::ZERO);
         let text = judged.unwrap_err().to_string();
         let start = "it failed (exit status: 3)\n  4990\n";
         assert!(text.starts_with(start), "{text}");

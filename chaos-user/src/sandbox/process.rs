@@ -12,8 +12,10 @@ use rustix::io::Errno as Error;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::{Deserialize, Serialize};
 
+use crate::target::Process;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Process {
+pub struct ProcessId {
     pub pid: u32,
     /// In clock ticks since boot.
     started: u64,
@@ -23,7 +25,7 @@ pub struct Process {
 /// A pidfd: it stays with its process whatever becomes of the PID.
 pub struct PidFd(OwnedFd);
 
-impl Process {
+impl ProcessId {
     pub fn identify(pid: u32) -> Result<Self> {
         let stat = Stat::from_file(format!("/proc/{pid}/stat"));
         let stat = stat.with_context(|| format!("cannot look at process {pid}"))?;
@@ -32,14 +34,14 @@ impl Process {
     }
 
     /// As it was when it was found, whoever has its PID now.
-    pub fn of(found: &crate::target::Process) -> Result<Self> {
+    pub fn of(found: &Process) -> Result<Self> {
         let (pid, started, boot) = (found.pid, found.start_time, boot_id()?);
         Ok(Self { pid, started, boot })
     }
 
     /// `None` once it has exited.
-    pub fn look(&self) -> io::Result<Option<crate::target::Process>> {
-        let found = crate::target::Process::try_get(self.pid)?;
+    pub fn look(&self) -> io::Result<Option<Process>> {
+        let found = Process::try_get(self.pid)?;
         Ok(found.filter(|found| found.start_time == self.started))
     }
 
@@ -65,8 +67,8 @@ impl Process {
 }
 
 /// A process that has just ended is no error.
-pub fn send_signal(process: &crate::target::Process, signal: i32) -> Result<()> {
-    Process::of(process)?.send(signal)
+pub fn send_signal(process: &Process, signal: i32) -> Result<()> {
+    ProcessId::of(process)?.send(signal)
 }
 
 impl PidFd {
@@ -103,7 +105,7 @@ mod tests {
     #[test]
     fn only_the_very_process_can_be_signalled() {
         let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
-        let process = Process::identify(child.id()).unwrap();
+        let process = ProcessId::identify(child.id()).unwrap();
         let [mut earlier_holder, mut earlier_boot] = [process.clone(), process.clone()];
         earlier_holder.started -= 1;
         earlier_boot.boot = "another".into();

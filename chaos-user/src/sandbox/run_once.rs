@@ -17,14 +17,10 @@ use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
 use super::output::{Capture, secrets};
-use super::process::Process;
-use super::{Invoker, launch};
+use super::process::ProcessId;
+use super::{Call, Invoker, launch};
 
 const LIMIT: Duration = Duration::from_secs(60);
-
-pub type Environment = Vec<(String, String)>;
-/// A command, its folder, and what is added to its environment.
-pub type Call<'a> = (&'a [String], &'a Path, Environment);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunOnce {
@@ -138,7 +134,7 @@ impl RunOnce {
 
 /// `None` if it overran. `clean_up` is told whether it ended in time, before it is reaped.
 fn wait_within_limit(mut child: Child, clean_up: impl FnOnce(bool)) -> Result<Option<ExitStatus>> {
-    let process = Process::identify(child.id())?.open()?;
+    let process = ProcessId::identify(child.id())?.open()?;
     let in_time = process.is_none_or(|process| process.ends_within(LIMIT));
     clean_up(in_time);
     Ok(in_time.then(|| child.wait()).transpose()?)

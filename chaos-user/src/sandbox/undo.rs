@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::cgroup::Cgroup;
 use super::claims::claim::{Claim, is_kept_stopped};
 use super::claims::lock::Wait;
-use super::process::Process;
+use super::process::ProcessId;
 use super::run_once::RunOnce;
 use super::undo_journal::Journal;
 use crate::kernel::{RemoveEntry, UndoEntry, UndoJournal};
@@ -29,7 +29,7 @@ pub enum Undo {
     Cgroup(Cgroup),
     Folder(PathBuf),
     /// Lets a postmaster release its shared memory before its cgroup is killed.
-    Server(Process),
+    Server(ProcessId),
     Rollback(Box<RunOnce>),
     /// Resets a connection that was left half open, or resumes a stopped backend.
     Fault(Box<UndoEntry>),
@@ -119,16 +119,11 @@ impl fmt::Display for Undo {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A dead run's journal may be undone by a later release.
-    #[test]
-    fn each_kind_of_entry_that_a_release_wrote_is_still_read() {
-        for line in include_str!("released-journal.jsonl").lines() {
-            let entry = serde_json::from_str::<Undo>(line);
-            assert!(entry.is_ok(), "{line}: {entry:?}");
-        }
+/// A dead run's journal may be undone by a later release.
+#[test]
+fn each_kind_of_entry_that_a_release_wrote_is_still_read() {
+    for line in include_str!("released-journal.jsonl").lines() {
+        let entry = serde_json::from_str::<Undo>(line);
+        assert!(entry.is_ok(), "{line}: {entry:?}");
     }
 }

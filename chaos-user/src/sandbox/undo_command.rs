@@ -9,8 +9,9 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 
+use super::launch::{Call, Environment};
 use super::locked;
-use super::run_once::{Call, Environment, RunOnce};
+use super::run_once::RunOnce;
 use super::scope::Scope;
 use super::undo::Undo;
 use super::undo_guard::UndoGuard;
@@ -55,13 +56,13 @@ impl UndoCommands {
     }
 
     /// As [`Self::register_rollback`], for a fault's `undo`.
-    pub fn register(&self, argv: &[String], folder: &Path, env: Environment) -> Result<UndoGuard> {
-        let command = self.outside_the_run((argv, folder, env))?;
+    pub fn register(&self, call: Call) -> Result<UndoGuard> {
+        let command = self.outside_the_run(call)?;
         UndoGuard::record(&self.scope.journal, Undo::Command(Box::new(command)))
     }
 
-    pub async fn run(&self, argv: &[String], folder: &Path, env: Environment) -> Result<()> {
-        let command = self.outside_the_run((argv, folder, env))?;
+    pub async fn run(&self, call: Call<'_>) -> Result<()> {
+        let command = self.outside_the_run(call)?;
         tokio::task::spawn_blocking(move || command.run_outside()).await?
     }
 

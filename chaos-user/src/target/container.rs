@@ -1,13 +1,15 @@
 //! Docker and Podman containers.
 
-use std::path::Path;
+use std::ffi::OsStr;
 use std::time::Duration;
 
 use glob::Pattern;
 use tokio::sync::watch;
 
 use super::engine::running_in;
+use super::finder::missing;
 use super::{Cgroup, Hierarchy};
+use crate::experiment::Refusal;
 
 const ENGINES: [&str; 2] = ["docker", "podman"];
 const ASK_EVERY: Duration = Duration::from_secs(1);
@@ -22,24 +24,25 @@ pub struct Container {
 /// Asks the engines from a thread of its own, since they take too long for the run's loop.
 pub struct Watcher(watch::Receiver<Vec<Container>>);
 
-pub enum NotFound {
-    /// No running container answers to this name.
-    Missing(String),
-    /// An engine that may have it did not answer.
-    Unknown { name: String, cause: String },
-}
-
 impl Watcher {
     /// Fails with the first name for which no running container is found.
-    pub fn start(hierarchy: &Hierarchy, wanted: Vec<Pattern>) -> Result<Self, NotFound> {
+    pub fn start(hierarchy: &Hierarchy, wanted: Vec<Pattern>) -> Result<Self, Refusal> {
         let mut running = Vec::new();
         for pattern in &wanted {
-            let name = pattern.to_string();
-            match matching(hierarchy, pattern) {
-                Ok(found) if found.is_empty() => return Err(NotFound::Missing(name)),
-                Ok(found) => running.extend(found),
-                Err(cause) => return Err(NotFound::Unknown { name, cause }),
+            let name = pattern.as_str();
+            let found = matching(hierarchy, pattern).map_err(|cause| {
+                Refusal(format!(
+                    "cannot tell whether the container {name:?} runs: {cause}\n\
+                     Its id, with 12 digits, finds it without an engine."
+                ))
+            })?;
+            if found.is_empty() {
+                return Err(missing(format!(
+                    "neither Docker nor Podman has a running container {name:?} (an id takes \
+                     at least 6 digits; give a rootless container by its id, with 12)"
+                )));
             }
+            running.extend(found);
         }
         let ((sender, running), hierarchy) = (watch::channel(running), hierarchy.clone());
         std::thread::spawn(move || keep_fresh(&sender, &hierarchy, &wanted));
@@ -86,10 +89,9 @@ impl Container {
     /// `None` where the runtime gave it no cgroup of its own in the v2 hierarchy.
     pub fn cgroup(&self, hierarchy: &Hierarchy) -> Option<Cgroup> {
         let innermost = hierarchy.of_process(self.pid)?;
-        let is_its = |name: &&Path| {
-            (name.file_name()).is_some_and(|it| it.to_string_lossy().contains(&self.id))
-        };
-        hierarchy.get(innermost.name.ancestors().find(is_its)?)
+        let is_its = |name: &OsStr| name.to_string_lossy().contains(&self.id);
+        let mut names = innermost.name.ancestors();
+        hierarchy.get(names.find(|it| it.file_name().is_some_and(is_its))?)
     }
 }
 

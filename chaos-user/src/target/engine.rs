@@ -76,23 +76,18 @@ fn says_no_such_container(stderr: &str) -> bool {
     stderr.contains("no such container") || stderr.contains("no such object")
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_missing_container_is_an_answer() {
-        for (stderr, is_answer) in [
-            ("Error response from daemon: No such container: db", true),
-            ("Error: No such object: db", true),
-            ("Error: inspecting object: no such container db", true),
-            (
-                "dial unix /run/docker.sock: connect: no such file or directory",
-                false,
-            ),
-            ("", false),
-        ] {
-            assert_eq!(says_no_such_container(stderr), is_answer, "{stderr}");
-        }
+#[test]
+fn only_a_missing_container_is_an_answer() {
+    for (stderr, is_answer) in [
+        ("Error response from daemon: No such container: db", true),
+        ("Error: No such object: db", true),
+        ("Error: inspecting object: no such container db", true),
+        (
+            "dial unix /run/docker.sock: connect: no such file or directory",
+            false,
+        ),
+        ("", false),
+    ] {
+        assert_eq!(says_no_such_container(stderr), is_answer, "{stderr}");
     }
 }

@@ -6,14 +6,14 @@ use std::slice::from_ref;
 
 use glob::Pattern;
 
-use super::scan::{Candidate, Scan};
+use super::scan::{Agent, Scan};
 use super::{Cgroup, Hierarchy, Process, container, unit};
 use crate::experiment::{Refusal, Selector};
 
 pub enum Finder {
     Cgroups(Vec<String>),
     /// Each with the descendants seen so far, which stay its own when their parent dies.
-    Families(Vec<(Candidate, Vec<Process>)>),
+    Families(Vec<(Agent, Vec<Process>)>),
     Names(Vec<Pattern>),
     Units(Vec<Pattern>),
     Containers(container::Watcher),
@@ -30,8 +30,6 @@ impl Finder {
         selector: &Selector,
         hierarchy: &Hierarchy,
     ) -> Result<Option<Self>, Refusal> {
-        let hint = "`pgchaos ps` shows who is connected to Postgres";
-        let missing = |what: String| Refusal(format!("{what}.\n{hint}."));
         let existing = |names, what, exists: &dyn Fn(&Pattern) -> bool| {
             let patterns = patterns(names)?;
             match patterns.iter().find(|it| !exists(it)).map(Pattern::as_str) {
@@ -65,7 +63,7 @@ impl Finder {
                 let family = |&pid| {
                     let root = process_of_thread(pid)
                         .ok_or_else(|| missing(format!("no process has the PID {pid}")))?;
-                    Ok((Candidate::of_process(&root), vec![root]))
+                    Ok((Agent::of_process(&root), vec![root]))
                 };
                 Self::Families(pids.iter().map(family).collect::<Result<_, Refusal>>()?)
             }
@@ -80,17 +78,7 @@ impl Finder {
                 Self::Units(existing(names, "running systemd unit", &exists)?)
             }
             Selector::Container(names) => {
-                let watcher = container::Watcher::start(hierarchy, patterns(names)?);
-                Self::Containers(watcher.map_err(|why| match why {
-                    container::NotFound::Missing(name) => missing(format!(
-                        "neither Docker nor Podman has a running container {name:?} (an id takes \
-                         at least 6 digits; give a rootless container by its id, with 12)"
-                    )),
-                    container::NotFound::Unknown { name, cause } => Refusal(format!(
-                        "cannot tell whether the container {name:?} runs: {cause}\n\
-                         Its id, with 12 digits, finds it without an engine."
-                    )),
-                })?)
+                Self::Containers(container::Watcher::start(hierarchy, patterns(names)?)?)
             }
         }))
     }
@@ -103,12 +91,12 @@ impl Finder {
                 let pids: HashSet<u32> = cgroups.iter().flat_map(Cgroup::pids).collect();
                 let others = pids.into_iter().filter(|&pid| pid != own_pid);
                 let others = others.filter_map(Process::get);
-                others.map(|it| Candidate::of_process(&it)).collect()
+                others.map(|it| Agent::of_process(&it)).collect()
             }
             Self::Families(families) => {
                 let all = Process::all();
                 let roots: Vec<u32> = families.iter().map(|(root, _)| root.pids[0]).collect();
-                let update = |(root, members): &mut (Candidate, Vec<Process>)| {
+                let update = |(root, members): &mut (Agent, Vec<Process>)| {
                     let others = roots.iter().copied().filter(|&pid| pid != root.pids[0]);
                     *members = with_descendants(members, &all, &Vec::from_iter(others));
                     root.clone().with_processes(members)
@@ -118,11 +106,11 @@ impl Finder {
             Self::Names(patterns) => {
                 let others = Process::all().into_iter().filter(|it| it.pid != own_pid);
                 let named = others.filter(|it| is_named(it, patterns));
-                named.map(|it| Candidate::of_process(&it)).collect()
+                named.map(|it| Agent::of_process(&it)).collect()
             }
             Self::Units(patterns) => (patterns.iter())
                 .flat_map(|pattern| unit::matching(hierarchy, pattern))
-                .map(|(name, cgroup)| Candidate::lasting(name, Some(cgroup)))
+                .map(|(name, cgroup)| Agent::lasting(name, Some(cgroup)))
                 .collect(),
             Self::Containers(watcher) => (watcher.running().into_iter())
                 .map(|container| container_candidate(container, hierarchy))
@@ -130,7 +118,8 @@ impl Finder {
             Self::Started { parent, count } => {
                 let names = (1..=*count).map(|number| format!("agent-{number}"));
                 let cgroup = |name: &str| hierarchy.get(&parent.name.join(name));
-                (names.map(|it| Candidate::lasting(it.clone(), cgroup(&it)))).collect()
+                let agent = |name: String| Agent::lasting(name.clone(), cgroup(&name));
+                names.map(agent).collect()
             }
         };
         // Started agents are there before their processes, and in their own order.
@@ -156,6 +145,11 @@ impl Finder {
             _ => &[],
         }
     }
+}
+
+pub(super) fn missing(what: String) -> Refusal {
+    let hint = "`pgchaos ps` shows who is connected to Postgres";
+    Refusal(format!("{what}.\n{hint}."))
 }
 
 pub(super) fn is_named(process: &Process, patterns: &[Pattern]) -> bool {
@@ -185,13 +179,13 @@ fn process_of_thread(id: u32) -> Option<Process> {
     Process::get(Process::status(id)?.tgid as u32)
 }
 
-fn container_candidate(container: container::Container, hierarchy: &Hierarchy) -> Candidate {
+fn container_candidate(container: container::Container, hierarchy: &Hierarchy) -> Agent {
     if let Some(cgroup) = container.cgroup(hierarchy) {
-        return Candidate::lasting(container.name, Some(cgroup));
+        return Agent::lasting(container.name, Some(cgroup));
     }
     let first: Vec<Process> = Process::get(container.pid).into_iter().collect();
     let family = with_descendants(&first, &Process::all(), &[]);
-    Candidate::lasting(container.name, None).with_processes(&family)
+    Agent::lasting(container.name, None).with_processes(&family)
 }
 
 /// Those of `known` that still run, and their descendants, short of pgchaos and of `others`.

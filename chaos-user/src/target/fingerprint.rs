@@ -35,10 +35,11 @@ impl Fingerprint {
 
     /// Whether it is new, and runs the same command line as the same user in the same cgroup.
     pub fn fits(&self, process: &Process, hierarchy: &Hierarchy) -> bool {
+        let home = || hierarchy.of_process(process.pid);
         self.predates(process)
             && process.command_line() == self.command_line
             && user_of(process) == self.user
-            && (hierarchy.of_process(process.pid)).is_some_and(|home| home.folder == self.cgroup)
+            && home().is_some_and(|home| home.folder == self.cgroup)
     }
 }
 

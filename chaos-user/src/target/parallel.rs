@@ -28,15 +28,10 @@ pub fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
     (thread.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_item_is_worked_on_once_and_the_results_keep_their_order() {
-        for count in [0, 1, 127, 128, 1001] {
-            let items: Vec<u32> = (0..count).collect();
-            assert_eq!(in_parts(&items, <[_]>::to_vec).concat(), items);
-        }
+#[test]
+fn each_item_is_worked_on_once_and_the_results_keep_their_order() {
+    for count in [0, 1, 127, 128, 1001] {
+        let items: Vec<u32> = (0..count).collect();
+        assert_eq!(in_parts(&items, <[_]>::to_vec).concat(), items);
     }
 }

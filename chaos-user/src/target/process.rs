@@ -146,24 +146,19 @@ fn names_in_command_line(line: &[u8]) -> Vec<String> {
     std::iter::once(program).chain(script).collect()
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_interpreter_also_goes_by_its_script_and_other_arguments_name_nothing() {
-        for (line, names) in [
-            (
-                "/usr/bin/python3.11 -u app/worker.py x",
-                "python3.11 worker.py",
-            ),
-            ("java -jar /opt/worker.jar", "java worker.jar"),
-            ("vim worker.py", "vim"),
-            ("sh -c worker.py", "sh"),
-            ("", ""),
-        ] {
-            let found = names_in_command_line(line.replace(' ', "\0").as_bytes());
-            assert_eq!(found, Vec::from_iter(names.split_whitespace()));
-        }
+#[test]
+fn an_interpreter_also_goes_by_its_script_and_other_arguments_name_nothing() {
+    for (line, names) in [
+        (
+            "/usr/bin/python3.11 -u app/worker.py x",
+            "python3.11 worker.py",
+        ),
+        ("java -jar /opt/worker.jar", "java worker.jar"),
+        ("vim worker.py", "vim"),
+        ("sh -c worker.py", "sh"),
+        ("", ""),
+    ] {
+        let found = names_in_command_line(line.replace(' ', "\0").as_bytes());
+        assert_eq!(found, Vec::from_iter(names.split_whitespace()));
     }
 }

@@ -159,28 +159,23 @@ fn look_up(name: &str, port: u16) -> io::Result<Vec<Location>> {
     Ok(locations)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_address_stays_with_its_service_until_it_is_lost_and_another_gains_it() {
-        let mut resolver = Resolver {
-            owners: BTreeMap::new(),
-            latest: BTreeMap::new(),
-            answers: channel().1,
-        };
-        use AddressChange::{Gained, Overlaps};
-        let [old, new, other] = [1, 2, 3].map(|last| IpAddr::from([10, 0, 0, last]));
-        let at = |host| vec![(Some(host), 443)];
-        resolver.add_database(443);
-        resolver.take(1, at(old));
-        assert_eq!(resolver.take(2, at(old)), [Overlaps(2, 1)]);
-        assert_eq!(resolver.take(1, at(new)), [Gained(1, at(new))]);
-        let owners = |it: &Resolver| [old, new, other].map(|host| it.service_at(host, 443));
-        assert_eq!(owners(&resolver), [Some(1), Some(1), Some(0)]);
-        assert_eq!(resolver.take(2, at(old)), [Gained(2, at(old))]);
-        assert_eq!(owners(&resolver), [Some(2), Some(1), Some(0)]);
-        assert_eq!(resolver.service_at(old, 80), None);
-    }
+#[test]
+fn an_address_stays_with_its_service_until_it_is_lost_and_another_gains_it() {
+    let mut resolver = Resolver {
+        owners: BTreeMap::new(),
+        latest: BTreeMap::new(),
+        answers: channel().1,
+    };
+    use AddressChange::{Gained, Overlaps};
+    let [old, new, other] = [1, 2, 3].map(|last| IpAddr::from([10, 0, 0, last]));
+    let at = |host| vec![(Some(host), 443)];
+    resolver.add_database(443);
+    resolver.take(1, at(old));
+    assert_eq!(resolver.take(2, at(old)), [Overlaps(2, 1)]);
+    assert_eq!(resolver.take(1, at(new)), [Gained(1, at(new))]);
+    let owners = |it: &Resolver| [old, new, other].map(|host| it.service_at(host, 443));
+    assert_eq!(owners(&resolver), [Some(1), Some(1), Some(0)]);
+    assert_eq!(resolver.take(2, at(old)), [Gained(2, at(old))]);
+    assert_eq!(owners(&resolver), [Some(2), Some(1), Some(0)]);
+    assert_eq!(resolver.service_at(old, 80), None);
 }

@@ -6,14 +6,16 @@ use super::{Cgroup, Process};
 pub struct Scan {
     /// Cgroups whose every process is the target's, and is an agent once it connects.
     pub cgroups: Vec<Cgroup>,
-    pub candidates: Vec<Candidate>,
+    pub candidates: Vec<Agent>,
 }
 
 /// An agent, or in a target cgroup a process that may become one.
 #[derive(Clone, Debug)]
-pub struct Candidate {
+pub struct Agent {
     pub identity: Identity,
     pub name: String,
+    /// It is in the target's share, and so is hit. Decided when it joins.
+    pub chosen: bool,
     /// The cgroup that is all its own, if it has one.
     pub cgroup: Option<Cgroup>,
     pub pids: Vec<u32>,
@@ -29,24 +31,25 @@ pub enum Identity {
     Lasting(String),
 }
 
-impl Candidate {
+impl Agent {
     pub fn of_process(process: &Process) -> Self {
         Self {
             identity: Identity::Process(process.pid, process.start_time),
-            name: format!("{}-{}", process.comm, process.pid),
-            cgroup: None,
-            pids: vec![process.pid],
-            births: vec![(process.pid, process.start_time)],
+            ..Self::lasting(format!("{}-{}", process.comm, process.pid), None)
         }
+        .with_processes(std::slice::from_ref(process))
     }
 
-    pub fn with_processes(self, processes: &[Process]) -> Self {
-        let births = processes.iter().map(|it| (it.pid, it.start_time));
-        Self {
-            pids: processes.iter().map(|it| it.pid).collect(),
-            births: births.collect(),
-            ..self
-        }
+    pub fn with_processes(mut self, processes: &[Process]) -> Self {
+        self.pids = processes.iter().map(|it| it.pid).collect();
+        self.births = processes.iter().map(|it| (it.pid, it.start_time)).collect();
+        self
+    }
+
+    /// A started command's PIDs are known only to its cgroup.
+    pub fn current_pids(&self) -> Vec<u32> {
+        let in_cgroup = self.cgroup.as_ref().map(Cgroup::pids);
+        in_cgroup.unwrap_or_else(|| self.pids.clone())
     }
 
     pub fn lasting(name: String, cgroup: Option<Cgroup>) -> Self {
@@ -55,6 +58,7 @@ impl Candidate {
             name,
             pids: cgroup.iter().flat_map(Cgroup::pids).collect(),
             births: Vec::new(),
+            chosen: false,
             cgroup,
         }
     }

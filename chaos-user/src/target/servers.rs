@@ -65,9 +65,9 @@ impl Servers {
         if let Some(&holder) = self.backends.get(&(canonical(client), canonical(server))) {
             return holder;
         }
-        let has_port = |(other, _): &(SocketAddr, _)| other.port() == client.port();
-        let mut alike =
-            (self.backends.iter()).filter_map(|(ends, it)| it.filter(|_| has_port(ends)));
+        let all = self.backends.iter();
+        let same_port = all.filter(|((other, _), _)| other.port() == client.port());
+        let mut alike = same_port.filter_map(|(_, holder)| *holder);
         alike.next().filter(|_| alike.next().is_none())
     }
 
@@ -175,25 +175,20 @@ fn split_title(title: &str) -> Option<(&str, &str)> {
     title.rsplit_once(peer)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_activity_is_what_follows_the_peer() {
-        for (title, activity) in [
-            ("postgres: app app ::1(40000) idle  ", Some("idle")),
-            ("postgres: 15/main: app app [local] idle", Some("idle")),
-            ("postgres: a(1) idle db(2) SELECT", Some("SELECT")),
-            (
-                "postgres: a b db(2) idle in transaction (aborted)",
-                Some("idle in transaction (aborted)"),
-            ),
-            ("postgres: app idle 10.0.0.1(40000) ", None),
-            ("postgres: checkpointer ", None),
-            ("worker db(2) idle", None),
-        ] {
-            assert_eq!(activity_in(title), activity, "{title}");
-        }
+#[test]
+fn the_activity_is_what_follows_the_peer() {
+    for (title, activity) in [
+        ("postgres: app app ::1(40000) idle  ", Some("idle")),
+        ("postgres: 15/main: app app [local] idle", Some("idle")),
+        ("postgres: a(1) idle db(2) SELECT", Some("SELECT")),
+        (
+            "postgres: a b db(2) idle in transaction (aborted)",
+            Some("idle in transaction (aborted)"),
+        ),
+        ("postgres: app idle 10.0.0.1(40000) ", None),
+        ("postgres: checkpointer ", None),
+        ("worker db(2) idle", None),
+    ] {
+        assert_eq!(activity_in(title), activity, "{title}");
     }
 }

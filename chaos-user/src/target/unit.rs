@@ -40,18 +40,13 @@ fn unit_named(cgroup_name: &str) -> Option<&str> {
     Some(cgroup_name.strip_prefix('_').unwrap_or(cgroup_name)).filter(|name| is_unit(name))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn one_leading_underscore_is_systemds_escape() {
-        let cgroup = Cgroup {
-            name: "/_cpu.slice/__own.service/_memory.scope/inner".into(),
-            folder: "/".into(),
-            id: 0,
-        };
-        let units: Vec<_> = units_of(&cgroup).collect();
-        assert_eq!(units, ["memory.scope", "_own.service", "cpu.slice"]);
-    }
+#[test]
+fn one_leading_underscore_is_systemds_escape() {
+    let cgroup = Cgroup {
+        name: "/_cpu.slice/__own.service/_memory.scope/inner".into(),
+        folder: "/".into(),
+        id: 0,
+    };
+    let units: Vec<_> = units_of(&cgroup).collect();
+    assert_eq!(units, ["memory.scope", "_own.service", "cpu.slice"]);
 }

@@ -42,19 +42,14 @@ impl Relay for Bandwidth {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn bytes_queue_behind_those_before_them_and_idle_time_is_not_saved_up() {
-        let link = Bandwidth {
-            bytes_per_second: 100,
-        };
-        for seconds in [[1, 5, 6], [9, 5, 10]] {
-            let [ready, previous, due] = seconds.map(Duration::from_secs);
-            let (times, random) = (Times { ready, previous }, &mut Rng::with_seed(1));
-            assert_eq!(link.carry(&mut [0; 100], times, random), Some(due));
-        }
+#[test]
+fn bytes_queue_behind_those_before_them_and_idle_time_is_not_saved_up() {
+    let link = Bandwidth {
+        bytes_per_second: 100,
+    };
+    for seconds in [[1, 5, 6], [9, 5, 10]] {
+        let [ready, previous, due] = seconds.map(Duration::from_secs);
+        let (times, random) = (Times { ready, previous }, &mut Rng::with_seed(1));
+        assert_eq!(link.carry(&mut [0; 100], times, random), Some(due));
     }
 }

@@ -43,15 +43,12 @@ fn acknowledgment(cut: &Cut) -> Option<ForgedSegment> {
     })
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_message_stays_one_string_of_the_body() {
-        let response = super::response(429, "é\"\r\n\r\nHTTP/1.1 200 OK");
-        let (head, body) = response.split_once("\r\n\r\n").unwrap();
-        assert!(head.starts_with("HTTP/1.1 429 Too Many Requests\r\n"));
-        assert!(head.contains(&format!("Content-Length: {}\r\n", body.len())));
-        let body: serde_json::Value = serde_json::from_str(body).unwrap();
-        assert_eq!(body["error"]["message"], "é\"\r\n\r\nHTTP/1.1 200 OK");
-    }
+#[test]
+fn the_message_stays_one_string_of_the_body() {
+    let response = response(429, "é\"\r\n\r\nHTTP/1.1 200 OK");
+    let (head, body) = response.split_once("\r\n\r\n").unwrap();
+    assert!(head.starts_with("HTTP/1.1 429 Too Many Requests\r\n"));
+    assert!(head.contains(&format!("Content-Length: {}\r\n", body.len())));
+    let body: serde_json::Value = serde_json::from_str(body).unwrap();
+    assert_eq!(body["error"]["message"], "é\"\r\n\r\nHTTP/1.1 200 OK");
 }

@@ -38,17 +38,12 @@ impl Relay for Latency {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn jitter_spreads_the_delay_both_ways() {
-        let [delay, jitter] = [50, 10].map(Duration::from_millis);
-        let (latency, mut random) = (Latency { delay, jitter }, Rng::with_seed(1));
-        let due = |_| latency.carry(&mut [], Times::default(), &mut random);
-        let mut delays = Vec::from_iter((0..1000).map(due).map(|it| it.unwrap().as_millis()));
-        delays.sort_unstable();
-        assert_eq!((delays[0], delays[999]), (40, 59));
-    }
+#[test]
+fn jitter_spreads_the_delay_both_ways() {
+    let [delay, jitter] = [50, 10].map(Duration::from_millis);
+    let (latency, mut random) = (Latency { delay, jitter }, Rng::with_seed(1));
+    let due = |_| latency.carry(&mut [], Times::default(), &mut random);
+    let mut delays = Vec::from_iter((0..1000).map(due).map(|it| it.unwrap().as_millis()));
+    delays.sort_unstable();
+    assert_eq!((delays[0], delays[999]), (40, 59));
 }

@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::kernel::half_open::HalfOpen;
 use crate::kernel::notice::Notice;
-use crate::kernel::now;
 use crate::kernel::resets::{Checks, Unconfirmed, left_open};
-use crate::kernel::tracked::Tracked;
 use crate::kernel::undo_entry::RemoveEntry;
 
 #[derive(Default)]
 pub struct Confirmations {
-    checks: Checks<Option<RemoveEntry>>,
+    /// A connection that is in the journal has the means to remove its entry.
+    pub checks: Checks<Option<RemoveEntry>>,
     /// The clients' addresses, by server and cause.
     unconfirmed: BTreeMap<(SocketAddr, Unconfirmed), Vec<SocketAddr>>,
     /// The faults have ended, so what is unconfirmed can be reported in one message.
@@ -21,18 +19,6 @@ pub struct Confirmations {
 }
 
 impl Confirmations {
-    /// `remove_entry` is for a connection that is in the journal.
-    pub fn add(
-        &mut self,
-        connection: &Tracked,
-        half_open: HalfOpen,
-        delay: Duration,
-        remove_entry: Option<RemoveEntry>,
-    ) {
-        let (network, due) = (connection.network.clone(), now() + delay);
-        self.checks.add(network, half_open, due, remove_entry);
-    }
-
     pub fn next_due(&self) -> Option<Duration> {
         let must_report = self.is_last_round && !self.unconfirmed.is_empty();
         (self.checks.next_due()).or(must_report.then_some(Duration::ZERO))

@@ -290,8 +290,8 @@ impl Cuts {
         self.notices.extend(entry.hit.clone().map(Notice::Hit));
         if let Some(cut) = entry.first_cut.filter(|_| entry.silent_peer.is_none()) {
             let half_open = HalfOpen::of(&entry.connection, &cut);
-            self.confirmations
-                .add(&entry.connection, half_open, BEFORE_CONFIRMING, None);
+            let (network, due) = (entry.connection.network.clone(), now + BEFORE_CONFIRMING);
+            self.confirmations.checks.add(network, half_open, due, None);
         }
         let ending = self.endings[entry.fault].as_ref();
         let hold = ending.and_then(|(_, hold)| hold.filter(|_| entry.silent_peer.is_some()));

@@ -56,7 +56,10 @@ impl Cuts {
             return self.fall_back(cookie, "forged packets do not reach its socket", now);
         }
         let rule = entry.fault as u8;
-        let control = (entry.hit.as_ref()).map_or(Control::Cut { rule }, |_| Control::Report);
+        let control = match entry.hit {
+            None => Control::Cut { rule },
+            Some(_) => Control::Report,
+        };
         match entry.connection.send_control(control, self.token) {
             Ok(()) => self.plan_retry(cookie, now),
             Err(error) => self.fall_back(cookie, &error.to_string(), now),
@@ -97,7 +100,8 @@ impl Cuts {
                     let (count, _) = self.not_half_open.get_or_insert((0, cause.into()));
                     *count += 1;
                 }
-                (entry.hit).get_or_insert_with(|| Hit::on(connection, entry.fault, 0, now));
+                let hit = Hit::on(connection, entry.fault, 0, now);
+                entry.hit.get_or_insert(hit);
                 self.finish(cookie, now);
             }
             Err(error) => {

@@ -1,7 +1,6 @@
 //! The end of a half-open connection that gets no reset until the fault lifts.
 
 use std::io;
-use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::socket::{setsockopt, sockopt::TcpRepair};
@@ -11,6 +10,7 @@ use socket2::{Domain, SockFilter, Socket, Type};
 use super::confirmations::Confirmations;
 use crate::faults::{Cut, Remains};
 use crate::kernel::half_open::HalfOpen;
+use crate::kernel::now;
 use crate::kernel::resets::send_first;
 use crate::kernel::tracked::Tracked;
 use crate::kernel::undo_entry::{RemoveEntry, UndoEntry, UndoJournal};
@@ -46,15 +46,12 @@ impl SilentPeer {
 
     pub fn reset(self, connection: &Tracked, confirmations: &mut Confirmations) {
         drop(self.sink);
-        let remove_entry = match send_first(&connection.network, &self.half_open) {
-            Ok(()) => Some(self.remove_entry),
-            // It stays in the journal, which tries again when the run closes.
-            Err(error) => {
-                tracing::debug!(%error, "cannot reset a half-open connection");
-                None
-            }
-        };
-        confirmations.add(connection, self.half_open, Duration::ZERO, remove_entry);
+        // If this fails it stays in the journal, which tries again when the run closes.
+        let sent = send_first(&connection.network, &self.half_open)
+            .inspect_err(|error| tracing::debug!(%error, "cannot reset a half-open connection"));
+        let remove_entry = sent.is_ok().then_some(self.remove_entry);
+        let (checks, network) = (&mut confirmations.checks, connection.network.clone());
+        checks.add(network, self.half_open, now(), remove_entry);
     }
 }
 

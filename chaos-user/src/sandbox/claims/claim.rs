@@ -19,7 +19,7 @@ use super::isolation_cgroup::true_home;
 use super::lock::{Lock, Wait};
 use super::setting::{RUNNING, Setting};
 use crate::sandbox::cgroup::{Cgroup, is_gone, unless_gone};
-use crate::sandbox::process::Process;
+use crate::sandbox::process::ProcessId;
 use crate::target::{self, Hierarchy};
 
 /// The kernel's `XATTR_SIZE_MAX`.
@@ -39,7 +39,7 @@ pub struct Claim {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Stake {
-    owner: Process,
+    owner: ProcessId,
     id: u64,
     value: String,
     /// The inode of the PID namespace in which the owner has its PID.
@@ -73,7 +73,7 @@ struct SharedClaims {
 
 impl Claim {
     pub(super) fn new(cgroup: &Path, setting: Setting, value: String) -> Result<Self> {
-        let (owner, id) = (Process::identify(std::process::id())?, fastrand::u64(..));
+        let (owner, id) = (ProcessId::identify(std::process::id())?, fastrand::u64(..));
         Ok(Self {
             cgroup: Cgroup::at(cgroup),
             setting,
@@ -168,7 +168,7 @@ pub fn is_kept_stopped(process: &target::Process) -> Result<bool> {
     let cgroups = String::from_utf8_lossy(&cgroups);
     let name = cgroups.lines().find_map(|line| line.strip_prefix("0::"));
     let cgroup = true_home(&Hierarchy::find()?.folder_of(Path::new(name.unwrap_or_default())));
-    let setting = Setting::Stopped(Process::of(process)?);
+    let setting = Setting::Stopped(ProcessId::of(process)?);
     match SharedClaims::load(&cgroup, &setting) {
         Ok(Some(shared)) => Ok(!shared.stakes.iter().all(Stake::is_of_a_dead_run)),
         Err(error) if !is_gone(&error) => Err(error.into()),
@@ -222,7 +222,7 @@ mod tests {
     fn a_stake_is_dropped_only_if_its_owner_is_known_to_be_dead() {
         let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
         let mut claim = Claim::new(Path::new("/"), Setting::Freeze, String::new()).unwrap();
-        claim.stake.owner = Process::identify(child.id()).unwrap();
+        claim.stake.owner = ProcessId::identify(child.id()).unwrap();
         let mut is_dead = |pid_namespace| {
             claim.stake.pid_namespace = pid_namespace;
             claim.stake.is_of_a_dead_run()

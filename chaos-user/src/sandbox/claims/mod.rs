@@ -21,7 +21,7 @@ use super::locked;
 use super::undo::Undo;
 use super::undo_journal::{Journal, Ticket};
 use crate::experiment::Signal;
-use crate::sandbox::process::Process;
+use crate::sandbox::process::ProcessId;
 use crate::target;
 
 /// No method waits for a lock: see [`Queue::submit`].
@@ -106,7 +106,7 @@ impl Holds<'_> {
 
     /// Sends a signal that stops the process, until it is released.
     pub fn stop(&mut self, process: &target::Process, home: &Path, signal: Signal) -> Result<()> {
-        let setting = Setting::Stopped(Process::of(process)?);
+        let setting = Setting::Stopped(ProcessId::of(process)?);
         self.set(&true_home(home), setting, signal.0)
     }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::kernel::StopLock;
 use crate::sandbox::cgroup::Cgroup;
-use crate::sandbox::process::Process;
+use crate::sandbox::process::ProcessId;
 
 /// The value of [`Setting::Stopped`] for a process that runs.
 pub const RUNNING: &str = "running";
@@ -23,7 +23,7 @@ pub enum Setting {
     /// Whether the cgroup's children have this controller: `+` or `-`.
     Controller(String),
     /// The number of the signal that stopped it.
-    Stopped(Process),
+    Stopped(ProcessId),
     /// The cgroup is there only to keep some processes apart. Its value is empty for as long as
     /// it does, and then the home that they go back to.
     #[serde(rename = "enclosure")]

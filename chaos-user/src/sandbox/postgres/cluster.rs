@@ -33,13 +33,13 @@ impl Cluster {
     pub async fn create(scope: &Scope, run_id: &str, programs: PathBuf) -> Result<Self> {
         let user = unprivileged(&scope.invoker)?;
         // Nobody can guess the name, so the journal cannot come to name a folder of theirs.
-        let name = format!("pgchaos-{run_id}-{}", random_hex::<4>()?);
+        let name = format!("pgchaos-{run_id}-{:08x}", getrandom::u32()?);
         let folder = shared_temp_folder().join(name);
         scope.journal.record(Undo::Folder(folder.clone()))?;
         let cure = "name a writable folder in TMPDIR";
         let made = DirBuilder::new().mode(0o700).create(&folder);
         made.with_context(|| format!("cannot make {}; {cure}", folder.display()))?;
-        let password = random_hex::<16>()?;
+        let password = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
         let mut password_file = File::create_new(folder.join("password"))?;
         password_file.write_all(password.as_bytes())?;
         user.own_handle(&password_file)?;
@@ -134,10 +134,4 @@ fn shared_temp_folder() -> PathBuf {
         Ok(chosen) if chosen.ancestors().all(open_to_all) => chosen,
         _ => "/tmp".into(),
     }
-}
-
-fn random_hex<const BYTES: usize>() -> Result<String> {
-    let mut bytes = [0; BYTES];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("no randomness: {error}"))?;
-    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }

@@ -74,18 +74,13 @@ fn printed(program: &Path, flag: &str) -> Option<String> {
     text.filter(|_| output.status.success())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn versions_compare_as_numbers() {
-        let pick = |versions: &[&str]| {
-            let found = versions.iter().map(|&it| (PathBuf::new(), it.into()));
-            newest(found).unwrap().1
-        };
-        assert_eq!(pick(&["9.6.24", "15.9", "15.10"]), "15.10");
-        assert_eq!(pick(&["17.2", "18beta1"]), "18beta1");
-        assert_eq!(pick(&["18beta1", "18.0"]), "18.0");
-    }
+#[test]
+fn versions_compare_as_numbers() {
+    let pick = |versions: &[&str]| {
+        let found = versions.iter().map(|&it| (PathBuf::new(), it.into()));
+        newest(found).unwrap().1
+    };
+    assert_eq!(pick(&["9.6.24", "15.9", "15.10"]), "15.10");
+    assert_eq!(pick(&["17.2", "18beta1"]), "18beta1");
+    assert_eq!(pick(&["18beta1", "18.0"]), "18.0");
 }

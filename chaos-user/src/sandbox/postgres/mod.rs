@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use self::cluster::{Cluster, SUPERUSER};
 pub use self::locate::find_postgres;
 use super::locked;
-use super::process::Process;
+use super::process::ProcessId;
 use super::scope::Scope;
 use super::undo::Undo;
 use crate::experiment::Dsn;
@@ -53,7 +53,7 @@ pub struct DisposableServer {
     scope: Scope,
     run_id: String,
     /// How it was last started, and its postmaster.
-    current: Mutex<Option<(Instance, Process)>>,
+    current: Mutex<Option<(Instance, ProcessId)>>,
     /// The postmasters, kept to be reaped.
     children: Mutex<Vec<tokio::process::Child>>,
     restarting: tokio::sync::Mutex<()>,
@@ -107,7 +107,7 @@ impl DisposableServer {
         let started = cluster.start(command).await?;
         let (mut child, log) = (started.child, started.capture);
         let pid = child.id().context("Postgres has no PID")?;
-        let postmaster = Process::identify(pid)?;
+        let postmaster = ProcessId::identify(pid)?;
         let stop = Undo::Server(postmaster.clone());
         self.scope.journal.record(stop.clone())?;
         *locked(&self.current) = Some((instance.clone(), postmaster));

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{DisposableServer, Instance, PORT_ATTEMPTS};
 use crate::sandbox::locked;
-use crate::sandbox::process::Process;
+use crate::sandbox::process::ProcessId;
 
 const STOP_LIMIT: Duration = Duration::from_secs(60);
 /// An outgoing connection may have been given the port while it was free.
@@ -43,7 +43,7 @@ impl DisposableServer {
         bail!("another program has taken port {}", old.port)
     }
 
-    fn current(&self) -> Result<(Instance, Process)> {
+    fn current(&self) -> Result<(Instance, ProcessId)> {
         let current = locked(&self.current).clone();
         current.context("there is no disposable server")
     }

@@ -75,16 +75,11 @@ fn backoff(earlier_failures: u32, chance: f64) -> Duration {
     ceiling.min(LONGEST_PAUSE).mul_f64(0.5 + chance / 2.0)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_pause_doubles_up_to_a_ceiling_and_is_never_nothing() {
-        let range = |failures| [0.0, 1.0].map(|chance| backoff(failures, chance).as_millis());
-        assert_eq!(
-            [0, 1, u32::MAX].map(range),
-            [[50, 100], [100, 200], [500, 1000]]
-        );
-    }
+#[test]
+fn the_pause_doubles_up_to_a_ceiling_and_is_never_nothing() {
+    let range = |failures| [0.0, 1.0].map(|chance| backoff(failures, chance).as_millis());
+    assert_eq!(
+        [0, 1, u32::MAX].map(range),
+        [[50, 100], [100, 200], [500, 1000]]
+    );
 }

@@ -17,7 +17,7 @@ use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
 use crate::kernel::LEASE;
 use crate::sandbox::claims::lock::Lock;
-use crate::sandbox::process::Process;
+use crate::sandbox::process::ProcessId;
 use crate::sandbox::run_folder::RunFolder;
 use crate::sandbox::undo_journal::Journal;
 
@@ -66,8 +66,9 @@ fn guard(path: &Path, mut socket: UnixStream) -> Result<()> {
     let journal = io::stdout().as_fd().try_clone_to_owned()?;
     let journal = Journal::inherit(&folder.journal_path(), journal.into());
     let pgchaos = getsockopt(&socket, PeerCredentials)?.pid().cast_unsigned();
-    let pgchaos = Process::identify(pgchaos).and_then(|it| it.open());
-    let run_cgroup = (journal.read()?.cgroup).context("the journal names no cgroup")?;
+    let pgchaos = ProcessId::identify(pgchaos).and_then(|it| it.open());
+    let contents = journal.read()?;
+    let run_cgroup = contents.cgroup.context("the journal names no cgroup")?;
     // A move between cgroups waits out an RCU grace period, which is why pgchaos leaves it to us.
     if let Err(error) = run_cgroup.child(CGROUP).enter() {
         log_error(&format!("{error:#}"));

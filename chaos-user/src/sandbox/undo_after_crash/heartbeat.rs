@@ -15,7 +15,7 @@ use nix::sys::signal::{SigHandler, signal};
 use nix::unistd::setsid;
 
 use super::guardian::{ARMED, DISARMED};
-use crate::sandbox::process::Process;
+use crate::sandbox::process::ProcessId;
 use crate::sandbox::undo_journal::Journal;
 
 /// What a terminal sends, or a kill aimed at everything called pgchaos. The guardian must outlast
@@ -57,11 +57,11 @@ impl Heartbeat {
                 Ok(())
             });
         }
-        let guardian = (command.spawn()).context("cannot start the guardian; is /proc mounted?")?;
+        let cannot = "cannot start the guardian; is /proc mounted?";
         Ok(Self {
             run_folder: run_folder.to_owned(),
             journal: journal.clone(),
-            guardian,
+            guardian: command.spawn().context(cannot)?,
             socket,
             armed: false,
         })
@@ -95,7 +95,7 @@ impl Heartbeat {
     pub fn hang_up(&mut self, limit: Duration) {
         let _hung_up_already = self.socket.shutdown(Shutdown::Both);
         if let Ok(None) = self.guardian.try_wait() {
-            let process = Process::identify(self.guardian.id());
+            let process = ProcessId::identify(self.guardian.id());
             match process.and_then(|process| process.open()) {
                 Ok(Some(guardian)) => {
                     let _ended_already = guardian.send(libc::SIGCONT);

@@ -4,29 +4,12 @@ mod owner;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::scan::{Candidate, Identity, Scan};
+use super::scan::{Agent, Identity, Scan};
 use super::{Cgroup, Finder, Hierarchy, Process, guard, share};
-use crate::experiment::{Allow, Amount, Refusal};
+use crate::experiment::{Allow, Amount, Plan, Refusal};
 
 /// Counts from 0 in order of joining. Started commands join first, in their own order.
 pub type AgentId = usize;
-
-#[derive(Debug, Default)]
-pub struct Agent {
-    pub name: String,
-    pub chosen: bool,
-    pub cgroup: Option<Cgroup>,
-    pub pids: Vec<u32>,
-    /// See [`Candidate::births`].
-    pub births: Vec<(u32, u64)>,
-}
-
-impl Agent {
-    /// A started command's PIDs are known only to its cgroup.
-    pub fn current_pids(&self) -> Vec<u32> {
-        (self.cgroup.as_ref()).map_or_else(|| self.pids.clone(), Cgroup::pids)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -50,19 +33,13 @@ pub struct TargetAgents {
 }
 
 impl TargetAgents {
-    pub fn new(
-        finder: Finder,
-        hierarchy: Hierarchy,
-        share: Amount,
-        allow: Allow,
-        seed: u64,
-    ) -> Result<Self, Refusal> {
+    pub fn new(finder: Finder, hierarchy: Hierarchy, plan: &Plan) -> Result<Self, Refusal> {
         let mut target = Self {
             finder,
             hierarchy,
-            share,
-            allow,
-            random: fastrand::Rng::with_seed(seed),
+            share: plan.target.share,
+            allow: plan.allow,
+            random: fastrand::Rng::with_seed(plan.seed),
             agents: Vec::new(),
             ids: HashMap::new(),
             present: BTreeSet::new(),
@@ -109,7 +86,7 @@ impl TargetAgents {
         let Finder::Families(families) = &mut self.finder else {
             return false;
         };
-        let candidate = Candidate::of_process(successor);
+        let candidate = Agent::of_process(successor);
         families.push((candidate.clone(), vec![successor.clone()]));
         self.join(vec![candidate]);
         if let Some(joined) = self.agents.last_mut() {
@@ -167,7 +144,13 @@ impl TargetAgents {
             match self.ids.get(&candidate.identity) {
                 Some(&id) => {
                     seen.insert(id);
-                    self.update(id, candidate);
+                    let Agent { name, chosen, .. } = self.agents[id].clone();
+                    self.agents[id] = Agent {
+                        name,
+                        chosen,
+                        ..candidate.clone()
+                    };
+                    self.index(id);
                 }
                 None if awaits_connections => {}
                 None => joining.push(candidate.clone()),
@@ -181,30 +164,26 @@ impl TargetAgents {
         self.join(joining);
     }
 
-    fn join(&mut self, candidates: Vec<Candidate>) {
+    fn join(&mut self, candidates: Vec<Agent>) {
         let (present, joining) = (self.present.len(), candidates.len());
         let chosen = self.present().filter(|agent| agent.chosen).count();
         let choices = share::choose(self.share, present, chosen, joining, &mut self.random);
         for (candidate, chosen) in candidates.into_iter().zip(choices) {
             let id = self.agents.len();
+            self.ids.insert(candidate.identity.clone(), id);
             self.agents.push(Agent {
-                name: candidate.name.clone(),
                 chosen,
-                ..Agent::default()
+                ..candidate
             });
-            self.update(id, &candidate);
-            self.ids.insert(candidate.identity, id);
+            self.index(id);
             self.present.insert(id);
             self.changes.push(Change::Joined(id));
         }
     }
 
-    fn update(&mut self, id: AgentId, candidate: &Candidate) {
-        let agent = &mut self.agents[id];
-        agent.cgroup.clone_from(&candidate.cgroup);
-        agent.pids.clone_from(&candidate.pids);
-        agent.births.clone_from(&candidate.births);
-        self.by_pid.extend(agent.pids.iter().map(|&pid| (pid, id)));
-        (self.by_cgroup).extend(agent.cgroup.iter().map(|it| (it.id, id)));
+    fn index(&mut self, id: AgentId) {
+        let Agent { pids, cgroup, .. } = &self.agents[id];
+        self.by_pid.extend(pids.iter().map(|&pid| (pid, id)));
+        self.by_cgroup.extend(cgroup.iter().map(|it| (it.id, id)));
     }
 }

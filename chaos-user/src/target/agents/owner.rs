@@ -2,7 +2,7 @@
 
 use super::{AgentId, TargetAgents};
 use crate::target::finder::is_named;
-use crate::target::scan::Candidate;
+use crate::target::scan::Agent;
 use crate::target::{Cgroup, Finder, Process};
 
 impl TargetAgents {
@@ -41,7 +41,7 @@ impl TargetAgents {
             comm: "process".into(),
             ..Process::default()
         };
-        self.join(vec![Candidate::of_process(&process.unwrap_or(gone))]);
+        self.join(vec![Agent::of_process(&process.unwrap_or(gone))]);
         self.agent_of(pid)
     }
 
@@ -52,7 +52,8 @@ impl TargetAgents {
     fn cgroup_by_id(&self, id: u64) -> Option<Cgroup> {
         let agents = self.present().filter_map(|agent| agent.cgroup.as_ref());
         let outer = self.cgroups().iter().chain(agents);
-        (outer.flat_map(Cgroup::with_descendants)).find(|it| it.id == id)
+        let mut all = outer.flat_map(Cgroup::with_descendants);
+        all.find(|cgroup| cgroup.id == id)
     }
 
     fn enclosing_agent(&mut self, process: Option<Process>, cgroup: u64) -> Option<AgentId> {

@@ -159,8 +159,9 @@ impl<'run> ProcessFaults<'run> {
                 }
             }
             let mut holds = cx.sandbox.claims.holds();
-            let is_held = fault.kind.holds_cgroups()
-                && (victim.cgroup.as_ref()).is_some_and(|it| !pulse.held.insert(it.id));
+            let whole = victim.cgroup.as_ref().map(|cgroup| cgroup.id);
+            let is_held =
+                fault.kind.holds_cgroups() && whole.is_some_and(|id| !pulse.held.insert(id));
             if !is_held && !inject(cx, &pulse.act, &victim, &mut holds)? {
                 pulse.met.remove(&victim.name);
                 continue;

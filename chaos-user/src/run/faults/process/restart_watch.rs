@@ -1,5 +1,6 @@
 //! Watches whether what was signalled ends, and whether it comes back.
 
+use std::cell::LazyCell;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -110,7 +111,7 @@ impl RestartWatch {
 
     /// For the successors that no scan of the target finds. `began` is when this look began.
     pub fn look_for_returns(&mut self, cx: &mut Context, began: Duration) -> Result<()> {
-        let (mut all, mut index, mut awaits_scan) = (None, 0, false);
+        let (all, mut index, mut awaits_scan) = (LazyCell::new(Process::all), 0, false);
         while let Some(victim) = self.victims.get(index) {
             let target = &mut cx.agents.target;
             let fits = |it: &&Process| {
@@ -121,7 +122,7 @@ impl RestartWatch {
                 Some(port) => {
                     (listeners_on(port)?.into_iter()).find(|it| victim.fingerprint.predates(it))
                 }
-                None => (all.get_or_insert_with(Process::all).iter().find(fits)).cloned(),
+                None => all.iter().find(fits).cloned(),
             };
             index += 1;
             let Some(successor) = successor else { continue };

@@ -118,15 +118,11 @@ impl<'a> Candidates<'a> {
         let count = all.processes.len();
         let chosen = share::choose(self.plan.target.share, 0, 0, count, &mut random);
         let picked = all.processes.iter().zip(chosen).filter(|(_, is)| *is);
-        let alone = |((process, home), _): (&(Process, Cgroup), bool)| Victim {
-            name: format!("{}-{}", process.comm, process.pid),
-            agent: None,
-            processes: vec![(process.clone(), home.clone())],
-            cgroup: None,
-            is_confined: true,
-            fingerprint: Fingerprint::of(process, true_home(&home.folder)),
+        let alone = |((process, _), _): (&(Process, Cgroup), bool)| {
+            let name = format!("{}-{}", process.comm, process.pid);
+            self.victim(name, None, [process.pid], None)
         };
-        picked.map(alone).collect()
+        picked.filter_map(alone).collect()
     }
 
     /// One process of an agent, such as that whose connection has tripped a fault.

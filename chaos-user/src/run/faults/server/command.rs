@@ -5,16 +5,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::task::{Report, Task};
-use crate::sandbox::{StartedCommand, environment};
+use crate::sandbox::StartedCommand;
 
 /// One that still runs after this, as a load generator does, is assumed to be working.
 const TIME_TO_FAIL: Duration = Duration::from_secs(2);
 
 pub async fn run(task: Task<'_>, run: &[String], undo: Option<&[String]>) -> Result<()> {
-    let (sandbox, dsn) = (task.sandbox, task.dsn.as_ref());
-    let register = |undo| (sandbox.undo_commands).register(undo, task.folder, environment(dsn));
-    let undoing = undo.map(register).transpose()?;
-    let (mut process, guard) = sandbox.fault_processes.start(run, task.folder, dsn).await?;
+    let undoing = undo.map(|undo| task.sandbox.undo_commands.register(task.call(undo)));
+    let undoing = undoing.transpose()?;
+    let (mut process, guard) = task.sandbox.fault_processes.start(task.call(run)).await?;
     if let Err(error) = watch(&task, &mut process).await {
         task.doubt(error);
     } else if undo.is_some() || task.fault.every.is_none() {

@@ -115,7 +115,8 @@ impl<'run> ServerFaults<'run> {
     }
 
     pub fn next_report(&mut self) -> Option<(usize, Report)> {
-        (self.received.take()).or_else(|| self.reports.try_recv().ok())
+        let received = self.received.take();
+        received.or_else(|| self.reports.try_recv().ok())
     }
 
     /// The kernel's events so far must have been recorded.

@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use super::task::{Report, Task};
 use crate::history::Event;
 use crate::observe::Database;
-use crate::sandbox::environment;
 
 pub const SERVER: &str = "the server";
 /// After the user's command, which need not wait for the server.
@@ -48,8 +47,7 @@ async fn own_server(task: &Task<'_>) -> Result<u32> {
 }
 
 async fn users_server(task: &Task<'_>, argv: &[String]) -> Result<()> {
-    let (commands, added) = (&task.sandbox.undo_commands, environment(task.dsn.as_ref()));
-    commands.run(argv, task.folder, added).await?;
+    task.sandbox.undo_commands.run(task.call(argv)).await?;
     let Some(database) = task.dsn.clone().map(Database::new) else {
         return Ok(());
     };

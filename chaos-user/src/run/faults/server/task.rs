@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use crate::experiment::{Dsn, Fault};
 use crate::history::Event;
 use crate::kernel::ConnectionSnapshot;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Call, Sandbox, environment};
 
 pub struct Task<'run> {
     pub index: usize,
@@ -39,6 +39,11 @@ pub enum Report {
 }
 
 impl Task<'_> {
+    /// A user's command, pointed at the database.
+    pub fn call<'a>(&'a self, argv: &'a [String]) -> Call<'a> {
+        (argv, self.folder, environment(self.dsn.as_ref()))
+    }
+
     pub fn report(&self, report: Report) {
         let _the_run_is_over = self.reports.send((self.index, report));
     }
