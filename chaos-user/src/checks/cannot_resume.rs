@@ -24,7 +24,7 @@ fn check(run: &RunState) -> CheckOutcome {
         let exit = agent.exits.last().filter(|exit| exit.at > again)?;
         Some((name, exit))
     });
-    let has_ended = run.agents.values().all(|it| it.gone.is_some());
+    let has_ended = !run.has_live_agent();
     let seen = Seen::of(exits.clone().count(), |_| {
         "the script failed, and its next run succeeded".into()
     });

@@ -21,6 +21,7 @@ mod finding;
 mod hung_agent;
 mod leaked_transaction;
 mod log_pattern;
+mod lost_sources;
 mod lost_write;
 mod missing_write;
 mod orphaned_lock;

@@ -13,37 +13,29 @@ use crate::run::preview;
 use crate::target::{Resolver, listeners_on};
 
 pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
-    let roster = preview(plan)?;
+    let target = preview(plan)?;
     Resolver::open(plan)?;
-    let pids: Vec<u32> = roster.iter().flat_map(|roster| roster.pids()).collect();
+    let pids: Vec<u32> = target.iter().flat_map(|target| target.pids()).collect();
+    let shown = plan.scrubbed();
     if json {
         let time = timestamp(SystemTime::now());
-        print(
-            json!({ "event": "dry-run", "time": time, "plan": plan.scrubbed(), "pids": pids })
-                .to_string(),
-        );
+        print(json!({ "event": "dry-run", "time": time, "plan": shown, "pids": pids }).to_string());
     }
-    plan.scrubbed()
-        .describe()
-        .iter()
-        .for_each(|line| say(printable(line)));
+    for line in shown.describe() {
+        say(printable(&line));
+    }
     let has_listener = |fault: &Fault| fault.kind.listener().is_some();
     let only_watches = !plan.faults.is_empty() && plan.faults.iter().all(has_listener);
-    if let Some(roster) = roster {
-        for agent in roster.present() {
-            say(format!(
-                "{} {}",
-                if only_watches {
-                    "would watch"
-                } else if agent.chosen {
-                    "would hit"
-                } else {
-                    "would spare"
-                },
-                printable(&agent.name)
-            ));
+    if let Some(target) = target {
+        for agent in target.present() {
+            let verb = match (only_watches, agent.chosen) {
+                (true, _) => "watch",
+                (false, true) => "hit",
+                (false, false) => "spare",
+            };
+            say(format!("would {verb} {}", printable(&agent.name)));
         }
-        for cgroup in roster.cgroups() {
+        for cgroup in target.cgroups() {
             say(format!(
                 "would {} whichever processes connect from {}; it has now: {:?}",
                 if only_watches { "watch" } else { "hit" },
@@ -54,11 +46,8 @@ pub fn dry_run(plan: &Plan, json: bool) -> Result<u8> {
     }
     for port in plan.faults.iter().filter_map(|fault| fault.kind.listener()) {
         for listener in listeners_on(port)? {
-            let name = printable(&listener.comm);
-            say(format!(
-                "would hit {name}-{}, which listens on port {port}",
-                listener.pid
-            ));
+            let name = format!("{}-{}", printable(&listener.comm), listener.pid);
+            say(format!("would hit {name}, which listens on port {port}"));
         }
     }
     say("This was a dry run: nothing was touched.");

@@ -30,9 +30,9 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod values;
-mod words;
+pub mod words;
 
-pub use behaviour::{Behaviour, Relay};
+pub use behaviour::{Behaviour, ProcessAct, Relay, ServerAct, Times};
 pub use catalogue::catalogue;
 pub use compare::{Compare, Selection};
 pub use cut::{Cut, Ending, ForgedSegment, Remains, Side};

@@ -23,5 +23,5 @@ pub use references::{Course, Work};
 pub use seen::*;
 pub use statements::{MOST_STATEMENTS, Sighting, StatementStats, Transaction};
 pub use verdict::{BAD_INPUT, Grounds, HOST_FAILED, Verdict};
-pub use words::{clock, counted, timestamp};
+pub use words::{clock, counted, shortened, timestamp};
 pub use writer::Writer;

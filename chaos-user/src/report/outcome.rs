@@ -1,33 +1,33 @@
 //! What came of one fault, in a clause.
 
+use itertools::Itertools;
+
 use crate::checks::{RunState, Victim, distinct, some_of};
 use crate::experiment::Kind;
 use crate::history::counted;
 
 /// Such as `fired 2 times, on agent-1, agent-3; all 4 came back, within 0.12 s`.
 pub fn outcome(run_state: &RunState, index: usize) -> String {
-    let (kind, told) = (&run_state.plan.faults[index].kind, &run_state.faults[index]);
-    let fired = format!("fired {}", counted(told.firings.len() as u64, "time"));
-    let connections = counted(told.connections, "connection");
+    let (kind, state) = (&run_state.plan.faults[index].kind, &run_state.faults[index]);
+    let fired = format!("fired {}", counted(state.firings.len() as u64, "time"));
+    let connections = counted(state.connections, "connection");
     let whom = match kind {
-        kind if kind.acts_on_processes() && told.hits > 0 => {
+        kind if kind.acts_on_processes() && state.hits > 0 => {
             let hits = run_state.hits.iter().filter(|it| it.hit.fault == index);
-            format!(
-                ", on {}",
-                some_of(&distinct(hits.map(|hit| hit.agent.as_str())))
-            )
+            let agents = distinct(hits.map(|hit| hit.agent.as_str()));
+            format!(", on {}", some_of(agents))
         }
         Kind::Exhaust => format!(", and turned {connections} away"),
         Kind::Command { .. } => String::new(),
         kind if kind.acts_on_processes() => String::new(),
         _ => format!(", on {connections}"),
     };
-    let fate = fate(&told.victims, !kind.kills());
-    let fate = fate.map(|fate| format!("; {fate}"));
-    format!("{fired}{whom}{}", fate.unwrap_or_default())
+    let comebacks = comebacks(&state.victims, !kind.kills());
+    let comebacks = comebacks.map(|comebacks| format!("; {comebacks}"));
+    format!("{fired}{whom}{}", comebacks.unwrap_or_default())
 }
 
-fn fate(victims: &[Victim], is_server: bool) -> Option<String> {
+fn comebacks(victims: &[Victim], is_server: bool) -> Option<String> {
     let returns = victims.iter().filter_map(|it| it.came_back_after);
     let (back, slowest) = (returns.clone().count(), returns.fold(0.0, f64::max));
     let is_down =
@@ -47,8 +47,6 @@ fn fate(victims: &[Victim], is_server: bool) -> Option<String> {
         (survived, "lived on".into()),
     ];
     let parts = parts.iter().filter(|(count, _)| *count > 0);
-    let parts: Vec<_> = parts
-        .map(|(count, what)| format!("{} {what}", who(*count)))
-        .collect();
-    (!parts.is_empty()).then(|| parts.join(", "))
+    let mut parts = parts.map(|(count, what)| format!("{} {what}", who(*count)));
+    Some(parts.join(", ")).filter(|text| !text.is_empty())
 }

@@ -1,6 +1,6 @@
 //! Text from agents and the database, made fit to show.
 
-use crate::history::Verdict;
+pub use crate::history::shortened;
 
 /// Keeps names, SQL and rows from moving the cursor or starting a line of their own.
 pub fn printable(text: &str) -> String {
@@ -21,29 +21,12 @@ pub fn legible(text: &str) -> String {
     text.chars().map(plain).collect()
 }
 
-pub fn shortened(text: &str, most_characters: usize) -> String {
-    match text.char_indices().nth(most_characters) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
-}
-
 /// Such as `4.2 ms`, `310 ms` or `12.4 s`.
 pub fn span(seconds: f64) -> String {
     match seconds {
         ..0.00995 => format!("{:.1} ms", seconds * 1e3),
         ..0.9995 => format!("{:.0} ms", seconds * 1e3),
         _ => format!("{seconds:.1} s"),
-    }
-}
-
-/// As `report.json` spells it.
-pub fn verdict_word(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Held => "held",
-        Verdict::Failed => "failed",
-        Verdict::Aborted => "aborted",
-        Verdict::Inconclusive => "inconclusive",
     }
 }
 

@@ -10,10 +10,10 @@ use super::workload::Ending;
 use crate::history::{Event, HealthState};
 use crate::kernel::now;
 use crate::observe::{Headcount, HealthTracker};
-use crate::target::{AgentId, Cgroup, Roster};
+use crate::target::{AgentId, Cgroup, TargetAgents};
 
-pub struct Agents {
-    pub roster: Roster,
+pub struct RunAgents {
+    pub target: TargetAgents,
     pub health: HealthTracker,
     /// The run's own, which holds what it starts.
     pub own_cgroup: Option<Cgroup>,
@@ -23,7 +23,7 @@ pub struct Agents {
     headcounts: Vec<Headcount>,
 }
 
-/// After each hit, every connection reports a try and an answer. Only these connections' are news.
+/// After each hit, every connection reports a try and an answer. Only these connections' are recorded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Awaited {
     Unanswered,
@@ -32,10 +32,10 @@ pub enum Awaited {
     Terminating,
 }
 
-impl Agents {
-    pub fn new(roster: Roster, own_cgroup: Option<Cgroup>) -> Self {
+impl RunAgents {
+    pub fn new(target: TargetAgents, own_cgroup: Option<Cgroup>) -> Self {
         Self {
-            roster,
+            target,
             own_cgroup,
             health: HealthTracker::default(),
             awaited: HashMap::new(),
@@ -44,7 +44,7 @@ impl Agents {
     }
 
     pub fn name(&self, agent: AgentId) -> String {
-        self.roster.agent(agent).name.clone()
+        self.target.agent(agent).name.clone()
     }
 
     /// Records what `change` does to an agent's health, and gives the new state if it is one.
@@ -56,13 +56,8 @@ impl Agents {
         change: impl FnOnce(&mut HealthTracker) -> Option<HealthState>,
     ) -> Option<HealthState> {
         let state = change(&mut self.health)?;
-        log.record_at(
-            at,
-            Event::AgentHealth {
-                agent: self.name(id),
-                state,
-            },
-        );
+        let agent = self.name(id);
+        log.record_at(at, Event::AgentHealth { agent, state });
         self.headcounts.push(self.health.count());
         Some(state)
     }
@@ -73,7 +68,7 @@ impl Agents {
             == Some(HealthState::Unhealthy)
     }
 
-    /// With no answer to show for it; if `wholly`, the hits on its connections are forgotten too.
+    /// Though it has had no answer. If `wholly`, the hits on its connections are forgotten too.
     pub fn mark_healthy(&mut self, id: AgentId, wholly: bool, log: &mut Log) {
         self.change_health(id, now(), log, |it| it.mark_healthy(id, wholly));
     }
@@ -84,20 +79,16 @@ impl Agents {
 }
 
 pub fn join(cx: &mut Context, faults: &mut Faults, id: AgentId, pid: Option<u32>) {
-    let replaced = cx
-        .agents
-        .health
-        .join(id, !cx.plan.target.selector.is_started());
+    let may_replace = !cx.plan.target.selector.is_started();
+    let replaced = cx.agents.health.join(id, may_replace);
     cx.log.record(Event::AgentJoined {
         agent: cx.agents.name(id),
         pid,
-        chosen: cx.agents.roster.agent(id).chosen,
+        chosen: cx.agents.target.agent(id).chosen,
         replaces: replaced.map(|replaced| cx.agents.name(replaced)),
     });
-    faults
-        .processes
-        .watch
-        .note_return(cx, replaced.unwrap_or(id), id, pid);
+    let watch = &mut faults.processes.watch;
+    watch.note_return(cx, replaced.unwrap_or(id), id, pid);
 }
 
 /// `ending` is known only of a started agent. `stopped` if pgchaos ended it with the run.
@@ -108,10 +99,8 @@ pub fn leave(
     ending: Option<Ending>,
     stopped: bool,
 ) {
-    let (status, detached) = (
-        ending.map(|it| it.status),
-        ending.is_some_and(|it| it.is_detached),
-    );
+    let status = ending.map(|it| it.status);
+    let detached = ending.is_some_and(|it| it.is_detached);
     let watch = &mut faults.processes.watch;
     let killed = !stopped && watch.was_killed(id, status.filter(|_| !detached), cx.log);
     cx.log.record(Event::AgentExited {

@@ -4,7 +4,7 @@ use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
 
-use super::agents::Agents;
+use super::agents::RunAgents;
 use super::collectors::{Collectors, Sources};
 use super::driver::Driver;
 use super::evidence::Queries;
@@ -21,7 +21,7 @@ use crate::experiment::{Plan, Refusal, Selector, ServiceId};
 use crate::history::{Event, Writer};
 use crate::kernel::{Injector, now, require_privileges};
 use crate::sandbox::{self, Invoker, Sandbox};
-use crate::target::{Finder, Hierarchy, Resolver, Roster};
+use crate::target::{Finder, Hierarchy, Resolver, TargetAgents};
 
 /// An error means that no fault was armed. What goes wrong later is in the report.
 pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> Result<Ended> {
@@ -35,7 +35,7 @@ pub async fn execute_as(
     signals: &mut Signals,
 ) -> Result<Ended> {
     gates::require_no_stop_file()?;
-    let roster = preview(plan)?;
+    let target = preview(plan)?;
     let resolver = Resolver::open(plan)?;
     require_privileges(&gates::command_to_retype(
         std::env::var_os("PGCHAOS_ENABLED").is_some(),
@@ -69,7 +69,7 @@ pub async fn execute_as(
         let Some(prepared) = preparing.await? else {
             return Ok(None);
         };
-        let target = (roster, resolver, hierarchy);
+        let target = (target, resolver, hierarchy);
         conduct(&prepared, options, target, &sandbox, &mut log, signals).await
     };
     let outcome: Result<_> = outcome.await;
@@ -98,7 +98,7 @@ pub async fn execute_as(
 async fn conduct(
     prepared: &Prepared,
     options: &Options,
-    (roster, resolver, hierarchy): (Option<Roster>, Resolver, Hierarchy),
+    (target, resolver, hierarchy): (Option<TargetAgents>, Resolver, Hierarchy),
     sandbox: &Sandbox,
     log: &mut Log,
     signals: &mut Signals,
@@ -107,11 +107,11 @@ async fn conduct(
         plan, comparing, ..
     } = prepared;
     let (port, dsn) = (prepared.port, prepared.dsn.clone());
-    let mut roster = match &plan.target.selector {
+    let mut target = match &plan.target.selector {
         Selector::Command(started) => {
             make_room_for_agents(plan, started.count, hierarchy, sandbox)?
         }
-        _ => roster.context("a running target has a roster")?,
+        _ => target.context("a running target has been scanned")?,
     };
     if let Some(argv) = &plan.rollback {
         sandbox.undo_commands.register_rollback(
@@ -127,7 +127,7 @@ async fn conduct(
         sandbox,
         dsn: dsn.as_ref(),
         port,
-        started_agents: match &roster.finder {
+        started_agents: match &target.finder {
             Finder::Started { parent, .. } => Some(parent),
             _ => None,
         },
@@ -135,16 +135,16 @@ async fn conduct(
     })?;
 
     let began = now();
-    let own_cgroup = roster.hierarchy.get(sandbox.cgroup_folder());
+    let own_cgroup = target.hierarchy.get(sandbox.cgroup_folder());
     let mut injector = Injector::load(
         plan,
         port,
         resolver,
-        &roster,
+        &target,
         Box::new(sandbox.journal().clone()),
     )?;
-    roster.refresh()?;
-    injector.follow(&mut roster, own_cgroup.as_ref())?;
+    target.refresh()?;
+    injector.follow(&mut target, own_cgroup.as_ref())?;
     let took = now() - began;
     log.record(Event::Attached {
         port,
@@ -171,7 +171,7 @@ async fn conduct(
         state: StateMachine::new(plan, options.mode, took, comparing.runs_twice()),
         injector,
         lease: Lease::default(),
-        agents: Agents::new(roster, own_cgroup),
+        agents: RunAgents::new(target, own_cgroup),
         workload,
         faults: Faults::new(dsn.clone()),
         collectors,
@@ -189,7 +189,7 @@ fn make_room_for_agents(
     count: u32,
     hierarchy: Hierarchy,
     sandbox: &Sandbox,
-) -> Result<Roster> {
+) -> Result<TargetAgents> {
     let parent = hierarchy
         .get(&sandbox.agents.prepare(count)?)
         .context("the agents' cgroup is gone")?;
@@ -200,13 +200,7 @@ fn make_room_for_agents(
             .enable_controller(controller, &parent.folder.join("agent-1"))?;
     }
     let finder = Finder::Started { parent, count };
-    Ok(Roster::new(
-        finder,
-        hierarchy,
-        plan.target.share,
-        plan.allow,
-        plan.seed,
-    )?)
+    Ok(TargetAgents::new(finder, hierarchy, plan)?)
 }
 
 /// Each cgroup, namespace, started agent and orphaned connection takes descriptors.

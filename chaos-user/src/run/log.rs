@@ -8,17 +8,17 @@ use crate::checks::RunState;
 use crate::experiment::{Plan, scrub};
 use crate::history::{Event, FORMAT, LastLines, REVISION, Record, Writer, timestamp};
 use crate::kernel::{kernel_release, now};
-use crate::report::Progress;
+use crate::report::ProgressPrinter;
 
 pub struct Log {
     pub run_state: RunState,
-    pub progress: Progress,
+    pub progress: ProgressPrinter,
     writer: Writer,
     secrets: Vec<String>,
     began: (Duration, SystemTime),
     latest: Duration,
     pub records: u64,
-    said: HashSet<String>,
+    remarks: HashSet<String>,
 }
 
 impl Log {
@@ -29,7 +29,7 @@ impl Log {
         shares_terminal: bool,
     ) -> Self {
         let (began, stored) = ((now(), SystemTime::now()), plan.scrubbed());
-        let mut progress = Progress::new(&stored, shares_terminal);
+        let mut progress = ProgressPrinter::new(&stored, shares_terminal);
         let event = Event::Started {
             format: FORMAT,
             revision: REVISION,
@@ -52,7 +52,7 @@ impl Log {
             began,
             latest: Duration::ZERO,
             records: 1,
-            said: HashSet::new(),
+            remarks: HashSet::new(),
         }
     }
 
@@ -86,7 +86,7 @@ impl Log {
     pub fn take_at(&mut self, at: Duration, mut event: Event) {
         let texts: Vec<&mut String> = match &mut event {
             Event::Note { text } | Event::Doubt { text } | Event::Failure { text } => {
-                if !self.said.insert(text.clone()) {
+                if !self.remarks.insert(text.clone()) {
                     return;
                 }
                 vec![text]
@@ -101,11 +101,9 @@ impl Log {
                 lines: LastLines(texts),
                 ..
             } => texts.iter_mut().collect(),
-            Event::AgentEvent(said) => said
-                .connection_state
-                .iter_mut()
-                .chain([&mut said.name])
-                .collect(),
+            Event::AgentEvent(it) => {
+                Vec::from_iter(it.connection_state.iter_mut().chain([&mut it.name]))
+            }
             Event::Backends { holders, .. } => {
                 holders.iter_mut().map(|it| &mut it.statement).collect()
             }
@@ -114,9 +112,9 @@ impl Log {
             }
             _ => Vec::new(),
         };
-        texts
-            .into_iter()
-            .for_each(|text| *text = self.scrubbed(text));
+        for text in texts {
+            *text = self.scrubbed(text);
+        }
         self.record_at(at, event);
     }
 

@@ -6,29 +6,18 @@ use super::faults::require_controller;
 use crate::experiment::{Fault, HealthCheck, Plan, Refusal, Selector, Setup};
 use crate::faults::matchers;
 use crate::sandbox::find_program;
-use crate::target::{Finder, Hierarchy, Roster, listeners_on};
+use crate::target::{Finder, Hierarchy, TargetAgents, listeners_on};
 
 /// Refuses what a run would refuse, and touches nothing. Gives a running target's agents.
-pub fn preview(plan: &Plan) -> Result<Option<Roster>> {
+pub fn preview(plan: &Plan) -> Result<Option<TargetAgents>> {
     matchers::compile(&plan.faults)?;
     if let Selector::Command(started) = &plan.target.selector {
         find_program(&started.argv, &started.folder)?;
     }
-    let setup = plan.postgres.setup.iter().filter_map(|setup| {
-        if let Setup::Command(argv) = setup {
-            Some(argv)
-        } else {
-            None
-        }
-    });
-    let health = plan.health.iter().filter_map(|health| {
-        if let HealthCheck::Command(argv) = &health.probe {
-            Some(argv)
-        } else {
-            None
-        }
-    });
-    for argv in setup.chain(health) {
+    if let Some(Setup::Command(argv)) = &plan.postgres.setup {
+        find_program(argv, &plan.folder)?;
+    }
+    if let Some(HealthCheck::Command(argv)) = plan.health.as_ref().map(|it| &it.probe) {
         find_program(argv, &plan.folder)?;
     }
     let hierarchy = Hierarchy::find()?;
@@ -44,19 +33,15 @@ pub fn preview(plan: &Plan) -> Result<Option<Roster>> {
         require_listeners(plan)?;
     }
     let finder = Finder::for_running(&plan.target.selector, &hierarchy)?;
-    Ok(finder
-        .map(|finder| Roster::new(finder, hierarchy, plan.target.share, plan.allow, plan.seed))
-        .transpose()?)
+    let agents = finder.map(|finder| TargetAgents::new(finder, hierarchy, plan));
+    Ok(agents.transpose()?)
 }
 
 /// For the faults that get one chance, at once. Started agents may bring their listener along.
 fn require_listeners(plan: &Plan) -> Result<()> {
     let is_due = |fault: &&Fault| (plan.baseline + fault.at).is_zero() && fault.every.is_none();
-    let ports = plan
-        .faults
-        .iter()
-        .filter(is_due)
-        .filter_map(|fault| fault.kind.listener());
+    let due = plan.faults.iter().filter(is_due);
+    let ports = due.filter_map(|fault| fault.kind.listener());
     // Only root sees who holds a socket.
     let can_tell =
         nix::unistd::geteuid().is_root() && !matches!(plan.target.selector, Selector::Command(_));

@@ -24,6 +24,7 @@ mod undo_after_crash;
 mod undo_command;
 mod undo_guard;
 mod undo_journal;
+mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -32,7 +33,7 @@ pub use claims::{Holds, Setting, true_home};
 pub use command::{Runner, StartedCommand};
 pub use concurrent_runs::ConcurrentRuns;
 pub use invoker::Invoker;
-pub use launch::{environment, find_program};
+pub use launch::{Call, environment, find_program};
 pub use lifecycle::Sandbox;
 pub use output::CommandFailed;
 pub use postgres::find_postgres;

@@ -17,14 +17,10 @@ use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
 use super::output::{Capture, secrets};
-use super::process::Process;
-use super::{Invoker, launch};
+use super::process::ProcessId;
+use super::{Call, Invoker, launch};
 
 const LIMIT: Duration = Duration::from_secs(60);
-
-pub type Environment = Vec<(String, String)>;
-/// A command, its folder, and what is added to its environment.
-pub type Call<'a> = (&'a [String], &'a Path, Environment);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunOnce {
@@ -106,10 +102,8 @@ impl RunOnce {
     /// `None` when another process took the token first.
     fn start(&self) -> Result<Option<(Child, Capture)>> {
         let mut command = launch::from_argv(&self.argv, &self.folder)?;
-        command
-            .env_clear()
-            .envs(self.inherited.iter().cloned())
-            .process_group(0);
+        command.process_group(0);
+        command.env_clear().envs(self.inherited.iter().cloned());
         launch::point_at_database(&mut command, &self.added);
         let capture = Capture::attach(&mut command, &self.user, secrets(&self.added))?;
         // After a reboot, a journal kept on disk has outlived its cgroups.
@@ -140,7 +134,7 @@ impl RunOnce {
 
 /// `None` if it overran. `clean_up` is told whether it ended in time, before it is reaped.
 fn wait_within_limit(mut child: Child, clean_up: impl FnOnce(bool)) -> Result<Option<ExitStatus>> {
-    let process = Process::identify(child.id())?.open()?;
+    let process = ProcessId::identify(child.id())?.open()?;
     let in_time = process.is_none_or(|process| process.ends_within(LIMIT));
     clean_up(in_time);
     Ok(in_time.then(|| child.wait()).transpose()?)

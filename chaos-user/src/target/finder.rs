@@ -6,14 +6,14 @@ use std::slice::from_ref;
 
 use glob::Pattern;
 
-use super::scan::{Candidate, Scan};
+use super::scan::{Agent, Scan};
 use super::{Cgroup, Hierarchy, Process, container, unit};
 use crate::experiment::{Refusal, Selector};
 
 pub enum Finder {
     Cgroups(Vec<String>),
     /// Each with the descendants seen so far, which stay its own when their parent dies.
-    Families(Vec<(Candidate, Vec<Process>)>),
+    Families(Vec<(Agent, Vec<Process>)>),
     Names(Vec<Pattern>),
     Units(Vec<Pattern>),
     Containers(container::Watcher),
@@ -30,11 +30,6 @@ impl Finder {
         selector: &Selector,
         hierarchy: &Hierarchy,
     ) -> Result<Option<Self>, Refusal> {
-        let missing = |what: String| {
-            Refusal(format!(
-                "{what}.\n`pgchaos ps` shows who is connected to Postgres."
-            ))
-        };
         let existing = |names, what, exists: &dyn Fn(&Pattern) -> bool| {
             let patterns = patterns(names)?;
             match patterns.iter().find(|it| !exists(it)).map(Pattern::as_str) {
@@ -57,9 +52,9 @@ impl Finder {
             Selector::Cgroup(paths) => {
                 let is_missing = |path: &&String| cgroups_matching(hierarchy, path).is_empty();
                 if let Some(path) = paths.iter().find(is_missing) {
+                    let mount = hierarchy.mount().display();
                     return Err(missing(format!(
-                        "there is no cgroup {path:?} under {}",
-                        hierarchy.mount().display()
+                        "there is no cgroup {path:?} under {mount}"
                     )));
                 }
                 Self::Cgroups(paths.clone())
@@ -68,7 +63,7 @@ impl Finder {
                 let family = |&pid| {
                     let root = process_of_thread(pid)
                         .ok_or_else(|| missing(format!("no process has the PID {pid}")))?;
-                    Ok((Candidate::of_process(&root), vec![root]))
+                    Ok((Agent::of_process(&root), vec![root]))
                 };
                 Self::Families(pids.iter().map(family).collect::<Result<_, Refusal>>()?)
             }
@@ -83,17 +78,7 @@ impl Finder {
                 Self::Units(existing(names, "running systemd unit", &exists)?)
             }
             Selector::Container(names) => {
-                let watcher = container::Watcher::start(hierarchy, patterns(names)?);
-                Self::Containers(watcher.map_err(|why| match why {
-                    container::NotFound::Missing(name) => missing(format!(
-                        "neither Docker nor Podman has a running container {name:?} (an id takes \
-                         at least 6 digits; give a rootless container by its id, with 12)"
-                    )),
-                    container::NotFound::Unknown { name, cause } => Refusal(format!(
-                        "cannot tell whether the container {name:?} runs: {cause}\n\
-                         Its id, with 12 digits, finds it without an engine."
-                    )),
-                })?)
+                Self::Containers(container::Watcher::start(hierarchy, patterns(names)?)?)
             }
         }))
     }
@@ -106,12 +91,12 @@ impl Finder {
                 let pids: HashSet<u32> = cgroups.iter().flat_map(Cgroup::pids).collect();
                 let others = pids.into_iter().filter(|&pid| pid != own_pid);
                 let others = others.filter_map(Process::get);
-                others.map(|it| Candidate::of_process(&it)).collect()
+                others.map(|it| Agent::of_process(&it)).collect()
             }
             Self::Families(families) => {
                 let all = Process::all();
                 let roots: Vec<u32> = families.iter().map(|(root, _)| root.pids[0]).collect();
-                let update = |(root, members): &mut (Candidate, Vec<Process>)| {
+                let update = |(root, members): &mut (Agent, Vec<Process>)| {
                     let others = roots.iter().copied().filter(|&pid| pid != root.pids[0]);
                     *members = with_descendants(members, &all, &Vec::from_iter(others));
                     root.clone().with_processes(members)
@@ -121,11 +106,11 @@ impl Finder {
             Self::Names(patterns) => {
                 let others = Process::all().into_iter().filter(|it| it.pid != own_pid);
                 let named = others.filter(|it| is_named(it, patterns));
-                named.map(|it| Candidate::of_process(&it)).collect()
+                named.map(|it| Agent::of_process(&it)).collect()
             }
             Self::Units(patterns) => (patterns.iter())
                 .flat_map(|pattern| unit::matching(hierarchy, pattern))
-                .map(|(name, cgroup)| Candidate::lasting(name, Some(cgroup)))
+                .map(|(name, cgroup)| Agent::lasting(name, Some(cgroup)))
                 .collect(),
             Self::Containers(watcher) => (watcher.running().into_iter())
                 .map(|container| container_candidate(container, hierarchy))
@@ -133,17 +118,16 @@ impl Finder {
             Self::Started { parent, count } => {
                 let names = (1..=*count).map(|number| format!("agent-{number}"));
                 let cgroup = |name: &str| hierarchy.get(&parent.name.join(name));
-                let candidates = names.map(|it| Candidate::lasting(it.clone(), cgroup(&it)));
-                let candidates = candidates.collect();
-                return Scan {
-                    cgroups,
-                    candidates,
-                };
+                let agent = |name: String| Agent::lasting(name.clone(), cgroup(&name));
+                names.map(agent).collect()
             }
         };
-        candidates.retain(|it| !it.pids.is_empty());
-        candidates.sort_by(|a, b| a.identity.cmp(&b.identity));
-        candidates.dedup_by(|a, b| a.identity == b.identity);
+        // Started agents are there before their processes, and in their own order.
+        if !matches!(self, Self::Started { .. }) {
+            candidates.retain(|it| !it.pids.is_empty());
+            candidates.sort_by(|a, b| a.identity.cmp(&b.identity));
+            candidates.dedup_by(|a, b| a.identity == b.identity);
+        }
         Scan {
             cgroups,
             candidates,
@@ -163,11 +147,14 @@ impl Finder {
     }
 }
 
+pub(super) fn missing(what: String) -> Refusal {
+    let hint = "`pgchaos ps` shows who is connected to Postgres";
+    Refusal(format!("{what}.\n{hint}."))
+}
+
 pub(super) fn is_named(process: &Process, patterns: &[Pattern]) -> bool {
-    process
-        .names()
-        .iter()
-        .any(|name| patterns.iter().any(|pattern| pattern.matches(name)))
+    let matches = |name: &String| patterns.iter().any(|pattern| pattern.matches(name));
+    process.names().iter().any(matches)
 }
 
 fn patterns(names: &[String]) -> Result<Vec<Pattern>, Refusal> {
@@ -182,31 +169,23 @@ fn cgroups_matching(hierarchy: &Hierarchy, given: &str) -> Vec<Cgroup> {
     if let Some(cgroup) = hierarchy.get(Path::new(given)) {
         return vec![cgroup];
     }
-    let folders = glob::glob(&hierarchy.folder_of(Path::new(given)).to_string_lossy());
-    folders
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|folder| hierarchy.get(&folder))
-        .collect()
+    let matches = glob::glob(&hierarchy.folder_of(Path::new(given)).to_string_lossy());
+    let folders = matches.into_iter().flatten().flatten();
+    folders.filter_map(|it| hierarchy.get(&it)).collect()
 }
 
 /// `top -H` shows threads' ids as PIDs, and `/proc` answers to them too.
 fn process_of_thread(id: u32) -> Option<Process> {
-    let status = procfs::process::Process::new(id.try_into().ok()?)
-        .ok()?
-        .status()
-        .ok()?;
-    Process::get(status.tgid as u32)
+    Process::get(Process::status(id)?.tgid as u32)
 }
 
-fn container_candidate(container: container::Container, hierarchy: &Hierarchy) -> Candidate {
+fn container_candidate(container: container::Container, hierarchy: &Hierarchy) -> Agent {
     if let Some(cgroup) = container.cgroup(hierarchy) {
-        return Candidate::lasting(container.name, Some(cgroup));
+        return Agent::lasting(container.name, Some(cgroup));
     }
     let first: Vec<Process> = Process::get(container.pid).into_iter().collect();
     let family = with_descendants(&first, &Process::all(), &[]);
-    Candidate::lasting(container.name, None).with_processes(&family)
+    Agent::lasting(container.name, None).with_processes(&family)
 }
 
 /// Those of `known` that still run, and their descendants, short of pgchaos and of `others`.
@@ -216,14 +195,14 @@ fn with_descendants(known: &[Process], all: &[Process], others: &[u32]) -> Vec<P
     for process in all.iter().filter(may_join) {
         children.entry(process.parent).or_default().push(process);
     }
-    let known: HashSet<_> = known.iter().map(Process::seniority).collect();
-    let mut waiting = Vec::from_iter(all.iter().filter(|it| known.contains(&it.seniority())));
+    let known: HashSet<_> = known.iter().map(Process::start_order).collect();
+    let mut waiting = Vec::from_iter(all.iter().filter(|it| known.contains(&it.start_order())));
     let mut family = Vec::new();
     while let Some(process) = waiting.pop() {
         waiting.extend(children.remove(&process.pid).unwrap_or_default());
         family.push(process.clone());
     }
-    family.sort_by_key(Process::seniority);
+    family.sort_by_key(Process::start_order);
     family.dedup_by_key(|process| process.pid);
     family
 }

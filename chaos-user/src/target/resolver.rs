@@ -2,11 +2,13 @@
 //!
 //! The C library's resolver blocks, for seconds at worst. So each name has a thread of its own.
 
-use std::collections::BTreeMap;
-use std::io;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind::TimedOut};
 use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
+
+use chaos_ebpf::DATABASE;
 
 use crate::experiment::{Plan, Refusal, ServiceId};
 
@@ -27,7 +29,7 @@ pub struct Resolver {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum News {
+pub enum AddressChange {
     Gained(ServiceId, Vec<Location>),
     /// The first service's name leads to where the second is, which keeps the location.
     Overlaps(ServiceId, ServiceId),
@@ -56,16 +58,14 @@ impl Resolver {
             answers,
         };
         for (id, service) in (1..).zip(&plan.services) {
-            let answer = first
-                .remove(&id)
-                .unwrap_or(Err(io::ErrorKind::TimedOut.into()));
+            let answer = first.remove(&id).unwrap_or(Err(TimedOut.into()));
             let locations = answer.map_err(|error| {
                 Refusal(format!(
                     "the host of the service {service} does not resolve: {error}\n  \
                      help: pgchaos asks its own host's resolver, not a container's. Give an IP address, or the port alone for any host"
                 ))
             })?;
-            if let Some(News::Overlaps(_, other)) = resolver.take(id, locations).first() {
+            if let Some(AddressChange::Overlaps(_, other)) = resolver.take(id, locations).first() {
                 return Err(Refusal(format!(
                     "the services {} and {service} share an address and a port, so no fault could tell them apart\n  help: keep one of them",
                     plan.service_name(*other)
@@ -77,9 +77,7 @@ impl Resolver {
 
     /// The database has its port on every host that no other service claims.
     pub fn add_database(&mut self, port: u16) {
-        self.owners
-            .entry((None, port))
-            .or_insert(chaos_ebpf::DATABASE);
+        self.owners.entry((None, port)).or_insert(DATABASE);
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (Location, ServiceId)> {
@@ -93,10 +91,8 @@ impl Resolver {
 
     /// Each once.
     pub fn ports(&self) -> Vec<u16> {
-        let mut ports: Vec<u16> = self.owners.keys().map(|&(_, port)| port).collect();
-        ports.sort_unstable();
-        ports.dedup();
-        ports
+        let ports = BTreeSet::from_iter(self.owners.keys().map(|&(_, port)| port));
+        ports.into_iter().collect()
     }
 
     /// As the kernel finds it for a new connection.
@@ -106,25 +102,25 @@ impl Resolver {
     }
 
     /// Takes in the answers that have come, and waits for none.
-    pub fn refresh(&mut self) -> Vec<News> {
-        let mut news = Vec::new();
+    pub fn refresh(&mut self) -> Vec<AddressChange> {
+        let mut changes = Vec::new();
         while let Ok((id, answer)) = self.answers.try_recv() {
             match answer {
-                Ok(locations) => news.extend(self.take(id, locations)),
-                Err(_) => news.push(News::Unresolved(id)),
+                Ok(locations) => changes.extend(self.take(id, locations)),
+                Err(_) => changes.push(AddressChange::Unresolved(id)),
             }
         }
-        news
+        changes
     }
 
     /// Gives any overlap first.
-    fn take(&mut self, id: ServiceId, locations: Vec<Location>) -> Vec<News> {
-        let (mut news, mut gained) = (Vec::new(), Vec::new());
+    fn take(&mut self, id: ServiceId, locations: Vec<Location>) -> Vec<AddressChange> {
+        let (mut changes, mut gained) = (Vec::new(), Vec::new());
         for &location in &locations {
             match self.owners.get(&location) {
                 Some(&owner) if owner == id => {}
                 Some(&owner) if self.latest[&owner].contains(&location) => {
-                    news.push(News::Overlaps(id, owner));
+                    changes.push(AddressChange::Overlaps(id, owner));
                 }
                 _ => {
                     self.owners.insert(location, id);
@@ -133,8 +129,8 @@ impl Resolver {
             }
         }
         self.latest.insert(id, locations);
-        news.extend((!gained.is_empty()).then_some(News::Gained(id, gained)));
-        news
+        changes.extend((!gained.is_empty()).then_some(AddressChange::Gained(id, gained)));
+        changes
     }
 }
 
@@ -152,41 +148,34 @@ fn keep_asking(id: ServiceId, host: Option<String>, port: u16, answers: Sender<A
 }
 
 fn look_up(name: &str, port: u16) -> io::Result<Vec<Location>> {
-    let ips = (name, port)
-        .to_socket_addrs()?
-        .map(|it| it.ip().to_canonical());
+    let addresses = (name, port).to_socket_addrs()?;
+    let ips = addresses.map(|it| it.ip().to_canonical());
     // Blocklists answer with the unspecified address, which the kernel would take for any host.
-    let locations: Vec<_> = ips
-        .filter(|ip| !ip.is_unspecified())
-        .map(|ip| (Some(ip), port))
-        .collect();
+    let ips = ips.filter(|ip| !ip.is_unspecified());
+    let locations = Vec::from_iter(ips.map(|ip| (Some(ip), port)));
     if locations.is_empty() {
         return Err(io::Error::other("it has no address to connect to"));
     }
     Ok(locations)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_address_stays_with_its_service_until_it_is_lost_and_another_gains_it() {
-        let mut resolver = Resolver {
-            owners: BTreeMap::new(),
-            latest: BTreeMap::new(),
-            answers: channel().1,
-        };
-        let [old, new, other] = [1, 2, 3].map(|last| IpAddr::from([10, 0, 0, last]));
-        let at = |host| vec![(Some(host), 443)];
-        resolver.add_database(443);
-        resolver.take(1, at(old));
-        assert_eq!(resolver.take(2, at(old)), [News::Overlaps(2, 1)]);
-        assert_eq!(resolver.take(1, at(new)), [News::Gained(1, at(new))]);
-        let owners = |it: &Resolver| [old, new, other].map(|host| it.service_at(host, 443));
-        assert_eq!(owners(&resolver), [Some(1), Some(1), Some(0)]);
-        assert_eq!(resolver.take(2, at(old)), [News::Gained(2, at(old))]);
-        assert_eq!(owners(&resolver), [Some(2), Some(1), Some(0)]);
-        assert_eq!(resolver.service_at(old, 80), None);
-    }
+#[test]
+fn an_address_stays_with_its_service_until_it_is_lost_and_another_gains_it() {
+    let mut resolver = Resolver {
+        owners: BTreeMap::new(),
+        latest: BTreeMap::new(),
+        answers: channel().1,
+    };
+    use AddressChange::{Gained, Overlaps};
+    let [old, new, other] = [1, 2, 3].map(|last| IpAddr::from([10, 0, 0, last]));
+    let at = |host| vec![(Some(host), 443)];
+    resolver.add_database(443);
+    resolver.take(1, at(old));
+    assert_eq!(resolver.take(2, at(old)), [Overlaps(2, 1)]);
+    assert_eq!(resolver.take(1, at(new)), [Gained(1, at(new))]);
+    let owners = |it: &Resolver| [old, new, other].map(|host| it.service_at(host, 443));
+    assert_eq!(owners(&resolver), [Some(1), Some(1), Some(0)]);
+    assert_eq!(resolver.take(2, at(old)), [Gained(2, at(old))]);
+    assert_eq!(owners(&resolver), [Some(2), Some(1), Some(0)]);
+    assert_eq!(resolver.service_at(old, 80), None);
 }

@@ -12,10 +12,8 @@ pub fn matching(hierarchy: &Hierarchy, pattern: &Pattern) -> Vec<(String, Cgroup
         let unit = unit_named(cgroup.name.file_name()?.to_str()?)?.to_owned();
         let short = unit.strip_suffix(".service").unwrap_or(&unit);
         // Escapes such as `\x2d` are no globs.
-        let matches = [&unit, short]
-            .iter()
-            .any(|name| pattern.matches(name) || pattern.as_str() == *name);
-        matches.then_some((unit, cgroup))
+        let matches = |name: &str| pattern.matches(name) || pattern.as_str() == name;
+        (matches(&unit) || matches(short)).then_some((unit, cgroup))
     });
     named.collect()
 }
@@ -42,18 +40,13 @@ fn unit_named(cgroup_name: &str) -> Option<&str> {
     Some(cgroup_name.strip_prefix('_').unwrap_or(cgroup_name)).filter(|name| is_unit(name))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn one_leading_underscore_is_systemds_escape() {
-        let cgroup = Cgroup {
-            name: "/_cpu.slice/__own.service/_memory.scope/inner".into(),
-            folder: "/".into(),
-            id: 0,
-        };
-        let units: Vec<_> = units_of(&cgroup).collect();
-        assert_eq!(units, ["memory.scope", "_own.service", "cpu.slice"]);
-    }
+#[test]
+fn one_leading_underscore_is_systemds_escape() {
+    let cgroup = Cgroup {
+        name: "/_cpu.slice/__own.service/_memory.scope/inner".into(),
+        folder: "/".into(),
+        id: 0,
+    };
+    let units: Vec<_> = units_of(&cgroup).collect();
+    assert_eq!(units, ["memory.scope", "_own.service", "cpu.slice"]);
 }

@@ -10,10 +10,34 @@ fn skip_picks_an_occurrence_of_ddl_or_of_a_list_of_any_length() {
     for (when, statement, skip, printed, rows) in [
         ("after-commit", "create table items (n int)", 0, "", 1),
         ("after-commit", "insert into items select ?", 0, "", 1),
-        ("before-commit", "alter table items alter n set default ?", 1, "created 1", 1),
-        ("after-commit", "insert into items values (...)", 2, "created 1 2", 6),
-        ("after-statement", "delete from items where n in (...)", 2, "created 1 2", 3),
-        ("before-statement", "delete from items where n in (?, ?)", 0, "created 1", 1),
+        (
+            "before-commit",
+            "alter table items alter n set default ?",
+            1,
+            "created 1",
+            1,
+        ),
+        (
+            "after-commit",
+            "insert into items values (...)",
+            2,
+            "created 1 2",
+            6,
+        ),
+        (
+            "after-statement",
+            "delete from items where n in (...)",
+            2,
+            "created 1 2",
+            3,
+        ),
+        (
+            "before-statement",
+            "delete from items where n in (?, ?)",
+            0,
+            "created 1",
+            1,
+        ),
     ] {
         scene.postgres.sql("drop table if exists items");
         let fault = format!("reset --when {when} --statement '{statement}' --skip {skip}");

@@ -42,7 +42,7 @@ pub struct Outage {
     pub hit: Option<Hit>,
 }
 
-/// One before pgchaos stopped the agents.
+/// An exit from before pgchaos stopped the agents.
 pub struct Exit {
     pub at: f64,
     pub code: Option<i32>,
@@ -109,22 +109,19 @@ impl AgentState {
 
     /// The outage that a fault began and that has not ended.
     pub fn open_outage(&self) -> Option<(&Outage, Hit)> {
-        let outage = self
-            .outages
-            .last()
-            .filter(|outage| outage.until.is_none())?;
+        let outage = self.outages.last().filter(|it| it.until.is_none())?;
         Some((outage, outage.hit?))
     }
 
     /// `None` if no fault has met it, or another stands for it.
     pub fn recovery(&self) -> Option<Recovery> {
         let was_met = !self.hits_met.is_empty() || self.outages.iter().any(|it| it.hit.is_some());
-        let is_ailing = self.open_outage().is_some();
+        let is_in_outage = self.open_outage().is_some();
         (was_met && !self.is_replaced).then_some(match self.gone.and(self.exits.last()) {
             Some(exit) if exit.killed => Recovery::Killed,
-            _ if !is_ailing && self.unanswered_hit.is_none() => Recovery::Back,
+            _ if !is_in_outage && self.unanswered_hit.is_none() => Recovery::Back,
             Some(_) => Recovery::Left,
-            None if is_ailing => Recovery::Down,
+            None if is_in_outage => Recovery::Down,
             None => Recovery::Idle,
         })
     }
@@ -172,11 +169,9 @@ impl AgentState {
     /// recovered. Gives it with the time at which it struck.
     pub(super) fn take_hit(&mut self, mut hit: Hit, cookie: Option<u64>) -> Hit {
         if let Some(connection) = cookie.and_then(|cookie| self.connection_mut(cookie)) {
-            let is_its_strike = connection.hit.is_none();
-            hit.at = connection
-                .struck
-                .filter(|_| is_its_strike)
-                .unwrap_or(hit.at);
+            if connection.hit.is_none() {
+                hit.at = connection.struck.unwrap_or(hit.at);
+            }
             connection.hit = Some(hit);
         }
         self.hits += 1;
@@ -200,22 +195,17 @@ impl AgentState {
         self.last_hit = Some(hit);
     }
 
-    pub(super) fn turn(&mut self, state: HealthState, at: f64) {
+    pub(super) fn set_health(&mut self, state: HealthState, at: f64) {
         let hit = self.unanswered_hit;
         self.health = Some(state);
-        let open = self
-            .outages
-            .last_mut()
-            .filter(|outage| outage.until.is_none());
+        let open = self.outages.last_mut().filter(|it| it.until.is_none());
         match (state, open) {
-            (HealthState::Unhealthy, None) => {
-                self.outages.push(Outage {
-                    from: at,
-                    until: None,
-                    first_hit: hit,
-                    hit,
-                });
-            }
+            (HealthState::Unhealthy, None) => self.outages.push(Outage {
+                from: at,
+                until: None,
+                first_hit: hit,
+                hit,
+            }),
             (HealthState::Healthy, open) => {
                 open.into_iter().for_each(|outage| outage.until = Some(at));
                 self.recoveries.push(at);

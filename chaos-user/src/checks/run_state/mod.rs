@@ -10,6 +10,7 @@ mod tasks;
 mod victims;
 mod view;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub use agent::{AgentState, Exit, Outage, Recovery};
@@ -21,6 +22,7 @@ pub use tasks::{Task, Tasks};
 pub use victims::Victim;
 pub use view::{Prepared, View};
 
+use super::coverage::UsedServers;
 use crate::experiment::Plan;
 use crate::history::{Calls, Course, Event, ExpectedCalls, LastLines, Phase, Record, Repeated};
 
@@ -45,6 +47,8 @@ pub struct RunState {
     pub tasks: Tasks,
     pub calls: Calls,
     pub expected_calls: Option<ExpectedCalls>,
+    /// Worked out when a check first asks, and again after the next record.
+    pub(super) used_servers: OnceCell<UsedServers>,
     pub backends: Backends,
     /// An agent, and the Postgres that it used in place of the disposable one.
     pub other_database: Option<(String, String)>,
@@ -153,6 +157,7 @@ impl RunState {
             tasks: Tasks::default(),
             calls: Calls::default(),
             expected_calls: None,
+            used_servers: OnceCell::new(),
             backends: Backends::default(),
             executions: BTreeMap::new(),
             looked_up_writes: None,
@@ -204,6 +209,16 @@ impl RunState {
             .chain(self.aliases.keys())
             .cloned()
             .collect()
+    }
+
+    pub fn has_live_agent(&self) -> bool {
+        self.agents.values().any(|agent| agent.gone.is_none())
+    }
+
+    /// When the last agent exited. `None` while one is alive.
+    pub fn all_gone_at(&self) -> Option<f64> {
+        let mut agents = self.agents.values();
+        agents.try_fold(0.0, |last, agent| Some(agent.gone?.max(last)))
     }
 
     pub fn passes_health_check(&self) -> bool {

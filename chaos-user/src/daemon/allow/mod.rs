@@ -14,7 +14,7 @@ pub use rule::AllowRule;
 
 use super::access::Caller;
 use super::error::{ApiError, Code};
-use crate::experiment::{Kind, Plan, Selector};
+use crate::experiment::{Plan, Selector};
 use crate::run::preview;
 use crate::target::{Hierarchy, Process, is_unit, units_of};
 use rule::Scope;
@@ -54,8 +54,8 @@ impl<'a> AllowList<'a> {
             // A PID target takes in the process's descendants.
             Selector::Pid(named) => {
                 named.iter().try_for_each(|&pid| self.check_pid(pid))?;
-                let roster = preview(plan)?;
-                let mut family = roster.iter().flat_map(|roster| roster.pids());
+                let target = preview(plan)?;
+                let mut family = target.iter().flat_map(|target| target.pids());
                 // One that has just ended cannot be looked up, nor hit.
                 return family.try_for_each(|pid| match Process::get(pid) {
                     Some(_) => self.check_pid(pid),
@@ -77,7 +77,7 @@ impl<'a> AllowList<'a> {
                 self.require(is_admitted, &what, &format!("listener:{port}"))?;
             }
             // `terminate` goes by a client's address, which a caller can copy from a bystander.
-            if kind.affects_server() || *kind == Kind::Terminate {
+            if kind.affects_server() || kind.ends_backends() {
                 let is_admitted = self.rules.contains(&AllowRule::Database);
                 self.require(is_admitted, "a fault on the server", "database")?;
             }
@@ -93,8 +93,7 @@ impl<'a> AllowList<'a> {
     }
 
     fn check_name(&self, scope: Scope, name: &str) -> Result<(), ApiError> {
-        let word = scope.word();
-        let (what, rule) = (format!("the {word} {name:?}"), format!("{word}:{name}"));
+        let (what, rule) = (format!("the {scope} {name:?}"), format!("{scope}:{name}"));
         self.require(self.admits(scope, name), &what, &rule)
     }
 

@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
@@ -69,19 +70,19 @@ impl Url {
         let parameters = parameters.filter(|it| !it.is_empty()).map(|parameter| {
             let (keyword, value) = cut(parameter, '=');
             let value = value.map(|value| match dialect.is_form_encoded(keyword, value) {
-                true => mend(value, ""),
+                true => escape_unsafe(value, ""),
                 // libpq refuses a second `=`.
-                false => mend(value, "="),
+                false => escape_unsafe(value, "="),
             });
-            (mend(keyword, ""), value)
+            (escape_unsafe(keyword, ""), value)
         });
         Ok(Self {
             scheme,
             dialect,
-            user: user.map(|it| mend(it, "@?[]")),
-            password: password.flatten().map(|it| mend(it, "@?[]")),
-            addresses: mend(addresses, "@"),
-            dbname: dbname.map(|it| mend(it, "")),
+            user: user.map(|it| escape_unsafe(it, "@?[]")),
+            password: password.flatten().map(|it| escape_unsafe(it, "@?[]")),
+            addresses: escape_unsafe(addresses, "@"),
+            dbname: dbname.map(|it| escape_unsafe(it, "")),
             parameters: parameters.collect(),
         })
     }
@@ -130,7 +131,7 @@ impl Url {
             }
             return;
         }
-        let addresses = hosts.map(|(index, host)| {
+        let mut addresses = hosts.map(|(index, host)| {
             let host = match host.contains(':') {
                 true => format!("[{}]", escape(host).replace("%3A", ":")),
                 false => escape(host),
@@ -140,7 +141,7 @@ impl Url {
                 None => host,
             }
         });
-        self.addresses = addresses.collect::<Vec<_>>().join(",");
+        self.addresses = addresses.join(",");
     }
 
     /// The values of a parameter, as they are spelt.
@@ -164,11 +165,11 @@ impl fmt::Display for Url {
             (user, Some(password)) => write!(f, "{}:{password}@", user.as_deref().unwrap_or(""))?,
         }
         f.write_str(&self.addresses)?;
-        let parameters = self.parameters.iter().map(|(keyword, value)| match value {
+        let mut parameters = self.parameters.iter().map(|(keyword, value)| match value {
             Some(value) => format!("{keyword}={value}"),
             None => keyword.clone(),
         });
-        let query = parameters.collect::<Vec<_>>().join("&");
+        let query = parameters.join("&");
         match &self.dbname {
             // After `host:port`, a bare `@` would look like the end of a password.
             Some(dbname) if self.user.is_none() => write!(f, "/{}", dbname.replace('@', "%40"))?,
@@ -194,8 +195,8 @@ fn cut(text: &str, separator: char) -> (&str, Option<&str>) {
 }
 
 /// Escapes white space, what cannot be printed, `#`, a `%` that begins no escape, and `others`.
-fn mend(piece: &str, others: &str) -> String {
-    let mut mended = String::new();
+fn escape_unsafe(piece: &str, others: &str) -> String {
+    let mut escaped = String::new();
     for (at, character) in piece.char_indices() {
         let digits = piece.as_bytes().get(at + 1..at + 3);
         let is_fine = match character {
@@ -205,11 +206,11 @@ fn mend(piece: &str, others: &str) -> String {
             _ => character.is_ascii_graphic() || character.is_alphanumeric(),
         };
         match is_fine {
-            true => mended.push(character),
-            false => mended += &escape(character.encode_utf8(&mut [0; 4])),
+            true => escaped.push(character),
+            false => escaped += &escape(character.encode_utf8(&mut [0; 4])),
         }
     }
-    mended
+    escaped
 }
 
 pub fn escape(text: &str) -> String {

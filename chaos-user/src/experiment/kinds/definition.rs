@@ -2,13 +2,14 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Argv, Behaviour, ErrorCode, Fault, Key, Kind, Problem, Section};
-use crate::experiment::Server;
+use super::{
+    Argv, Behaviour, ErrorCode, Key, Kind, Problem, ProcessAct, Section, ServerAct, Signal,
+};
+use crate::experiment::{Fault, Server};
 
 pub(super) trait Definition {
-    fn properties(&self) -> (Subject, Lifetime, Symptom);
-
-    fn behaviour(&self, fault: &Fault) -> Behaviour;
+    /// What it does, how long one firing lasts, and how a hit shows.
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom);
 
     /// What follows its name in a description, with a space in front.
     fn details(&self) -> String {
@@ -35,11 +36,6 @@ pub(super) trait Definition {
     fn why_no_hold(&self) -> Option<Problem> {
         None
     }
-
-    /// What it needs of the server or the target, and lacks.
-    fn unmet_need(&self, _: &Setting) -> Option<Problem> {
-        None
-    }
 }
 
 /// The keys of `[[fault]]` that belong to a kind.
@@ -48,21 +44,6 @@ pub(super) trait Keys: Sized {
 
     /// `None` for a mistake that was reported.
     fn read(section: &Section) -> Option<Self>;
-}
-
-/// What a fault is done to.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Subject {
-    Connections,
-    Processes,
-    /// Processes, through a cgroup's own files, and so all that is in the cgroup.
-    Cgroups,
-    /// The server's processes for the target's connections.
-    Backends,
-    /// Every client of the server feels it, in the target or not.
-    Server,
-    /// Only the user knows.
-    Unknown,
 }
 
 /// How long one firing goes on.
@@ -95,61 +76,73 @@ pub(super) enum Symptom {
 }
 
 /// The server and the target that a fault is to work with.
-pub struct Setting<'a> {
-    pub kind: &'static str,
+pub struct ServerAndTarget<'a> {
     pub server: &'a Server,
     pub is_part_of_a_cgroup: bool,
 }
 
-impl Setting<'_> {
-    pub(super) fn lacks_login(&self) -> Option<Problem> {
-        let cause = format!("{} has to log in to the database", self.kind);
-        matches!(self.server, Server::Existing { dsn: None, .. })
-            .then(|| Problem::new(cause).help("give it a `dsn`"))
-    }
-
-    pub(super) fn lacks_whole_cgroup(&self) -> Option<Problem> {
-        let kind = self.kind;
-        let cause =
-            format!("{kind} limits a target cgroup as a whole, and cannot take a part of it");
-        let help = "leave out `share` and `probability`, or aim at processes, units or containers";
-        self.is_part_of_a_cgroup
-            .then(|| Problem::new(cause).help(help))
-    }
-}
-
+/// What the kernel's rule for the fault does.
 pub fn behaviour(fault: &Fault) -> Behaviour {
-    fault.kind.ask(|kind| kind.behaviour(fault))
+    match fault.kind.kills() || fault.kind.halts() {
+        true => super::on_trigger::behaviour(fault),
+        false => fault.kind.behaviour(),
+    }
 }
 
 impl Kind {
-    fn subject(&self) -> Subject {
-        self.ask(|kind| kind.properties().0)
+    pub fn behaviour(&self) -> Behaviour {
+        self.definition().properties().0
     }
 
     fn lifetime(&self) -> Lifetime {
-        self.ask(|kind| kind.properties().1)
+        self.definition().properties().1
     }
 
     fn symptom(&self) -> Symptom {
-        self.ask(|kind| kind.properties().2)
+        self.definition().properties().2
     }
 
     /// Whether it is done to processes or the server, and not to packets.
     pub fn is_act(&self) -> bool {
-        self.subject() != Subject::Connections
+        self.behaviour().is_act()
+    }
+
+    pub fn process_act(&self) -> Option<ProcessAct> {
+        match self.behaviour() {
+            Behaviour::OnProcesses(act) => Some(act),
+            _ => None,
+        }
     }
 
     pub fn acts_on_processes(&self) -> bool {
-        matches!(self.subject(), Subject::Processes | Subject::Cgroups)
+        self.process_act().is_some()
     }
 
+    pub fn signal(&self) -> Option<Signal> {
+        match self.process_act()? {
+            ProcessAct::Signal(signal) => Some(signal),
+            _ => None,
+        }
+    }
+
+    /// Whether it works through a cgroup's own files, and so on all that is in the cgroup.
     pub fn holds_cgroups(&self) -> bool {
-        self.subject() == Subject::Cgroups
+        self.acts_on_processes() && self.signal().is_none()
     }
 
+    /// Whether it is done to the server's processes for the target's connections.
+    pub fn ends_backends(&self) -> bool {
+        use ServerAct::EndBackends;
+        matches!(self.behaviour(), Behaviour::OnServer(EndBackends(_)))
+    }
+
+    /// Whether every client of the server feels it, in the target or not.
     pub fn affects_server(&self) -> bool {
-        self.subject() == Subject::Server
+        use ServerAct::{HoldSlots, Restart};
+        matches!(
+            self.behaviour(),
+            Behaviour::OnServer(Restart(_) | HoldSlots)
+        )
     }
 
     pub fn lasts(&self) -> bool {
@@ -198,12 +191,12 @@ impl Kind {
     }
 
     pub fn needs_plaintext(&self) -> bool {
-        self.ask(|kind| kind.needs_plaintext())
+        self.definition().needs_plaintext()
     }
 
     /// The port whose listener it hits in place of the target.
     pub fn listener(&self) -> Option<u16> {
-        self.ask(|kind| kind.listener())
+        self.definition().listener()
     }
 
     /// The user's commands that it runs: each field that is one.
@@ -217,17 +210,36 @@ impl Kind {
     }
 
     pub(in crate::experiment) fn why_no_hold(&self) -> Option<Problem> {
-        self.ask(|kind| kind.why_no_hold())
+        self.definition().why_no_hold()
     }
 
-    pub(in crate::experiment) fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
-        self.ask(|kind| kind.unmet_need(setting))
+    /// What its act needs of the server or the target, and lacks.
+    pub(in crate::experiment) fn unmet_need(&self, given: &ServerAndTarget) -> Option<Problem> {
+        use Behaviour::{OnProcesses, OnServer};
+        let has_login = !matches!(given.server, Server::Existing { dsn: None, .. });
+        let kind = self.name();
+        let (cause, help) = match self.behaviour() {
+            OnProcesses(ProcessAct::Limit(..)) if given.is_part_of_a_cgroup => (
+                format!("{kind} limits a target cgroup as a whole, and cannot take a part of it"),
+                "leave out `share` and `probability`, or aim at processes, units or containers",
+            ),
+            OnServer(ServerAct::EndBackends(_) | ServerAct::HoldSlots) if !has_login => (
+                format!("{kind} has to log in to the database"),
+                "give it a `dsn`",
+            ),
+            OnServer(ServerAct::Restart(None)) if *given.server != Server::Disposable => (
+                "pgchaos did not start this server, so it does not know how to restart it".into(),
+                "give the fault a `run`, such as \"systemctl restart postgresql\"; or, with `pgchaos run` and a command as the target, leave out the dsn and the port for a disposable server",
+            ),
+            _ => return None,
+        };
+        Some(Problem::new(cause).help(help))
     }
 }
 
 impl Display for Kind {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.name(), self.ask(|kind| kind.details()))?;
+        write!(f, "{}{}", self.name(), self.definition().details())?;
         self.listener().map_or(Ok(()), |port| {
             write!(f, " of whoever listens on port {port}")
         })

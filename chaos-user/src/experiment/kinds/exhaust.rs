@@ -3,19 +3,15 @@
 use super::*;
 
 impl Definition for Exhaust {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Server, UntilLifted, Failure)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Act
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        (
+            Behaviour::OnServer(ServerAct::HoldSlots),
+            UntilLifted,
+            Failure,
+        )
     }
 
     fn needs_target() -> bool {
         false
-    }
-
-    fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
-        setting.lacks_login()
     }
 }

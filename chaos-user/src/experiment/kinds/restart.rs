@@ -1,7 +1,6 @@
 //! `restart`: the server goes down and comes back, by `run` unless it is the disposable one.
 
 use super::*;
-use crate::experiment::Server;
 
 impl Keys for Restart {
     #[rustfmt::skip]
@@ -17,12 +16,9 @@ impl Keys for Restart {
 }
 
 impl Definition for Restart {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Server, Once, Failure)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Act
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        let act = ServerAct::Restart(self.run);
+        (Behaviour::OnServer(act), Once, Failure)
     }
 
     fn details(&self) -> String {
@@ -35,12 +31,5 @@ impl Definition for Restart {
         let help =
             "to keep it down, use the kind command: stop it in `run`, and start it in `undo`";
         self.run.is_some().then(|| Problem::new(cause).help(help))
-    }
-
-    fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
-        let cause = "pgchaos did not start this server, so it does not know how to restart it";
-        let help = "give the fault a `run`, such as \"systemctl restart postgresql\"; or, with `pgchaos run` and a command as the target, leave out the dsn and the port for a disposable server";
-        let is_unknown = self.run.is_none() && *setting.server != Server::Disposable;
-        is_unknown.then(|| Problem::new(cause).help(help))
     }
 }

@@ -3,15 +3,8 @@
 use super::*;
 
 impl Definition for Terminate {
-    fn properties(&self) -> (Subject, Lifetime, Symptom) {
-        (Subject::Backends, Instant, Failure)
-    }
-
-    fn behaviour(&self, _: &Fault) -> Behaviour {
-        Behaviour::Act
-    }
-
-    fn unmet_need(&self, setting: &Setting) -> Option<Problem> {
-        setting.lacks_login()
+    fn properties(self: Box<Self>) -> (Behaviour, Lifetime, Symptom) {
+        let act = ServerAct::EndBackends("pg_terminate_backend");
+        (Behaviour::OnServer(act), Instant, Failure)
     }
 }

@@ -50,7 +50,7 @@ pub struct Cuts {
     /// The connections of a large sweep. None is checked on until all have had their first try.
     batched: Vec<u64>,
     /// The connections that could not be left half open, and the first one's cause.
-    pub unhidden: Option<(u64, String)>,
+    pub not_half_open: Option<(u64, String)>,
     pub notices: Vec<Notice>,
 }
 
@@ -96,7 +96,7 @@ impl Cuts {
             queue: SendQueue::default(),
             outgoing: Vec::new(),
             batched: Vec::new(),
-            unhidden: None,
+            not_half_open: None,
             notices: Vec::new(),
         }
     }
@@ -137,10 +137,9 @@ impl Cuts {
         let Some(entry) = self.entries.get_mut(&event.cookie) else {
             return;
         };
-        let spared = if event.passed != 0 {
-            event.packet.payload
-        } else {
-            event.due_now
+        let spared = match event.passed {
+            0 => event.due_now,
+            _ => event.packet.payload,
         };
         let is_real_packet = event.packet.flags != 0;
         entry.spared = (is_real_packet && spared != 0).then_some(Packet {
@@ -291,8 +290,8 @@ impl Cuts {
         self.notices.extend(entry.hit.clone().map(Notice::Hit));
         if let Some(cut) = entry.first_cut.filter(|_| entry.silent_peer.is_none()) {
             let half_open = HalfOpen::of(&entry.connection, &cut);
-            self.confirmations
-                .add(&entry.connection, half_open, BEFORE_CONFIRMING, None);
+            let (network, due) = (entry.connection.network.clone(), now + BEFORE_CONFIRMING);
+            self.confirmations.checks.add(network, half_open, due, None);
         }
         let ending = self.endings[entry.fault].as_ref();
         let hold = ending.and_then(|(_, hold)| hold.filter(|_| entry.silent_peer.is_some()));

@@ -16,11 +16,11 @@ pub const TRIES: u32 = 9;
 const TRIES_A_TURN: usize = 2048;
 
 impl Cuts {
-    pub fn attend(&mut self, now: Duration) {
+    pub fn poll(&mut self, now: Duration) {
         self.retry_due(now);
         // A sweep has the loop to itself.
         if self.batched.is_empty() {
-            self.confirmations.attend(now, &mut self.notices);
+            self.confirmations.poll(now, &mut self.notices);
         }
     }
 
@@ -55,12 +55,10 @@ impl Cuts {
         if entry.tries == TRIES {
             return self.fall_back(cookie, "forged packets do not reach its socket", now);
         }
-        let control = if entry.hit.is_none() {
-            Control::Cut {
-                rule: entry.fault as u8,
-            }
-        } else {
-            Control::Report
+        let rule = entry.fault as u8;
+        let control = match entry.hit {
+            None => Control::Cut { rule },
+            Some(_) => Control::Report,
         };
         match entry.connection.send_control(control, self.token) {
             Ok(()) => self.plan_retry(cookie, now),
@@ -69,11 +67,8 @@ impl Cuts {
     }
 
     pub(super) fn plan_retry(&mut self, cookie: u64, now: Duration) {
-        if let Some(entry) = self
-            .entries
-            .get_mut(&cookie)
-            .filter(|entry| !entry.finished && !entry.is_batched)
-        {
+        let entry = self.entries.get_mut(&cookie);
+        if let Some(entry) = entry.filter(|entry| !entry.finished && !entry.is_batched) {
             let wait = Duration::from_millis(1 << entry.tries);
             entry.tries += 1;
             self.reschedule(cookie, Some(now + wait));
@@ -102,11 +97,11 @@ impl Cuts {
                 )));
                 let ending = self.endings[entry.fault].as_ref();
                 if ending.is_some_and(|(ending, _)| ending.remains() != Remains::Nothing) {
-                    self.unhidden.get_or_insert_with(|| (0, cause.into())).0 += 1;
+                    let (count, _) = self.not_half_open.get_or_insert((0, cause.into()));
+                    *count += 1;
                 }
-                entry
-                    .hit
-                    .get_or_insert_with(|| Hit::on(connection, entry.fault, 0, now));
+                let hit = Hit::on(connection, entry.fault, 0, now);
+                entry.hit.get_or_insert(hit);
                 self.finish(cookie, now);
             }
             Err(error) => {

@@ -38,7 +38,7 @@ impl Resets {
             });
             resets.outcomes.push(outcome);
         }
-        resets.attend();
+        resets.poll();
         resets
     }
 
@@ -46,7 +46,7 @@ impl Resets {
     pub fn confirm(mut self) -> Vec<Result<()>> {
         while let Some(due) = self.checks.next_due() {
             std::thread::sleep(due.saturating_sub(now()));
-            self.attend();
+            self.poll();
         }
         self.outcomes
     }
@@ -73,14 +73,10 @@ impl Resets {
         Ok(network)
     }
 
-    fn attend(&mut self) {
-        for (tag, route, outcome) in self.checks.attend(now()) {
-            match outcome {
-                Ok(()) | Err(Unconfirmed::FellSilent) => {}
-                Err(why) => {
-                    self.outcomes[tag] =
-                        Err(anyhow!(left_open(route.server, &[route.client], &why)))
-                }
+    fn poll(&mut self) {
+        for (tag, route, outcome) in self.checks.poll(now()) {
+            if let Some(why) = outcome.err().filter(|why| *why != Unconfirmed::FellSilent) {
+                self.outcomes[tag] = Err(anyhow!(left_open(route.server, &[route.client], &why)));
             }
         }
     }
@@ -107,12 +103,8 @@ pub fn left_open(server: SocketAddr, clients: &[SocketAddr], why: &Unconfirmed) 
     if clients.len() > MOST_NAMED {
         named += &format!(" and {} more", clients.len() - MOST_NAMED);
     }
-    let noun = if clients.len() == 1 {
-        "connection"
-    } else {
-        "connections"
-    };
+    let plural = if clients.len() == 1 { "" } else { "s" };
     format!(
-        "the server {server} may still have the {noun} from {named}, locks included: {why}. On Postgres, find such backends in pg_stat_activity and end them with pg_terminate_backend"
+        "the server {server} may still have the connection{plural} from {named}, locks included: {why}. On Postgres, find such backends in pg_stat_activity and end them with pg_terminate_backend"
     )
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::axis::{Axis, Mark};
@@ -85,12 +86,7 @@ pub fn draw<'a>(
     layers.retain(|(_, path)| !path.is_empty());
     let tip = |hit: &Hit| Mark {
         left: axis.percent(hit.at),
-        text: [&clock(hit.at), &hit.kind]
-            .into_iter()
-            .chain(&hit.statement)
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-            .join(" · "),
+        text: itertools::chain([&clock(hit.at), &hit.kind], &hit.statement).join(" · "),
     };
     let columns = tracks.hits.on(grid);
     let strips = faults.iter().enumerate().map(|(level, &fault)| {
@@ -115,7 +111,7 @@ pub fn draw<'a>(
 
 /// Horizontal strokes over the columns whose highest level is this one.
 pub fn bars<T: Copy + PartialEq>(levels: &[Gauge<T>], level: T) -> String {
-    let is_on = |column: &Gauge<T>| column.is_some_and(|swing| swing.high == level);
+    let is_on = |column: &Gauge<T>| column.is_some_and(|it| it.high == level);
     let (mut path, mut gap) = (String::new(), 0);
     for run in levels.chunk_by(|a, b| is_on(a) == is_on(b)) {
         if is_on(&run[0]) {

@@ -21,7 +21,7 @@ use super::locked;
 use super::undo::Undo;
 use super::undo_journal::{Journal, Ticket};
 use crate::experiment::Signal;
-use crate::sandbox::process::Process;
+use crate::sandbox::process::ProcessId;
 use crate::target;
 
 /// No method waits for a lock: see [`Queue::submit`].
@@ -106,14 +106,18 @@ impl Holds<'_> {
 
     /// Sends a signal that stops the process, until it is released.
     pub fn stop(&mut self, process: &target::Process, home: &Path, signal: Signal) -> Result<()> {
-        let setting = Setting::Stopped(Process::of(process)?);
+        let setting = Setting::Stopped(ProcessId::of(process)?);
         self.set(&true_home(home), setting, signal.0)
     }
 
-    /// Fails with the first that could not be undone. Those stay in the journal.
-    pub fn release(self) -> Result<()> {
-        let newest_first = self.made.into_iter().rev();
-        let results = Vec::from_iter(newest_first.map(|made| self.claims.withdraw(made)));
-        results.into_iter().collect()
+    /// Calls `between` after each, since many moves between cgroups can outlast the lease. Fails
+    /// with the first that could not be undone. Those stay in the journal.
+    pub fn release(self, mut between: impl FnMut()) -> Result<()> {
+        let mut outcome = Ok(());
+        for made in self.made.into_iter().rev() {
+            outcome = outcome.and(self.claims.withdraw(made));
+            between();
+        }
+        outcome
     }
 }

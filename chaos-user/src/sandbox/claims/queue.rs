@@ -2,25 +2,25 @@
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::watch;
 
 use super::lock::Wait;
+use crate::sandbox::worker::Worker;
 
 /// The history has a change at the time when it was asked for, so a longer delay is a doubt.
 const TOLERATED_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Queue {
-    thread: OnceLock<mpsc::Sender<Box<dyn FnOnce() + Send>>>,
-    state: watch::Sender<State>,
+    worker: Worker,
+    backlog: watch::Sender<Backlog>,
 }
 
 #[derive(Default)]
-struct State {
+struct Backlog {
     pending: usize,
     doubt: Option<String>,
 }
@@ -34,7 +34,7 @@ impl Queue {
         change: impl Fn(Wait) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let kind = |error: &anyhow::Error| error.downcast_ref().map(io::Error::kind);
-        if self.state.borrow().pending == 0 {
+        if self.backlog.borrow().pending == 0 {
             match change(Wait::No) {
                 Err(error) if kind(&error) == Some(ErrorKind::WouldBlock) => {}
                 result => return result,
@@ -44,37 +44,32 @@ impl Queue {
             "a fault began or ended later than the history says, as another process kept the cgroup {} locked or busy; run it again",
             cgroup.display()
         );
-        let (state, asked) = (self.state.clone(), Instant::now());
+        let (backlog, asked) = (self.backlog.clone(), Instant::now());
         let job = move || {
             let doubt = match change(Wait::Yes) {
                 Ok(()) => (asked.elapsed() > TOLERATED_DELAY).then_some(late),
                 Err(error) => Some(format!("{error:#}")),
             };
-            state.send_modify(|state| {
-                state.pending -= 1;
-                state.doubt = state.doubt.take().or(doubt);
+            backlog.send_modify(|backlog| {
+                backlog.pending -= 1;
+                backlog.doubt = backlog.doubt.take().or(doubt);
             });
         };
-        let thread = self.thread.get_or_init(|| {
-            let (sender, jobs) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
-            std::thread::spawn(move || jobs.iter().for_each(|job| job()));
-            sender
-        });
-        self.state.send_modify(|state| state.pending += 1);
-        thread.send(Box::new(job)).expect("no change panics");
+        self.backlog.send_modify(|backlog| backlog.pending += 1);
+        self.worker.run(job);
         Ok(())
     }
 
     pub fn needs_draining(&self) -> bool {
-        let state = self.state.borrow();
-        state.pending > 0 || state.doubt.is_some()
+        let backlog = self.backlog.borrow();
+        backlog.pending > 0 || backlog.doubt.is_some()
     }
 
     /// Resolves once every change has been made, and gives the first doubt since the last call.
     pub async fn drain(&self) -> Option<String> {
-        let mut state = self.state.subscribe();
-        let _we_hold_the_sender = state.wait_for(|it| it.pending == 0).await.is_ok();
-        self.state.send_replace(State::default()).doubt
+        let mut backlog = self.backlog.subscribe();
+        let _we_hold_the_sender = backlog.wait_for(|it| it.pending == 0).await.is_ok();
+        self.backlog.send_replace(Backlog::default()).doubt
     }
 }
 
@@ -82,6 +77,7 @@ impl Queue {
 mod tests {
     use super::super::lock::Lock;
     use super::*;
+    use std::sync::mpsc;
 
     #[tokio::test]
     async fn a_change_that_meets_a_held_lock_and_those_after_it_leave_the_callers_thread() {
@@ -101,9 +97,7 @@ mod tests {
         drop(held);
         queue.drain().await;
         submit(4);
-        assert!(
-            made.try_iter()
-                .eq([(1, true), (2, false), (3, false), (4, true)])
-        );
+        let on_callers_thread = [(1, true), (2, false), (3, false), (4, true)];
+        assert!(made.try_iter().eq(on_callers_thread));
     }
 }

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use self::cluster::{Cluster, SUPERUSER};
 pub use self::locate::find_postgres;
 use super::locked;
-use super::process::Process;
+use super::process::ProcessId;
 use super::scope::Scope;
 use super::undo::Undo;
 use crate::experiment::Dsn;
@@ -53,7 +53,7 @@ pub struct DisposableServer {
     scope: Scope,
     run_id: String,
     /// How it was last started, and its postmaster.
-    current: Mutex<Option<(Instance, Process)>>,
+    current: Mutex<Option<(Instance, ProcessId)>>,
     /// The postmasters, kept to be reaped.
     children: Mutex<Vec<tokio::process::Child>>,
     restarting: tokio::sync::Mutex<()>,
@@ -85,15 +85,12 @@ impl DisposableServer {
                 format!("max_connections={}", max_connections(agents)),
             ];
             let dsn = Dsn::of_disposable(port, SUPERUSER, &cluster.password);
-            let cluster = cluster.clone();
-            if let Some(pid) = self
-                .serve(&Instance {
-                    cluster,
-                    port,
-                    options,
-                })
-                .await?
-            {
+            let instance = Instance {
+                cluster: cluster.clone(),
+                port,
+                options,
+            };
+            if let Some(pid) = self.serve(&instance).await? {
                 return Ok(Postgres { dsn, port, pid });
             }
         }
@@ -110,7 +107,7 @@ impl DisposableServer {
         let started = cluster.start(command).await?;
         let (mut child, log) = (started.child, started.capture);
         let pid = child.id().context("Postgres has no PID")?;
-        let postmaster = Process::identify(pid)?;
+        let postmaster = ProcessId::identify(pid)?;
         let stop = Undo::Server(postmaster.clone());
         self.scope.journal.record(stop.clone())?;
         *locked(&self.current) = Some((instance.clone(), postmaster));
@@ -118,11 +115,8 @@ impl DisposableServer {
         let began = Instant::now();
         let mut ended = None;
         while ended.is_none() && !is_ready(cluster, pid) {
-            ensure!(
-                began.elapsed() < START_LIMIT,
-                "Postgres did not get ready{}",
-                log.tail()
-            );
+            let is_in_time = began.elapsed() < START_LIMIT;
+            ensure!(is_in_time, "Postgres did not get ready{}", log.tail());
             tokio::time::sleep(Duration::from_millis(3)).await;
             ended = child.try_wait()?;
         }

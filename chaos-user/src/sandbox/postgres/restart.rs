@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::sys::signal::Signal;
 
 use super::{DisposableServer, Instance, PORT_ATTEMPTS};
 use crate::sandbox::locked;
-use crate::sandbox::process::Process;
+use crate::sandbox::process::ProcessId;
 
 const STOP_LIMIT: Duration = Duration::from_secs(60);
 /// An outgoing connection may have been given the port while it was free.
@@ -24,7 +23,7 @@ impl DisposableServer {
         let Some(postmaster) = self.current()?.1.open()? else {
             return Ok(());
         };
-        postmaster.signal(Signal::SIGINT)?;
+        postmaster.send(libc::SIGINT)?;
         let has_ended = tokio::task::spawn_blocking(move || postmaster.ends_within(STOP_LIMIT));
         ensure!(has_ended.await?, "Postgres did not shut down");
         self.reap();
@@ -44,7 +43,7 @@ impl DisposableServer {
         bail!("another program has taken port {}", old.port)
     }
 
-    fn current(&self) -> Result<(Instance, Process)> {
+    fn current(&self) -> Result<(Instance, ProcessId)> {
         let current = locked(&self.current).clone();
         current.context("there is no disposable server")
     }

@@ -4,31 +4,12 @@ mod owner;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::scan::{Candidate, Identity, Scan};
+use super::scan::{Agent, Identity, Scan};
 use super::{Cgroup, Finder, Hierarchy, Process, guard, share};
-use crate::experiment::{Allow, Amount, Refusal};
+use crate::experiment::{Allow, Amount, Plan, Refusal};
 
 /// Counts from 0 in order of joining. Started commands join first, in their own order.
 pub type AgentId = usize;
-
-#[derive(Debug)]
-pub struct Agent {
-    pub name: String,
-    pub chosen: bool,
-    pub cgroup: Option<Cgroup>,
-    pub pids: Vec<u32>,
-    /// See [`Candidate::births`].
-    pub births: Vec<(u32, u64)>,
-}
-
-impl Agent {
-    /// A started command's PIDs are known only to its cgroup.
-    pub fn current_pids(&self) -> Vec<u32> {
-        self.cgroup
-            .as_ref()
-            .map_or_else(|| self.pids.clone(), Cgroup::pids)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -36,7 +17,7 @@ pub enum Change {
     Left(AgentId),
 }
 
-pub struct Roster {
+pub struct TargetAgents {
     pub finder: Finder,
     pub hierarchy: Hierarchy,
     share: Amount,
@@ -51,20 +32,14 @@ pub struct Roster {
     changes: Vec<Change>,
 }
 
-impl Roster {
-    pub fn new(
-        finder: Finder,
-        hierarchy: Hierarchy,
-        share: Amount,
-        allow: Allow,
-        seed: u64,
-    ) -> Result<Self, Refusal> {
-        let mut roster = Self {
+impl TargetAgents {
+    pub fn new(finder: Finder, hierarchy: Hierarchy, plan: &Plan) -> Result<Self, Refusal> {
+        let mut target = Self {
             finder,
             hierarchy,
-            share,
-            allow,
-            random: fastrand::Rng::with_seed(seed),
+            share: plan.target.share,
+            allow: plan.allow,
+            random: fastrand::Rng::with_seed(plan.seed),
             agents: Vec::new(),
             ids: HashMap::new(),
             present: BTreeSet::new(),
@@ -73,8 +48,8 @@ impl Roster {
             scan: Scan::default(),
             changes: Vec::new(),
         };
-        roster.refresh()?;
-        Ok(roster)
+        target.refresh()?;
+        Ok(target)
     }
 
     /// Scans the target again. Fails if the target has grown to include what the guards refuse.
@@ -111,7 +86,7 @@ impl Roster {
         let Finder::Families(families) = &mut self.finder else {
             return false;
         };
-        let candidate = Candidate::of_process(successor);
+        let candidate = Agent::of_process(successor);
         families.push((candidate.clone(), vec![successor.clone()]));
         self.join(vec![candidate]);
         if let Some(joined) = self.agents.last_mut() {
@@ -137,20 +112,15 @@ impl Roster {
 
     /// The cgroups in which the target's new sockets will be made.
     pub fn homes(&self) -> BTreeSet<Cgroup> {
+        let home = |&pid: &u32| self.hierarchy.of_process(pid);
+        let homes = |agent: &Agent| match &agent.cgroup {
+            Some(cgroup) => vec![cgroup.clone()],
+            None => agent.pids.iter().filter_map(home).collect(),
+        };
         match &self.finder {
             Finder::Started { parent, .. } => BTreeSet::from([parent.clone()]),
             Finder::Cgroups(_) => self.scan.cgroups.iter().cloned().collect(),
-            _ => {
-                let homes = |agent: &Agent| match &agent.cgroup {
-                    Some(cgroup) => vec![cgroup.clone()],
-                    None => agent
-                        .pids
-                        .iter()
-                        .filter_map(|&pid| self.hierarchy.of_process(pid))
-                        .collect(),
-                };
-                self.present().flat_map(homes).collect()
-            }
+            _ => self.present().flat_map(homes).collect(),
         }
     }
 
@@ -174,53 +144,46 @@ impl Roster {
             match self.ids.get(&candidate.identity) {
                 Some(&id) => {
                     seen.insert(id);
-                    self.update(id, candidate);
+                    let Agent { name, chosen, .. } = self.agents[id].clone();
+                    self.agents[id] = Agent {
+                        name,
+                        chosen,
+                        ..candidate.clone()
+                    };
+                    self.index(id);
                 }
                 None if awaits_connections => {}
                 None => joining.push(candidate.clone()),
             }
         }
-        self.changes
-            .extend(self.present.difference(&seen).map(|&id| Change::Left(id)));
-        self.changes
-            .extend(seen.difference(&self.present).map(|&id| Change::Joined(id)));
+        let left = self.present.difference(&seen).map(|&id| Change::Left(id));
+        let back = seen.difference(&self.present).map(|&id| Change::Joined(id));
+        self.changes.extend(left.chain(back));
         self.present = seen;
         self.scan = scan;
         self.join(joining);
     }
 
-    fn join(&mut self, candidates: Vec<Candidate>) {
+    fn join(&mut self, candidates: Vec<Agent>) {
+        let (present, joining) = (self.present.len(), candidates.len());
         let chosen = self.present().filter(|agent| agent.chosen).count();
-        let choices = share::choose(
-            self.share,
-            self.present.len(),
-            chosen,
-            candidates.len(),
-            &mut self.random,
-        );
+        let choices = share::choose(self.share, present, chosen, joining, &mut self.random);
         for (candidate, chosen) in candidates.into_iter().zip(choices) {
             let id = self.agents.len();
+            self.ids.insert(candidate.identity.clone(), id);
             self.agents.push(Agent {
-                name: candidate.name.clone(),
                 chosen,
-                cgroup: None,
-                pids: Vec::new(),
-                births: Vec::new(),
+                ..candidate
             });
-            self.update(id, &candidate);
-            self.ids.insert(candidate.identity, id);
+            self.index(id);
             self.present.insert(id);
             self.changes.push(Change::Joined(id));
         }
     }
 
-    fn update(&mut self, id: AgentId, candidate: &Candidate) {
-        self.agents[id].cgroup.clone_from(&candidate.cgroup);
-        self.agents[id].pids.clone_from(&candidate.pids);
-        self.agents[id].births.clone_from(&candidate.births);
-        self.by_pid
-            .extend(candidate.pids.iter().map(|&pid| (pid, id)));
-        self.by_cgroup
-            .extend(candidate.cgroup.iter().map(|cgroup| (cgroup.id, id)));
+    fn index(&mut self, id: AgentId) {
+        let Agent { pids, cgroup, .. } = &self.agents[id];
+        self.by_pid.extend(pids.iter().map(|&pid| (pid, id)));
+        self.by_cgroup.extend(cgroup.iter().map(|it| (it.id, id)));
     }
 }

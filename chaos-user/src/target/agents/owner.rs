@@ -1,11 +1,11 @@
 //! Finds the agent behind a new connection, whose process the last scan may not have seen.
 
-use super::{AgentId, Roster};
+use super::{AgentId, TargetAgents};
 use crate::target::finder::is_named;
-use crate::target::scan::Candidate;
+use crate::target::scan::Agent;
 use crate::target::{Cgroup, Finder, Process};
 
-impl Roster {
+impl TargetAgents {
     /// Whose a new connection is. `kernel_matched` says that the kernel knew it for the target's,
     /// which is all there is to go by once a short-lived process has gone.
     pub fn owner(
@@ -27,12 +27,7 @@ impl Roster {
             Finder::Cgroups(_) => {
                 kernel_matched || self.holds(home().or_else(|| self.cgroup_by_id(cgroup)))
             }
-            Finder::Names(patterns) => {
-                kernel_matched
-                    || process
-                        .as_ref()
-                        .is_some_and(|process| is_named(process, patterns))
-            }
+            Finder::Names(names) => kernel_matched || process.iter().any(|it| is_named(it, names)),
             _ => return self.enclosing_agent(process, cgroup),
         };
         if !belongs {
@@ -43,12 +38,10 @@ impl Roster {
         }
         let gone = Process {
             pid,
-            parent: 0,
-            start_time: 0,
             comm: "process".into(),
-            is_stopped: false,
+            ..Process::default()
         };
-        self.join(vec![Candidate::of_process(&process.unwrap_or(gone))]);
+        self.join(vec![Agent::of_process(&process.unwrap_or(gone))]);
         self.agent_of(pid)
     }
 
@@ -59,20 +52,15 @@ impl Roster {
     fn cgroup_by_id(&self, id: u64) -> Option<Cgroup> {
         let agents = self.present().filter_map(|agent| agent.cgroup.as_ref());
         let outer = self.cgroups().iter().chain(agents);
-        outer
-            .flat_map(Cgroup::with_descendants)
-            .find(|cgroup| cgroup.id == id)
+        let mut all = outer.flat_map(Cgroup::with_descendants);
+        all.find(|cgroup| cgroup.id == id)
     }
 
     fn enclosing_agent(&mut self, process: Option<Process>, cgroup: u64) -> Option<AgentId> {
         if let Some(inner) = self.cgroup_by_id(cgroup) {
-            let encloses = |id: &&AgentId| {
-                self.agents[**id]
-                    .cgroup
-                    .as_ref()
-                    .is_some_and(|outer| outer.contains(&inner))
-            };
-            let id = *self.present.iter().find(encloses)?;
+            let encloses =
+                |id: &AgentId| self.agents[*id].cgroup.iter().any(|it| it.contains(&inner));
+            let id = self.present_ids().find(encloses)?;
             self.by_cgroup.insert(cgroup, id);
             return Some(id);
         }
@@ -83,8 +71,9 @@ impl Roster {
                 self.agents[id].cgroup.is_some() || self.agents[id].births.contains(&birth)
             })
         };
-        let line = std::iter::once(process.clone()).chain(process.ancestors());
-        line.take_while(|process| process.pid != std::process::id())
+        let lineage = std::iter::once(process.clone()).chain(process.ancestors());
+        lineage
+            .take_while(|process| process.pid != std::process::id())
             .find_map(agent_of)
     }
 }

@@ -1,14 +1,13 @@
 //! Whose processes a fault hits.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use crate::experiment::{Fault, Plan};
 use crate::run::faults;
 use crate::sandbox::true_home;
-use crate::target::{AgentId, Cgroup, Fingerprint, Process, Roster, listeners_on, share};
+use crate::target::{AgentId, Cgroup, Fingerprint, Process, TargetAgents, listeners_on, share};
 
 #[derive(Clone)]
 pub struct Victim {
@@ -30,14 +29,11 @@ impl Victim {
         self.processes.iter().map(|(it, _)| it.pid).collect()
     }
 
-    /// Its PIDs, by the folder of the cgroup that they are in.
-    pub fn by_home(&self) -> BTreeMap<PathBuf, (&Cgroup, Vec<u32>)> {
-        let mut homes = BTreeMap::new();
+    /// Its PIDs, by the cgroup that they are in.
+    pub fn by_home(&self) -> BTreeMap<&Cgroup, Vec<u32>> {
+        let mut homes = BTreeMap::<_, Vec<_>>::new();
         for (process, home) in &self.processes {
-            let (_, pids) = homes
-                .entry(home.folder.clone())
-                .or_insert((home, Vec::new()));
-            pids.push(process.pid);
+            homes.entry(home).or_default().push(process.pid);
         }
         homes
     }
@@ -46,7 +42,7 @@ impl Victim {
 /// The processes that a fault may choose from.
 pub struct Candidates<'a> {
     plan: &'a Plan,
-    roster: &'a Roster,
+    target: &'a TargetAgents,
     /// The run's own commands and server can have a target's name, or descend from its PID.
     helpers: Option<&'a Cgroup>,
 }
@@ -57,12 +53,12 @@ impl<'a> Candidates<'a> {
         let helpers = own.filter(|_| !plan.target.selector.is_started());
         Self {
             plan,
-            roster: &cx.agents.roster,
+            target: &cx.agents.target,
             helpers,
         }
     }
 
-    /// Those that the fault could hit now, its probability aside, less some that it has `met`.
+    /// Those that the fault could hit now, its probability aside, less some of those named in `met`.
     pub fn for_fault(&self, fault: &Fault, met: &HashSet<String>) -> Result<Vec<Victim>> {
         if let Some(port) = fault.kind.listener() {
             let name = format!("the listener on port {port}");
@@ -74,14 +70,14 @@ impl<'a> Candidates<'a> {
             return Ok(Vec::from_iter(victim));
         }
         let mut victims = Vec::new();
-        for id in self.roster.present_ids() {
-            let agent = self.roster.agent(id);
+        for id in self.target.present_ids() {
+            let agent = self.target.agent(id);
             if agent.chosen && !met.contains(&agent.name) {
                 let (name, pids) = (agent.name.clone(), agent.current_pids());
                 victims.extend(self.victim(name, Some(id), pids, agent.cgroup.as_ref()));
             }
         }
-        if met.is_empty() || !victims.is_empty() || !self.roster.has_had_agents() {
+        if met.is_empty() || !victims.is_empty() || !self.target.has_had_agents() {
             self.add_target_cgroups(fault, met, &mut victims);
         }
         Ok(victims)
@@ -90,24 +86,24 @@ impl<'a> Candidates<'a> {
     /// A target cgroup is frozen or limited as a whole. Otherwise its processes that have no
     /// connection are hit only if none has ever had one, or a supervisor would die with its workers.
     fn add_target_cgroups(&self, fault: &Fault, met: &HashSet<String>, victims: &mut Vec<Victim>) {
-        let takes_all = self.roster.chooses_all() && fault.probability == 1.0;
+        let takes_all = self.target.chooses_all() && fault.probability == 1.0;
         let is_whole = takes_all && fault.kind.holds_cgroups();
-        let mut outermost = self.roster.cgroups().to_vec();
+        let mut outermost = self.target.cgroups().to_vec();
         outermost.sort();
         outermost.dedup_by(|inner, outer| outer.contains(inner));
         for cgroup in outermost.iter().filter(|cgroup| !cgroup.is_root()) {
             let name = format!("the cgroup {cgroup}");
-            let has_news = victims.iter().any(|it| cgroup.contains(&it.processes[0].1));
-            let pids = (has_news || !met.contains(&name)).then(|| cgroup.pids());
+            let is_inside = |victim: &Victim| cgroup.contains(&victim.processes[0].1);
+            let has_newcomers = victims.iter().any(is_inside);
+            let pids = (has_newcomers || !met.contains(&name)).then(|| cgroup.pids());
             let Some(all) = self.victim(name, None, pids.unwrap_or_default(), Some(cgroup)) else {
                 continue;
             };
-            let is_agentless = !self.roster.has_had_agents();
-            if is_whole && has_news {
-                let inside = victims
-                    .iter_mut()
-                    .filter(|it| cgroup.contains(&it.processes[0].1));
-                inside.for_each(|victim| victim.cgroup.clone_from(&all.cgroup));
+            let is_agentless = !self.target.has_had_agents();
+            if is_whole && has_newcomers {
+                for victim in victims.iter_mut().filter(|it| is_inside(it)) {
+                    victim.cgroup.clone_from(&all.cgroup);
+                }
             } else if is_whole && met.is_empty() || takes_all && is_agentless {
                 victims.push(all);
             } else if is_agentless {
@@ -119,28 +115,19 @@ impl<'a> Candidates<'a> {
     /// With no agent to go by, each process counts as one.
     fn share_of(&self, all: &Victim) -> Vec<Victim> {
         let mut random = fastrand::Rng::with_seed(self.plan.seed);
-        let chosen = share::choose(
-            self.plan.target.share,
-            0,
-            0,
-            all.processes.len(),
-            &mut random,
-        );
+        let count = all.processes.len();
+        let chosen = share::choose(self.plan.target.share, 0, 0, count, &mut random);
         let picked = all.processes.iter().zip(chosen).filter(|(_, is)| *is);
-        let alone = |((process, home), _): (&(Process, Cgroup), bool)| Victim {
-            name: format!("{}-{}", process.comm, process.pid),
-            agent: None,
-            processes: vec![(process.clone(), home.clone())],
-            cgroup: None,
-            is_confined: true,
-            fingerprint: Fingerprint::of(process, true_home(&home.folder)),
+        let alone = |((process, _), _): (&(Process, Cgroup), bool)| {
+            let name = format!("{}-{}", process.comm, process.pid);
+            self.victim(name, None, [process.pid], None)
         };
-        picked.map(alone).collect()
+        picked.filter_map(alone).collect()
     }
 
     /// One process of an agent, such as that whose connection has tripped a fault.
     pub fn process_of(&self, id: AgentId, holder: u32) -> Option<Victim> {
-        let agent = self.roster.agent(id);
+        let agent = self.target.agent(id);
         let own = agent.cgroup.as_ref().filter(|it| it.pids() == [holder]);
         self.victim(agent.name.clone(), Some(id), [holder], own)
     }
@@ -153,21 +140,20 @@ impl<'a> Candidates<'a> {
         pids: impl IntoIterator<Item = u32>,
         cgroup: Option<&Cgroup>,
     ) -> Option<Victim> {
-        let locate = |pid| Some((Process::get(pid)?, self.roster.hierarchy.of_process(pid)?));
-        let (spared, mut processes): (Vec<_>, Vec<_>) = pids
-            .into_iter()
-            .filter_map(locate)
-            .partition(|(process, home)| {
-                process.is_protected() || self.helpers.is_some_and(|own| own.contains(home))
-            });
-        processes.sort_by_key(|(process, _)| process.seniority());
-        let (head, home) = processes.first()?;
+        let locate = |pid| Some((Process::get(pid)?, self.target.hierarchy.of_process(pid)?));
+        let is_spared = |(process, home): &(Process, Cgroup)| {
+            process.is_protected() || self.helpers.is_some_and(|own| own.contains(home))
+        };
+        let (spared, mut processes): (Vec<_>, Vec<_>) =
+            pids.into_iter().filter_map(locate).partition(is_spared);
+        processes.sort_by_key(|(process, _)| process.start_order());
+        let (oldest, home) = processes.first()?;
         Some(Victim {
-            fingerprint: Fingerprint::of(head, true_home(&home.folder)),
+            fingerprint: Fingerprint::of(oldest, true_home(&home.folder)),
             name,
             agent,
             processes,
-            is_confined: cgroup.is_some() || !self.roster.cgroups().is_empty(),
+            is_confined: cgroup.is_some() || !self.target.cgroups().is_empty(),
             cgroup: cgroup.filter(|_| spared.is_empty()).cloned(),
         })
     }

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use crate::experiment::{Dsn, Fault};
 use crate::history::Event;
 use crate::kernel::ConnectionSnapshot;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Call, Sandbox, environment};
 
 pub struct Task<'run> {
     pub index: usize,
@@ -24,7 +24,7 @@ pub struct Task<'run> {
 
 pub enum Report {
     Record(Event),
-    /// A hit on what is no agent. Any hit counts the firing.
+    /// A hit on the server or the host. Any hit counts the firing.
     HitOutside(&'static str),
     Hit(Vec<ConnectionSnapshot>),
     /// Counts the firing with no hit, so that an agent which is turned away is its first.
@@ -39,6 +39,11 @@ pub enum Report {
 }
 
 impl Task<'_> {
+    /// A user's command, pointed at the database.
+    pub fn call<'a>(&'a self, argv: &'a [String]) -> Call<'a> {
+        (argv, self.folder, environment(self.dsn.as_ref()))
+    }
+
     pub fn report(&self, report: Report) {
         let _the_run_is_over = self.reports.send((self.index, report));
     }
@@ -56,11 +61,8 @@ impl Task<'_> {
 
     /// The fault did not do what it should, so the run cannot say "held".
     pub fn doubt(&self, cause: impl std::fmt::Display) {
-        let text = format!(
-            "fault {} ({}): {cause:#}",
-            self.index + 1,
-            self.fault.kind.name()
-        );
+        let (number, kind) = (self.index + 1, self.fault.kind.name());
+        let text = format!("fault {number} ({kind}): {cause:#}");
         self.report(Report::Record(Event::Doubt { text }));
     }
 
