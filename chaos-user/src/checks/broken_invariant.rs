@@ -43,10 +43,9 @@ fn check(run: &RunState) -> CheckOutcome {
         Some(Err(failure)) => {
             let (how, output) = failure.split_once('\n').unwrap_or((failure, ""));
             let output = LastLines::of(&output.lines().map(str::trim).join("\n"));
+            let cause = output.cause().map(|line| format!(": {line}"));
             let finding = Finding {
-                summary: format!("the check {how} {}", output.cause().unwrap_or_default())
-                    .trim_end()
-                    .into(),
+                summary: format!("the check {how}{}", cause.unwrap_or_default()),
                 evidence: json!({ "command": expect.command, "output": output }),
                 cure: CURE,
                 ..Finding::default()

@@ -6,6 +6,8 @@
 mod baseline;
 mod campaign;
 mod causes;
+#[cfg(test)]
+mod compare_tests;
 mod coverage;
 mod enumerate;
 mod inputs;

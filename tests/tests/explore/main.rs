@@ -2,6 +2,7 @@
 
 mod limits;
 mod maps;
+mod no_file;
 mod recording;
 mod released;
 mod resuming;

@@ -5,7 +5,7 @@ use minijinja::context;
 use minijinja::value::Serde;
 
 use super::grid::Grid;
-use super::{brief, caveats, headline};
+use super::{brief, caveats, differences, headline};
 use crate::explore::map::Map;
 use crate::report::{legible, page_templates};
 
@@ -21,6 +21,7 @@ pub fn render(map: &Map) -> Result<String> {
         map => Serde(map),
         grid => Serde(Grid::of(map)),
         headline => headline(map),
+        differences => Serde(Vec::from_iter(map.causes.iter().map(|it| differences(map, it)))),
         caveats => Serde(caveats(map)),
     };
     let page = environment.get_template("map.html")?.render(values);

@@ -9,9 +9,10 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
 pub use self::terminal::summary;
-use super::map::{Cell, FILE_NAME, Map};
+use super::map::{Cause, Cell, FILE_NAME, Map};
 use crate::history::{Verdict, counted};
 use crate::report::{printable, shortened};
 use crate::sandbox::Invoker;
@@ -53,6 +54,25 @@ pub fn outcome(cell: &Cell) -> String {
         Verdict::Failed => printable(&cell.finding_kinds().join(", ")),
         verdict => verdict.name().into(),
     }
+}
+
+/// Of a finding of the comparison: the first rows that differ, and the line that would accept them.
+fn differences(map: &Map, cause: &Cause) -> Vec<String> {
+    const MOST_ROWS: usize = 3;
+    let mut findings = map.cells[cause.cells[0]].findings.iter();
+    let finding = findings.find(|it| it["kind"] == *cause.finding);
+    let evidence = &finding.unwrap_or(&Value::Null)["evidence"];
+    let rows = evidence["rows"].as_array().into_iter().flatten();
+    let rows = rows.take(MOST_ROWS).filter_map(|it| {
+        let [row, found, expected] = ["row", "found", "expected"].map(|key| it[key].as_str());
+        Some(format!(
+            "{}: {}; without a fault, {}",
+            row?, found?, expected?
+        ))
+    });
+    let ignore = evidence["ignore"].as_str();
+    let ignore = ignore.map(|line| format!("to accept it, under [compare]: {line}"));
+    rows.chain(ignore).collect()
 }
 
 /// Such as `3 causes in 5 of 14 cells`.

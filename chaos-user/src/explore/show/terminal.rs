@@ -5,7 +5,7 @@ use std::path::Path;
 use console::style;
 
 use super::grid::{Grid, Moment, Row};
-use super::{PAGE, brief, caveats, headline};
+use super::{PAGE, brief, caveats, differences, headline};
 use crate::checks::some_of;
 use crate::explore::map::{Cause, Map};
 use crate::history::{Verdict, counted};
@@ -140,8 +140,10 @@ fn describe_cause(map: &Map, number: usize, cause: &Cause, out: &Path) -> Vec<St
             counted(best.runs.into(), "run"),
         ),
         format!("   {}", printable(&cause.summary)),
-        format!("   cure: {}", printable(&cause.cure)),
     ];
+    let differences = differences(map, cause).into_iter();
+    lines.extend(differences.map(|line| format!("     {}", brief(&line, 200))));
+    lines.push(format!("   cure: {}", printable(&cause.cure)));
     let repros = cause.repro.iter();
     lines.extend(repros.map(|repro| format!("   repro: {}", path(out, repro))));
     lines.push(String::new());

@@ -6,6 +6,8 @@
 mod baseline;
 mod early;
 mod finish;
+#[cfg(test)]
+mod finish_tests;
 mod idle;
 mod messages;
 mod settle;

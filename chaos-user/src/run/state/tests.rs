@@ -17,23 +17,27 @@ const HIT: Traffic = Traffic::Struck {
 };
 
 /// A run with one agent, on a virtual clock. Commands take no time, and faults hit nothing.
-struct Virtual {
+pub(super) struct Virtual {
     state: StateMachine<'static>,
-    run_state: RunState,
+    pub(super) run_state: RunState,
     health: HealthTracker,
-    busy: Busy,
-    now: Duration,
+    pub(super) busy: Busy,
+    pub(super) now: Duration,
     done: Vec<(f64, Command)>,
 }
 
 impl Virtual {
     fn of(tables: &[&str]) -> Self {
-        let text = format!(
-            "name = 't'\nduration = '10s'\ntarget.pid = 7\n{}",
-            tables.join("\n")
-        );
+        Self::with(&[&["target.pid = 7"], tables].concat())
+    }
+
+    /// `tables` name the target too.
+    pub(super) fn with(tables: &[&str]) -> Self {
+        let text = format!("name = 't'\nduration = '10s'\n{}", tables.join("\n"));
         let draft = Draft::parse(&text, "t.toml", ".").unwrap();
-        let plan = Box::leak(Box::new(draft.plan(&Overrides::default()).unwrap()));
+        let mut overrides = Overrides::default();
+        overrides.is_for_exploring = true;
+        let plan = Box::leak(Box::new(draft.plan(&overrides).unwrap()));
         let first = json!({ "event": "started", "format": 1, "run": "", "version": "", "kernel": "", "seed": 1, "plan": plan, "time": "", "at": 0 });
         let mut health = HealthTracker::default();
         health.join(0, false);
@@ -45,6 +49,11 @@ impl Virtual {
             now: Duration::ZERO,
             done: Vec::new(),
         }
+    }
+
+    pub(super) fn record(&mut self, event: Event) {
+        let (at, time) = (self.now.as_secs_f64(), String::new());
+        self.run_state.take(Record { event, at, time });
     }
 
     /// Whether it gave any command.
@@ -59,19 +68,17 @@ impl Virtual {
             self.state.step(self.now, input, seen),
         );
         for command in &commands {
-            if let Command::Record(event) = command.clone() {
-                self.run_state.take(Record {
-                    event,
-                    at,
-                    time: String::new(),
-                });
+            match command.clone() {
+                Command::Record(event) => self.record(event),
+                Command::RunAgain { .. } => self.record(Event::RunningAgain),
+                _ => {}
             }
             self.done.push((at, command.clone()));
         }
         !commands.is_empty()
     }
 
-    fn until(&mut self, seconds: u64) -> &mut Self {
+    pub(super) fn until(&mut self, seconds: u64) -> &mut Self {
         let end = Duration::from_secs(seconds);
         while self.now < end {
             while self.give(Input::Tick) {}
@@ -86,13 +93,13 @@ impl Virtual {
         self
     }
 
-    fn times(&self, fits: impl Fn(&Command) -> bool) -> Vec<f64> {
+    pub(super) fn times(&self, fits: impl Fn(&Command) -> bool) -> Vec<f64> {
         let fitting = self.done.iter().filter(|(_, command)| fits(command));
         fitting.map(|&(at, _)| at).collect()
     }
 
     /// Runs to its end, and gives when it was rolled back and when it had settled.
-    fn end(&mut self) -> (Option<f64>, Option<f64>) {
+    pub(super) fn end(&mut self) -> (Option<f64>, Option<f64>) {
         assert!(self.until(1000).state.is_over());
         (self.run_state.rolled_back, self.run_state.settled)
     }
