@@ -191,6 +191,8 @@ pub struct Totals<N = u64> {
     pub lost_excerpts: N,
     /// How often a prepared statement or a portal was given a name.
     pub names: N,
+    /// What the capture of calls had no room for, in its ring or its table.
+    pub lost_pieces: N,
 }
 
 // SAFETY: fields of one integer type leave no padding, and any bits are valid.

@@ -12,6 +12,7 @@
 
 pub mod atomic;
 mod boundary;
+mod capture;
 mod chance;
 mod code;
 mod connection;
@@ -28,6 +29,7 @@ mod tls;
 pub mod wire;
 
 pub use boundary::*;
+pub use capture::*;
 pub use chance::*;
 pub use connection::*;
 pub use decide::*;

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
-use crate::{MAX_SERVICES, Ports};
+use crate::{CaptureSettings, MAX_SERVICES, Ports};
 
 /// `SO_MARK` of the packets that any pgchaos forges. It leaves clear the bits that kube-proxy,
 /// Cilium and Tailscale route on.
@@ -21,6 +21,7 @@ pub const MAX_NAME_PATTERNS: usize = 8;
 pub struct Settings {
     pub names: [NamePattern; MAX_NAME_PATTERNS],
     pub ports: Ports,
+    pub capture: CaptureSettings,
     /// The rules of each service.
     pub rules_of: [u32; MAX_SERVICES],
     pub task: TaskLayout,

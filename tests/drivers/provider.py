@@ -3,6 +3,7 @@
 It prints its port, which it has on three loopback addresses, and logs a line for each request.
 """
 
+import select
 import socket
 import ssl
 import sys
@@ -20,12 +21,25 @@ class Handler(BaseHTTPRequestHandler):
         with open(sys.argv[1], "a") as log:
             print(self.requestline, file=log)
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        size = self.headers.get("Transfer-Encoding") == "chunked"
+        while size:
+            size = int(self.rfile.readline(), 16)
+            self.rfile.read(size + 2)
         self.send_response(200)
         self.send_header("Content-Length", "2")
         self.end_headers()
         self.wfile.write(b"{}")
 
     do_GET = do_POST
+
+    def do_CONNECT(self) -> None:
+        """Tunnels to that port of this host, whatever host is asked for."""
+        with socket.create_connection((HOSTS[0], int(self.path.rpartition(":")[2]))) as server:
+            self.connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {server: self.connection, self.connection: server}
+            while (ready := select.select(other, [], [])[0][0]) and (data := ready.recv(65536)):
+                other[ready].sendall(data)
+        self.close_connection = True
 
 
 def listen(host: str, port: int) -> ThreadingHTTPServer:

@@ -36,6 +36,10 @@ impl Provider {
         Self::launch("https", None)
     }
 
+    pub fn start_with_tls_in(namespace: &Namespace) -> Self {
+        Self::launch("https", Some(namespace))
+    }
+
     fn launch(scheme: &'static str, namespace: Option<&Namespace>) -> Self {
         let folder = host::scratch_folder();
         let mut command = Command::new(host::program("python3"));

@@ -5,6 +5,7 @@
 mod activity;
 mod agent_uprobes;
 mod boundaries;
+mod calls;
 mod control;
 mod framing;
 mod global;
@@ -22,9 +23,9 @@ mod traffic;
 mod transcript;
 mod triggers;
 
-use aya_ebpf::macros::{cgroup_skb, cgroup_sock, sock_ops, uprobe, uretprobe};
+use aya_ebpf::macros::{cgroup_skb, cgroup_sock, cgroup_sock_addr, sock_ops, uprobe, uretprobe};
 use aya_ebpf::programs::{
-    ProbeContext, RetProbeContext, SkBuffContext, SockContext, SockOpsContext,
+    ProbeContext, RetProbeContext, SkBuffContext, SockAddrContext, SockContext, SockOpsContext,
 };
 use chaos_ebpf::Directions;
 
@@ -120,6 +121,39 @@ programs! {
     #[uretprobe]
     fn pgchaos_agent_has_read(context: RetProbeContext, access) {
         agent_uprobes::after_read(Registers::of(&context), access);
+    }
+
+    #[cgroup_skb(egress)]
+    fn pgchaos_calls_egress(context: SkBuffContext, access) -> i32 {
+        calls::sockets::passes(context.skb.skb, &mut access.connections).into()
+    }
+
+    #[cgroup_sock_addr(connect4)]
+    fn pgchaos_calls_connect4(context: SockAddrContext, _) -> i32 {
+        calls::sockets::note_attempt::<false>(context.sock_addr);
+        ALLOW
+    }
+
+    #[cgroup_sock_addr(connect6)]
+    fn pgchaos_calls_connect6(context: SockAddrContext, _) -> i32 {
+        calls::sockets::note_attempt::<true>(context.sock_addr);
+        ALLOW
+    }
+
+    #[cgroup_sock(sock_release)]
+    fn pgchaos_calls_release(context: SockContext, _) -> i32 {
+        calls::sockets::note_release(context.sock);
+        ALLOW
+    }
+
+    #[uprobe]
+    fn pgchaos_calls_writes(context: ProbeContext, _) {
+        calls::openssl::before_write(Registers::of(&context));
+    }
+
+    #[uprobe]
+    fn pgchaos_calls_encrypts(context: ProbeContext, _) {
+        calls::openssl::before_record(Registers::of(&context));
     }
 }
 

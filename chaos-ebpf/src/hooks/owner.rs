@@ -7,7 +7,7 @@ use chaos_ebpf::{Event, MAX_NAME_PATTERNS, Membership, process_key};
 use crate::maps::{CGROUPS, PROCESSES, lookup, setting};
 use crate::memory::kernel as read;
 
-const MAX_CGROUP_DEPTH: i32 = 16;
+pub const MAX_CGROUP_DEPTH: i32 = 16;
 const NANOSECONDS_A_TICK: u64 = 10_000_000;
 
 /// Fills in the event's `pid`, `ancestor` and `membership`.

@@ -40,6 +40,7 @@ impl Injector {
             self.pass_on_segments();
         }
         self.transcript.iter_mut().for_each(|it| it.read());
+        (self.capture.iter_mut()).for_each(|it| it.read(target, &mut self.programs));
         self.relays.deliver_due(now());
         self.stopped.resume_due(now(), self.rules.active());
         if !self.rings.has_backlog {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use chaos_ebpf::Totals;
+use futures_util::future::OptionFuture;
 
+use super::calls::Capture;
 use super::connections::Connections;
 use super::cuts::Cuts;
 use super::misses::Misses;
@@ -27,6 +29,7 @@ use super::uprobes::Uprobes;
 use super::{maps, now};
 use crate::experiment::{Fault, Plan, When};
 use crate::faults::{Behaviour, behaviour, matchers};
+use crate::history::Event;
 use crate::target::{AddressChange, Resolver, TargetAgents};
 
 pub struct Injector {
@@ -43,6 +46,7 @@ pub struct Injector {
     pub(super) stopped: StoppedBackends,
     pub(super) uprobes: Uprobes,
     pub(super) transcript: Option<Transcript>,
+    pub(super) capture: Option<Capture>,
     pub(super) misses: Misses,
     pub(super) notices: Vec<Notice>,
     priority: RtPriority,
@@ -61,7 +65,7 @@ impl Injector {
         let journal: Rc<dyn UndoJournal> = journal.into();
         let matchers = matchers::compile(&plan.faults)?;
         let has_framing = matchers.is_some() || plan.transcribes;
-        let settings = settings(plan, &resolver.ports(), target, has_framing)?;
+        let settings = settings(plan, port, &resolver.ports(), target, has_framing)?;
         let diverts = |fault: &Fault| {
             matches!(behaviour(fault), Behaviour::Relay(_)) || fault.trigger.after_bytes.is_some()
         };
@@ -82,6 +86,9 @@ impl Injector {
             stopped: StoppedBackends::new(&plan.faults, journal),
             uprobes: Uprobes::new(plan.probes, &mut programs)?,
             transcript: plan.transcribes.then_some(transcript),
+            capture: (settings.capture.cgroup != 0)
+                .then(|| Capture::new(plan, port, &mut programs))
+                .transpose()?,
             misses: Misses::default(),
             notices: Vec::new(),
             priority: RtPriority::default(),
@@ -119,11 +126,15 @@ impl Injector {
         let due = due
             .chain(self.relays.next_due())
             .chain(self.stopped.next_due());
-        self.rings.wait(due.min()).await;
+        tokio::select! {
+            () = self.rings.wait(due.min()) => {}
+            Some(()) = OptionFuture::from(self.capture.as_ref().map(Capture::wait)) => {}
+        }
     }
 
     fn has_queued_work(&self) -> bool {
-        self.rings.has_backlog || self.is_sweeping()
+        let has_pieces = self.capture.as_ref().is_some_and(|it| it.has_backlog);
+        self.rings.has_backlog || has_pieces || self.is_sweeping()
     }
 
     /// Raises the thread's priority while a trigger is waiting to end a connection, unless there
@@ -276,6 +287,16 @@ impl Injector {
 
     pub fn transcript(&self) -> Option<&Transcript> {
         self.transcript.as_ref()
+    }
+
+    /// The calls, unseen traffic and other hosts that have been found, in a run that compares.
+    pub fn take_calls(&mut self) -> Vec<Event> {
+        (self.capture.as_mut()).map_or_else(Vec::new, Capture::take_events)
+    }
+
+    /// Has the next [`Self::take_calls`] give all that is left.
+    pub fn finish_calls(&mut self, totals: &Totals) {
+        (self.capture.iter_mut()).for_each(|it| it.finish(totals.lost_pieces));
     }
 
     pub fn totals(&self) -> Result<Totals> {

@@ -3,6 +3,7 @@
 mod adopt;
 mod btf;
 mod busy;
+mod calls;
 mod clock;
 mod connections;
 mod cuts;

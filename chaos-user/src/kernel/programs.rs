@@ -12,11 +12,11 @@ use aya::maps::{Map, MapError};
 use aya::programs::UProbe;
 use aya::programs::uprobe::{UProbeAttachLocation, UProbeScope};
 use aya::programs::{
-    CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSock, Program, SockOps,
+    CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSock, CgroupSockAddr, Program, SockOps,
 };
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
-use chaos_ebpf::Settings;
+use chaos_ebpf::{MAX_CONNECTIONS, PIECE_RING_BYTES, Settings};
 
 use super::requirements::explain;
 use crate::target::{Cgroup, joined};
@@ -50,6 +50,19 @@ const FRAMING_MAPS: [&str; 17] = [
     "WIRE_BLANK",
 ];
 
+/// How the names of the programs start that capture calls.
+const CAPTURE: &str = "pgchaos_calls_";
+
+/// The sizes of their maps, which are tiny in any other run.
+const CAPTURE_MAPS: [(&str, u32); 6] = [
+    ("PIECES", PIECE_RING_BYTES),
+    ("CALLERS", MAX_CONNECTIONS),
+    ("HELLOS", 1 << 12),
+    ("SEARCHED_PIDS", 1 << 12),
+    ("CALL_WRITERS", 1 << 13),
+    ("CALL_WRITES", 1 << 13),
+];
+
 /// Links go beside any other programs on the cgroup. They take no flags, which aya calls this.
 const AS_LINK: CgroupAttachMode = CgroupAttachMode::Single;
 
@@ -57,6 +70,7 @@ pub struct Programs {
     links: BTreeMap<Cgroup, Vec<Box<dyn Send>>>,
     log: EbpfLogger<&'static dyn log::Log>,
     probe_failure: Option<String>,
+    captures: bool,
     ebpf: Ebpf,
 }
 
@@ -83,12 +97,18 @@ impl Programs {
                 loader.map_max_entries(name, 1);
             }
         }
+        let captures = settings.capture.cgroup != 0;
+        for (name, size) in CAPTURE_MAPS.into_iter().filter(|_| captures) {
+            loader.map_max_entries(name, size);
+        }
         let mut ebpf = loader.load(chaos_ebpf::OBJECT)?;
         // The verifier takes most of the time to arm, and checks programs side by side.
         let mut probe_failure = None;
         std::thread::scope(|scope| {
-            let wanted = ebpf.programs_mut().filter(|(_, program)| {
-                settings.framing != 0 || !matches!(program, Program::UProbe(_))
+            let wanted = ebpf.programs_mut().filter(|(name, program)| match program {
+                _ if name.starts_with(CAPTURE) => captures,
+                Program::UProbe(_) => settings.framing != 0,
+                _ => true,
             });
             let loading = Vec::from_iter(wanted.map(|(name, program)| {
                 let is_probe = matches!(program, Program::UProbe(_));
@@ -107,6 +127,7 @@ impl Programs {
             links: BTreeMap::new(),
             log: EbpfLogger::init(&mut ebpf)?,
             probe_failure,
+            captures,
             ebpf,
         })
     }
@@ -178,6 +199,27 @@ impl Programs {
         let state: &mut SockOps = self.program("pgchaos_state")?.try_into()?;
         let link = state.attach(&folder, AS_LINK)?;
         links.push(Box::new(state.take_link(link)?));
+        if self.captures {
+            links.extend(self.attach_capture(&folder)?);
+        }
+        Ok(links)
+    }
+
+    /// After the others, since programs run in the order of their links, and the capture leaves
+    /// out what a fault has just withheld.
+    fn attach_capture(&mut self, folder: &File) -> Result<Vec<Box<dyn Send>>> {
+        let mut links: Vec<Box<dyn Send>> = Vec::new();
+        let egress: &mut CgroupSkb = self.program("pgchaos_calls_egress")?.try_into()?;
+        let link = egress.attach(folder, CgroupSkbAttachType::Egress, AS_LINK)?;
+        links.push(Box::new(egress.take_link(link)?));
+        let release: &mut CgroupSock = self.program("pgchaos_calls_release")?.try_into()?;
+        let link = release.attach(folder, AS_LINK)?;
+        links.push(Box::new(release.take_link(link)?));
+        for name in ["pgchaos_calls_connect4", "pgchaos_calls_connect6"] {
+            let connect: &mut CgroupSockAddr = self.program(name)?.try_into()?;
+            let link = connect.attach(folder, AS_LINK)?;
+            links.push(Box::new(connect.take_link(link)?));
+        }
         Ok(links)
     }
 
@@ -193,6 +235,7 @@ fn verify(name: &str, program: &mut Program) -> Result<()> {
         Program::CgroupSkb(program) => program.load()?,
         Program::SockOps(program) => program.load()?,
         Program::CgroupSock(program) => program.load()?,
+        Program::CgroupSockAddr(program) => program.load()?,
         Program::UProbe(program) => program.load()?,
         _ => anyhow::bail!("{name} is of an unexpected type"),
     }

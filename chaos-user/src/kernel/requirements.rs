@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use bytemuck::Zeroable;
-use chaos_ebpf::{MAX_RULES, Settings};
+use chaos_ebpf::{CaptureSettings, MAX_RULES, Settings};
 
 use super::btf::{BTF, Btf};
 use super::programs::Programs;
@@ -29,6 +29,10 @@ pub fn try_loading() -> Result<()> {
     let settings = Settings {
         rule_count: MAX_RULES as u32,
         framing: 1,
+        capture: CaptureSettings {
+            cgroup: 1,
+            database_port: 1,
+        },
         transcribes: 1,
         minds_tls: 1,
         has_services: 1,

@@ -80,7 +80,7 @@ impl Rings {
     }
 }
 
-fn watch(source: &impl AsFd) -> Result<AsyncFd<OwnedFd>> {
+pub fn watch(source: &impl AsFd) -> Result<AsyncFd<OwnedFd>> {
     let source = source.as_fd().try_clone_to_owned()?;
     // SAFETY: an owned descriptor stays open, and the same, until it is dropped.
     let watched = unsafe { AsyncFd::register_with_interest(source, Interest::READABLE) };

@@ -41,7 +41,7 @@ impl Rules {
             written: Zeroable::zeroed(),
             switch: Switch::zeroed(),
             triggered_cuts: mask(&plan.faults, |it| it.trigger.when != When::Now && cuts(it)),
-            holds_handshakes: settings.framing != 0,
+            holds_handshakes: settings.framing != 0 || settings.capture.cgroup != 0,
             seed: plan.seed,
             rule_map: programs.take_map("RULES")?,
             switch_map: programs.take_map("SWITCH")?,

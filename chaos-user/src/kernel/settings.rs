@@ -2,19 +2,20 @@
 
 use anyhow::Result;
 use bytemuck::Zeroable;
-use chaos_ebpf::{MAX_NAME_PATTERNS, Membership, NamePattern, Settings};
+use chaos_ebpf::{CaptureSettings, MAX_NAME_PATTERNS, Membership, NamePattern, Settings};
 
 use super::requirements;
 use crate::experiment::Plan;
 use crate::faults::matchers::{counts_matches, mask, waits_for_reply, withholds_reply};
 use crate::faults::{needs_plaintext, sends_fatal, spares_trigger};
-use crate::target::TargetAgents;
+use crate::target::{Finder, TargetAgents};
 
 /// Deeper than any real process tree.
 const GENERATIONS: u32 = 24;
 
 pub fn settings(
     plan: &Plan,
+    database_port: u16,
     ports: &[u16],
     target: &TargetAgents,
     has_framing: bool,
@@ -42,7 +43,13 @@ pub fn settings(
         ..Settings::zeroed()
     };
     ports.iter().for_each(|&port| settings.ports.insert(port));
-    if has_framing {
+    if let (Some(_), Finder::Started { parent, .. }) = (&plan.compare, &target.finder) {
+        settings.capture = CaptureSettings {
+            cgroup: parent.id,
+            database_port: database_port.into(),
+        };
+    }
+    if has_framing || settings.capture.cgroup != 0 {
         settings.probes = btf.probes()?;
     }
     describe_target(target, &mut settings);

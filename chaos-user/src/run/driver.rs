@@ -258,7 +258,7 @@ impl<'run> Driver<'run> {
                 self.look_for_returns()
                     .and_then(|()| self.look_for_returns())?;
                 self.host.look(&self.agents.target, self.log);
-                kernel_events::record_totals(&self.injector, self.log)?;
+                kernel_events::record_totals(&mut self.injector, self.log)?;
             }
             Command::FinishSampling => self.collectors.finish(Until::Settled),
             Command::FinishOutput => {

@@ -50,9 +50,14 @@ pub fn record<'run>(cx: &mut Context<'_, 'run>, faults: &mut Faults<'run>, is_le
             Notice::Doubt(text) => cx.log.doubt(&text),
         }
     }
+    record_calls(cx.injector, cx.log);
     for (fault, connection) in killed {
         cx.injector.end_tripped(fault, connection);
     }
+}
+
+fn record_calls(injector: &mut Injector, log: &mut Log) {
+    (injector.take_calls().into_iter()).for_each(|event| log.take(event));
 }
 
 fn record_activity(
@@ -158,8 +163,10 @@ fn record_hit<'run>(cx: &mut Context<'_, 'run>, faults: &mut Faults<'run>, hit: 
 }
 
 /// What the kernel lost, and the statements that a recording heard.
-pub fn record_totals(injector: &Injector, log: &mut Log) -> Result<()> {
+pub fn record_totals(injector: &mut Injector, log: &mut Log) -> Result<()> {
     let totals = injector.totals()?;
+    injector.finish_calls(&totals);
+    record_calls(injector, log);
     if totals.lost_events > 0 {
         log.doubt(&format!(
             "the kernel's ring was full, and lost {}",

@@ -101,6 +101,7 @@ impl Log {
                 lines: LastLines(texts),
                 ..
             } => texts.iter_mut().collect(),
+            Event::Call(call) => vec![&mut call.path],
             Event::AgentEvent(it) => {
                 Vec::from_iter(it.connection_state.iter_mut().chain([&mut it.name]))
             }

@@ -2,6 +2,7 @@
 
 mod blame;
 mod blind_spots;
+mod calls;
 mod evidence;
 mod late_evidence;
 mod lost_evidence;
