@@ -3,6 +3,7 @@
 mod blame;
 mod blind_spots;
 mod calls;
+mod compared;
 mod evidence;
 mod late_evidence;
 mod lost_evidence;

@@ -84,7 +84,7 @@ impl<'a> TableCases<'a> {
             || is_added && is_log && progress == Progress::Claimed;
         if role == Role::Agents || is_attempt && role != Role::Failures {
             self.bookkeeping_rows += case.count;
-        } else if case.is_failure() || is_added && role == Role::Failures {
+        } else if case.is_failure() || case.kind == Kind::Extra && role == Role::Failures {
             self.failures.push(case);
         } else if role == Role::Attempts {
             self.bookkeeping_rows += case.count;

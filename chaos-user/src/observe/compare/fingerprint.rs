@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::ExpectedData;
-use super::catalog::{self, Column, Table, quoted};
+use super::catalog::{self, Column, ColumnKind, Table, quoted};
 use super::ignore::Ignore;
-use super::names::{self, Role, Words};
+use super::names::{self, ATTEMPTS, Role, Words};
 use super::rules::{Mode, Noise, Rule, TableRules};
 use super::scan::Field;
 use super::values::hash;
@@ -17,6 +17,9 @@ use crate::observe::database::{Database, Reading};
 const LIMIT: Duration = Duration::from_secs(60);
 /// Far below `deadlock_timeout`, so that no agent's DDL is ever the victim of a deadlock with us.
 const LOCK_LIMIT: &str = "set local lock_timeout = '50ms'";
+const DUE: &str = "run_at run_after scheduled_at start_after execute_after available_at not_before \
+    retry_at retry_after next_retry_at next_attempt_at next_run_at visible_at vt";
+const SOON: &str = "8 s";
 const SCHEMA_KEY: &str = "(the schema)";
 const SCHEMA: &str = "select concat_ws(' ',
   (select sum(hashtext(relname)) from pg_class where oid >= 16384 and relpersistence <> 't' and relkind in ('r', 'p', 'v', 'm', 'S')),
@@ -56,19 +59,37 @@ async fn read(
     let (mut names, mut queries) = (vec![SCHEMA_KEY.to_owned()], vec![SCHEMA.to_owned()]);
     for table in tables.iter().filter(|it| !ignore.has_table(&it.name)) {
         let rules = expected.and_then(|it| it.rules(&table.name));
-        if rules.is_some_and(|it| it.varies) || names::role(table) == Role::Agents {
+        let role = rules.map_or_else(|| names::role(table), |it| it.role);
+        if rules.is_some_and(|it| it.varies) || role == Role::Agents {
             continue;
         }
         let terms = (table.columns.iter()).filter_map(|it| term(table, it, rules, ignore));
         names.push(table.name.to_string());
         queries.push(format!(
-            "select concat(count(*), ' ', sum(hashtextextended(row({})::text, 0))) from {}",
+            "select concat(count(*), ' ', sum(hashtextextended(row({})::text, 0)){}) from {}",
             terms.collect::<Vec<_>>().join(", "),
+            awaited_retry(table).unwrap_or_default(),
             table.source()
         ));
     }
     let digests = reading.texts(&queries.join(";\n")).await?;
     Ok(names.into_iter().zip(digests.iter().map(hash)).collect())
+}
+
+/// A term that is new at each look while a row is due to be tried again shortly. The retry is where
+/// a duplicate comes from, so the data is not at rest before it.
+fn awaited_retry(table: &Table) -> Option<String> {
+    let columns = || table.columns.iter().map(|it| (Words::of(&it.name), it));
+    let (_, due) = columns().find(|(words, it)| it.kind == ColumnKind::Time && words.is(DUE))?;
+    let (_, attempts) = columns().find(|(words, it)| {
+        it.kind == ColumnKind::Other && words.has(ATTEMPTS) && !words.has("max limit delay")
+    })?;
+    // As text, since either may be of a type that cannot be compared so.
+    let (due, attempts) = (quoted(&due.name), quoted(&attempts.name));
+    Some(format!(
+        ", max(now()) filter (where {due}::text between now()::text \
+         and (now() + interval '{SOON}')::text and {attempts}::text <> '0')"
+    ))
 }
 
 /// What of a column goes into the digest.

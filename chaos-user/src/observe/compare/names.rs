@@ -79,9 +79,16 @@ pub fn is_bookkeeping(table: &TableName, field: &str) -> bool {
         || last.has("elapsed took latency execution_time duration_ms runtime_ms fencing")
         || last.is("updated_at updated_on modified_at run_at next_run_at scheduled_at available_at")
         || last.ends_with("lock_version row_version lease_epoch lease_version")
+        || last.has("polled monitor monitored maintain maintained vacuumed")
+        || last.is("last_checked_at last_checked last_run_at last_run last_active_at")
         // Which run of the tool applied a migration.
         || is_of_migrations && last.is("batch deployment_id group_id duration")
-        || !is_of_migrations && field == "version"
+}
+
+/// Whether a column counts the updates of its row, as optimistic locking does.
+pub fn is_row_version(table: &Table, column: &str) -> bool {
+    let is_beside_data = table.columns.len() > 2 && table.columns.iter().any(|it| it.is_key);
+    column == "version" && is_beside_data && !Words::of(&table.name.name).has(MIGRATIONS)
 }
 
 pub fn names_an_agent(field: &str) -> bool {
@@ -145,6 +152,14 @@ pub fn role(table: &Table) -> Role {
     }
 }
 
+/// Whether a table's columns are those of a row that an agent writes as it starts.
+pub fn may_register_agents(table: &Table) -> bool {
+    let has_column = |list| table.columns.iter().any(|it| Words::of(&it.name).has(list));
+    (has_column(HEARTBEAT) || has_column("started registered booted joined"))
+        && !has_column(JOB)
+        && !Words::of(&table.name.name).has(JOB)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -161,12 +176,11 @@ mod tests {
     }
 
     #[test]
-    fn the_version_of_a_schema_is_no_bookkeeping() {
+    fn a_batch_is_bookkeeping_only_for_a_migration_tool() {
         let is = |name: &str, field| {
             let (schema, name) = ("public".into(), name.into());
             is_bookkeeping(&TableName { schema, name }, field)
         };
-        assert!(is("orders", "version") && is("knex_migrations", "batch"));
-        assert!(!is("schema_migrations", "version") && !is("orders", "batch"));
+        assert!(is("knex_migrations", "batch") && !is("orders", "batch"));
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::keys::{Keys, Largest};
-use super::names::{self, ID, STATE, Words};
+use super::names::{self, ID, Role, STATE, Words};
 use super::rules::{Mode, Noise, Rule, TableRules};
 use super::scan::{Field, scan};
 use super::snapshot::Stored;
@@ -93,12 +93,15 @@ pub fn learn(
             at_end,
         });
         let mut rule = Rule::by_name(&table.name, field);
-        if rule.mode == Mode::Value {
+        if names::is_row_version(table, name) && !field.column.is_key {
+            rule = Rule::new(Mode::Bookkeeping, Noise::Bookkeeping);
+        } else if rule.mode == Mode::Value {
             rule.noise = all.iter().find_map(|it| it.scrubbed);
             rule = keys.rule(table, field, largest).unwrap_or(rule);
         }
         rules.fields.insert(name.clone(), by_values(rule, &all));
     }
+    rules.role = role_by_values(&rules, start, first, scrubber);
     while distinct.len() > 1
         && let Some((name, noise)) = worst_field(&rules, &distinct, scrubber)?
         && let Some(rule) = rules.fields.get_mut(&name)
@@ -111,13 +114,33 @@ pub fn learn(
     Ok(rules)
 }
 
+/// A table called `workers` may list employees, and one of any name may list the agents.
+fn role_by_values(
+    rules: &TableRules,
+    start: Option<Stored>,
+    end: Stored,
+    scrubber: &Scrubber,
+) -> Role {
+    let names_agents = rules
+        .fields
+        .values()
+        .any(|it| it.noise == Some(Noise::Agent));
+    let may_register = names::may_register_agents(end.table());
+    let has_one_each = start.is_none_or(|it| it.rows() == 0) && end.rows() <= scrubber.agents();
+    match rules.role {
+        Role::Data | Role::Log if names_agents && may_register && has_one_each => Role::Agents,
+        Role::Agents if !(names_agents || may_register || has_one_each) => Role::Data,
+        role => role,
+    }
+}
+
 /// Compares less of a field on which the references disagree.
 fn by_values(rule: Rule, all: &[Values]) -> Rule {
     let agree = |of: fn(&Values) -> u64| all.iter().all(|it| of(it) == of(&all[0]));
     let noise = rule.noise.unwrap_or(Noise::Varies);
     match rule.mode {
         _ if !agree(|it| it.count) => Rule::new(Mode::Skipped, noise),
-        Mode::Value if !agree(|it| it.digest) => Rule::new(Mode::Presence, Noise::Varies),
+        Mode::Value if !agree(|it| it.digest) => Rule::new(Mode::Presence, noise),
         Mode::Bookkeeping if !agree(|it| it.digest) => Rule::new(Mode::Skipped, noise),
         _ => rule,
     }

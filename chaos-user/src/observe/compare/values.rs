@@ -25,6 +25,11 @@ impl Scrubber {
         Self { now, names }
     }
 
+    /// How many agents there are, at most.
+    pub fn agents(&self) -> u64 {
+        self.names.len() as u64
+    }
+
     pub fn scrub<'a>(&self, value: &'a str) -> Cow<'a, str> {
         let mut value = Cow::Borrowed(value);
         for name in &self.names {

@@ -3,6 +3,7 @@
 mod accounts;
 mod arming;
 mod careful;
+mod compare;
 mod crowd;
 mod cuts;
 mod daemon;
@@ -31,6 +32,7 @@ struct Benchmark {
 const BENCHMARKS: &[Benchmark] = &[
     arming::BENCHMARK,
     careful::BENCHMARK,
+    compare::BENCHMARK,
     daemon::BENCHMARK,
     demo::BENCHMARK,
     latency::BENCHMARK,

@@ -75,6 +75,28 @@ fn a_restarted_workers_row_and_a_second_start_in_a_log() {
 }
 
 #[test]
+fn a_table_of_agents_is_told_by_its_values_too() {
+    let boots = Program::new(
+        "boots(who, started_at:time): {}",
+        "",
+        &["agent-1 t; agent-2 t"],
+    );
+    boots.accepts("agent-1 t; agent-2 t; agent-1 t");
+    let staff = Program::new("workers(name): {}", "", &["ann; bob; cy"]);
+    assert_eq!(staff.finds("ann; bob; cy; cy"), ["Repeated 1 workers"]);
+}
+
+#[test]
+fn the_version_of_a_row_is_bookkeeping_and_that_of_the_schema_is_not() {
+    let program = Program::new(
+        "docs(id:key, body, version): {}\nmeta(version): {}",
+        "",
+        &["1 a 1 | 1"],
+    );
+    assert_eq!(program.finds("1 a 2 | 2"), ["Changed 1 meta.version"]);
+}
+
+#[test]
 fn the_last_digits_of_a_float() {
     let program = Program::new("t(x:float): {}", "", &["0.30000000000000004"]);
     program.accepts("0.3");
