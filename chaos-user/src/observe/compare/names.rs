@@ -81,6 +81,8 @@ pub fn is_bookkeeping(table: &TableName, field: &str) -> bool {
         || last.ends_with("lock_version row_version lease_epoch lease_version")
         || last.has("polled monitor monitored maintain maintained vacuumed")
         || last.is("last_checked_at last_checked last_run_at last_run last_active_at")
+        // pg-boss keeps gauges there, and the times of its rounds.
+        || table.schema == "pgboss" && matches!(table.name.as_str(), "queue" | "version")
         // Which run of the tool applied a migration.
         || is_of_migrations && last.is("batch deployment_id group_id duration")
 }

@@ -114,7 +114,7 @@ impl TableRules {
         } else if self.role == Role::Agents {
             return vec![(None, "bookkeeping: its rows stand for agents".into())];
         } else if self.role == Role::Attempts {
-            return vec![(None, "bookkeeping: its rows stand for attempts".into())];
+            return vec![(None, "bookkeeping: a record of attempts".into())];
         }
         let fields = self.fields.iter().filter_map(|(field, rule)| {
             let why = match rule.noise? {
