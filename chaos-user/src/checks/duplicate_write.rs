@@ -2,7 +2,7 @@
 
 use super::Check;
 use super::compared::{self, things};
-use crate::history::{Difference, DifferenceKind};
+use crate::history::{Difference, DifferenceKind, counted};
 
 pub const CHECK: Check = Check {
     judge: |run| compared::judge(run, describe),
@@ -19,7 +19,7 @@ fn describe(difference: &Difference) -> Option<(String, &'static str)> {
     let things = things(difference);
     Some(match (difference.kind, &difference.table) {
         (DifferenceKind::Repeated, None) => (format!("has a second copy, {things}"), CURE_FOR_DDL),
-        (DifferenceKind::Repeated, _) => (format!("has {things} too many, written again"), CURE),
+        (DifferenceKind::Repeated, _) => (format!("has {}", counted(difference.count, "duplicate row")), CURE),
         (DifferenceKind::Extra, _) => (format!("has {things} more than without faults"), CURE),
         _ => return None,
     })

@@ -61,9 +61,9 @@ pub struct DifferingRow {
 }
 
 impl Comparison {
-    /// Whether nothing would be a finding, even if every agent had succeeded.
-    pub fn is_clean(&self) -> bool {
-        self.differences.iter().all(|it| it.is_excused)
+    /// Whether there is nothing to wait for. Work that is marked failed may yet be tried again.
+    pub fn is_final(&self) -> bool {
+        self.differences.is_empty() && self.failures.is_empty()
     }
 }
 

@@ -14,7 +14,7 @@ use super::keys::{Keys, Skips};
 use super::names::Role;
 use super::progress::Progress;
 use super::row::Reader;
-use super::rules::TableRules;
+use super::rules::{Noise, TableRules};
 use super::schema::Schema;
 use super::snapshot::{Snapshot, Stored};
 use super::values::Scrubber;
@@ -32,6 +32,7 @@ pub struct ExpectedData {
     tables: Vec<TableRules>,
     varying_objects: Vec<String>,
     unmatched: Vec<String>,
+    /// How many tables and other objects the references left otherwise than the setup did.
     written: usize,
 }
 
@@ -137,21 +138,22 @@ impl ExpectedData {
     /// What is left out in the tables that the references write: each as `ignore` spells it, and why.
     pub fn noise(&self) -> Vec<String> {
         let ignore = Ignore::new(&self.ignore);
-        let mut lines = Vec::new();
+        let mut entries = Vec::new();
         for table in self.tables.iter().filter(|it| it.is_written) {
-            for (field, why) in table.noise() {
+            for (field, noise) in table.noise() {
                 let name = match field {
                     Some(field) if ignore.has_field(&table.name, field) => continue,
                     Some(field) => format!("{}.{field}", table.name),
                     None => table.name.to_string(),
                 };
-                lines.push(format!("{}: {why}", spelling(&name)));
+                entries.push((noise, spelling(&name)));
             }
         }
         let objects = self.varying_objects.iter();
-        lines
-            .extend(objects.map(|it| format!("{it}: its definition differs among the references")));
-        lines
+        entries.extend(objects.map(|it| (Noise::DefinitionVaries, it.clone())));
+        entries.sort();
+        let lines = entries.iter().map(|(noise, name)| format!("{name}: {}", noise.reason()));
+        lines.collect()
     }
 
     /// The patterns that name nothing in the references.
@@ -167,11 +169,6 @@ impl ExpectedData {
                 || table.eq_ignore_ascii_case(&format!("{schema}.{name}"))
         };
         self.tables.iter().filter(is_named).any(|it| it.varies)
-    }
-
-    /// How many tables and other objects the references left otherwise than the setup did.
-    pub fn written_tables(&self) -> usize {
-        self.written
     }
 
     pub(super) fn rules(&self, table: &TableName) -> Option<&TableRules> {

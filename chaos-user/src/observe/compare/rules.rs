@@ -28,16 +28,38 @@ pub enum Mode {
     Skipped,
 }
 
-/// Why a field is noise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Why something is left out. What is likeliest to hide a bug comes first, and is listed first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Noise {
-    Time,
-    Agent,
-    GeneratedKey,
-    ForeignKey,
-    Bookkeeping,
+    CountVaries,
     Varies,
     VariesTogether,
+    DefinitionVaries,
+    RowsOfAgents,
+    RowsOfAttempts,
+    Agent,
+    ForeignKey,
+    Bookkeeping,
+    GeneratedKey,
+    Time,
+}
+
+impl Noise {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::CountVaries => "its number of rows differs among the references",
+            Self::Varies => "it differs among the references",
+            Self::VariesTogether => "the references give its values to different rows",
+            Self::DefinitionVaries => "its definition differs among the references",
+            Self::RowsOfAgents => "bookkeeping, with a row for each agent",
+            Self::RowsOfAttempts => "bookkeeping, with a row for each attempt",
+            Self::Agent => "it names an agent",
+            Self::ForeignKey => "it refers to a generated key",
+            Self::Bookkeeping => "bookkeeping",
+            Self::GeneratedKey => "a generated key",
+            Self::Time => "a timestamp",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,31 +129,14 @@ impl TableRules {
     }
 
     /// Each as a field, or `None` for the table, and why it is noise.
-    pub fn noise(&self) -> Vec<(Option<&str>, String)> {
-        if self.varies {
-            let why = "its number of rows differs among the references";
-            return vec![(None, why.into())];
-        } else if self.role == Role::Agents {
-            return vec![(None, "bookkeeping: its rows stand for agents".into())];
-        } else if self.role == Role::Attempts {
-            return vec![(None, "bookkeeping: a record of attempts".into())];
+    pub fn noise(&self) -> Vec<(Option<&str>, Noise)> {
+        match self.role {
+            _ if self.varies => vec![(None, Noise::CountVaries)],
+            Role::Agents => vec![(None, Noise::RowsOfAgents)],
+            Role::Attempts => vec![(None, Noise::RowsOfAttempts)],
+            _ => (self.fields.iter())
+                .filter_map(|(field, rule)| Some((Some(field.as_str()), rule.noise?)))
+                .collect(),
         }
-        let fields = self.fields.iter().filter_map(|(field, rule)| {
-            let why = match rule.noise? {
-                Noise::Time => "a timestamp",
-                Noise::Agent => "it names an agent",
-                Noise::GeneratedKey => "a generated key",
-                Noise::ForeignKey => "it refers to a generated key",
-                Noise::Bookkeeping => "bookkeeping",
-                Noise::Varies => "it differs among the references",
-                Noise::VariesTogether => "the references give its values to different rows",
-            };
-            let but = match rule.mode {
-                Mode::Key { .. } => "; those that the setup made are compared",
-                _ => "",
-            };
-            Some((Some(field.as_str()), format!("{why}{but}")))
-        });
-        fields.collect()
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::cases::{Case, TableCases};
 use super::ignore::spelling;
+use super::progress::{Progress, Signal};
 use super::row::Row;
 use super::rules::SET;
 use crate::history::{Comparison, Difference, DifferenceKind as Kind, DifferingRow, counted};
@@ -105,7 +106,7 @@ fn shown(case: &Case, show_literals: bool) -> Option<DifferingRow> {
     })
 }
 
-/// A masked number still says on which side of `other`'s it lies.
+/// A masked number still says on which side of `other`'s it lies, and a state what it means.
 fn value(row: &Row, field: &str, other: Option<&Row>, show_literals: bool) -> String {
     let number = |row: &Row| row.get(field)?.parse::<f64>().ok();
     match (row.get(field), number(row).zip(other.and_then(number))) {
@@ -117,7 +118,12 @@ fn value(row: &Row, field: &str, other: Option<&Row>, show_literals: bool) -> St
         },
         (_, Some((mine, theirs))) if mine < theirs => format!("{field} = ? (lower)"),
         (_, Some((mine, theirs))) if mine > theirs => format!("{field} = ? (higher)"),
-        _ => format!("{field} = ?"),
+        _ if Signal::of(field) != Some(Signal::State) => format!("{field} = ?"),
+        _ => match row.progress {
+            Progress::Claimed => format!("{field} = ? (claimed)"),
+            Progress::Done => format!("{field} = ? (finished)"),
+            _ => format!("{field} = ?"),
+        },
     }
 }
 

@@ -68,7 +68,7 @@ impl Finish {
                 (Step::Working, Command::RunAgain { only_failed: false })
             }
             Step::Compared
-                if has_ended || run.comparison.as_ref().is_none_or(Comparison::is_clean) =>
+                if has_ended || run.comparison.as_ref().is_none_or(Comparison::is_final) =>
             {
                 return None;
             }

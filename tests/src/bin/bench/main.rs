@@ -48,6 +48,8 @@ const BENCHMARKS: &[Benchmark] = &[
     explore::SEEDED,
     explore::REPROS,
     explore::QUEUES,
+    explore::COMPARED_QUEUES,
+    explore::COMPARED_CAREFUL,
 ];
 
 fn main() -> ExitCode {

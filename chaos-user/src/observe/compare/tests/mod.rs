@@ -167,9 +167,7 @@ impl Program {
         assert_eq!(self.compare(state, &ignore, false).differences, []);
         let found = differences.filter(|it| !it.is_excused);
         let found = found.map(|it| format!("{:?} {} {}", it.kind, it.count, it.ignore.join(" ")));
-        let found: Vec<_> = found.collect();
-        assert_eq!(found.is_empty(), comparison.is_clean());
-        found
+        found.collect()
     }
 
     #[track_caller]

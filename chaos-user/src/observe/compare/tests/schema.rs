@@ -20,7 +20,7 @@ fn an_object_that_is_missing_changed_or_there_twice() {
 #[test]
 fn a_missing_table_or_column_is_reported_once() {
     let program = Program::new("{}", "", &["t(a, b): 1 2\nindex t.i = (a)"]);
-    assert_eq!(program.expected(&[]).written_tables(), 1);
+    assert_eq!(program.compare("", &[], false).written, 1);
     assert_eq!(program.finds(""), ["Missing 1 t"]);
     assert_eq!(program.finds("t(a): 1\nindex t.i = (a)"), ["Missing 1 t.b"]);
 }
