@@ -13,6 +13,7 @@ pub enum Event {
     AgentJoined,
     AgentExited,
     AgentHealth,
+    AgentsActive,
     SwarmHealth,
     ConnectionOpened,
     OtherDatabase,

@@ -201,3 +201,89 @@ fn work_that_stops_at_a_hit_is_a_doubt() {
     };
     assert_eq!([exit(1), exit(0)], [0, 4]);
 }
+
+/// `agent-1` is answered just after the cut. Each agent sends at its times, in tenths of a second,
+/// and the run ends at 10 s.
+fn beside_a_copy(tables: &[&str], times: [&[u32]; 2], more: &[(f64, Value)]) -> Judgement {
+    let health = |state| json!({ "event": "agent-health", "agent": "agent-1", "state": state });
+    let mut events = vec![(1.0, health("unhealthy")), (1.1, health("healthy"))];
+    for (agent, times) in ["agent-1", "agent-2"].into_iter().zip(times) {
+        let sent = json!({ "event": "agents-active", "sent": [agent] });
+        events.extend(times.iter().map(|&it| (f64::from(it) / 10.0, sent.clone())));
+    }
+    events.push((10.0, json!({ "event": "settled", "recovered": true })));
+    after_a_cut(tables, events.into_iter().chain(more.iter().cloned()))
+}
+
+fn every(step: usize, until: u32) -> Vec<u32> {
+    (2..until).step_by(step).collect()
+}
+
+fn has_stopped(judgement: &Judgement) -> bool {
+    let mut doubts = judgement.doubts.iter();
+    doubts.any(|it| it.contains("agent-1 was answered after the hit, but showed no work"))
+}
+
+#[test]
+fn an_agent_that_stops_after_one_answer_has_not_come_back() {
+    for pause in [5, 20] {
+        let judgement = beside_a_copy(&[RESET], [&[2, 12], &every(pause, 100)], &[]);
+        assert!(has_stopped(&judgement) && judgement.exit == 4);
+    }
+    // A timer's request does not show work, however late it comes.
+    for timer in [52, 99] {
+        let times = [2, 12, timer];
+        assert!(has_stopped(&beside_a_copy(
+            &[RESET],
+            [&times, &every(5, 100)],
+            &[]
+        )));
+    }
+    let limit = "[expect]\nhung_after = '5s'\n";
+    let judgement = beside_a_copy(&[RESET, limit], [&[2, 12], &every(5, 100)], &[]);
+    assert_eq!(kinds(&judgement), ["hung-agent"]);
+
+    // Its copy drains the queue, and then only listens.
+    let pending = |left: u32| {
+        let counts = json!({ "pending": left, "running": 0, "done": 0, "failed": 0 });
+        let event = json!({ "event": "tasks", "counts": counts, "finished": 1, "changes": [] });
+        (6.0 - f64::from(left) / 2.0, event)
+    };
+    let drained: Vec<_> = (0..10).map(pending).collect();
+    let judgement = beside_a_copy(&[RESET, TASKS], [&[2, 12], &every(5, 60)], &drained);
+    assert!(has_stopped(&judgement));
+}
+
+#[test]
+fn an_agent_that_listens_polls_slowly_or_is_busy_elsewhere_has_not_stopped() {
+    let steady = every(5, 100);
+    let waits = json!({ "event": "agents-active", "sent": [], "waiting": ["agent-1"] });
+    let cases: [(_, [&[u32]; 2], &[_]); 6] = [
+        ("both listen", [&[2, 12], &[2]], &[]),
+        ("the copy ends its work", [&[2, 12], &every(5, 60)], &[]),
+        ("both poll slowly", [&[2, 12], &[2, 92]], &[]),
+        ("it alone polls slowly", [&[2, 12, 52, 92], &steady], &[]),
+        ("it worked on for long", [&every(5, 68), &steady], &[]),
+        ("it waits for a lock", [&[2, 12], &steady], &[(9.9, waits)]),
+    ];
+    for (case, times, more) in cases {
+        assert_eq!(beside_a_copy(&[RESET], times, more).exit, 0, "{case}");
+    }
+    let in_a_task =
+        |owner| beside_a_copy(&[RESET, TASKS], [&[2, 12], &steady], &[claim(1.2, owner)]);
+    assert!(!has_stopped(&in_a_task("agent-1")) && has_stopped(&in_a_task("agent-2")));
+}
+
+#[test]
+fn an_answer_at_the_last_moment_shows_no_work_beside_a_copy_that_works() {
+    let health = |state| json!({ "event": "agent-health", "agent": "agent-1", "state": state });
+    let sent = |agent| json!({ "event": "agents-active", "sent": [agent] });
+    let mut events = vec![
+        (1.0, health("unhealthy")),
+        (9.7, health("healthy")),
+        (9.8, sent("agent-1")),
+    ];
+    assert_eq!(after_a_cut(&[RESET], events.clone()).exit, 0);
+    events.extend((1..20).map(|it| (f64::from(it) / 2.0, sent("agent-2"))));
+    assert!(has_stopped(&after_a_cut(&[RESET], events)));
+}

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::describe_hit::describe_hit;
 use super::run_state::{AgentState, Connection, Hit, Recovery};
-use super::{Check, CheckOutcome, Finding, RunState, pool_exhaustion, recovery};
+use super::stopped_agent::Silence;
+use super::{Check, CheckOutcome, Finding, RunState, pool_exhaustion, recovery, stopped_agent};
 use crate::history::clock;
 
 /// Without `hung_after`: the longest wait for one answer, which common timeouts stay within.
@@ -18,6 +19,8 @@ const DEADLINES: &str = "Put a deadline on each query, and close the connection 
     TCP's own timeouts do not fire while the other end acknowledges.";
 const RECONNECT: &str = "Reconnect after every connection error, in the background tasks too; or \
     exit, and let a supervisor restart the agent.";
+const RETRY: &str = "Retry whatever the error interrupted, at start-up and in the loop that takes \
+    work; or exit, and let a supervisor restart the agent.";
 
 pub const CHECK: Check = Check {
     judge: check,
@@ -29,6 +32,14 @@ fn check(run: &RunState) -> CheckOutcome {
     let hung = run.agents.iter().filter_map(|(name, agent)| {
         let (hit, since, seconds, what, cure) = match waiting(run, agent) {
             Some((hit, since, seconds)) => (hit, since, seconds, "waited for an answer", DEADLINES),
+            None if agent.open_outage().is_none() => {
+                // A long task looks the same, so only a stated limit makes it a finding.
+                let limit = limit(run, f64::INFINITY);
+                let Silence { hit, since, .. } = stopped_agent::stopped(run, name, agent)
+                    .filter(|it| run.end() - it.since > limit)?;
+                let what = "was answered, and then left the work to the others";
+                (hit, since, run.end() - since, what, RETRY)
+            }
             None => {
                 let (hit, since) = silent(run, name, agent)?;
                 let is_connected = agent.connections.iter().any(|it| it.outlasts(run.end()));
@@ -78,6 +89,15 @@ pub fn unfinished(run: &RunState) -> Option<String> {
         let seconds = end - since;
         return Some(format!(
             "{name} had not recovered when the run ended, and had waited {seconds:.1} s for an answer"
+        ));
+    }
+    let mut agents = run.agents.iter();
+    let stopped =
+        agents.find_map(|(name, it)| Some((name, stopped_agent::stopped(run, name, it)?)));
+    if let Some((name, silence)) = stopped {
+        let seconds = end - silence.idle_since;
+        return Some(format!(
+            "{name} was answered after the hit, but showed no work for {seconds:.1} s while the others worked on"
         ));
     }
     let mut down = recovery::agents_that_are(run, Recovery::Down);

@@ -35,6 +35,7 @@ mod retry_storm;
 mod run_state;
 mod settle;
 mod slow_recovery;
+mod stopped_agent;
 mod stuck_task;
 #[cfg(test)]
 mod tests;

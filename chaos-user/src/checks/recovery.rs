@@ -2,7 +2,7 @@
 
 use super::run_state::{AgentState, Recovery};
 use super::words::some_of;
-use super::{CheckOutcome, RunState, Seen};
+use super::{CheckOutcome, RunState, Seen, stopped_agent};
 use crate::history::counted;
 
 const AN_AGENT_THAT_CAME_BACK: &str =
@@ -11,6 +11,7 @@ const AN_AGENT_THAT_CAME_BACK: &str =
 /// The start of the outcome of a check on how agents recover.
 pub fn outcome(run: &RunState) -> CheckOutcome {
     let back = agents_that_are(run, Recovery::Back);
+    let back = back.filter(|(name, agent)| stopped_agent::stopped(run, name, agent).is_none());
     let (agents, hits) = back.fold((0_u64, 0), |(agents, hits), (_, agent)| {
         (agents + 1, hits + agent.hits_met.len() as u64)
     });

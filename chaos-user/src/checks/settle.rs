@@ -4,7 +4,7 @@ use super::abandoned::abandoned;
 use super::run_state::Hit;
 use super::{
     RunState, backlog, exits, hung_agent, leaked_transaction, pool_exhaustion, prepared,
-    retry_storm, stuck_task,
+    retry_storm, stopped_agent, stuck_task,
 };
 use crate::history::TaskState;
 
@@ -16,6 +16,7 @@ pub fn is_worth_waiting(run: &RunState, deadline: f64) -> bool {
         || may_be_exiting(run)
         || retry_storm::awaits_everyday_pace(run)
         || hung_agent::unfinished(run).is_some()
+        || stopped_agent::is_undecided(run, deadline)
         || awaits_work(run)
 }
 

@@ -93,6 +93,15 @@ pub enum Event {
         healthy: bool,
         detail: String,
     },
+    /// The agents that have used a connection since the previous sample. Sampled only in an
+    /// experiment with several agents.
+    AgentsActive {
+        /// They sent a request, or connected.
+        sent: Vec<String>,
+        /// They did not, but await the answer to an earlier request.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        waiting: Vec<String>,
+    },
     /// An attempt to connect, or a connection that was open before the run.
     ConnectionOpened {
         connection: u64,

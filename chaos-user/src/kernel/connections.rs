@@ -1,12 +1,12 @@
 //! The table of the agents' connections, and the kernel's entries for them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use aya::maps::{self, Array, MapData};
 use chaos_ebpf::wire::Session;
-use chaos_ebpf::{Connection, Event, Membership, Totals, UprobeSite};
+use chaos_ebpf::{Connection, Event, Membership, TCP_ESTABLISHED, Totals, UprobeSite};
 
 use super::maps::Plain;
 use super::network::Networks;
@@ -19,6 +19,15 @@ use crate::target::{AgentId, Route, TargetAgents};
 
 type Map<V> = maps::HashMap<MapData, u64, V>;
 
+pub struct ActiveAgents {
+    /// They sent a request, or connected.
+    pub sent: BTreeSet<AgentId>,
+    /// They did not, but await the answer to an earlier request.
+    pub waiting: BTreeSet<AgentId>,
+    /// How many connections are open, of which each may have cost a system call.
+    pub connections: usize,
+}
+
 /// All are keyed by socket cookie.
 pub struct Connections {
     pub networks: Networks,
@@ -27,6 +36,8 @@ pub struct Connections {
     unreleased: HashMap<u64, (AgentId, ServiceId)>,
     /// Connections that no rule could be applied to, for want of room in a table.
     left_alone: HashSet<u64>,
+    /// The agents that have opened a connection since [`Self::take_active_agents`] last ran.
+    openers: BTreeSet<AgentId>,
     entries: Map<Plain<Connection>>,
     decided: Map<Plain<Membership>>,
     sites: Map<Plain<UprobeSite>>,
@@ -43,6 +54,7 @@ impl Connections {
             open: HashMap::new(),
             unreleased: HashMap::new(),
             left_alone: HashSet::new(),
+            openers: BTreeSet::new(),
             entries: programs.take_map("CONNECTIONS")?,
             decided: programs.take_map("DECIDED")?,
             sites: programs.take_map("UPROBE_SITES")?,
@@ -107,6 +119,7 @@ impl Connections {
             ordinal: event.ordinal,
             reports_close: true,
         };
+        self.openers.insert(agent);
         Some(self.open.entry(cookie).insert_entry(connection).into_mut())
     }
 
@@ -138,6 +151,31 @@ impl Connections {
         };
         let adopted = self.open.values().filter(|it| !it.reports_close);
         adopted.filter(is_closed).map(|it| it.cookie).collect()
+    }
+
+    /// `since` is the time of the previous call.
+    pub fn take_active_agents(&mut self, since: Duration) -> ActiveAgents {
+        let (mut sent, mut waiting) = (std::mem::take(&mut self.openers), BTreeSet::new());
+        for connection in self.open.values() {
+            if sent.contains(&connection.agent) {
+                continue;
+            }
+            let Ok(Plain(entry)) = self.entries.get(&connection.cookie, 0) else {
+                continue;
+            };
+            let is_recent = Duration::from_nanos(entry.last_request) >= since;
+            // A pool's goodbye on an idle connection is no sign of work.
+            if (is_recent || entry.awaits_reply != 0 && entry.cut_by == 0)
+                && matches!(connection.state(), Ok(Some(TCP_ESTABLISHED)))
+            {
+                if is_recent { &mut sent } else { &mut waiting }.insert(connection.agent);
+            }
+        }
+        ActiveAgents {
+            waiting: &waiting - &sent,
+            sent,
+            connections: self.count(),
+        }
     }
 
     pub fn note_hit(&mut self, cookie: u64, ends: (AgentId, ServiceId)) {

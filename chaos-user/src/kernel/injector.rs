@@ -8,7 +8,7 @@ use chaos_ebpf::Totals;
 use futures_util::future::OptionFuture;
 
 use super::calls::Capture;
-use super::connections::Connections;
+use super::connections::{ActiveAgents, Connections};
 use super::cuts::Cuts;
 use super::misses::Misses;
 use super::notice::{Activity, Notice};
@@ -297,6 +297,10 @@ impl Injector {
     /// Has the next [`Self::take_calls`] give all that is left.
     pub fn finish_calls(&mut self, totals: &Totals) {
         (self.capture.iter_mut()).for_each(|it| it.finish(totals.lost_pieces));
+    }
+
+    pub fn take_active_agents(&mut self, since: Duration) -> ActiveAgents {
+        self.connections.take_active_agents(since)
     }
 
     pub fn totals(&self) -> Result<Totals> {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
+use super::activity::ActivitySamples;
 use super::faults::{Context, Faults};
 use super::log::Log;
 use super::workload::Ending;
@@ -19,6 +20,7 @@ pub struct RunAgents {
     pub own_cgroup: Option<Cgroup>,
     /// By cookie: the open connections of which the history has more to learn.
     pub awaited: HashMap<u64, Awaited>,
+    pub activity: ActivitySamples,
     /// After each change of health that the state machine has yet to hear of.
     headcounts: Vec<Headcount>,
 }
@@ -39,6 +41,7 @@ impl RunAgents {
             own_cgroup,
             health: HealthTracker::default(),
             awaited: HashMap::new(),
+            activity: ActivitySamples::default(),
             headcounts: Vec::new(),
         }
     }

@@ -425,6 +425,7 @@ impl<'run> Driver<'run> {
         }
         self.next_tick = now() + TICK;
         self.host.look(&self.agents.target, self.log);
+        self.with_faults(|cx, _| super::activity::sample(cx));
         for service in services::refresh(self.plan, &mut self.injector, self.log) {
             // An agent may have been quicker to learn of the new address.
             self.scan()?;

@@ -1,5 +1,6 @@
 //! The one engine: it takes a plan through every stage, to a report.
 
+mod activity;
 mod agents;
 pub mod child;
 mod collectors;

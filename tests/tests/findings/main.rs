@@ -11,5 +11,6 @@ mod no_false_alarm;
 mod reconnects;
 mod script;
 mod seeded;
+mod stopped_agent;
 mod trial;
 mod unseen_work;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
+use super::pace::Pace;
 use super::{Connection, Hit};
 use crate::experiment::ServiceId;
 use crate::history::HealthState;
@@ -28,6 +29,7 @@ pub struct AgentState {
     pub(super) is_replaced: bool,
     /// When it exited, unless it has come back.
     pub gone: Option<f64>,
+    pub pace: Pace,
     /// In the order of their opening.
     pub connections: Vec<Connection>,
     by_cookie: HashMap<u64, usize>,
@@ -187,6 +189,11 @@ impl AgentState {
             exit.had_recovered &= self.recoveries.last().is_some_and(|&at| at > hit.at);
         }
         hit
+    }
+
+    pub(super) fn note_request(&mut self, at: f64) {
+        let recovered = self.outages.last().map_or(0.0, |it| it.until.unwrap_or(at));
+        self.pace.note_request(at, recovered);
     }
 
     /// A hit that may explain what the agent does next, though it may have been on something else.

@@ -48,6 +48,10 @@ impl RunState {
             Event::AgentExited { agent, .. } => self.agent(agent).was_stopped = true,
             Event::OtherDatabase { agent, place } => self.other_database = Some((agent, place)),
             Event::AgentHealth { agent, state } => self.agent(agent).set_health(state, at),
+            Event::AgentsActive { sent, waiting } if self.settled.is_none() => {
+                (sent.into_iter()).for_each(|agent| self.agent(agent).note_request(at));
+                (waiting.into_iter()).for_each(|agent| self.agent(agent).pace.last_wait = at);
+            }
             Event::SwarmHealth { healthy, .. } => self.take_health(healthy, at),
             Event::ConnectionOpened {
                 connection,

@@ -6,6 +6,7 @@ mod connection;
 mod data;
 mod fold;
 mod hits;
+mod pace;
 mod tasks;
 mod victims;
 mod view;

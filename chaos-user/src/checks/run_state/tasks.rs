@@ -32,6 +32,8 @@ pub struct Tasks {
     /// Those that are pending, though they have taken effect: now, and before any fault had hit.
     pub(super) executed_but_pending: Vec<String>,
     pub(super) so_before_the_faults: HashSet<String>,
+    /// The times of the latest samples in which fewer tasks were pending, the newest last.
+    pub last_takings: [f64; 5],
     pub last_progress: Option<f64>,
     /// When each owner or agent last took up or finished a task.
     pub last_work: HashMap<Name, f64>,
@@ -126,6 +128,11 @@ impl Tasks {
         // A sample is not begun until the one before it is answered.
         let answered_before = std::mem::replace(&mut self.answered, at);
         let after = std::mem::replace(&mut self.asked, asked.unwrap_or(answered_before));
+        if counts.pending < self.counts.pending {
+            self.last_takings.rotate_left(1);
+            let [.., newest] = &mut self.last_takings;
+            *newest = at;
+        }
         (self.sampled, self.counts) = (asked.or(Some(at)), counts);
         if finished > 0 {
             self.finished += finished;
