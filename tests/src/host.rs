@@ -1,5 +1,6 @@
 //! What the tests need of the machine.
 
+use std::ffi::OsString;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -65,6 +66,12 @@ pub fn built(name: &str) -> PathBuf {
 pub fn installed(variable: &str) -> PathBuf {
     let folder = env::var_os(variable).map(PathBuf::from);
     folder.unwrap_or_else(|| panic!("{variable} is not set; `cargo xtask test` sets it"))
+}
+
+/// PATH, behind a Node.js that is new enough for every example.
+pub fn path_with_node() -> OsString {
+    let (node, rest) = (installed("PGCHAOS_TEST_QUEUES_NODE"), env::var_os("PATH"));
+    env::join_paths([node].into_iter().chain(env::split_paths(&rest.unwrap()))).unwrap()
 }
 
 /// Also looks where administrators' tools are, which a user's PATH may leave out.

@@ -23,6 +23,7 @@ mod pipeline;
 mod pooler;
 mod postgres;
 pub mod pretend;
+pub mod programs;
 pub mod released;
 mod run;
 mod scene;

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{Seek, Write};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -25,6 +26,27 @@ impl Pgchaos {
             folder: host::scratch_folder(),
             binary: host::pgchaos_binary().canonicalize().unwrap(),
         }
+    }
+
+    /// In a copy of this folder of `examples`, with the packages that xtask named in `variable`.
+    pub fn in_example(folder: &str, variable: &str) -> Self {
+        let pgchaos = Self::create();
+        let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples");
+        let link = if examples.join(folder).join("package.json").exists() {
+            "node_modules"
+        } else {
+            ".venv"
+        };
+        for entry in fs::read_dir(examples.join(folder)).unwrap() {
+            let entry = entry.unwrap();
+            // Someone who tried the example by hand has left packages and results in it.
+            if entry.file_name() != link && entry.file_name() != "pgchaos-out" {
+                let mut copy = Command::new("cp");
+                crate::output_of(copy.arg("-R").arg(entry.path()).arg(pgchaos.folder()));
+            }
+        }
+        symlink(host::installed(variable), pgchaos.path(link)).unwrap();
+        pgchaos
     }
 
     pub fn folder(&self) -> &Path {

@@ -1,9 +1,7 @@
 //! A copy of one folder of `examples/queues`, with its packages in place.
 
-use std::os::unix::fs::symlink;
-use std::path::Path;
 use std::sync::{Condvar, Mutex};
-use std::{env, fs, thread};
+use std::thread;
 
 use pgchaos_tests::{Event, Invocation, Pgchaos, host};
 use serde_json::Value;
@@ -15,31 +13,19 @@ pub struct Example {
 
 impl Example {
     pub fn of(queue: &str) -> Self {
-        let pgchaos = Pgchaos::create();
-        let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/queues");
-        for entry in fs::read_dir(examples.join(queue)).unwrap() {
-            let entry = entry.unwrap();
-            if entry.file_type().unwrap().is_file() {
-                fs::copy(entry.path(), pgchaos.folder().join(entry.file_name())).unwrap();
-            }
-        }
-        let (variable, link) = match queue {
-            "pg-boss" => ("PGCHAOS_TEST_PG_BOSS", "node_modules"),
-            "graphile-worker" => ("PGCHAOS_TEST_GRAPHILE_WORKER", "node_modules"),
-            _ => ("PGCHAOS_TEST_QUEUES_PYTHON", ".venv"),
+        let packages = match queue {
+            "pg-boss" => "PGCHAOS_TEST_PG_BOSS",
+            "graphile-worker" => "PGCHAOS_TEST_GRAPHILE_WORKER",
+            _ => "PGCHAOS_TEST_QUEUES_PYTHON",
         };
-        symlink(host::installed(variable), pgchaos.path(link)).unwrap();
         Self {
-            pgchaos,
+            pgchaos: Pgchaos::in_example(&format!("queues/{queue}"), packages),
             _turn: Turn::wait(),
         }
     }
 
     pub fn call(&self, line: &str) -> Invocation {
-        let node = host::installed("PGCHAOS_TEST_QUEUES_NODE");
-        let rest = env::var_os("PATH").unwrap();
-        let path = env::join_paths([node].into_iter().chain(env::split_paths(&rest)));
-        self.pgchaos.call(line).env("PATH", path.unwrap())
+        self.pgchaos.call(line).env("PATH", host::path_with_node())
     }
 
     /// Requires that the fault fired, that work was done, and that exactly `findings` came of it.

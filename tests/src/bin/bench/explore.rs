@@ -1,9 +1,8 @@
 //! Whether `explore` finds what it should, and how long its maps take.
 
-use std::path::Path;
+use std::iter;
 use std::process::ExitCode;
 use std::time::Instant;
-use std::{env, fs};
 
 use pgchaos_tests::explore::{Exploration, SEEDED_BUGS};
 use pgchaos_tests::{Invocation, Pgchaos, host};
@@ -72,50 +71,46 @@ fn seeded() -> ExitCode {
 fn repros() -> ExitCode {
     let naive = Exploration::of_swarm("naive");
     let finds = maps("naive", &naive, naive.call("--runs 1"), &NAIVE_BUGS);
-    let always_fail = naive.repros().into_iter().map(|repro| {
-        let fails = || {
-            let elsewhere = Pgchaos::create();
-            naive.repeat(&repro, &elsewhere).finish().status.code() == Some(1)
-        };
-        let together = || {
-            std::thread::scope(|scope| {
-                let runs = [(); REPEATS_AT_ONCE].map(|()| scope.spawn(fails));
-                runs.map(|run| run.join().unwrap())
-            })
-        };
-        let runs = (0..REPEATS / REPEATS_AT_ONCE).flat_map(|_| together());
-        let failed = runs.filter(|&failed| failed).count();
-        println!("  {repro}: failed {failed} times out of {REPEATS}");
-        failed == REPEATS
+    let repros = naive.repros().into_iter();
+    let failing = repros.map(|repro| {
+        always_fails(&repro, REPEATS_AT_ONCE, |elsewhere| {
+            naive.repeat(&repro, elsewhere).finish().status.code() == Some(1)
+        })
     });
-    tally(always_fail.chain([finds]))
+    tally(failing.chain([finds]))
+}
+
+/// Asks `fails` ten times, each time with a new folder.
+pub fn always_fails(name: &str, at_once: usize, fails: impl Fn(&Pgchaos) -> bool + Sync) -> bool {
+    let together = || {
+        std::thread::scope(|scope| {
+            let start = || scope.spawn(|| fails(&Pgchaos::create()));
+            let runs: Vec<_> = iter::repeat_with(start).take(at_once).collect();
+            let runs = runs.into_iter().map(|run| run.join().unwrap());
+            runs.filter(|&failed| failed).count()
+        })
+    };
+    let failed: usize = iter::repeat_with(together).take(REPEATS / at_once).sum();
+    println!("  {name}: failed {failed} times out of {REPEATS}");
+    failed == REPEATS
 }
 
 fn queues() -> ExitCode {
-    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/queues");
-    let rest = env::var_os("PATH").unwrap();
-    let node = host::installed("PGCHAOS_TEST_QUEUES_NODE");
-    let path = env::join_paths([node].into_iter().chain(env::split_paths(&rest))).unwrap();
     tally(EXAMPLES.map(|(queue, packages, findings)| {
-        let pgchaos = Pgchaos::create();
-        for entry in fs::read_dir(examples.join(queue)).unwrap().flatten() {
-            if entry.file_type().unwrap().is_file() {
-                fs::copy(entry.path(), pgchaos.folder().join(entry.file_name())).unwrap();
-            }
-        }
-        let link = match packages {
-            PYTHON => ".venv",
-            _ => "node_modules",
-        };
-        std::os::unix::fs::symlink(host::installed(packages), pgchaos.path(link)).unwrap();
+        let pgchaos = Pgchaos::in_example(&format!("queues/{queue}"), packages);
         let example = Exploration { pgchaos };
-        let call = example.call("").env("PATH", &path);
+        let call = example.call("").env("PATH", host::path_with_node());
         maps(queue, &example, call, findings)
     }))
 }
 
 /// True if the map is whole, and has these findings.
-fn maps(name: &str, exploration: &Exploration, mut call: Invocation, expected: &[&str]) -> bool {
+pub fn maps(
+    name: &str,
+    exploration: &Exploration,
+    mut call: Invocation,
+    expected: &[&str],
+) -> bool {
     let began = Instant::now();
     let output = call.command.output().unwrap();
     let is_whole = matches!(output.status.code(), Some(0 | 1));
@@ -131,7 +126,7 @@ fn maps(name: &str, exploration: &Exploration, mut call: Invocation, expected: &
     is_right
 }
 
-fn tally(outcomes: impl IntoIterator<Item = bool>) -> ExitCode {
+pub fn tally(outcomes: impl IntoIterator<Item = bool>) -> ExitCode {
     let wrong = outcomes.into_iter().filter(|&is_right| !is_right).count();
     u8::from(wrong > 0).into()
 }
