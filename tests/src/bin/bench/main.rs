@@ -13,6 +13,7 @@ mod idle;
 mod latency;
 mod packets;
 mod pgbench;
+mod programs;
 mod proxies;
 mod report;
 mod samples;
@@ -50,6 +51,7 @@ const BENCHMARKS: &[Benchmark] = &[
     explore::QUEUES,
     explore::COMPARED_QUEUES,
     explore::COMPARED_CAREFUL,
+    programs::BENCHMARK,
 ];
 
 fn main() -> ExitCode {
