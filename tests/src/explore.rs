@@ -47,6 +47,19 @@ impl Exploration {
         Self::of(&file.replace("\"naive\"", &format!("{style:?}")))
     }
 
+    /// Two of the same agents with 100 tasks, and the call that explores them with no file.
+    pub fn of_finite_swarm(style: &str, flags: &str) -> (Self, Invocation) {
+        let schema = include_str!("../../chaos-user/src/sandbox/swarm/schema.sql");
+        let pgchaos = Pgchaos::create();
+        pgchaos.write("schema.sql", &schema.replace("30000", "100"));
+        let mut call = pgchaos.call(&format!(
+            "explore --out out --setup schema.sql --count 2 {flags} --"
+        ));
+        let program = host::pgchaos_binary().canonicalize().unwrap();
+        call.command.arg(program).args(["builtin-agent", style]);
+        (Self { pgchaos }, call)
+    }
+
     /// The bug's own experiment, without its faults.
     pub fn of_seeded(bug: &str, agent: &Path) -> Self {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("seeded");

@@ -18,7 +18,10 @@ pub fn run(names: &[OsString]) -> Result<ExitCode> {
         "--bin=seeded-agent",
     ])?;
     let mut bench = root::command_keeping_environment(built.path("bench")?)?;
-    if names.iter().any(|name| name == "explore-queues") {
+    if names
+        .iter()
+        .any(|name| name == "explore-queues" || name == "compared-queues")
+    {
         bench.envs(drivers::install_parts(&[queues::PARTS])?);
     }
     if names.iter().any(|name| name == "explore-programs") {

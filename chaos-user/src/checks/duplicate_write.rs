@@ -19,7 +19,10 @@ fn describe(difference: &Difference) -> Option<(String, &'static str)> {
     let things = things(difference);
     Some(match (difference.kind, &difference.table) {
         (DifferenceKind::Repeated, None) => (format!("has a second copy, {things}"), CURE_FOR_DDL),
-        (DifferenceKind::Repeated, _) => (format!("has {}", counted(difference.count, "duplicate row")), CURE),
+        (DifferenceKind::Repeated, _) => (
+            format!("has {}", counted(difference.count, "duplicate row")),
+            CURE,
+        ),
         (DifferenceKind::Extra, _) => (format!("has {things} more than without faults"), CURE),
         _ => return None,
     })

@@ -204,15 +204,21 @@ fn work_that_stops_at_a_hit_is_a_doubt() {
 
 /// `agent-1` is answered just after the cut. Each agent sends at its times, in tenths of a second,
 /// and the run ends at 10 s.
-fn beside_a_copy(tables: &[&str], times: [&[u32]; 2], more: &[(f64, Value)]) -> Judgement {
-    let health = |state| json!({ "event": "agent-health", "agent": "agent-1", "state": state });
-    let mut events = vec![(1.0, health("unhealthy")), (1.1, health("healthy"))];
+fn beside_a_copy(tables: &[&str], times: [&[u32]; 2], more: &[Timed]) -> Judgement {
+    let mut events = vec![health(1.0, "unhealthy"), health(1.1, "healthy")];
     for (agent, times) in ["agent-1", "agent-2"].into_iter().zip(times) {
-        let sent = json!({ "event": "agents-active", "sent": [agent] });
-        events.extend(times.iter().map(|&it| (f64::from(it) / 10.0, sent.clone())));
+        events.extend(times.iter().map(|&it| sent(f64::from(it) / 10.0, agent)));
     }
-    events.push((10.0, json!({ "event": "settled", "recovered": true })));
+    events.push(event(10.0, "settled", json!({ "recovered": true })));
     after_a_cut(tables, events.into_iter().chain(more.iter().cloned()))
+}
+
+fn health(at: f64, state: &str) -> Timed {
+    event(at, "agent-health", json!({ "state": state }))
+}
+
+fn sent(at: f64, agent: &str) -> Timed {
+    event(at, "agents-active", json!({ "sent": [agent] }))
 }
 
 fn every(step: usize, until: u32) -> Vec<u32> {
@@ -246,8 +252,8 @@ fn an_agent_that_stops_after_one_answer_has_not_come_back() {
     // Its copy drains the queue, and then only listens.
     let pending = |left: u32| {
         let counts = json!({ "pending": left, "running": 0, "done": 0, "failed": 0 });
-        let event = json!({ "event": "tasks", "counts": counts, "finished": 1, "changes": [] });
-        (6.0 - f64::from(left) / 2.0, event)
+        let fields = json!({ "counts": counts, "finished": 1, "changes": [] });
+        event(6.0 - f64::from(left) / 2.0, "tasks", fields)
     };
     let drained: Vec<_> = (0..10).map(pending).collect();
     let judgement = beside_a_copy(&[RESET, TASKS], [&[2, 12], &every(5, 60)], &drained);
@@ -257,14 +263,18 @@ fn an_agent_that_stops_after_one_answer_has_not_come_back() {
 #[test]
 fn an_agent_that_listens_polls_slowly_or_is_busy_elsewhere_has_not_stopped() {
     let steady = every(5, 100);
-    let waits = json!({ "event": "agents-active", "sent": [], "waiting": ["agent-1"] });
+    let waits = event(
+        9.9,
+        "agents-active",
+        json!({ "sent": [], "waiting": ["agent-1"] }),
+    );
     let cases: [(_, [&[u32]; 2], &[_]); 6] = [
         ("both listen", [&[2, 12], &[2]], &[]),
         ("the copy ends its work", [&[2, 12], &every(5, 60)], &[]),
         ("both poll slowly", [&[2, 12], &[2, 92]], &[]),
         ("it alone polls slowly", [&[2, 12, 52, 92], &steady], &[]),
         ("it worked on for long", [&every(5, 68), &steady], &[]),
-        ("it waits for a lock", [&[2, 12], &steady], &[(9.9, waits)]),
+        ("it waits for a lock", [&[2, 12], &steady], &[waits]),
     ];
     for (case, times, more) in cases {
         assert_eq!(beside_a_copy(&[RESET], times, more).exit, 0, "{case}");
@@ -276,14 +286,12 @@ fn an_agent_that_listens_polls_slowly_or_is_busy_elsewhere_has_not_stopped() {
 
 #[test]
 fn an_answer_at_the_last_moment_shows_no_work_beside_a_copy_that_works() {
-    let health = |state| json!({ "event": "agent-health", "agent": "agent-1", "state": state });
-    let sent = |agent| json!({ "event": "agents-active", "sent": [agent] });
     let mut events = vec![
-        (1.0, health("unhealthy")),
-        (9.7, health("healthy")),
-        (9.8, sent("agent-1")),
+        health(1.0, "unhealthy"),
+        health(9.7, "healthy"),
+        sent(9.8, "agent-1"),
     ];
     assert_eq!(after_a_cut(&[RESET], events.clone()).exit, 0);
-    events.extend((1..20).map(|it| (f64::from(it) / 2.0, sent("agent-2"))));
+    events.extend((1..20).map(|it| sent(f64::from(it) / 2.0, "agent-2")));
     assert!(has_stopped(&after_a_cut(&[RESET], events)));
 }

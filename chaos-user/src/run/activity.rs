@@ -20,7 +20,7 @@ pub struct ActivitySamples {
 
 pub fn sample(cx: &mut Context) {
     // An agent alone has no other to be compared with.
-    let is_judged = !cx.log.run_state.is_injection && cx.agents.roster.present().nth(1).is_some();
+    let is_judged = !cx.log.run_state.is_injection && cx.agents.target.present().nth(1).is_some();
     let (at, samples) = (now(), &mut cx.agents.activity);
     if !is_judged || at < samples.next_due || cx.injector.is_sweeping() {
         return;

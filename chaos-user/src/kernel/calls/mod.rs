@@ -27,7 +27,7 @@ use super::programs::Programs;
 use super::rings::watch;
 use crate::experiment::Plan;
 use crate::history::{Event, Unseen, WhyUnseen};
-use crate::target::{AgentId, Process, TargetAgents, Route};
+use crate::target::{AgentId, Process, Route, TargetAgents};
 
 /// The most work between two turns of the run's loop, which must renew the lease on time.
 const PIECES_A_TURN: usize = 4096;

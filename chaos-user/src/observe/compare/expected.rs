@@ -152,7 +152,9 @@ impl ExpectedData {
         let objects = self.varying_objects.iter();
         entries.extend(objects.map(|it| (Noise::DefinitionVaries, it.clone())));
         entries.sort();
-        let lines = entries.iter().map(|(noise, name)| format!("{name}: {}", noise.reason()));
+        let lines = entries
+            .iter()
+            .map(|(noise, name)| format!("{name}: {}", noise.reason()));
         lines.collect()
     }
 

@@ -4,7 +4,7 @@ use std::iter;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use pgchaos_tests::explore::{Exploration, SEEDED_BUGS};
+use pgchaos_tests::explore::{Exploration, SEEDED_BUGS, text};
 use pgchaos_tests::{Invocation, Pgchaos, host};
 
 use crate::Benchmark;
@@ -46,7 +46,7 @@ const EXAMPLES: [(&str, &str, &[&str]); 5] = [
     ("pg-boss", "PGCHAOS_TEST_PG_BOSS", &[]),
     ("dbos", PYTHON, &[]),
 ];
-const PYTHON: &str = "PGCHAOS_TEST_QUEUES_PYTHON";
+pub const PYTHON: &str = "PGCHAOS_TEST_QUEUES_PYTHON";
 
 fn swarms() -> ExitCode {
     let [naive, careful] = ["naive", "careful"].map(Exploration::of_swarm);
@@ -73,24 +73,42 @@ fn repros() -> ExitCode {
     let finds = maps("naive", &naive, naive.call("--runs 1"), &NAIVE_BUGS);
     let repros = naive.repros().into_iter();
     let failing = repros.map(|repro| {
-        always_fails(&repro, REPEATS_AT_ONCE, |elsewhere| {
+        always_fails(&repro, |elsewhere| {
             naive.repeat(&repro, elsewhere).finish().status.code() == Some(1)
         })
     });
     tally(failing.chain([finds]))
 }
 
+/// True if the repro of each cause, as `repeat` runs it, shows that cause ten times out of ten.
+pub fn has_reliable_repros(
+    exploration: &Exploration,
+    repeat: impl Fn(&str, &Pgchaos) -> Invocation + Sync,
+) -> bool {
+    let causes = exploration.all("causes").into_iter();
+    let unreliable = causes.filter(|cause| {
+        let (kind, repro) = (text(&cause["finding"]), text(&cause["repro"]));
+        !always_fails(&format!("  {kind}, {repro}"), |elsewhere| {
+            let ended = repeat(&repro, elsewhere).finish();
+            ended.status.code() == Some(1) && elsewhere.findings().contains(&kind)
+        })
+    });
+    unreliable.count() == 0
+}
+
 /// Asks `fails` ten times, each time with a new folder.
-pub fn always_fails(name: &str, at_once: usize, fails: impl Fn(&Pgchaos) -> bool + Sync) -> bool {
+fn always_fails(name: &str, fails: impl Fn(&Pgchaos) -> bool + Sync) -> bool {
     let together = || {
         std::thread::scope(|scope| {
             let start = || scope.spawn(|| fails(&Pgchaos::create()));
-            let runs: Vec<_> = iter::repeat_with(start).take(at_once).collect();
+            let runs: Vec<_> = iter::repeat_with(start).take(REPEATS_AT_ONCE).collect();
             let runs = runs.into_iter().map(|run| run.join().unwrap());
             runs.filter(|&failed| failed).count()
         })
     };
-    let failed: usize = iter::repeat_with(together).take(REPEATS / at_once).sum();
+    let failed: usize = iter::repeat_with(together)
+        .take(REPEATS / REPEATS_AT_ONCE)
+        .sum();
     println!("  {name}: failed {failed} times out of {REPEATS}");
     failed == REPEATS
 }

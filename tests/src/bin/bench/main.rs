@@ -4,6 +4,7 @@ mod accounts;
 mod arming;
 mod careful;
 mod compare;
+mod compared;
 mod crowd;
 mod cuts;
 mod daemon;
@@ -49,8 +50,8 @@ const BENCHMARKS: &[Benchmark] = &[
     explore::SEEDED,
     explore::REPROS,
     explore::QUEUES,
-    explore::COMPARED_QUEUES,
-    explore::COMPARED_CAREFUL,
+    compared::QUEUES,
+    compared::CAREFUL,
     programs::BENCHMARK,
 ];
 

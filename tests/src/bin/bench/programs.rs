@@ -1,18 +1,15 @@
 //! What exploring with no file finds in real programs, and whether each repro fails every time.
 
-use pgchaos_tests::explore::text;
 use pgchaos_tests::programs::{self, Program};
 
 use crate::Benchmark;
-use crate::explore::{always_fails, maps, tally};
+use crate::explore::{has_reliable_repros, maps, tally};
 
 pub const BENCHMARK: Benchmark = Benchmark {
     name: "explore-programs",
     is_quick: false,
     run: || tally(EXPECTED.map(|(program, kinds)| is_judged_rightly(&program, kinds))),
 };
-
-const REPEATS_AT_ONCE: usize = 2;
 
 /// Each program, and the kinds of finding that faults aimed with `inject` have confirmed in it.
 const EXPECTED: [(Program, &[&str]); 10] = [
@@ -36,20 +33,9 @@ const EXPECTED: [(Program, &[&str]); 10] = [
 fn is_judged_rightly(program: &Program, kinds: &[&str]) -> bool {
     let copy = program.copy();
     let exploration = &copy.exploration;
-    if !maps(program.name, exploration, copy.explore("--runs 1"), kinds) {
-        return false;
-    }
-    let causes = exploration.all("causes").into_iter();
-    let unreliable = causes.filter(|cause| {
-        let (kind, repro) = (text(&cause["finding"]), text(&cause["repro"]));
-        !always_fails(
-            &format!("  {kind}, {repro}"),
-            REPEATS_AT_ONCE,
-            |elsewhere| {
-                let ended = copy.repeat(&repro, elsewhere).finish();
-                ended.status.code() == Some(1) && elsewhere.findings().contains(&kind)
-            },
-        )
-    });
-    unreliable.count() == 0 && exploration.findings().len() == kinds.len()
+    maps(program.name, exploration, copy.explore("--runs 1"), kinds)
+        && has_reliable_repros(exploration, |repro, elsewhere| {
+            copy.repeat(repro, elsewhere)
+        })
+        && exploration.findings().len() == kinds.len()
 }
