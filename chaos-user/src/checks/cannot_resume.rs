@@ -15,7 +15,7 @@ pub const CHECK: Check = Check {
 fn check(run: &RunState) -> CheckOutcome {
     let course = run.course.filter(|it| it.work == Work::Script);
     if !course.is_some_and(|it| it.is_repeatable) {
-        return CheckOutcome::skipped("[compare], and a script that can be run twice");
+        return CheckOutcome::skipped("a script that can be run twice");
     }
     let Some(again) = run.ran_again else {
         return CheckOutcome::skipped("a script that fails under the fault");

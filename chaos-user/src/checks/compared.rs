@@ -18,10 +18,7 @@ pub fn asked_by(plan: &Plan) -> Option<&'static str> {
 
 pub fn judge(run: &RunState, describe: Describe) -> CheckOutcome {
     let Some(comparison) = &run.comparison else {
-        return CheckOutcome::skipped(match run.plan.compare {
-            Some(_) => "a snapshot of the data at the end of the run",
-            None => "[compare]",
-        });
+        return CheckOutcome::skipped("a snapshot of the data at the end of the run");
     };
     let mut outcome = evidence(run, comparison);
     let exit = run.failed_loudly();

@@ -3,6 +3,7 @@
 use super::lost_sources::lost_sources;
 use super::unfired::why_unfired;
 use super::{CHECKS, CheckResult, Finding, Reconnects, RunState, Status, coverage, recovery};
+use crate::experiment::FindingKind;
 use crate::history::{Grounds, STOPPED, Verdict, clock};
 
 pub struct Judgement {
@@ -77,7 +78,11 @@ pub fn judge(run: &RunState) -> Judgement {
 
 fn run_checks(run: &RunState) -> Results {
     let mut results = Results::default();
-    for (kind, check) in CHECKS.iter().filter(|_| run.armed.is_some()) {
+    let applies = |kind: FindingKind| run.plan.compare.is_some() || !kind.is_of_the_comparison();
+    for (kind, check) in CHECKS
+        .iter()
+        .filter(|it| run.armed.is_some() && applies(it.0))
+    {
         let (kind, mut outcome) = (kind.name(), (check.judge)(run));
         outcome.findings.iter_mut().for_each(|it| it.kind = kind);
         let is_allowed = run.plan.expect.allow.iter().any(|it| it == kind);

@@ -35,3 +35,14 @@ macro_rules! finding_kind {
     };
 }
 with_finding_kinds!(finding_kind);
+
+impl FindingKind {
+    /// A report has such a check only if its file has `[compare]`.
+    pub fn is_of_the_comparison(self) -> bool {
+        use FindingKind::*;
+        matches!(
+            self,
+            RepeatedCall | DuplicateWrite | MissingWrite | DivergedData | CannotResume
+        )
+    }
+}

@@ -247,7 +247,15 @@ fn a_released_map_is_read_whole_and_gives_the_cells_and_causes_that_it_gave() {
         .retain(|point| map.cells.iter().all(|it| it.point != *point));
     map.causes = causes(&map, None);
     map.judge();
-    let now = serde_json::to_value(&map).unwrap();
+    let mut now = serde_json::to_value(&map).unwrap();
+    // A statement has gained fields.
+    for statement in now["statements"].as_array_mut().unwrap() {
+        let is_released = |key: &String| then["statements"][0].get(key).is_some();
+        statement
+            .as_object_mut()
+            .unwrap()
+            .retain(|key, _| is_released(key));
+    }
     for (key, value) in then.as_object().unwrap() {
         assert_eq!(now[key], *value, "{key}");
     }

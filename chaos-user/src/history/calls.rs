@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +60,7 @@ pub struct Calls {
     second: Option<Traffic>,
     /// By `host:port`.
     other_hosts: BTreeMap<String, BTreeSet<String>>,
+    local_services: BTreeSet<SocketAddr>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -97,6 +99,18 @@ impl Calls {
     pub fn take_other_host(&mut self, OtherHost { host, port, name }: OtherHost) {
         let names = self.other_hosts.entry(format!("{host}:{port}"));
         names.or_default().extend(name.filter(|name| *name != host));
+    }
+
+    pub fn take_local_service(&mut self, address: SocketAddr) {
+        self.local_services.insert(address);
+    }
+
+    /// The addresses on this host that the agents tried, beside the database's.
+    pub fn local_services(&self) -> Vec<String> {
+        self.local_services
+            .iter()
+            .map(|it| it.to_string())
+            .collect()
     }
 
     pub fn begin_second_run(&mut self) {

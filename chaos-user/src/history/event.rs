@@ -309,6 +309,10 @@ pub enum Event {
     UnseenTraffic(super::Unseen),
     /// With `[compare]`: at the first attempt to reach it, and again with each name.
     OtherHost(super::OtherHost),
+    /// With `[compare]`: at the first attempt to reach a port of this host that is not the database's.
+    LocalService {
+        address: SocketAddr,
+    },
     /// The calls of the runs without faults.
     ExpectedCalls {
         expected: super::ExpectedCalls,

@@ -1,5 +1,7 @@
 //! The statements that a run heard on the wire. Each text is a normal form, and so has no literal.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 /// Of statements, and of transactions. An agent that makes up a name for each statement would
@@ -19,6 +21,9 @@ pub struct StatementStats {
     /// The requests whose statements may be missing, as they or their replies could not be read.
     #[serde(default)]
     pub unread: u64,
+    /// The databases in which a statement wrote rows or changed the schema.
+    #[serde(default)]
+    pub changed_databases: BTreeSet<String>,
     /// For how long it listened.
     #[serde(default)]
     pub seconds: f64,

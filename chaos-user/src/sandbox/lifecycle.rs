@@ -1,12 +1,11 @@
 //! Opening and closing the sandbox of one run.
 
 use std::fs;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::agents::AgentProcesses;
 use super::cgroup::Cgroup;
@@ -16,7 +15,6 @@ use super::postgres::DisposableServer;
 use super::run_folder::{RunFolder, runs_folder};
 use super::run_id::claim_id;
 use super::scope::Scope;
-use super::undo::Undo;
 use super::undo_after_crash::heartbeat::Heartbeat;
 use super::undo_after_crash::{dead_runs, guardian};
 use super::undo_command::UndoCommands;
@@ -90,20 +88,8 @@ impl Sandbox {
 
     /// A new folder that only root can enter, and that goes with the run.
     pub fn make_private_folder(&self) -> Result<PathBuf> {
-        let name = format!(
-            "pgchaos-snapshots-{:016x}",
-            getrandom::u64().map_err(|it| anyhow!("no randomness: {it}"))?
-        );
-        let folder = std::path::absolute(std::env::temp_dir().join(name))?;
-        self.journal().record(Undo::Folder(folder.clone()))?;
-        let made = fs::DirBuilder::new().mode(0o700).create(&folder);
-        made.with_context(|| {
-            format!(
-                "cannot make {}; name a writable folder in TMPDIR",
-                folder.display()
-            )
-        })?;
-        Ok(folder)
+        let parent = std::path::absolute(std::env::temp_dir())?;
+        self.scope.make_private_folder(&parent, "snapshots")
     }
 
     pub fn journal(&self) -> &Journal {

@@ -1,8 +1,10 @@
 //! What each part of the sandbox needs to start a program: where, as whom, and in which journal.
 
-use std::path::PathBuf;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Invoker;
 use super::cgroup::Cgroup;
@@ -26,6 +28,17 @@ impl Scope {
         self.journal.record(Undo::Cgroup(cgroup.clone()))?;
         cgroup.create()?;
         Ok(cgroup)
+    }
+
+    /// A folder in `parent` that only its owner can enter, and that goes with the run.
+    pub fn make_private_folder(&self, parent: &Path, label: &str) -> Result<PathBuf> {
+        // Nobody can guess the name, so the journal cannot come to name a folder of theirs.
+        let folder = parent.join(format!("pgchaos-{label}-{:08x}", getrandom::u32()?));
+        self.journal.record(Undo::Folder(folder.clone()))?;
+        let cure = "name a writable folder in TMPDIR";
+        let made = DirBuilder::new().mode(0o700).create(&folder);
+        made.with_context(|| format!("cannot make {}; {cure}", folder.display()))?;
+        Ok(folder)
     }
 
     pub fn ensure_not_lapsed(&self) -> Result<()> {

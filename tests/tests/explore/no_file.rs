@@ -149,7 +149,14 @@ fn what_cannot_be_a_reference_is_inconclusive_and_says_why() {
             "q 'select 1'; echo 'Error: no key'; exit 3",
             "exited with status 3 (`Error: no key`)",
         ),
-        ("true", "no agent connected to the disposable server"),
+        (
+            "PGPORT=1 q 'select 1' || true",
+            "the agents tried 127.0.0.1:1, and no agent connected to the disposable server",
+        ),
+        (
+            "q 'insert into orders default values'; q 'create database own'; PGDATABASE=own q 'create table t ()'",
+            "wrote in the database `own`",
+        ),
     ] {
         let exploration = script(body);
         explore(&exploration, "--setup schema.sql --duration 1s")
@@ -197,13 +204,13 @@ fn a_program_that_reaches_another_host_is_run_only_once_unless_that_is_allowed()
     let exploration = script(
         r#"echo >> runs; PGHOST=10.0.7.1 PGPORT=81 q 'select 1'; q "insert into orders (item) values ('tea')""#,
     );
-    for (flag, exit, runs) in [("", 2, 1), ("--allow-other-hosts", 0, 6)] {
+    for (flag, exit, runs) in [("", 2, 1), ("--allow-other-hosts", 0, 7)] {
         let mut call = explore(&exploration, &format!("--setup schema.sql {flag}"));
         call.command.in_namespace(&here);
         call.finish()
             .exits(exit)
             .says("10.0.7.1")
-            .says("at least 4 times more");
+            .says("at least 5 times more");
         assert_eq!(exploration.pgchaos.read("runs").lines().count(), runs);
     }
 }

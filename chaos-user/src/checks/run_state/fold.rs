@@ -155,6 +155,7 @@ impl RunState {
             }
             Event::Call(call) => self.calls.take_call(call, at),
             Event::UnseenTraffic(unseen) => self.calls.take_unseen(unseen),
+            Event::LocalService { address } => self.calls.take_local_service(address),
             Event::OtherHost(host) => self.calls.take_other_host(host),
             Event::ExpectedCalls { expected } => self.expected_calls = Some(expected),
             Event::LeasesExpired => self.tasks.leases_expired = Some(at),

@@ -8,7 +8,7 @@ use crate::experiment::Refusal;
 use crate::explore::coverage;
 use crate::explore::enumerate::injection_points;
 use crate::explore::map::FaultKind;
-use crate::history::{StatementStats, counted};
+use crate::history::{StatementStats, Work, counted};
 use crate::report::{printable, say};
 use crate::run::{Comparing, FirstReference, Fixture, Learning, NoReferences, References, Trial};
 use crate::sandbox::Sandbox;
@@ -120,10 +120,12 @@ impl Campaign<'_> {
         }
         let points = injection_points(&self.map).into_iter();
         let cells = points.filter(|it| self.map.cell(it).is_none()).count() as u64;
+        // A script is also run a second time, to learn whether it is repeatable.
+        let references = 2 + u64::from(first.course.work == Work::Script);
         let text = format!(
-            "the program reached {}, beyond this host and its database. Exploring runs it at least {} more: twice without faults, and once for each of {}",
+            "the program reached {}, beyond this host and its database. Exploring runs it at least {} more: {references} times without faults, and once for each of {}",
             printable(&some_of(&hosts)),
-            counted(cells + 2, "time"),
+            counted(cells + references, "time"),
             counted(cells, "cell"),
         );
         if !self.options.allows_other_hosts {

@@ -50,8 +50,14 @@ struct Listing {
 
 impl Inputs {
     pub fn new(id: &str, template: &Template) -> Self {
+        // pgchaos reads this file itself, which the watch leaves out.
+        let setup = template.setup_file().and_then(|path| {
+            let digest = digest_of(&path).ok()?;
+            Some((path.to_string_lossy().into_owned(), Some(digest)))
+        });
         Self {
             id: id.into(),
+            files: setup.into_iter().collect(),
             settings: settings(template),
             ..Self::default()
         }

@@ -9,6 +9,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use serde_json::Value;
 
 pub use self::terminal::summary;
@@ -63,7 +64,7 @@ fn differences(map: &Map, cause: &Cause) -> Vec<String> {
     let finding = findings.find(|it| it["kind"] == *cause.finding);
     let evidence = &finding.unwrap_or(&Value::Null)["evidence"];
     let rows = evidence["rows"].as_array().into_iter().flatten();
-    let rows = rows.take(MOST_ROWS).filter_map(|it| {
+    let rows = rows.filter_map(|it| {
         let [row, found, expected] = ["row", "found", "expected"].map(|key| it[key].as_str());
         Some(format!(
             "{}: {}; without a fault, {}",
@@ -72,7 +73,8 @@ fn differences(map: &Map, cause: &Cause) -> Vec<String> {
     });
     let ignore = evidence["ignore"].as_str();
     let ignore = ignore.map(|line| format!("to accept it, under [compare]: {line}"));
-    rows.chain(ignore).collect()
+    // Masked rows often look alike.
+    rows.unique().take(MOST_ROWS).chain(ignore).collect()
 }
 
 /// Such as `3 causes in 5 of 14 cells`.

@@ -21,7 +21,10 @@ pub fn summary(map: &Map, out: &Path) -> String {
         lines.extend(describe_cause(map, number, cause, out));
     }
     for cell in map.open_cells().take(MOST_OPEN_CELLS) {
-        let (point, why) = (&cell.point, printable(&cell.doubts.join("; ")));
+        let (point, why) = (
+            &cell.point,
+            printable(cell.doubts.first().map_or("", String::as_str)),
+        );
         let statement = brief(&point.statement, STATEMENT_WIDTHS.1);
         lines.push(format!("? {} at `{statement}`", point.fault()));
         lines.push(format!("    {}", brief(&why, 300)));

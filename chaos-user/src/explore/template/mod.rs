@@ -2,7 +2,7 @@
 
 mod formatting;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use toml::{Table, Value};
@@ -91,6 +91,11 @@ impl Template {
     /// All that the cells have in common, to tell whether a map is of this experiment.
     pub(super) fn fingerprint(&self) -> String {
         self.without_passwords.to_string()
+    }
+
+    pub(super) fn setup_file(&self) -> Option<PathBuf> {
+        let written = self.common.get("postgres")?.get("setup")?.as_str()?;
+        self.plan.folder.join(written).canonicalize().ok()
     }
 
     /// Of a run's notes, the findings that only the cell's own file allowed, as `KIND: SUMMARY`.

@@ -11,11 +11,16 @@ use crate::history::OtherHost;
 /// Looking up a name reaches nothing yet, and programs do it even for their own host's.
 pub const DNS_PORT: u16 = 53;
 
+/// They serve only to say where a program went in place of its database.
+const MOST_LOCAL_SERVICES: usize = 16;
+
 pub struct Hosts {
     own: HashSet<IpAddr>,
     /// The database's port, if it is on another host, whose addresses are not known here.
     remote_database: Option<u16>,
+    database_port: u16,
     reported: HashSet<OtherHost>,
+    local_services: HashSet<SocketAddr>,
 }
 
 impl Hosts {
@@ -30,7 +35,9 @@ impl Hosts {
         let mut hosts = Self {
             own: own.collect(),
             remote_database: None,
+            database_port: port,
             reported: HashSet::new(),
+            local_services: HashSet::new(),
         };
         let named = dsn.and_then(|dsn| dsn.get("hostaddr").or(dsn.get("host")));
         if named.is_some_and(|named| named.split(',').any(|it| !hosts.is_this_host(it))) {
@@ -42,6 +49,14 @@ impl Hosts {
     pub fn note_address(&mut self, to: SocketAddr, name: Option<&str>) -> Option<OtherHost> {
         let is_other = !self.is_own(to.ip()) && self.remote_database != Some(to.port());
         is_other.then(|| self.note_name((&host_of(to.ip()), to.port()), name))?
+    }
+
+    /// True the first time for a port of this host that is not the database's.
+    pub fn note_local_service(&mut self, to: SocketAddr) -> bool {
+        self.is_own(to.ip())
+            && to.port() != self.database_port
+            && self.local_services.len() < MOST_LOCAL_SERVICES
+            && self.local_services.insert(to)
     }
 
     pub fn note_name(&mut self, to: (&str, u16), name: Option<&str>) -> Option<OtherHost> {

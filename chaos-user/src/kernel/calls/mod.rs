@@ -104,6 +104,8 @@ impl Capture {
                         let to = format!("{}:{}", host_of(server.ip()), server.port());
                         let sum = self.unseen.entry((Some(to), WhyUnseen::NotTcp));
                         *sum.or_default() += u64::from(piece.len);
+                    } else if self.hosts.note_local_service(server) {
+                        self.events.push(Event::LocalService { address: server });
                     }
                 }
             }

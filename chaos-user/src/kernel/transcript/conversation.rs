@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use chaos_ebpf::wire::{Verb, collapsed_forms, normal_forms};
 use chaos_ebpf::{Directions, Excerpt};
+use itertools::Itertools;
 
 use super::forecast::Forecast;
 use super::recorder::{Recorder, Work};
@@ -29,6 +30,9 @@ const PUNCTUATION: [&str; 10] = [
     "deallocate",
 ];
 
+const DDL: [&str; 3] = ["create", "alter", "drop"];
+const OBJECTS_OF_THE_SERVER: [&str; 3] = ["database", "role", "user"];
+
 #[derive(Default)]
 pub struct Conversation {
     requests: Stream,
@@ -41,6 +45,8 @@ pub struct Conversation {
 
 #[derive(Default)]
 struct Exchange {
+    /// `None` if the connection's opening was not seen.
+    database: Option<String>,
     prepared: HashMap<Vec<u8>, Statement>,
     portals: HashMap<Vec<u8>, Statement>,
     forecast: Forecast,
@@ -55,11 +61,14 @@ struct Statement {
     /// `None` if it is punctuation, or was prepared unseen.
     text: Option<String>,
     verb: Verb,
+    /// It writes rows or changes the schema.
+    changes_the_database: bool,
 }
 
 const UNSEEN: Statement = Statement {
     text: None,
     verb: Verb::UNKNOWN,
+    changes_the_database: false,
 };
 
 enum Awaited {
@@ -83,6 +92,7 @@ impl Conversation {
             self.requests.start_over();
             self.replies.start_over();
             self.exchange = Exchange {
+                database: self.exchange.database.take(),
                 prepared: std::mem::take(&mut self.exchange.prepared),
                 ..Exchange::default()
             };
@@ -99,7 +109,10 @@ impl Conversation {
         let news = self.requests.news(excerpt, bytes)?;
         if let Some(code) = opening(news.0).filter(|_| self.requests.is_between_messages()) {
             // An agent's probes give a new connection the session of one that has ended.
-            self.exchange = Exchange::default();
+            self.exchange = Exchange {
+                database: database_in(news.0),
+                ..Exchange::default()
+            };
             self.replies.start_over();
             self.reads_replies = !ASKS_FOR_ENCRYPTION.contains(&code);
             return Ok(());
@@ -231,6 +244,9 @@ impl Exchange {
             return Verb::UNKNOWN;
         };
         let is_empty = tag.ends_with(b" 0\0");
+        if statement.changes_the_database {
+            (recorder.heard.changed_databases).extend(self.database.clone());
+        }
         if let Some(text) = statement.text.filter(|text| recorder.ran(text, is_empty)) {
             match self.transaction.iter_mut().find(|(it, _)| *it == text) {
                 Some((_, has_rows)) => *has_rows |= !is_empty,
@@ -258,7 +274,10 @@ fn statements(sql: &[u8], recorder: &Recorder) -> impl Iterator<Item = Statement
     };
     forms.into_iter().map(|form| {
         let first_word = form.text.split(' ').next().unwrap_or_default();
+        let object = form.text.split(' ').nth(1).unwrap_or_default();
+        let is_ddl = DDL.contains(&first_word) && !OBJECTS_OF_THE_SERVER.contains(&object);
         Statement {
+            changes_the_database: form.writes || is_ddl,
             text: (!PUNCTUATION.contains(&first_word)).then_some(form.text),
             verb: form.verb,
         }
@@ -270,4 +289,13 @@ fn opening(bytes: &[u8]) -> Option<u32> {
     let (length, rest) = bytes.split_first_chunk()?;
     let code = u32::from_be_bytes(*rest.first_chunk()?);
     (u32::from_be_bytes(*length) as usize == bytes.len()).then_some(code)
+}
+
+/// The database that a StartupMessage asks for. It defaults to the user's name.
+fn database_in(opening: &[u8]) -> Option<String> {
+    let strings = opening.get(8..)?.split(|&byte| byte == 0);
+    let parameters: HashMap<_, _> = strings.tuples().collect();
+    let mut names = [&b"database"[..], b"user"].into_iter();
+    let name = names.find_map(|key| parameters.get(key).filter(|it| !it.is_empty()))?;
+    Some(String::from_utf8_lossy(name).into_owned())
 }

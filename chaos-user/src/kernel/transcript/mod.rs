@@ -1,6 +1,6 @@
 //! Learns the agents' statements from copies of their connections' plaintext.
 //!
-//! Only normal forms are kept. Parameters, rows and the messages of a login are skipped unread.
+//! Only normal forms and the databases' names are kept. Parameters, rows and passwords are skipped unread.
 
 mod conversation;
 #[cfg(test)]

@@ -16,8 +16,8 @@ pub fn why_unusable(
     let failure = failure(run, index);
     let problems = if result.heard.statements.is_empty() {
         Vec::from_iter(failure.into_iter().chain([never_came(run, fixture)]))
-    } else if let Some(failure) = failure {
-        vec![failure]
+    } else if let Some(problem) = failure.or_else(|| changed_elsewhere(result)) {
+        vec![problem]
     } else if run.ran_again.is_some() {
         // Whatever went wrong in a second run only shows that the script is not repeatable.
         Vec::new()
@@ -42,9 +42,28 @@ fn failure(run: &RunState, index: usize) -> Option<String> {
     Some(match index {
         0 => format!("even without a fault, {name} {exit}{said}"),
         _ => format!(
-            "{name} {exit}{said} in a later run without faults, though the first went well. If runs share a file or a port, give --jobs 1"
+            "{name} {exit}{said} in a later run without faults, though the first went well. If runs share a file or a port, give --jobs 1. They do share the server's roles, so make those in --setup"
         ),
     })
+}
+
+/// Only one database is reset and compared. In any other, each run would find what the last one left.
+fn changed_elsewhere(result: &TrialResult) -> Option<String> {
+    let run = &result.run_state;
+    let given = run
+        .plan
+        .postgres
+        .server
+        .dsn()
+        .and_then(|it| it.get("dbname"));
+    let observed = run.backends.view.as_ref().map(|it| it.database.as_str());
+    let changed = result.heard.changed_databases.iter();
+    let others = changed.filter(|&it| ![given, observed].contains(&Some(it)));
+    let others = Vec::from_iter(others.map(|it| format!("`{it}`")));
+    (!others.is_empty()).then(|| format!(
+        "the agents wrote in the database {}, which is not the one that is reset and compared. Have them take its name from DATABASE_URL or PGDATABASE",
+        some_of(&others)
+    ))
 }
 
 fn never_came(run: &RunState, fixture: &Fixture) -> String {
@@ -55,7 +74,7 @@ fn never_came(run: &RunState, fixture: &Fixture) -> String {
     {
         return "the agents connected to the database, and ran no statement that pgchaos could read; under TLS from Go or Java, connect with sslmode=disable".into();
     }
-    let hosts = run.calls.other_hosts();
+    let hosts = [run.calls.other_hosts(), run.calls.local_services()].concat();
     let went = match &run.other_database {
         Some((agent, place)) => format!("{agent} connected to {place}, and "),
         None if hosts.is_empty() => String::new(),

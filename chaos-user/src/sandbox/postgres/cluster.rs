@@ -1,8 +1,8 @@
 //! The disposable server's data folder, and how its programs are started.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,7 +14,6 @@ use nix::sched::{CloneFlags, unshare};
 
 use crate::sandbox::cgroup::Cgroup;
 use crate::sandbox::scope::Scope;
-use crate::sandbox::undo::Undo;
 use crate::sandbox::{Invoker, StartedCommand, command};
 
 pub const SUPERUSER: &str = "postgres";
@@ -32,13 +31,7 @@ pub struct Cluster {
 impl Cluster {
     pub async fn create(scope: &Scope, run_id: &str, programs: PathBuf) -> Result<Self> {
         let user = unprivileged(&scope.invoker)?;
-        // Nobody can guess the name, so the journal cannot come to name a folder of theirs.
-        let name = format!("pgchaos-{run_id}-{:08x}", getrandom::u32()?);
-        let folder = shared_temp_folder().join(name);
-        scope.journal.record(Undo::Folder(folder.clone()))?;
-        let cure = "name a writable folder in TMPDIR";
-        let made = DirBuilder::new().mode(0o700).create(&folder);
-        made.with_context(|| format!("cannot make {}; {cure}", folder.display()))?;
+        let folder = scope.make_private_folder(&shared_temp_folder(), run_id)?;
         let password = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
         let mut password_file = File::create_new(folder.join("password"))?;
         password_file.write_all(password.as_bytes())?;
