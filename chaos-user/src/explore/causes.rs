@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::Baseline;
 use super::enumerate::anchor;
-use super::map::{Cause, Cell, Map};
+use super::map::{Cause, Cell, InjectionPoint, Map};
 use crate::history::Verdict;
 
 /// These come from a setting or a habit of the whole agent, wherever the fault lands.
@@ -64,6 +64,7 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
         });
     }
     let causes = groups.into_iter().map(|((finding, place), mut cells)| {
+        let failing: Vec<_> = cells.iter().map(|&it| &map.cells[it].point).collect();
         cells.sort_by_key(|&index| {
             let cell = &map.cells[index];
             let failure_rate = Reverse(cell.failed_runs * 100 / cell.runs.max(1));
@@ -74,6 +75,7 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
                 map.is_recovery(&cell.point.statement),
                 cell.point.kind,
                 runs,
+                Reverse(neighbours(&cell.point, &failing)),
                 // Cells end in any order, and the same one must stand for the cause each time.
                 map.work.map(|_| {
                     (
@@ -105,6 +107,18 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
         }
     });
     causes.collect()
+}
+
+/// How many of the occurrences on either side fail in the same way. Where a program's threads race,
+/// the first and the last occurrence that fail are those that may pass the next time.
+fn neighbours(point: &InjectionPoint, failing: &[&InjectionPoint]) -> usize {
+    let is_beside = |other: &&&InjectionPoint| {
+        let occurrences = point.occurrence.zip(other.occurrence);
+        (other.when, other.kind) == (point.when, point.kind)
+            && other.statement == point.statement
+            && occurrences.is_some_and(|(one, other)| one.abs_diff(other) == 1)
+    };
+    failing.iter().filter(is_beside).count()
 }
 
 /// The cell's transaction, by its anchor.

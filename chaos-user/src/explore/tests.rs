@@ -149,6 +149,17 @@ fn cells_share_a_cause_within_a_transaction_and_a_baseline_excuses_only_its_own(
     assert_eq!(judged(Some(failed(CLAIM, "stuck-task"))), (2, 1));
 }
 
+#[test]
+fn a_cause_is_shown_by_an_occurrence_whose_neighbours_fail_too() {
+    let mut map = map(&[FaultKind::Reset]);
+    map.cells = Vec::from_iter([1, 3, 4, 5].map(|occurrence| {
+        let mut cell = failed(EFFECT, "repeated-call");
+        cell.point.occurrence = Some(occurrence);
+        cell
+    }));
+    assert_eq!(causes(&map, None)[0].cells, [2, 1, 3, 0]);
+}
+
 fn exit_with(map: &mut Map, cells: Vec<Cell>) -> u8 {
     map.cells = cells;
     map.causes = causes(map, None);

@@ -125,9 +125,10 @@ pub enum Role {
     Failures,
 }
 
-/// The tables in which known queues keep their history and their statistics.
+/// The tables in which known queues keep their history and their statistics, and LangGraph the
+/// results of a step until a checkpoint holds them.
 const QUEUES_OWN: &str = "procrastinate_event pgqueuer_log pgqueuer_statistic good_job_execution \
-    pgboss_warning pgboss_queue_stat pgboss_bam";
+    pgboss_warning pgboss_queue_stat pgboss_bam checkpoint_write";
 const AGENTS: &str =
     "worker instance process peer node executor agent consumer runner leader client";
 

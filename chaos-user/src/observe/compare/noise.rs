@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::keys::{Keys, Largest};
 use super::names::{self, ID, Role, STATE, Words};
-use super::rules::{Mode, Noise, Rule, TableRules};
+use super::rules::{Mode, Noise, Rule, TableRules, is_within};
 use super::scan::{Field, scan};
 use super::snapshot::Stored;
 use super::values::{AGENT, Scrubber, TIME, hash};
@@ -101,6 +101,7 @@ pub fn learn(
         }
         rules.fields.insert(name.clone(), by_values(rule, &all));
     }
+    rules.open.extend(objects_of_noise(&surveys[0], &rules));
     rules.role = role_by_values(&rules, start, first, scrubber);
     while distinct.len() > 1
         && let Some((name, noise)) = worst_field(&rules, &distinct, scrubber)?
@@ -112,6 +113,19 @@ pub fn learn(
         };
     }
     Ok(rules)
+}
+
+/// The objects within documents that hold several values, all of which vary, as a map of versions does.
+fn objects_of_noise(surveys: &Surveys, rules: &TableRules) -> Vec<String> {
+    let holds_only_noise = |object: &&String| {
+        let within = surveys.iter().filter(|(name, _)| is_within(name, object));
+        let values = within.filter(|(_, it)| it.values.count > 0);
+        let noise: Vec<_> = values.map(|(name, _)| rules.fields[name].noise).collect();
+        noise.len() > 1 && noise.iter().all(|it| *it == Some(Noise::Varies))
+    };
+    let paths = surveys.iter().filter(|(_, it)| it.field.is_path());
+    let names = paths.map(|(name, _)| name);
+    names.filter(holds_only_noise).cloned().collect()
 }
 
 /// A table called `workers` may list employees, and one of any name may list the agents.

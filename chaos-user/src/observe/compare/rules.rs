@@ -79,7 +79,8 @@ pub struct TableRules {
     pub fields: BTreeMap<String, Rule>,
     /// The JSON columns that have too many paths to be split.
     pub whole: BTreeSet<String>,
-    /// The JSON columns whose keys vary, so that a new path means nothing.
+    /// The JSON columns whose keys vary, and the objects that hold only noise. A new path within
+    /// one means nothing.
     pub open: BTreeSet<String>,
 }
 
@@ -119,11 +120,15 @@ impl Mode {
     }
 }
 
+pub fn is_within(path: &str, object: &str) -> bool {
+    (path.strip_prefix(object)).is_some_and(|rest| rest.starts_with('.'))
+}
+
 impl TableRules {
     pub fn mode(&self, field: &Field) -> Mode {
         match self.fields.get(&field.name) {
             Some(rule) => rule.mode,
-            None if self.open.contains(&field.column.name) => Mode::Skipped,
+            None if self.open.iter().any(|it| is_within(&field.name, it)) => Mode::Skipped,
             None => Rule::by_name(&self.name, field).mode,
         }
     }

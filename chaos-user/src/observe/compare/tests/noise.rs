@@ -112,6 +112,16 @@ fn json_keys_that_are_data() {
 }
 
 #[test]
+fn a_new_key_in_an_object_that_holds_only_noise() {
+    let doc = |seen: &str, more: &str| format!(r#"{{"n":1,"seen":{{{seen}}}{more}}}"#);
+    let references = [r#""a":{"v":1},"b":2"#, r#""a":{"v":3},"b":4"#].map(|it| doc(it, ""));
+    let program = Program::new("t(doc): {}", "", &[&references[0], &references[1]]);
+    program.accepts(&doc(r#""a":{"v":5},"b":6,"resumed":{"v":7}"#, ""));
+    let beside = doc(r#""a":{"v":5},"b":6"#, r#","seen_twice":true"#);
+    assert_eq!(program.finds(&beside), ["Changed 1 t.doc.seen_twice"]);
+}
+
+#[test]
 fn a_table_whose_count_varies_is_left_out_and_listed() {
     let program = Program::new("polls(n): {}\nstill(at:time): t", "", &["1", "1; 1"]);
     let comparison = program.accepts("1; 1; 1; 1");
