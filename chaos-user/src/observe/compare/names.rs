@@ -87,6 +87,13 @@ pub fn is_bookkeeping(table: &TableName, field: &str) -> bool {
         || is_of_migrations && last.is("batch deployment_id group_id duration")
 }
 
+/// Whether a field is the header by which a message says that it retries another, as Celery's does.
+pub fn marks_a_retry(table: &TableName, field: &str) -> bool {
+    Words::of(&table.name).has(JOB)
+        && Words::of(field).has("header")
+        && Words::of_field(field).is("retry retry_count x_retry_count")
+}
+
 /// Whether a column counts the updates of its row, as optimistic locking does.
 pub fn is_row_version(table: &Table, column: &str) -> bool {
     let is_beside_data = table.columns.len() > 2 && table.columns.iter().any(|it| it.is_key);

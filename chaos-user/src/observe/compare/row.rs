@@ -144,8 +144,11 @@ impl Reader<'_> {
             seed: hash(&field.name),
             is_key: field.column.is_key && !field.is_path(),
             identifies: mode != Mode::Presence && !is_mutable,
-            // A `status` within a payload is not the row's own.
-            signal: signal.filter(|it| !field.is_path() || *it == Signal::Error),
+            signal: match signal {
+                _ if names::marks_a_retry(&self.rules.name, &field.name) => Some(Signal::Failed),
+                // A `status` within a payload is not the row's own.
+                _ => signal.filter(|it| !field.is_path() || *it == Signal::Error),
+            },
             digest: 0,
         }
     }

@@ -68,3 +68,16 @@ fn a_failure_counts_in_a_table_whose_count_varies() {
     program.accepts("failed");
     assert_eq!(program.finds("done"), ["Missing 1 effects"]);
 }
+
+#[test]
+fn a_retry_that_is_a_message_of_its_own_records_a_failure() {
+    let [first, retry] = [0, 1].map(|it| format!(r#"{{"task":7,"headers":{{"retries":{it}}}}}"#));
+    let (start, end) = (format!("1 {first}"), format!("1 {first} | 7"));
+    let tables = "messages(id:key:serial, payload): {}\neffects(task): {}";
+    let program = Program::new(tables, &start, &[&end]);
+    let retried = program.accepts(&format!("{start}; 2 {retry} | 7"));
+    assert_eq!(retried.failures.len(), 1);
+    let twice = format!("{start}; 2 {retry} | 7; 7");
+    assert_eq!(program.finds(&twice), ["Repeated 1 effects"]);
+    assert_eq!(program.finds(&format!("{start}; 2 {first} | 7")).len(), 1);
+}
