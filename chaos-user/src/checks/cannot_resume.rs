@@ -33,7 +33,8 @@ fn check(run: &RunState) -> CheckOutcome {
         let hit = run.hits.last().map(|it| it.hit);
         let after = hit.map(|hit| format!(" after {}", describe_hit(run, hit)));
         let output = run.last_output.get(name);
-        let said = output.and_then(|it| it.cause()).map(|it| format!(": {it}"));
+        let error = output.and_then(|it| it.cause());
+        let said = error.as_ref().map(|it| format!(": {it}"));
         let finding = Finding {
             summary: format!(
                 "the script failed{}. Run again with no fault, it {exit}{}",
@@ -46,6 +47,7 @@ fn check(run: &RunState) -> CheckOutcome {
                 "agent": name,
                 "code": exit.code,
                 "signal": exit.signal,
+                "error": error,
                 "output": output.map(|it| &it.0),
             }),
             cure: "Commit each step together with the record that it is done, or make the step \

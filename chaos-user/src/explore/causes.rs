@@ -36,34 +36,35 @@ const BY_HARM: [&str; 12] = [
     "orphaned-lock",
 ];
 
-/// A kind of finding, and the transaction that it is peculiar to.
-type Key<'a> = (&'a str, Option<&'a str>);
+/// What the cells of one cause share, besides their kind of finding.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Scope<'a> {
+    Agent,
+    /// By the place of its anchor among the statements, and its text.
+    Transaction(Option<usize>, &'a str),
+    /// The error that keeps a script from going on, without its numbers. A lock that is left behind
+    /// is one cause, wherever the script was cut.
+    Error(String),
+}
 
 pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
-    let mut groups: Vec<(Key, Vec<usize>)> = Vec::new();
+    let mut groups: Vec<((&str, Scope), Vec<usize>)> = Vec::new();
     for (index, cell) in map.cells.iter().enumerate() {
         let findings = cell.finding_kinds().into_iter();
         for finding in findings.filter(|_| cell.verdict == Verdict::Failed) {
-            let is_local = !AGENT_WIDE.contains(&finding) && !UNCAUGHT_ERRORS.contains(&finding);
-            let key = (finding, is_local.then(|| place(map, cell, finding)));
+            let key = (finding, scope(map, cell, finding));
             match groups.iter_mut().find(|(known, _)| *known == key) {
                 Some((_, cells)) => cells.push(index),
                 None => groups.push((key, vec![index])),
             }
         }
     }
-    let position = |text: &str| map.index.get(text).map(|&(index, _)| index);
     if map.work.is_some() {
-        groups.sort_by_key(|&((finding, place), _)| {
-            let harm = BY_HARM.iter().position(|&it| it == finding);
-            (
-                harm.unwrap_or(BY_HARM.len()),
-                finding,
-                place.and_then(position),
-            )
-        });
+        let harm = |finding| BY_HARM.iter().position(|&it| it == finding);
+        groups.sort_by(|(one, _), (other, _)| one.cmp(other));
+        groups.sort_by_key(|&((finding, _), _)| harm(finding).unwrap_or(BY_HARM.len()));
     }
-    let causes = groups.into_iter().map(|((finding, place), mut cells)| {
+    let causes = groups.into_iter().map(|((finding, scope), mut cells)| {
         let failing: Vec<_> = cells.iter().map(|&it| &map.cells[it].point).collect();
         cells.sort_by_key(|&index| {
             let cell = &map.cells[index];
@@ -79,7 +80,7 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
                 // Cells end in any order, and the same one must stand for the cause each time.
                 map.work.map(|_| {
                     (
-                        position(&cell.point.statement),
+                        position(map, &cell.point.statement),
                         cell.point.when.name(),
                         cell.point.occurrence,
                     )
@@ -91,10 +92,10 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
         let text = |key: &str| told.and_then(|it| it[key].as_str()).unwrap_or_default();
         let is_known = baseline.is_some_and(|baseline| {
             let had = |&index: &usize| baseline.has_at(finding, &map.cells[index].point.statement);
-            match place {
-                Some(_) => cells.iter().any(had),
-                None if AGENT_WIDE.contains(&finding) => baseline.has(finding),
-                None => cells.iter().all(had),
+            match scope {
+                Scope::Transaction(..) => cells.iter().any(had),
+                Scope::Agent if AGENT_WIDE.contains(&finding) => baseline.has(finding),
+                Scope::Agent | Scope::Error(_) => cells.iter().all(had),
             }
         });
         Cause {
@@ -107,6 +108,23 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
         }
     });
     causes.collect()
+}
+
+fn scope<'a>(map: &'a Map, cell: &'a Cell, finding: &str) -> Scope<'a> {
+    if AGENT_WIDE.contains(&finding) || UNCAUGHT_ERRORS.contains(&finding) {
+        return Scope::Agent;
+    }
+    let told = cell.findings.iter().find(|it| it["kind"] == finding);
+    let told = told.filter(|_| finding == "cannot-resume");
+    if let Some(error) = told.and_then(|it| it["evidence"]["error"].as_str()) {
+        return Scope::Error(error.replace(|it: char| it.is_ascii_digit(), ""));
+    }
+    let anchor = place(map, cell, finding);
+    Scope::Transaction(position(map, anchor), anchor)
+}
+
+fn position(map: &Map, statement: &str) -> Option<usize> {
+    map.index.get(statement).map(|&(index, _)| index)
 }
 
 /// How many of the occurrences on either side fail in the same way. Where a program's threads race,

@@ -160,6 +160,22 @@ fn a_cause_is_shown_by_an_occurrence_whose_neighbours_fail_too() {
     assert_eq!(causes(&map, None)[0].cells, [2, 1, 3, 0]);
 }
 
+#[test]
+fn a_script_that_cannot_resume_has_a_cause_for_each_error() {
+    let mut map = map(&[FaultKind::Reset]);
+    let stuck = |statement, error: &str| Cell {
+        findings: vec![json!({ "kind": "cannot-resume", "evidence": { "error": error } })],
+        ..failed(statement, "")
+    };
+    map.cells = vec![
+        stuck(CLAIM, "locked by 812"),
+        stuck(EFFECT, "locked by 1977"),
+        stuck(DONE, "it already exists"),
+    ];
+    let cells = causes(&map, None).into_iter().map(|it| it.cells);
+    assert_eq!(Vec::from_iter(cells), [vec![0, 1], vec![2]]);
+}
+
 fn exit_with(map: &mut Map, cells: Vec<Cell>) -> u8 {
     map.cells = cells;
     map.causes = causes(map, None);
