@@ -43,6 +43,8 @@ pub struct Column {
     pub sequence: Option<String>,
     /// The table and the column of a declared foreign key.
     pub refers_to: Option<(TableName, String)>,
+    /// That key is `on delete set null`.
+    pub is_cleared_on_delete: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -92,7 +92,10 @@ impl Rule {
 
     /// What holds for a field whatever its values are.
     pub fn by_name(table: &TableName, field: &Field) -> Self {
-        if names::is_bookkeeping(table, &field.name) && !field.column.is_key {
+        // An agent that is restarted takes its row with it, and so every reference to that.
+        let goes_with_agent =
+            field.column.is_cleared_on_delete && names::names_an_agent(&field.name);
+        if (names::is_bookkeeping(table, &field.name) || goes_with_agent) && !field.column.is_key {
             Self::new(Mode::Bookkeeping, Noise::Bookkeeping)
         } else if field.column.kind == ColumnKind::Time {
             Self::new(Mode::Presence, Noise::Time)

@@ -30,7 +30,9 @@ select coalesce(json_agg(json_build_object(
         join pg_class fc on fc.oid = f.confrelid and not fc.relispartition
         join pg_namespace fn on fn.oid = fc.relnamespace
         join pg_attribute fa on fa.attrelid = fc.oid and fa.attnum = f.confkey[array_position(f.conkey, a.attnum)]
-        where f.conrelid = c.oid and f.contype = 'f' order by f.conname limit 1)
+        where f.conrelid = c.oid and f.contype = 'f' order by f.conname limit 1),
+      'is_cleared_on_delete', exists (
+        select from pg_constraint f where f.conrelid = c.oid and a.attnum = any (f.conkey) and f.confdeltype = 'n')
     ) order by a.attnum), '[]')
     from pg_attribute a
     join pg_type t on t.oid = a.atttypid

@@ -105,6 +105,7 @@ fn column(table: &str, text: &str) -> Column {
         is_key: has("key"),
         sequence: has("serial").then(|| format!("{table}_seq")),
         refers_to: (!parent.is_empty()).then(|| (table_name(parent), "id".into())),
+        is_cleared_on_delete: has("cleared"),
     }
 }
 

@@ -75,6 +75,14 @@ fn a_restarted_workers_row_and_a_second_start_in_a_log() {
 }
 
 #[test]
+fn a_reference_that_went_with_a_restarted_workers_row() {
+    let tables = "jobs(id:key, worker_id:cleared>workers, processed_by): {}";
+    let program = Program::new(tables, "1 - -", &["1 1 agent-1"]);
+    assert_eq!(program.accepts("1 - agent-1").notes.len(), 1);
+    assert_eq!(program.finds("1 1 -"), ["Changed 1 jobs.processed_by"]);
+}
+
+#[test]
 fn a_table_of_agents_is_told_by_its_values_too() {
     let boots = Program::new(
         "boots(who, started_at:time): {}",
