@@ -67,7 +67,7 @@ pub fn writes_only_noise(
     }
     (!tables.is_empty() && tables.iter().all(|it| expected.varies_in_count(it))).then(|| format!(
         "it writes only {}, whose number of rows differs among the runs without faults. Make that the same in each run, or leave the statement out with --except",
-        some_of(&distinct(tables.iter().map(String::as_str)))
+        some_of(distinct(tables.iter().map(String::as_str)))
     ))
 }
 

@@ -49,7 +49,7 @@ pub fn summary(map: &Map, out: &Path) -> String {
             .noise
             .iter()
             .map(|it| it.split(": ").next().unwrap_or(it).to_owned());
-        let names = printable(&some_of(&Vec::from_iter(names)));
+        let names = printable(&some_of(names));
         lines.push(format!("  not compared, as noise: {names}"));
     }
     lines.push(format!("  map: {}", path(out, PAGE)));

@@ -9,6 +9,7 @@ mod stream;
 mod tests;
 mod tls;
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
@@ -86,9 +87,9 @@ impl Capture {
                 PieceKind::PLAINTEXT => self.plaintexts.insert(piece.id, piece.len, &captured),
                 PieceKind::END => self.end(piece.id),
                 PieceKind::SEGMENT if server.port() != DNS_PORT => {
-                    if !self.streams.contains_key(&piece.id) {
+                    if let Entry::Vacant(entry) = self.streams.entry(piece.id) {
                         let agent = owner().map(|id| target.agent(id).name.clone());
-                        self.streams.insert(piece.id, Stream::new(agent, server));
+                        entry.insert(Stream::new(agent, server));
                     }
                     self.take_segment(&piece, &captured);
                 }

@@ -207,8 +207,9 @@ impl Exchange {
                 self.end_transaction(body.starts_with(b"COMMIT"), recorder);
             }
             (b'C', b"ROLLBACK\0") => {
+                let verb = self.complete(body, recorder);
                 // One that was prepared unseen may have gone only to a savepoint.
-                if ![Verb::ROLLBACK_TO, Verb::UNKNOWN].contains(&self.complete(body, recorder)) {
+                if ![Verb::ROLLBACK_TO, Verb::UNKNOWN].contains(&verb) {
                     self.end_transaction(false, recorder);
                 }
             }
