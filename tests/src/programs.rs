@@ -91,6 +91,14 @@ impl ProgramCopy {
         self.confine(self.exploration.pgchaos.call(&line))
     }
 
+    /// Runs an experiment that lacks only its command. That is one cell, where a map has dozens.
+    pub fn run(&self, experiment: &str) -> Invocation {
+        let pgchaos = &self.exploration.pgchaos;
+        pgchaos.write("experiment.toml", experiment);
+        let line = format!("run experiment.toml --out out {}", self.arguments);
+        self.confine(pgchaos.call(&line))
+    }
+
     /// Runs a repro from a folder that is not its own.
     pub fn repeat(&self, repro: &str, elsewhere: &Pgchaos) -> Invocation {
         self.confine(self.exploration.repeat(repro, elsewhere))

@@ -3,6 +3,7 @@
 mod limits;
 mod maps;
 mod no_file;
+mod programs;
 mod recording;
 mod released;
 mod resuming;

@@ -61,11 +61,7 @@ fn run_tests(options: &Options, filter: Option<&OsString>) -> Result<ExitCode> {
         let mut command = vec![built.path(suite)?.into(), "--test-threads=1".into()];
         command.extend(filter.cloned());
         if options.short {
-            let is_first = series.name == options.kernels[0].name;
             command.extend(["--skip=server::", "--skip=uprobes::"].map(OsString::from));
-            if !is_first {
-                command.extend(["--skip=upheavals::", "--skip=limits::"].map(OsString::from));
-            }
         }
         let job = Job {
             command,

@@ -10,7 +10,7 @@ use super::kernel::{SERIES, Series};
 pub struct Options {
     pub kernels: Vec<&'static Series>,
     pub systemd: bool,
-    /// What hardly depends on the kernel is tested on the first one only, or left to the host.
+    /// Boots the first kernel only, and leaves to the host what hardly depends on the kernel.
     pub short: bool,
     pub time_limit: Duration,
     pub work: Work,
@@ -65,6 +65,9 @@ impl Options {
                     }
                 }
             }
+        }
+        if options.short {
+            options.kernels.truncate(1);
         }
         Ok(options)
     }

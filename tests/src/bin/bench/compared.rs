@@ -30,7 +30,12 @@ const EXAMPLES: [(&str, &str, &str, &[&str]); 5] = [
         NODE_WORKER,
         &["duplicate-write"],
     ),
-    ("procrastinate", PYTHON, PYTHON_WORKER, &["diverged-data"]),
+    (
+        "procrastinate",
+        PYTHON,
+        PYTHON_WORKER,
+        &["diverged-data", "missing-write"],
+    ),
     ("pgqueuer", PYTHON, PYTHON_WORKER, &[]),
     (
         "pg-boss",

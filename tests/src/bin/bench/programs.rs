@@ -16,7 +16,10 @@ const EXPECTED: [(Program, &[&str]); 10] = [
     (programs::DJANGO, &["cannot-resume"]),
     (programs::LANGGRAPH, &["repeated-call"]),
     (programs::LANGGRAPH_WITH_KEY, &[]),
-    (programs::CELERY, &["missing-write"]),
+    (
+        programs::CELERY,
+        &["leaked-transaction", "missing-write", "orphaned-lock"],
+    ),
     (programs::ALEMBIC, &[]),
     (
         programs::YOYO,
