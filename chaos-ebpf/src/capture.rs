@@ -6,7 +6,7 @@ use crate::Ends;
 use crate::code::codes;
 
 /// The size of the ring in a run that captures.
-pub const PIECE_RING_BYTES: u32 = 1 << 24;
+pub const PIECE_RING_BYTES: u32 = 1 << 23;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

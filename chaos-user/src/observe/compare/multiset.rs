@@ -1,4 +1,4 @@
-//! Finds the rows in which two tables differ, with 16 bytes of memory for each row.
+//! Finds the rows in which two tables differ, with 17 bytes of memory for each row that agrees.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -64,32 +64,28 @@ pub fn difference(
     reference: Stored,
     after: Stored,
 ) -> Result<Difference> {
-    let (expected, expected_books) = hashes(reader, reference)?;
-    let (found, found_books) = hashes(reader, after)?;
+    let (expected, expected_books) = hashes(reader, reference, |_| true)?;
+    let mut matching = Matching::new(expected);
+    let found_books = reader.read(after, |hashes, _, _| matching.add(hashes))?;
+    let (identities, found, expected) = matching.differing();
     let mut difference = Difference::default();
     let mut books: Vec<_> = expected_books.keys().chain(found_books.keys()).collect();
     books.retain(|it| expected_books.get(*it) != found_books.get(*it));
     books.sort();
     books.dedup();
     difference.bookkeeping = books.into_iter().cloned().collect();
-    if expected == found {
+    if identities.is_empty() {
         return Ok(difference);
     }
-    let at_start = start.map(|it| hashes(reader, it)).transpose()?;
+    let differs = |row: Hashes| identities.binary_search(&row.identity).is_ok();
+    let at_start = start.map(|it| hashes(reader, it, differs)).transpose()?;
     let at_start = at_start.map(|(hashes, _)| hashes).unwrap_or_default();
 
     // Repeated rows have room of their own, since nothing excuses them.
     let (mut room, mut chosen) = ([MOST_READ; 2], Vec::new());
     let mut rest = [&found[..], &expected[..], &at_start[..]];
-    while let Some(identity) = rest[..2]
-        .iter()
-        .filter_map(|it| Some(it.first()?.identity))
-        .min()
-    {
+    for &identity in &identities {
         let [found, expected, at_start] = rest.each_mut().map(|it| take(it, identity));
-        if found == expected {
-            continue;
-        }
         let counts = Counts {
             found: found.len() as u64,
             expected: expected.len() as u64,
@@ -136,9 +132,63 @@ impl Unread {
     }
 }
 
-fn hashes(reader: &Reader, stored: Stored) -> Result<(Vec<Hashes>, BTreeMap<String, u64>)> {
+/// Pairs each row that was found with an equal one that is expected, as it is read.
+struct Matching {
+    /// Sorted.
+    expected: Vec<Hashes>,
+    /// Of equal rows, the paired ones come first.
+    is_paired: Vec<bool>,
+    surplus: Vec<Hashes>,
+}
+
+impl Matching {
+    fn new(expected: Vec<Hashes>) -> Self {
+        Self {
+            is_paired: vec![false; expected.len()],
+            expected,
+            surplus: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, row: Hashes) {
+        let start = self.expected.partition_point(|it| *it < row);
+        let end = self.expected.partition_point(|it| *it <= row);
+        let equal = &mut self.is_paired[start..end];
+        let paired = equal.partition_point(|&it| it);
+        match equal.get_mut(paired) {
+            Some(is_paired) => *is_paired = true,
+            None => self.surplus.push(row),
+        }
+    }
+
+    /// The identities that differ, then all their found rows and all their expected ones; each sorted.
+    fn differing(self) -> (Vec<u64>, Vec<Hashes>, Vec<Hashes>) {
+        let (mut expected, mut found) = (self.expected, self.surplus);
+        let rows = |are_paired: bool| {
+            let rows = expected.iter().zip(&self.is_paired);
+            rows.filter_map(move |(row, &it)| (it == are_paired).then_some(row))
+        };
+        let mut identities = Vec::from_iter(rows(false).map(|it| it.identity));
+        identities.extend(found.iter().map(|it| it.identity));
+        identities.sort_unstable();
+        identities.dedup();
+        let differs = |row: &Hashes| identities.binary_search(&row.identity).is_ok();
+        found.extend(rows(true).filter(|it| differs(it)));
+        found.sort_unstable();
+        expected.retain(differs);
+        expected.shrink_to_fit();
+        (identities, found, expected)
+    }
+}
+
+/// Those of the rows that are `wanted`, sorted; and the digests of the bookkeeping.
+fn hashes(
+    reader: &Reader,
+    stored: Stored,
+    wanted: impl Fn(Hashes) -> bool,
+) -> Result<(Vec<Hashes>, BTreeMap<String, u64>)> {
     let mut all = Vec::with_capacity(stored.rows() as usize);
-    let bookkeeping = reader.read(stored, |hashes, _, _| all.push(hashes))?;
+    let bookkeeping = reader.read(stored, |row, _, _| all.extend(wanted(row).then_some(row)))?;
     all.sort_unstable();
     Ok((all, bookkeeping))
 }
