@@ -134,7 +134,7 @@ pub enum Role {
 
 /// The tables in which known queues keep their history and their statistics, and LangGraph the
 /// results of a step until a checkpoint holds them.
-const QUEUES_OWN: &str = "procrastinate_event pgqueuer_log pgqueuer_statistic good_job_execution \
+const LIBRARIES_OWN: &str = "procrastinate_event pgqueuer_log pgqueuer_statistic good_job_execution \
     pgboss_warning pgboss_queue_stat pgboss_bam checkpoint_write";
 const AGENTS: &str =
     "worker instance process peer node executor agent consumer runner leader client";
@@ -151,7 +151,7 @@ pub fn role(table: &Table) -> Role {
         || words.has("worker agent") && words.ends_with("registry registration session start run");
     if is_registry && (!is_about_jobs || words.ends_with("worker heartbeat")) {
         Role::Agents
-    } else if words.ends_with(QUEUES_OWN) || words.ends_with("attempt retry") {
+    } else if words.ends_with(LIBRARIES_OWN) || words.ends_with("attempt retry") {
         Role::Attempts
     } else if Words::of(&table.name.name).has("failed failure error dead dlq deadletter") {
         Role::Failures
