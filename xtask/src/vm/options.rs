@@ -10,7 +10,7 @@ use super::kernel::{SERIES, Series};
 pub struct Options {
     pub kernels: Vec<&'static Series>,
     pub systemd: bool,
-    /// Boots the first kernel only, and leaves to the host what hardly depends on the kernel.
+    /// Boots the first kernel only, without systemd, and leaves to the host what hardly depends on the kernel.
     pub short: bool,
     pub time_limit: Duration,
     pub work: Work,
