@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::input::{Node, Problem, Section};
 use super::keys::{Group, Key, Shape, key};
 use super::values::{integer, list, positive_duration, text, word};
-use super::{Plan, Postgres, Selector, Server, Target};
+use super::{Postgres, Selector, Server, Target};
 
 #[rustfmt::skip]
 pub const COMPARE: &[Key] = &[
@@ -45,36 +45,6 @@ pub struct Selection {
     pub only: Vec<String>,
     pub except: Vec<String>,
     pub occurrences: Option<u32>,
-}
-
-impl Plan {
-    /// Whether the run waits for its work to end, or to come to rest, before it judges.
-    pub fn awaits_rest(&self) -> bool {
-        let has_data =
-            self.postgres.server == Server::Disposable || self.postgres.server.dsn().is_some();
-        self.compare.is_some() || self.expect.command.is_some() && has_data
-    }
-
-    /// Whether this is one of the runs without faults that others are compared with.
-    pub fn is_reference(&self) -> bool {
-        self.compare.is_some() && self.faults.is_empty()
-    }
-
-    pub fn ignored(&self) -> &[String] {
-        self.compare.as_ref().map_or(&[], |it| &it.ignore)
-    }
-
-    /// Gives `restart` its default for this kind of work. A reference must succeed without it.
-    pub fn suit_to(&mut self, is_worker: bool) {
-        let restarts = self.compare.as_ref().is_some_and(|it| it.restarts_workers);
-        if restarts
-            && is_worker
-            && !self.is_reference()
-            && let Selector::Command(started) = &mut self.target.selector
-        {
-            (started.restart, started.only_on_failure) = (true, true);
-        }
-    }
 }
 
 pub fn read(

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::service::{DATABASE, ServiceId};
 use super::words::words;
 use super::{Compare, Dsn, Events, Expect, Fault, Queue, Selection, Selector, Service};
 
@@ -53,6 +54,50 @@ pub struct Plan {
     pub allow: Allow,
     #[serde(default)]
     pub probes: Probes,
+}
+
+impl Plan {
+    pub fn service_id(&self, name: &str) -> ServiceId {
+        let place = self.services.iter().position(|it| it.name == name);
+        place.map_or(chaos_ebpf::DATABASE, |place| place as ServiceId + 1)
+    }
+
+    /// `None` for the database.
+    pub fn service(&self, id: ServiceId) -> Option<&Service> {
+        self.services.get(usize::from(id).checked_sub(1)?)
+    }
+
+    pub fn service_name(&self, id: ServiceId) -> &str {
+        self.service(id).map_or(DATABASE, |service| &service.name)
+    }
+
+    /// Whether the run waits for its work to end, or to come to rest, before it judges.
+    pub fn awaits_rest(&self) -> bool {
+        let has_data =
+            self.postgres.server == Server::Disposable || self.postgres.server.dsn().is_some();
+        self.compare.is_some() || self.expect.command.is_some() && has_data
+    }
+
+    /// Whether this is one of the runs without faults that others are compared with.
+    pub fn is_reference(&self) -> bool {
+        self.compare.is_some() && self.faults.is_empty()
+    }
+
+    pub fn ignored(&self) -> &[String] {
+        self.compare.as_ref().map_or(&[], |it| &it.ignore)
+    }
+
+    /// Gives `restart` its default for this kind of work. A reference must succeed without it.
+    pub fn suit_to(&mut self, is_worker: bool) {
+        let restarts = self.compare.as_ref().is_some_and(|it| it.restarts_workers);
+        if restarts
+            && is_worker
+            && !self.is_reference()
+            && let Selector::Command(started) = &mut self.target.selector
+        {
+            (started.restart, started.only_on_failure) = (true, true);
+        }
+    }
 }
 
 /// Where the plaintext of a TLS connection is read.

@@ -4,8 +4,6 @@ use std::fmt::{self, Display, Formatter};
 
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
-
 /// The service that every plan has, and that a fault is on unless it names another.
 pub const DATABASE: &str = "database";
 
@@ -36,22 +34,6 @@ pub fn on_service(name: &str) -> String {
     match name {
         DATABASE => String::new(),
         name => format!(" on {name}"),
-    }
-}
-
-impl Plan {
-    pub fn service_id(&self, name: &str) -> ServiceId {
-        let place = self.services.iter().position(|it| it.name == name);
-        place.map_or(chaos_ebpf::DATABASE, |place| place as ServiceId + 1)
-    }
-
-    /// `None` for the database.
-    pub fn service(&self, id: ServiceId) -> Option<&Service> {
-        self.services.get(usize::from(id).checked_sub(1)?)
-    }
-
-    pub fn service_name(&self, id: ServiceId) -> &str {
-        self.service(id).map_or(DATABASE, |service| &service.name)
     }
 }
 
