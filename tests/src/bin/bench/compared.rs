@@ -53,7 +53,7 @@ fn queues() -> ExitCode {
         let call = pgchaos.call(&line).env("PATH", host::path_with_node());
         let example = Exploration { pgchaos };
         maps(queue, &example, call, findings)
-            && has_reliable_repros(&example, findings, |repro, elsewhere| {
+            && has_reliable_repros(&example, |repro, elsewhere| {
                 (example.repeat(repro, elsewhere)).env("PATH", host::path_with_node())
             })
     }))

@@ -80,11 +80,9 @@ fn repros() -> ExitCode {
     tally(failing.chain([finds]))
 }
 
-/// True if the repro of each cause of these `kinds`, as `repeat` runs it, shows that cause ten times
-/// out of ten. The other causes' counts are only printed.
+/// True if the repro of each cause, as `repeat` runs it, shows that cause ten times out of ten.
 pub fn has_reliable_repros(
     exploration: &Exploration,
-    kinds: &[&str],
     repeat: impl Fn(&str, &Pgchaos) -> Invocation + Sync,
 ) -> bool {
     let causes = exploration.all("causes").into_iter();
@@ -94,7 +92,7 @@ pub fn has_reliable_repros(
             // Not `finish`: with its references, a run can outlast the deadline of a test.
             let ended = repeat(&repro, elsewhere).command.output().unwrap();
             ended.status.code() == Some(1) && elsewhere.findings().contains(&kind)
-        }) && kinds.contains(&kind.as_str())
+        })
     });
     unreliable.count() == 0
 }

@@ -37,7 +37,7 @@ fn is_judged_rightly(program: &Program, kinds: &[&str]) -> bool {
     let copy = program.copy();
     let exploration = &copy.exploration;
     maps(program.name, exploration, copy.explore("--runs 1"), kinds)
-        && has_reliable_repros(exploration, kinds, |repro, elsewhere| {
+        && has_reliable_repros(exploration, |repro, elsewhere| {
             copy.repeat(repro, elsewhere)
         })
         && exploration.findings().len() == kinds.len()
