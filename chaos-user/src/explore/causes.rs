@@ -66,7 +66,7 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
     }
     let causes = groups.into_iter().map(|((finding, scope), mut cells)| {
         let failing: Vec<_> = cells.iter().map(|&it| &map.cells[it].point).collect();
-        cells.sort_by_key(|&index| {
+        cells.sort_by_cached_key(|&index| {
             let cell = &map.cells[index];
             let failure_rate = Reverse(cell.failed_runs * 100 / cell.runs.max(1));
             let statement = map.statement(&cell.point.statement);
@@ -88,7 +88,7 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
             )
         });
         let best = &map.cells[cells[0]];
-        let told = best.findings.iter().find(|it| it["kind"] == finding);
+        let told = best.finding(finding);
         let text = |key: &str| told.and_then(|it| it[key].as_str()).unwrap_or_default();
         let is_known = baseline.is_some_and(|baseline| {
             let had = |&index: &usize| baseline.has_at(finding, &map.cells[index].point.statement);
@@ -114,9 +114,10 @@ fn scope<'a>(map: &'a Map, cell: &'a Cell, finding: &str) -> Scope<'a> {
     if AGENT_WIDE.contains(&finding) || UNCAUGHT_ERRORS.contains(&finding) {
         return Scope::Agent;
     }
-    let told = cell.findings.iter().find(|it| it["kind"] == finding);
-    let told = told.filter(|_| finding == "cannot-resume");
-    if let Some(error) = told.and_then(|it| it["evidence"]["error"].as_str()) {
+    if finding == "cannot-resume"
+        && let Some(told) = cell.finding(finding)
+        && let Some(error) = told["evidence"]["error"].as_str()
+    {
         return Scope::Error(error.replace(|it: char| it.is_ascii_digit(), ""));
     }
     let anchor = place(map, cell, finding);

@@ -221,6 +221,11 @@ impl Cell {
         kinds.dedup();
         kinds
     }
+
+    /// The first of that kind.
+    pub fn finding(&self, kind: &str) -> Option<&Value> {
+        self.findings.iter().find(|it| it["kind"] == kind)
+    }
 }
 
 impl Map {

@@ -94,8 +94,10 @@ fn suites(options: &Options) -> Vec<(&'static Series, &'static str)> {
         return with_systemd.collect();
     }
     let plain = kernels.map(|series| (series, PLAIN_TESTS));
-    let with_systemd = with_systemd.take(usize::from(!options.short));
-    plain.chain(with_systemd).collect()
+    if options.short {
+        return plain.collect();
+    }
+    plain.chain(with_systemd.take(1)).collect()
 }
 
 fn boot(series: &Series, job: &Job, options: &Options) -> Result<Outcome> {

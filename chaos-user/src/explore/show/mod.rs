@@ -60,8 +60,7 @@ pub fn outcome(cell: &Cell) -> String {
 /// Of a finding of the comparison: the first rows that differ, and the line that would accept them.
 fn differences(map: &Map, cause: &Cause) -> Vec<String> {
     const MOST_ROWS: usize = 3;
-    let mut findings = map.cells[cause.cells[0]].findings.iter();
-    let finding = findings.find(|it| it["kind"] == *cause.finding);
+    let finding = map.cells[cause.cells[0]].finding(&cause.finding);
     let evidence = &finding.unwrap_or(&Value::Null)["evidence"];
     let rows = evidence["rows"].as_array().into_iter().flatten();
     let rows = rows.filter_map(|it| {

@@ -9,7 +9,7 @@ use super::ExpectedData;
 use super::catalog::{self, Column, ColumnKind, Table, quoted};
 use super::ignore::Ignore;
 use super::names::{self, ATTEMPTS, Role, Words};
-use super::rules::{Mode, Noise, Rule, TableRules};
+use super::rules::{Mode, Noise, Rule, TableRules, is_within};
 use super::scan::Field;
 use super::values::hash;
 use crate::observe::database::{Database, Reading};
@@ -104,10 +104,9 @@ fn term(
     let by_name = Rule::by_name(&table.name, &field);
     let learned = rules.and_then(|it| it.fields.get(&column.name));
     let rule = learned.unwrap_or(&by_name);
-    let prefix = format!("{}.", column.name);
     let mut paths = rules.iter().flat_map(|it| &it.fields);
     let has_noise = ignore.reaches_into(&table.name, &column.name)
-        || paths.any(|(name, rule)| name.starts_with(&prefix) && rule.noise.is_some())
+        || paths.any(|(name, rule)| is_within(name, &column.name) && rule.noise.is_some())
         || rule.noise == Some(Noise::Time)
         // Until the references are known, only its name gives away a time that is kept as a number.
         || learned.is_none() && Words::of(&column.name).ends_with("at on time timestamp ts epoch ms");
