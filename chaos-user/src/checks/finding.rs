@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::run_state::{Hit, RunState};
+use crate::history::Source;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
@@ -17,6 +18,9 @@ pub struct Finding {
     pub fault: Option<usize>,
     pub hit_at: Option<f64>,
     pub statement: Option<String>,
+    /// Where the user's code sent that statement, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
     pub evidence: serde_json::Value,
     pub cure: &'static str,
 }
@@ -29,6 +33,7 @@ impl Finding {
             fault: Some(hit.fault),
             hit_at: Some(hit.at),
             statement: run.hits[hit.index].statement.clone(),
+            source: run.hits[hit.index].stack.first().cloned(),
             ..self
         }
     }

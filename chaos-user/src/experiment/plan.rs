@@ -51,6 +51,9 @@ pub struct Plan {
     /// The history gets the agents' statements, for `explore`.
     #[serde(default)]
     pub transcribes: bool,
+    /// For a cell of `explore`: the way from its folder to the map's page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub map_page: Option<String>,
     pub allow: Allow,
     #[serde(default)]
     pub probes: Probes,
@@ -164,6 +167,9 @@ pub struct Started {
     /// With `restart`: an agent that exits with success stays gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_on_failure: bool,
+    /// The one test of the command's pytest suite to run, by its node id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
 }
 
 /// A number of agents, as a count or as a part of them all.

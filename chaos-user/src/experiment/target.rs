@@ -42,6 +42,7 @@ pub const OPTIONS: &[Key] = &[
     key("restart", Shape::Either(&Shape::Boolean, r#"{"const": "on-failure"}"#), r#"Whether to start a copy of `command` again when it exits, or `"on-failure"`."#)
         .otherwise(r#"`false`; with `[compare]`, `"on-failure"` for a worker"#).flag(Group::Target, "WHEN", "Start the command again whenever it exits, or with =on-failure when it fails"),
     key("folder", Shape::Text, "Where `command` alone runs, relative to the top level's `folder`.").otherwise("the top level's"),
+    key("test", Shape::Text, "The node id of one test in the pytest suite that `command` runs. That test alone runs, and judges the run."),
 ];
 
 /// Lists are never empty. Names and paths may be globs.
@@ -80,6 +81,9 @@ impl Display for Selector {
             Self::Container(names) => ("container", names),
             Self::Command(started) => {
                 write!(f, "command {}", command_line(&started.argv))?;
+                if let Some(test) = &started.test {
+                    write!(f, ", test {}", one_line(test))?;
+                }
                 if started.count > 1 {
                     write!(f, ", {} agents", started.count)?;
                 }
@@ -113,7 +117,7 @@ pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Opti
         }
         return None;
     };
-    for option in ["count", "restart", "folder"] {
+    for option in ["count", "restart", "folder", "test"] {
         if key != "command" && section.has(option) {
             let cause = format!("`{option}` is for agents that pgchaos starts from a command");
             let help = "leave it out; to hit only some of the running agents, use `share`";
@@ -140,6 +144,7 @@ pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Opti
             count,
             restart,
             only_on_failure,
+            test: section.get("test", text),
         }),
     };
     let target = Target { selector, share };

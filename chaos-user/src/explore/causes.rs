@@ -103,6 +103,7 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
             summary: text("summary").into(),
             cure: text("cure").into(),
             repro: best.repro.clone(),
+            source: best.source.clone(),
             cells,
             is_known,
         }

@@ -28,6 +28,7 @@ pub fn injection_points(map: &Map) -> Vec<InjectionPoint> {
             when,
             kind,
             occurrence,
+            test: None,
         };
         if map.work.is_none() {
             ranked.push((
@@ -66,6 +67,7 @@ pub fn injection_points(map: &Map) -> Vec<InjectionPoint> {
             when: When::Request,
             kind,
             occurrence: map.work.map(|_| 1),
+            test: None,
         };
         let breadth = Breadth {
             round: usize::from(map.work.is_some()),

@@ -1,7 +1,7 @@
 //! `map.json`. This is a stored format: add to it, rename nothing.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::role::Role;
 use crate::experiment::{Selection, When};
-use crate::history::{Grounds, Sighting, StatementStats, Transaction, Verdict, Work};
+use crate::history::{Grounds, Sighting, Source, StatementStats, Transaction, Verdict, Work};
 
 pub const FORMAT: u32 = 1;
 pub const FILE_NAME: &str = "map.json";
@@ -27,6 +27,9 @@ pub struct Map {
     /// The `id` in the `inputs.json` that lists the code behind the cells.
     #[serde(default)]
     pub inputs: Option<String>,
+    /// Where the command ran. A `source` is relative to it.
+    #[serde(default)]
+    pub folder: PathBuf,
     /// How many agents each run starts.
     #[serde(default)]
     pub agents: u32,
@@ -103,12 +106,20 @@ pub struct InjectionPoint {
     /// From 1. Without `[compare]`, a cell cuts one early occurrence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub occurrence: Option<u32>,
+    /// In a suite: the node id of the test that the cell runs. `occurrence` counts within it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cell {
     #[serde(flatten)]
     pub point: InjectionPoint,
+    /// Where the user's code sent the statement, and the frames that led there, innermost first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub callers: Vec<Source>,
     pub verdict: Verdict,
     /// As in the `report.json` of the run that `report` shows.
     pub findings: Vec<Value>,
@@ -128,11 +139,13 @@ pub struct Cell {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cause {
     pub finding: String,
-    /// Indexes into `cells`. The first is the one that shows it best, and gives the next three.
+    /// Indexes into `cells`. The first is the one that shows it best, and gives the next four.
     pub cells: Vec<usize>,
     pub summary: String,
     pub cure: String,
     pub repro: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
     /// The baseline has it too.
     pub is_known: bool,
 }

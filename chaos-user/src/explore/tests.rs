@@ -52,11 +52,14 @@ fn reset(statement: &str, when: When) -> InjectionPoint {
         when,
         kind: FaultKind::Reset,
         occurrence: None,
+        test: None,
     }
 }
 
 fn failed(statement: &str, finding: &str) -> Cell {
     Cell {
+        source: None,
+        callers: Vec::new(),
         point: reset(statement, When::AfterStatement),
         verdict: Verdict::Failed,
         findings: vec![json!({ "kind": finding })],

@@ -188,6 +188,11 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         commit: Option<HitCommit>,
     },
+    /// Where the agent's code sent the statement of a hit, which is given by its place among the hits.
+    HitSource {
+        hit: usize,
+        stack: super::Stack,
+    },
     /// What a `kill` or a `restart` hit has ended. `victim` is the hit's `agent`.
     VictimEnded {
         fault: usize,

@@ -9,6 +9,10 @@ pub enum Work {
     Script,
     /// It does not exit, and ends when its data has come to rest.
     Worker,
+    /// It ends when its load has exited and its data is at rest.
+    Server,
+    /// A pytest suite. Each cell runs one test, which judges it.
+    Suite,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +39,12 @@ impl Course {
             ),
             (Work::Worker, _) => format!(
                 "It is a worker: it does not exit, and its data is at rest after {lasts:.1} s."
+            ),
+            (Work::Server, _) => format!(
+                "It is a server: its load ends, and its data is at rest, within {lasts:.1} s."
+            ),
+            (Work::Suite, _) => format!(
+                "It is a pytest suite, which takes {lasts:.1} s. Each cell runs one of its tests."
             ),
         }
     }

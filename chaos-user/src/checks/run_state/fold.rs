@@ -120,8 +120,12 @@ impl RunState {
                         outcome_unknown,
                         commit,
                         is_outside: outside,
+                        stack: Vec::new(),
                     },
                 );
+            }
+            Event::HitSource { hit, stack } if hit < self.hits.len() => {
+                self.hits[hit].stack = stack
             }
             Event::VictimEnded { fault, victim } if fault < self.faults.len() => {
                 self.faults[fault].end_victim(&victim, at)

@@ -20,6 +20,7 @@ impl Hit {
 }
 
 pub struct HitDetails {
+    pub stack: crate::history::Stack,
     pub hit: Hit,
     pub agent: String,
     /// `agent` names a listener, the server or the host.

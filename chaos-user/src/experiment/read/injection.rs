@@ -57,6 +57,7 @@ pub fn injection(root: &Node, context: &Context, diagnostics: &Diagnostics) -> O
         show_literals: top.get_or_default("show_literals", boolean),
         end_early: false,
         transcribes: false,
+        map_page: None,
         allow: context.allow,
         probes: context.probes,
     })

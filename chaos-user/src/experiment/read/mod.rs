@@ -151,6 +151,7 @@ pub fn experiment(root: &Node, context: &Context, diagnostics: &Diagnostics) -> 
         show_literals: top.get_or_default("show_literals", values::boolean),
         end_early: top.get_or_default("end_early", values::boolean),
         transcribes: false,
+        map_page: None,
         allow: context.allow,
         probes: context.probes,
     })

@@ -5,6 +5,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::Campaign;
+use crate::experiment::Plan;
 use crate::explore::coverage::{limits_reached, writes_only_noise};
 use crate::explore::map::{Cell, InjectionPoint};
 use crate::explore::progress::Progress;
@@ -35,7 +36,10 @@ impl Campaign<'_> {
                 let folder = format!("cells/{name}/{run}");
                 let (out, stop) = (self.options.out.join(&folder), self.stop.clone());
                 let trial = (self.template.experiment(&self.map, &point)).map(|plan| Trial {
-                    plan,
+                    plan: Plan {
+                        map_page: Some("../../../map.html".into()),
+                        ..plan
+                    },
                     comparing: comparing.clone(),
                     fixture,
                     out,
@@ -125,6 +129,8 @@ impl Campaign<'_> {
         }
         let mut cell = Cell {
             point: point.clone(),
+            source: None,
+            callers: Vec::new(),
             verdict: outcome.verdict,
             findings: outcome.findings,
             doubts: outcome.aborted.into_iter().chain(outcome.doubts).collect(),

@@ -21,6 +21,7 @@ pub fn begin(template: &Template, options: &Options, id: &str) -> Result<(Map, I
         seed: template.plan.seed,
         experiment: template.fingerprint(),
         inputs: Some(id.into()),
+        folder: template.started.folder.clone(),
         agents: template.started.count,
         kinds: (options.kinds.clone()).unwrap_or_else(|| FaultKind::usual(None)),
         can_count_rows: true,
@@ -69,6 +70,7 @@ pub fn begin(template: &Template, options: &Options, id: &str) -> Result<(Map, I
     );
     let map = Map {
         kinds: fresh.kinds,
+        folder: fresh.folder,
         notes: vec![kept],
         doubts: Vec::new(),
         errors: Vec::new(),

@@ -140,8 +140,8 @@ fn course_of(run: &RunState, earlier: Option<Course>) -> Course {
     let work = earlier.map_or(own, |it| it.work);
     let exits = run.agents.values().filter_map(|agent| agent.exits.first());
     let ended = match work {
-        Work::Script => exits.map(|exit| exit.at).fold(0.0, f64::max),
-        Work::Worker => run.data.changed.unwrap_or(0.0),
+        Work::Script | Work::Suite => exits.map(|exit| exit.at).fold(0.0, f64::max),
+        Work::Worker | Work::Server => run.data.changed.unwrap_or(0.0),
     };
     let lasts = (ended - run.armed.unwrap_or(0.0)).max(0.0);
     Course {

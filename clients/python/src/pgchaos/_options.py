@@ -18,6 +18,7 @@ class Target(TypedDict, total=False):
     unit: str | Sequence[str]
     container: str | Sequence[str]
     share: int | float | str
+    test: str
 
 
 class _Options(TypedDict, total=False):
