@@ -1,0 +1,1 @@
+insert into plans (name, price) values ('basic', 5), ('team', 20);

@@ -1,0 +1,1 @@
+update plans set price = price * 100;
