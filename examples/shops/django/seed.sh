@@ -1,0 +1,4 @@
+#!/bin/sh
+set -e
+.venv/bin/python manage.py migrate
+.venv/bin/python manage.py loaddata seed
