@@ -13,7 +13,9 @@ pub const PIECE_RING_BYTES: u32 = 1 << 23;
 pub struct CaptureSettings {
     /// The cgroup that holds every agent. Zero in a run that does not capture.
     pub cgroup: u64,
-    pub database_port: u64,
+    pub database_port: u32,
+    /// Not zero if a load drives the agents, whose answers to it are then reported.
+    pub reports_answers: u32,
 }
 
 /// The start of each entry in the ring. `captured` bytes follow it.
@@ -23,6 +25,8 @@ pub struct Piece {
     /// The socket's cookie, or the [`crate::token`] of the record that plaintext became.
     pub id: u64,
     pub cgroup: u64,
+    /// Nanoseconds on the monotonic clock. Only ACCEPTED and ANSWER have it.
+    pub at: u64,
     pub ends: Ends,
     /// The process that opened the connection.
     pub pid: u32,
@@ -51,6 +55,10 @@ codes! {
         HELLO = 5,
         /// The same, and it was dropped so that probes can be attached first.
         HELD_HELLO = 6,
+        /// An agent's listener has taken a connection.
+        ACCEPTED = 7,
+        /// A segment on such a connection that starts an HTTP/1 response. `len` is its status.
+        ANSWER = 8,
     }
 }
 
@@ -58,4 +66,14 @@ codes! {
 #[inline(always)]
 pub fn is_client_hello(start: &[u8]) -> bool {
     matches!(start, [0x16, 3, 0..=3, _, _, 1, ..])
+}
+
+/// The status of the HTTP/1 response that starts so (RFC 9112, section 4).
+#[inline(always)]
+pub fn http_status(start: &[u8; 12]) -> Option<u32> {
+    let [b'H', b'T', b'T', b'P', b'/', b'1', b'.', _, b' ', a, b, c] = *start else {
+        return None;
+    };
+    let digit = |byte: u8| byte.is_ascii_digit().then_some(u32::from(byte & 0x0f));
+    Some(digit(a)? * 100 + digit(b)? * 10 + digit(c)?)
 }

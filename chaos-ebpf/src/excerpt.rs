@@ -10,6 +10,8 @@ use crate::{Directions, UprobeSite};
 pub struct Excerpt {
     /// The socket's cookie, or the session of an agent's probes.
     pub session: u64,
+    /// Nanoseconds on the monotonic clock.
+    pub at: u64,
     /// Only a packet has one. Probes see each byte once, and in order.
     pub seq: u32,
     pub len: u32,

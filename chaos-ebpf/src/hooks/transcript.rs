@@ -2,7 +2,7 @@
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::cty::c_void;
-use aya_ebpf::helpers::generated::{bpf_probe_read_user, bpf_skb_load_bytes};
+use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_probe_read_user, bpf_skb_load_bytes};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::RingBuf;
 use chaos_ebpf::{Directions, Excerpt, PacketContext, UprobeSite, wire};
@@ -44,6 +44,7 @@ global! {
 fn excerpt(session: u64, seq: u32, len: u32, direction: u32, site: UprobeSite) -> Option<Excerpt> {
     (setting!(transcribes) != 0 && len != 0).then_some(Excerpt {
         session,
+        at: 0,
         seq,
         len,
         captured: 0,
@@ -80,6 +81,7 @@ fn copy_into<const ROOM: usize>(
     // SAFETY: both fields lie in the reservation, which is aligned.
     unsafe {
         (&raw mut (*entry).excerpt).write(excerpt);
+        (*entry).excerpt.at = bpf_ktime_get_ns();
         if read((&raw mut (*entry).bytes).cast(), length) == 0 {
             (*entry).excerpt.captured = length;
         }

@@ -7,7 +7,7 @@ use super::describe_hit::describe_hit;
 use super::words::some_of;
 use super::{CheckOutcome, Finding, RunState, Seen};
 use crate::experiment::Plan;
-use crate::history::{Comparison, Difference, DifferenceKind, counted};
+use crate::history::{Answered, Comparison, Difference, DifferenceKind, counted};
 
 /// For a difference that is a check's own: what it says of the table or the schema, and the cure.
 pub type Describe = fn(&Difference) -> Option<(String, &'static str)>;
@@ -34,16 +34,56 @@ pub fn judge(run: &RunState, describe: Describe) -> CheckOutcome {
             .failures
             .first()
             .filter(|_| difference.is_excused);
-        match recorded.or(exit.as_ref().filter(|_| difference.kind.is_excusable())) {
-            Some(failure) => {
+        let is_excusable = difference.kind.is_excusable();
+        let loud = recorded.or(exit.as_ref().filter(|_| is_excusable)).cloned();
+        let summary = match (loud, run.answered()) {
+            (Some(failure), _) => Err((summary, failure)),
+            (_, Some(Answered::Unknown(needs))) if is_excusable => {
+                let why = format!("{summary}, and the load may have been told of a failure");
+                outcome.doubt(why, needs);
+                continue;
+            }
+            (_, Some(Answered::Failed(requests))) => {
+                let failure = run.load.describe_failure(requests);
+                match is_excusable && !lacks_too_many(run, comparison, difference, requests) {
+                    true => Err((summary, failure)),
+                    false if is_excusable => Ok(format!("{summary}, though only {failure}")),
+                    false => Ok(summary),
+                }
+            }
+            (_, Some(Answered::AsWithoutFaults)) if is_excusable => {
+                Ok(format!("{summary}, though no request failed"))
+            }
+            _ => Ok(summary),
+        };
+        match summary {
+            Ok(summary) => (outcome.findings).push(finding(run, difference, summary, cure)),
+            Err((summary, failure)) => {
                 (outcome.notes).push(format!("{summary}, which is no finding: {failure}"))
             }
-            None => outcome
-                .findings
-                .push(finding(run, difference, summary, cure)),
         }
     }
     outcome
+}
+
+/// Whether more rows are missing than the failed requests would have inserted. Then a request that
+/// was answered with success has had no effect.
+fn lacks_too_many(
+    run: &RunState,
+    comparison: &Comparison,
+    difference: &Difference,
+    failed_requests: Option<u64>,
+) -> bool {
+    use DifferenceKind::{Extra, Missing, Repeated};
+    let expected = run.expected_answers.as_ref().zip(failed_requests);
+    let most =
+        expected.and_then(|(it, failed)| it.most_missing(difference.table.as_ref()?, failed));
+    // A row may only have another key than in the references.
+    let others = comparison.differences.iter();
+    let added =
+        others.filter(|it| it.table == difference.table && matches!(it.kind, Extra | Repeated));
+    let added: u64 = added.map(|it| it.count).sum();
+    difference.kind == Missing && most.is_some_and(|most| difference.count > most + added)
 }
 
 fn evidence(run: &RunState, comparison: &Comparison) -> CheckOutcome {

@@ -19,7 +19,8 @@ pub fn lost_sources(run: &RunState) -> Vec<String> {
         ));
     }
     let server = &plan.postgres.server;
-    let is_observed = *server == Server::Disposable || server.dsn().is_some();
+    let has_a_dsn = *server == Server::Disposable || server.dsn().is_some();
+    let is_observed = has_a_dsn && plan.target.selector.test().is_none();
     if is_observed && !backends.is_blind() && backends.sampled.is_none_or(|at| at < run.end()) {
         lost.push("the observer has no sample from the end of the run".into());
     }

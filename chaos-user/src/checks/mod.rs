@@ -17,6 +17,7 @@ mod duplicate_write;
 #[cfg(test)]
 mod evidence_tests;
 mod exits;
+mod failed_test;
 mod finding;
 mod hung_agent;
 mod leaked_transaction;

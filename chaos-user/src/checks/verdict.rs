@@ -3,7 +3,6 @@
 use super::lost_sources::lost_sources;
 use super::unfired::why_unfired;
 use super::{CHECKS, CheckResult, Finding, Reconnects, RunState, Status, coverage, recovery};
-use crate::experiment::FindingKind;
 use crate::history::{Grounds, STOPPED, Verdict, clock};
 
 pub struct Judgement {
@@ -78,10 +77,9 @@ pub fn judge(run: &RunState) -> Judgement {
 
 fn run_checks(run: &RunState) -> Results {
     let mut results = Results::default();
-    let applies = |kind: FindingKind| run.plan.compare.is_some() || !kind.is_of_the_comparison();
     for (kind, check) in CHECKS
         .iter()
-        .filter(|it| run.armed.is_some() && applies(it.0))
+        .filter(|it| run.armed.is_some() && it.0.applies_to(&run.plan))
     {
         let (kind, mut outcome) = (kind.name(), (check.judge)(run));
         outcome.findings.iter_mut().for_each(|it| it.kind = kind);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::input::{Node, Problem, Section};
 use super::keys::{Group, Key, Shape, key};
-use super::values::{integer, list, positive_duration, text, word};
+use super::values::{boolean, integer, list, positive_duration, text, word};
 use super::{Postgres, Selector, Server, Target};
 
 #[rustfmt::skip]
@@ -16,6 +16,8 @@ pub const COMPARE: &[Key] = &[
     key("rest_after", Shape::Duration, "How long a worker's data must stay unchanged to be at rest. Make it longer than any task.")
         .otherwise("`3s`, or twice the longest pause")
         .flag(Group::Comparing, "TIME", "How long a worker's data must stay unchanged to be at rest [default: 3s]"),
+    key("hooks", Shape::Boolean, "Whether Python and Node load pgchaos's [hooks](lines.md), which name each statement's line and recognise pytest.")
+        .default("true").flag(Group::Comparing, "BOOL", "With =false, nothing is loaded into Python and Node: no lines, and pytest is a script"),
 ];
 
 #[rustfmt::skip]
@@ -25,8 +27,8 @@ pub const EXPLORE: &[Key] = &[
     key("except", Shape::TEXTS, r#"Leave out the statements that contain one of these. `"(every request)"` leaves out the outage."#)
         .flag(Group::Exploring, "TEXT", "Leave out the statements that contain this"),
     key("occurrences", Shape::Either(&Shape::AtLeast(1), r#"{"const": "all"}"#), r#"How many of a statement's occurrences to cut, or `"all"`. It needs `[compare]`."#)
-        .otherwise("25 in a script, 2 in a worker")
-        .flag(Group::Exploring, "N|all", "How many of a statement's occurrences to cut [default: 25 in a script, 2 in a worker]"),
+        .otherwise("25 in a script, 2 in a worker or a server, 1 in a test")
+        .flag(Group::Exploring, "N|all", "How many of a statement's occurrences to cut [default: 25 in a script, 2 in a worker or a server, 1 in a test]"),
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +39,7 @@ pub struct Compare {
     pub rest_after: Option<Duration>,
     /// `[target]` has no `restart`, so a worker is restarted when it fails.
     pub restarts_workers: bool,
+    pub lacks_hooks: bool,
 }
 
 /// Which cells `explore` tries.
@@ -62,6 +65,10 @@ pub fn read(
             "comparing runs the agents several times, so it needs their command",
             "give `command` under [target], or `-- COMMAND…`; or leave out [compare]",
         ),
+        _ if target.is_some_and(|it| it.selector.test().is_some()) => refuse(
+            "a test judges its run by itself",
+            "leave out [compare], or `test` under [target]",
+        ),
         Server::Existing { dsn: None, .. } => refuse(
             "comparing has no database to read",
             super::read::postgres::ADD_A_DSN,
@@ -76,6 +83,7 @@ pub fn read(
         ignore: ignore.unwrap_or_default(),
         rest_after: section.get("rest_after", positive_duration),
         restarts_workers: !has_restart,
+        lacks_hooks: !section.get_or_default("hooks", boolean),
     })
 }
 

@@ -31,6 +31,14 @@ impl Plan {
             Amount::Percent(100.0) => add("target", selector.to_string()),
             share => add("target", format!("{selector}; {share} of the agents hit")),
         }
+        if let Some(load) = &plan.load {
+            let ready = load.ready.as_deref().map(one_line);
+            let ready = ready.map_or("the server listens".into(), |it| format!("{it} answers"));
+            add(
+                "load",
+                format!("{}, once {ready}", command_line(&load.command)),
+            );
+        }
         let [baseline, duration, settle] = [plan.baseline, plan.duration, plan.settle].map(span);
         let timing = format!("baseline {baseline}, faults {duration}, settle up to {settle}");
         add("timing", timing);

@@ -1,5 +1,7 @@
 //! The kinds of finding.
 
+use super::Plan;
+
 /// Hands the one list of them to a macro, in the order of the checks: each as a variant, its
 /// spelling in `report.json` and `[expect] allow`, and the module of `checks` that finds it. The
 /// list is here because a file is read before any check can be named.
@@ -24,6 +26,7 @@ macro_rules! with_finding_kinds {
             BrokenInvariant = "broken-invariant" by broken_invariant,
             LogPattern = "log-pattern" by log_pattern,
             CannotResume = "cannot-resume" by cannot_resume,
+            FailedTest = "failed-test" by failed_test,
         }
     };
 }
@@ -37,12 +40,17 @@ macro_rules! finding_kind {
 with_finding_kinds!(finding_kind);
 
 impl FindingKind {
-    /// A report has such a check only if its file has `[compare]`.
-    pub fn is_of_the_comparison(self) -> bool {
+    /// Whether a run of this plan has its check. A test is judged by itself, and by the user's own checks.
+    pub fn applies_to(self, plan: &Plan) -> bool {
         use FindingKind::*;
-        matches!(
-            self,
-            RepeatedCall | DuplicateWrite | MissingWrite | DivergedData | CannotResume
-        )
+        let is_test = plan.target.selector.test().is_some();
+        match self {
+            FailedTest => is_test,
+            BrokenInvariant | LogPattern => true,
+            RepeatedCall | DuplicateWrite | MissingWrite | DivergedData | CannotResume => {
+                plan.compare.is_some()
+            }
+            _ => !is_test,
+        }
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::service::{DATABASE, ServiceId};
 use super::words::words;
-use super::{Compare, Dsn, Events, Expect, Fault, Queue, Selection, Selector, Service};
+use super::{Compare, Dsn, Events, Expect, Fault, Load, Queue, Selection, Selector, Service};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -38,6 +38,8 @@ pub struct Plan {
     #[serde(default)]
     pub events: Events,
     pub expect: Expect,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub load: Option<Load>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compare: Option<Compare>,
     #[serde(skip)]
@@ -78,12 +80,19 @@ impl Plan {
     pub fn awaits_rest(&self) -> bool {
         let has_data =
             self.postgres.server == Server::Disposable || self.postgres.server.dsn().is_some();
-        self.compare.is_some() || self.expect.command.is_some() && has_data
+        let is_test = self.target.selector.test().is_some();
+        self.compare.is_some() || self.expect.command.is_some() && has_data && !is_test
     }
 
     /// Whether this is one of the runs without faults that others are compared with.
     pub fn is_reference(&self) -> bool {
         self.compare.is_some() && self.faults.is_empty()
+    }
+
+    /// Whether the agents' Python and Node load the hooks that tell of lines and tests.
+    pub fn has_hooks(&self) -> bool {
+        self.compare.as_ref().is_some_and(|it| !it.lacks_hooks)
+            || self.target.selector.test().is_some()
     }
 
     pub fn ignored(&self) -> &[String] {

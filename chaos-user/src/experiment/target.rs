@@ -64,6 +64,18 @@ impl Selector {
         matches!(self, Self::Command(_))
     }
 
+    pub fn started(&self) -> Option<&Started> {
+        match self {
+            Self::Command(started) => Some(started),
+            _ => None,
+        }
+    }
+
+    /// The one test that the command is to run.
+    pub fn test(&self) -> Option<&str> {
+        self.started()?.test.as_deref()
+    }
+
     /// Whether an agent that has exited may come back.
     pub fn may_return(&self) -> bool {
         !matches!(self, Self::Command(started) if !started.restart)
@@ -191,6 +203,10 @@ fn check(section: &Section, target: &Target, context: &Context) {
         {
             let cause = "the root cgroup holds every process on the host";
             section.refuse("cgroup", cause, "if you mean it, pass --allow-root-cgroup");
+        }
+        (Selector::Command(it), _) if it.test.is_some() && (it.count > 1 || it.restart) => {
+            let cause = "a test runs once, in one process";
+            section.refuse("test", cause, "leave out `count` and `restart`");
         }
         (Selector::Command(Started { count, .. }), Amount::Count(share)) if share > *count => {
             let cause = format!("`share` is {share} agents of {count}, so all are hit");

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::enumerate::{anchor, contains, is_selected, is_within_reach};
 use super::map::{ANY_REQUEST, Cell, InjectionPoint, Map};
 use super::occurrences;
-use super::role::{Role, written_tables};
+use super::reaches::Reach;
+use super::role::Role;
 use super::show::brief;
+use super::suite::Tests;
 use crate::checks::{distinct, some_of};
 use crate::experiment::When;
-use crate::history::{MOST_STATEMENTS, StatementStats, Verdict, Work, counted};
-use crate::observe::ExpectedData;
+use crate::history::{MOST_STATEMENTS, StatementStats, Traces, Verdict, Work, counted};
+use crate::observe::{ExpectedData, written_tables};
 
 const LONGEST_STATEMENT: usize = 60;
 
@@ -32,7 +36,20 @@ pub fn unread_in_recording(heard: &StatementStats) -> Option<String> {
     ))
 }
 
+pub fn untraced(traces: &Traces) -> Option<String> {
+    traces.is_full.then(|| {
+        "the suite sent more statements than a recording keeps, so its later tests have no cells. Explore it in parts".into()
+    })
+}
+
 pub fn why_no_cell(map: &Map) -> String {
+    if map.tests.is_some() && map.statements.is_empty() {
+        return "no test that passed ran a statement through the code under test. What tests and fixtures send themselves is left alone, and so is what files in a folder `tests` send".into();
+    } else if map.tests.is_some()
+        && (map.statements.iter()).any(|it| is_selected(map, &it.seen.text))
+    {
+        return "no test that can judge a cut reaches any of the statements".into();
+    }
     match map
         .statements
         .iter()
@@ -84,6 +101,17 @@ pub fn doubts(map: &Map) -> Vec<String> {
             cell.report
         )));
     }
+    let has_hidden_writes = map
+        .tests
+        .as_ref()
+        .is_some_and(|it| !it.only_wrapped.is_empty());
+    let writes = |it: &Reach| {
+        map.statement(&it.statement)
+            .is_some_and(|it| it.role == Role::Write)
+    };
+    if has_hidden_writes && !map.reaches.is_empty() && !map.reaches.iter().any(writes) {
+        doubts.push("no write could be cut, as each is sent in a transaction of a test's".into());
+    }
     let blind = map.cells.iter().filter(|it| may_have_hit_a_poll(map, it));
     doubts.extend(some(blind.map(|cell| &cell.point.statement), "cell").map(|cells| format!(
         "{cells} may have cut a run of the statement that found no row, since probes on the agent cannot count \
@@ -105,7 +133,7 @@ pub fn notes(map: &Map) -> Vec<String> {
     });
     let beside_schema = some(beside_schema.filter(|_| map.work.is_none()), "write");
     let only_reads = !map.statements.is_empty()
-        && map.work != Some(Work::Script)
+        && map.work.is_none_or(|it| it == Work::Worker)
         && map.statements.iter().all(|it| !it.role.may_write());
     let notes = [
         missed.map(|it| match map.work {
@@ -130,7 +158,32 @@ pub fn notes(map: &Map) -> Vec<String> {
         .chain(choices)
         .flatten()
         .chain(unmatched(map))
+        .chain(map.tests.iter().flat_map(|tests| of_tests(map, tests)))
         .collect()
+}
+
+fn of_tests(map: &Map, tests: &Tests) -> Vec<String> {
+    let lost = map.reaches.iter().filter(|reach| {
+        let mut by = reach.by.iter().filter_map(|it| it.test.as_ref());
+        by.all(|test| tests.unusable.contains_key(test))
+    });
+    let lost = lost.map(|it| &it.statement).chain(&tests.only_failing);
+    let wrapped = some(tests.wrapped.iter(), "test").map(|wrapped| {
+        let hidden = some(tests.only_wrapped.iter(), "write");
+        let hidden = hidden.map(|it| format!(", and no other test reaches {it}"));
+        format!(
+            "not cut: what the code sends within a transaction of the test's, in {wrapped}. Nothing there commits by itself, so a write that a retry repeats cannot show{}. Let such tests commit, as with `django_db(transaction=True)`",
+            hidden.unwrap_or_default()
+        )
+    });
+    let unusable = some(tests.unusable.keys(), "test").map(|unusable| {
+        format!("left out for failing or flaking without a fault: {unusable}. map.json says why, under `tests`")
+    });
+    let lost = some(lost.unique(), "statement");
+    let lost = lost.map(|it| {
+        format!("not tested from some line, as only tests that are left out reach it: {it}")
+    });
+    [wrapped, unusable, lost].into_iter().flatten().collect()
 }
 
 fn sampled(map: &Map) -> Option<String> {
@@ -196,7 +249,7 @@ fn left(map: &Map) -> Option<String> {
 fn may_have_hit_a_poll(map: &Map, cell: &Cell) -> bool {
     let statement = map.statement(&cell.point.statement);
     !map.can_count_rows
-        && map.work != Some(Work::Script)
+        && map.work.is_none_or(Work::never_exits)
         && cell.verdict == Verdict::Held
         && matches!(cell.point.when, When::AfterStatement | When::AfterCommit)
         && statement.is_some_and(|it| {

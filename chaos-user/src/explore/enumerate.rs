@@ -7,15 +7,19 @@
 use std::collections::HashSet;
 
 use chaos_ebpf::wire::normal_forms;
+use itertools::Itertools;
 
 use super::map::{ANY_REQUEST, FaultKind, InjectionPoint, Map, Statement};
-use super::occurrences;
 use super::role::Role;
+use super::{occurrences, suite};
 use crate::experiment::{Selection, When};
 use crate::history::{Transaction, Work};
 
 /// All of the map's cells, the likeliest to fail first.
 pub fn injection_points(map: &Map) -> Vec<InjectionPoint> {
+    if map.work == Some(Work::Suite) {
+        return points_in_tests(map);
+    }
     let mut ranked = Vec::new();
     let moments = moments(map);
     for &(statement, when, kind) in moments
@@ -79,6 +83,37 @@ pub fn injection_points(map: &Map) -> Vec<InjectionPoint> {
     ranked.into_iter().map(|(_, point)| point).collect()
 }
 
+/// A test has no sibling to hold up, so a kind that waits is tried only where it leaves a lock or a doubt.
+fn points_in_tests(map: &Map) -> Vec<InjectionPoint> {
+    let mut ranked = Vec::new();
+    for reach in (map.reaches.iter()).filter(|it| is_selected(map, &it.statement)) {
+        let role = map
+            .statement(&reach.statement)
+            .map_or(Role::Read, |it| it.role);
+        let is_reply = matches!(reach.when, When::AfterStatement | When::AfterCommit);
+        for (place, &kind) in map.kinds.iter().enumerate() {
+            if (is_reply || withholds_requests(kind)) && (place == 0 || role.may_change()) {
+                let points = suite::points(map, reach, kind).into_iter().enumerate();
+                ranked.extend(points.map(|(round, point)| {
+                    let breadth = Breadth {
+                        changes_nothing: !role.may_change(),
+                        round: round + place.min(1),
+                        is_rolled_back: reach.when != When::AfterCommit,
+                    };
+                    ((breadth, role, kind), point)
+                }));
+            }
+        }
+    }
+    ranked.sort_by_key(|&(rank, _)| rank);
+    let points = ranked.iter().map(|(_, point)| point);
+    points.unique_by(|it| it.key()).cloned().collect()
+}
+
+fn withholds_requests(kind: FaultKind) -> bool {
+    kind.is_abrupt() || kind == FaultKind::Blackhole
+}
+
 /// A budget reaches every write once, then their other occurrences, and only then the reads.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Breadth {
@@ -118,7 +153,6 @@ fn moments<'a>(map: &'a Map) -> Vec<(&'a Statement, When, FaultKind)> {
     };
     // Where nothing is written, one way of losing the connection tells as much as all.
     let is_first = |kind| Some(&kind) == map.kinds.first();
-    let withholds_requests = |kind: FaultKind| kind.is_abrupt() || kind == FaultKind::Blackhole;
 
     for transaction in &map.transactions {
         let Some(anchor) = anchor(map, transaction) else {

@@ -7,7 +7,9 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::reaches::Reach;
 use super::role::Role;
+use super::suite::Tests;
 use crate::experiment::{Selection, When};
 use crate::history::{Grounds, Sighting, Source, StatementStats, Transaction, Verdict, Work};
 
@@ -54,6 +56,11 @@ pub struct Map {
     pub seconds: f64,
     pub statements: Vec<Statement>,
     pub transactions: Vec<Transaction>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reaches: Vec<Reach>,
+    /// Only for a suite.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<Tests>,
     pub can_count_rows: bool,
     pub cells: Vec<Cell>,
     pub causes: Vec<Cause>,
@@ -151,10 +158,10 @@ pub struct Cause {
 }
 
 impl FaultKind {
-    /// A script has no siblings for its locks and its waits to hold up.
+    /// Only workers have siblings for their locks and their waits to hold up.
     pub fn usual(work: Option<Work>) -> Vec<Self> {
         match work {
-            Some(Work::Script) => vec![Self::Reset],
+            Some(Work::Script | Work::Server | Work::Suite) => vec![Self::Reset],
             _ => vec![Self::Reset, Self::Stall, Self::Orphan],
         }
     }
@@ -186,12 +193,13 @@ impl InjectionPoint {
     }
 
     /// A key for hash sets.
-    pub fn key(&self) -> (&str, &'static str, &'static str, Option<u32>) {
+    pub fn key(&self) -> (&str, &str, &str, Option<u32>, Option<&str>) {
         (
             &self.statement,
             self.when.name(),
             self.kind.name(),
             self.occurrence,
+            self.test.as_deref(),
         )
     }
 
@@ -211,8 +219,27 @@ impl InjectionPoint {
             .occurrence
             .map(|it| format!("-n{it}"))
             .unwrap_or_default();
-        format!("{kind}-{when}-{}-{digits:06x}{occurrence}", words.join("-"))
+        let test = self
+            .test
+            .as_deref()
+            .map(|it| format!("-{}", slug_of_test(it)));
+        let (words, test) = (words.join("-"), test.unwrap_or_default());
+        format!("{kind}-{when}-{words}-{digits:06x}{test}{occurrence}")
     }
+}
+
+/// Its function's name, and a hash that tells its parameters and its namesakes apart.
+pub fn slug_of_test(test: &str) -> String {
+    const LONGEST: usize = 40;
+    let name = test.split('[').next().and_then(|it| it.rsplit("::").next());
+    let name = name.unwrap_or_default().chars();
+    let name = name.filter(|&c| c.is_ascii_alphanumeric() || c == '_');
+    let hash = (test.bytes()).fold(0, |hash, byte| chaos_ebpf::mix(hash, byte.into()));
+    format!(
+        "{}-{:06x}",
+        String::from_iter(name.take(LONGEST)),
+        hash >> 40
+    )
 }
 
 /// The same in every release.
@@ -225,6 +252,10 @@ impl Cell {
     /// The name of its folder and of its repro.
     pub fn name(&self) -> &str {
         self.report.split('/').nth(1).unwrap_or_default()
+    }
+
+    pub fn stack(&self) -> impl Iterator<Item = &Source> {
+        self.source.iter().chain(&self.callers)
     }
 
     /// The kinds of its findings, each once.
@@ -313,7 +344,9 @@ impl Map {
         let point = &cell.point;
         let own_fault = match self.work {
             None if self.is_recovery(&point.statement) => "fault 2 (",
-            Some(Work::Worker) if point.occurrence > Some(1) || point.when == When::Request => {
+            Some(Work::Worker | Work::Server)
+                if point.occurrence > Some(1) || point.when == When::Request =>
+            {
                 "fault 1 ("
             }
             _ => return false,
@@ -325,7 +358,7 @@ impl Map {
     pub fn count_tried(&mut self) {
         let fired = self.cells.iter().filter(|cell| !self.has_missed(cell));
         let cut: HashSet<_> = fired
-            .map(|it| (&it.point.statement, it.point.occurrence))
+            .map(|it| (&it.point.statement, (it.point.occurrence, &it.point.test)))
             .collect();
         self.statements.iter_mut().for_each(|it| it.tried = 0);
         for (index, _) in cut.iter().filter_map(|(text, _)| self.index.get(*text)) {

@@ -14,8 +14,10 @@ mod inputs;
 mod map;
 mod occurrences;
 mod progress;
+mod reaches;
 mod role;
 mod show;
+mod suite;
 mod template;
 #[cfg(test)]
 mod tests;

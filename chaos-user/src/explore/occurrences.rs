@@ -1,5 +1,7 @@
 //! Which occurrences of a statement are cut, where the runs are compared. Occurrence n is `skip = n − 1`.
 
+use itertools::Itertools;
+
 use super::map::{Map, stable_hash};
 use crate::experiment::When;
 use crate::history::{Sighting, Work};
@@ -11,7 +13,7 @@ const WELL_UNDER_WAY: u32 = 3;
 
 /// Whether the fault waits for a run that found a row. A worker's empty polls come at no fixed place.
 pub fn needs_a_row(map: &Map, seen: &Sighting, when: When) -> bool {
-    map.work != Some(Work::Script)
+    map.work.is_none_or(Work::never_exits)
         && map.can_count_rows
         && matches!(when, When::AfterStatement | When::AfterCommit)
         && (1..seen.runs).contains(&seen.empty_runs)
@@ -41,13 +43,16 @@ pub fn chosen(map: &Map, seen: &Sighting, when: When) -> Vec<u32> {
     let count = count(map, seen, when);
     let most = match (map.selection.occurrences, map.work) {
         (Some(most), _) => most,
-        (None, Some(Work::Worker)) => {
+        (None, Some(Work::Worker | Work::Server)) => {
             let later = if count > 2 * WELL_UNDER_WAY {
                 WELL_UNDER_WAY
             } else {
                 IN_A_WORKERS_LOOP
             };
-            return Vec::from_iter([1, later].into_iter().filter(|&it| it <= count));
+            let chosen = [1, later]
+                .into_iter()
+                .chain(first_from_each_line(map, seen, when));
+            return chosen.filter(|&it| it <= count).unique().collect();
         }
         (None, _) => IN_A_SCRIPT,
     };
@@ -58,4 +63,13 @@ pub fn chosen(map: &Map, seen: &Sighting, when: When) -> Vec<u32> {
         chosen.push(between.swap_remove(random.usize(..between.len())));
     }
     chosen
+}
+
+/// A server's handlers may share a statement, and only one of them a bug.
+fn first_from_each_line(map: &Map, seen: &Sighting, when: When) -> Vec<u32> {
+    let is_counted_alike = map.work == Some(Work::Server) && !needs_a_row(map, seen, when);
+    let reaches = map.reaches.iter().filter(|_| is_counted_alike);
+    let reaches = reaches.filter(|it| it.when == when && it.statement == seen.text);
+    let firsts = reaches.filter_map(|it| it.by.first()?.numbers.first().copied());
+    firsts.sorted().take(IN_A_SCRIPT as usize).collect()
 }

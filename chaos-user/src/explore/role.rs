@@ -33,19 +33,6 @@ static CALL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(\w+)"? \("#));
 static PING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^select( \?| now \(\)| version \(\))?( as \w+)?$"));
 
-static TABLE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"(?:^|[()] ?)(?:insert into|update|delete from|merge into|copy|truncate(?: table)?) (?:only )?((?:[\w$.]|"[^"]+")+)"#,
-    )
-});
-
-/// The tables that a statement writes, as it spells them but for the quotes.
-pub fn written_tables(text: &str) -> impl Iterator<Item = String> {
-    TABLE
-        .captures_iter(text)
-        .map(|name| name[1].replace('"', ""))
-}
-
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }

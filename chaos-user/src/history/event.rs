@@ -192,6 +192,9 @@ pub enum Event {
     HitSource {
         hit: usize,
         stack: super::Stack,
+        /// A test sent it, and not the code under test.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_the_tests: bool,
     },
     /// What a `kill` or a `restart` hit has ended. `victim` is the hit's `agent`.
     VictimEnded {
@@ -248,6 +251,33 @@ pub enum Event {
     },
     /// The script is run once more, without faults, on the data that it left.
     RunningAgain,
+    /// pytest has started, with pgchaos's plugin.
+    SuiteBegan,
+    /// A test's fixtures are ready, and its call begins.
+    TestBegan {
+        test: String,
+    },
+    /// Its teardown begins.
+    TestEnded {
+        test: String,
+        result: super::TestResult,
+    },
+    /// The server is ready.
+    LoadStarted {
+        /// The one on which it listens, if not on `PORT`.
+        fixed_port: Option<u16>,
+    },
+    /// The HTTP responses that the agents have sent since the last such event.
+    Answers {
+        statuses: super::Statuses,
+    },
+    ExpectedAnswers {
+        expected: super::ExpectedAnswers,
+    },
+    /// A failure ends with its output.
+    LoadEnded {
+        failure: Option<String>,
+    },
     /// pgchaos begins to stop the agents that it started.
     StoppingAgents,
     /// The wait for recovery is over.
@@ -360,6 +390,8 @@ pub enum Event {
     },
     /// What a run of `explore` heard on the wire.
     Statements(Box<super::StatementStats>),
+    /// Who sent them, in a first reference.
+    Traces(Box<super::Traces>),
     /// Worth knowing, but no ground for any verdict.
     Note {
         text: String,

@@ -15,6 +15,12 @@ pub enum Work {
     Suite,
 }
 
+impl Work {
+    pub fn never_exits(self) -> bool {
+        matches!(self, Self::Worker | Self::Server)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Course {
     pub work: Work,

@@ -1,5 +1,6 @@
 //! What a run asks of this stage. Each call is passed to the parts that own the state.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -23,13 +24,13 @@ use super::services::Services;
 use super::settings::settings;
 use super::stopped_backends::StoppedBackends;
 use super::sweeps::{self, Sweeps};
-use super::transcript::Transcript;
+use super::transcript::{StatementLog, Transcript};
 use super::undo_entry::UndoJournal;
 use super::uprobes::Uprobes;
 use super::{maps, now};
 use crate::experiment::{Fault, Plan, When};
 use crate::faults::{Behaviour, behaviour, matchers};
-use crate::history::Event;
+use crate::history::{Event, Sighting};
 use crate::target::{AddressChange, Resolver, TargetAgents};
 
 pub struct Injector {
@@ -287,6 +288,16 @@ impl Injector {
 
     pub fn transcript(&self) -> Option<&Transcript> {
         self.transcript.as_ref()
+    }
+
+    /// With the statements that it refers to.
+    pub fn take_statement_log(&mut self) -> Option<(StatementLog, Vec<Sighting>)> {
+        self.transcript.as_mut().map(Transcript::take_log)
+    }
+
+    /// The times within which each request of a load was served.
+    pub fn take_requests(&mut self) -> Vec<Range<Duration>> {
+        (self.capture.as_mut()).map_or_else(Vec::new, |it| std::mem::take(&mut it.answers.spans))
     }
 
     /// The calls, unseen traffic and other hosts that have been found, in a run that compares.

@@ -53,5 +53,6 @@ pub use requirements::{
 pub use resets::Resets;
 pub use rules::LEASE;
 pub use stop_lock::StopLock;
+pub use transcript::{LoggedStatement, LoggedTransaction, StatementLog};
 pub use undo_entry::{RemoveEntry, UndoEntry, UndoJournal};
 pub use uretprobes::require_safe_return_probes;

@@ -30,6 +30,7 @@ pub fn try_loading() -> Result<()> {
         rule_count: MAX_RULES as u32,
         framing: 1,
         capture: CaptureSettings {
+            reports_answers: 1,
             cgroup: 1,
             database_port: 1,
         },

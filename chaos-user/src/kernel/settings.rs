@@ -47,6 +47,7 @@ pub fn settings(
         settings.capture = CaptureSettings {
             cgroup: parent.id,
             database_port: database_port.into(),
+            reports_answers: plan.load.is_some().into(),
         };
     }
     if has_framing || settings.capture.cgroup != 0 {

@@ -19,6 +19,7 @@ mod output;
 mod queue;
 mod survey;
 mod tasks;
+mod trace;
 mod writes;
 
 pub use abort::AbortWindow;
@@ -37,4 +38,8 @@ pub use output::{LineSink, OutputReader};
 pub use queue::live_owners;
 pub use survey::Survey;
 pub use tasks::TaskTable;
+pub use trace::{
+    Announcements, Hooks, Recording, TestCall, Words, inserts_a_request, relative_to,
+    written_tables,
+};
 pub use writes::Believed;

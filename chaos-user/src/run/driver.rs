@@ -16,6 +16,7 @@ use super::lease::Lease;
 use super::log::Log;
 use super::references::Snapshots;
 use super::state::{Busy, Command, Input, Job, Observed, StateMachine, headcount};
+use super::tracing::Tracing;
 use super::workload::Workload;
 use super::{Signals, gates, kernel_events, services};
 use crate::experiment::Plan;
@@ -43,6 +44,7 @@ pub struct Driver<'run> {
     pub host: HostMonitor,
     pub queries: Queries<'run>,
     pub snapshots: Snapshots<'run>,
+    pub tracing: Tracing<'run>,
     /// Work that the state machine waits for, and what it adds to the history.
     pub job: Option<LocalBoxFuture<'run, Vec<Event>>>,
     pub next_tick: Duration,
@@ -294,6 +296,10 @@ impl<'run> Driver<'run> {
             Job::Compare => self
                 .snapshots
                 .take_at_the_end(&self.log.run_state)
+                .boxed_local(),
+            Job::Trace => self
+                .tracing
+                .trace(&mut self.injector, self.log)
                 .boxed_local(),
             Job::CheckCommand => queries.run_check(sandbox).boxed_local(),
             Job::LastQueries(patience) => queries.ask_last(patience).boxed_local(),

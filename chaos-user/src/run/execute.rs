@@ -15,11 +15,13 @@ use super::log::Log;
 use super::output::{begin_output, conclude};
 use super::prepare::{Prepared, prepare};
 use super::state::StateMachine;
-use super::workload::{StartedAgents, Workload};
+use super::tracing::Tracing;
+use super::workload::{StartedAgents, Workload, free_port};
 use super::{Comparing, Ended, Mode, Options, Signals, gates, preview, services};
 use crate::experiment::{Plan, Refusal, Selector, ServiceId};
 use crate::history::{Event, Writer};
 use crate::kernel::{Injector, now, require_privileges};
+use crate::observe::Hooks;
 use crate::sandbox::{self, Invoker, Sandbox};
 use crate::target::{Finder, Hierarchy, Resolver, TargetAgents};
 
@@ -120,7 +122,14 @@ async fn conduct(
             sandbox::environment(dsn.as_ref()),
         )?;
     }
+    let hooks = plan
+        .has_hooks()
+        .then(|| Hooks::install(sandbox))
+        .transpose()?;
+    let load_port = plan.load.as_ref().map(|_| free_port()).transpose()?;
     let collectors = Collectors::start(&Sources {
+        hooks: hooks.as_ref(),
+        load_port,
         plan,
         mode: options.mode,
         comparing,
@@ -158,6 +167,7 @@ async fn conduct(
         Selector::Command(started) => Workload::Started(Box::new(StartedAgents::new(
             plan,
             started.clone(),
+            (hooks.as_ref(), load_port),
             dsn.as_ref().map(|dsn| dsn.through_port(port)),
             (options.out.clone()).filter(|_| options.mode == Mode::Experiment),
             collectors.line_sink(),
@@ -178,6 +188,15 @@ async fn conduct(
         host: HostMonitor::new(sandbox, options.mode),
         queries: Queries::new(plan, dsn),
         snapshots: prepared.snapshots(),
+        tracing: Tracing {
+            hooks: hooks.as_ref(),
+            folder: plan
+                .target
+                .selector
+                .started()
+                .map_or(&plan.folder, |it| &it.folder),
+            is_first_reference: comparing.is_first_reference(),
+        },
         job: None,
         next_tick: now(),
     };

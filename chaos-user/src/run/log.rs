@@ -95,7 +95,10 @@ impl Log {
                 vec![text]
             }
             Event::Unfinished { why } => vec![why],
-            Event::Checked { failure } => failure.iter_mut().collect(),
+            Event::Checked { failure } | Event::LoadEnded { failure } => {
+                failure.iter_mut().collect()
+            }
+            Event::TestEnded { result, .. } => result.message.iter_mut().collect(),
             Event::Data { changed: texts }
             | Event::LastOutput {
                 lines: LastLines(texts),

@@ -20,6 +20,7 @@ mod references;
 mod services;
 mod signals;
 mod state;
+mod tracing;
 mod trial;
 mod workload;
 
@@ -28,7 +29,7 @@ use std::path::PathBuf;
 pub use execute::execute;
 pub use gates::{command_to_retype, require_enabled, require_no_stop_file, stop_file};
 pub use preview::preview;
-pub use references::{Comparing, FirstReference, Learning, NoReferences, References};
+pub use references::{Comparing, Controls, FirstReference, Learning, NoReferences};
 pub use signals::Signals;
 pub use trial::{Fixture, Trial, TrialResult, trial_main};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::log::Log;
-use super::references::{Snapshots, make_references};
+use super::references::{Snapshots, check_test, make_references};
 use super::{Comparing, Fixture, Signals, evidence};
 use crate::experiment::{Dsn, Plan, Refusal, Selector, Server, Setup};
 use crate::history::{Event, Phase};
@@ -44,6 +44,12 @@ pub async fn prepare(
     log: &mut Log,
     signals: &mut Signals,
 ) -> Result<Option<Prepared>> {
+    if plan.target.selector.test().is_some()
+        && matches!(comparing, Comparing::Alone)
+        && !check_test(plan, out, sandbox, log, signals).await?
+    {
+        return Ok(None);
+    }
     let lacks_references = plan.compare.is_some() && matches!(comparing, Comparing::Alone);
     // The user's database is set up anew for each run, so the references come before this one's setup.
     let own = plan.postgres.server.dsn().filter(|_| lacks_references);

@@ -27,7 +27,12 @@ pub fn preview(plan: &Plan) -> Result<Option<TargetAgents>> {
     // The setup may be what makes these programs, or starts the listener.
     if !matches!(plan.postgres.setup, Some(Setup::Command(_))) {
         let of_faults = plan.faults.iter().flat_map(|fault| fault.kind.commands());
-        for argv in of_faults.chain(&plan.rollback).chain(&plan.expect.command) {
+        let load = plan.load.as_ref().map(|it| &it.command);
+        for argv in of_faults
+            .chain(&plan.rollback)
+            .chain(&plan.expect.command)
+            .chain(load)
+        {
             find_program(argv, &plan.folder)?;
         }
         require_listeners(plan)?;

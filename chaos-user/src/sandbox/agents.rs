@@ -30,6 +30,8 @@ pub struct Launch<'a> {
     pub argv: &'a [String],
     pub folder: &'a Path,
     pub dsn: Option<&'a Dsn>,
+    /// Beside the database's.
+    pub environment: &'a [(String, String)],
     pub output: Output,
     /// With `Output::File`: it writes to a terminal, where programs flush each line.
     pub on_a_terminal: bool,
@@ -111,6 +113,7 @@ impl AgentProcesses {
         let mut command = launch::from_argv(launch.argv, launch.folder)?;
         let environment = launch::environment(launch.dsn);
         launch::point_at_database(&mut command, &environment);
+        command.envs(launch.environment.iter().cloned());
         command.env("PGCHAOS_AGENT", agent_name(launch.number));
         self.redirect(&mut command, launch, secrets(&environment))?;
         let (user, program) = (self.scope.invoker.clone(), launch.argv[0].clone());

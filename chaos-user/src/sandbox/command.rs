@@ -56,12 +56,17 @@ impl Runner {
         dsn: Option<&Dsn>,
         timeout: Duration,
     ) -> Result<()> {
+        let call = (argv, folder, launch::environment(dsn));
+        self.call(call, timeout).await
+    }
+
+    /// The same, with any variables.
+    pub async fn call(&self, call: Call<'_>, timeout: Duration) -> Result<()> {
         let number = self.started.fetch_add(1, Ordering::Relaxed) + 1;
         let cgroup = self.parent.child(&format!("command-{number}"));
         cgroup.create()?;
         let ended = false;
         let mut running = Running { cgroup, ended };
-        let call = (argv, folder, launch::environment(dsn));
         let mut started = start_call(call, &running.cgroup, &self.invoker).await?;
         let result = started.wait(timeout).await;
         running.ended = started.child.id().is_none();

@@ -1,6 +1,7 @@
 //! Opening and closing the sandbox of one run.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -14,12 +15,15 @@ use super::fault_process::FaultProcesses;
 use super::postgres::DisposableServer;
 use super::run_folder::{RunFolder, runs_folder};
 use super::run_id::claim_id;
-use super::scope::Scope;
+use super::scope::{Scope, shared_temp_folder};
 use super::undo_after_crash::heartbeat::Heartbeat;
 use super::undo_after_crash::{dead_runs, guardian};
 use super::undo_command::UndoCommands;
 use super::undo_journal::Journal;
 use super::{ConcurrentRuns, Invoker, Runner, locked};
+
+/// The name of a run's folder of hooks begins `pgchaos-hooks-`.
+pub const HOOKS: &str = "hooks";
 
 /// How long the guardian has to exit. By then everything is undone, so it has little left to do.
 const GUARDIAN_EXIT_LIMIT: Duration = Duration::from_secs(10);
@@ -90,6 +94,26 @@ impl Sandbox {
     pub fn make_private_folder(&self) -> Result<PathBuf> {
         let parent = std::path::absolute(std::env::temp_dir())?;
         self.scope.make_private_folder(&parent, "snapshots")
+    }
+
+    /// The same, at a short and plain path that every user can reach, since it goes into their variables.
+    pub fn make_hook_folder(&self) -> Result<PathBuf> {
+        const LONGEST: usize = 60;
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-_.".contains(c);
+        let suits = |path: &str| path.len() <= LONGEST && path.chars().all(is_plain);
+        let parent = Some(shared_temp_folder()).filter(|it| it.to_str().is_some_and(suits));
+        (self.scope).make_private_folder(&parent.unwrap_or("/tmp".into()), HOOKS)
+    }
+
+    /// For a file in a folder that only root can write. Nobody else may then use the file.
+    pub fn give_to_the_user(&self, path: &Path) -> Result<()> {
+        let user = &self.scope.invoker;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
+        Ok(nix::unistd::chown(
+            path,
+            Some(user.uid()),
+            Some(user.gid()),
+        )?)
     }
 
     pub fn journal(&self) -> &Journal {

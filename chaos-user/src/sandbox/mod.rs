@@ -34,7 +34,7 @@ pub use command::{Runner, StartedCommand};
 pub use concurrent_runs::ConcurrentRuns;
 pub use invoker::Invoker;
 pub use launch::{Call, environment, find_program};
-pub use lifecycle::Sandbox;
+pub use lifecycle::{HOOKS, Sandbox};
 pub use output::CommandFailed;
 pub use postgres::find_postgres;
 pub use process::send_signal;

@@ -1,7 +1,7 @@
 //! What each part of the sandbox needs to start a program: where, as whom, and in which journal.
 
 use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -47,5 +47,14 @@ impl Scope {
             "pgchaos stood still for too long, so its guardian ended the run"
         );
         Ok(())
+    }
+}
+
+/// Root's own TMPDIR may be closed to other users.
+pub fn shared_temp_folder() -> PathBuf {
+    let open_to_all = |path: &Path| path.metadata().is_ok_and(|found| found.mode() & 0o001 != 0);
+    match std::env::temp_dir().canonicalize() {
+        Ok(chosen) if chosen.ancestors().all(open_to_all) => chosen,
+        _ => "/tmp".into(),
     }
 }

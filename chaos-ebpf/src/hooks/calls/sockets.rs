@@ -1,4 +1,5 @@
-//! Reports the agents' attempts to connect, and what they send on the connections that they open.
+//! Reports the agents' attempts to connect, and what they send on the connections that they open,
+//! and the statuses with which they answer on those that they accept.
 
 use aya_ebpf::bindings::{
     __sk_buff, BPF_F_NO_PREALLOC, BPF_NOEXIST, BPF_TCP_CLOSE, bpf_sock, bpf_sock_addr,
@@ -10,8 +11,8 @@ use aya_ebpf::helpers::generated::{
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{HashMap, LruHashMap};
 use chaos_ebpf::{
-    ACK, Connection, Directions, FIN, Piece, PieceKind, RST, RecordStart, TCP_SYN_SENT,
-    is_client_hello, token,
+    ACK, Connection, Directions, FIN, Packet, Piece, PieceKind, RST, RecordStart, TCP_SYN_SENT,
+    http_status, is_client_hello, token,
 };
 
 use super::{HELLOS, blank, is_behind_by, note_loss, report, report_with_bytes};
@@ -90,7 +91,7 @@ fn take_segment(
 ) -> Option<bool> {
     let piece = &mut blank(PieceKind::SEGMENT);
     socket.read_ends(&mut piece.ends);
-    if u64::from(piece.ends.remote_port) == setting!(capture.database_port) {
+    if u32::from(piece.ends.remote_port) == setting!(capture.database_port) {
         return None;
     }
     let packet = headers::parse(skb, Directions::REQUEST)?;
@@ -103,7 +104,10 @@ fn take_segment(
     if packet.is_syn() && packet.flags & ACK == 0 {
         begin(piece);
     }
-    let caller = *lookup(&CALLERS, &piece.id)?;
+    let Some(&caller) = lookup(&CALLERS, &piece.id) else {
+        piece.at = now;
+        return note_answer(skb, &packet, piece).and(None);
+    };
     (piece.pid, piece.offset) = (caller.pid, piece.seq.wrapping_sub(caller.start));
     (piece.ack, piece.len) = (packet.ack, packet.payload);
     // A fault on a service has withheld it: that program runs before this one.
@@ -123,6 +127,26 @@ fn take_segment(
         end(piece.id);
     }
     None
+}
+
+/// For a connection that an agent has accepted. Nothing but the status is read.
+#[inline(always)]
+fn note_answer(skb: *mut __sk_buff, packet: &Packet, piece: &mut Piece) -> Option<()> {
+    (setting!(capture.reports_answers) != 0).then_some(())?;
+    if packet.is_syn() {
+        // The socket is still the listener, which has no remote end.
+        let [version] = load(skb, 0)?;
+        let header = match version >> 4 {
+            4 => u32::from(version & 0x0f) * 4,
+            _ => 40,
+        };
+        piece.ends.remote_port = u16::from_be_bytes(load(skb, header + 2)?);
+        piece.kind = PieceKind::ACCEPTED;
+    } else {
+        (piece.kind, piece.len) = (PieceKind::ANSWER, http_status(&load(skb, packet.offset)?)?);
+    }
+    report(piece);
+    Some(())
 }
 
 /// The first SYN leaves inside the owner's call to `connect`.

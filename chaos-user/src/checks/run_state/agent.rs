@@ -85,6 +85,12 @@ impl AgentState {
         self.connections.get(*self.by_cookie.get(&cookie)?)
     }
 
+    /// Each with its connection's cookie.
+    pub fn client_ports(&self) -> impl Iterator<Item = (u64, u16)> {
+        let cookies = self.by_cookie.keys();
+        cookies.filter_map(|&it| Some((it, self.connection(it)?.client_port?)))
+    }
+
     pub fn connections_to(&self, service: ServiceId) -> impl Iterator<Item = &Connection> {
         self.connections
             .iter()

@@ -5,7 +5,7 @@ use super::{
     Output, RunState,
 };
 use crate::experiment::Kind;
-use crate::history::{Event, HealthState, Record, Work};
+use crate::history::{Event, HealthState, Record};
 
 impl RunState {
     pub fn take(&mut self, Record { event, at, .. }: Record) {
@@ -121,11 +121,29 @@ impl RunState {
                         commit,
                         is_outside: outside,
                         stack: Vec::new(),
+                        is_the_tests: false,
                     },
                 );
             }
-            Event::HitSource { hit, stack } if hit < self.hits.len() => {
-                self.hits[hit].stack = stack
+            Event::HitSource {
+                hit,
+                stack,
+                is_the_tests,
+            } if hit < self.hits.len() => {
+                (self.hits[hit].stack, self.hits[hit].is_the_tests) = (stack, is_the_tests)
+            }
+            Event::SuiteBegan => self.suite.get_or_insert_default().heard = at,
+            Event::TestBegan { test } => self.suite.get_or_insert_default().begin(test, at),
+            Event::TestEnded { test, result } => {
+                self.suite.get_or_insert_default().end(test, result, at)
+            }
+            Event::LoadStarted { fixed_port } => {
+                (self.load.started, self.load.fixed_port) = (Some(at), fixed_port)
+            }
+            Event::Answers { statuses } => self.load.take(statuses),
+            Event::ExpectedAnswers { expected } => self.expected_answers = Some(expected),
+            Event::LoadEnded { failure } => {
+                (self.load.ended, self.load.failure) = (Some(at), failure)
             }
             Event::VictimEnded { fault, victim } if fault < self.faults.len() => {
                 self.faults[fault].end_victim(&victim, at)
@@ -243,7 +261,7 @@ impl RunState {
                 self.calls.begin_second_run();
             }
             Event::References { course } => {
-                self.plan.suit_to(course.work == Work::Worker);
+                self.plan.suit_to(course.work.never_exits());
                 self.course = Some(course);
             }
             Event::Data { changed } => self.data.sample(at, changed),

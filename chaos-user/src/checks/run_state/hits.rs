@@ -2,7 +2,7 @@
 
 use super::{Connection, Failing, RunState};
 use crate::experiment::{Kind, ServiceId};
-use crate::history::HitCommit;
+use crate::history::{HitCommit, Stack};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Hit {
@@ -20,7 +20,6 @@ impl Hit {
 }
 
 pub struct HitDetails {
-    pub stack: crate::history::Stack,
     pub hit: Hit,
     pub agent: String,
     /// `agent` names a listener, the server or the host.
@@ -29,6 +28,9 @@ pub struct HitDetails {
     pub statement: Option<String>,
     pub outcome_unknown: bool,
     pub commit: Option<HitCommit>,
+    pub stack: Stack,
+    /// A test sent the statement, and not the code under test.
+    pub is_the_tests: bool,
 }
 
 impl RunState {

@@ -25,7 +25,10 @@ pub use view::{Prepared, View};
 
 use super::coverage::UsedServers;
 use crate::experiment::Plan;
-use crate::history::{Calls, Course, Event, ExpectedCalls, LastLines, Phase, Record, Repeated};
+use crate::history::{
+    Answered, Calls, Course, Event, ExpectedAnswers, ExpectedCalls, LastLines, LoadRun, Phase,
+    Record, Repeated, Suite,
+};
 
 pub struct RunState {
     pub plan: Plan,
@@ -48,6 +51,10 @@ pub struct RunState {
     pub tasks: Tasks,
     pub calls: Calls,
     pub expected_calls: Option<ExpectedCalls>,
+    /// `None` unless the command has run pytest.
+    pub suite: Option<Suite>,
+    pub load: LoadRun,
+    pub expected_answers: Option<ExpectedAnswers>,
     /// Worked out when a check first asks, and again after the next record.
     pub(super) used_servers: OnceCell<UsedServers>,
     pub backends: Backends,
@@ -158,6 +165,9 @@ impl RunState {
             tasks: Tasks::default(),
             calls: Calls::default(),
             expected_calls: None,
+            suite: None,
+            load: LoadRun::default(),
+            expected_answers: None,
             used_servers: OnceCell::new(),
             backends: Backends::default(),
             executions: BTreeMap::new(),
@@ -201,6 +211,11 @@ impl RunState {
         let ends: Vec<_> = ends.collect::<Option<_>>()?;
         let (name, exit) = ends.into_iter().find(|(_, exit)| exit.code != Some(0))?;
         Some(format!("{name} {exit}"))
+    }
+
+    /// `None` unless a load's answers can be compared.
+    pub fn answered(&self) -> Option<Answered> {
+        Some(self.expected_answers.as_ref()?.compare(&self.load))
     }
 
     /// The agents' own names, their PIDs and the ids that they gave themselves.

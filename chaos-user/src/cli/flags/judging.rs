@@ -12,6 +12,12 @@ pub struct JudgingFlags {
     /// Prepares the database: a file that ends in .sql, or else a command
     #[arg(long, value_name = "FILE.sql|COMMAND")]
     setup: Option<String>,
+    /// Drives the command, which is a server; both get a free port in PORT
+    #[arg(long, value_name = "COMMAND")]
+    load: Option<String>,
+    /// With --load: what must answer first [default: the server listens]
+    #[arg(long, value_name = "PORT|URL")]
+    ready: Option<String>,
     /// Your own invariant: a command that must exit 0 once the work is at rest
     #[arg(long, value_name = "COMMAND", help_heading = "Judging")]
     check: Option<String>,
@@ -34,6 +40,8 @@ impl JudgingFlags {
         });
         overrides.set_by("--setup", ("postgres", "setup"), &json!(setup));
         overrides.set_by("--check", ("expect", "command"), &json!(self.check));
+        overrides.set_by("--load", ("load", "command"), &json!(self.load));
+        overrides.set_by("--ready", ("load", "ready"), &json!(self.ready));
         self.compare.apply(overrides);
     }
 }

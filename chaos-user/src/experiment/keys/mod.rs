@@ -12,12 +12,12 @@ pub(super) use unknown::unknown;
 use super::input::one_of;
 use super::kinds::KINDS;
 use super::read::{self, events, expectations, fault, postgres};
-use super::{compare, target};
+use super::{compare, load, target};
 
 /// The keys above the first table.
 pub const TOP: &str = "";
 
-const TABLES: [(&str, &[&[Key]]); 13] = [
+const TABLES: [(&str, &[&[Key]]); 14] = [
     (TOP, &[read::KEYS]),
     ("postgres", &[postgres::KEYS]),
     ("target", &[target::SELECTORS, target::OPTIONS]),
@@ -28,6 +28,7 @@ const TABLES: [(&str, &[&[Key]]); 13] = [
     ("queue", &[expectations::QUEUE]),
     ("events", &[events::KEYS, events::EVENTS]),
     ("expect", &[expectations::EXPECT]),
+    ("load", &[load::KEYS]),
     ("compare", &[compare::COMPARE]),
     ("explore", &[compare::EXPLORE]),
     ("postgres.setup", &[postgres::SETUP]),

@@ -58,6 +58,7 @@ pub fn injection(root: &Node, context: &Context, diagnostics: &Diagnostics) -> O
         end_early: false,
         transcribes: false,
         map_page: None,
+        load: None,
         allow: context.allow,
         probes: context.probes,
     })

@@ -24,7 +24,7 @@ use super::describe::span;
 use super::input::{Diagnostics, Node, Problem, Section, Value};
 use super::keys::{self, Group, Key, Shape, key};
 use super::values::{self, duration, integer, positive_duration, text};
-use super::{Allow, Fault, Plan, Server, compare, target};
+use super::{Allow, Fault, Plan, Server, compare, load, target};
 use fault::Timeline;
 use services::Services;
 
@@ -62,6 +62,7 @@ pub const KEYS: &[Key] = &[
         "How the checks read your task queue. Give a `preset`, or `tasks`, `executions` or both."),
     key("events", Shape::Table("{}"), "Where the agents' own events are. JSON lines from a `command` target need no key."),
     key("expect", Shape::Table("{}"), "The limits that the run is judged by."),
+    key("load", Shape::Table("{}"), "Drives a server that `command` under `[target]` starts. It is never hit."),
     key("compare", Shape::Table("{}"), "Judges the run by three runs without faults. It needs no key."),
     key("explore", Shape::Table("{}"), "Which cells `explore` tries."),
 ];
@@ -125,6 +126,7 @@ pub fn experiment(root: &Node, context: &Context, diagnostics: &Diagnostics) -> 
     let queue = expectations::queue(&top.table("queue"), has_database);
     let events = events::read(&top.table("events"), context.folder);
     let expect = expectations::expect(&top.table("expect"), has_database, settle);
+    let load = load::read(&top.table("load"), target.as_ref());
     let agents = (target.as_ref(), target_table.has("restart"));
     let compare = compare::read(&top.table("compare"), agents, &postgres);
     let explore = compare::selection(&top.table("explore"), compare.is_some());
@@ -146,6 +148,7 @@ pub fn experiment(root: &Node, context: &Context, diagnostics: &Diagnostics) -> 
         queue,
         events,
         expect,
+        load,
         compare,
         explore,
         show_literals: top.get_or_default("show_literals", values::boolean),

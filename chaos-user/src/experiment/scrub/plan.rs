@@ -49,6 +49,10 @@ impl Plan {
         commands.extend(&mut self.expect.command);
         let mut texts = Vec::from_iter(&mut self.expect.no_rows);
         texts.extend(&mut self.events.writes);
+        if let Some(load) = &mut self.load {
+            commands.push(&mut load.command);
+            texts.extend(&mut load.ready);
+        }
         if let Selector::Command(started) = &mut self.target.selector {
             commands.push(&mut started.argv);
         }

@@ -5,13 +5,17 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::Campaign;
-use crate::experiment::Plan;
+use super::controls::ControlRuns;
+use crate::experiment::{Plan, When};
 use crate::explore::coverage::{limits_reached, writes_only_noise};
-use crate::explore::map::{Cell, InjectionPoint};
+use crate::explore::map::{Cell, InjectionPoint, slug_of_test};
 use crate::explore::progress::Progress;
+use crate::explore::reaches::recorded_stack;
 use crate::explore::show::{REPROS, write};
+use crate::explore::suite::has_a_stand_in;
 use crate::history::{Verdict, counted};
-use crate::run::{Comparing, Fixture, Trial, TrialResult};
+use crate::report::printable;
+use crate::run::{Comparing, Controls, Fixture, NoReferences, Trial, TrialResult};
 
 /// A busy host can make one run inconclusive.
 const RUNS_TO_CONCLUDE: u32 = 2;
@@ -22,7 +26,7 @@ impl Campaign<'_> {
         fixture: &Fixture,
         comparing: &Comparing,
     ) -> Result<()> {
-        let mut progress = Progress::begin();
+        let (mut progress, controls) = (Progress::begin(), ControlRuns::default());
         let (mut running, mut busy) = (FuturesUnordered::new(), Vec::new());
         let mut failure = Ok(());
         loop {
@@ -34,19 +38,8 @@ impl Campaign<'_> {
                 let run = self.map.cell(&point).map_or(1, |cell| cell.runs + 1);
                 let name = self.name_for(&point, &busy);
                 let folder = format!("cells/{name}/{run}");
-                let (out, stop) = (self.options.out.join(&folder), self.stop.clone());
-                let trial = (self.template.experiment(&self.map, &point)).map(|plan| Trial {
-                    plan: Plan {
-                        map_page: Some("../../../map.html".into()),
-                        ..plan
-                    },
-                    comparing: comparing.clone(),
-                    fixture,
-                    out,
-                    stop,
-                });
+                let outcome = self.run_cell(&point, &folder, (fixture, comparing), &controls);
                 busy.push((point.clone(), name));
-                let outcome = async move { trial?.run().await };
                 running.push(async move { (point, folder, outcome.await) });
             }
             // Even after a failure, each trial that has begun is seen to its end.
@@ -66,10 +59,78 @@ impl Campaign<'_> {
                     (self.save_inputs().await)
                         .and_then(|()| self.take(&point, &folder, outcome, &mut progress))
                 }
-                stopped_or_failed => stopped_or_failed.map(drop),
+                Ok(None) => Ok(()),
+                Err(error) => match error.downcast() {
+                    Ok(NoReferences::Unusable(why)) => self.give_up_on(&point, why, &progress),
+                    Ok(NoReferences::Stopped) => Ok(()),
+                    Err(error) => Err(error),
+                },
             };
             failure = failure.and(taken);
         }
+    }
+
+    /// `None` if it was stopped. It fails with [`NoReferences`] if its test is of no use.
+    fn run_cell<'run>(
+        &self,
+        point: &InjectionPoint,
+        folder: &str,
+        (fixture, comparing): (&'run Fixture, &Comparing),
+        controls: &'run ControlRuns,
+    ) -> impl Future<Output = Result<Option<TrialResult>>> + use<'run> {
+        let plan = self.template.experiment(&self.map, point);
+        let (out, stop) = (self.options.out.clone(), self.stop.clone());
+        let (folder, comparing, test) = (out.join(folder), comparing.clone(), point.test.clone());
+        let has_failed = (self.map.cell(point)).is_some_and(|it| it.verdict == Verdict::Failed);
+        async move {
+            let plan = Plan {
+                map_page: Some("../../../map.html".into()),
+                ..plan?
+            };
+            let trial = Trial {
+                plan: plan.clone(),
+                comparing,
+                fixture,
+                out: folder,
+                stop: stop.clone(),
+            };
+            let result = trial.run().await?;
+            if let Some((test, result)) = test.zip(result.as_ref()) {
+                let needed = ControlRuns::needed(result.report.verdict, has_failed);
+                let runs = Controls {
+                    plan: &plan,
+                    fixture,
+                    out: out.join("references").join(slug_of_test(&test)),
+                    stop,
+                };
+                controls.require(&test, runs, needed).await?;
+            }
+            Ok(result)
+        }
+    }
+
+    /// The cells of a test that fails by itself go to the next test that reaches their statements.
+    fn give_up_on(
+        &mut self,
+        point: &InjectionPoint,
+        why: String,
+        progress: &Progress,
+    ) -> Result<()> {
+        let (Some(tests), Some(test)) = (&mut self.map.tests, &point.test) else {
+            return Ok(());
+        };
+        if tests.unusable.insert(test.clone(), why).is_none() {
+            progress.say(&format!("         left out: {}", printable(test)));
+        }
+        for cell in self
+            .map
+            .cells
+            .extract_if(.., |it| it.point.test == point.test)
+        {
+            let repro = cell.repro.map(|it| self.options.out.join(it));
+            let _most_have_none = repro.map(std::fs::remove_file);
+        }
+        self.save()
     }
 
     fn next_due(&self, busy: &[(InjectionPoint, String)]) -> Option<InjectionPoint> {
@@ -117,10 +178,24 @@ impl Campaign<'_> {
         TrialResult {
             report: outcome,
             heard,
+            run_state,
             ..
         }: TrialResult,
         progress: &mut Progress,
     ) -> Result<()> {
+        let is_first_run = self.map.cell(point).is_none();
+        if outcome.verdict == Verdict::Inconclusive
+            && is_first_run
+            && has_a_stand_in(&self.map, point)
+            && let Some(tests) = &mut self.map.tests
+        {
+            tests.passed_over.push(point.clone());
+            return self.save();
+        }
+        let hit = run_state.hits.first().map(|it| it.stack.clone());
+        let stack = hit.filter(|it| !it.is_empty());
+        let stack = stack.unwrap_or_else(|| recorded_stack(&self.map, point));
+        let mut stack = stack.into_iter().filter(|_| point.when != When::Request);
         let known = self.map.statements.len();
         self.note_limit(limits_reached(&heard));
         if self.map.learn(heard, Some(point)) {
@@ -129,8 +204,8 @@ impl Campaign<'_> {
         }
         let mut cell = Cell {
             point: point.clone(),
-            source: None,
-            callers: Vec::new(),
+            source: stack.next(),
+            callers: stack.collect(),
             verdict: outcome.verdict,
             findings: outcome.findings,
             doubts: outcome.aborted.into_iter().chain(outcome.doubts).collect(),

@@ -1,6 +1,7 @@
 //! An exploration from start to end: refusing, recording, running the cells, and clearing away.
 
 mod cells;
+mod controls;
 mod recording;
 mod resume;
 
@@ -160,20 +161,20 @@ impl Campaign<'_> {
     async fn record_and_run(&mut self, sandbox: &Sandbox) -> Result<()> {
         let (plan, mut stop) = (&self.template.plan, self.stop.clone());
         let agents = self.template.started.count.saturating_mul(self.jobs as u32);
-        let fixture = tokio::select! {
+        let mut fixture = tokio::select! {
             fixture = Fixture::prepare(plan, agents, sandbox) => fixture?,
             _ = stop.changed() => return Ok(()),
         };
         let mut comparing = Comparing::Alone;
         if plan.compare.is_some() {
-            let Some(references) = self.make_references(&fixture, sandbox).await? else {
+            let Some(learnt) = self.make_references(&mut fixture, sandbox).await? else {
                 return Ok(());
             };
-            comparing = Comparing::With(Box::new(references));
+            comparing = learnt;
         } else if self.wants_statements() {
             self.record(&fixture).await?;
         }
-        if self.map.statements.is_empty() {
+        if self.map.statements.is_empty() && self.map.tests.is_none() {
             return Ok(());
         }
         self.save()?;
@@ -185,10 +186,11 @@ impl Campaign<'_> {
             self.jobs,
             self.map.seed,
         ));
+        self.run_cells(&fixture, &comparing).await?;
         if injection_points(&self.map).is_empty() {
             self.doubts.push(coverage::why_no_cell(&self.map));
         }
-        self.run_cells(&fixture, &comparing).await
+        Ok(())
     }
 
     fn note_limit(&mut self, limit: Option<String>) {

@@ -8,9 +8,11 @@ use crate::experiment::Refusal;
 use crate::explore::coverage;
 use crate::explore::enumerate::injection_points;
 use crate::explore::map::FaultKind;
+use crate::explore::reaches::reaches;
+use crate::explore::suite::{Tests, of_the_code};
 use crate::history::{StatementStats, Work, counted};
 use crate::report::{printable, say};
-use crate::run::{Comparing, FirstReference, Fixture, Learning, NoReferences, References, Trial};
+use crate::run::{Comparing, FirstReference, Fixture, Learning, NoReferences, Trial};
 use crate::sandbox::Sandbox;
 
 /// Seconds. A recording whose last new statement is younger may have missed some.
@@ -55,10 +57,10 @@ impl Campaign<'_> {
     /// `None` if there is nothing to compare with. Their snapshots are not kept, so `--resume` makes them again.
     pub(super) async fn make_references(
         &mut self,
-        fixture: &Fixture,
+        fixture: &mut Fixture,
         sandbox: &Sandbox,
-    ) -> Result<Option<References>> {
-        say("Running it three times without faults, to learn what is right.");
+    ) -> Result<Option<Comparing>> {
+        say("Running it without faults, to learn what is right.");
         let learning = Learning {
             plan: &self.template.plan,
             fixture,
@@ -66,16 +68,21 @@ impl Campaign<'_> {
             outs: [RECORDING, "references/2", "references/3"].map(|it| self.options.out.join(it)),
             record: self.options.record,
             side_by_side: self.jobs > 1,
+            may_be_a_suite: true,
             stop: self.stop.clone(),
         };
         let learn = async {
             let first = learning.first().await?;
             self.take_statements(&first).await?;
             self.mind_other_hosts(&first)?;
-            learning.complete(&first).await
+            let references = match first.course.work {
+                Work::Suite => None,
+                _ => Some(learning.complete(&first).await?),
+            };
+            anyhow::Ok((first, references))
         };
-        let references = match learn.await.map_err(anyhow::Error::downcast) {
-            Ok(references) => references,
+        let (first, references) = match learn.await.map_err(anyhow::Error::downcast) {
+            Ok(learnt) => learnt,
             Err(Ok(NoReferences::Stopped)) => return Ok(None),
             Err(Ok(NoReferences::Unusable(why))) => {
                 self.doubts.push(format!("nothing was explored: {why}"));
@@ -83,11 +90,28 @@ impl Campaign<'_> {
             }
             Err(Err(error)) => return Err(error),
         };
+        let Some(references) = references else {
+            say(first.course.describe());
+            keep_tests_apart(&first, fixture);
+            return Ok(Some(Comparing::Test));
+        };
         say(references.course.describe());
+        if let Some(port) = first
+            .result
+            .run_state
+            .load
+            .fixed_port
+            .filter(|_| self.jobs > 1)
+        {
+            say(format!(
+                "Cells run one at a time, as the server listens on port {port} and not on PORT."
+            ));
+            self.jobs = 1;
+        }
         self.map.repeatable = Some(references.course.is_repeatable);
         self.map.noise = references.data.noise();
         self.notes.extend(references.notes());
-        Ok(Some(references))
+        Ok(Some(Comparing::With(Box::new(references))))
     }
 
     async fn take_statements(&mut self, first: &FirstReference) -> Result<()> {
@@ -98,17 +122,32 @@ impl Campaign<'_> {
             .replace(work)
             .is_some_and(|earlier| earlier != work)
         {
-            let why = "the map is of a script, or of a worker, and the program is now the other; leave out --resume";
+            let why =
+                "the map is of another kind of work than the program now does; leave out --resume";
             return Err(Refusal::new(why).into());
         }
         self.map.lasts = first.course.lasts;
         self.map.kinds =
             (self.options.kinds.clone()).unwrap_or_else(|| FaultKind::usual(Some(work)));
         self.save_inputs().await?;
-        if self.wants_statements() {
-            self.check_recording(heard);
+        if !self.wants_statements() {
+            return Ok(());
+        }
+        self.check_recording(heard);
+        let mut traces = first.result.traces.clone();
+        if let Some(suite) = &first.result.run_state.suite {
+            if self.template.started.count > 1 {
+                let why = "each cell of a suite runs one test, once\n  help: leave out --count";
+                return Err(Refusal::new(why).into());
+            }
+            self.note_limit(coverage::untraced(&traces));
+            self.map.tests = Some(Tests::learn(suite, &heard.statements, &mut traces));
+            self.map.learn(of_the_code(heard, &traces), None);
+        } else {
             self.map.learn(heard.clone(), None);
         }
+        let texts = Vec::from_iter(heard.statements.iter().map(|it| it.text.clone()));
+        self.map.reaches = reaches(&self.map, &texts, &traces);
         Ok(())
     }
 
@@ -121,7 +160,11 @@ impl Campaign<'_> {
         let points = injection_points(&self.map).into_iter();
         let cells = points.filter(|it| self.map.cell(it).is_none()).count() as u64;
         // A script is also run a second time, to learn whether it is repeatable.
-        let references = 2 + u64::from(first.course.work == Work::Script);
+        let references = match first.course.work {
+            Work::Script => 3,
+            Work::Worker | Work::Server => 2,
+            Work::Suite => 0,
+        };
         let text = format!(
             "the program reached {}, beyond this host and its database. Exploring runs it at least {} more: {references} times without faults, and once for each of {}",
             printable(&some_of(&hosts)),
@@ -165,5 +208,21 @@ impl Campaign<'_> {
                 ))),
             }
         }
+    }
+}
+
+/// A copy of the database keeps cells apart only if the suite's own database is named after it, as Django's is.
+fn keep_tests_apart(first: &FirstReference, fixture: &mut Fixture) {
+    let given = first.result.run_state.plan.postgres.server.dsn();
+    let given = given.and_then(|it| it.get("dbname")).unwrap_or_default();
+    let mut changed = first.result.heard.changed_databases.iter();
+    if let Fixture::Clones { .. } = fixture
+        && let Some(own) = changed.find(|it| !it.contains(given))
+    {
+        let own = printable(own);
+        say(format!(
+            "Each cell gets a server of its own, as the suite writes in the database {own}."
+        ));
+        *fixture = Fixture::Own(None);
     }
 }

@@ -29,7 +29,7 @@ pub struct Watch {
 struct Seen {
     /// What pgchaos itself keeps: in these folders, or in one whose name begins so.
     own_folders: Vec<PathBuf>,
-    own_prefix: String,
+    own_prefixes: [String; 2],
     read: BTreeMap<PathBuf, Read>,
     listed: BTreeSet<PathBuf>,
     /// What the programs write is their state, and no input. It may be renamed afterwards.
@@ -62,7 +62,7 @@ impl Watch {
             fanotify: Arc::new(Fanotify::start(folder)?),
             seen: Arc::new(Mutex::new(Seen {
                 own_folders: own.collect(),
-                own_prefix: format!("pgchaos-{run_id}"),
+                own_prefixes: [run_id, crate::sandbox::HOOKS].map(|it| format!("pgchaos-{it}")),
                 ..Seen::default()
             })),
         };
@@ -159,8 +159,10 @@ impl Watch {
 
 impl Seen {
     fn is_no_input(&self, path: &Path) -> bool {
-        let prefix = self.own_prefix.as_bytes();
-        let is_own = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(prefix);
+        let is_own = |name: &std::ffi::OsStr| {
+            let mut prefixes = self.own_prefixes.iter();
+            prefixes.any(|it| name.as_encoded_bytes().starts_with(it.as_bytes()))
+        };
         HOST_STATE.split(' ').any(|it| path.starts_with(it))
             || self.own_folders.iter().any(|it| path.starts_with(it))
             || path.iter().any(is_own)

@@ -11,6 +11,7 @@ use self::formatting::{in_order, mask_passwords, portable_path, span};
 use super::map::{FaultKind, InjectionPoint, Map};
 use super::occurrences::needs_a_row;
 use crate::experiment::{Draft, Overrides, Plan, Refusal, Selector, Started, When};
+use crate::history::Work;
 
 /// Long enough to tell a lock that nothing frees from one that is on its way out.
 const LEAST_HOLD: Duration = Duration::from_millis(2500);
@@ -19,6 +20,8 @@ const BEYOND_THE_LIMIT: Duration = Duration::from_secs(1);
 /// Longer than the second over which a storm of retries is measured.
 const OUTAGE: Duration = Duration::from_millis(1500);
 const BEFORE_THE_OUTAGE: Duration = Duration::from_millis(500);
+/// A load may be over sooner than that.
+const AS_THE_LOAD_STARTS: Duration = Duration::from_millis(1);
 /// How long a fault waits for its statement, beyond twice the time that it took to appear.
 const STATEMENT_WAIT: Duration = Duration::from_secs(10);
 /// A frequent statement is hit once the agents are at work, and not at its very first run.
@@ -70,6 +73,12 @@ impl Template {
                  help: give `command` under [target], or `-- COMMAND…`",
             ));
         };
+        if started.test.is_some() {
+            return Err(Refusal::new(
+                "`explore` chooses the test of each cell itself\n  \
+                 help: leave out `test` under [target]; to explore one test, give its node id to pytest",
+            ));
+        }
         common.retain(|key, _| !OWN_KEYS.contains(&key) && key != "explore");
         let dsn = plan.postgres.server.dsn();
         if let (Some(dsn), Some(Value::Table(postgres))) = (dsn, common.get_mut("postgres")) {
@@ -140,7 +149,7 @@ impl Template {
         let (mut plan, _said_already) =
             Draft::parse(text, "the cell", "/")?.plan_and_warnings(&overrides)?;
         // With `[compare]`, the statements come from the first reference alone.
-        plan.transcribes = plan.compare.is_none();
+        plan.transcribes = self.plan.compare.is_none();
         Ok(plan)
     }
 
@@ -175,6 +184,7 @@ impl Template {
         });
         // A repro's references must fit into it too.
         let duration = match map.work {
+            Some(Work::Suite) => self.plan.duration + holds,
             Some(_) => (self.plan.duration)
                 .max(holds + STATEMENT_WAIT + 2 * Duration::from_secs(map.lasts as u64)),
             None => duration,
@@ -183,7 +193,13 @@ impl Template {
         top.insert("end_early".into(), true.into());
         top.extend(hypothesis.map(|text| ("hypothesis".into(), text.into())));
         if points[0].when == When::Request {
-            top.insert("baseline".into(), span(BEFORE_THE_OUTAGE));
+            let is_server = map.work == Some(Work::Server);
+            let baseline = if is_server {
+                AS_THE_LOAD_STARTS
+            } else {
+                BEFORE_THE_OUTAGE
+            };
+            top.insert("baseline".into(), span(baseline));
         }
         let faults: Vec<_> = points.iter().map(|point| self.fault(map, point)).collect();
         let mut common = home
@@ -197,6 +213,13 @@ impl Template {
                     .chain(self.allowed_in_an_outage().map(|it| -> &str { it }))
                     .collect(),
             );
+        }
+        if let Some(test) = &point.test {
+            common.remove("compare");
+            if let Some(Value::Table(target)) = common.get_mut("target") {
+                target.retain(|key, _| key != "restart");
+                target.insert("test".into(), test.as_str().into());
+            }
         }
         self.file(top, common, &faults, home)
     }

@@ -1,6 +1,7 @@
 //! Turns what the agents send to anything but the database into events: calls, traffic that is
 //! unseen, and other hosts. Bodies, queries and headers go no further than this module.
 
+mod answers;
 mod hosts;
 mod http;
 mod openssl;
@@ -19,6 +20,7 @@ use aya::maps::{MapData, RingBuf};
 use chaos_ebpf::{Piece, PieceKind};
 use tokio::io::unix::AsyncFd;
 
+use self::answers::Answers;
 use self::hosts::{DNS_PORT, Hosts, host_of};
 use self::openssl::Probes;
 use self::stream::Stream;
@@ -40,6 +42,7 @@ pub struct Capture {
     watched: AsyncFd<OwnedFd>,
     /// Reading stopped short of the ring's end.
     pub has_backlog: bool,
+    pub answers: Answers,
     probes: Probes,
     plaintexts: Plaintexts,
     streams: HashMap<u64, Stream>,
@@ -56,6 +59,7 @@ impl Capture {
             watched: watch(&ring)?,
             ring,
             has_backlog: false,
+            answers: Answers::default(),
             probes: Probes::new(programs)?,
             plaintexts: Plaintexts::default(),
             streams: HashMap::new(),
@@ -85,6 +89,7 @@ impl Capture {
             let mut owner = || target.owner(piece.pid, 0, piece.cgroup, true);
             match piece.kind {
                 PieceKind::PLAINTEXT => self.plaintexts.insert(piece.id, piece.len, &captured),
+                PieceKind::ACCEPTED | PieceKind::ANSWER => self.answers.take(&piece),
                 PieceKind::END => self.end(piece.id),
                 PieceKind::SEGMENT if server.port() != DNS_PORT => {
                     if let Entry::Vacant(entry) = self.streams.entry(piece.id) {
@@ -120,6 +125,7 @@ impl Capture {
             let event = |((to, why), bytes)| Event::UnseenTraffic(Unseen { to, why, bytes });
             self.events.extend(sums.map(event));
         }
+        self.events.extend(self.answers.take_event());
         std::mem::take(&mut self.events)
     }
 

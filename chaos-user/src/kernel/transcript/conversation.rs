@@ -1,6 +1,7 @@
 //! Pairs one connection's statements with their replies.
 
 use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
 
 use chaos_ebpf::wire::{Verb, collapsed_forms, normal_forms};
 use chaos_ebpf::{Directions, Excerpt};
@@ -9,6 +10,8 @@ use itertools::Itertools;
 use super::forecast::Forecast;
 use super::recorder::{Recorder, Work};
 use super::stream::{LostPlace, Stream};
+use super::{LoggedStatement, LoggedTransaction, tags};
+use crate::history::Source;
 
 /// The messages whose bodies are read: Query, Parse, Bind and Execute.
 const REQUESTS: &[u8] = b"QPBE";
@@ -54,6 +57,9 @@ struct Exchange {
     transaction: Work,
     is_interactive: bool,
     is_doomed: bool,
+    /// The transaction under way, for the log.
+    logged: LoggedTransaction,
+    latest_request: Duration,
 }
 
 #[derive(Clone)]
@@ -63,12 +69,18 @@ struct Statement {
     verb: Verb,
     /// It writes rows or changes the schema.
     changes_the_database: bool,
+    is_savepoint: bool,
+    tag: Option<Box<Source>>,
+    sent: Duration,
 }
 
 const UNSEEN: Statement = Statement {
     text: None,
     verb: Verb::UNKNOWN,
     changes_the_database: false,
+    is_savepoint: false,
+    tag: None,
+    sent: Duration::ZERO,
 };
 
 enum Awaited {
@@ -100,6 +112,14 @@ impl Conversation {
         }
     }
 
+    /// A transaction that is still open is never committed.
+    pub fn end(self, recorder: &mut Recorder) {
+        recorder.log.push(LoggedTransaction {
+            is_interactive: true,
+            ..self.exchange.logged
+        });
+    }
+
     fn hear_request(
         &mut self,
         excerpt: &Excerpt,
@@ -118,6 +138,10 @@ impl Conversation {
             return Ok(());
         }
         self.reads_replies |= !news.0.is_empty();
+        if !news.0.is_empty() {
+            self.exchange.latest_request = Duration::from_nanos(excerpt.at);
+            self.exchange.logged.connection = excerpt.session;
+        }
         self.requests.cut(news, REQUESTS, |kind, body| {
             // Only a statement that was too long to keep has no body.
             recorder.heard.unread += u64::from(matches!(kind, b'Q' | b'P') && body.is_empty());
@@ -177,7 +201,8 @@ impl Exchange {
         }
     }
 
-    fn execute(&mut self, statement: Statement, recorder: &mut Recorder) {
+    fn execute(&mut self, mut statement: Statement, recorder: &mut Recorder) {
+        statement.sent = self.latest_request;
         (self.forecast).execute(statement.text.as_deref(), statement.verb, recorder);
         self.awaited.push_back(Awaited::Completion(statement));
     }
@@ -221,7 +246,9 @@ impl Exchange {
                 self.forecast.has_failed |= is_in_open_batch || self.forecast.is_copying;
             }
             (b'Z', status) => {
-                while let Some(Awaited::Completion(_)) = self.awaited.pop_front() {}
+                while let Some(Awaited::Completion(failed)) = self.awaited.pop_front() {
+                    self.log(&failed, None, recorder);
+                }
                 if let ([status], true) = (status, self.awaited.is_empty()) {
                     self.forecast.correct(*status);
                 }
@@ -248,7 +275,9 @@ impl Exchange {
         if statement.changes_the_database {
             (recorder.heard.changed_databases).extend(self.database.clone());
         }
-        if let Some(text) = statement.text.filter(|text| recorder.ran(text, is_empty)) {
+        let has_room = (statement.text.as_ref()).is_some_and(|text| recorder.ran(text, is_empty));
+        self.log(&statement, Some(rows_in(tag)), recorder);
+        if let Some(text) = statement.text.filter(|_| has_room) {
             match self.transaction.iter_mut().find(|(it, _)| *it == text) {
                 Some((_, has_rows)) => *has_rows |= !is_empty,
                 None => self.transaction.push((text, !is_empty)),
@@ -257,7 +286,27 @@ impl Exchange {
         statement.verb
     }
 
+    fn log(&mut self, statement: &Statement, rows: Option<u64>, recorder: &mut Recorder) {
+        let place = (statement.text.as_ref()).and_then(|text| recorder.place_of(text));
+        if (place.is_some() || statement.is_savepoint) && recorder.log.has_room() {
+            self.logged.statements.push(LoggedStatement {
+                statement: place,
+                sent: statement.sent,
+                changes: statement.changes_the_database,
+                rows,
+                tag: statement.tag.clone(),
+            });
+        }
+    }
+
     fn end_transaction(&mut self, is_committed: bool, recorder: &mut Recorder) {
+        recorder.log.push(LoggedTransaction {
+            connection: self.logged.connection,
+            statements: std::mem::take(&mut self.logged.statements),
+            is_interactive: self.is_interactive,
+            is_committed,
+            ended: Some(self.latest_request),
+        });
         let statements = std::mem::take(&mut self.transaction);
         if is_committed && !statements.is_empty() {
             recorder.committed(statements, self.is_interactive);
@@ -273,16 +322,27 @@ fn statements(sql: &[u8], recorder: &Recorder) -> impl Iterator<Item = Statement
         true => collapsed_forms(&sql),
         false => normal_forms(&sql),
     };
-    forms.into_iter().map(|form| {
+    let tag = tags::source_in(&sql).map(Box::new);
+    forms.into_iter().map(move |form| {
         let first_word = form.text.split(' ').next().unwrap_or_default();
         let object = form.text.split(' ').nth(1).unwrap_or_default();
         let is_ddl = DDL.contains(&first_word) && !OBJECTS_OF_THE_SERVER.contains(&object);
         Statement {
             changes_the_database: form.writes || is_ddl,
+            is_savepoint: first_word == "savepoint",
+            tag: tag.clone(),
+            sent: Duration::ZERO,
             text: (!PUNCTUATION.contains(&first_word)).then_some(form.text),
             verb: form.verb,
         }
     })
+}
+
+/// What a CommandComplete counts.
+fn rows_in(tag: &[u8]) -> u64 {
+    let tag = String::from_utf8_lossy(tag);
+    let last_word = tag.trim_end_matches('\0').rsplit(' ').next();
+    last_word.and_then(|it| it.parse().ok()).unwrap_or(0)
 }
 
 /// The code of a message that opens a connection. These alone have no type before their length.

@@ -41,6 +41,7 @@ fn assert_agreement(name: &str, writes: &[Write]) -> Vec<[u64; 6]> {
     let (mut conversation, mut recorder) = (Conversation::default(), Recorder::new(true));
     for (direction, bytes) in writes {
         let excerpt = Excerpt {
+            at: 0,
             len: bytes.len() as u32,
             captured: bytes.len() as u32,
             direction: *direction,

@@ -30,6 +30,7 @@ fn transcribe(input: &[u8], site: UprobeSite, copies: usize) -> Recorder {
         for piece in bytes.chunks(if *mishap == b'/' { 3 } else { bytes.len() }) {
             let captured = if *mishap == b'~' { &piece[..5] } else { piece };
             let excerpt = Excerpt {
+                at: 0,
                 session: 1,
                 seq: *seq,
                 len: piece.len() as u32,

@@ -8,8 +8,10 @@ mod counts_tests;
 mod forecast;
 #[cfg(test)]
 mod fuzz;
+mod log;
 mod recorder;
 mod stream;
+mod tags;
 #[cfg(test)]
 mod tests;
 
@@ -20,9 +22,10 @@ use aya::maps::{MapData, RingBuf};
 use chaos_ebpf::{Excerpt, UprobeSite};
 
 use self::conversation::Conversation;
+pub use self::log::{LoggedStatement, LoggedTransaction, StatementLog};
 use self::recorder::Recorder;
 use super::now;
-use crate::history::StatementStats;
+use crate::history::{Sighting, StatementStats};
 
 /// The most work between two turns of the run's loop.
 const EXCERPTS_A_TURN: usize = 8192;
@@ -52,7 +55,8 @@ impl Transcript {
         for _ in 0..EXCERPTS_A_TURN {
             let Some(entry) = self.ring.next() else {
                 for cookie in self.closed.drain(..) {
-                    self.conversations.remove(&cookie);
+                    let closed = self.conversations.remove(&cookie);
+                    closed.into_iter().for_each(|it| it.end(&mut self.recorder));
                 }
                 return;
             };
@@ -74,6 +78,12 @@ impl Transcript {
     /// Its last bytes may still be in the ring.
     pub(super) fn note_closed(&mut self, cookie: u64) {
         self.closed.push(cookie);
+    }
+
+    pub(super) fn take_log(&mut self) -> (StatementLog, Vec<Sighting>) {
+        (self.conversations.drain()).for_each(|(_, it)| it.end(&mut self.recorder));
+        let log = std::mem::take(&mut self.recorder.log);
+        (log, self.heard().statements.clone())
     }
 
     pub fn heard(&self) -> &StatementStats {

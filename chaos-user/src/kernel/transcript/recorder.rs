@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::StatementLog;
 use crate::history::{MOST_STATEMENTS, Sighting, StatementStats, Transaction};
 
 /// The history has them all on one line.
@@ -13,6 +14,7 @@ pub type Work = Vec<(String, bool)>;
 #[derive(Default)]
 pub struct Recorder {
     pub heard: StatementStats,
+    pub log: StatementLog,
     pub now: f64,
     pub has_hit: bool,
     /// Statements that differ only in the length of their lists are one.
@@ -82,6 +84,10 @@ impl Recorder {
 
     pub fn knows(&self, text: &str) -> bool {
         self.places.contains_key(text)
+    }
+
+    pub fn place_of(&self, text: &str) -> Option<usize> {
+        self.places.get(text).copied()
     }
 
     pub fn left_open(&mut self, text: &str) {

@@ -21,6 +21,7 @@ impl Wire {
         for bytes in framed.collect::<Vec<_>>().chunks(self.segment) {
             let sent = &mut self.sent[usize::from(direction == Directions::REPLY)];
             let excerpt = Excerpt {
+                at: 0,
                 session: 1,
                 seq: *sent,
                 len: bytes.len() as u32,

@@ -66,7 +66,9 @@ impl Watch {
 }
 
 impl Collector for Changes {
-    fn poll(&mut self, cx: &mut Context, _: &RunState) -> Poll<Vec<Event>> {
+    fn poll(&mut self, cx: &mut Context, run: &RunState) -> Poll<Vec<Event>> {
+        // A suite is judged by its tests, which a reader's locks could disturb.
+        self.0.take_if(|_| run.suite.is_some());
         let samples = self.0.as_mut();
         samples.map_or(Poll::Pending, |it| {
             it.poll_next_unpin(cx).map(Vec::from_iter)

@@ -13,7 +13,9 @@ use crate::run::Mode;
 struct Samples(Option<Observer>);
 
 pub fn start(sources: &Sources) -> Result<Option<Box<dyn Collector>>> {
-    let Some(dsn) = sources.dsn.filter(|_| sources.mode == Mode::Experiment) else {
+    let is_wanted =
+        sources.mode == Mode::Experiment && sources.plan.target.selector.test().is_none();
+    let Some(dsn) = sources.dsn.filter(|_| is_wanted) else {
         return Ok(None);
     };
     let observer = Observer::start(dsn, sources.plan, sources.origin)?;
@@ -21,7 +23,9 @@ pub fn start(sources: &Sources) -> Result<Option<Box<dyn Collector>>> {
 }
 
 impl Collector for Samples {
-    fn poll(&mut self, cx: &mut Context, _: &RunState) -> Poll<Vec<Event>> {
+    fn poll(&mut self, cx: &mut Context, run: &RunState) -> Poll<Vec<Event>> {
+        // A suite may drop its database, or count the sessions in it.
+        self.0.take_if(|_| run.suite.is_some());
         let Some(observer) = &mut self.0 else {
             return Poll::Pending;
         };

@@ -3,8 +3,10 @@
 mod data;
 mod database;
 mod health;
+mod load;
 mod other_server;
 mod output;
+mod suite;
 
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -17,7 +19,7 @@ use super::{Comparing, Mode};
 use crate::checks::RunState;
 use crate::experiment::{Dsn, Plan};
 use crate::history::Event;
-use crate::observe::LineSink;
+use crate::observe::{Hooks, LineSink};
 use crate::sandbox::Sandbox;
 use crate::target::Cgroup;
 
@@ -26,6 +28,8 @@ type Start = fn(&Sources) -> Result<Option<Box<dyn Collector>>>;
 
 /// The earlier ones are read first.
 const COLLECTORS: &[Start] = &[
+    suite::start,
+    load::start,
     health::start,
     database::start,
     data::start,
@@ -44,6 +48,9 @@ pub struct Sources<'a> {
     pub port: u16,
     /// It holds a cgroup for each agent that is to be started.
     pub started_agents: Option<&'a Cgroup>,
+    pub hooks: Option<&'a Hooks>,
+    /// The `PORT` of a server with a load.
+    pub load_port: Option<u16>,
     /// When the run began.
     pub origin: Duration,
 }

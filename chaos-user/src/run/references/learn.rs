@@ -10,11 +10,11 @@ use futures_util::future::join;
 use tokio::sync::watch;
 
 use super::snapshots::{AGAIN, END, START};
-use super::unusable::why_unusable;
+use super::unusable::{unhooked_pytest, why_unusable};
 use super::{Comparing, References};
 use crate::checks::RunState;
 use crate::experiment::Plan;
-use crate::history::{Course, ExpectedCalls, Work};
+use crate::history::{Course, ExpectedAnswers, ExpectedCalls, Work};
 use crate::observe::{ExpectedData, Snapshot};
 use crate::run::trial::{Fixture, Trial, TrialResult};
 
@@ -46,6 +46,7 @@ pub struct Learning<'a> {
     /// The least length of a worker's first run.
     pub record: Option<Duration>,
     pub side_by_side: bool,
+    pub may_be_a_suite: bool,
     pub stop: watch::Receiver<()>,
 }
 
@@ -66,13 +67,16 @@ impl Learning<'_> {
             self.run(1, Some(first.course)),
             self.run(2, Some(first.course)),
         );
-        let (second, third) = match self.side_by_side {
-            true => join(second, third).await,
-            false => (Ok(second.await?), third.await),
-        };
+        let (second, third) =
+            match self.side_by_side && first.result.run_state.load.fixed_port.is_none() {
+                true => join(second, third).await,
+                false => (Ok(second.await?), third.await),
+            };
         let (second, third) = (second?.run_state, third?.run_state);
         let runs = [&first.result.run_state, &second, &third];
         let calls = ExpectedCalls::learn(&runs.map(|run| run.calls.first_run()));
+        let inserts = first.result.traces.inserts_a_request.clone();
+        let answers = ExpectedAnswers::learn(&runs.map(|run| &run.load), inserts);
         let mut course = runs
             .iter()
             .fold(first.course, |it, run| course_of(run, Some(it)));
@@ -89,6 +93,7 @@ impl Learning<'_> {
             course,
             data,
             calls,
+            answers: self.plan.load.as_ref().map(|_| answers),
             folder: self.folder.clone(),
         })
     }
@@ -113,13 +118,16 @@ impl Learning<'_> {
                 folder,
                 course,
                 runs_twice: index == 2 && course.is_some_and(|it| it.work == Work::Script),
+                may_be_a_suite: self.may_be_a_suite && index == 0,
             },
             fixture: self.fixture,
             out: self.outs[index].clone(),
             stop: self.stop.clone(),
         };
         let result = trial.run().await?.ok_or(NoReferences::Stopped)?;
-        match why_unusable(&result, index, self.fixture, &self.outs[index]) {
+        let unhooked = unhooked_pytest(&result, &self.outs[index]);
+        let unhooked = unhooked.filter(|_| self.may_be_a_suite && self.plan.has_hooks());
+        match unhooked.or_else(|| why_unusable(&result, index, self.fixture, &self.outs[index])) {
             Some(why) => Err(NoReferences::Unusable(why).into()),
             None => Ok(result),
         }
@@ -128,7 +136,11 @@ impl Learning<'_> {
 
 /// This run's course, or the slower of it and an `earlier` one.
 fn course_of(run: &RunState, earlier: Option<Course>) -> Course {
-    let own = if run
+    let own = if run.suite.is_some() {
+        Work::Suite
+    } else if run.plan.load.is_some() {
+        Work::Server
+    } else if run
         .agents
         .values()
         .any(|it| it.was_stopped || it.exits.len() > 1)
@@ -141,7 +153,8 @@ fn course_of(run: &RunState, earlier: Option<Course>) -> Course {
     let exits = run.agents.values().filter_map(|agent| agent.exits.first());
     let ended = match work {
         Work::Script | Work::Suite => exits.map(|exit| exit.at).fold(0.0, f64::max),
-        Work::Worker | Work::Server => run.data.changed.unwrap_or(0.0),
+        Work::Worker => run.data.changed.unwrap_or(0.0),
+        Work::Server => (run.data.changed.unwrap_or(0.0)).max(run.load.ended.unwrap_or(0.0)),
     };
     let lasts = (ended - run.armed.unwrap_or(0.0)).max(0.0);
     Course {

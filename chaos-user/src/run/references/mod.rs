@@ -1,5 +1,6 @@
 //! `[compare]`: three runs without faults, and what a run with faults is expected to share with them.
 
+mod controls;
 mod learn;
 mod own;
 mod snapshots;
@@ -9,11 +10,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::controls::Controls;
 pub use self::learn::{FirstReference, Learning, NoReferences};
-pub use self::own::make_references;
+pub use self::own::{check_test, make_references};
 pub use self::snapshots::Snapshots;
 use crate::experiment::Plan;
-use crate::history::{Course, Event, ExpectedCalls, Work};
+use crate::history::{Course, Event, ExpectedAnswers, ExpectedCalls};
 use crate::observe::ExpectedData;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,6 +23,8 @@ pub struct References {
     pub course: Course,
     pub data: ExpectedData,
     pub calls: ExpectedCalls,
+    /// With a load.
+    pub answers: Option<ExpectedAnswers>,
     /// It holds the snapshots, and goes with the sandbox that made it.
     folder: PathBuf,
 }
@@ -37,14 +41,18 @@ pub enum Comparing {
         /// What the first reference showed, unless this is the first.
         course: Option<Course>,
         runs_twice: bool,
+        /// If the command runs pytest, its tests are recorded. Else that is a script like any other.
+        may_be_a_suite: bool,
     },
     With(Box<References>),
+    /// It runs one test, and whoever started it sees to the runs of that test without faults.
+    Test,
 }
 
 impl Comparing {
     pub fn course(&self) -> Option<Course> {
         match self {
-            Self::Alone => None,
+            Self::Alone | Self::Test => None,
             Self::Reference { course, .. } => *course,
             Self::With(references) => Some(references.course),
         }
@@ -55,6 +63,20 @@ impl Comparing {
             Self::With(references) => Some(references),
             _ => None,
         }
+    }
+
+    pub fn is_first_reference(&self) -> bool {
+        matches!(self, Self::Reference { course: None, .. })
+    }
+
+    pub fn may_be_a_suite(&self) -> bool {
+        matches!(
+            self,
+            Self::Reference {
+                may_be_a_suite: true,
+                ..
+            }
+        )
     }
 
     pub fn runs_twice(&self) -> bool {
@@ -72,13 +94,15 @@ impl Comparing {
         let course = self.course().map(|course| Event::References { course });
         let expected = self.references().map(|it| it.calls.clone());
         let calls = expected.map(|expected| Event::ExpectedCalls { expected });
-        course.into_iter().chain(calls).collect()
+        let expected = self.references().and_then(|it| it.answers.clone());
+        let answers = expected.map(|expected| Event::ExpectedAnswers { expected });
+        course.into_iter().chain(calls).chain(answers).collect()
     }
 
     /// The plan with the default of `restart` that suits the work.
     pub fn suited(&self, plan: &Plan) -> Plan {
         let mut plan = plan.clone();
-        plan.suit_to(self.course().is_some_and(|it| it.work == Work::Worker));
+        plan.suit_to(self.course().is_some_and(|it| it.work.never_exits()));
         plan
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use tokio::sync::watch;
 
-use super::{Learning, NoReferences, References};
+use super::{Controls, Learning, NoReferences, References};
 use crate::checks::some_of;
 use crate::experiment::Plan;
 use crate::history::{Event, counted};
@@ -33,47 +33,85 @@ pub async fn make_references(
         folder,
         record: None,
         side_by_side: false,
+        may_be_a_suite: false,
         stop,
     };
     log.record(Event::MakingReferences);
     log.flush();
-    let (learnt, signal) = {
-        let mut learn = std::pin::pin!(async {
-            let first = learning.first().await?;
-            let hosts = first.result.run_state.calls.other_hosts();
-            if !hosts.is_empty() {
-                let hosts = some_of(&hosts);
-                log.note(&format!("the agents reach {hosts}, beyond this host, and will be run up to five more times"));
-                log.flush();
-            }
-            learning.complete(&first).await
-        });
-        tokio::select! {
-            learnt = &mut learn => (learnt, None),
-            signal = signals.next() => {
-                stopper.send_replace(());
-                (learn.await, Some(signal.to_string()))
-            }
+    let learn = async {
+        let first = learning.first().await?;
+        let hosts = first.result.run_state.calls.other_hosts();
+        if !hosts.is_empty() {
+            let hosts = some_of(&hosts);
+            log.note(&format!(
+                "the agents reach {hosts}, beyond this host, and will be run up to five more times"
+            ));
+            log.flush();
         }
+        learning.complete(&first).await
     };
-    match (learnt, signal) {
-        (_, Some(signal)) => log.record(Event::Interrupted { signal }),
+    let learnt = until_a_signal(learn, stopper, signals).await;
+    let Some(references) = usable(learnt, log)? else {
+        return Ok(None);
+    };
+    let noise = references.data.noise();
+    if !noise.is_empty() {
+        let count = counted(noise.len() as u64, "value");
+        log.note(&format!(
+            "{count} left out of the comparison as noise: {}",
+            noise.join("; ")
+        ));
+    }
+    references.notes().iter().for_each(|note| log.note(note));
+    Ok(Some(references))
+}
+
+/// Whether the plan's test passes without faults. If not, the history says why.
+pub async fn check_test(
+    plan: &Plan,
+    out: Option<&Path>,
+    sandbox: &Sandbox,
+    log: &mut Log,
+    signals: &mut Signals,
+) -> Result<bool> {
+    let (stopper, stop) = watch::channel(());
+    let controls = Controls {
+        plan,
+        fixture: &Fixture::Own(plan.postgres.server.dsn().cloned()),
+        out: out.unwrap_or(&sandbox.make_private_folder()?).join(FOLDER),
+        stop,
+    };
+    log.record(Event::MakingReferences);
+    log.flush();
+    let passes = controls.require_passes(1..=Controls::USUAL);
+    Ok(usable(until_a_signal(passes, stopper, signals).await, log)?.is_some())
+}
+
+/// At a signal, the runs are told to stop and are then waited for.
+async fn until_a_signal<T>(
+    runs: impl Future<Output = T>,
+    stopper: watch::Sender<()>,
+    signals: &mut Signals,
+) -> (T, Option<&'static str>) {
+    let mut runs = std::pin::pin!(runs);
+    tokio::select! {
+        ended = &mut runs => (ended, None),
+        signal = signals.next() => {
+            stopper.send_replace(());
+            (runs.await, Some(signal))
+        }
+    }
+}
+
+fn usable<T>(ended: (Result<T>, Option<&str>), log: &mut Log) -> Result<Option<T>> {
+    match ended {
+        (_, Some(signal)) => log.record(Event::Interrupted {
+            signal: signal.into(),
+        }),
         (Err(error), _) if error.is::<NoReferences>() => {
             log.doubt(&format!("nothing was injected: {error}"))
         }
-        (Err(error), _) => return Err(error),
-        (Ok(references), _) => {
-            let noise = references.data.noise();
-            if !noise.is_empty() {
-                let count = counted(noise.len() as u64, "value");
-                log.note(&format!(
-                    "{count} left out of the comparison as noise: {}",
-                    noise.join("; ")
-                ));
-            }
-            references.notes().iter().for_each(|note| log.note(note));
-            return Ok(Some(references));
-        }
+        (learnt, _) => return learnt.map(Some),
     }
     Ok(None)
 }

@@ -57,7 +57,7 @@ impl<'run> Snapshots<'run> {
         run_id: &str,
     ) -> Result<Vec<Event>> {
         match self.comparing {
-            Comparing::Alone => Ok(Vec::new()),
+            Comparing::Alone | Comparing::Test => Ok(Vec::new()),
             Comparing::Reference { folder, .. } => {
                 self.take(agents, folder.join(name)).await?;
                 Ok(Vec::new())

@@ -1,8 +1,13 @@
 //! Why a run without faults cannot say what is right.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
+use regex_lite::Regex;
+
 use crate::checks::{RunState, needed_for_data, some_of};
+use crate::history::{TestOutcome, TestRun};
 use crate::run::trial::{Fixture, TrialResult};
 
 /// `index` counts the references from 0, and `out` is this one's folder.
@@ -14,7 +19,20 @@ pub fn why_unusable(
 ) -> Option<String> {
     let run = &result.run_state;
     let failure = failure(run, index);
-    let problems = if result.heard.statements.is_empty() {
+    let problems = if let Some(suite) = &run.suite {
+        let has_passed = |it: &TestRun| it.outcome() == Some(TestOutcome::Passed);
+        let none_passed = (!suite.tests.iter().any(has_passed)).then(|| {
+            let said = run.last_output.values().find_map(|it| it.cause());
+            let said = said.map(|line| format!(" (`{line}`)")).unwrap_or_default();
+            format!("even without a fault, no test passed{said}")
+        });
+        let unheard = result.heard.statements.is_empty();
+        let unheard = unheard.then(|| never_came(run, fixture));
+        let unfinished = run.unfinished.clone().or(run.aborted.clone());
+        Vec::from_iter(unfinished.into_iter().chain(none_passed).chain(unheard))
+    } else if let Some(problem) = failed_load(run).filter(|_| failure.is_none()) {
+        vec![problem]
+    } else if result.heard.statements.is_empty() {
         Vec::from_iter(failure.into_iter().chain([never_came(run, fixture)]))
     } else if let Some(problem) = failure.or_else(|| changed_elsewhere(result)) {
         vec![problem]
@@ -31,6 +49,22 @@ pub fn why_unusable(
     (!problems.is_empty()).then(|| format!("{problems}. The agents' output is in {out}"))
 }
 
+/// As a script, a suite would be cut in its fixtures, and each failed test would pass for a loud failure.
+pub fn unhooked_pytest(result: &TrialResult, out: &Path) -> Option<String> {
+    const MOST_BYTES: u64 = 1 << 22;
+    let run = &result.run_state;
+    let log = File::open(out.join("agent-1.log")).ok();
+    let log = log.filter(|_| run.suite.is_none() && run.plan.load.is_none())?;
+    let summary =
+        Regex::new(r"^(=+ test session starts =+|\d+ passed(, \d+ \w+)* in \d+\.\d\ds.*)$").ok()?;
+    let mut lines = BufReader::new(log.take(MOST_BYTES))
+        .lines()
+        .map_while(Result::ok);
+    lines.any(|it| summary.is_match(&console::strip_ansi_codes(&it))).then(|| {
+        "pytest ran without pgchaos's plugin, which comes by PYTHONPATH. Keep that variable, as in `PYTHONPATH=src:$PYTHONPATH`, and leave out python's -I and -E; or give --hooks=false, to explore the command as a script".into()
+    })
+}
+
 fn failure(run: &RunState, index: usize) -> Option<String> {
     let (name, exit) = run.agents.iter().find_map(|(name, agent)| {
         let mut exits = agent.exits.iter();
@@ -44,6 +78,23 @@ fn failure(run: &RunState, index: usize) -> Option<String> {
         _ => format!(
             "{name} {exit}{said} in a later run without faults, though the first went well. If runs share a file or a port, give --jobs 1. They do share the server's roles, so make those in --setup"
         ),
+    })
+}
+
+fn failed_load(run: &RunState) -> Option<String> {
+    run.plan.load.as_ref()?;
+    let load = &run.load;
+    Some(match (&load.failure, &run.unfinished) {
+        (Some(failure), _) => format!("even without a fault, the load {failure}"),
+        (_, Some(why)) => why.clone(),
+        _ if load.ended.is_none() => {
+            "the server exited before its load had ended; have it run in the foreground".into()
+        }
+        _ if load.successes() == 0 && !load.statuses.is_empty() => format!(
+            "even without a fault, the server answered each request with an error ({})",
+            some_of(load.statuses.keys())
+        ),
+        _ => return None,
     })
 }
 

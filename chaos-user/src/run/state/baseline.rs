@@ -64,6 +64,14 @@ impl Baseline {
     ) -> Option<Result<(), String>> {
         while now >= self.until || has_come(self.wait, plan, seen) {
             (self.wait, self.until) = match self.wait {
+                // A server may connect only for a request, and its load may be brief.
+                Wait::Loaded if plan.load.is_some() => {
+                    self.ends = now + plan.baseline;
+                    match plan.faults.iter().any(needs_connections) {
+                        true => (Wait::FirstTask, now),
+                        false => (Wait::Length, self.ends),
+                    }
+                }
                 Wait::Loaded => (Wait::FirstTask, now + TIME_TO_CONNECT),
                 Wait::FirstTask => {
                     self.patience = now + TIME_TO_CONNECT;
@@ -89,6 +97,7 @@ fn has_come(
 ) -> bool {
     let has_none_waiting = run_state.tasks.counts.pending == 0;
     match wait {
+        Wait::Loaded if plan.load.is_some() => run_state.load.started.is_some(),
         Wait::Loaded => has_none_waiting || health.have_all_connected(),
         Wait::FirstTask => {
             plan.baseline.is_zero() || has_none_waiting || !run_state.tasks.all.is_empty()
@@ -145,6 +154,7 @@ pub fn arms_before_agents_start(plan: &Plan, mode: Mode) -> bool {
         plan.baseline.is_zero() && due().next().is_some() && !due().any(needs_connections)
             || plan.is_reference();
     plan.target.selector.is_started()
+        && plan.target.selector.test().is_none()
         && !needs_processes
         && (mode == Mode::Injection || suits_an_experiment)
 }

@@ -30,7 +30,7 @@ fn is_spent(run_state: &RunState, index: usize, fault: &Fault, now: Duration) ->
     let mut hits = run_state.hits.iter().map(|it| it.hit);
     let last = hits.rfind(|hit| hit.fault == index);
     let pause = match fault.trigger.when {
-        When::AfterCommit => TIME_TO_RETRY,
+        When::AfterCommit if run_state.plan.load.is_none() => TIME_TO_RETRY,
         _ => Duration::ZERO,
     };
     let hold = fault.hold.or(fault.kind.is_over_at_once().then_some(pause));

@@ -7,7 +7,7 @@ use super::idle::least_rest;
 use super::{Command, Job, Observed};
 use crate::checks::{RunState, some_of};
 use crate::experiment::Plan;
-use crate::history::{Comparison, Event, Work};
+use crate::history::{Answered, Comparison, Event, Work};
 
 /// How many times as long as in the references the work may take, on a host that is busy with other cells.
 const SLOWDOWN: f64 = 3.0;
@@ -52,6 +52,7 @@ impl Finish {
         let has_ended = seen.busy.workload_has_ended;
         let may_run_again = has_ended && run.ran_again.is_none();
         let (step, command) = match self.step {
+            _ if run.unfinished.is_some() && plan.load.is_some() => return None,
             Step::Working if !has_ended && !is_at_rest(plan, run) => {
                 let Some(why) = self.why_unfinished(plan, now, run) else {
                     return Some(Vec::new());
@@ -87,6 +88,8 @@ impl Finish {
                 if has_ended || run.data.changed.is_some_and(|at| at > since) {
                     self.step = Step::Working;
                     return self.advance(plan, Duration::from_secs_f64(now), seen);
+                } else if is_surely_idle && has_failed_request(run) {
+                    return None;
                 } else if is_surely_idle && !has_expired {
                     (
                         Step::Differing {
@@ -122,7 +125,11 @@ impl Finish {
                 format!("{which} had not ended after {:.0} s, though it takes {usual:.1} s without a fault", now - began)
             });
         }
-        let limit = run.armed.unwrap_or(0.0) + plan.duration.as_secs_f64();
+        // The load has a limit of its own.
+        if plan.load.is_some() && plan.compare.is_some() && run.load.ended.is_none() {
+            return None;
+        }
+        let limit = run.load.ended.or(run.armed).unwrap_or(0.0) + plan.duration.as_secs_f64();
         if plan.is_reference()
             && run.course.is_none()
             && run.data.changed.is_some_and(|at| at > limit)
@@ -132,7 +139,7 @@ impl Finish {
                 humantime::format_duration(plan.duration)
             ));
         }
-        (now >= self.gives_up)
+        (now >= self.gives_up && run.load.ended.is_none_or(|_| now >= limit))
             .then(|| format!("the data did not come to rest: {tables} kept changing"))
     }
 }
@@ -148,14 +155,25 @@ fn must_resume(run: &RunState) -> bool {
     run.course.is_some_and(|it| it.is_repeatable) && run.failed_loudly().is_some()
 }
 
+/// What such a request left undone will stay so.
+fn has_failed_request(run: &RunState) -> bool {
+    matches!(run.answered(), Some(Answered::Failed(_)))
+}
+
 fn quiet_since_the_faults(run: &RunState) -> f64 {
     let rolled_back = run.rolled_back.filter(|_| !run.hits.is_empty());
-    run.data.quiet_after(rolled_back.unwrap_or(0.0))
+    let since = rolled_back
+        .unwrap_or(0.0)
+        .max(run.load.ended.unwrap_or(0.0));
+    run.data.quiet_after(since)
 }
 
 fn is_at_rest(plan: &Plan, run: &RunState) -> bool {
     let needed = match run.course {
         Some(course) if course.work == Work::Script => return false,
+        _ if plan.load.is_some() && plan.compare.is_some() && run.load.ended.is_none() => {
+            return false;
+        }
         // Data that differs is looked at for longer, so an early comparison blames nobody.
         Some(course) if !plan.is_reference() && plan.expect.command.is_none() => {
             course.longest_pause + PAUSE_MARGIN

@@ -33,11 +33,20 @@ impl Idleness {
             latest - first >= BETWEEN_POLLS && latest - changed >= rest
         });
         match run.course {
+            _ if run.suite.is_some() || plan.load.is_some() => false,
             Some(course) if course.work == Work::Script => false,
             Some(course) if quiet >= rest && now >= 2.0 * course.lasts + rest => true,
             _ => polls && quiet >= rest || seen.busy.listens && quiet >= 2.0 * rest,
         }
     }
+}
+
+/// Whether a server that is compared will get no more requests, and has finished with the last.
+pub fn is_load_over(plan: &Plan, run: &RunState) -> bool {
+    let is_at_rest = |ended| run.data.quiet_after(ended) >= least_rest(plan, run);
+    plan.load.is_some()
+        && plan.compare.is_some()
+        && (run.unfinished.is_some() || run.load.ended.is_some_and(is_at_rest))
 }
 
 /// For how many seconds the data must be unchanged before a worker is taken to have no work in progress.

@@ -74,6 +74,8 @@ pub enum Job {
         late: bool,
     },
     StopAgents,
+    /// Finds the lines that sent the statements.
+    Trace,
 }
 
 #[derive(Clone, Copy)]

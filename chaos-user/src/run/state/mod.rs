@@ -11,6 +11,7 @@ mod finish_tests;
 mod idle;
 mod messages;
 mod settle;
+mod suite;
 #[cfg(test)]
 mod tests;
 
@@ -35,6 +36,8 @@ enum Phase {
     FirstSamples,
     StartingAgents,
     Baseline(Baseline),
+    /// The faults begin with the call of the test under trial.
+    AwaitingTest,
     /// The connections that the first faults picked get their follow-up.
     FirstSweep,
     Arming,
@@ -52,6 +55,7 @@ enum Phase {
     RollbackCommand,
     /// An injection lasts as long as its command.
     AwaitingCommand,
+    AwaitingPytest,
     Settling(Settle),
     Finishing(Finish),
     /// The agents still run, since stopping them would leave every task in hand without an owner.
@@ -63,6 +67,7 @@ enum Phase {
     LookingUpWrites,
     StoppingAgents,
     ReadingOutput,
+    Tracing,
     /// For reports that a buffer held back.
     LookingUpLateWrites,
     Over,
@@ -204,6 +209,7 @@ impl<'run> StateMachine<'run> {
         match &self.phase {
             Phase::Baseline(baseline) if baseline.has_begun() => ("baseline", Some(baseline.ends)),
             Phase::FirstSamples | Phase::StartingAgents | Phase::Baseline(_) => ("starting", None),
+            Phase::AwaitingTest | Phase::AwaitingPytest => ("waiting for pytest", None),
             Phase::FirstSweep | Phase::Arming | Phase::Injecting => (
                 "injecting",
                 self.armed_at.map(|began| began + self.plan.duration),
@@ -227,7 +233,12 @@ impl<'run> StateMachine<'run> {
         let arms_first = || baseline::arms_before_agents_start(plan, self.mode);
         Some(match &mut self.phase {
             _ if busy.has_job => return None,
-            Phase::FirstSamples | Phase::StartingAgents | Phase::Baseline(_) if must_stop => {
+            Phase::FirstSamples
+            | Phase::StartingAgents
+            | Phase::Baseline(_)
+            | Phase::AwaitingTest
+                if must_stop =>
+            {
                 self.run_rollback()
             }
             Phase::FirstSamples if busy.is_collecting => return None,
@@ -235,16 +246,14 @@ impl<'run> StateMachine<'run> {
             Phase::FirstSamples => self.then(Command::StartAgents, Phase::StartingAgents),
             Phase::StartingAgents if busy.agents_are_starting => return None,
             Phase::StartingAgents if self.mode == Mode::Injection => self.arm(now),
+            Phase::StartingAgents if plan.target.selector.test().is_some() => Phase::AwaitingTest,
             Phase::StartingAgents => Phase::Baseline(Baseline::begin(plan, now)),
-            Phase::Baseline(baseline) => match baseline.advance(plan, now, seen)? {
-                Ok(()) => self.arm(now),
-                Err(why) => {
-                    let text =
-                        format!("the baseline was unhealthy, so nothing was injected: {why}");
-                    self.commands.push(Command::Record(Event::Doubt { text }));
-                    self.run_rollback()
-                }
-            },
+            Phase::Baseline(baseline) => {
+                let healthy = baseline.advance(plan, now, seen)?;
+                let cause = "the baseline was unhealthy, so nothing was injected";
+                self.arm_unless(healthy.err().map(|why| format!("{cause}: {why}")), now)
+            }
+            Phase::AwaitingTest => self.arm_unless(suite::await_call(plan, now, seen)?.err(), now),
 
             Phase::FirstSweep | Phase::Arming if self.has_error => self.roll_back(now),
             Phase::FirstSweep if busy.is_following_up => return None,
@@ -263,7 +272,9 @@ impl<'run> StateMachine<'run> {
             }
             Phase::Injecting => {
                 // An abort condition is left to run its window, since exited agents may be what it is for.
-                let has_nothing_to_hit = busy.workload_has_ended && self.abort.is_none();
+                let has_nothing_to_hit = busy.workload_has_ended && self.abort.is_none()
+                    || suite::has_test_ended(run_state)
+                    || idle::is_load_over(plan, run_state);
                 let has_work_left = plan.is_reference() && !self.idleness.has_come(plan, now, seen);
                 if !(must_stop
                     || is_time_up
@@ -301,15 +312,27 @@ impl<'run> StateMachine<'run> {
                 }
             }
             Phase::RollbackCommand if self.mode == Mode::Injection => Phase::AwaitingCommand,
-            Phase::RollbackCommand if self.armed_at.is_some() => {
-                Phase::Settling(Settle::begin(plan, now))
-            }
+            Phase::RollbackCommand if self.armed_at.is_some() => match run_state.suite {
+                Some(_) => Phase::AwaitingPytest,
+                // A server recovers with its next request, and the load may have sent its last.
+                None if plan.load.is_some() && plan.compare.is_some() => {
+                    Phase::Finishing(Finish::begin(plan, now, run_state, false))
+                }
+                None => Phase::Settling(Settle::begin(plan, now)),
+            },
             Phase::RollbackCommand => self.take_last_samples(now),
 
             Phase::AwaitingCommand => {
                 let is_over =
                     must_leave || busy.workload_has_ended || !plan.target.selector.is_started();
                 is_over.then(|| self.take_last_samples(now))?
+            }
+            Phase::AwaitingPytest => {
+                if !must_leave && let Err(why) = suite::await_end(plan, now, seen)? {
+                    self.commands
+                        .push(Command::Record(Event::Unfinished { why }));
+                }
+                self.take_last_samples(now)
             }
             Phase::Settling(settle) => {
                 if !must_leave && let Some(wait) = settle.advance(plan, now, seen) {
@@ -360,13 +383,18 @@ impl<'run> StateMachine<'run> {
             Phase::LookingUpWrites => self.stop_agents(),
             Phase::StoppingAgents => self.then(Command::FinishOutput, Phase::ReadingOutput),
             Phase::ReadingOutput if busy.is_collecting => return None,
-            Phase::ReadingOutput if self.armed_at.is_some() && run_state.interrupted.is_none() => {
+            Phase::ReadingOutput if plan.compare.is_some() || plan.has_hooks() => {
+                self.then(Command::Start(Job::Trace), Phase::Tracing)
+            }
+            Phase::ReadingOutput | Phase::Tracing
+                if self.armed_at.is_some() && run_state.interrupted.is_none() =>
+            {
                 self.then(
                     Command::Start(Job::LookUpWrites { late: true }),
                     Phase::LookingUpLateWrites,
                 )
             }
-            Phase::ReadingOutput | Phase::LookingUpLateWrites => Phase::Over,
+            Phase::ReadingOutput | Phase::Tracing | Phase::LookingUpLateWrites => Phase::Over,
             Phase::Over => return None,
         })
     }
@@ -374,6 +402,14 @@ impl<'run> StateMachine<'run> {
     fn then(&mut self, command: Command, next: Phase) -> Phase {
         self.commands.push(command);
         next
+    }
+
+    fn arm_unless(&mut self, doubt: Option<String>, now: Duration) -> Phase {
+        let Some(text) = doubt else {
+            return self.arm(now);
+        };
+        self.commands.push(Command::Record(Event::Doubt { text }));
+        self.run_rollback()
     }
 
     fn arm(&mut self, now: Duration) -> Phase {

@@ -4,17 +4,25 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::sync::OnceCell;
 
 use crate::experiment::{Dsn, HealthCheck, Plan, Refusal, Server, Setup};
 use crate::observe::Database;
 use crate::sandbox::Sandbox;
 
 const SETUP_LIMIT: Duration = Duration::from_secs(600);
+const TEMPLATE: &str = "pgchaos_template";
+const CANNOT_COPY: &str = "cannot copy the database that the setup made";
 
 pub enum Fixture {
     /// The setup ran once, in the database that a repro would use, and each trial gets a copy.
-    Clones { original: Dsn, made: Cell<u32> },
-    /// The user's server. Each trial runs the setup, and pgchaos itself removes nothing.
+    Clones {
+        original: Dsn,
+        template: OnceCell<()>,
+        made: Cell<u32>,
+    },
+    /// The user's server, or a disposable one for each trial. Each trial runs the setup, and pgchaos
+    /// itself removes nothing.
     Own(Option<Dsn>),
 }
 
@@ -55,19 +63,40 @@ impl Fixture {
 
     /// `original` is the disposable server's own database, to which nobody is connected.
     pub fn clones_of(original: Dsn) -> Self {
-        let made = Cell::new(0);
-        Self::Clones { original, made }
+        Self::Clones {
+            original,
+            template: OnceCell::new(),
+            made: Cell::new(0),
+        }
     }
 
     /// A fresh copy of the database that was set up, if there is one.
     pub async fn clone_database(&self) -> Result<Option<Dsn>> {
-        let Self::Clones { original, made } = self else {
+        let Self::Clones {
+            original,
+            template,
+            made,
+        } = self
+        else {
             return Ok(None);
         };
+        // Nobody may be connected to a database while it is copied. Django's tests connect to
+        // `postgres` to make their own database, which they copy from `template1`.
+        let make_template = async || {
+            let mut elsewhere = original.clone();
+            elsewhere.set("dbname", "template1");
+            let sql =
+                format!("create database {TEMPLATE} template postgres allow_connections false");
+            Database::new(elsewhere).execute_script(&sql).await
+        };
+        template
+            .get_or_try_init(make_template)
+            .await
+            .context(CANNOT_COPY)?;
         made.set(made.get() + 1);
         let name = format!("pgchaos_cell_{}", made.get());
         let steps = [
-            format!("create database {name} template postgres"),
+            format!("create database {name} template {TEMPLATE}"),
             // CREATE DATABASE leaves out what ALTER DATABASE … SET has done.
             format!(
                 "insert into pg_db_role_setting
@@ -77,9 +106,12 @@ impl Fixture {
                    and template.datname = 'postgres' and clone.datname = '{name}'"
             ),
         ];
+        let maintenance = Database::new(original.clone());
         for sql in steps {
-            let done = maintenance_database(original).execute_script(&sql).await;
-            done.context("cannot copy the database that the setup made")?;
+            maintenance
+                .execute_script(&sql)
+                .await
+                .context(CANNOT_COPY)?;
         }
         let mut clone = original.clone();
         clone.set("dbname", &name);
@@ -88,16 +120,12 @@ impl Fixture {
 
     pub async fn drop_clone(&self, clone: &Dsn) {
         if let (Self::Clones { original, .. }, Some(name)) = (self, clone.get("dbname")) {
-            let sql = format!("drop database {name} with (force)");
-            let _else_it_goes_with_the_server =
-                maintenance_database(original).execute_script(&sql).await;
+            let maintenance = Database::new(original.clone());
+            // Django's tests leave theirs when their teardown fails.
+            for name in [name.to_owned(), format!("test_{name}")] {
+                let sql = format!("drop database if exists {name} with (force)");
+                let _else_it_goes_with_the_server = maintenance.execute_script(&sql).await;
+            }
         }
     }
-}
-
-/// Nobody may be connected to a database while it is copied.
-fn maintenance_database(original: &Dsn) -> Database {
-    let mut dsn = original.clone();
-    dsn.set("dbname", "template1");
-    Database::new(dsn)
 }

@@ -15,7 +15,7 @@ use super::execute::execute_as;
 use super::{Comparing, Mode, Options, Signals, new_run_id, require_enabled};
 use crate::checks::RunState;
 use crate::experiment::{Dsn, Plan, Server};
-use crate::history::{Event, HOST_FAILED, StatementStats, Verdict, reader};
+use crate::history::{Event, HOST_FAILED, StatementStats, Traces, Verdict, reader};
 
 #[derive(Serialize, Deserialize)]
 struct Order {
@@ -39,6 +39,7 @@ pub struct TrialReport {
 pub struct TrialResult {
     pub report: TrialReport,
     pub heard: StatementStats,
+    pub traces: Traces,
     pub run_state: RunState,
 }
 
@@ -113,16 +114,18 @@ fn read_result(out: &Path) -> Result<TrialResult> {
     let report = serde_json::from_slice(&std::fs::read(out.join("report.json"))?)?;
     let (first, mut history) = reader::open(&out.join(reader::FILE_NAME))?;
     let mut run_state = RunState::begin(&first).context("the history has no beginning")?;
-    let mut heard = StatementStats::default();
+    let (mut heard, mut traces) = (StatementStats::default(), Traces::default());
     while let Some(record) = history.next_record()? {
         match record.event {
             Event::Statements(statements) => heard = *statements,
+            Event::Traces(traced) => traces = *traced,
             _ => run_state.take(record),
         }
     }
     Ok(TrialResult {
         report,
         heard,
+        traces,
         run_state,
     })
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-pub use self::started::{Ending, StartedAgents};
+pub use self::started::{Ending, StartedAgents, free_port};
 use super::agents::RunAgents;
 use crate::experiment::Refusal;
 use crate::kernel::{Injector, Pace, now};

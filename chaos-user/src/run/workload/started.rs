@@ -3,18 +3,19 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::task::JoinSet;
 
-use crate::experiment::{Dsn, Plan, Started};
+use crate::experiment::{Dsn, Plan, Started, with_port};
 use crate::history::{Event, LastLines};
 use crate::kernel::now;
-use crate::observe::LineSink;
+use crate::observe::{Hooks, LineSink};
 use crate::sandbox::{AgentProcesses, Launch, Output};
 use crate::target::AgentId;
 
@@ -34,6 +35,7 @@ pub struct Ending {
 pub struct StartedAgents {
     started: Started,
     dsn: Option<Dsn>,
+    environment: Vec<(String, String)>,
     /// Where their output goes, if not to pgchaos's own streams.
     logs: Option<PathBuf>,
     sink: Option<LineSink>,
@@ -54,12 +56,19 @@ pub struct StartedAgents {
 impl StartedAgents {
     pub fn new(
         plan: &Plan,
-        started: Started,
+        mut started: Started,
+        (hooks, port): (Option<&Hooks>, Option<u16>),
         dsn: Option<Dsn>,
         logs: Option<PathBuf>,
         sink: Option<LineSink>,
     ) -> Self {
+        let mut environment = hooks.map_or_else(Vec::new, Hooks::environment);
+        if let Some(port) = port {
+            environment.push(("PORT".into(), port.to_string()));
+            (started.argv.iter_mut()).for_each(|it| *it = with_port(it, port));
+        }
         Self {
+            environment,
             // Nothing else ends them, and the comparison would miss their writes.
             awaits_orphans: plan.compare.is_some() && !started.restart,
             failed: BTreeSet::new(),
@@ -118,6 +127,7 @@ impl StartedAgents {
             argv,
             folder,
             dsn: self.dsn.as_ref(),
+            environment: &self.environment,
             output,
             on_a_terminal: self.needs_each_line,
         })?;
@@ -186,4 +196,12 @@ impl StartedAgents {
         self.stopped_at = Some(now());
         self.waiting.clear();
     }
+}
+
+/// For a server, which binds it a while later. It lies below the ports that the kernel hands out.
+pub fn free_port() -> Result<u16> {
+    const ATTEMPTS: usize = 100;
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(12_000..32_000)).take(ATTEMPTS);
+    let free = ports.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok());
+    free.context("there is no free port for the server")
 }

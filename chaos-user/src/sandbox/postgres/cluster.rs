@@ -2,9 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 
 use crate::sandbox::cgroup::Cgroup;
-use crate::sandbox::scope::Scope;
+use crate::sandbox::scope::{Scope, shared_temp_folder};
 use crate::sandbox::{Invoker, StartedCommand, command};
 
 pub const SUPERUSER: &str = "postgres";
@@ -118,13 +117,4 @@ fn unprivileged(invoker: &Invoker) -> Result<Invoker> {
         "Postgres will not run as root, and there is no user `postgres` or `nobody`; add one, or \
          run pgchaos through sudo from an ordinary account",
     )
-}
-
-/// Root's own TMPDIR may be closed to the server's user.
-fn shared_temp_folder() -> PathBuf {
-    let open_to_all = |path: &Path| path.metadata().is_ok_and(|found| found.mode() & 0o001 != 0);
-    match std::env::temp_dir().canonicalize() {
-        Ok(chosen) if chosen.ancestors().all(open_to_all) => chosen,
-        _ => "/tmp".into(),
-    }
 }

@@ -1,0 +1,117 @@
+// Tells pgchaos which line sends each statement through node-postgres. NODE_OPTIONS loads it into
+// every Node process of the command. It changes nothing that the program sends.
+"use strict";
+
+const fs = require("fs");
+const Module = require("module");
+const path = require("path");
+const { fileURLToPath } = require("url");
+
+const MOST_FRAMES = 8;
+const LONGEST_SQL = 2000;
+// Only the words are needed, to find the statement again among those that the kernel saw.
+const MASKED = /'[^']*'?|\$(\w*)\$.*?(?:\$\1\$|$)|\$?\b\d+\b|(\/\*.*?(?:\*\/|$)|--[^\n]*)/gs;
+const FRAME = /^\s+at (?:async )?(?:(.*?) \()?((?:file:\/\/)?\/.*):(\d+):\d+\)?$/;
+
+/** The user's frames, innermost first. The stack's text, unlike its call sites, follows source maps. */
+function userFrames() {
+  const limit = Error.stackTraceLimit;
+  Error.stackTraceLimit = 100;
+  const text = String(new Error().stack);
+  Error.stackTraceLimit = limit;
+  const frames = [];
+  for (const [, name, place, line] of text.split("\n").map((it) => FRAME.exec(it) ?? [])) {
+    if (place && !place.includes("/node_modules/") && !place.endsWith(__filename)) {
+      const file = place.startsWith("file:") ? fileURLToPath(place) : place;
+      const own = name?.replace(/ \[as .*/, "").split(".").pop();
+      frames.push([file, Number(line), own && own !== "<anonymous>" ? own : null]);
+    }
+  }
+  return frames.slice(0, MOST_FRAMES);
+}
+
+function announce(sql, connection, frames) {
+  const text = sql.slice(0, LONGEST_SQL).replace(MASKED, (_, __, comment) => (comment ? " " : "$1"));
+  const line = `${process.hrtime.bigint()} ${connection.stream.localPort ?? 0} `;
+  const record = JSON.stringify([text, false, frames]);
+  fs.appendFileSync(path.join(__dirname, "statements"), `${line}${record}\n`);
+}
+
+// A pool and a client both queue a query, and send it later from a stack that has no user's frame.
+let caller = null;
+const callers = new WeakMap();
+
+function calledFrom(frames, run) {
+  const before = caller;
+  caller = frames;
+  try {
+    return run();
+  } finally {
+    caller = before;
+  }
+}
+
+function wrap(owner, name, around) {
+  const method = owner?.prototype?.[name];
+  if (typeof method === "function") {
+    owner.prototype[name] = function (...args) {
+      return around(this, args, () => method.apply(this, args));
+    };
+  }
+}
+
+let pooled = null;
+
+function patchPool(Pool) {
+  wrap(Pool, "query", (pool, args, query) => {
+    pooled = userFrames();
+    try {
+      return query();
+    } finally {
+      pooled = null;
+    }
+  });
+  wrap(Pool, "connect", (pool, args, connect) => {
+    const [frames, callback] = [pooled, args[0]];
+    pooled = null;
+    if (frames && typeof callback === "function") {
+      args[0] = (...given) => calledFrom(frames, () => callback(...given));
+    }
+    return connect();
+  });
+}
+
+function patchClient(Client) {
+  wrap(Client, "query", (client, args, query) => {
+    const frames = caller ?? userFrames();
+    const result = calledFrom(frames, query);
+    const queued = (client._queryQueue ?? client.queryQueue)?.at(-1);
+    if (queued && !callers.has(queued)) {
+      callers.set(queued, frames);
+    }
+    return result;
+  });
+}
+
+function patchQuery(Query) {
+  wrap(Query, "submit", (query, [connection], submit) => {
+    try {
+      announce(query.text, connection, callers.get(query) ?? caller ?? []);
+    } catch {
+      // Such as a query that has only a name, or a run that has ended: its line stays unknown.
+    }
+    return submit();
+  });
+}
+
+const PATCHES = [
+  ["/pg-pool/index.js", patchPool],
+  ["/pg/lib/client.js", patchClient],
+  ["/pg/lib/query.js", patchQuery],
+];
+
+wrap(Module, "load", (module, [file], load) => {
+  const result = load();
+  PATCHES.find(([ending]) => String(file).endsWith(ending))?.[1](module.exports);
+  return result;
+});

@@ -1,0 +1,61 @@
+"""Writes down each statement just before a driver sends it: when, on which connection, from where."""
+
+from __future__ import annotations
+
+import _socket
+import json
+import linecache
+import os
+import re
+import time
+from typing import Callable
+
+from . import FOLDER, frames
+
+LONGEST_SQL = 2000
+# Only the words are needed, to find the statement again among those that the kernel saw.
+VALUES = re.compile(r"'[^']*'?|\$(\w*)\$.*?(?:\$\1\$|\Z)|%(?:\([^)]*\))?[sbt]|\$?\b\d+\b", re.DOTALL)
+COMMENTS = r"/\*.*?(?:\*/|\Z)|--[^\n]*"
+MASKED = re.compile(f"{VALUES.pattern}|(?P<comment>{COMMENTS})", re.DOTALL)
+PLAIN_READ = re.compile(r'\s*select\b.*\bfrom\s+[\w".]+(?![\w".]|\s*\()', re.DOTALL | re.IGNORECASE)
+
+
+def port_of(descriptor: int) -> int:
+    # The type says "not blocking", or a default timeout would change the driver's socket.
+    borrowed = _socket.socket(type=_socket.SOCK_STREAM | _socket.SOCK_NONBLOCK, fileno=descriptor)
+    try:
+        address = borrowed.getsockname()
+        return int(address[1]) if isinstance(address, tuple) else 0
+    finally:
+        borrowed.detach()
+
+
+def announce(sql: object, port: Callable[[], int]) -> None:
+    """`port` gives the connection's own, or 0 if the statement may be sent later than others."""
+    try:
+        write(sql, port())
+    except Exception:
+        # Such as a closed connection, which the driver must report in its own words.
+        return
+
+
+def write(sql: object, port: int) -> None:
+    text = sql[:LONGEST_SQL].decode(errors="replace") if isinstance(sql, bytes) else str(sql)
+    text = MASKED.sub(lambda it: " " if it["comment"] else "$1", text[:LONGEST_SQL])
+    every = frames.current()
+    own, test = frames.below_the_test(every)
+    is_the_tests = frames.is_fixture(every) or bool(test and (not own or is_assertion(test, text)))
+    stack = [(os.path.abspath(it.code.co_filename), it.line, it.code.co_name) for it in own]
+    line = f"{time.monotonic_ns()} {port} {json.dumps([text, is_the_tests, stack])}\n"
+    # Opened each time, since a program may close the descriptors that it does not know.
+    descriptor = os.open(os.path.join(FOLDER, "statements"), os.O_WRONLY | os.O_APPEND)
+    try:
+        os.write(descriptor, line.encode())
+    finally:
+        os.close(descriptor)
+
+
+def is_assertion(test: frames.Frame, sql: str) -> bool:
+    """An assertion may read through the program's own functions."""
+    line = linecache.getline(test.code.co_filename, test.line).lstrip()
+    return line.startswith(("assert ", "self.assert")) and bool(PLAIN_READ.match(sql))

@@ -1,0 +1,137 @@
+//! A server's load, and how its requests were answered. This is a stored format.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::counted;
+
+/// How many HTTP responses had each status.
+pub type Statuses = Vec<(u16, u64)>;
+
+#[derive(Clone, Debug, Default)]
+pub struct LoadRun {
+    pub started: Option<f64>,
+    /// The server listens on a port of its own choosing, which no two runs can share.
+    pub fixed_port: Option<u16>,
+    pub ended: Option<f64>,
+    /// How its command failed, with the end of its output.
+    pub failure: Option<String>,
+    pub statuses: BTreeMap<u16, u64>,
+}
+
+/// What the runs without faults showed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ExpectedAnswers {
+    /// `None` if their number varies, as when the load polls or runs for a set time.
+    pub successes: Option<u64>,
+    pub most_errors: u64,
+    /// By table: the most rows that were inserted while one request was in progress.
+    pub inserts_a_request: BTreeMap<String, u64>,
+}
+
+/// Whether the load was told of a failure.
+#[derive(Debug, PartialEq)]
+pub enum Answered {
+    AsWithoutFaults,
+    /// So many requests were answered with an error, dropped or never sent, if that can be counted.
+    Failed(Option<u64>),
+    /// Why it is not known.
+    Unknown(&'static str),
+}
+
+impl LoadRun {
+    pub fn take(&mut self, statuses: Statuses) {
+        if self.started.is_some() {
+            for (status, count) in statuses {
+                *self.statuses.entry(status).or_default() += count;
+            }
+        }
+    }
+
+    pub fn successes(&self) -> u64 {
+        self.statuses.range(200..400).map(|(_, count)| count).sum()
+    }
+
+    fn errors(&self) -> u64 {
+        self.statuses.range(400..).map(|(_, count)| count).sum()
+    }
+
+    /// Such as `1 request of the load failed`, or how its command did.
+    pub fn describe_failure(&self, requests: Option<u64>) -> String {
+        let how = self.failure.as_deref().and_then(|it| it.lines().next());
+        match (requests, how) {
+            (None, Some(how)) => format!("the load {how}"),
+            (None, None) => "some requests of the load were answered with an error".into(),
+            (Some(count), _) => format!("{} of the load failed", counted(count, "request")),
+        }
+    }
+}
+
+impl ExpectedAnswers {
+    pub fn learn(runs: &[&LoadRun], inserts_a_request: BTreeMap<String, u64>) -> Self {
+        let first = runs.first().map(|it| it.successes());
+        Self {
+            successes: first.filter(|&first| runs.iter().all(|it| it.successes() == first)),
+            most_errors: runs.iter().map(|it| it.errors()).max().unwrap_or(0),
+            inserts_a_request,
+        }
+    }
+
+    pub fn compare(&self, load: &LoadRun) -> Answered {
+        let errors = load.errors().saturating_sub(self.most_errors);
+        match self.successes.filter(|&it| it > 0) {
+            Some(usual) => match errors.max(usual.saturating_sub(load.successes())) {
+                0 => Answered::AsWithoutFaults,
+                failed => Answered::Failed(Some(failed)),
+            },
+            None if errors > 0 || load.failure.is_some() => Answered::Failed(None),
+            None if self.successes.is_none() => Answered::Unknown(
+                "a load that sends the same requests each time, or that exits with a failure when one of them fails",
+            ),
+            None => Answered::Unknown(
+                "a server that answers in plain HTTP/1, or a load that exits with a failure when a request fails",
+            ),
+        }
+    }
+
+    /// The most rows of `table` whose absence so many failed requests explain. `None` for any number.
+    pub fn most_missing(&self, table: &str, requests: u64) -> Option<u64> {
+        let name = table.rsplit('.').next()?.trim_matches('"').to_lowercase();
+        Some(self.inserts_a_request.get(&name)? * requests)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(statuses: &[(u16, u64)]) -> LoadRun {
+        LoadRun {
+            statuses: statuses.iter().copied().collect(),
+            ..LoadRun::default()
+        }
+    }
+
+    #[test]
+    fn only_an_error_or_a_silence_that_the_references_lack_is_a_failure() {
+        let usual = load(&[(201, 5), (404, 1), (500, 1)]);
+        let expected = ExpectedAnswers::learn(&[&usual, &usual], BTreeMap::new());
+        let compare = |statuses| expected.compare(&load(statuses));
+        let replayed = [(200, 1), (201, 4), (404, 1), (500, 1)];
+        assert_eq!(compare(&replayed), Answered::AsWithoutFaults);
+        let (refused, dropped) = ([(201, 3), (404, 1), (500, 3)], [(201, 4), (404, 1)]);
+        assert_eq!(compare(&refused), Answered::Failed(Some(2)));
+        assert_eq!(compare(&dropped), Answered::Failed(Some(1)));
+    }
+
+    #[test]
+    fn answers_that_were_not_read_or_that_vary_in_number_prove_no_success() {
+        let (none, few, many) = (load(&[]), load(&[(200, 3)]), load(&[(200, 4)]));
+        for runs in [[&none, &none], [&few, &many]] {
+            let expected = ExpectedAnswers::learn(&runs, BTreeMap::new());
+            assert!(matches!(expected.compare(runs[0]), Answered::Unknown(_)));
+        }
+    }
+}

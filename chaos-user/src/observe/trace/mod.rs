@@ -1,0 +1,14 @@
+//! Who sent each statement. The kernel says what was sent, on which connection and when; the hooks in
+//! the agents' Python and Node say which line was about to use that connection.
+
+mod announcements;
+mod hooks;
+mod inserts;
+#[cfg(test)]
+mod tests;
+mod transactions;
+
+pub use announcements::{Announcements, Words};
+pub use hooks::{Hooks, relative_to};
+pub use inserts::{inserts_a_request, written_tables};
+pub use transactions::{Recording, TestCall};

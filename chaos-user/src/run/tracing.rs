@@ -1,0 +1,93 @@
+//! At a run's end, finds who sent the statement of each hit and, in a first reference, of each statement.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+use std::time::Duration;
+
+use super::log::Log;
+use crate::history::{Event, Traces};
+use crate::kernel::Injector;
+use crate::observe::{Announcements, Hooks, Recording, TestCall, Words, inserts_a_request};
+
+/// More than a cell has. A run with a lasting fault may have thousands.
+const MOST_HITS: usize = 100;
+
+pub struct Tracing<'run> {
+    pub hooks: Option<&'run Hooks>,
+    /// Where the agents' command runs.
+    pub folder: &'run Path,
+    pub is_first_reference: bool,
+}
+
+impl Tracing<'_> {
+    /// Gives what it adds to the history. It reads a large file, off the run's thread.
+    pub fn trace(
+        &self,
+        injector: &mut Injector,
+        log: &Log,
+    ) -> impl Future<Output = Vec<Event>> + use<> {
+        let (run, origin) = (&log.run_state, log.origin());
+        let on_the_clock = move |at: f64| origin + Duration::from_secs_f64(at);
+        let ports = run.agents.values().flat_map(|it| it.client_ports());
+        let ports: HashMap<_, _> = ports.collect();
+        let hits = run.hits.iter().enumerate().take(MOST_HITS);
+        let hits = Vec::from_iter(hits.filter_map(|(index, it)| {
+            let words = Words::of(it.statement.as_ref()?).into_iter().next()?;
+            let port = ports.get(&it.connection?).copied();
+            // The history keeps whole microseconds.
+            Some((index, words, port, on_the_clock(it.hit.at + 1e-6)))
+        }));
+        let calls = run.suite.as_ref().map(|suite| {
+            Vec::from_iter(suite.tests.iter().filter_map(|it| {
+                Some(TestCall {
+                    test: it.test.clone(),
+                    during: on_the_clock(it.began?)..on_the_clock(it.ended.as_ref()?.0),
+                })
+            }))
+        });
+        let heard = injector.take_statement_log();
+        let heard = heard.filter(|_| self.is_first_reference);
+        let (requests, file, folder) = (
+            injector.take_requests(),
+            self.hooks.map(Hooks::statements),
+            self.folder.to_owned(),
+        );
+        let trace = move || {
+            let file = file.filter(|_| !hits.is_empty() || heard.is_some());
+            let file = file.and_then(|it| File::open(it).ok()).map(BufReader::new);
+            let announcements = file.map(|it| Announcements::read(it, &folder));
+            let announcements = announcements.unwrap_or_default();
+            let of_hits = hits.iter().filter_map(|(hit, words, port, at)| {
+                let sender = announcements.sender(words, *port, *at)?;
+                Some(Event::HitSource {
+                    hit: *hit,
+                    stack: sender.stack.clone(),
+                    is_the_tests: sender.is_the_tests,
+                })
+            });
+            let of_all = heard.map(|(log, statements)| {
+                let recording = Recording {
+                    log: &log,
+                    statements: &statements,
+                    announcements: &announcements,
+                    ports: &ports,
+                    calls: calls.as_deref(),
+                };
+                Event::Traces(Box::new(Traces {
+                    inserts_a_request: inserts_a_request(&log, &statements, &requests),
+                    ..recording.traces()
+                }))
+            });
+            of_hits.chain(of_all).collect()
+        };
+        async move {
+            let traced = tokio::task::spawn_blocking(trace).await;
+            traced.unwrap_or_else(|error| {
+                let text = format!("the statements' lines could not be found: {error}");
+                vec![Event::Failure { text }]
+            })
+        }
+    }
+}
