@@ -2,9 +2,9 @@
 
 use super::enumerate::{contains, injection_points};
 use super::map::{FaultKind, Map};
-use super::role::written_tables;
 use crate::experiment::When;
 use crate::history::{Sighting, StatementStats, Transaction, Work};
+use crate::observe::written_tables;
 
 const WRITE: &str = "insert into t values (...)";
 const READ: &str = "select v from t";

@@ -21,7 +21,7 @@ const BEYOND_THE_LIMIT: Duration = Duration::from_secs(1);
 const OUTAGE: Duration = Duration::from_millis(1500);
 const BEFORE_THE_OUTAGE: Duration = Duration::from_millis(500);
 /// A load may be over sooner than that.
-const AS_THE_LOAD_STARTS: Duration = Duration::from_millis(1);
+const AFTER_THE_FIRST_ANSWER: Duration = Duration::from_millis(1);
 /// How long a fault waits for its statement, beyond twice the time that it took to appear.
 const STATEMENT_WAIT: Duration = Duration::from_secs(10);
 /// A frequent statement is hit once the agents are at work, and not at its very first run.
@@ -195,7 +195,7 @@ impl Template {
         if points[0].when == When::Request {
             let is_server = map.work == Some(Work::Server);
             let baseline = if is_server {
-                AS_THE_LOAD_STARTS
+                AFTER_THE_FIRST_ANSWER
             } else {
                 BEFORE_THE_OUTAGE
             };

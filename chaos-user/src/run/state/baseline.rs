@@ -97,7 +97,12 @@ fn has_come(
 ) -> bool {
     let has_none_waiting = run_state.tasks.counts.pending == 0;
     match wait {
-        Wait::Loaded if plan.load.is_some() => run_state.load.started.is_some(),
+        // A server may listen long before it can answer.
+        Wait::Loaded if plan.load.is_some() => {
+            let (load, expected) = (&run_state.load, run_state.expected_answers.as_ref());
+            let will_answer = expected.is_some_and(|it| it.successes != Some(0));
+            load.started.is_some() && (!will_answer || !load.statuses.is_empty())
+        }
         Wait::Loaded => has_none_waiting || health.have_all_connected(),
         Wait::FirstTask => {
             plan.baseline.is_zero() || has_none_waiting || !run_state.tasks.all.is_empty()
