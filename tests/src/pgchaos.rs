@@ -85,6 +85,7 @@ impl Pgchaos {
         for name in ["SUDO_UID", "SUDO_GID", "SUDO_USER", "SUDO_COMMAND"] {
             command.env_remove(name);
         }
+        command.env_remove("GITHUB_ACTIONS").env_remove("COLUMNS");
         Invocation { command }
     }
 

@@ -8,7 +8,7 @@ use clap::Args;
 use super::dry_run::dry_run;
 use super::flags::{OutputFlags, RunFlags};
 use crate::experiment::Draft;
-use crate::report::{say, summary};
+use crate::report::{annotate_run, say, summary};
 use crate::run::{Mode, Options, Signals, execute, new_run_id, require_enabled};
 
 #[derive(Args)]
@@ -40,6 +40,9 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
     };
     let ended = execute(&plan, &options, &mut Signals::listen()?).await?;
     say(format!("\n{}", summary(&ended.report, &out)));
+    if !arguments.output.json {
+        annotate_run(&ended.report);
+    }
     Ok(ended.exit)
 }
 

@@ -1,9 +1,13 @@
 //! `report.json`. This is a stored format: add to it, rename nothing.
 
+use std::path::PathBuf;
+
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::harm_rank;
 use crate::checks::{CheckResult, Finding, Reconnects, RunState, Victim, judge};
+use crate::experiment::Selector;
 use crate::history::{FORMAT, HealthState, Verdict};
 
 #[derive(Debug, Serialize)]
@@ -27,6 +31,12 @@ pub struct Report {
     pub notes: Vec<String>,
     pub doubts: Vec<String>,
     pub errors: Vec<String>,
+    /// What a finding's source file is relative to.
+    #[serde(skip)]
+    pub folder: PathBuf,
+    /// The node id of the one test that ran.
+    #[serde(skip)]
+    pub test: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -66,6 +76,14 @@ impl Report {
         self.findings.chunk_by(|a, b| a.kind == b.kind)
     }
 
+    /// The same, with the most harmful kind first.
+    pub fn findings_by_harm(&self) -> Vec<&[Finding]> {
+        let kinds = self.findings_by_kind();
+        kinds
+            .sorted_by_key(|alike| harm_rank(alike[0].kind))
+            .collect()
+    }
+
     pub fn of(run_state: &RunState) -> Self {
         let (plan, judgement) = (&run_state.plan, judge(run_state));
         let faults = plan.faults.iter().zip(&run_state.faults).enumerate();
@@ -85,6 +103,10 @@ impl Report {
             hits: agent.hits,
             health: agent.health,
         });
+        let started = match &plan.target.selector {
+            Selector::Command(started) => Some(started),
+            _ => None,
+        };
         Self {
             format: FORMAT,
             verdict: judgement.verdict,
@@ -105,6 +127,8 @@ impl Report {
             notes: judgement.notes,
             doubts: judgement.doubts,
             errors: run_state.failures.clone(),
+            folder: started.map_or(&plan.folder, |it| &it.folder).clone(),
+            test: started.and_then(|it| it.test.clone()),
         }
     }
 }

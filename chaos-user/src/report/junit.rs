@@ -7,10 +7,11 @@ use itertools::Itertools;
 use itertools::chain;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::Report;
+use super::clues::line_to_mark;
 use super::evidence::Evidence;
 use super::json::cures;
 use super::text::{legible, printable, shortened};
+use super::{Report, Workspace};
 use crate::checks::{CheckResult, Finding, Status};
 use crate::history::clock;
 
@@ -27,10 +28,16 @@ pub fn render(report: &Report) -> Result<String> {
     };
     let mut suite = TestSuite::new(&name);
     suite.add_test_case(case("run", run_status(report)));
+    let workspace = Workspace::around(&report.folder);
     for check in &report.checks {
         let mut case = case(check.kind, check_status(report, check));
         if let Status::Passed { saw } = &check.status {
             case.set_system_out(format!("passed: {}", saw.as_str()));
+        }
+        let mut findings = report.findings.iter().filter(|it| it.kind == check.kind);
+        let marked = findings.find_map(|it| line_to_mark(it.source.as_ref(), &it.evidence));
+        if let Some(source) = marked {
+            workspace.locate(&mut case, &source);
         }
         suite.add_test_case(case);
     }
@@ -71,7 +78,7 @@ fn run_status(report: &Report) -> TestCaseStatus {
 fn check_status(report: &Report, check: &CheckResult) -> TestCaseStatus {
     let mut kinds = report.findings_by_kind();
     if let Some(findings) = kinds.find(|alike| alike[0].kind == check.kind) {
-        let (message, details) = (&findings[0].summary, details(findings));
+        let (message, details) = (&findings[0].summary, details(report, findings));
         return non_success(NonSuccessKind::Failure, check.kind, message, &details);
     }
     let Status::Skipped { needs } = &check.status else {
@@ -82,8 +89,8 @@ fn check_status(report: &Report, check: &CheckResult) -> TestCaseStatus {
     status
 }
 
-fn details(findings: &[Finding]) -> String {
-    let mut lines = Vec::new();
+fn details(report: &Report, findings: &[Finding]) -> String {
+    let mut lines = Vec::from_iter(report.test.iter().map(|test| format!("Test: {test}")));
     for finding in findings.iter().take(MOST_FINDINGS_A_CHECK) {
         lines.push(finding.summary.clone());
         let named = [("agents", &finding.agents), ("tasks", &finding.tasks)];
@@ -93,8 +100,11 @@ fn details(findings: &[Finding]) -> String {
         });
         let hit = finding.hit_at.map(|at| format!("hit at: {}", clock(at)));
         let statement = (finding.statement.iter()).map(|sql| format!("statement: {sql}"));
+        let source = finding.source.iter().map(|it| format!("sent from: {it}"));
         let evidence = Evidence::of(finding, MOST_ROWS).lines();
-        lines.extend(chain!(named, hit, statement, evidence).map(|line| format!("  {line}")));
+        lines.extend(
+            chain!(named, hit, statement, source, evidence).map(|line| format!("  {line}")),
+        );
     }
     if findings.len() > MOST_FINDINGS_A_CHECK {
         let more = findings.len() - MOST_FINDINGS_A_CHECK;

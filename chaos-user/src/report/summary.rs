@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::json::FaultReport;
 use super::text::shortened;
-use super::{Report, printable, terminal};
+use super::{Report, printable, screen_width};
 use crate::checks::Status;
 use crate::history::Verdict;
 
@@ -53,7 +53,7 @@ impl Detail {
 }
 
 pub fn summary(report: &Report, out: &Path) -> String {
-    let width = terminal::width().map(|width| width.clamp(40, 120));
+    let width = screen_width();
     // A path is never cut, so that it can be clicked or copied.
     let path = printable(&out.join("report.html").display().to_string());
     let path_rows = width.map_or(1, |width| {
@@ -103,6 +103,7 @@ impl Screen {
         screen.list("hypothesis", report.hypothesis.clone());
         screen.list("aborted", report.aborted.clone());
         screen.list("fault", report.faults.iter().map(FaultReport::firings));
+        screen.whole("test", report.test.as_ref());
         screen.findings(report);
         screen.list("error", report.errors.clone());
         screen.list("doubt", report.doubts.clone());
@@ -140,12 +141,13 @@ impl Screen {
 
     /// One of each kind, since twenty agents with one bug would crowd out the next bug.
     fn findings(&mut self, report: &Report) {
-        let kinds: Vec<_> = report.findings_by_kind().collect();
+        let kinds = report.findings_by_harm();
         let (shown, others) = kinds.split_at(kinds.len().min(self.detail.findings));
         for (index, alike) in shown.iter().enumerate() {
             let text = format!("{}: {}", alike[0].kind, alike[0].summary);
             self.entry("finding", &text, alike.len() - 1, self.detail.rows_an_entry);
             if index < self.detail.entries {
+                self.whole("sent from", alike[0].source.as_ref());
                 self.differing_rows(&alike[0].evidence);
                 self.entry("cure", alike[0].cure, 0, self.detail.rows_an_entry.max(2));
             }
@@ -168,6 +170,12 @@ impl Screen {
             self.entry("differs", &text, more, self.detail.rows_an_entry);
         }
         self.entry("to accept", ignore, 0, self.detail.rows_an_entry);
+    }
+
+    /// For a place in the code, which is never cut, so that it can be clicked or copied.
+    fn whole(&mut self, label: &str, place: Option<&impl ToString>) {
+        let place = place.map(|it| printable(&shortened(&it.to_string(), LONGEST_TEXT)));
+        self.rows.extend(place.map(|it| labelled(label, &it)));
     }
 
     fn list(&mut self, label: &str, texts: impl IntoIterator<Item = String>) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use console::Term;
 use indicatif::{ProgressDrawTarget, TermLike};
 
+use super::text::wrapped;
 use crate::history::spool::STDERR;
 
 /// A reader that keeps up sees each line in its place among those of other processes.
@@ -14,6 +15,11 @@ const PATIENCE: Duration = Duration::from_millis(20);
 /// Never fails or blocks: a closed or paused terminal must not stop a rollback.
 pub fn say(text: impl AsRef<str>) {
     Stderr::put(format!("{}\n", text.as_ref()).as_bytes());
+}
+
+/// For sentences, which a narrow terminal would break within a word.
+pub fn say_wrapped(text: impl AsRef<str>) {
+    say(wrapped(text.as_ref(), screen_width()).join("\n"));
 }
 
 /// Standard error, with the guarantees of [`say`].
@@ -101,10 +107,12 @@ impl TermLike for Stderr {
 }
 
 /// `None` in a log or a pipe, where a line is better left whole for grep.
-pub fn width() -> Option<usize> {
+pub fn screen_width() -> Option<usize> {
+    const USABLE: (usize, usize) = (40, 120);
     let asked = std::env::var("COLUMNS").ok();
     let measured = console::Term::stderr().size_checked();
     (asked.and_then(|columns| columns.parse().ok()))
         .or(measured.map(|(_, columns)| columns.into()))
         .or(console::Term::stderr().is_term().then_some(80))
+        .map(|columns: usize| columns.clamp(USABLE.0, USABLE.1))
 }

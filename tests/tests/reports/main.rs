@@ -6,6 +6,7 @@ mod junit;
 mod outages;
 mod page;
 mod released;
+mod sources;
 mod staged;
 mod terminal;
 mod timeline;

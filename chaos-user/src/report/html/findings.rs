@@ -34,6 +34,7 @@ struct Shown<'a> {
     fault: Option<&'a str>,
     hit_at: Option<f64>,
     statement: Option<&'a str>,
+    source: Option<String>,
     /// Each with its lane, if that is drawn.
     agents: Vec<(String, Option<usize>)>,
     agent_count: usize,
@@ -64,6 +65,7 @@ pub fn by_kind<'a>(report: &'a Report, timeline: &Timeline, lanes: &[usize]) -> 
                 .map(|fault| fault.description.as_str()),
             hit_at: finding.hit_at,
             statement: finding.statement.as_deref(),
+            source: finding.source.as_ref().map(ToString::to_string),
             agents: first_few(&finding.agents).map(with_lane).collect(),
             agent_count: finding.agents.len(),
             tasks: first_few(&finding.tasks).map(name).collect(),

@@ -5,8 +5,10 @@ mod axis;
 mod chart;
 mod findings;
 mod lanes;
+mod lead;
 mod pins;
 mod plots;
+mod prose;
 
 use anyhow::{Context, Result};
 use minijinja::value::Serde;
@@ -23,8 +25,9 @@ const FRAME: [(&str, &str); 2] = [
     ("head.html", include_str!("templates/head.html")),
     ("page.css", include_str!("templates/page.css")),
 ];
-const TEMPLATES: [(&str, &str); 5] = [
+const TEMPLATES: [(&str, &str); 6] = [
     ("page.html", include_str!("templates/page.html")),
+    ("lead.html", include_str!("templates/lead.html")),
     ("findings.html", include_str!("templates/findings.html")),
     ("timeline.html", include_str!("templates/timeline.html")),
     ("agents.html", include_str!("templates/agents.html")),
@@ -46,6 +49,8 @@ pub fn page_templates(own: &[(&'static str, &'static str)]) -> Result<Environmen
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.add_filter("counted", counted);
+    environment.add_filter("prose", prose::prose);
+    environment.add_filter("tooltip", prose::tooltip);
     for (name, source) in FRAME.iter().chain(own) {
         environment.add_template(name, source)?;
     }
@@ -56,11 +61,16 @@ pub fn render(report: &Report, timeline: &Timeline) -> Result<String> {
     let mut environment = page_templates(&TEMPLATES)?;
     environment.add_filter("clock", clock);
     environment.add_filter("span", span);
-    environment.add_filter("brief", |text: &str| shortened(text, LONGEST_TEXT));
+    environment.add_filter("brief", |text: &str, most: Option<usize>| {
+        shortened(text, most.unwrap_or(LONGEST_TEXT))
+    });
 
     let shown = lanes::choose(report, timeline);
     let plan = timeline.plan.describe();
     let plan = Vec::from_iter(plan.iter().filter_map(|line| line.split_once(' ')));
+    // A history may come from anyone, and the page leads to no other site.
+    let is_beside = |path: &&str| path.starts_with("../") || path.starts_with("./");
+    let map_page = timeline.plan.map_page.as_deref().filter(is_beside);
     let values = context! {
         version => env!("CARGO_PKG_VERSION"),
         is_injection => timeline.is_injection,
@@ -80,6 +90,8 @@ pub fn render(report: &Report, timeline: &Timeline) -> Result<String> {
         doubts => Serde(remarks(&report.doubts)),
         notes => Serde(remarks(&report.notes)),
         plan => Serde(plan),
+        map_page => Serde(map_page),
+        lead => Serde(lead::Lead::of(report)),
         finding_count => report.findings.len(),
         kinds => Serde(findings::by_kind(report, timeline, &shown)),
         agent_count => report.agents.len(),
