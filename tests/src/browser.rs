@@ -1,7 +1,7 @@
 //! Headless Chromium, driven through the DevTools protocol on a pipe.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 
@@ -104,6 +104,18 @@ impl Browser {
                 json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": count });
             self.call("Input.dispatchMouseEvent", event);
         }
+    }
+
+    /// Clicks a link that has a `download` attribute, and gives the file that it saves in `folder`.
+    #[track_caller]
+    pub fn download(&mut self, selector: &str, folder: &Path) -> PathBuf {
+        let behaviour = json!({ "behavior": "allow", "downloadPath": folder });
+        self.call("Browser.setDownloadBehavior", behaviour);
+        let file = folder.join(self.each(selector, "download")[0].as_str().unwrap());
+        self.click(selector);
+        let is_saved = || file.metadata().is_ok_and(|it| it.len() > 0);
+        eventually("the download ends", is_saved);
+        file
     }
 
     pub fn type_text(&mut self, text: &str) {

@@ -10,8 +10,8 @@ use clap::Args;
 use super::flags::ExploreFlags;
 use super::run::default_out;
 use crate::experiment::{Draft, Refusal};
-use crate::explore::{Baseline, FaultKind, Map, Options, Template, explore, summary};
-use crate::report::say;
+use crate::explore::{Baseline, FaultKind, Map, Options, Template, annotate_map, explore, summary};
+use crate::report::{say, say_wrapped};
 use crate::run::{Signals, require_enabled};
 
 /// Cells mostly wait.
@@ -82,11 +82,12 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
     let template = Template::new(plan, common)?;
     require_enabled()?;
     if !compares {
-        say(
+        say_wrapped(
             "note: add a line [compare] to the file, and each cell's data and calls are also compared with runs that had no fault",
         );
     }
     let map = explore(template, &options, &mut Signals::listen()?).await?;
     say(format!("\n{}", summary(&map, &options.out)));
+    annotate_map(&map, &options.out);
     Ok(map.exit)
 }

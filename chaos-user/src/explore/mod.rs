@@ -23,5 +23,5 @@ mod tests;
 pub use baseline::Baseline;
 pub use campaign::{Options, explore};
 pub use map::{FaultKind, Map};
-pub use show::summary;
+pub use show::{annotate_map, summary};
 pub use template::Template;

@@ -2,15 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use console::style;
+use console::{Alignment, measure_text_width, pad_str, style};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::map::Cell;
-use super::show::{brief, outcome};
+use super::show::{fitted, outcome};
 use crate::history::Verdict;
-use crate::report::{Stderr, say};
+use crate::report::{Stderr, say, say_wrapped, screen_width};
 
-const LONGEST_STATEMENT: usize = 44;
+const LONGEST_STATEMENT: usize = 45;
+const SHORTEST_STATEMENT: usize = 20;
+/// Of a finding, such as `duplicate-execution`.
+const LONGEST_KIND: usize = 19;
 
 pub struct Progress {
     live: ProgressBar,
@@ -32,7 +35,7 @@ impl Progress {
     }
 
     pub fn say(&self, text: &str) {
-        self.live.suspend(|| say(text));
+        self.live.suspend(|| say_wrapped(text));
     }
 
     /// `cell` is given after its first run. `to_go` counts trials, and `cells` is done and all.
@@ -46,23 +49,39 @@ impl Progress {
         self.live
             .set_message(format!("{done} of {all} cells, about {left} to go"));
         let Some(cell) = cell else { return };
-        let outcome = style(outcome(cell)).for_stderr();
-        let outcome = match cell.verdict {
-            Verdict::Held => outcome.green(),
-            Verdict::Inconclusive => outcome.yellow(),
-            _ => outcome.red(),
-        };
         let estimate = match self.live.is_hidden() && to_go > 0 {
             true => format!(" (about {left} to go)"),
             false => String::new(),
         };
-        self.say(&format!(
-            "{done:>3}/{all}  {:26} {:width$}  {outcome}{estimate}",
-            cell.point.fault(),
-            brief(&cell.point.statement, LONGEST_STATEMENT),
-            width = LONGEST_STATEMENT + 1,
-        ));
+        let line = cell_line(cell, cells, screen_width());
+        // On a narrow screen the estimate would cost the statement its room.
+        let fits = |width| measure_text_width(&line) + estimate.len() <= width;
+        let estimate = screen_width().is_none_or(fits).then_some(estimate);
+        self.live
+            .suspend(|| say(line + &estimate.unwrap_or_default()));
     }
+}
+
+/// With a width, the statement gets the room that the rest leaves.
+pub(super) fn cell_line(cell: &Cell, (done, all): (usize, usize), width: Option<usize>) -> String {
+    let front = format!("{done:>3}/{all}  {:26} ", cell.point.fault());
+    let left = width.map_or(usize::MAX, |it| it.saturating_sub(front.len() + 2));
+    let outcome = fitted(
+        &outcome(cell),
+        left.saturating_sub(SHORTEST_STATEMENT).max(LONGEST_KIND),
+    );
+    let room = left
+        .saturating_sub(measure_text_width(&outcome))
+        .clamp(1, LONGEST_STATEMENT);
+    let statement = fitted(&cell.point.statement, room);
+    let outcome = style(outcome).for_stderr();
+    let outcome = match cell.verdict {
+        Verdict::Held => outcome.green(),
+        Verdict::Inconclusive => outcome.yellow(),
+        _ => outcome.red(),
+    };
+    let statement = pad_str(&statement, room, Alignment::Left, None);
+    format!("{front}{statement}  {outcome}")
 }
 
 impl Drop for Progress {

@@ -3,6 +3,7 @@
 mod limits;
 mod maps;
 mod no_file;
+mod pages;
 mod programs;
 mod recording;
 mod released;

@@ -1,19 +1,25 @@
 //! The map, for people and for their tools.
 
+mod account;
+mod caveats;
+mod github;
 mod grid;
 mod html;
 mod junit;
+mod repro;
+mod table;
 mod terminal;
+#[cfg(test)]
+mod tests;
 
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use itertools::Itertools;
-use serde_json::Value;
 
+pub use self::github::annotate_map;
 pub use self::terminal::summary;
-use super::map::{Cause, Cell, FILE_NAME, Map};
+use super::map::{Cell, FILE_NAME, Map};
 use crate::history::{Verdict, counted};
 use crate::report::{printable, shortened};
 use crate::sandbox::Invoker;
@@ -27,8 +33,8 @@ pub fn write_all(map: &Map, out: &Path, invoker: &Invoker) -> Result<()> {
     let json = serde_json::to_string_pretty(map)? + "\n";
     write(&draft, &json, invoker)?;
     std::fs::rename(&draft, out.join(FILE_NAME)).context("cannot write the map")?;
-    write(&out.join("junit.xml"), &junit::render(map)?, invoker)?;
-    write(&out.join(PAGE), &html::render(map)?, invoker)
+    write(&out.join("junit.xml"), &junit::render(map, out)?, invoker)?;
+    write(&out.join(PAGE), &html::render(map, out)?, invoker)
 }
 
 pub fn write(path: &Path, text: &str, invoker: &Invoker) -> Result<()> {
@@ -49,31 +55,17 @@ pub fn brief(statement: &str, most_characters: usize) -> String {
     printable(&shortened(statement, most_characters))
 }
 
+/// In so many of a terminal's columns, where a character may take two.
+pub fn fitted(text: &str, columns: usize) -> String {
+    console::truncate_str(&brief(text, columns), columns, "…").into_owned()
+}
+
 /// Its findings, or else its verdict.
 pub fn outcome(cell: &Cell) -> String {
     match cell.verdict {
         Verdict::Failed => printable(&cell.finding_kinds().join(", ")),
         verdict => verdict.name().into(),
     }
-}
-
-/// Of a finding of the comparison: the first rows that differ, and the line that would accept them.
-fn differences(map: &Map, cause: &Cause) -> Vec<String> {
-    const MOST_ROWS: usize = 3;
-    let finding = map.cells[cause.cells[0]].finding(&cause.finding);
-    let evidence = &finding.unwrap_or(&Value::Null)["evidence"];
-    let rows = evidence["rows"].as_array().into_iter().flatten();
-    let rows = rows.filter_map(|it| {
-        let [row, found, expected] = ["row", "found", "expected"].map(|key| it[key].as_str());
-        Some(format!(
-            "{}: {}; without a fault, {}",
-            row?, found?, expected?
-        ))
-    });
-    let ignore = evidence["ignore"].as_str();
-    let ignore = ignore.map(|line| format!("to accept it, under [compare]: {line}"));
-    // Masked rows often look alike.
-    rows.unique().take(MOST_ROWS).chain(ignore).collect()
 }
 
 /// Such as `3 causes in 5 of 14 cells`.
@@ -92,14 +84,4 @@ fn headline(map: &Map) -> String {
             failed.count()
         ),
     }
-}
-
-/// Whatever keeps the map from being the whole truth.
-fn caveats(map: &Map) -> Vec<String> {
-    let mut all = [&map.errors[..], &map.doubts, &map.notes].concat();
-    if !map.left.is_empty() {
-        let left = counted(map.left.len() as u64, "cell");
-        all.push(format!("{left} left to run; go on with --resume"));
-    }
-    all
 }

@@ -1,158 +1,183 @@
-//! The map in the terminal.
+//! The map in the terminal: the grid, the causes, and last the verdict.
 
 use std::path::Path;
 
-use console::style;
+use console::{measure_text_width, style};
 
-use super::grid::{Grid, Moment, Row};
-use super::{PAGE, brief, caveats, differences, headline};
+use super::account::{Account, accounts, worst_new};
+use super::caveats::{OpenCells, caveats, open_cells};
+use super::grid::Grid;
+use super::table::table;
+use super::{PAGE, brief, headline, repro};
 use crate::checks::some_of;
-use crate::explore::map::{Cause, Map};
+use crate::explore::map::Map;
 use crate::history::{Verdict, counted};
-use crate::report::printable;
+use crate::report::{printable, screen_width, wrapped};
 
-const WITHOUT_A_TERMINAL: usize = 130;
-const STATEMENT_WIDTHS: (usize, usize) = (24, 60);
-const MOST_OPEN_CELLS: usize = 5;
+/// The grid must line up even where there is no terminal to ask.
+const USUAL_WIDTH: usize = 80;
+/// What is further than this from the end has scrolled off a small terminal.
+const SCREEN_ROWS: usize = 22;
+const MOST_OPEN_REASONS: usize = 5;
+const LONGEST_STATEMENT: usize = 40;
+const LONGEST_ROW: usize = 200;
 
 pub fn summary(map: &Map, out: &Path) -> String {
-    let mut lines = table(&Grid::of(map), map.work.is_some());
-    for (number, cause) in (1..).zip(&map.causes) {
-        lines.extend(describe_cause(map, number, cause, out));
-    }
-    for cell in map.open_cells().take(MOST_OPEN_CELLS) {
-        let (point, why) = (
-            &cell.point,
-            printable(cell.doubts.first().map_or("", String::as_str)),
-        );
-        let statement = brief(&point.statement, STATEMENT_WIDTHS.1);
-        lines.push(format!("? {} at `{statement}`", point.fault()));
-        lines.push(format!("    {}", brief(&why, 300)));
-    }
-    let verdict = map.verdict.unwrap_or(Verdict::Inconclusive);
-    let word = style(verdict.name().to_uppercase()).for_stderr();
-    let word = match verdict {
-        Verdict::Held => word.green(),
-        Verdict::Inconclusive => word.yellow(),
-        _ => word.red(),
-    };
-    let (name, headline) = (printable(&map.name), headline(map));
-    lines.push(format!(
-        "{}  {name}: {headline} ({:.0} s)",
-        word.bold(),
-        map.seconds
-    ));
-    let caveats = caveats(map).into_iter();
-    lines.extend(caveats.map(|text| format!("  {}", printable(&text))));
-    if !map.noise.is_empty() {
-        let names = map
-            .noise
-            .iter()
-            .map(|it| it.split(": ").next().unwrap_or(it).to_owned());
-        let names = printable(&some_of(names));
-        lines.push(format!("  not compared, as noise: {names}"));
-    }
-    lines.push(format!("  map: {}", path(out, PAGE)));
-    lines.join("\n")
+    summary_within(map, out, screen_width())
 }
 
-fn table(grid: &Grid, has_occurrences: bool) -> Vec<String> {
-    if grid.rows.is_empty() {
-        return Vec::new();
-    }
-    let mut widths: Vec<Vec<usize>> = Vec::new();
-    for Moment { when, kinds } in &grid.moments {
-        let before: usize = widths.iter().map(Vec::len).sum();
-        let own = kinds.iter().enumerate().map(|(place, kind)| {
-            let marks = grid.rows.iter().map(|row| row.spots[before + place].mark());
-            let marks = marks.map(|mark| mark.chars().count());
-            marks.fold(kind.name().len(), usize::max) + 1
-        });
-        let mut own: Vec<_> = own.collect();
-        let missing = (when.name().len() + 1).saturating_sub(own.iter().sum());
-        own.last_mut().into_iter().for_each(|it| *it += missing + 1);
-        widths.push(own);
-    }
-    let screen = console::Term::stderr().size_checked();
-    let screen = screen.map_or(WITHOUT_A_TERMINAL, |(_, columns)| columns.into());
-    let room = screen.saturating_sub(widths.iter().flatten().sum());
-    let room = room.clamp(STATEMENT_WIDTHS.0, STATEMENT_WIDTHS.1);
-
-    let (mut moments, mut kinds) = (" ".repeat(room), " ".repeat(room));
-    for (moment, widths) in grid.moments.iter().zip(&widths) {
-        let width: usize = widths.iter().sum();
-        moments += &format!("{:width$}", moment.when.name());
-        for (kind, width) in moment.kinds.iter().zip(widths) {
-            kinds += &format!("{:width$}", kind.name());
+/// With no width, sentences stay on one line each, for grep.
+pub fn summary_within(map: &Map, out: &Path, width: Option<usize>) -> String {
+    let grid_width = width.unwrap_or(USUAL_WIDTH);
+    let lines = table(&Grid::of(map), map.work.is_some(), grid_width);
+    let mut screen = Screen { lines, width, out };
+    let accounts = accounts(map);
+    let (worst, mut worst_begins) = (worst_new(&accounts), 0);
+    for account in &accounts {
+        if worst.is_some_and(|it| it.number == account.number) {
+            worst_begins = screen.lines.len();
         }
+        screen.cause(account);
     }
-    let mut lines = vec![
-        style(moments.trim_end()).for_stderr().bold().to_string(),
-        kinds.trim_end().into(),
-    ];
-    let widths = widths.concat();
-    lines.extend(grid.rows.iter().map(|it| row(it, room, &widths)));
-    let key = match has_occurrences {
-        true => {
-            "✓ held   ×3 at 3 occurrences   ✗1 2/3 cause 1, at 2 of 3   ? inconclusive   … not run   + same transaction"
-        }
-        false => {
-            "✓ held   ✗ failed, with its causes   ? inconclusive   … not run   + same transaction   ↳ only after a fault"
-        }
-    };
-    lines.push(format!("\n{}\n", style(key).for_stderr().dim()));
-    lines
+    screen.open_cells(&open_cells(map));
+    screen.verdict(map);
+    if let Some(worst) = worst.filter(|_| screen.lines.len() - worst_begins >= SCREEN_ROWS) {
+        screen.reminder(worst);
+    }
+    screen.whole("  map: ", &out.join(PAGE).to_string_lossy());
+    screen.lines.join("\n")
 }
 
-fn row(row: &Row, room: usize, widths: &[usize]) -> String {
-    let lead = match (row.continues, row.is_recovery) {
-        (true, _) => "+ ",
-        (_, true) => "↳ ",
-        _ => "",
-    };
-    let label = brief(&format!("{lead}{}", row.text), room - 3);
-    let mut line = console::pad_str(&label, room, console::Alignment::Left, None).into_owned();
-    for (spot, width) in row.spots.iter().zip(widths) {
-        let mark = style(format!("{:width$}", spot.mark())).for_stderr();
-        let mark = match spot.cell.map(|cell| cell.verdict) {
-            Some(Verdict::Held) => mark.green(),
-            Some(Verdict::Failed) => mark.red().bold(),
-            Some(_) => mark.yellow(),
-            None => mark,
+struct Screen<'a> {
+    lines: Vec<String>,
+    width: Option<usize>,
+    out: &'a Path,
+}
+
+impl Screen<'_> {
+    fn cause(&mut self, cause: &Account) {
+        let known = if cause.is_known { " (known)" } else { "" };
+        let title = style(title(cause)).for_stderr().red().bold();
+        let like = cause.like.map(|it| format!(", with the same cure as {it}"));
+        (self.lines).push(format!("{title}{known}{}", like.unwrap_or_default()));
+        self.sentence("   ", cause.sentence);
+        let places = cause.places().into_iter();
+        for (name, place) in places.filter(|&(name, _)| cause.like.is_none() || name != "from") {
+            self.whole(&label(name), place);
+        }
+        // In short, either its line or its statement tells it from the others.
+        if cause.like.is_none() || cause.source.is_none() {
+            self.fault(cause);
+        }
+        if cause.like.is_none() {
+            self.evidence(cause);
+            self.sentence(&label("cure"), cause.cure);
+        }
+        self.command(cause);
+        self.lines.push(String::new());
+    }
+
+    fn fault(&mut self, cause: &Account) {
+        let best = &cause.cells[0];
+        let statement = brief(&best.statement, LONGEST_STATEMENT);
+        let (fault, tally, others) = (&best.fault, &best.tally, others(cause.cells.len()));
+        let text = format!("{fault} at `{statement}` {tally}{others}");
+        self.sentence(&label("fault"), &text);
+    }
+
+    fn evidence(&mut self, cause: &Account) {
+        for row in &cause.rows {
+            self.sentence(&label("row"), &brief(row, LONGEST_ROW));
+        }
+        if let Some(ignore) = cause.ignore {
+            let text = format!("to accept it, under [compare]: {ignore}");
+            self.sentence(&label(""), &text);
+        }
+        if !cause.also.is_empty() {
+            self.sentence(&label("also"), &cause.also.join(", "));
+        }
+    }
+
+    fn command(&mut self, cause: &Account) {
+        if let Some(file) = cause.repro {
+            self.whole(&label("repro"), &repro::command(self.out, file));
+        }
+    }
+
+    fn open_cells(&mut self, groups: &[OpenCells]) {
+        for OpenCells { reason, cells } in groups.iter().take(MOST_OPEN_REASONS) {
+            let statement = brief(&cells[0].statement, LONGEST_STATEMENT);
+            let (fault, others) = (&cells[0].fault, others(cells.len()));
+            self.sentence("? ", &format!("{fault} at `{statement}`{others}"));
+            self.sentence("   ", &brief(reason, 300));
+        }
+        let rest = groups.iter().skip(MOST_OPEN_REASONS);
+        match rest.map(|it| it.cells.len() as u64).sum() {
+            0 => {}
+            rest => self.sentence("? ", &format!("and {}", counted(rest, "more cell"))),
+        }
+        self.lines.extend(groups.first().map(|_| String::new()));
+    }
+
+    fn verdict(&mut self, map: &Map) {
+        let verdict = map.verdict.unwrap_or(Verdict::Inconclusive);
+        let word = style(verdict.name().to_uppercase()).for_stderr();
+        let word = match verdict {
+            Verdict::Held => word.green(),
+            Verdict::Inconclusive => word.yellow(),
+            _ => word.red(),
         };
-        line += &mark.to_string();
+        let text = format!("{}: {} ({:.0} s)", map.name, headline(map), map.seconds);
+        self.sentence(&format!("{}  ", word.bold()), &text);
+        for caveat in caveats(map) {
+            self.sentence("  - ", &caveat.in_a_line());
+        }
+        if !map.noise.is_empty() {
+            let names = map.noise.iter();
+            let names = some_of(names.map(|it| it.split(": ").next().unwrap_or(it)));
+            self.sentence("  - ", &format!("not compared, as noise: {names}"));
+        }
     }
-    line.trim_end().into()
+
+    fn reminder(&mut self, worst: &Account) {
+        let title = style(title(worst)).for_stderr().red().bold();
+        (self.lines).extend([String::new(), format!("Begin with {title}")]);
+        self.sentence("   ", worst.sentence);
+        if let Some(source) = &worst.source {
+            self.whole(&label("where"), source);
+        }
+        self.command(worst);
+        self.lines.push(String::new());
+    }
+
+    /// Wrapped, with its later lines below its first.
+    fn sentence(&mut self, front: &str, text: &str) {
+        let indent = " ".repeat(measure_text_width(front));
+        let room = self.width.map(|it| it - indent.len());
+        let fronts = std::iter::once(front).chain(std::iter::repeat(indent.as_str()));
+        let lines = fronts.zip(wrapped(&printable(text), room));
+        (self.lines).extend(lines.map(|(front, line)| format!("{front}{line}")));
+    }
+
+    /// A path or a command is never cut, so that it can be clicked or copied.
+    fn whole(&mut self, front: &str, text: &str) {
+        self.lines.push(format!("{front}{}", printable(text)));
+    }
 }
 
-fn describe_cause(map: &Map, number: usize, cause: &Cause, out: &Path) -> Vec<String> {
-    let best = &map.cells[cause.cells[0]];
-    let title = format!("{number}. {}", printable(&cause.finding));
-    let known = if cause.is_known { " (known)" } else { "" };
-    let others = match cause.cells.len() as u64 - 1 {
+fn title(cause: &Account) -> String {
+    format!("{}. {}", cause.number, printable(cause.kind))
+}
+
+fn label(name: &str) -> String {
+    let colon = if name.is_empty() { "" } else { ":" };
+    let label = format!("   {:7}", format!("{name}{colon}"));
+    style(label).for_stderr().dim().to_string()
+}
+
+fn others(cells: usize) -> String {
+    match cells as u64 - 1 {
         0 => String::new(),
         others => format!(", and {}", counted(others, "more cell")),
-    };
-    let mut lines = vec![
-        format!(
-            "{}{known}: {} at `{}` failed {} of {}{others}",
-            style(title).for_stderr().red().bold(),
-            best.point.fault(),
-            brief(&best.point.statement, 40),
-            best.failed_runs,
-            counted(best.runs.into(), "run"),
-        ),
-        format!("   {}", printable(&cause.summary)),
-    ];
-    let differences = differences(map, cause).into_iter();
-    lines.extend(differences.map(|line| format!("     {}", brief(&line, 200))));
-    lines.push(format!("   cure: {}", printable(&cause.cure)));
-    let repros = cause.repro.iter();
-    lines.extend(repros.map(|repro| format!("   repro: {}", path(out, repro))));
-    lines.push(String::new());
-    lines
-}
-
-fn path(out: &Path, name: &str) -> String {
-    printable(&out.join(name).to_string_lossy())
+    }
 }
