@@ -33,7 +33,7 @@ function userFrames() {
 function announce(sql, connection, frames) {
   const text = sql.slice(0, LONGEST_SQL).replace(MASKED, (_, __, comment) => (comment ? " " : "$1"));
   const line = `${process.hrtime.bigint()} ${connection.stream.localPort ?? 0} `;
-  const record = JSON.stringify([text, false, frames]);
+  const record = JSON.stringify([sql.length > LONGEST_SQL ? `${text} ...` : text, false, frames]);
   fs.appendFileSync(path.join(__dirname, "statements"), `${line}${record}\n`);
 }
 

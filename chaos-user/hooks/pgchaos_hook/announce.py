@@ -8,7 +8,7 @@ import linecache
 import os
 import re
 import time
-from typing import Callable
+from typing import Any, Callable
 
 from . import FOLDER, frames
 
@@ -39,9 +39,11 @@ def announce(sql: object, port: Callable[[], int]) -> None:
         return
 
 
-def write(sql: object, port: int) -> None:
-    text = sql[:LONGEST_SQL].decode(errors="replace") if isinstance(sql, bytes) else str(sql)
-    text = MASKED.sub(lambda it: " " if it["comment"] else "$1", text[:LONGEST_SQL])
+def write(sql: Any, port: int) -> None:
+    start = sql[: LONGEST_SQL + 1]
+    text = start if isinstance(start, str) else bytes(start).decode(errors="replace")
+    text = MASKED.sub(lambda it: " " if it["comment"] else "$1", text)
+    text += " ..." if len(start) > LONGEST_SQL else ""
     every = frames.current()
     own, test = frames.below_the_test(every)
     is_the_tests = frames.is_fixture(every) or bool(test and (not own or is_assertion(test, text)))

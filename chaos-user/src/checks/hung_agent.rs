@@ -108,10 +108,12 @@ pub fn unfinished(run: &RunState) -> Option<String> {
     Some(format!("{name} had not recovered when the run ended"))
 }
 
-/// A client of another service may have given up on one call, and have no other to make.
+/// A client of another service may have given up on one call, and have no other to make. Nor
+/// has a server whose load has ended.
 fn must_come_back(run: &RunState, agent: &AgentState, hit: Hit) -> bool {
     let uses_database = agent.connections_to(chaos_ebpf::DATABASE).next().is_some();
-    hit.is_on_database() && uses_database || run.plan.expect.hung_after.is_some()
+    let is_owed = hit.is_on_database() && uses_database || run.plan.expect.hung_after.is_some();
+    is_owed && run.load.ended.is_none()
 }
 
 fn limit(run: &RunState, default: f64) -> f64 {

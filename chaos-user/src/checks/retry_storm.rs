@@ -8,7 +8,7 @@ use super::describe_hit::name_hit;
 use super::run_state::{AgentState, Connection, Hit};
 use super::{Check, CheckOutcome, Finding, RunState, recovery};
 use crate::experiment::ServiceId;
-use crate::history::clock;
+use crate::history::{Answered, clock};
 
 const DEFAULT_RATE: u32 = 20;
 
@@ -28,6 +28,9 @@ fn check(run: &RunState) -> CheckOutcome {
     let storms = run.agents.iter().filter_map(|(name, agent)| {
         let each = services(run).filter_map(|it| Some((it, storm(run, agent, it)?)));
         let (service, (at, rate)) = each.max_by_key(|&(_, (_, rate))| rate)?;
+        if follows_its_load(run, rate as u64) {
+            return None;
+        }
         let (hit, limit) = (hit_behind(agent, service, at)?, limit(run, agent, service));
         // A fault on the server has its hit only once it is known to have worked.
         let order = match hit.at <= at {
@@ -57,6 +60,18 @@ fn check(run: &RunState) -> CheckOutcome {
         Some(finding.after(run, Some(hit)))
     });
     recovery::outcome(run).with(storms)
+}
+
+/// A server tries again for each request, at whatever pace they come.
+fn follows_its_load(run: &RunState, attempts: u64) -> bool {
+    const ATTEMPTS_A_REQUEST: u64 = 10;
+    let failed = match run.answered() {
+        None | Some(Answered::AsWithoutFaults) => return false,
+        Some(Answered::Failed(requests)) => requests,
+        Some(Answered::Unknown(_)) => None,
+    };
+    run.plan.expect.storm_rate.is_none()
+        && failed.is_none_or(|it| attempts <= ATTEMPTS_A_REQUEST * it)
 }
 
 /// The last hit on this service by the storm's start, or else the agent's first.

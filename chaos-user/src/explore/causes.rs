@@ -9,6 +9,7 @@ use super::map::{Cause, Cell, InjectionPoint, Map};
 use super::reaches::{CallGraph, Function};
 use crate::experiment::When;
 use crate::history::{Verdict, Work};
+use crate::report::harm_rank;
 
 /// These come from a setting or a habit of the whole agent, wherever the fault lands.
 const AGENT_WIDE: [&str; 6] = [
@@ -22,23 +23,6 @@ const AGENT_WIDE: [&str; 6] = [
 
 /// These have one cause too, but are a new finding at a statement where they did not happen before.
 const UNCAUGHT_ERRORS: [&str; 2] = ["crashed-agent", "log-pattern"];
-
-/// Wrong data and repeated calls, then work that cannot go on. The other kinds come after these.
-const BY_HARM: [&str; 13] = [
-    "duplicate-write",
-    "repeated-call",
-    "missing-write",
-    "diverged-data",
-    "duplicate-execution",
-    "lost-write",
-    "broken-invariant",
-    "broken-correlation",
-    "failed-test",
-    "cannot-resume",
-    "stuck-task",
-    "hung-agent",
-    "orphaned-lock",
-];
 
 /// One request that runs twice, or half, can leave all of these.
 const WRONG_DATA: [&str; 4] = [
@@ -88,7 +72,7 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
             _ => (position(map, &best.statement), None, &*best.statement),
         };
         let rank = (
-            harm(group.finding),
+            harm_rank(group.finding),
             crashes && group.cells.iter().all(is_at_start_up),
         );
         (rank, group.finding, place, group.tables.clone())
@@ -119,11 +103,6 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
     causes.collect()
 }
 
-fn harm(finding: &str) -> usize {
-    let place = BY_HARM.iter().position(|&it| it == finding);
-    place.unwrap_or(BY_HARM.len())
-}
-
 fn groups<'a>(map: &'a Map, graph: &CallGraph) -> Vec<Group<'a>> {
     let is_wrong_data = |it: &str| map.work == Some(Work::Server) && WRONG_DATA.contains(&it);
     let mut groups: Vec<Group> = Vec::new();
@@ -152,7 +131,8 @@ fn groups<'a>(map: &'a Map, graph: &CallGraph) -> Vec<Group<'a>> {
                     && !are_apart
             };
             for other in Vec::from_iter(groups.extract_if(.., is_alike)) {
-                group.finding = std::cmp::min_by_key(group.finding, other.finding, |it| harm(it));
+                group.finding =
+                    std::cmp::min_by_key(group.finding, other.finding, |it| harm_rank(it));
                 group.cells.extend(other.cells);
                 group.tables.extend(other.tables);
             }

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::log::Log;
+use crate::experiment::Matcher;
 use crate::history::{Event, Traces};
 use crate::kernel::Injector;
 use crate::observe::{Announcements, Hooks, Recording, TestCall, Words, inserts_a_request};
@@ -34,7 +35,11 @@ impl Tracing<'_> {
         let ports: HashMap<_, _> = ports.collect();
         let hits = run.hits.iter().enumerate().take(MOST_HITS);
         let hits = Vec::from_iter(hits.filter_map(|(index, it)| {
-            let words = Words::of(it.statement.as_ref()?).into_iter().next()?;
+            // A hit has only the start of its statement.
+            let words = match &run.plan.faults[it.hit.fault].trigger.matcher {
+                Some(Matcher::Statement(whole)) => Words::of(whole).pop()?,
+                _ => Words::of_start(it.statement.as_ref()?)?,
+            };
             let port = ports.get(&it.connection?).copied();
             // The history keeps whole microseconds.
             Some((index, words, port, on_the_clock(it.hit.at + 1e-6)))

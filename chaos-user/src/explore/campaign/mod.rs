@@ -21,7 +21,7 @@ use crate::checks::some_of;
 use crate::experiment::{Refusal, Server};
 use crate::history::counted;
 use crate::kernel::require_privileges;
-use crate::report::say;
+use crate::report::say_wrapped;
 use crate::run::{
     Comparing, Fixture, Signals, command_to_retype, new_run_id, preview, require_no_stop_file,
 };
@@ -73,7 +73,7 @@ pub async fn explore(
     require_privileges(&command_to_retype(true))?;
     let run_id = new_run_id();
     let (mut map, mut inputs) = resume::begin(&template, options, &run_id)?;
-    map.notes.iter().for_each(say);
+    map.notes.iter().for_each(say_wrapped);
     template.plan.seed = map.seed;
     map.selection = template.plan.explore.clone();
     let invoker = Invoker::detect();
@@ -84,7 +84,7 @@ pub async fn explore(
         Hierarchy::find()?.namespace_root(),
         invoker.clone(),
     )?;
-    sandbox.dead_runs.iter().for_each(say);
+    sandbox.dead_runs.iter().for_each(say_wrapped);
     let watch = Watch::start(&template.started.folder, &options.out, &run_id);
     let watch = (watch.inspect_err(|error| inputs.unknown = Some(format!("{error:#}")))).ok();
     let (stopper, stop) = watch::channel(());
@@ -146,14 +146,14 @@ async fn await_stop(budget: Option<Duration>, sandbox: &Sandbox, signals: &mut S
 fn jobs(template: &Template, options: &Options) -> usize {
     let postgres = &template.plan.postgres;
     if postgres.server != Server::Disposable && postgres.setup.is_none() {
-        say(
+        say_wrapped(
             "There is no `setup` under [postgres] to reset your database, so each cell starts with what the last one left.",
         );
     }
     let Some(shared) = Fixture::shared_resource(&template.plan) else {
         return options.jobs;
     };
-    say(format!("Cells run one at a time, as they share {shared}."));
+    say_wrapped(format!("Cells run one at a time, as they share {shared}."));
     1
 }
 
@@ -178,7 +178,7 @@ impl Campaign<'_> {
             return Ok(());
         }
         self.save()?;
-        say(format!(
+        say_wrapped(format!(
             "{} in {}: {} to run, {} at a time (seed {}).\n",
             counted(self.map.statements.len() as u64, "statement"),
             counted(self.map.transactions.len() as u64, "transaction"),

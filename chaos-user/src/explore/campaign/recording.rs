@@ -11,7 +11,7 @@ use crate::explore::map::FaultKind;
 use crate::explore::reaches::reaches;
 use crate::explore::suite::{Tests, of_the_code};
 use crate::history::{StatementStats, Work, counted};
-use crate::report::{printable, say};
+use crate::report::{printable, say_wrapped};
 use crate::run::{Comparing, FirstReference, Fixture, Learning, NoReferences, Trial};
 use crate::sandbox::Sandbox;
 
@@ -20,7 +20,7 @@ const QUIET: f64 = 3.0;
 
 impl Campaign<'_> {
     pub(super) async fn record(&mut self, fixture: &Fixture) -> Result<()> {
-        say("Recording the agents' statements, without faults.");
+        say_wrapped("Recording the agents' statements, without faults.");
         let out = self.options.out.join(RECORDING);
         let trial = Trial {
             plan: self.template.recording(self.options.record)?,
@@ -60,7 +60,7 @@ impl Campaign<'_> {
         fixture: &mut Fixture,
         sandbox: &Sandbox,
     ) -> Result<Option<Comparing>> {
-        say("Running it without faults, to learn what is right.");
+        say_wrapped("Running it without faults, to learn what is right.");
         let learning = Learning {
             plan: &self.template.plan,
             fixture,
@@ -91,11 +91,11 @@ impl Campaign<'_> {
             Err(Err(error)) => return Err(error),
         };
         let Some(references) = references else {
-            say(first.course.describe());
+            say_wrapped(first.course.describe());
             keep_tests_apart(&first, fixture);
             return Ok(Some(Comparing::Test));
         };
-        say(references.course.describe());
+        say_wrapped(references.course.describe());
         if let Some(port) = first
             .result
             .run_state
@@ -103,7 +103,7 @@ impl Campaign<'_> {
             .fixed_port
             .filter(|_| self.jobs > 1)
         {
-            say(format!(
+            say_wrapped(format!(
                 "Cells run one at a time, as the server listens on port {port} and not on PORT."
             ));
             self.jobs = 1;
@@ -176,7 +176,7 @@ impl Campaign<'_> {
                 "{text}\n  help: point it at a stub on this host; or give --allow-other-hosts, and fewer cells with --only or --budget"
             )));
         }
-        say(format!("warning: {text}"));
+        say_wrapped(format!("warning: {text}"));
         self.notes.push(text);
         Ok(())
     }
@@ -220,7 +220,7 @@ fn keep_tests_apart(first: &FirstReference, fixture: &mut Fixture) {
         && let Some(own) = changed.find(|it| !it.contains(given))
     {
         let own = printable(own);
-        say(format!(
+        say_wrapped(format!(
             "Each cell gets a server of its own, as the suite writes in the database {own}."
         ));
         *fixture = Fixture::Own(None);

@@ -5,10 +5,9 @@ use std::io::BufRead;
 use std::path::Path;
 use std::time::Duration;
 
-use chaos_ebpf::wire::collapsed_forms;
 use itertools::Itertools;
 
-use super::relative_to;
+use super::{Words, relative_to};
 use crate::history::{Source, Stack, shortened};
 
 /// A long run of a busy program: later statements have no line.
@@ -17,10 +16,9 @@ const MOST_BYTES: u64 = 1 << 30;
 const MOST_BETWEEN: usize = 2000;
 /// How long before its sending a statement may have been announced, where the connection is not known.
 const LONGEST_QUEUED: Duration = Duration::from_secs(1);
-const MOST_WORDS: usize = 40;
 const LONGEST_NAME: usize = 500;
-/// What a driver that fills in the parameters itself may add to a statement.
-const WORDS_OF_VALUES: [&str; 7] = ["null", "true", "false", "array", "e", "in", "values"];
+/// How a hook ends a text that it has cut short.
+const MORE: &str = " ...";
 
 #[derive(Debug, PartialEq)]
 pub struct Sender {
@@ -41,34 +39,6 @@ pub struct Announcements {
     /// In the order of their times, each with its place in `distinct`. Port 0 stands for any.
     by_port: HashMap<u16, Vec<(Duration, usize)>>,
     all: Vec<(Duration, usize)>,
-}
-
-/// A statement's keywords and names, which are alike in the program's text and on the wire.
-pub struct Words(Vec<String>);
-
-impl Words {
-    pub fn of(sql: &str) -> Vec<Self> {
-        let of_form = |text: &str| {
-            // A cast may be the driver's too.
-            let parts = text.split(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
-            let words = parts.filter_map(|it| it.split("::").next().filter(|it| !it.is_empty()));
-            let words = words.filter(|it| !WORDS_OF_VALUES.contains(it));
-            Self(words.take(MOST_WORDS).map(String::from).collect())
-        };
-        Vec::from_iter(collapsed_forms(sql).iter().map(|it| of_form(&it.text)))
-    }
-
-    /// Either may have been cut short, in the middle of a word.
-    fn resembles(&self, other: &Self) -> bool {
-        let (shorter, longer) = match self.0.len() <= other.0.len() {
-            true => (&self.0, &other.0),
-            false => (&other.0, &self.0),
-        };
-        shorter.split_last().is_some_and(|(last, whole)| {
-            let beside = &longer[whole.len()];
-            longer.starts_with(whole) && (beside.starts_with(last) || last.starts_with(beside))
-        })
-    }
 }
 
 impl Announcements {
@@ -136,8 +106,11 @@ fn parse(record: &str, folder: &Path) -> Option<Announced> {
         line: Some(line).filter(|&it| it > 0),
         function: function.map(|it| shortened(&it, LONGEST_NAME)),
     });
+    let mut statements = Words::of(&sql);
+    let cut = statements.pop_if(|_| sql.ends_with(MORE));
+    statements.extend(cut.map(Words::into_start));
     Some(Announced {
-        statements: Words::of(&sql),
+        statements,
         sender: Sender {
             stack: stack.collect(),
             is_the_tests,

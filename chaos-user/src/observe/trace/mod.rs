@@ -7,8 +7,10 @@ mod inserts;
 #[cfg(test)]
 mod tests;
 mod transactions;
+mod words;
 
-pub use announcements::{Announcements, Words};
+pub use announcements::Announcements;
 pub use hooks::{Hooks, relative_to};
 pub use inserts::{inserts_a_request, written_tables};
 pub use transactions::{Recording, TestCall};
+pub use words::Words;

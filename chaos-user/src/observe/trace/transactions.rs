@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::announcements::{Announcements, Sender, Words};
-use super::written_tables;
+use super::announcements::{Announcements, Sender};
+use super::{Words, written_tables};
 use crate::history::{Sighting, Stack, TracedStatement, TracedTransaction, Traces};
 use crate::kernel::{LoggedStatement, LoggedTransaction, StatementLog};
 
@@ -100,7 +100,7 @@ impl<'a> Recording<'a> {
 
     fn find_senders(&self) -> Vec<Vec<Sent<'a>>> {
         let words = Vec::from_iter(self.statements.iter().map(|it| Words::of(&it.text).pop()));
-        let savepoint = Words::of("savepoint").pop();
+        let savepoint = Words::of_start("savepoint");
         let of_transaction = |transaction: &'a LoggedTransaction| {
             let port = self.ports.get(&transaction.connection).copied();
             let each = transaction.statements.iter().map(|logged| {
@@ -173,8 +173,7 @@ impl<'a> Recording<'a> {
                 "rollback"
             };
             let sender = |words: Words| self.announcements.sender(&words, port, at);
-            Words::of(verb)
-                .pop()
+            Words::of_start(verb)
                 .and_then(sender)
                 .is_some_and(|it| it.is_the_tests)
         };
