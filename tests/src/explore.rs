@@ -100,6 +100,12 @@ impl Exploration {
         causes.map(|cause| text(&cause["finding"])).collect()
     }
 
+    /// Each cause in its order, such as `failed-test at shop.py:12 in place_order`.
+    pub fn causes(&self) -> Vec<String> {
+        let each = self.all("causes").into_iter();
+        (each.map(|it| format!("{} at {}", text(&it["finding"]), place(&it["source"])))).collect()
+    }
+
     pub fn repros(&self) -> Vec<String> {
         let failed = self.all("cells").into_iter();
         let failed = failed.filter(|cell| cell["verdict"] == "failed");
@@ -110,4 +116,19 @@ impl Exploration {
 #[track_caller]
 pub fn text(value: &Value) -> String {
     value.as_str().unwrap().into()
+}
+
+/// A `source`, such as `shop.py:12 in place_order`, with `?` for each part that it lacks.
+pub fn place(source: &Value) -> String {
+    let [file, function] = ["file", "function"].map(|key| source[key].as_str().unwrap_or("?"));
+    let line = source["line"]
+        .as_u64()
+        .map_or("?".into(), |it| it.to_string());
+    format!("{file}:{line} in {function}")
+}
+
+/// The number of the line of `code` that holds `part`.
+#[track_caller]
+pub fn line_of(code: &str, part: &str) -> usize {
+    code.lines().position(|it| it.contains(part)).unwrap() + 1
 }

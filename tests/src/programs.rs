@@ -1,14 +1,15 @@
-//! The folders of `examples/programs`, explored as their user would: with no file.
+//! The folders of `examples/programs` and `examples/shops`, explored as their user would: with no file.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use crate::explore::Exploration;
-use crate::{Invocation, Namespace, Pgchaos, Place, Process, Signal, host};
+use crate::{Invocation, Namespace, Pgchaos, Place, Process, Signal, host, output_of};
 
 pub struct Program {
     pub name: &'static str,
-    folder: &'static str,
+    /// Below `examples`.
+    folder: (&'static str, &'static str),
     /// The variable that names its installed packages.
     packages: &'static str,
     /// What follows `pgchaos explore`.
@@ -16,6 +17,7 @@ pub struct Program {
 }
 
 const PYTHON: &str = "PGCHAOS_TEST_PROGRAMS_PYTHON";
+const SUITE: &str = "-- .venv/bin/pytest";
 const MIGRATIONS_PYTHON: &str = "PGCHAOS_TEST_MIGRATIONS_PYTHON";
 
 pub const DJANGO: Program = Program::new("django", PYTHON, "-- .venv/bin/python manage.py migrate");
@@ -52,19 +54,96 @@ pub const SEQUELIZE: Program = Program::new(
     "-- node_modules/.bin/sequelize db:migrate",
 );
 pub const DBMATE: Program = Program::new("dbmate", "PGCHAOS_TEST_DBMATE", "-- ./migrate.sh");
+pub const AIOSQL: Program = Program::new(
+    "aiosql",
+    "PGCHAOS_TEST_AIOSQL",
+    "-- ./test.sh source/tests/test_asyncpg.py -k 'insert or delete or pool or methods'",
+);
+pub const DATASET: Program = Program::new(
+    "dataset",
+    "PGCHAOS_TEST_DATASET",
+    "-- .venv/bin/pytest source/test -k 'test_with or test_insert_ignore or test_chunked_insert'",
+);
+pub const POSTGRES_TQ: Program = Program::new(
+    "postgres-tq",
+    "PGCHAOS_TEST_POSTGRES_TQ",
+    "-- ./test.sh source/tests -k 'test_add or test_get or test_is_empty or test_reschedule or test_full or test_task_queue_len'",
+);
+pub const KINTO: Program = Program::new(
+    "kinto",
+    "PGCHAOS_TEST_KINTO",
+    "--setup ./migrate.sh --load '.venv/bin/python load.py' -- ./serve.sh",
+);
+pub const IHATEMONEY: Program = Program::new(
+    "ihatemoney",
+    "PGCHAOS_TEST_IHATEMONEY",
+    "--setup '.venv/bin/python prepare.py' --load '.venv/bin/python load.py' -- ./serve.sh",
+);
+pub const TYPEORM: Program = Program::new(
+    "typeorm",
+    "PGCHAOS_TEST_TYPEORM",
+    "-- node_modules/.bin/typeorm migration:run --dataSource data-source.js",
+);
+pub const DRIZZLE: Program = Program::new("drizzle", "PGCHAOS_TEST_DRIZZLE", "-- node migrate.js");
+pub const HUEY: Program = Program::new(
+    "huey",
+    "PGCHAOS_TEST_HUEY",
+    "--setup '.venv/bin/python prepare.py' -- .venv/bin/huey_consumer tasks.huey",
+);
+pub const DJANGO_Q2: Program = Program::new(
+    "django-q2",
+    "PGCHAOS_TEST_DJANGO_Q2",
+    "--setup '.venv/bin/python prepare.py' -- .venv/bin/python manage.py qcluster",
+);
+pub const OPENAI_AGENTS: Program = Program::new(
+    "openai-agents",
+    "PGCHAOS_TEST_OPENAI_AGENTS",
+    "-- .venv/bin/python agent.py",
+);
+
+pub const DJANGO_SUITE: Program = Program::shop("django-suite", "django", SUITE);
+pub const FASTAPI_SUITE: Program = Program::shop("fastapi-suite", "fastapi", SUITE);
+pub const LARGE_SUITE: Program = Program::shop("large-suite", "large", SUITE);
+pub const DJANGO_SERVER: Program = Program::shop(
+    "django-server",
+    "django",
+    "--setup ./seed.sh --load '.venv/bin/python load.py' -- .venv/bin/gunicorn shop.wsgi",
+);
+pub const FASTAPI_SERVER: Program = Program::shop(
+    "fastapi-server",
+    "fastapi",
+    "--setup ./seed.sh --load '.venv/bin/python load.py' -- .venv/bin/python serve.py",
+);
 
 impl Program {
     const fn new(name: &'static str, packages: &'static str, arguments: &'static str) -> Self {
         Self {
             name,
-            folder: name,
+            folder: ("programs", name),
             packages,
             arguments,
         }
     }
 
+    const fn shop(name: &'static str, folder: &'static str, arguments: &'static str) -> Self {
+        Self {
+            folder: ("shops", folder),
+            ..Self::new(name, PYTHON, arguments)
+        }
+    }
+
     pub fn copy(&self) -> ProgramCopy {
-        let pgchaos = Pgchaos::in_example(&format!("programs/{}", self.folder), self.packages);
+        let (parent, folder) = self.folder;
+        let pgchaos = Pgchaos::in_example(&format!("{parent}/{folder}"), self.packages);
+        if pgchaos.path("sdist.txt").exists() && !pgchaos.path("source").exists() {
+            let source = host::installed(self.packages).join("source");
+            output_of(
+                Command::new("cp")
+                    .arg("-R")
+                    .arg(source)
+                    .arg(pgchaos.folder()),
+            );
+        }
         let namespace = Namespace::create();
         let has_stub = pgchaos.path("stub.py").exists();
         ProgramCopy {
@@ -106,6 +185,8 @@ impl ProgramCopy {
 
     fn confine(&self, mut call: Invocation) -> Invocation {
         call.command.in_namespace(&self.namespace);
+        // As for a user, each module is compiled only once.
+        call.command.env_remove("PYTHONDONTWRITEBYTECODE");
         call.env("PATH", host::path_with_node())
     }
 }

@@ -30,5 +30,8 @@ pub fn run(names: &[OsString]) -> Result<ExitCode> {
             programs::OTHERS,
         ])?);
     }
+    if (names.iter()).any(|name| name == "explore-shops" || name == "explore-suite") {
+        bench.envs(drivers::install_parts(&[programs::TESTED])?);
+    }
     replace_with(bench.args(names).env("PGCHAOS_BIN", built.path("pgchaos")?))
 }

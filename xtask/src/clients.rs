@@ -1,7 +1,5 @@
 //! The linters of the daemon's clients: the Python package and the live page.
 
-use std::process::Command;
-
 use anyhow::Result;
 
 use crate::process::Run;
@@ -14,11 +12,7 @@ const PAGE_RULES: &str = "tests/drivers/eslint.page.config.js";
 
 pub fn lint() -> Result<()> {
     let ruff = drivers::ruff(PACKAGE);
-    let mypy = Command::new(drivers::main_python()?.join("bin/mypy"))
-        .args(["--no-error-summary", "--cache-dir"])
-        .arg(paths::target()?.join("mypy"))
-        .current_dir(paths::workspace().join(PACKAGE))
-        .run();
+    let mypy = drivers::mypy(PACKAGE);
     let eslint = drivers::eslint(PAGE)?
         .arg("--config")
         .arg(paths::workspace().join(PAGE_RULES))

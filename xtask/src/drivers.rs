@@ -14,6 +14,7 @@ use crate::setup::{self, needs};
 use crate::{clients, paths, programs, queues};
 
 const FOLDER: &str = "tests/drivers";
+const HOOKS: &str = "chaos-user/hooks";
 const REQUIREMENTS: &str = "tests/drivers/requirements.txt";
 const OLD_REQUIREMENTS: &str = "tests/drivers/requirements-old.txt";
 const NEWEST_POSTGRES: &str = "18.6";
@@ -49,7 +50,10 @@ pub fn lint() -> Result<()> {
         ruff(folder)?;
         eslint(folder)?.run()?;
     }
-    Ok(())
+    ruff(programs::SHOPS)?;
+    ruff(HOOKS)?;
+    mypy(HOOKS)?;
+    eslint(HOOKS)?.run()
 }
 
 pub fn ruff(folder: &str) -> Result<()> {
@@ -64,11 +68,19 @@ pub fn ruff(folder: &str) -> Result<()> {
     Ok(())
 }
 
+pub fn mypy(folder: &str) -> Result<()> {
+    Command::new(main_python()?.join("bin/mypy"))
+        .args(["--no-error-summary", "--cache-dir"])
+        .arg(paths::target()?.join("mypy"))
+        .current_dir(paths::workspace().join(folder))
+        .run()
+}
+
 pub fn eslint(folder: &str) -> Result<Command> {
     let modules = node_modules(FOLDER)?;
     let mut eslint = Command::new(modules.join(".bin/eslint"));
     eslint
-        .args(["--ignore-pattern", "**/.venv"])
+        .args(["--ignore-pattern=**/.venv", "--ignore-pattern=*/source"])
         .env("NODE_PATH", &modules)
         .current_dir(paths::workspace().join(folder));
     Ok(eslint)
@@ -100,16 +112,51 @@ fn pinned_by(
 pub fn python(requirements: &[&str]) -> Result<PathBuf> {
     setup::ensure(needs::PYTHON)?;
     pinned_by(requirements, "python", |folder| {
-        Command::new("python3")
-            .args(["-m", "venv"])
-            .arg(folder)
+        make_venv(folder, requirements)
+    })
+}
+
+/// The environment of the workspace's folder `example`. It holds, as `source`, the source
+/// distribution that the example's `sdist.txt` pins.
+pub fn python_with_source(example: &str) -> Result<PathBuf> {
+    setup::ensure(needs::PYTHON)?;
+    let [requirements, sdist] = ["requirements", "sdist"].map(|it| format!("{example}/{it}.txt"));
+    pinned_by(&[&requirements, &sdist], "python", |folder| {
+        make_venv(folder, &[&requirements])?;
+        let pin = fs::read_to_string(paths::workspace().join(&sdist))?;
+        let (name, _) = pin.split_once("==").context("sdist.txt pins no version")?;
+        let (archives, source) = (folder.join("sdist"), folder.join("source"));
+        pip(folder, "download")
+            .args(["--no-deps", "--no-binary", name, pin.trim(), "--dest"])
+            .arg(&archives)
             .run()?;
-        Command::new(folder.join("bin/pip"))
-            .args(["install", "--quiet", "--disable-pip-version-check"])
-            .args(requirements.iter().flat_map(|file| ["--requirement", file]))
-            .current_dir(paths::workspace())
+        let archive = fs::read_dir(archives)?
+            .next()
+            .context("pip gave no sdist")??;
+        fs::create_dir(&source)?;
+        Command::new("tar")
+            .args(["--extract", "--strip-components=1", "--file"])
+            .arg(archive.path())
+            .current_dir(source)
             .run()
     })
+}
+
+fn make_venv(folder: &Path, requirements: &[&str]) -> Result<()> {
+    Command::new("python3")
+        .args(["-m", "venv"])
+        .arg(folder)
+        .run()?;
+    pip(folder, "install")
+        .args(requirements.iter().flat_map(|file| ["--requirement", file]))
+        .run()
+}
+
+fn pip(environment: &Path, task: &str) -> Command {
+    let mut pip = Command::new(environment.join("bin/pip"));
+    pip.args([task, "--quiet", "--disable-pip-version-check"])
+        .current_dir(paths::workspace());
+    pip
 }
 
 /// What the lock file in the workspace's folder `package` pins.

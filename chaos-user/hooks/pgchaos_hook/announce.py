@@ -14,7 +14,9 @@ from . import FOLDER, frames
 
 LONGEST_SQL = 2000
 # Only the words are needed, to find the statement again among those that the kernel saw.
-VALUES = re.compile(r"'[^']*'?|\$(\w*)\$.*?(?:\$\1\$|\Z)|%(?:\([^)]*\))?[sbt]|\$?\b\d+\b", re.DOTALL)
+VALUES = re.compile(
+    r"'[^']*'?|\$(\w*)\$.*?(?:\$\1\$|\Z)|%(?:\([^)]*\))?[sbt]|\$?\b\d+\b", re.DOTALL
+)
 COMMENTS = r"/\*.*?(?:\*/|\Z)|--[^\n]*"
 MASKED = re.compile(f"{VALUES.pattern}|(?P<comment>{COMMENTS})", re.DOTALL)
 PLAIN_READ = re.compile(r'\s*select\b.*\bfrom\s+[\w".]+(?![\w".]|\s*\()', re.DOTALL | re.IGNORECASE)

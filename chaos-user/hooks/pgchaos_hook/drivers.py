@@ -60,7 +60,9 @@ def patch_psycopg2(psycopg2: Any) -> None:
 
             return method
 
-        return subclass(base, {it: announcing(it) for it in ("execute", "executemany", "copy_expert")})
+        return subclass(
+            base, {it: announcing(it) for it in ("execute", "executemany", "copy_expert")}
+        )
 
     @functools.lru_cache(maxsize=None)
     def traced_connection(base: Any) -> Any:
@@ -80,7 +82,9 @@ def patch_psycopg2(psycopg2: Any) -> None:
                 options["cursor_factory"] = traced_cursor(factory)
             return base.cursor(self, *args, **options)
 
-        return subclass(base, {"cursor": cursor, **{it: ending(it) for it in ("commit", "rollback")}})
+        return subclass(
+            base, {"cursor": cursor, **{it: ending(it) for it in ("commit", "rollback")}}
+        )
 
     connect = psycopg2._connect
 

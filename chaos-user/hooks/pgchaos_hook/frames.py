@@ -15,15 +15,10 @@ MOST_FRAMES = 8
 COROUTINE, GENERATOR = 0x80 | 0x100 | 0x200, 0x20
 
 # What stands between any code and its database, a test's own assertions included.
-DATABASE_LAYERS = (
-    "psycopg psycopg2 psycopg_pool asyncpg aiopg sqlalchemy sqlmodel databases peewee playhouse "
-    "tortoise piccolo pony django.db django.utils django.test.testcases django.test.utils "
-    "flask_sqlalchemy sqlalchemy_utils factory model_bakery polyfactory asgiref anyio _pytest pluggy"
-).split()
+DATABASE_LAYERS = ["psycopg", "psycopg2", "psycopg_pool", "asyncpg", "aiopg", "sqlalchemy", "sqlmodel", "databases", "peewee", "playhouse", "tortoise", "piccolo", "pony", "django.db", "django.utils", "django.test.testcases", "django.test.utils", "flask_sqlalchemy", "sqlalchemy_utils", "factory", "model_bakery", "polyfactory", "asgiref", "anyio", "_pytest", "pluggy"]
 # unittest's fixtures run within what pytest takes for the test's call.
 FIXTURE_FUNCTIONS = frozenset(
-    "_callSetUp _callTearDown asyncSetUp asyncTearDown doCleanups _pre_setup _post_teardown "
-    "call_fixture_func pytest_runtest_makereport".split()
+    ["_callSetUp", "_callTearDown", "asyncSetUp", "asyncTearDown", "doCleanups", "_pre_setup", "_post_teardown", "call_fixture_func", "pytest_runtest_makereport"]
 )
 USER, TEST, LIBRARY, LAYER = "user", "test", "library", "layer"
 
@@ -65,8 +60,8 @@ def kind_of(file: str, module: str) -> str:
         is_layer = any(f"{module}.".startswith(f"{it}.") for it in DATABASE_LAYERS)
         return LAYER if is_layer or module.startswith("pytest") else LIBRARY
     # The standard library, and the launchers that pip writes beside the interpreter.
-    own = (os.path.dirname(it) + os.sep for it in (os.__file__, sys.executable))
-    return LAYER if file.startswith(tuple(own)) else USER
+    own = (os.path.realpath(os.path.dirname(it)) + os.sep for it in (os.__file__, sys.executable))
+    return LAYER if os.path.realpath(file).startswith(tuple(own)) else USER
 
 
 def describe(frame: FrameType, line: int) -> Frame:
@@ -84,7 +79,10 @@ def current() -> Frames:
         is_awaited = caller and caller.f_code.co_flags & (COROUTINE | GENERATOR)
         if frame.f_code.co_flags & COROUTINE and not is_awaited:
             break
-        if frame.f_code.co_name == "_run_once" or frame.f_globals.get("__name__") == "asyncio.events":
+        if (
+            frame.f_code.co_name == "_run_once"
+            or frame.f_globals.get("__name__") == "asyncio.events"
+        ):
             break
         frame = caller
     if any(it.kind in (USER, TEST) for it in frames):

@@ -5,6 +5,8 @@
 
 mod baseline;
 mod campaign;
+#[cfg(test)]
+mod cause_tests;
 mod causes;
 #[cfg(test)]
 mod compare_tests;

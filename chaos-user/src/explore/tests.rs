@@ -36,7 +36,7 @@ fn heard(transactions: &[&[&str]]) -> StatementStats {
     }
 }
 
-fn map(kinds: &[FaultKind]) -> Map {
+pub fn map(kinds: &[FaultKind]) -> Map {
     let mut map = Map {
         kinds: kinds.to_vec(),
         can_count_rows: true,
@@ -56,7 +56,7 @@ fn reset(statement: &str, when: When) -> InjectionPoint {
     }
 }
 
-fn failed(statement: &str, finding: &str) -> Cell {
+pub fn failed(statement: &str, finding: &str) -> Cell {
     Cell {
         source: None,
         callers: Vec::new(),

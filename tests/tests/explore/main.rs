@@ -1,6 +1,7 @@
 //! `explore`, in short. `cargo xtask bench explore…` has the long forms.
 
 mod limits;
+mod lines;
 mod maps;
 mod no_file;
 mod pages;
@@ -8,4 +9,6 @@ mod programs;
 mod recording;
 mod released;
 mod resuming;
+mod servers;
 mod stopping;
+mod suites;

@@ -1,7 +1,9 @@
 //! Programs that are not ours, each at the statement where it breaks.
-//! `cargo xtask bench explore-programs` makes their whole maps.
+//! `cargo xtask bench explore-programs` and `explore-shops` make their whole maps.
 
-use pgchaos_tests::programs::{CELERY, DJANGO, LANGGRAPH, LANGGRAPH_WITH_KEY};
+use pgchaos_tests::programs::{
+    CELERY, DJANGO, DJANGO_SUITE, FASTAPI_SERVER, LANGGRAPH, LANGGRAPH_WITH_KEY,
+};
 
 #[test]
 fn djangos_migrate_cannot_resume() {
@@ -40,4 +42,30 @@ fn celery_loses_a_task_with_the_reply_to_its_claim() {
         celery.exploration.findings(),
         ["missing-write".into()].into()
     );
+}
+
+#[test]
+fn the_django_shops_suite_under_xdist_finds_the_double_debit_at_its_line() {
+    let shop = DJANGO_SUITE.copy();
+    shop.explore("--runs 1 --only 'shop_account.balance -'")
+        .env("PYTEST_ADDOPTS", "-n 2 -k 'not post'")
+        .finish()
+        .exits(1)
+        .says("django_db(transaction=True)");
+    let causes = ["failed-test at shop/naive.py:26 in transfer"];
+    assert_eq!(shop.exploration.causes(), causes);
+}
+
+#[test]
+fn the_fastapi_shops_server_places_an_order_twice_until_it_is_mended() {
+    let shop = FASTAPI_SERVER.copy();
+    shop.explore(
+        "--runs 1 --occurrences 1 --settle 1s --rest-after 1s --only 'insert into orders'",
+    )
+    .finish()
+    .exits(1);
+    let causes = ["duplicate-write at shop/naive.py:21 in place_order"];
+    assert_eq!(shop.exploration.causes(), causes);
+    let mended = shop.explore("--occurrences 1 --rest-after 1s --only 'insert into orders'");
+    mended.env("SHOP_MENDED", "1").finish().exits(0);
 }

@@ -18,6 +18,7 @@ mod programs;
 mod proxies;
 mod report;
 mod samples;
+mod shops;
 mod sweep;
 mod throughput;
 
@@ -53,6 +54,8 @@ const BENCHMARKS: &[Benchmark] = &[
     compared::QUEUES,
     compared::CAREFUL,
     programs::BENCHMARK,
+    shops::SHOPS,
+    shops::SUITE,
 ];
 
 fn main() -> ExitCode {
