@@ -36,7 +36,7 @@ def announce(sql: object, port: Callable[[], int]) -> None:
     """`port` gives the connection's own, or 0 if the statement may be sent later than others."""
     try:
         write(sql, port())
-    except Exception:
+    except Exception:  # noqa: BLE001
         # Such as a closed connection, which the driver must report in its own words.
         return
 

@@ -37,8 +37,8 @@ def passes_on(error: BaseException, depth: int = 20) -> bool:
     members = getattr(error, "exceptions", None)
     if isinstance(members, tuple) and members:
         return all(passes_on(it, depth - 1) for it in members)
-    given = [error.__cause__, getattr(error, "orig", None), *error.args]
-    given = [it for it in given if isinstance(it, BaseException)]
+    wrapped = [error.__cause__, getattr(error, "orig", None), *error.args]
+    given = [it for it in wrapped if isinstance(it, BaseException)]
     if given:
         return any(passes_on(it, depth - 1) for it in given)
     # It was raised while the other was handled: on purpose, or by a retry or a clean-up that failed.

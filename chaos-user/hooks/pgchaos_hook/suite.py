@@ -52,7 +52,7 @@ def patch_pytest(config: Any) -> None:
     config.get_config = get_config_with_plugin
 
 
-def hook(**options: bool) -> Any:
+def hook(**options: Any) -> Any:
     import pluggy
 
     return pluggy.HookimplMarker("pytest")(**options)

@@ -34,36 +34,50 @@ pub fn judge(run: &RunState, describe: Describe) -> CheckOutcome {
             .failures
             .first()
             .filter(|_| difference.is_excused);
-        let is_excusable = difference.kind.is_excusable();
-        let loud = recorded.or(exit.as_ref().filter(|_| is_excusable)).cloned();
-        let summary = match (loud, run.answered()) {
-            (Some(failure), _) => Err((summary, failure)),
-            (_, Some(Answered::Unknown(needs))) if is_excusable => {
-                let why = format!("{summary}, and the load may have been told of a failure");
-                outcome.doubt(why, needs);
-                continue;
-            }
-            (_, Some(Answered::Failed(requests))) => {
-                let failure = run.load.describe_failure(requests);
-                match is_excusable && !lacks_too_many(run, comparison, difference, requests) {
-                    true => Err((summary, failure)),
-                    false if is_excusable => Ok(format!("{summary}, though only {failure}")),
-                    false => Ok(summary),
-                }
-            }
-            (_, Some(Answered::AsWithoutFaults)) if is_excusable => {
-                Ok(format!("{summary}, though no request failed"))
-            }
-            _ => Ok(summary),
-        };
-        match summary {
-            Ok(summary) => (outcome.findings).push(finding(run, difference, summary, cure)),
-            Err((summary, failure)) => {
+        let loud = recorded.or(exit.as_ref().filter(|_| difference.kind.is_excusable()));
+        let weight = loud.cloned().map(Weight::Excused);
+        match weight.unwrap_or_else(|| by_the_load(run, comparison, difference)) {
+            Weight::Excused(failure) => {
                 (outcome.notes).push(format!("{summary}, which is no finding: {failure}"))
+            }
+            Weight::Unknown(needs) => outcome.doubt(
+                format!("{summary}, and the load may have been told of a failure"),
+                needs,
+            ),
+            Weight::Finding(though) => {
+                (outcome.findings).push(finding(run, difference, summary + &though, cure))
             }
         }
     }
     outcome
+}
+
+enum Weight {
+    /// By this failure.
+    Excused(String),
+    /// What it would take to know.
+    Unknown(&'static str),
+    /// With a clause on what the load was told.
+    Finding(String),
+}
+
+/// A request that failed may have taken effect or not. One that succeeded must have, exactly once.
+fn by_the_load(run: &RunState, comparison: &Comparison, difference: &Difference) -> Weight {
+    let expected = run.expected_answers.as_ref().zip(difference.table.as_ref());
+    let is_excusable = difference.kind.is_excusable()
+        || expected.is_some_and(|(it, table)| it.may_be_undeleted(table, &run.load));
+    match run.answered().filter(|_| is_excusable) {
+        None => Weight::Finding(String::new()),
+        Some(Answered::Unknown(needs)) => Weight::Unknown(needs),
+        Some(Answered::AsWithoutFaults) => Weight::Finding(", though no request failed".into()),
+        Some(Answered::Failed(requests)) => {
+            let failure = run.load.describe_failure(requests);
+            match lacks_too_many(run, comparison, difference, requests) {
+                true => Weight::Finding(format!(", though only {failure}")),
+                false => Weight::Excused(failure),
+            }
+        }
+    }
 }
 
 /// Whether more rows are missing than the failed requests would have inserted. Then a request that

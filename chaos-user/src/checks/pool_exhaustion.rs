@@ -89,7 +89,9 @@ pub fn shrunk(run: &RunState, name: &str, agent: &AgentState) -> Option<Shrunk> 
     let leaves_work =
         worked.is_some() && tasks.counts.pending > 0 && (after == 0 || tasks.counts.running == 0);
     let last_attempt = (agent.attempts(first, first.at, end).last()).map(|it| it.opened);
+    // A server whose load has ended has no need of a connection.
     let is_cut_off = after == 0
+        && run.load.ended.is_none()
         && (agent.open_outage()).is_some_and(|(it, _)| last_attempt.is_none_or(|at| at < it.from));
     let since = chain(worked, last_attempt).fold(hit.at, f64::max);
     (leaves_work || is_cut_off).then_some(Shrunk {

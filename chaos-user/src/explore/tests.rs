@@ -166,6 +166,7 @@ fn a_cause_is_shown_by_an_occurrence_whose_neighbours_fail_too() {
 #[test]
 fn a_script_that_cannot_resume_has_a_cause_for_each_error() {
     let mut map = map(&[FaultKind::Reset]);
+    map.work = Some(crate::history::Work::Script);
     let stuck = |statement, error: &str| Cell {
         findings: vec![json!({ "kind": "cannot-resume", "evidence": { "error": error } })],
         ..failed(statement, "")

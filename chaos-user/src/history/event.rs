@@ -390,6 +390,8 @@ pub enum Event {
     },
     /// What a run of `explore` heard on the wire.
     Statements(Box<super::StatementStats>),
+    /// With a load: how many rows they counted.
+    RowCounts(super::RowCounts),
     /// Who sent them, in a first reference.
     Traces(Box<super::Traces>),
     /// Worth knowing, but no ground for any verdict.

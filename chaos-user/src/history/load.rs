@@ -18,6 +18,24 @@ pub struct LoadRun {
     /// How its command failed, with the end of its output.
     pub failure: Option<String>,
     pub statuses: BTreeMap<u16, u64>,
+    pub rows: Option<RowCounts>,
+}
+
+/// What the replies to the server's statements counted. Tables go by their [`bare_name`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RowCounts {
+    /// In committed transactions.
+    pub inserted: BTreeMap<String, u64>,
+    pub deleted: u64,
+    /// The most that were inserted while one request was in progress.
+    pub inserts_a_request: BTreeMap<String, u64>,
+}
+
+/// Without its schema and its quotes, as statements and snapshots spell those differently.
+pub fn bare_name(table: &str) -> String {
+    let name = table.rsplit('.').next().unwrap_or(table);
+    name.trim_matches('"').to_lowercase()
 }
 
 /// What the runs without faults showed.
@@ -27,8 +45,8 @@ pub struct ExpectedAnswers {
     /// `None` if their number varies, as when the load polls or runs for a set time.
     pub successes: Option<u64>,
     pub most_errors: u64,
-    /// By table: the most rows that were inserted while one request was in progress.
-    pub inserts_a_request: BTreeMap<String, u64>,
+    /// Of the first.
+    pub rows: RowCounts,
 }
 
 /// Whether the load was told of a failure.
@@ -70,12 +88,15 @@ impl LoadRun {
 }
 
 impl ExpectedAnswers {
-    pub fn learn(runs: &[&LoadRun], inserts_a_request: BTreeMap<String, u64>) -> Self {
+    pub fn learn(runs: &[&LoadRun]) -> Self {
         let first = runs.first().map(|it| it.successes());
         Self {
             successes: first.filter(|&first| runs.iter().all(|it| it.successes() == first)),
             most_errors: runs.iter().map(|it| it.errors()).max().unwrap_or(0),
-            inserts_a_request,
+            rows: runs
+                .iter()
+                .find_map(|it| it.rows.clone())
+                .unwrap_or_default(),
         }
     }
 
@@ -98,8 +119,16 @@ impl ExpectedAnswers {
 
     /// The most rows of `table` whose absence so many failed requests explain. `None` for any number.
     pub fn most_missing(&self, table: &str, requests: u64) -> Option<u64> {
-        let name = table.rsplit('.').next()?.trim_matches('"').to_lowercase();
-        Some(self.inserts_a_request.get(&name)? * requests)
+        Some(self.rows.inserts_a_request.get(&bare_name(table))? * requests)
+    }
+
+    /// Whether a row too many in `table` can be one that was never deleted, and was not written twice.
+    pub fn may_be_undeleted(&self, table: &str, load: &LoadRun) -> bool {
+        let name = bare_name(table);
+        load.rows.as_ref().is_some_and(|own| {
+            own.deleted < self.rows.deleted
+                && own.inserted.get(&name) <= self.rows.inserted.get(&name)
+        })
     }
 }
 
@@ -117,7 +146,7 @@ mod tests {
     #[test]
     fn only_an_error_or_a_silence_that_the_references_lack_is_a_failure() {
         let usual = load(&[(201, 5), (404, 1), (500, 1)]);
-        let expected = ExpectedAnswers::learn(&[&usual, &usual], BTreeMap::new());
+        let expected = ExpectedAnswers::learn(&[&usual, &usual]);
         let compare = |statuses| expected.compare(&load(statuses));
         let replayed = [(200, 1), (201, 4), (404, 1), (500, 1)];
         assert_eq!(compare(&replayed), Answered::AsWithoutFaults);
@@ -130,7 +159,7 @@ mod tests {
     fn answers_that_were_not_read_or_that_vary_in_number_prove_no_success() {
         let (none, few, many) = (load(&[]), load(&[(200, 3)]), load(&[(200, 4)]));
         for runs in [[&none, &none], [&few, &many]] {
-            let expected = ExpectedAnswers::learn(&runs, BTreeMap::new());
+            let expected = ExpectedAnswers::learn(&runs);
             assert!(matches!(expected.compare(runs[0]), Answered::Unknown(_)));
         }
     }

@@ -23,7 +23,7 @@ pub use compared::{Comparison, Difference, DifferenceKind, DifferingRow};
 pub use event::*;
 pub use expected_calls::{ExpectedCalls, Repeat};
 pub use last_lines::LastLines;
-pub use load::{Answered, ExpectedAnswers, LoadRun, Statuses};
+pub use load::{Answered, ExpectedAnswers, LoadRun, RowCounts, Statuses, bare_name};
 pub use references::{Course, Work};
 pub use seen::*;
 pub use source::{Source, Stack};

@@ -1,7 +1,5 @@
 //! Which test and which line sent each statement of a first reference. This is a stored format.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::Stack;
@@ -12,8 +10,6 @@ pub struct Traces {
     pub stacks: Vec<Stack>,
     /// In a suite, only what the code under test sent. Of many alike, only the first.
     pub transactions: Vec<TracedTransaction>,
-    /// For a server, as in [`super::ExpectedAnswers`].
-    pub inserts_a_request: BTreeMap<String, u64>,
     /// The run sent more statements than were kept, so the later ones are missing.
     pub is_full: bool,
 }

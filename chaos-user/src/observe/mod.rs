@@ -39,7 +39,6 @@ pub use queue::live_owners;
 pub use survey::Survey;
 pub use tasks::TaskTable;
 pub use trace::{
-    Announcements, Hooks, Recording, TestCall, Words, inserts_a_request, relative_to,
-    written_tables,
+    Announcements, Hooks, Recording, TestCall, Words, relative_to, row_counts, written_tables,
 };
 pub use writes::Believed;

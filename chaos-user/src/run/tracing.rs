@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use super::log::Log;
 use crate::experiment::Matcher;
-use crate::history::{Event, Traces};
+use crate::history::Event;
 use crate::kernel::Injector;
-use crate::observe::{Announcements, Hooks, Recording, TestCall, Words, inserts_a_request};
+use crate::observe::{Announcements, Hooks, Recording, TestCall, Words, row_counts};
 
 /// More than a cell has. A run with a lasting fault may have thousands.
 const MOST_HITS: usize = 100;
@@ -53,14 +53,14 @@ impl Tracing<'_> {
             }))
         });
         let heard = injector.take_statement_log();
-        let heard = heard.filter(|_| self.is_first_reference);
+        let (is_first, has_load) = (self.is_first_reference, run.plan.load.is_some());
         let (requests, file, folder) = (
             injector.take_requests(),
             self.hooks.map(Hooks::statements),
             self.folder.to_owned(),
         );
         let trace = move || {
-            let file = file.filter(|_| !hits.is_empty() || heard.is_some());
+            let file = file.filter(|_| !hits.is_empty() || is_first);
             let file = file.and_then(|it| File::open(it).ok()).map(BufReader::new);
             let announcements = file.map(|it| Announcements::read(it, &folder));
             let announcements = announcements.unwrap_or_default();
@@ -72,20 +72,20 @@ impl Tracing<'_> {
                     is_the_tests: sender.is_the_tests,
                 })
             });
-            let of_all = heard.map(|(log, statements)| {
+            let mut events = Vec::from_iter(of_hits);
+            if let Some((log, statements)) = &heard {
                 let recording = Recording {
-                    log: &log,
-                    statements: &statements,
+                    log,
+                    statements,
                     announcements: &announcements,
                     ports: &ports,
                     calls: calls.as_deref(),
                 };
-                Event::Traces(Box::new(Traces {
-                    inserts_a_request: inserts_a_request(&log, &statements, &requests),
-                    ..recording.traces()
-                }))
-            });
-            of_hits.chain(of_all).collect()
+                events.extend(is_first.then(|| Event::Traces(Box::new(recording.traces()))));
+                let counts = has_load.then(|| row_counts(log, statements, &requests));
+                events.extend(counts.map(Event::RowCounts));
+            }
+            events
         };
         async move {
             let traced = tokio::task::spawn_blocking(trace).await;

@@ -28,6 +28,10 @@ def mixed(number):
         kept.execute("insert into mixed values (%s)", [number])
 
 
+def remove(number):
+    connect().execute("delete from loud where ctid = (select max(ctid) from loud)")
+
+
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.answer(200)
@@ -35,7 +39,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         _, name, number = self.path.split("/")
         try:
-            {"loud": loud, "silent": silent, "mixed": mixed}[name](int(number))
+            {"loud": loud, "silent": silent, "mixed": mixed, "remove": remove}[name](int(number))
         except (psycopg.OperationalError, KeyError):
             return self.answer(500)
         self.answer(201)

@@ -63,8 +63,8 @@ fn a_success_with_no_effect_is_a_finding_whatever_other_requests_were_told() {
 }
 
 #[test]
-fn a_server_on_a_port_of_its_own_is_explored_one_cell_at_a_time() {
-    let flags = "--occurrences 1 --only loud --load 'python3 load.py /loud/1' --ready 8123";
+fn a_row_that_a_failed_delete_left_is_no_duplicate_and_a_fixed_port_takes_turns() {
+    let flags = "--only delete --load 'python3 load.py /loud/1 /loud/1 /remove/1' --ready 8123";
     (Shop::create().explore(flags, "8123").finish().exits(0))
         .says("Cells run one at a time, as the server listens on port 8123");
 }

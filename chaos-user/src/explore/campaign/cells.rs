@@ -198,7 +198,8 @@ impl Campaign<'_> {
         let mut stack = stack.into_iter().filter(|_| point.when != When::Request);
         let known = self.map.statements.len();
         self.note_limit(limits_reached(&heard));
-        if self.map.learn(heard, Some(point)) {
+        // With `[compare]`, the statements come from the first reference alone.
+        if self.map.work.is_none() && self.map.learn(heard, Some(point)) {
             let news = counted((self.map.statements.len() - known) as u64, "statement");
             progress.say(&format!("         {news} joined the map"));
         }

@@ -3,7 +3,7 @@
 
 mod announcements;
 mod hooks;
-mod inserts;
+mod row_counts;
 #[cfg(test)]
 mod tests;
 mod transactions;
@@ -11,6 +11,6 @@ mod words;
 
 pub use announcements::Announcements;
 pub use hooks::{Hooks, relative_to};
-pub use inserts::{inserts_a_request, written_tables};
+pub use row_counts::{row_counts, written_tables};
 pub use transactions::{Recording, TestCall};
 pub use words::Words;

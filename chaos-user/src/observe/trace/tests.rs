@@ -113,7 +113,7 @@ fn a_table_has_a_bound_only_if_all_of_its_rows_come_within_requests() {
     let requests = [ms(10)..ms(20), ms(20)..ms(30)];
     let bound = |sent: &[u64]| {
         let (log, statements) = logged(vec![transaction(1, sent, None)]);
-        inserts_a_request(&log, &statements, &requests).remove("orders")
+        (row_counts(&log, &statements, &requests).inserts_a_request).remove("orders")
     };
     assert_eq!(bound(&[1, 11, 21, 22]), Some(2));
     assert_eq!(bound(&[11, 35]), None);

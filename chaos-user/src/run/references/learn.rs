@@ -75,8 +75,7 @@ impl Learning<'_> {
         let (second, third) = (second?.run_state, third?.run_state);
         let runs = [&first.result.run_state, &second, &third];
         let calls = ExpectedCalls::learn(&runs.map(|run| run.calls.first_run()));
-        let inserts = first.result.traces.inserts_a_request.clone();
-        let answers = ExpectedAnswers::learn(&runs.map(|run| &run.load), inserts);
+        let answers = ExpectedAnswers::learn(&runs.map(|run| &run.load));
         let mut course = runs
             .iter()
             .fold(first.course, |it, run| course_of(run, Some(it)));

@@ -99,10 +99,12 @@ impl Comparing {
         course.into_iter().chain(calls).chain(answers).collect()
     }
 
-    /// The plan with the default of `restart` that suits the work.
+    /// The plan with the default of `restart` and the evidence that suit the work.
     pub fn suited(&self, plan: &Plan) -> Plan {
         let mut plan = plan.clone();
         plan.suit_to(self.course().is_some_and(|it| it.work.never_exits()));
+        // What a failed request explains depends on the rows that the replies count.
+        plan.transcribes |= self.references().is_some_and(|it| it.answers.is_some());
         plan
     }
 }

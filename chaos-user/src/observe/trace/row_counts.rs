@@ -1,4 +1,4 @@
-//! How many rows one request of a load can insert. That bounds what a failed request can explain.
+//! How many rows a server inserts and deletes. That bounds what a failed request can explain.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use regex_lite::Regex;
 
-use crate::history::Sighting;
+use crate::history::{RowCounts, Sighting, bare_name};
 use crate::kernel::StatementLog;
 
 static TABLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -22,17 +22,45 @@ pub fn written_tables(text: &str) -> impl Iterator<Item = String> {
         .map(|name| name[1].replace('"', ""))
 }
 
-/// By the table's bare name. Requests that overlap count each other's rows, which errs towards an
-/// excuse. A table has no bound if it gets rows outside any request, or rows that no reply counts.
-pub fn inserts_a_request(
+pub fn row_counts(
     log: &StatementLog,
     statements: &[Sighting],
     requests: &[Range<Duration>],
+) -> RowCounts {
+    let tables = statements.iter().map(|it| written_tables(&it.text));
+    let tables = Vec::from_iter(tables.map(|it| Vec::from_iter(it.map(|it| bare_name(&it)))));
+    let mut counts = RowCounts {
+        inserts_a_request: inserts_a_request(log, statements, &tables, requests),
+        ..RowCounts::default()
+    };
+    let committed = log.transactions.iter().filter(|it| it.is_committed);
+    let sent = committed.flat_map(|it| &it.statements);
+    for (place, rows) in sent.filter_map(|it| it.statement.zip(it.rows)) {
+        let text = &statements[place].text;
+        counts.deleted += if text.contains("delete from ") {
+            rows
+        } else {
+            0
+        };
+        for table in tables[place]
+            .iter()
+            .filter(|_| text.contains("insert into "))
+        {
+            *counts.inserted.entry(table.clone()).or_default() += rows;
+        }
+    }
+    counts
+}
+
+/// Requests that overlap count each other's rows, which errs towards an
+/// excuse. A table has no bound if it gets rows outside any request, or rows that no reply counts.
+fn inserts_a_request(
+    log: &StatementLog,
+    statements: &[Sighting],
+    tables: &[Vec<String>],
+    requests: &[Range<Duration>],
 ) -> BTreeMap<String, u64> {
     let began = requests.iter().map(|it| it.start).min().unwrap_or_default();
-    let bare = |table: String| table.rsplit('.').next().unwrap_or("").to_lowercase();
-    let tables = statements.iter().map(|it| written_tables(&it.text));
-    let tables = Vec::from_iter(tables.map(|it| Vec::from_iter(it.map(bare))));
     // `None` for rows that were not counted.
     let mut inserts: HashMap<&str, Vec<(Duration, Option<u64>)>> = HashMap::new();
     let sent = log.transactions.iter().flat_map(|it| &it.statements);
