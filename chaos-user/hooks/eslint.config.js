@@ -4,6 +4,7 @@ module.exports = [
   js.configs.recommended,
   {
     languageOptions: {
+      ecmaVersion: 2019,
       sourceType: "commonjs",
       globals: { __dirname: "readonly", __filename: "readonly", process: "readonly" },
     },

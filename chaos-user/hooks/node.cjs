@@ -1,5 +1,6 @@
 // Tells pgchaos which line sends each statement through node-postgres. NODE_OPTIONS loads it into
-// every Node process of the command. It changes nothing that the program sends.
+// every Node process of the command. It changes nothing that the program sends, and keeps to the
+// syntax of Node 10, since a syntax error would stop them all.
 "use strict";
 
 const fs = require("fs");
@@ -20,10 +21,10 @@ function userFrames() {
   const text = String(new Error().stack);
   Error.stackTraceLimit = limit;
   const frames = [];
-  for (const [, name, place, line] of text.split("\n").map((it) => FRAME.exec(it) ?? [])) {
+  for (const [, name, place, line] of text.split("\n").map((it) => FRAME.exec(it) || [])) {
     if (place && !place.includes("/node_modules/") && !place.endsWith(__filename)) {
       const file = place.startsWith("file:") ? fileURLToPath(place) : place;
-      const own = name?.replace(/ \[as .*/, "").split(".").pop();
+      const own = (name || "").replace(/ \[as .*/, "").split(".").pop();
       frames.push([file, Number(line), own && own !== "<anonymous>" ? own : null]);
     }
   }
@@ -32,7 +33,7 @@ function userFrames() {
 
 function announce(sql, connection, frames) {
   const text = sql.slice(0, LONGEST_SQL).replace(MASKED, (_, __, comment) => (comment ? " " : "$1"));
-  const line = `${process.hrtime.bigint()} ${connection.stream.localPort ?? 0} `;
+  const line = `${process.hrtime.bigint()} ${connection.stream.localPort || 0} `;
   const record = JSON.stringify([sql.length > LONGEST_SQL ? `${text} ...` : text, false, frames]);
   fs.appendFileSync(path.join(__dirname, "statements"), `${line}${record}\n`);
 }
@@ -52,7 +53,7 @@ function calledFrom(frames, run) {
 }
 
 function wrap(owner, name, around) {
-  const method = owner?.prototype?.[name];
+  const method = owner && owner.prototype && owner.prototype[name];
   if (typeof method === "function") {
     owner.prototype[name] = function (...args) {
       return around(this, args, () => method.apply(this, args));
@@ -83,9 +84,9 @@ function patchPool(Pool) {
 
 function patchClient(Client) {
   wrap(Client, "query", (client, args, query) => {
-    const frames = caller ?? userFrames();
+    const frames = caller || userFrames();
     const result = calledFrom(frames, query);
-    const queued = (client._queryQueue ?? client.queryQueue)?.at(-1);
+    const [queued] = (client._queryQueue || client.queryQueue || []).slice(-1);
     if (queued && !callers.has(queued)) {
       callers.set(queued, frames);
     }
@@ -96,7 +97,7 @@ function patchClient(Client) {
 function patchQuery(Query) {
   wrap(Query, "submit", (query, [connection], submit) => {
     try {
-      announce(query.text, connection, callers.get(query) ?? caller ?? []);
+      announce(query.text, connection, callers.get(query) || caller || []);
     } catch {
       // Such as a query that has only a name, or a run that has ended: its line stays unknown.
     }
@@ -112,6 +113,10 @@ const PATCHES = [
 
 wrap(Module, "load", (module, [file], load) => {
   const result = load();
-  PATCHES.find(([ending]) => String(file).endsWith(ending))?.[1](module.exports);
+  for (const [ending, patch] of PATCHES) {
+    if (String(file).endsWith(ending)) {
+      patch(module.exports);
+    }
+  }
   return result;
 });

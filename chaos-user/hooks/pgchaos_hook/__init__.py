@@ -59,6 +59,10 @@ def patch(module: ModuleType) -> None:
 
 def install() -> None:
     sys.meta_path.insert(0, Finder())
-    # A .pth file may have imported some already.
-    for name in PATCHES.keys() & sys.modules.keys():
-        patch(sys.modules[name])
+    patch_imported(list(PATCHES))
+
+
+def patch_imported(names: list[str]) -> None:
+    for name in names:
+        if name in sys.modules:
+            patch(sys.modules[name])

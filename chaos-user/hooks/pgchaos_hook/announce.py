@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _socket
-import json
 import linecache
 import os
 import re
@@ -11,6 +10,7 @@ import time
 from typing import Any, Callable
 
 from . import FOLDER, frames
+from .unmocked import real
 
 LONGEST_SQL = 2000
 # Only the words are needed, to find the statement again among those that the kernel saw.
@@ -49,14 +49,14 @@ def write(sql: Any, port: int) -> None:
     every = frames.current()
     own, test = frames.below_the_test(every)
     is_the_tests = frames.is_fixture(every) or bool(test and (not own or is_assertion(test, text)))
-    stack = [(os.path.abspath(it.code.co_filename), it.line, it.code.co_name) for it in own]
-    line = f"{time.monotonic_ns()} {port} {json.dumps([text, is_the_tests, stack])}\n"
+    stack = [(real.abspath(it.code.co_filename), it.line, it.code.co_name) for it in own]
+    line = f"{real.clock(time.CLOCK_MONOTONIC)} {port} {real.dumps([text, is_the_tests, stack])}\n"
     # Opened each time, since a program may close the descriptors that it does not know.
-    descriptor = os.open(os.path.join(FOLDER, "statements"), os.O_WRONLY | os.O_APPEND)
+    descriptor = real.open(f"{FOLDER}/statements", os.O_WRONLY | os.O_APPEND)
     try:
-        os.write(descriptor, line.encode())
+        real.write(descriptor, line.encode())
     finally:
-        os.close(descriptor)
+        real.close(descriptor)
 
 
 def is_assertion(test: frames.Frame, sql: str) -> bool:

@@ -67,17 +67,17 @@ def patch_psycopg2(psycopg2: Any) -> None:
     @functools.lru_cache(maxsize=None)
     def traced_connection(base: Any) -> Any:
         def ending(name: str) -> Any:
-            def method(self: Any) -> Any:
+            def method(self: Any, *args: Any, **options: Any) -> Any:
                 announce_on(self, name)
-                return getattr(base, name)(self)
+                return getattr(base, name)(self, *args, **options)
 
             return method
 
         def cursor(self: Any, *args: Any, **options: Any) -> Any:
-            factory = options.get("cursor_factory") or self.cursor_factory
+            factory = options.get("cursor_factory")
             # A connection's own `cursor` may choose the factory when it is given none.
             if base.cursor is psycopg2.extensions.connection.cursor:
-                factory = factory or psycopg2.extensions.cursor
+                factory = factory or self.cursor_factory or psycopg2.extensions.cursor
             if len(args) < 2 and isinstance(factory, type):
                 options["cursor_factory"] = traced_cursor(factory)
             return base.cursor(self, *args, **options)

@@ -1,38 +1,50 @@
-"""Tells a test that let a lost connection through from one that found something wrong."""
+"""Tells a test that let the injected error through from one that found something wrong."""
 
 from __future__ import annotations
 
 import traceback
-from typing import Any, Iterable, Iterator
+from types import FrameType
+from typing import Any, Iterator
 
-from . import frames
+from . import frames, statuses
 
 LONGEST_MESSAGE = 300
 DRIVERS = ("psycopg", "asyncpg", "pg8000", "aiopg")
-CONNECTION_ERRORS = {"OperationalError", "InterfaceError", "DatabaseError", "PoolTimeout"}
+# A server that a test calls may drop the request.
+HTTP_CLIENTS = ("http.client", "httpcore", "aiohttp")
+DROPPED = {"RemoteProtocolError", "ReadError", "ServerDisconnectedError"}
 # Nobody raises these to pass an error on. In a handler, they are the handler's own mistake.
 MISTAKES = (ArithmeticError, AttributeError, LookupError, NameError, TypeError, RecursionError)
-FAILURE_FIELDS = {"status_code": 500, "status": 500, "exit_code": 1, "returncode": 1}
+
+# The SQLSTATEs of a lost connection, by their starts. The plugin adds those that the run injects.
+injected_states = ["08", "57P"]
 
 
 def is_of_a_driver(error: BaseException) -> bool:
     return type(error).__module__.startswith(DRIVERS)
 
 
-def is_lost_connection(error: BaseException) -> bool:
-    if not is_of_a_driver(error):
-        return isinstance(error, (ConnectionError, TimeoutError))
-    state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
-    return state.startswith(("08", "57P")) if state else type(error).__name__ in CONNECTION_ERRORS
-
-
 def is_of_the_database(error: BaseException) -> bool:
     return is_of_a_driver(error) or type(error).__module__.startswith(("sqlalchemy", "django.db"))
 
 
+def is_injected(error: BaseException) -> bool:
+    kinds = [it.__name__ for it in type(error).__mro__]
+    if is_of_a_driver(error):
+        state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+        is_lost = kinds[0] == "DatabaseError" or {"OperationalError", "InterfaceError"} & {*kinds}
+        return bool(state.startswith(tuple(injected_states)) if state else is_lost)
+    # These could be of anything, such as a mock. A timeout cancels the driver where it waits.
+    modules = (
+        str(it.f_globals.get("__name__")) for it, _ in traceback.walk_tb(error.__traceback__)
+    )
+    is_abrupt = {"ConnectionError", "TimeoutError", "CancelledError", *DROPPED} & {*kinds}
+    return bool(is_abrupt) and any(it.startswith(DRIVERS + HTTP_CLIENTS) for it in modules)
+
+
 def passes_on(error: BaseException, depth: int = 20) -> bool:
-    """Whether it is the driver's error for a lost connection, or stands for it."""
-    if depth == 0 or is_lost_connection(error):
+    """Whether it is the injected error, or stands for it."""
+    if depth == 0 or is_injected(error):
         return depth > 0
     members = getattr(error, "exceptions", None)
     if isinstance(members, tuple) and members:
@@ -53,33 +65,28 @@ def frames_of(error: BaseException) -> frames.Frames:
     return [frames.describe(*it) for it in traceback.walk_tb(error.__traceback__)][::-1]
 
 
-def values_in_the_test(error: BaseException) -> Iterator[object]:
+def values_in(frame: FrameType) -> Iterator[object]:
     """Its variables, and the parts of the assertion that failed, which pytest keeps among them."""
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        if frames.describe(frame, line).kind == frames.TEST:
-            for value in list(frame.f_locals.values()):
-                yield from value[:100] if type(value) in (list, tuple) else [value]
+    own = dict(frame.f_locals)
+    for value in [*own.values(), *statuses.fields_of(own.get("self")).values()]:
+        yield from value[:100] if type(value) in (list, tuple) else [value]
 
 
-def failure_among(values: Iterable[Any]) -> str | None:
-    """What shows that the code under test said that it had failed."""
+def said_to_the_test(error: BaseException) -> str | None:
+    """How the code under test said that it had failed, before the test raised `error`."""
+    every = traceback.walk_tb(error.__traceback__)
+    tests = [frame for frame, line in every if frames.describe(frame, line).kind == frames.TEST]
+    values = [value for frame in tests for value in values_in(frame)]
     for value in values:
-        # Reading a property could run a query.
-        try:
-            fields = object.__getattribute__(value, "__dict__")
-        except AttributeError:
-            continue
-        caught = [value, *(fields.get("_excinfo") or ())[1:2], fields.get("exception")]
-        for error in caught:
-            if issubclass(type(error), BaseException) and passes_on(error):
-                return f"the test caught {type(error).__name__}"
-        kind = type(value).__name__
-        if kind.endswith(("Response", "Result", "Process", "ServerError")):
-            for field, least in FAILURE_FIELDS.items():
-                status = getattr(value, field, None)
-                if isinstance(status, int) and abs(status) >= least:
-                    return f"the test got the status {status}"
-    return None
+        # As `pytest.raises` and `assertRaises` keep it.
+        fields = statuses.fields_of(value)
+        for caught in (value, *(fields.get("_excinfo") or ())[1:2], fields.get("exception")):
+            if issubclass(type(caught), BaseException) and passes_on(caught):  # type: ignore[arg-type]
+                return f"the test caught {type(caught).__name__}"
+    if type(error).__name__ == "CalledProcessError":
+        return "the test got CalledProcessError"
+    status = statuses.unexpected_status([error, *values], tests)
+    return None if status is None else f"the test got the status {status}"
 
 
 def judge(error: BaseException) -> dict[str, Any]:
@@ -93,9 +100,9 @@ def judge(error: BaseException) -> dict[str, Any]:
             return {"outcome": "passed"}
         if not is_the_tests or not is_of_the_database(error):
             return {"outcome": "loud", "error": f"the test got {name}"}
-    said = failure_among([getattr(error, "response", None), *values_in_the_test(error)])
-    if said or name == "CalledProcessError":
-        return {"outcome": "loud", "error": said or f"the test got {name}"}
+    said = said_to_the_test(error)
+    if said:
+        return {"outcome": "loud", "error": said}
     lines = str(error).strip().splitlines()
     place = test or next(iter(own), None)
     return {

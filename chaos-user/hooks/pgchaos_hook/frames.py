@@ -10,16 +10,57 @@ from types import CodeType, FrameType
 from typing import Any, Callable, List, NamedTuple
 
 from . import FOLDER
+from .unmocked import real
 
 MOST_FRAMES = 8
 COROUTINE, GENERATOR = 0x80 | 0x100 | 0x200, 0x20
 
 # What stands between any code and its database, a test's own assertions included.
-DATABASE_LAYERS = ["psycopg", "psycopg2", "psycopg_pool", "asyncpg", "aiopg", "sqlalchemy", "sqlmodel", "databases", "peewee", "playhouse", "tortoise", "piccolo", "pony", "django.db", "django.utils", "django.test.testcases", "django.test.utils", "flask_sqlalchemy", "sqlalchemy_utils", "factory", "model_bakery", "polyfactory", "asgiref", "anyio", "_pytest", "pluggy"]
+DATABASE_LAYERS = [
+    "psycopg",
+    "psycopg2",
+    "psycopg_pool",
+    "asyncpg",
+    "aiopg",
+    "sqlalchemy",
+    "sqlmodel",
+    "databases",
+    "peewee",
+    "playhouse",
+    "tortoise",
+    "piccolo",
+    "pony",
+    "django",
+    "flask_sqlalchemy",
+    "sqlalchemy_utils",
+    "factory",
+    "model_bakery",
+    "polyfactory",
+    "asgiref",
+    "anyio",
+    "_pytest",
+    "pluggy",
+]
 # unittest's fixtures run within what pytest takes for the test's call.
 FIXTURE_FUNCTIONS = frozenset(
-    ["_callSetUp", "_callTearDown", "asyncSetUp", "asyncTearDown", "doCleanups", "_pre_setup", "_post_teardown", "call_fixture_func", "pytest_runtest_makereport"]
+    [
+        "_callSetUp",
+        "_callTearDown",
+        "asyncSetUp",
+        "asyncTearDown",
+        "doCleanups",
+        "_pre_setup",
+        "_post_teardown",
+        "call_fixture_func",
+        "pytest_runtest_makereport",
+    ]
 )
+# What lies beyond these only launched the program, or a part of it.
+OUTERMOST = {
+    ("asyncio.events", "_run"),
+    ("multiprocessing.process", "_bootstrap"),
+    ("django.core.management", "execute_from_command_line"),
+}
 USER, TEST, LIBRARY, LAYER = "user", "test", "library", "layer"
 
 
@@ -42,7 +83,7 @@ starter: contextvars.ContextVar[Frames] = contextvars.ContextVar("pgchaos_starte
 def holds_packages(folder: str) -> bool:
     """True for site-packages, and for what `pip install --target` has filled."""
     try:
-        return any(name.endswith(".dist-info") for name in os.listdir(folder))
+        return any(name.endswith(".dist-info") for name in real.listdir(folder))
     except OSError:
         return False
 
@@ -51,17 +92,17 @@ def holds_packages(folder: str) -> bool:
 def kind_of(file: str, module: str) -> str:
     if file.startswith(("<", FOLDER)):
         return LAYER
-    file = os.path.abspath(file)
+    file = real.abspath(file)
     if is_test_file and is_test_file(file):
         return TEST
-    folders = (os.path.abspath(it) + os.sep for it in sys.path)
+    folders = (real.abspath(it) + os.sep for it in sys.path)
     home = max((it for it in folders if file.startswith(it)), key=len, default=None)
     if "site-packages" in file or "dist-packages" in file or (home and holds_packages(home)):
         is_layer = any(f"{module}.".startswith(f"{it}.") for it in DATABASE_LAYERS)
         return LAYER if is_layer or module.startswith("pytest") else LIBRARY
     # The standard library, and the launchers that pip writes beside the interpreter.
-    own = (os.path.realpath(os.path.dirname(it)) + os.sep for it in (os.__file__, sys.executable))
-    return LAYER if os.path.realpath(file).startswith(tuple(own)) else USER
+    own = (real.realpath(real.dirname(it)) + os.sep for it in (os.__file__, sys.executable))
+    return LAYER if real.realpath(file).startswith(tuple(own)) else USER
 
 
 def describe(frame: FrameType, line: int) -> Frame:
@@ -79,10 +120,7 @@ def current() -> Frames:
         is_awaited = caller and caller.f_code.co_flags & (COROUTINE | GENERATOR)
         if frame.f_code.co_flags & COROUTINE and not is_awaited:
             break
-        if (
-            frame.f_code.co_name == "_run_once"
-            or frame.f_globals.get("__name__") == "asyncio.events"
-        ):
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) in OUTERMOST:
             break
         frame = caller
     if any(it.kind in (USER, TEST) for it in frames):
@@ -106,7 +144,10 @@ def below_the_test(frames: Frames) -> tuple[Frames, Frame | None]:
 
 
 def worth_passing_on() -> Frames:
-    frames = current()
+    try:
+        frames = current()
+    except Exception:  # noqa: BLE001 (whatever a test has mocked, the task must start)
+        return []
     has_caller = any(it.kind in (USER, TEST) for it in frames)
     return [it for it in frames if it.kind != LAYER][: 4 * MOST_FRAMES] if has_caller else []
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 
 import fnmatch
 import functools
-import json
 import os
 import socket
 from pathlib import Path
 from typing import Any, Generator
 
-from . import FOLDER, failures, frames
+from . import FOLDER, PATCHES, failures, frames, patch_imported, statuses
+from .unmocked import real
 
 SOCKET = os.path.join(FOLDER, "tests")
 TEST_FOLDERS = {"test", "tests", "testing"}
@@ -45,7 +45,7 @@ def patch_pytest(config: Any) -> None:
     def get_config_with_plugin(*args: Any, **options: Any) -> Any:
         made = get_config(*args, **options)
         # A test may itself run pytest.
-        if os.path.exists(SOCKET) and "PYTEST_CURRENT_TEST" not in os.environ:
+        if os.access(SOCKET, os.W_OK) and "PYTEST_CURRENT_TEST" not in os.environ:
             made.pluginmanager.register(Plugin(), "pgchaos-suite")
         return made
 
@@ -58,20 +58,31 @@ def hook(**options: Any) -> Any:
     return pluggy.HookimplMarker("pytest")(**options)
 
 
+def judged(error: BaseException) -> dict[str, Any]:
+    try:
+        return failures.judge(error)
+    except Exception as own:  # noqa: BLE001 (the test's objects can do anything when looked at)
+        return {"outcome": "not-run", "error": f"{type(own).__name__}, as pgchaos read its result"}
+
+
 class Plugin:
     def __init__(self) -> None:
         self.files: set[str] = set()
         self.result: dict[str, Any] = {}
         connection = socket.socket(socket.AF_UNIX)
-        connection.settimeout(None)
         connection.connect(SOCKET)
         # A suite may forbid or replace sockets.
         self.channel = os.fdopen(connection.detach(), "r+b", buffering=0)
-        self.wanted = self.tell(event="suite-began")
+        os.set_blocking(self.channel.fileno(), True)
+        order = self.tell(event="suite-began") or {}
+        self.wanted = order.get("test")
+        failures.injected_states += order.get("sqlstates", [])
+        PATCHES.update(dict.fromkeys(statuses.RESPONSES, ("statuses", "watch_responses")))
+        patch_imported(list(statuses.RESPONSES))
 
     def tell(self, **fields: object) -> Any:
-        self.channel.write(json.dumps(fields).encode() + b"\n")
-        return json.loads(self.channel.readline() or "null")
+        self.channel.write(real.dumps(fields).encode() + b"\n")
+        return real.loads(self.channel.readline() or "null")
 
     @hook(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
@@ -113,28 +124,35 @@ class Plugin:
 
     @hook(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: Any) -> Wrapper:
+        statuses.responses.clear()
         self.tell(event="test-began", test=item.nodeid)
         yield
 
     @hook(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: Any) -> Wrapper:
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Wrapper:
         report = (yield).get_result()
-        # Of a test's subtests, the first that does not pass stands for it.
-        if call.when == "teardown" or self.result.get("outcome", "passed") != "passed":
+        error = call.excinfo.value if report.failed and call.excinfo else None
+        if call.when == "teardown":
+            # A fixture may hold the assertions that all tests share.
+            if isinstance(error, AssertionError) and self.result.get("outcome") == "passed":
+                self.tell(event="test-ended", test=item.nodeid, result=judged(error))
+            self.result = {}
+        elif self.result.get("outcome", "passed") != "passed":
+            # Of a test's subtests, the first that does not pass stands for it.
             return
-        if report.skipped or hasattr(report, "wasxfail"):
+        elif report.skipped or hasattr(report, "wasxfail"):
             self.result = {"outcome": "skipped"}
-        elif report.failed and call.excinfo:
-            self.result = failures.judge(call.excinfo.value)
-            if call.when == "setup":
-                self.result = {"outcome": "not-run", "error": call.excinfo.typename}
+        elif error and call.when == "setup":
+            self.result = {"outcome": "not-run", "error": type(error).__name__}
+        elif error:
+            self.result = judged(error)
         elif call.when == "call":
             self.result = {"outcome": "passed" if report.passed else "failed"}
 
     @hook(hookwrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self, item: Any) -> Wrapper:
-        result, self.result = self.result or {"outcome": "not-run"}, {}
-        self.tell(event="test-ended", test=item.nodeid, result=result)
+        self.result = self.result or {"outcome": "not-run"}
+        self.tell(event="test-ended", test=item.nodeid, result=self.result)
         yield
 
     @hook()

@@ -70,6 +70,9 @@ fn by_the_load(run: &RunState, comparison: &Comparison, difference: &Difference)
         None => Weight::Finding(String::new()),
         Some(Answered::Unknown(needs)) => Weight::Unknown(needs),
         Some(Answered::AsWithoutFaults) => Weight::Finding(", though no request failed".into()),
+        Some(Answered::RefusedLater) => {
+            Weight::Finding(", though the request that was hit succeeded".into())
+        }
         Some(Answered::Failed(requests)) => {
             let failure = run.load.describe_failure(requests);
             match lacks_too_many(run, comparison, difference, requests) {

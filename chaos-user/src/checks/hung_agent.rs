@@ -103,17 +103,18 @@ pub fn unfinished(run: &RunState) -> Option<String> {
     let mut down = recovery::agents_that_are(run, Recovery::Down);
     let (name, _) = down.find(|(_, agent)| {
         let is_owed = |(_, hit)| must_come_back(run, agent, hit);
-        run.plan.health.is_none() && agent.open_outage().is_some_and(is_owed)
+        // A server whose load has ended has no need of a connection.
+        run.plan.health.is_none()
+            && run.load.ended.is_none()
+            && agent.open_outage().is_some_and(is_owed)
     })?;
     Some(format!("{name} had not recovered when the run ended"))
 }
 
-/// A client of another service may have given up on one call, and have no other to make. Nor
-/// has a server whose load has ended.
+/// A client of another service may have given up on one call, and have no other to make.
 fn must_come_back(run: &RunState, agent: &AgentState, hit: Hit) -> bool {
     let uses_database = agent.connections_to(chaos_ebpf::DATABASE).next().is_some();
-    let is_owed = hit.is_on_database() && uses_database || run.plan.expect.hung_after.is_some();
-    is_owed && run.load.ended.is_none()
+    hit.is_on_database() && uses_database || run.plan.expect.hung_after.is_some()
 }
 
 fn limit(run: &RunState, default: f64) -> f64 {
@@ -151,10 +152,12 @@ fn outlasts_the_fault(run: &RunState, connection: &Connection, hit: Hit) -> bool
 /// The hit, and since when the agent has done nothing about it, if that is too long.
 fn silent(run: &RunState, name: &str, agent: &AgentState) -> Option<(Hit, f64)> {
     let (outage, hit) = agent.open_outage().filter(|_| agent.gone.is_none())?;
-    if !must_come_back(run, agent, hit) {
+    // A load need not send another request that takes the database.
+    let may_rest = run.plan.load.is_some() && run.plan.expect.hung_after.is_none();
+    if may_rest || !must_come_back(run, agent, hit) {
         return None;
     }
-    let end = run.end();
+    let end = run.load.ended.unwrap_or(run.end());
     // A pool that closes an idle connection from before the hit is not trying to come back.
     let involved = || {
         (agent.connections_to(hit.service))

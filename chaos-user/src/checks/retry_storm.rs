@@ -66,7 +66,7 @@ fn check(run: &RunState) -> CheckOutcome {
 fn follows_its_load(run: &RunState, attempts: u64) -> bool {
     const ATTEMPTS_A_REQUEST: u64 = 10;
     let failed = match run.answered() {
-        None | Some(Answered::AsWithoutFaults) => return false,
+        None | Some(Answered::AsWithoutFaults | Answered::RefusedLater) => return false,
         Some(Answered::Failed(requests)) => requests,
         Some(Answered::Unknown(_)) => None,
     };

@@ -43,7 +43,7 @@ pub use expectations::*;
 pub use fault::*;
 pub use finding_kind::FindingKind;
 pub(crate) use finding_kind::with_finding_kinds;
-pub use kinds::{Kind, MemoryLimit, Signal, behaviour};
+pub use kinds::{ErrorCode, Kind, MemoryLimit, Signal, behaviour};
 pub use load::{Load, Ready, with_port};
 pub use overrides::Overrides;
 pub use plan::*;

@@ -271,6 +271,10 @@ pub enum Event {
     Answers {
         statuses: super::Statuses,
     },
+    /// Those of the requests that were in progress at the first hit.
+    AnswersAtTheHit {
+        statuses: Vec<u16>,
+    },
     ExpectedAnswers {
         expected: super::ExpectedAnswers,
     },

@@ -18,6 +18,8 @@ pub struct LoadRun {
     /// How its command failed, with the end of its output.
     pub failure: Option<String>,
     pub statuses: BTreeMap<u16, u64>,
+    /// Of the requests that were in progress at the first hit.
+    pub at_the_hit: Vec<u16>,
     pub rows: Option<RowCounts>,
 }
 
@@ -45,6 +47,7 @@ pub struct ExpectedAnswers {
     /// `None` if their number varies, as when the load polls or runs for a set time.
     pub successes: Option<u64>,
     pub most_errors: u64,
+    pub most_server_errors: u64,
     /// Of the first.
     pub rows: RowCounts,
 }
@@ -53,6 +56,8 @@ pub struct ExpectedAnswers {
 #[derive(Debug, PartialEq)]
 pub enum Answered {
     AsWithoutFaults,
+    /// The request that was hit succeeded, and a later one got a 4xx, as when it asks for a lost row.
+    RefusedLater,
     /// So many requests were answered with an error, dropped or never sent, if that can be counted.
     Failed(Option<u64>),
     /// Why it is not known.
@@ -72,8 +77,9 @@ impl LoadRun {
         self.statuses.range(200..400).map(|(_, count)| count).sum()
     }
 
-    fn errors(&self) -> u64 {
-        self.statuses.range(400..).map(|(_, count)| count).sum()
+    /// With this status or a higher one.
+    fn errors(&self, from: u16) -> u64 {
+        self.statuses.range(from..).map(|(_, count)| count).sum()
     }
 
     /// Such as `1 request of the load failed`, or how its command did.
@@ -89,10 +95,12 @@ impl LoadRun {
 
 impl ExpectedAnswers {
     pub fn learn(runs: &[&LoadRun]) -> Self {
+        let most = |from| runs.iter().map(|it| it.errors(from)).max().unwrap_or(0);
         let first = runs.first().map(|it| it.successes());
         Self {
             successes: first.filter(|&first| runs.iter().all(|it| it.successes() == first)),
-            most_errors: runs.iter().map(|it| it.errors()).max().unwrap_or(0),
+            most_errors: most(400),
+            most_server_errors: most(500),
             rows: runs
                 .iter()
                 .find_map(|it| it.rows.clone())
@@ -101,7 +109,11 @@ impl ExpectedAnswers {
     }
 
     pub fn compare(&self, load: &LoadRun) -> Answered {
-        let errors = load.errors().saturating_sub(self.most_errors);
+        let errors = load.errors(400).saturating_sub(self.most_errors);
+        let was_told_of_success = load.at_the_hit.iter().max().is_some_and(|&it| it < 400);
+        if errors > 0 && was_told_of_success && load.errors(500) <= self.most_server_errors {
+            return Answered::RefusedLater;
+        }
         match self.successes.filter(|&it| it > 0) {
             Some(usual) => match errors.max(usual.saturating_sub(load.successes())) {
                 0 => Answered::AsWithoutFaults,
@@ -153,6 +165,19 @@ mod tests {
         let (refused, dropped) = ([(201, 3), (404, 1), (500, 3)], [(201, 4), (404, 1)]);
         assert_eq!(compare(&refused), Answered::Failed(Some(2)));
         assert_eq!(compare(&dropped), Answered::Failed(Some(1)));
+    }
+
+    #[test]
+    fn a_404_for_what_a_success_should_have_stored_excuses_nothing() {
+        let expected = ExpectedAnswers::learn(&[&load(&[(200, 1), (201, 1)])]);
+        let mut lost = load(&[(201, 1), (404, 1)]);
+        for (status, answered) in [
+            (201, Answered::RefusedLater),
+            (404, Answered::Failed(Some(1))),
+        ] {
+            lost.at_the_hit = vec![status];
+            assert_eq!(expected.compare(&lost), answered);
+        }
     }
 
     #[test]

@@ -56,6 +56,14 @@ impl Suite {
     }
 
     pub fn end(&mut self, test: String, result: TestResult, at: f64) {
+        // An assertion in its teardown has failed.
+        let last = self.tests.last_mut().filter(|it| it.test == test);
+        if let Some((_, earlier)) = last.and_then(|it| it.ended.as_mut())
+            && earlier.outcome == TestOutcome::Passed
+        {
+            *earlier = result;
+            return;
+        }
         let open = (self.tests).pop_if(|it| it.test == test && it.ended.is_none());
         let (began, ended) = (open.and_then(|it| it.began), Some((at, result)));
         self.tests.push(TestRun { test, began, ended });

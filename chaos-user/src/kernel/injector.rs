@@ -1,6 +1,5 @@
 //! What a run asks of this stage. Each call is passed to the parts that own the state.
 
-use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use anyhow::Result;
 use chaos_ebpf::Totals;
 use futures_util::future::OptionFuture;
 
-use super::calls::Capture;
+use super::calls::{Capture, Request};
 use super::connections::{ActiveAgents, Connections};
 use super::cuts::Cuts;
 use super::misses::Misses;
@@ -295,9 +294,9 @@ impl Injector {
         self.transcript.as_mut().map(Transcript::take_log)
     }
 
-    /// The times within which each request of a load was served.
-    pub fn take_requests(&mut self) -> Vec<Range<Duration>> {
-        (self.capture.as_mut()).map_or_else(Vec::new, |it| std::mem::take(&mut it.answers.spans))
+    /// The requests of a load that were answered.
+    pub fn take_requests(&mut self) -> Vec<Request> {
+        (self.capture.as_mut()).map_or_else(Vec::new, |it| std::mem::take(&mut it.answers.requests))
     }
 
     /// The calls, unseen traffic and other hosts that have been found, in a run that compares.

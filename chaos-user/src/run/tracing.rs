@@ -59,6 +59,13 @@ impl Tracing<'_> {
             self.hooks.map(Hooks::statements),
             self.folder.to_owned(),
         );
+        let answers = run.hits.first().filter(|_| has_load).map(|first| {
+            let at = on_the_clock(first.hit.at);
+            let under_way = requests.iter().filter(|it| it.span.contains(&at));
+            let statuses = under_way.map(|it| it.status).collect();
+            Event::AnswersAtTheHit { statuses }
+        });
+        let requests = Vec::from_iter(requests.into_iter().map(|it| it.span));
         let trace = move || {
             let file = file.filter(|_| !hits.is_empty() || is_first);
             let file = file.and_then(|it| File::open(it).ok()).map(BufReader::new);
@@ -72,7 +79,7 @@ impl Tracing<'_> {
                     is_the_tests: sender.is_the_tests,
                 })
             });
-            let mut events = Vec::from_iter(of_hits);
+            let mut events = Vec::from_iter(of_hits.chain(answers));
             if let Some((log, statements)) = &heard {
                 let recording = Recording {
                     log,

@@ -56,6 +56,14 @@ def conflicting():
         connect().execute("insert into conflicting values (1)")
 
 
+def declined():
+    """It records the attempt, and then fails as it always does."""
+    for _ in range(2):
+        with contextlib.suppress(psycopg.OperationalError):
+            connect().execute("insert into declined values (1)")
+            return Response(502)
+
+
 def shared(connection):
     with contextlib.suppress(psycopg.OperationalError):
         connection.execute("insert into shared values (1)")
@@ -66,7 +74,8 @@ def wrapped(connection):
 
 
 def flaky():
-    connect().execute("insert into flaky values (1)")
+    with contextlib.suppress(psycopg.OperationalError):
+        connect().execute("insert into flaky values (1)")
 
 
 def count(table):

@@ -1,12 +1,13 @@
 import asyncio
 import pathlib
 import unittest
+import unittest.mock
 
 import psycopg
 import pytest
 import shop
 
-TABLES = "through translated answered swallowed retried shared wrapped flaky"
+TABLES = "through translated answered swallowed retried declined shared wrapped flaky"
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +56,18 @@ def test_retried(own):
 
 def test_conflicting():
     shop.conflicting()
+
+
+@pytest.fixture
+def counted():
+    yield
+    assert shop.count("declined") == 1
+
+
+def test_declined(counted):
+    with unittest.mock.patch("json.dumps"), unittest.mock.patch("time.monotonic_ns"):
+        response = shop.declined()
+    assert response.status_code == 502
 
 
 def test_shared(own):

@@ -48,7 +48,7 @@ fn a_success_with_no_effect_is_a_finding_whatever_other_requests_were_told() {
         .exits(1)
         .says("It is a server")
         .says("`silent` lacks 1 row, though no request failed")
-        .says("`mixed` lacks 3 rows, though only 1 request of the load failed");
+        .says("`mixed` lacks 2 rows, though only 1 request of the load failed");
     let cause = |name| {
         let line = line_of(SERVER, &format!("insert into {name}"));
         format!("missing-write at server.py:{line} in {name}")

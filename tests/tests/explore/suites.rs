@@ -75,7 +75,7 @@ fn an_error_that_reaches_the_test_is_no_finding_and_tests_that_cannot_judge_are_
 #[test]
 fn a_failed_assertion_or_another_error_is_a_finding_and_a_lost_query_of_the_tests_is_a_doubt() {
     let suite = suite();
-    explore(&suite, "", "Swallowed or conflicting or shared")
+    explore(&suite, "", "Swallowed or conflicting or declined or shared")
         .finish()
         .exits(1)
         .says("UniqueViolation")
@@ -83,6 +83,8 @@ fn a_failed_assertion_or_another_error_is_a_finding_and_a_lost_query_of_the_test
     let expected = [
         ("test_conflicting after-commit", "failed"),
         ("test_conflicting before-statement", "held"),
+        ("test_declined after-commit", "failed"),
+        ("test_declined before-statement", "held"),
         ("test_it after-commit", "held"),
         ("test_it before-statement", "failed"),
         ("test_shared after-commit", "inconclusive"),
@@ -90,7 +92,10 @@ fn a_failed_assertion_or_another_error_is_a_finding_and_a_lost_query_of_the_test
     ];
     let expected = BTreeMap::from(expected.map(|(a, b)| (a.to_owned(), b.to_owned())));
     assert_eq!(verdicts(&suite), expected);
-    assert_eq!(suite.causes(), ["conflicting", "swallowed"].map(cause));
+    assert_eq!(
+        suite.causes(),
+        ["conflicting", "declined", "swallowed"].map(cause)
+    );
 }
 
 #[test]

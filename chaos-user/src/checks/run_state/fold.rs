@@ -141,6 +141,7 @@ impl RunState {
                 (self.load.started, self.load.fixed_port) = (Some(at), fixed_port)
             }
             Event::Answers { statuses } => self.load.take(statuses),
+            Event::AnswersAtTheHit { statuses } => self.load.at_the_hit = statuses,
             Event::RowCounts(rows) => self.load.rows = Some(rows),
             Event::ExpectedAnswers { expected } => self.expected_answers = Some(expected),
             Event::LoadEnded { failure } => {

@@ -8,15 +8,20 @@ use chaos_ebpf::{Piece, PieceKind};
 
 use crate::history::Event;
 
-const MOST_SPANS: usize = 100_000;
+const MOST_REQUESTS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Answers {
     /// By the client's port: when it connected or was last answered, and where in the stream that was.
     latest: HashMap<u16, (Duration, Option<u32>)>,
     statuses: BTreeMap<u16, u64>,
-    /// Each holds one request, from its arrival to its answer.
-    pub spans: Vec<Range<Duration>>,
+    pub requests: Vec<Request>,
+}
+
+pub struct Request {
+    /// It holds all of the time from the request's arrival to its answer.
+    pub span: Range<Duration>,
+    pub status: u16,
 }
 
 impl Answers {
@@ -31,8 +36,11 @@ impl Answers {
         // A 1xx comes before the answer.
         if !is_sent_again && piece.len >= 200 {
             self.latest.insert(port, (at, Some(piece.seq)));
-            *self.statuses.entry(piece.len as u16).or_default() += 1;
-            (self.spans).extend((self.spans.len() < MOST_SPANS).then_some(since..at));
+            let (span, status) = (since..at, piece.len as u16);
+            *self.statuses.entry(status).or_default() += 1;
+            if self.requests.len() < MOST_REQUESTS {
+                self.requests.push(Request { span, status });
+            }
         }
     }
 

@@ -21,6 +21,7 @@ use chaos_ebpf::{Piece, PieceKind};
 use tokio::io::unix::AsyncFd;
 
 use self::answers::Answers;
+pub use self::answers::Request;
 use self::hosts::{DNS_PORT, Hosts, host_of};
 use self::openssl::Probes;
 use self::stream::Stream;

@@ -13,7 +13,7 @@ macro_rules! files {
 }
 
 const PACKAGE: &str = "pgchaos_hook";
-const FILES: [(&str, &str); 8] = files![
+const FILES: [(&str, &str); 10] = files![
     "node.cjs",
     "sitecustomize.py",
     "pgchaos_hook/__init__.py",
@@ -21,7 +21,9 @@ const FILES: [(&str, &str); 8] = files![
     "pgchaos_hook/drivers.py",
     "pgchaos_hook/failures.py",
     "pgchaos_hook/frames.py",
-    "pgchaos_hook/suite.py"
+    "pgchaos_hook/statuses.py",
+    "pgchaos_hook/suite.py",
+    "pgchaos_hook/unmocked.py"
 ];
 
 pub struct Hooks {

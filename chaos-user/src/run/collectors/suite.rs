@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::task::{Context, Poll};
 
 use anyhow::{Context as _, Result};
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
@@ -13,6 +14,7 @@ use tokio::task::JoinSet;
 
 use super::{Collector, Sources};
 use crate::checks::RunState;
+use crate::experiment::{ErrorCode, Kind};
 use crate::history::Event;
 use crate::observe::relative_to;
 
@@ -40,7 +42,15 @@ pub fn start(sources: &Sources) -> Result<Option<Box<dyn Collector>>> {
     }
     let listener = UnixListener::bind(hooks.socket()).context("cannot listen for pytest")?;
     sources.sandbox.give_to_the_user(&hooks.socket())?;
-    let answer = serde_json::to_string(&started.test)? + "\n";
+    let sqlstates = plan.faults.iter().filter_map(|fault| match &fault.kind {
+        Kind::Error {
+            code: ErrorCode::Sqlstate(code),
+            ..
+        } => Some(code),
+        _ => None,
+    });
+    let answer = json!({ "test": started.test, "sqlstates": Vec::from_iter(sqlstates) });
+    let answer = format!("{answer}\n");
     let ((tell, told), mut listening) = (mpsc::channel(1), JoinSet::new());
     listening.spawn(async move {
         let mut sessions = JoinSet::new();
@@ -56,7 +66,7 @@ pub fn start(sources: &Sources) -> Result<Option<Box<dyn Collector>>> {
     })))
 }
 
-/// The answer to each line is the test to run, or null for all.
+/// The answer to each line names the test to run, if only one is, and the errors that will be injected.
 async fn converse(stream: UnixStream, answer: String, tell: mpsc::Sender<Told>) -> Option<()> {
     let mut stream = BufReader::new(stream);
     loop {

@@ -61,7 +61,7 @@ pub fn unhooked_pytest(result: &TrialResult, out: &Path) -> Option<String> {
         .lines()
         .map_while(Result::ok);
     lines.any(|it| summary.is_match(&console::strip_ansi_codes(&it))).then(|| {
-        "pytest ran without pgchaos's plugin, which comes by PYTHONPATH. Keep that variable, as in `PYTHONPATH=src:$PYTHONPATH`, and leave out python's -I and -E; or give --hooks=false, to explore the command as a script".into()
+        "pytest ran without pgchaos's plugin, which comes by PYTHONPATH. Keep that variable, as in `PYTHONPATH=src:$PYTHONPATH`, leave out python's -I and -E, and do not change the user; or give --hooks=false, to explore the command as a script".into()
     })
 }
 

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use super::idle::least_rest;
+use super::settle::is_well;
 use super::{Command, Job, Observed};
 use crate::checks::{RunState, some_of};
 use crate::experiment::Plan;
@@ -98,7 +99,7 @@ impl Finish {
                         },
                         Command::Start(Job::ExpireLeases),
                     )
-                } else if is_surely_idle && quiet >= plan.settle.as_secs_f64() {
+                } else if is_surely_idle && quiet >= time_to_stay_wrong(plan, seen) {
                     return None;
                 } else if now >= self.gives_up {
                     let why = "the data had not been at rest for long enough to be judged; give a longer `settle`".into();
@@ -149,6 +150,12 @@ fn patience(plan: &Plan, run: &RunState) -> f64 {
     let work = plan.duration.as_secs_f64().max(usual * SLOWDOWN);
     // The data may come to rest twice: before the leases expire, and after.
     work + 2.0 * plan.settle.as_secs_f64().max(2.0 * least_rest(plan, run))
+}
+
+/// An agent that has not come back may be in a pause of its own, which is often just as long as `settle`.
+fn time_to_stay_wrong(plan: &Plan, seen: Observed) -> f64 {
+    let has_recovered = plan.load.is_some() || is_well(plan, seen);
+    plan.settle.as_secs_f64() * if has_recovered { 1.0 } else { 2.0 }
 }
 
 fn must_resume(run: &RunState) -> bool {
