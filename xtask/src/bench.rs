@@ -18,20 +18,21 @@ pub fn run(names: &[OsString]) -> Result<ExitCode> {
         "--bin=seeded-agent",
     ])?;
     let mut bench = root::command_keeping_environment(built.path("bench")?)?;
-    if names
-        .iter()
-        .any(|name| name == "explore-queues" || name == "compared-queues")
-    {
+    let is_named = |any: &[&str]| names.iter().any(|name| any.iter().any(|it| name == it));
+    if is_named(&["explore-queues", "compared-queues"]) {
         bench.envs(drivers::install_parts(&[queues::PARTS])?);
     }
-    if names.iter().any(|name| name == "explore-programs") {
+    if is_named(&["explore-programs", "record"]) {
         bench.envs(drivers::install_parts(&[
             programs::TESTED,
             programs::OTHERS,
         ])?);
     }
-    if (names.iter()).any(|name| name == "explore-shops" || name == "explore-suite") {
-        bench.envs(drivers::install_parts(&[programs::TESTED])?);
+    if is_named(&["explore-shops", "explore-suite"]) {
+        bench.envs(drivers::install_parts(&[
+            programs::TESTED,
+            &[queues::NODE],
+        ])?);
     }
     replace_with(bench.args(names).env("PGCHAOS_BIN", built.path("pgchaos")?))
 }

@@ -54,6 +54,7 @@ const BENCHMARKS: &[Benchmark] = &[
     compared::QUEUES,
     compared::CAREFUL,
     programs::BENCHMARK,
+    programs::RECORD,
     shops::SHOPS,
     shops::SUITE,
 ];
