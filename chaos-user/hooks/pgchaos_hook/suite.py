@@ -14,6 +14,8 @@ from . import FOLDER, PATCHES, failures, frames, patch_imported, statuses
 from .unmocked import real
 
 SOCKET = os.path.join(FOLDER, "tests")
+# See pgchaos_pytest.py.
+SECOND_WAY = f"-o pythonpath={FOLDER} -p pgchaos_pytest"
 TEST_FOLDERS = {"test", "tests", "testing"}
 TEST_FILES = ("test_*.py", "*_test.py", "tests.py", "conftest.py", "factories.py")
 
@@ -44,12 +46,18 @@ def patch_pytest(config: Any) -> None:
     @functools.wraps(get_config)
     def get_config_with_plugin(*args: Any, **options: Any) -> Any:
         made = get_config(*args, **options)
-        # A test may itself run pytest.
-        if os.access(SOCKET, os.W_OK) and "PYTEST_CURRENT_TEST" not in os.environ:
-            made.pluginmanager.register(Plugin(), "pgchaos-suite")
+        join(made.pluginmanager)
         return made
 
     config.get_config = get_config_with_plugin
+    if SECOND_WAY in os.environ.get("PYTEST_ADDOPTS", ""):
+        os.environ["PYTEST_ADDOPTS"] = os.environ["PYTEST_ADDOPTS"].replace(SECOND_WAY, "")
+
+
+def join(plugins: Any) -> None:
+    # A test may itself run pytest.
+    if os.access(SOCKET, os.W_OK) and "PYTEST_CURRENT_TEST" not in os.environ:
+        plugins.register(Plugin(), "pgchaos-suite")
 
 
 def hook(**options: Any) -> Any:

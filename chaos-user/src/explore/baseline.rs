@@ -1,8 +1,8 @@
 //! The findings of an earlier map, which no longer fail this one. They are told by their statement
 //! and their function's name, so lines may move, and files and tests may be renamed.
 
+use super::call_graph::CallGraph;
 use super::map::{Cell, Map};
-use super::reaches::CallGraph;
 
 pub struct Baseline(Vec<Known>);
 

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::Baseline;
+use super::call_graph::{CallGraph, Function};
 use super::enumerate::anchor;
-use super::map::{Cause, Cell, InjectionPoint, Map};
-use super::reaches::{CallGraph, Function};
+use super::map::{Cause, Cell, Map};
+use super::point::InjectionPoint;
 use crate::experiment::When;
 use crate::history::{Verdict, Work};
 use crate::report::harm_rank;

@@ -1,7 +1,8 @@
 //! The cells of a map whose runs are compared.
 
 use super::enumerate::{contains, injection_points};
-use super::map::{FaultKind, Map};
+use super::map::Map;
+use super::point::FaultKind;
 use crate::experiment::When;
 use crate::history::{Sighting, StatementStats, Transaction, Work};
 use crate::observe::written_tables;

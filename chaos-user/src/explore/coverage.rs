@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::enumerate::{anchor, contains, is_selected, is_within_reach};
-use super::map::{ANY_REQUEST, Cell, InjectionPoint, Map};
+use super::map::{ANY_REQUEST, Cell, Map};
 use super::occurrences;
+use super::point::InjectionPoint;
 use super::reaches::Reach;
 use super::role::Role;
 use super::show::brief;

@@ -9,7 +9,8 @@ use std::collections::HashSet;
 use chaos_ebpf::wire::normal_forms;
 use itertools::Itertools;
 
-use super::map::{ANY_REQUEST, FaultKind, InjectionPoint, Map, Statement};
+use super::map::{ANY_REQUEST, Map, Statement};
+use super::point::{FaultKind, InjectionPoint};
 use super::role::Role;
 use super::{occurrences, suite};
 use crate::experiment::{Selection, When};

@@ -4,6 +4,7 @@
 //! experiment file of each cell, and `campaign` runs those, each as a trial in a process of its own.
 
 mod baseline;
+mod call_graph;
 mod campaign;
 #[cfg(test)]
 mod cause_tests;
@@ -15,6 +16,7 @@ mod enumerate;
 mod inputs;
 mod map;
 mod occurrences;
+mod point;
 mod progress;
 mod reaches;
 mod role;
@@ -26,6 +28,7 @@ mod tests;
 
 pub use baseline::Baseline;
 pub use campaign::{Options, explore};
-pub use map::{FaultKind, Map};
+pub use map::Map;
+pub use point::FaultKind;
 pub use show::{annotate_map, summary};
 pub use template::Template;

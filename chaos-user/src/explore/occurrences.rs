@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 
-use super::map::{Map, stable_hash};
+use super::map::Map;
+use super::point::stable_hash;
 use crate::experiment::When;
 use crate::history::{Sighting, Work};
 

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::map::{FaultKind, InjectionPoint, Map};
+use super::map::Map;
+use super::point::{FaultKind, InjectionPoint};
 use super::reaches::Reach;
 use super::role::Role;
 use crate::history::{Sighting, StatementStats, Suite, TestOutcome, Traces, Transaction};

@@ -2,7 +2,8 @@ use serde_json::json;
 
 use super::causes::causes;
 use super::enumerate::injection_points;
-use super::map::{Cell, FaultKind, InjectionPoint, Map};
+use super::map::{Cell, Map};
+use super::point::{FaultKind, InjectionPoint};
 use super::role::Role;
 use super::{Baseline, Template, coverage};
 use crate::experiment::{Draft, Matcher, Overrides, When};

@@ -101,6 +101,11 @@ fn a_failed_assertion_or_another_error_is_a_finding_and_a_lost_query_of_the_test
 #[test]
 fn a_repeated_write_is_cut_in_the_test_that_looks_and_stays_known_when_lines_and_names_move() {
     let (suite, elsewhere) = (suite(), Pgchaos::create());
+    // The plugin comes by its second way, which must keep the suite's own `pythonpath`.
+    let script = format!("PYTHONPATH=other {}", suite.pgchaos.read("test.sh"));
+    suite.pgchaos.write("test.sh", &script);
+    let settings = "[pytest]\npythonpath = .\naddopts = --import-mode=importlib";
+    suite.pgchaos.write("pytest.ini", settings);
     explore(&suite, "", "retr").finish().exits(1);
     assert_eq!(suite.causes(), [cause("retried")]);
     let cells = suite.all("cells");
@@ -136,6 +141,6 @@ fn a_suite_that_cannot_be_cut_or_that_drops_the_plugin_is_inconclusive() {
     let script = suite.pgchaos.read("test.sh");
     suite
         .pgchaos
-        .write("test.sh", &format!("PYTHONPATH=. {script}"));
+        .write("test.sh", &format!("PYTHONPATH=. PYTEST_ADDOPTS= {script}"));
     (explore(&suite, "", "through").finish().exits(4)).says("PYTHONPATH=src:$PYTHONPATH");
 }

@@ -7,7 +7,7 @@ use crate::checks::some_of;
 use crate::experiment::Refusal;
 use crate::explore::coverage;
 use crate::explore::enumerate::injection_points;
-use crate::explore::map::FaultKind;
+use crate::explore::point::FaultKind;
 use crate::explore::reaches::reaches;
 use crate::explore::suite::{Tests, of_the_code};
 use crate::history::{StatementStats, Work, counted};

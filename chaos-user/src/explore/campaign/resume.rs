@@ -4,7 +4,8 @@ use super::Options;
 use crate::checks::some_of;
 use crate::experiment::Refusal;
 use crate::explore::inputs::Inputs;
-use crate::explore::map::{FILE_NAME, FORMAT, FaultKind, Map};
+use crate::explore::map::{FILE_NAME, FORMAT, Map};
+use crate::explore::point::FaultKind;
 use crate::explore::{Template, show};
 use crate::history::counted;
 

@@ -7,7 +7,8 @@ use serde::{Serialize, Serializer};
 
 use super::account::{CellLink, causes_of_cells};
 use crate::experiment::When;
-use crate::explore::map::{ANY_REQUEST, Cell, FaultKind, InjectionPoint, Map, Statement};
+use crate::explore::map::{ANY_REQUEST, Cell, Map, Statement};
+use crate::explore::point::{FaultKind, InjectionPoint};
 use crate::history::Verdict;
 
 const MOST_CAUSES_A_SPOT: usize = 2;

@@ -12,7 +12,8 @@ use serde_json::Value;
 use super::account::causes_of_cells;
 use super::caveats::caveats;
 use super::{brief, outcome, repro};
-use crate::explore::map::{Cause, Cell, InjectionPoint, Map};
+use crate::explore::map::{Cause, Cell, Map};
+use crate::explore::point::InjectionPoint;
 use crate::history::Verdict;
 use crate::report::{Workspace, harm_rank, legible, line_to_mark, printable};
 

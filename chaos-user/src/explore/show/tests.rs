@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::{github, html, junit, repro, terminal};
 use crate::experiment::When;
-use crate::explore::map::{Cause, Cell, FaultKind, Map};
+use crate::explore::map::{Cause, Cell, Map};
+use crate::explore::point::FaultKind;
 use crate::explore::progress::cell_line;
 use crate::history::{Sighting, StatementStats, Verdict, Work};
 use crate::report::Workspace;

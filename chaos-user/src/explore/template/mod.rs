@@ -8,8 +8,9 @@ use std::time::Duration;
 use toml::{Table, Value};
 
 use self::formatting::{in_order, mask_passwords, portable_path, span};
-use super::map::{FaultKind, InjectionPoint, Map};
+use super::map::Map;
 use super::occurrences::needs_a_row;
+use super::point::{FaultKind, InjectionPoint};
 use crate::experiment::{Draft, Overrides, Plan, Refusal, Selector, Started, When};
 use crate::history::Work;
 

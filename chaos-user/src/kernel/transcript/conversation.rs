@@ -3,38 +3,21 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
-use chaos_ebpf::wire::{Verb, collapsed_forms, normal_forms};
+use chaos_ebpf::wire::Verb;
 use chaos_ebpf::{Directions, Excerpt};
 use itertools::Itertools;
 
 use super::forecast::Forecast;
 use super::recorder::{Recorder, Work};
+use super::statement::{Statement, UNSEEN, statements};
 use super::stream::{LostPlace, Stream};
-use super::{LoggedStatement, LoggedTransaction, tags};
-use crate::history::Source;
+use super::{LoggedStatement, LoggedTransaction};
 
 /// The messages whose bodies are read: Query, Parse, Bind and Execute.
 const REQUESTS: &[u8] = b"QPBE";
 /// CommandComplete and ReadyForQuery.
 const REPLIES: &[u8] = b"CZ";
 const ASKS_FOR_ENCRYPTION: [u32; 2] = [80_877_103, 80_877_104];
-
-/// They shape a transaction, and do no work of their own.
-const PUNCTUATION: [&str; 10] = [
-    "begin",
-    "start",
-    "commit",
-    "end",
-    "rollback",
-    "abort",
-    "savepoint",
-    "release",
-    "prepare",
-    "deallocate",
-];
-
-const DDL: [&str; 3] = ["create", "alter", "drop"];
-const OBJECTS_OF_THE_SERVER: [&str; 3] = ["database", "role", "user"];
 
 #[derive(Default)]
 pub struct Conversation {
@@ -61,27 +44,6 @@ struct Exchange {
     logged: LoggedTransaction,
     latest_request: Duration,
 }
-
-#[derive(Clone)]
-struct Statement {
-    /// `None` if it is punctuation, or was prepared unseen.
-    text: Option<String>,
-    verb: Verb,
-    /// It writes rows or changes the schema.
-    changes_the_database: bool,
-    is_savepoint: bool,
-    tag: Option<Box<Source>>,
-    sent: Duration,
-}
-
-const UNSEEN: Statement = Statement {
-    text: None,
-    verb: Verb::UNKNOWN,
-    changes_the_database: false,
-    is_savepoint: false,
-    tag: None,
-    sent: Duration::ZERO,
-};
 
 enum Awaited {
     Completion(Statement),
@@ -314,28 +276,6 @@ impl Exchange {
         (self.is_interactive, self.is_doomed) = (false, false);
         self.portals.retain(|portal, _| portal.is_empty());
     }
-}
-
-fn statements(sql: &[u8], recorder: &Recorder) -> impl Iterator<Item = Statement> + use<> {
-    let sql = String::from_utf8_lossy(sql);
-    let forms = match recorder.collapses_lists {
-        true => collapsed_forms(&sql),
-        false => normal_forms(&sql),
-    };
-    let tag = tags::source_in(&sql).map(Box::new);
-    forms.into_iter().map(move |form| {
-        let first_word = form.text.split(' ').next().unwrap_or_default();
-        let object = form.text.split(' ').nth(1).unwrap_or_default();
-        let is_ddl = DDL.contains(&first_word) && !OBJECTS_OF_THE_SERVER.contains(&object);
-        Statement {
-            changes_the_database: form.writes || is_ddl,
-            is_savepoint: first_word == "savepoint",
-            tag: tag.clone(),
-            sent: Duration::ZERO,
-            text: (!PUNCTUATION.contains(&first_word)).then_some(form.text),
-            verb: form.verb,
-        }
-    })
 }
 
 /// What a CommandComplete counts.

@@ -10,6 +10,7 @@ mod forecast;
 mod fuzz;
 mod log;
 mod recorder;
+mod statement;
 mod stream;
 mod tags;
 #[cfg(test)]

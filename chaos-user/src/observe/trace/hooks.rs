@@ -13,8 +13,9 @@ macro_rules! files {
 }
 
 const PACKAGE: &str = "pgchaos_hook";
-const FILES: [(&str, &str); 10] = files![
+const FILES: [(&str, &str); 11] = files![
     "node.cjs",
+    "pgchaos_pytest.py",
     "sitecustomize.py",
     "pgchaos_hook/__init__.py",
     "pgchaos_hook/announce.py",
@@ -70,10 +71,15 @@ impl Hooks {
             let users = users.map(|it| format!("{between}{it}")).unwrap_or_default();
             (name.to_owned(), own + &users)
         };
-        vec![
+        let mut environment = vec![
             before("PYTHONPATH", folder.to_string(), ':'),
             before("NODE_OPTIONS", format!("--require {folder}/node.cjs"), ' '),
-        ]
+        ];
+        if self.socket().exists() {
+            let plugin = format!("-o pythonpath={folder} -p pgchaos_pytest");
+            environment.push(before("PYTEST_ADDOPTS", plugin, ' '));
+        }
+        environment
     }
 }
 

@@ -94,7 +94,6 @@ impl<'a> Recording<'a> {
             stacks: stacks.into_iter().map(|(stack, _)| stack).collect(),
             transactions,
             is_full: self.log.is_full,
-            ..Traces::default()
         }
     }
 

@@ -89,6 +89,8 @@ async fn await_server(
         } else {
             wanted
         };
+        let has_waited = !ports.is_empty()
+            && listens_since.get_or_insert_with(Instant::now).elapsed() > TIME_FOR_THE_OWN_PORT;
         match (ready.as_ref().map(|it| &it.url), ports.first()) {
             (Some(Some(url)), _) if ports.contains(&wanted) => {
                 let proxies = Matcher::builder().build();
@@ -101,12 +103,7 @@ async fn await_server(
                 });
             }
             _ if ports.contains(&wanted) => return Ok(for_the_load),
-            (None, Some(&other)) => {
-                if listens_since.get_or_insert_with(Instant::now).elapsed() > TIME_FOR_THE_OWN_PORT
-                {
-                    return Ok(other);
-                }
-            }
+            (None, Some(&other)) if has_waited => return Ok(other),
             _ => {}
         }
         if began.elapsed() > limit {

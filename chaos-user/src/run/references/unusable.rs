@@ -56,12 +56,12 @@ pub fn unhooked_pytest(result: &TrialResult, out: &Path) -> Option<String> {
     let log = File::open(out.join("agent-1.log")).ok();
     let log = log.filter(|_| run.suite.is_none() && run.plan.load.is_none())?;
     let summary =
-        Regex::new(r"^(=+ test session starts =+|\d+ passed(, \d+ \w+)* in \d+\.\d\ds.*)$").ok()?;
+        Regex::new(r"^(=+ test session starts =+|\d+ passed(, \d+ \w+)* in \d+\.\d\ds.*|ImportError.*pgchaos_pytest.*)$").ok()?;
     let mut lines = BufReader::new(log.take(MOST_BYTES))
         .lines()
         .map_while(Result::ok);
     lines.any(|it| summary.is_match(&console::strip_ansi_codes(&it))).then(|| {
-        "pytest ran without pgchaos's plugin, which comes by PYTHONPATH. Keep that variable, as in `PYTHONPATH=src:$PYTHONPATH`, leave out python's -I and -E, and do not change the user; or give --hooks=false, to explore the command as a script".into()
+        "pytest could not load pgchaos's plugin. Have the command keep PYTHONPATH, as in `PYTHONPATH=src:$PYTHONPATH` or tox's `pass_env`, and keep its user; or give --hooks=false, to explore it as a script".into()
     })
 }
 
