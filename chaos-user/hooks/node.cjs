@@ -14,20 +14,51 @@ const LONGEST_SQL = 2000;
 const MASKED = /'[^']*'?|\$(\w*)\$.*?(?:\$\1\$|$)|\$?\b\d+\b|(\/\*.*?(?:\*\/|$)|--[^\n]*)/gs;
 const FRAME = /^\s+at (?:async )?(?:(.*?) \()?((?:file:\/\/)?\/.*):(\d+):\d+\)?$/;
 
-/** The user's frames, innermost first. The stack's text, unlike its call sites, follows source maps. */
-function userFrames() {
-  const limit = Error.stackTraceLimit;
+/** The stack as text, which follows source maps, and as call sites, which know where functions start. */
+function stacks() {
+  const { stackTraceLimit, prepareStackTrace } = Error;
   Error.stackTraceLimit = 100;
-  const text = String(new Error().stack);
-  Error.stackTraceLimit = limit;
-  const frames = [];
-  for (const [, name, place, line] of text.split("\n").map((it) => FRAME.exec(it) || [])) {
-    if (place && !place.includes("/node_modules/") && !place.endsWith(__filename)) {
-      const file = place.startsWith("file:") ? fileURLToPath(place) : place;
-      const own = (name || "").replace(/ \[as .*/, "").split(".").pop();
-      frames.push([file, Number(line), own && own !== "<anonymous>" ? own : null]);
-    }
+  try {
+    const lines = String(new Error().stack).split("\n");
+    Error.prepareStackTrace = (_, sites) => sites;
+    return [lines.filter((it) => /^\s+at /.test(it)), new Error().stack];
+  } finally {
+    Object.assign(Error, { stackTraceLimit, prepareStackTrace });
   }
+}
+
+const pathOf = (place) => (place.startsWith("file:") ? fileURLToPath(place) : place);
+const linesOfFiles = new Map();
+
+/** Names a function that has no name by its first line, which stays the same when lines move. */
+function nameByStart(site) {
+  try {
+    const file = pathOf(site.getFileName());
+    linesOfFiles.set(file, linesOfFiles.get(file) || fs.readFileSync(file, "utf8").split("\n"));
+    const start = linesOfFiles.get(file)[site.getEnclosingLineNumber() - 1].trim();
+    const route = /(\w+)\(\s*["'`](\/[^"'`]*)/.exec(start);
+    const digest = () => require("crypto").createHash("sha256").update(start).digest("hex").slice(0, 8);
+    const isTopLevel = site.getEnclosingLineNumber() === 1 && site.getEnclosingColumnNumber() === 1;
+    return isTopLevel ? null : route ? `${route[1]} ${route[2]}` : digest();
+  } catch {
+    return null;
+  }
+}
+
+/** The user's frames, innermost first. */
+function userFrames() {
+  const [lines, sites] = stacks();
+  const frames = [];
+  lines.forEach((text, index) => {
+    const [, name = "", place, line] = FRAME.exec(text) || [];
+    if (place && !place.includes("/node_modules/") && !place.endsWith(__filename)) {
+      const parts = name.replace(/ \[as .*/, "").split(".");
+      const own = parts.pop().replace("<anonymous>", "") || null;
+      const owner = parts.filter((it) => it !== "Object").join(".") || null;
+      const within = own ? owner : sites.length === lines.length && nameByStart(sites[index]);
+      frames.push([pathOf(place), Number(line), own, within || null]);
+    }
+  });
   return frames.slice(0, MOST_FRAMES);
 }
 

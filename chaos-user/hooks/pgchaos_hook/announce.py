@@ -7,6 +7,7 @@ import linecache
 import os
 import re
 import time
+from types import CodeType
 from typing import Any, Callable
 
 from . import FOLDER, frames
@@ -49,7 +50,7 @@ def write(sql: Any, port: int) -> None:
     every = frames.current()
     own, test = frames.below_the_test(every)
     is_the_tests = frames.is_fixture(every) or bool(test and (not own or is_assertion(test, text)))
-    stack = [(real.abspath(it.code.co_filename), it.line, it.code.co_name) for it in own]
+    stack = [(real.abspath(it.code.co_filename), it.line, *names_of(it.code)) for it in own]
     line = f"{real.clock(time.CLOCK_MONOTONIC)} {port} {real.dumps([text, is_the_tests, stack])}\n"
     # Opened each time, since a program may close the descriptors that it does not know.
     descriptor = real.open(f"{FOLDER}/statements", os.O_WRONLY | os.O_APPEND)
@@ -57,6 +58,12 @@ def write(sql: Any, port: int) -> None:
         real.write(descriptor, line.encode())
     finally:
         real.close(descriptor)
+
+
+def names_of(code: CodeType) -> tuple[str, str | None]:
+    """The function's own, and those of the classes and functions around it, from Python 3.11 on."""
+    around = getattr(code, "co_qualname", "").split(".")[:-1]
+    return code.co_name, ".".join(it for it in around if not it.startswith("<")) or None
 
 
 def is_assertion(test: frames.Frame, sql: str) -> bool:

@@ -85,7 +85,7 @@ def said_to_the_test(error: BaseException) -> str | None:
                 return f"the test caught {type(caught).__name__}"
     if type(error).__name__ == "CalledProcessError":
         return "the test got CalledProcessError"
-    status = statuses.unexpected_status([error, *values], tests)
+    status = statuses.unexpected_status([error, *values], tests, str(error))
     return None if status is None else f"the test got the status {status}"
 
 

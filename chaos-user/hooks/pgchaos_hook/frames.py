@@ -55,9 +55,10 @@ FIXTURE_FUNCTIONS = frozenset(
         "pytest_runtest_makereport",
     ]
 )
-# What lies beyond these only launched the program, or a part of it.
+# What lies beyond these only launched the program, or lends its thread to a part of it.
 OUTERMOST = {
     ("asyncio.events", "_run"),
+    ("asgiref.sync", "thread_handler"),
     ("multiprocessing.process", "_bootstrap"),
     ("django.core.management", "execute_from_command_line"),
 }

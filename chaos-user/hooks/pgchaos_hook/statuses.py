@@ -44,7 +44,7 @@ def fields_of(value: object) -> dict[str, Any]:
         return {}
 
 
-def unexpected_status(values: list[object], tests: list[FrameType]) -> int | None:
+def unexpected_status(values: list[object], tests: list[FrameType], message: str) -> int | None:
     """`values` are the test's own. It has asked for a status that it names or is given."""
     source = "".join(source_of(it) for it in tests)
     statuses = [getattr(it, "status_code", None) or getattr(it, "status", None) for it in responses]
@@ -61,7 +61,10 @@ def unexpected_status(values: list[object], tests: list[FrameType]) -> int | Non
     for status in statuses:
         if isinstance(status, int) and 500 <= status < 600 and status not in given:
             named = rf"(?<!\d){status:d}(?!\d)|{names.get(status, status)}"
-            if not re.search(rf"(?im)^.*(status|code|response|http).*({named})", source):
+            is_asserted = f"{status:d}" in message.partition("\n")[0]
+            if is_asserted or not re.search(
+                rf"(?im)^.*(status|code|response|http).*({named})", source
+            ):
                 return int(status)
     failing = (it for it in exits if isinstance(it, int) and it != 0)
     return None if EXPECTS_A_FAILING_EXIT.search(source) else next(failing, None)

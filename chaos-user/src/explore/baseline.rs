@@ -20,7 +20,7 @@ impl Baseline {
             cell.finding_kinds().into_iter().map(move |kind| Known {
                 finding: kind.into(),
                 statement: cell.point.statement.clone(),
-                function: function.map(String::from),
+                function: function.clone(),
             })
         });
         Self(findings.collect())
@@ -41,10 +41,11 @@ impl Baseline {
         let own = graph.owner(cell.stack()).and_then(|(_, name)| name);
         let still_sends_it = |name: &str| {
             let reaches = map.reaches.iter().filter(|it| it.statement == *statement);
-            (reaches.flat_map(|it| &it.stack)).any(|it| it.function.as_deref() == Some(name))
+            (reaches.flat_map(|it| &it.stack))
+                .any(|it| it.qualified_function().as_deref() == Some(name))
         };
         self.0.iter().any(|known| {
-            let functions = known.function.as_deref().zip(own);
+            let functions = known.function.as_deref().zip(own.as_deref());
             (known.finding == finding && known.statement == *statement)
                 && functions.is_none_or(|(old, new)| old == new || !still_sends_it(old))
         })

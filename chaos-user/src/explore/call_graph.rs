@@ -8,7 +8,7 @@ use super::map::Map;
 use crate::history::Source;
 
 /// Its file and its name.
-pub type Function<'a> = (Option<&'a str>, Option<&'a str>);
+pub type Function<'a> = (Option<&'a str>, Option<String>);
 
 /// Who calls whom, as far as the recorded stacks show.
 pub struct CallGraph<'a> {
@@ -43,12 +43,10 @@ impl<'a> CallGraph<'a> {
         {
             owner = caller;
         }
-        // A file's top level, or an unnamed function, says nothing of whose work it is.
-        let (file, name) = function(owner);
-        Some((file, name)).filter(|_| name.is_some_and(|it| !it.starts_with('<')))
+        Some(function(owner)).filter(|(_, name)| name.is_some())
     }
 }
 
 fn function(source: &Source) -> Function<'_> {
-    (source.file.as_deref(), source.function.as_deref())
+    (source.file.as_deref(), source.qualified_function())
 }

@@ -20,6 +20,7 @@ fn cell(statement: &str, stack: &str, (finding, table): (&str, &str)) -> Cell {
             file: Some("shop.py".into()),
             line: line.parse().ok(),
             function: Some(function.into()),
+            within: None,
         }
     });
     Cell {

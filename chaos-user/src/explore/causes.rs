@@ -67,9 +67,9 @@ pub fn causes(map: &Map, baseline: Option<&Baseline>) -> Vec<Cause> {
             statement.is_some_and(|it| it.after.is_none() && it.seen.runs <= map.agents.into())
         };
         let crashes = group.finding == "crashed-agent";
-        let place = match group.scope {
-            Scope::Function(function) => (None, Some(function), ""),
-            Scope::Transaction(anchor) => (position(map, anchor), None, anchor),
+        let place = match &group.scope {
+            Scope::Function(function) => (None, Some(function.clone()), ""),
+            &Scope::Transaction(anchor) => (position(map, anchor), None, anchor),
             _ => (position(map, &best.statement), None, &*best.statement),
         };
         let rank = (

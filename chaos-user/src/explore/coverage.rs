@@ -153,7 +153,7 @@ pub fn notes(map: &Map) -> Vec<String> {
             "no statement wrote a row; if the agents' work begins later, give --record TIME".into()
         }),
     ];
-    let choices = [sampled(map), deselected(map), left(map)];
+    let choices = [sampled(map), other_lines(map), deselected(map), left(map)];
     notes
         .into_iter()
         .chain(choices)
@@ -198,6 +198,23 @@ fn sampled(map: &Map) -> Option<String> {
     let sampled = some(BTreeSet::from_iter(sampled).into_iter(), "statement")?;
     Some(format!(
         "only some occurrences are cut of {sampled}; --occurrences all cuts each"
+    ))
+}
+
+fn other_lines(map: &Map) -> Option<String> {
+    (map.selection.occurrences).filter(|_| map.work == Some(Work::Server))?;
+    let points = Vec::from_iter(map.cells.iter().map(|it| &it.point).chain(&map.left));
+    let missed = map.reaches.iter().filter(|reach| {
+        let alike = points
+            .iter()
+            .filter(|it| it.when == reach.when && it.statement == reach.statement);
+        let cut = Vec::from_iter(alike.filter_map(|it| it.occurrence));
+        let mut numbers = reach.by.iter().flat_map(|it| &it.numbers);
+        !cut.is_empty() && !numbers.any(|it| cut.contains(it))
+    });
+    let missed = some(missed.map(|it| &it.statement).unique(), "statement")?;
+    Some(format!(
+        "not tested from each of its lines, by --occurrences: {missed}"
     ))
 }
 

@@ -19,10 +19,12 @@ pub struct Progress {
     live: ProgressBar,
     began: Instant,
     trials: u32,
+    /// The first so many end at about the same time.
+    jobs: u32,
 }
 
 impl Progress {
-    pub fn begin() -> Self {
+    pub fn begin(jobs: usize) -> Self {
         let style = ProgressStyle::with_template("{spinner} {bar:24} {wide_msg}");
         let live = ProgressBar::with_draw_target(Some(0), Stderr::draw_target())
             .with_style(style.expect("the template is valid"));
@@ -31,6 +33,7 @@ impl Progress {
             live,
             began: Instant::now(),
             trials: 0,
+            jobs: jobs as u32,
         }
     }
 
@@ -41,7 +44,7 @@ impl Progress {
     /// `cell` is given after its first run. `to_go` counts trials, and `cells` is done and all.
     pub fn trial_ended(&mut self, cell: Option<&Cell>, cells: (usize, usize), to_go: usize) {
         self.trials += 1;
-        let left = self.began.elapsed() / self.trials * to_go as u32;
+        let left = self.began.elapsed() / self.trials.max(self.jobs) * to_go as u32;
         let left = humantime::format_duration(Duration::from_secs(left.as_secs() + 1));
         let (done, all) = cells;
         self.live.set_length(u64::from(self.trials) + to_go as u64);

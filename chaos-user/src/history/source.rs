@@ -15,6 +15,19 @@ pub struct Source {
     pub line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub function: Option<String>,
+    /// What tells the function from its namesakes: the class or function around it. For one with no
+    /// name, its route or a digest of its first line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within: Option<String>,
+}
+
+impl Source {
+    /// Such as `OrderView.post`. A lambda goes by the function around it. `None` at a file's top level.
+    pub fn qualified_function(&self) -> Option<String> {
+        let own = self.function.iter().filter(|it| !it.starts_with('<'));
+        let parts = Vec::from_iter(self.within.iter().chain(own).cloned());
+        (!parts.is_empty()).then(|| parts.join("."))
+    }
 }
 
 /// The frames of the user's code that led to a statement, the innermost first. Empty if unknown.

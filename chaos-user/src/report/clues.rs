@@ -25,6 +25,7 @@ pub fn test_failed_at(evidence: &Value) -> Option<Source> {
         file: Some(file.into()),
         line: Some(line.parse().ok()?),
         function: None,
+        within: None,
     })
 }
 

@@ -109,6 +109,7 @@ mod tests {
                 file: Some("a,b:c%.py".into()),
                 line: Some(7),
                 function: None,
+                within: None,
             }),
             title: "x::y".into(),
             lines: vec!["100%0A, a: b\r\n::stop-commands::x".into(), "z".into()],

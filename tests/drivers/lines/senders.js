@@ -17,4 +17,11 @@ async function withPool() {
   await pool.end();
 }
 
-withClient().then(withPool);
+const app = { post: (path, handler) => handler() };
+
+app.post("/orders", async () => {
+  const pool = new Pool();
+  await pool.query("select 1 as by_a_handler");
+  await pool.end();
+  await withClient().then(withPool);
+});

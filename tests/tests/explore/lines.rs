@@ -67,6 +67,11 @@ fn each_driver_gives_the_users_line_and_an_unknown_one_gives_none() {
             assert_eq!(places(&exploration, &column), expected, "{column}");
         }
     }
+    let reaches = exploration.all("reaches");
+    let of_handler = reaches
+        .iter()
+        .find(|it| text(&it["statement"]).ends_with("by_a_handler"));
+    assert_eq!(of_handler.unwrap()["stack"][0]["within"], "post /orders");
     let tagged = ["app/order.rb:7 in place".into()];
     assert_eq!(places(&exploration, "by_tags"), tagged.into());
 

@@ -27,7 +27,7 @@ impl Campaign<'_> {
         fixture: &Fixture,
         comparing: &Comparing,
     ) -> Result<()> {
-        let (mut progress, controls) = (Progress::begin(), ControlRuns::default());
+        let (mut progress, controls) = (Progress::begin(self.jobs), ControlRuns::default());
         let (mut running, mut busy) = (FuturesUnordered::new(), Vec::new());
         let mut failure = Ok(());
         loop {

@@ -44,6 +44,7 @@ fn source_of(comment: &str) -> Option<Source> {
         line: (file.as_ref()).and_then(|_| line.or(tag(&["line"]))?.parse().ok()),
         function: functions.into_iter().find(|it| !it.is_empty()),
         file,
+        within: None,
     };
     (source != Source::default()).then_some(source)
 }

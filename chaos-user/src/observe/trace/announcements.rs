@@ -42,7 +42,7 @@ pub struct Announcements {
 }
 
 impl Announcements {
-    /// Each line is `NANOSECONDS PORT [SQL, IS_THE_TESTS, [[FILE, LINE, FUNCTION], …]]`. An agent can
+    /// Each line is `NANOSECONDS PORT [SQL, IS_THE_TESTS, [[FILE, LINE, FUNCTION, WITHIN], …]]`. An agent can
     /// write anything there, so one that is not is passed over.
     pub fn read(lines: impl BufRead, folder: &Path) -> Self {
         let (mut read, mut places) = (Self::default(), HashMap::new());
@@ -98,14 +98,17 @@ impl Announcements {
 }
 
 fn parse(record: &str, folder: &Path) -> Option<Announced> {
-    type Frame = (String, u32, Option<String>);
+    type Frame = (String, u32, Option<String>, Option<String>);
     let (sql, is_the_tests, frames): (String, bool, Vec<Frame>) =
         serde_json::from_str(record).ok()?;
-    let stack = frames.into_iter().map(|(file, line, function)| Source {
-        file: Some(shortened(&relative_to(folder, &file), LONGEST_NAME)),
-        line: Some(line).filter(|&it| it > 0),
-        function: function.map(|it| shortened(&it, LONGEST_NAME)),
-    });
+    let stack = frames
+        .into_iter()
+        .map(|(file, line, function, within)| Source {
+            file: Some(shortened(&relative_to(folder, &file), LONGEST_NAME)),
+            line: Some(line).filter(|&it| it > 0),
+            function: function.map(|it| shortened(&it, LONGEST_NAME)),
+            within: within.map(|it| shortened(&it, LONGEST_NAME)),
+        });
     let mut statements = Words::of(&sql);
     let cut = statements.pop_if(|_| sql.ends_with(MORE));
     statements.extend(cut.map(Words::into_start));

@@ -17,7 +17,7 @@ fn ms(count: u64) -> Duration {
 /// Each has its time in ms, its port, its SQL and its line. Line 0 is the test's own.
 fn announced(lines: &[(u64, u16, &str, u32)]) -> Announcements {
     let lines = lines.iter().map(|&(at, port, sql, line)| {
-        let record = json!([sql, line == 0, [["/app/shop.py", line, "f"]]]);
+        let record = json!([sql, line == 0, [["/app/shop.py", line, "f", null]]]);
         format!("{} {port} {record}\n", ms(at).as_nanos())
     });
     let text = format!("not a record\n{}", String::from_iter(lines));
