@@ -4,7 +4,7 @@ use std::fs;
 
 use pgchaos_tests::Pgchaos;
 use pgchaos_tests::explore::text;
-use pgchaos_tests::programs::{self, Program};
+use pgchaos_tests::programs::{self, Program, ProgramCopy};
 
 use crate::Benchmark;
 use crate::explore::{has_reliable_repros, maps, tally};
@@ -85,20 +85,21 @@ fn is_as_recorded(program: &Program, kinds: &[&str]) -> bool {
     let keep =
         |name: &str| fs::write(kept.join(name), pgchaos.read(&format!("out/{name}"))).unwrap();
     keep("map.json");
-    let causes = exploration
-        .all("causes")
-        .into_iter()
-        .zip(exploration.causes());
-    let shown = causes.map(|(cause, told)| {
+    (exploration.all("causes").iter()).for_each(|cause| keep(&text(&cause["repro"])));
+    has_failing_repros(&copy) && is_whole && exploration.findings().len() == kinds.len()
+}
+
+/// Runs the repro of each cause once, from another folder.
+pub fn has_failing_repros(copy: &ProgramCopy) -> bool {
+    let (causes, told) = (copy.exploration.all("causes"), copy.exploration.causes());
+    let passing = causes.iter().zip(told).filter(|(cause, told)| {
         let (repro, elsewhere) = (text(&cause["repro"]), Pgchaos::create());
-        keep(&repro);
         let ended = copy.repeat(&repro, &elsewhere).command.output().unwrap();
         let fails = ended.status.code() == Some(1)
             && elsewhere.findings().contains(&text(&cause["finding"]));
         let cells = cause["cells"].as_array().unwrap().len();
         println!("    {told}: {cells} cells; {repro} fails: {fails}");
-        fails
+        !fails
     });
-    let passing = shown.filter(|&fails| !fails).count();
-    is_whole && passing == 0 && exploration.findings().len() == kinds.len()
+    passing.count() == 0
 }

@@ -3,7 +3,8 @@
 use pgchaos_tests::programs::{self, Program};
 
 use crate::Benchmark;
-use crate::explore::{has_reliable_repros, maps, tally};
+use crate::explore::{maps, tally};
+use crate::programs::has_failing_repros;
 
 pub const SHOPS: Benchmark = Benchmark {
     name: "explore-shops",
@@ -41,11 +42,10 @@ fn is_judged_rightly(shop: &Program, finding: &str, [order, debit]: [u32; 2]) ->
     let (buggy, mended) = (shop.copy(), shop.copy());
     let is_whole = maps(shop.name, &buggy.exploration, buggy.explore(""), &[finding]);
     let causes = buggy.exploration.causes();
-    println!("    {causes:?}");
     let expected = [(order, "place_order"), (debit, "transfer")];
     let expected =
         expected.map(|(line, name)| format!("{finding} at shop/naive.py:{line} in {name}"));
-    let repeats = has_reliable_repros(&buggy.exploration, |repro, to| buggy.repeat(repro, to));
+    let repeats = has_failing_repros(&buggy);
     let call = mended.explore("").env("SHOP_MENDED", "1");
     let holds = maps("  mended", &mended.exploration, call, &[]);
     is_whole && causes == expected && repeats && holds && mended.exploration.map()["exit"] == 0
