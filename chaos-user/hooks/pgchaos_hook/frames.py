@@ -6,7 +6,7 @@ import contextvars
 import functools
 import os
 import sys
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, Callable, List, NamedTuple
 
 from . import FOLDER
@@ -62,6 +62,8 @@ OUTERMOST = {
     ("multiprocessing.process", "_bootstrap"),
     ("django.core.management", "execute_from_command_line"),
 }
+# What the decorators of contextlib and peewee call the function that they wrap.
+WRAPPED = frozenset(["func", "fn"])
 USER, TEST, LIBRARY, LAYER = "user", "test", "library", "layer"
 
 
@@ -69,6 +71,7 @@ class Frame(NamedTuple):
     code: CodeType
     line: int
     kind: str
+    is_decorator: bool = False
 
 
 Frames = List[Frame]
@@ -108,7 +111,21 @@ def kind_of(file: str, module: str) -> str:
 
 def describe(frame: FrameType, line: int) -> Frame:
     module = str(frame.f_globals.get("__name__"))
-    return Frame(frame.f_code, line or 0, kind_of(frame.f_code.co_filename, module))
+    kind = kind_of(frame.f_code.co_filename, module)
+    stands_for = decorated_by(frame) if kind == LAYER and is_test_file else None
+    return stands_for or Frame(frame.f_code, line or 0, kind)
+
+
+def decorated_by(frame: FrameType) -> Frame | None:
+    """`@transaction.atomic` commits when its function has returned, and is not the test's doing."""
+    for name in WRAPPED.intersection(frame.f_code.co_freevars):
+        function = frame.f_locals.get(name)
+        if type(function) is FunctionType:
+            code = function.__code__
+            kind = kind_of(code.co_filename, str(function.__globals__.get("__name__")))
+            if kind in (USER, LIBRARY):
+                return Frame(code, code.co_firstlineno, kind, is_decorator=True)
+    return None
 
 
 def current() -> Frames:
@@ -137,6 +154,8 @@ def below_the_test(frames: Frames) -> tuple[Frames, Frame | None]:
     """The frames of the code under test, and the frame of the test's that called them."""
     test = next((it for it in frames if it.kind == TEST), None)
     inner = frames[: frames.index(test)] if test else frames
+    running = {it.code for it in inner if not it.is_decorator}
+    inner = [it for it in inner if not (it.is_decorator and it.code in running)]
     own = [it for it in inner if it.kind == USER]
     # A suite may test a package that is installed.
     if is_test_file and not own:

@@ -25,7 +25,7 @@ pub enum Role {
 }
 
 /// Words that a parenthesis may follow without a write behind it.
-const HARMLESS: &str = "all and any array as by case cast coalesce count current_database \
+const HARMLESS: &str = "all and any array as avg by case cast coalesce count current_database \
     current_schema current_setting else exists extract filter from greatest in join lateral least \
     max min not now nullif on or over select sum then to_regclass unnest using values version when where";
 

@@ -69,6 +69,15 @@ def shared(connection):
         connection.execute("insert into shared values (1)")
 
 
+def decorated(connection):
+    """As under `@transaction.atomic`, no frame of this file's is there when it commits."""
+
+    def write():
+        connection.execute("insert into decorated values (1)")
+
+    return connection.transaction()(write)
+
+
 def wrapped(connection):
     connection.execute("insert into wrapped values (1)")
 

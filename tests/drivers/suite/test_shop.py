@@ -7,7 +7,7 @@ import psycopg
 import pytest
 import shop
 
-TABLES = "through translated answered swallowed retried declined shared wrapped flaky"
+TABLES = "through translated answered swallowed retried declined shared wrapped flaky decorated"
 
 
 @pytest.fixture(autouse=True)
@@ -73,6 +73,10 @@ def test_declined(counted):
 def test_shared(own):
     shop.shared(own)
     assert own.execute("select count(*) from shared").fetchone() == (1,)
+
+
+def test_decorated():
+    shop.decorated(shop.connect())()
 
 
 def test_wrapped():

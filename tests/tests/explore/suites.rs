@@ -134,6 +134,15 @@ fn a_repeated_write_is_cut_in_the_test_that_looks_and_stays_known_when_lines_and
 }
 
 #[test]
+fn a_commit_by_a_decorator_is_the_codes_and_not_the_tests() {
+    let suite = suite();
+    explore(&suite, "", "decorated").finish().exits(0);
+    let moments = ["after-commit", "after-statement", "before-commit"];
+    let expected = moments.map(|when| (format!("test_decorated {when}"), "held".to_owned()));
+    assert_eq!(verdicts(&suite), BTreeMap::from(expected));
+}
+
+#[test]
 fn a_suite_that_cannot_be_cut_or_that_drops_the_plugin_is_inconclusive() {
     let suite = suite();
     (explore(&suite, "", "wrapped").finish().exits(4)).says("no test that can judge a cut");

@@ -21,7 +21,8 @@ def order(customer, product, n):
     return s.check_out(customer)
 
 
-def test_edit_profile(customer, n):
+def test_edit_profile(n):
+    customer = s.register("alice", "correct horse")
     s.edit_profile(customer, "Alice", f"alice{n}@example.com", n > 5)
     assert s.account_page(customer)["profile"] == ("Alice", f"alice{n}@example.com")
     assert s.dashboard()["subscribed"] == (n > 5)
@@ -53,7 +54,8 @@ def test_edit_addresses(customer, n):
     assert s.account_page(customer)["addresses"] == {f"Oslo {n}": False}
 
 
-def test_edit_product(product, n):
+def test_edit_product(n):
+    product = s.add_product("Kettle", 300, 50)
     s.edit_product(product, "Teapot", 10 * n, n > 5)
     assert s.product_page(product)["offer"] == ("Teapot", 10 * n, 50)
     assert s.dashboard()["listed"] == (n > 5)
@@ -87,12 +89,15 @@ def test_change_cart(customer, product, n):
     assert s.account_page(customer)["cart"] == ({"Kettle": n - 1} if n > 1 else {})
 
 
-def test_check_out(customer, order, n):
+def test_check_out(customer, product, n):
+    s.put_in_cart(customer, product, n)
+    s.check_out(customer)
     page = s.account_page(customer)
     assert (page["cart"], page["orders"]) == ({}, [("new", 300 * n)])
 
 
 def test_coupon(customer, order, n):
+    s.issue_coupon("SPENT", 5, 0)
     s.issue_coupon("TEA", 25, n)
     s.apply_coupon(order, "TEA")
     assert s.account_page(customer)["orders"] == [("new", 300 * n - 25)]
