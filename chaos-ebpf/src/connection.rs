@@ -4,7 +4,10 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
 use crate::wire::Flags;
-use crate::{Boundary, Directions, Exchange, MAX_RULES, Membership, Moment, Packet, Tls};
+use crate::{
+    Boundary, Counted, Directions, Exchange, Login, MAX_RULES, Membership, Moment, Packet,
+    SHORTEST_WELCOME, Tls,
+};
 
 /// A cut connection is held this long past its rule's deadline, so that a trigger at the last
 /// moment still has its follow-up before the withheld message could get through.
@@ -21,13 +24,15 @@ pub struct Connection {
     pub ordinal: u64,
     pub packets_at_risk: u64,
     pub last_request: u64,
+    /// Of any kind, keepalives too. Kept only in a run with an `idle_for`.
+    pub last_packet: u64,
     /// The count of the run's hits when this connection last reported an answer, or a try.
     pub answered_at_hit: u64,
     pub tried_at_hit: u64,
     /// One more than the index of the rule that cut it, or 0.
     pub cut_by: u64,
     pub cut_until: u64,
-    /// One more than the bytes of the reply that may yet pass before `counting_rule` lands, or 0.
+    /// One more than the bytes that may yet pass before `counting_rule` lands, or 0.
     pub countdown: u64,
     pub tls: Tls,
     /// Kept only in a run with an `error` on the database.
@@ -36,9 +41,13 @@ pub struct Connection {
     /// that were switched on then.
     pub missed: [Flags; 2],
     pub missed_under: u32,
-    /// The sequence number up to which the reply has been counted.
+    /// The sequence number up to which the bytes have been counted.
     pub counted_to: u32,
+    /// The rules that pause it, and have let its requests go on.
+    pub resumed_requests: u32,
     pub counting_rule: u8,
+    pub counted: Counted,
+    pub login: Login,
     pub membership: Membership,
     pub stage: Stage,
     pub awaits_reply: u8,
@@ -62,7 +71,7 @@ pub struct Connection {
     pub plain_requests: u8,
     /// The framing has seen for itself that the packets are TLS, and needs no more of them.
     pub is_opaque: u8,
-    pub padding: [u8; 5],
+    pub padding: [u8; 7],
     /// For each rule with a lasting effect, when its hold on this connection ends.
     pub held_until: [u64; MAX_RULES],
 }
@@ -97,6 +106,7 @@ impl Connection {
             stage: Stage::OPEN,
             joined: Joined::MIDWAY,
             exchange: Exchange::SERVED,
+            login: Login::OVER,
             turns: u8::MAX,
             ..Self::zeroed()
         }
@@ -171,6 +181,7 @@ impl Connection {
         // successful login is answered with more parameters than a FATAL has bytes, and even
         // SCRAM is over by the seventh.
         const APPLICATION_DATA: [u8; 3] = [0x17, 3, 3];
-        head == APPLICATION_DATA && (self.turns >= 7 || self.turns >= 3 && length >= 300)
+        head == APPLICATION_DATA
+            && (self.turns >= 7 || self.turns >= 3 && length >= SHORTEST_WELCOME)
     }
 }

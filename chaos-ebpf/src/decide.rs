@@ -1,10 +1,13 @@
 //! What one rule does to one packet.
 
+mod countdown;
+
+use self::countdown::count_down;
 use crate::atomic::{Counter, replace_if};
 use crate::wire::repeat;
 use crate::{
     Connection, Directions, Effect, FOLLOW_UP_GRACE, MAX_RULES, Moment, Packet, Rule, RuleCounts,
-    ahead, mix,
+    mix,
 };
 
 /// A packet, with what it means for its connection.
@@ -67,8 +70,11 @@ pub fn decide(
     if rule.needs_plaintext != 0 && connection.is_encrypted() {
         return PASS;
     }
+    if rule.effect == Effect::REFUSE && context.moment == Moment::ATTEMPT {
+        return refuse_if_fired(index, rule, counts, connection, now);
+    }
     if now < connection.held_until[index] {
-        let action = effect_on(rule, connection, packet);
+        let action = effect_on(index, rule, connection, packet);
         return Decision { action, ..PASS };
     }
 
@@ -94,13 +100,19 @@ pub fn decide(
     if rule.gap != 0 && !counts.last_fired.replace_if(last_fired, now) {
         return PASS;
     }
+    if rule.effect == Effect::REFUSE {
+        if counts.firings.fetch_add(1) < rule.times {
+            counts.last_fired.replace_if(last_fired, now);
+        }
+        return PASS;
+    }
     decision.is_shared = passed != 0;
     decision.firing = fire(index, rule, counts, connection, now);
     if decision.firing == 0 {
         return PASS;
     }
     if rule.spares_trigger == 0 {
-        decision.action = effect_on(rule, connection, packet);
+        decision.action = effect_on(index, rule, connection, packet);
     }
     decision
 }
@@ -114,6 +126,26 @@ pub fn claim(index: usize, rule: &Rule, connection: &mut Connection) -> bool {
     }
 }
 
+/// The attempts that one firing turns away share its number.
+#[inline(always)]
+fn refuse_if_fired(
+    index: usize,
+    rule: &Rule,
+    counts: &RuleCounts<Counter>,
+    connection: &mut Connection,
+    now: u64,
+) -> Decision {
+    let since = counts.last_fired.get();
+    if since == 0 || now >= since.saturating_add(rule.hold) || !claim(index, rule, connection) {
+        return PASS;
+    }
+    Decision {
+        action: Action::Drop,
+        firing: counts.firings.get().clamp(1, rule.times.max(1)),
+        ..PASS
+    }
+}
+
 #[inline(always)]
 fn trips(index: usize, rule: &Rule, context: &PacketContext) -> bool {
     if rule.moment == Moment::FRAMED {
@@ -124,7 +156,7 @@ fn trips(index: usize, rule: &Rule, context: &PacketContext) -> bool {
 }
 
 #[inline(always)]
-fn effect_on(rule: &Rule, connection: &mut Connection, packet: &Packet) -> Action {
+fn effect_on(index: usize, rule: &Rule, connection: &mut Connection, packet: &Packet) -> Action {
     if rule.effect == Effect::CUT {
         return Action::Drop;
     }
@@ -139,6 +171,15 @@ fn effect_on(rule: &Rule, connection: &mut Connection, packet: &Packet) -> Actio
     }
     if !rule.directions.include(packet.direction) {
         return Action::Pass;
+    }
+    if rule.effect == Effect::PAUSE {
+        let is_resumed = packet.direction == Directions::REQUEST
+            && connection.resumed_requests >> index & 1 != 0;
+        return if packet.carries_stream() && !is_resumed {
+            Action::Drop
+        } else {
+            Action::Pass
+        };
     }
     let draw = Counter::from_mut(&mut connection.packets_at_risk).fetch_add(1);
     if rule
@@ -164,7 +205,7 @@ fn take_hold_now(
     if rule.effect == Effect::CUT || !rule.probability.comes_up(rule.seed, connection.ordinal) {
         return PASS;
     }
-    let action = effect_on(rule, connection, packet);
+    let action = effect_on(index, rule, connection, packet);
     if action == Action::Pass {
         return PASS;
     }
@@ -180,44 +221,6 @@ fn take_hold_now(
         },
         ..PASS
     }
-}
-
-/// Once the reply has had its allowance, gives the bytes of this packet that are within it.
-#[inline(always)]
-fn count_down(
-    index: usize,
-    rule: &Rule,
-    connection: &mut Connection,
-    context: &PacketContext,
-) -> Option<u32> {
-    let packet = &context.packet;
-    let is_counting = connection.countdown != 0 && usize::from(connection.counting_rule) == index;
-    if packet.direction == Directions::REQUEST {
-        if trips(index, rule, context) {
-            connection.countdown = rule.countdown;
-            connection.counting_rule = index as u8;
-            connection.counted_to = packet.ack;
-        } else if is_counting && context.moment == Moment::REQUEST {
-            // The reply was shorter than its allowance.
-            connection.countdown = 0;
-        }
-        return None;
-    }
-    if !is_counting {
-        return None;
-    }
-    let allowed = connection.countdown - 1;
-    let fresh = ahead(connection.counted_to, packet.end());
-    if u64::from(fresh) <= allowed {
-        connection.countdown -= u64::from(fresh);
-        connection.counted_to = connection.counted_to.wrapping_add(fresh);
-        return None;
-    }
-    connection.countdown = 0;
-    Some(ahead(
-        packet.seq,
-        connection.counted_to.wrapping_add(allowed as u32),
-    ))
 }
 
 /// Counts a packet's matches. If one of them is to fire, gives how many come before it.
@@ -260,6 +263,7 @@ fn fire(
         return 0;
     }
     if !cuts {
+        connection.resumed_requests &= !(1 << index);
         connection.held_until[index] = now.saturating_add(rule.hold);
     }
     firing

@@ -99,6 +99,8 @@ codes! {
         UNREADABLE = 10,
         /// A rule may have missed a match.
         MISSED = 11,
+        /// The pause has ended, or lets requests go on.
+        RESUMED = 12,
     }
 }
 
@@ -145,6 +147,11 @@ pub enum Control {
     /// Let the packets of a cut connection leave. TCP takes a dropped one as never sent, so until
     /// they do, no acknowledgment can free an agent that is blocked on writing.
     Drain,
+    /// End the rule's pause; or, with `keeps_replies`, let only the requests go on.
+    Resume {
+        rule: u8,
+        keeps_replies: bool,
+    },
 }
 
 impl Control {
@@ -152,6 +159,10 @@ impl Control {
         match self {
             Self::Report => 0,
             Self::Drain => 0x400,
+            Self::Resume {
+                rule,
+                keeps_replies,
+            } => (5 + u32::from(keeps_replies)) << 8 | u32::from(rule),
             Self::Cut { rule } => 0x100 | u32::from(rule),
             Self::TripIfIdle {
                 rule,
@@ -170,6 +181,10 @@ impl Control {
                 server_says_idle: seq >> 8 == 3,
             },
             4 => Self::Drain,
+            5 | 6 => Self::Resume {
+                rule,
+                keeps_replies: seq >> 8 == 6,
+            },
             _ => Self::Report,
         }
     }

@@ -19,9 +19,11 @@ mod connection;
 mod decide;
 mod event;
 mod excerpt;
+mod login;
 #[cfg(feature = "object")]
 mod object;
 mod packet;
+mod request_line;
 mod rule;
 mod service;
 mod settings;
@@ -35,9 +37,11 @@ pub use connection::*;
 pub use decide::*;
 pub use event::*;
 pub use excerpt::Excerpt;
+pub use login::*;
 #[cfg(feature = "object")]
 pub use object::OBJECT;
 pub use packet::*;
+pub use request_line::*;
 pub use rule::*;
 pub use service::*;
 pub use settings::*;

@@ -28,11 +28,13 @@ pub struct Rule {
     pub loss: Chance,
     pub skip: u64,
     pub times: u64,
-    /// One more than the bytes of the reply that pass before the fault lands, or 0.
+    /// One more than the bytes that pass before the fault lands, or 0.
     pub countdown: u64,
+    /// For how long no packet must have passed, at [`Moment::SILENT`].
+    pub idle_for: u64,
     pub effect: Effect,
     pub moment: Moment,
-    /// What [`Effect::DROP`] drops.
+    /// What [`Effect::DROP`] drops, or [`Effect::PAUSE`] holds.
     pub directions: Directions,
     /// Whether the packet that trips the rule is the last to pass, not the first to be held.
     pub spares_trigger: u8,
@@ -40,7 +42,8 @@ pub struct Rule {
     pub needs_plaintext: u8,
     /// What keeps a backend from running a request that it has already decrypted, or 0.
     pub backend_signal: u8,
-    pub padding: [u8; 2],
+    pub counted: Counted,
+    pub padding: u8,
 }
 
 impl Rule {
@@ -48,7 +51,8 @@ impl Rule {
     /// names it.
     pub fn is_dormant(&self) -> bool {
         let is_swept = self.moment == Moment::NOW && self.effect == Effect::CUT;
-        self.countdown == 0 && (self.moment == Moment::FRAMED || is_swept)
+        let waits_for_attempts = self.effect == Effect::REFUSE;
+        self.countdown == 0 && !waits_for_attempts && (self.moment == Moment::FRAMED || is_swept)
     }
 }
 
@@ -59,6 +63,10 @@ codes! {
         DROP = 2,
         /// Take the reply's bytes off the wire, for user space to deliver later.
         DIVERT = 3,
+        /// Hold the connection's bytes while user space acts on the server.
+        PAUSE = 4,
+        /// Leave the connection alone, and cut those that are attempted during the rule's `hold`.
+        REFUSE = 5,
     }
 }
 
@@ -74,6 +82,18 @@ codes! {
         REQUEST = 3,
         /// When the Postgres framing names the rule; on another service, as a request starts.
         FRAMED = 4,
+        /// A control segment finds the connection idle.
+        SILENT = 5,
+    }
+}
+
+codes! {
+    /// Whose bytes a countdown counts.
+    Counted {
+        REPLY = 0,
+        REQUEST = 1,
+        /// The request after the one that trips the rule, as the data follows a COPY.
+        NEXT_REQUEST = 2,
     }
 }
 

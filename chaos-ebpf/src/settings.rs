@@ -35,7 +35,14 @@ pub struct Settings {
     pub counted_rules: u32,
     /// The rules that send the agent a message of the server's.
     pub error_rules: u32,
-    pub padding: u32,
+    /// The rules that land on each [`crate::LoginStep`].
+    pub startup_rules: u32,
+    pub authentication_rules: u32,
+    /// The rules that have a [`crate::RequestPattern`].
+    pub pattern_rules: u32,
+    /// The rules that count a request's bytes, and those that wait for silence.
+    pub upload_rules: u32,
+    pub silence_rules: u32,
     pub name_count: u32,
     /// pgchaos's own process, whose connections are never hit.
     pub own_pid: u32,

@@ -53,7 +53,8 @@ def ask(connection: http.client.HTTPConnection, url: str, size: int) -> str:
         return exchange(connection.sock, b"*2\r\n$4\r\nINCR\r\n$5\r\ncalls\r\n", b"\r\n")
     if url.startswith("postgres"):
         return exchange(connection.sock, QUERY, READY)
-    connection.request("POST", "/v1/messages", b"x" * size)
+    path = urlsplit(url)._replace(scheme="", netloc="").geturl()
+    connection.request("POST", path or "/v1/messages", b"x" * size)
     response = connection.getresponse()
     response.read()
     return str(response.status)

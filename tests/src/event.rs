@@ -27,6 +27,7 @@ pub enum Event {
     Hit,
     VictimEnded,
     VictimReturned,
+    CommitsLost,
     FaultEnded,
     AbortCondition,
     Aborted,

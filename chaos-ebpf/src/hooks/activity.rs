@@ -11,7 +11,7 @@ use chaos_ebpf::{
 use crate::global::global;
 use crate::maps::{SWITCH, TOTALS, setting};
 use crate::socket::Socket;
-use crate::{headers, owner, report, triggers};
+use crate::{headers, owner, report, request_lines, triggers};
 
 /// A connection that is joined midway may start a request inside a TLS record, but not so many.
 const REQUESTS_THAT_PROVE_PLAINTEXT: u8 = 64;
@@ -76,6 +76,9 @@ global! {
         if context.packet.payload != 0 {
             if !is_database(connection) {
                 context.framed = if starts_call(skb, connection, context) { !0 } else { 0 };
+                if setting!(pattern_rules) != 0 && context.framed != 0 {
+                    request_lines::keep_matching(skb, context);
+                }
             } else if setting!(framing) != 0 {
                 triggers::publish_isn_key(skb, connection, context.cookie);
             }

@@ -1,7 +1,7 @@
 //! Has an `error` arrive between two of the server's messages.
 
 use aya_ebpf::bindings::__sk_buff;
-use chaos_ebpf::{Connection, Directions, PacketContext, Place, ahead};
+use chaos_ebpf::{Connection, Counted, Directions, PacketContext, Place, ahead};
 
 use crate::activity::is_database;
 use crate::global::global;
@@ -43,6 +43,7 @@ pub fn align(
     context: &mut PacketContext,
 ) -> bool {
     if connection.countdown == 0
+        || connection.counted != Counted::REPLY
         || setting!(error_rules) >> (connection.counting_rule % 32) & 1 == 0
     {
         return true;

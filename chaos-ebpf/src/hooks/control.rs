@@ -1,6 +1,8 @@
 //! Answers the control segments that user space sends to a connection's socket.
 
-use chaos_ebpf::{Connection, Control, EventKind, PacketContext, TCP_ESTABLISHED, claim};
+use chaos_ebpf::{
+    Connection, Control, EventKind, MAX_RULES, Moment, PacketContext, TCP_ESTABLISHED, claim,
+};
 
 use crate::global::global;
 use crate::maps::{RULES, TOTALS, setting};
@@ -28,13 +30,27 @@ global! {
             }
             Control::TripIfIdle { rule, server_says_idle } if is_open && setting!(framing) != 0 => {
                 let session = connection.session(context.cookie);
-                if server_says_idle && connection.has_spoken == 0 || framing::is_idle(session) {
+                let idle_for = RULES.get(rule.into())?.idle_for;
+                let is_idle = server_says_idle && connection.has_spoken == 0 || framing::is_idle(session);
+                if is_idle && (idle_for == 0 || context.now >= connection.last_packet + idle_for) {
+                    if idle_for != 0 {
+                        // One silence is one match, and not one for each look at it.
+                        (context.moment, connection.last_packet) = (Moment::SILENT, context.now);
+                    }
                     context.framed = 1 << rule;
                     context.active &= context.framed;
                     rules::apply(connection, context, &mut CombinedDecision::default());
                 }
             }
             Control::Drain => connection.drains = 1,
+            Control::Resume { rule, keeps_replies } => {
+                connection.resumed_requests |= 1 << rule;
+                if !keeps_replies {
+                    connection.held_until[usize::from(rule) % MAX_RULES] = 0;
+                }
+                report::with_numbers(EventKind::RESUMED, socket, connection, context, |_| {});
+                return Some(());
+            }
             _ => {}
         }
         report::numbers(skb, connection, context);

@@ -60,7 +60,8 @@ global! {
         combined.due_now = decision.due_now;
 
         if let Some(mut reserved) = report::reserve::<Firing>() {
-            let kind = if rule.effect == Effect::CUT { EventKind::CUT } else { EventKind::TOUCHED };
+            let cuts = rule.effect == Effect::CUT || rule.effect == Effect::REFUSE;
+            let kind = if cuts { EventKind::CUT } else { EventKind::TOUCHED };
             let firing = reserved.as_mut_ptr();
             let event = report::begin(firing.cast(), kind, context.cookie, connection);
             event.packet = context.packet;

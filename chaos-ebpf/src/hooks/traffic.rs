@@ -7,14 +7,15 @@ use aya_ebpf::helpers::generated::{
 use aya_ebpf::programs::SkBuffContext;
 use chaos_ebpf::wire::clear;
 use chaos_ebpf::{
-    Connection, Directions, FIN, FORGED_MARK, MAX_SERVICES, Membership, Moment, PacketContext,
+    Connection, Directions, FIN, FORGED_MARK, Login, MAX_SERVICES, Membership, Moment,
+    PacketContext,
 };
 
 use crate::activity::{is_database, note_delivery, note_request};
 use crate::maps::{DECIDED, Exclusive, SWITCH, lookup, setting};
 use crate::rules::{self, CombinedDecision};
 use crate::socket::{field, is_to_service};
-use crate::{boundaries, control, headers, report, triggers};
+use crate::{boundaries, control, headers, logins, report, triggers};
 
 #[inline(always)]
 pub fn passes(
@@ -83,7 +84,13 @@ fn filter(
         }
         return Some(!is_control);
     }
+    if setting!(silence_rules) != 0 {
+        connection.last_packet = now;
+    }
     if leased && connection.is_cut(now) {
+        if setting!(startup_rules) != 0 && direction == Directions::REQUEST {
+            logins::copy_request(skb, connection, context);
+        }
         let ends_message = boundaries::is_cut_by_error(connection)
             && boundaries::lets_message_end(
                 skb,
@@ -118,6 +125,11 @@ fn filter(
                 return Some(false);
             }
         }
+    }
+    if setting!(startup_rules) | setting!(authentication_rules) != 0
+        && connection.login != Login::OVER
+    {
+        logins::follow(skb, connection, context);
     }
     let follows_boundaries = direction == Directions::REPLY && boundaries::are_followed(connection);
     if follows_boundaries
@@ -169,7 +181,8 @@ fn apply_rules(
     } else {
         0
     };
-    if direction == Directions::REPLY && diverting | combined.due_now != 0 {
+    let may_copy = direction == Directions::REPLY || setting!(upload_rules) != 0;
+    if may_copy && diverting | combined.due_now != 0 {
         report::segment(skb, connection, context, diverting, combined.due_now);
     }
     if connection.is_cut(context.now) {

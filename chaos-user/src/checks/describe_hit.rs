@@ -1,7 +1,7 @@
 //! How a finding speaks of a hit.
 
 use super::run_state::{Hit, RunState};
-use crate::experiment::When;
+use crate::experiment::{ErrorCode, Kind, When};
 use crate::history::{HitCommit, clock, shortened};
 
 const LONGEST_QUOTE: usize = 60;
@@ -17,7 +17,7 @@ pub fn name_hit(run: &RunState, hit: Hit) -> String {
 pub fn describe_hit(run: &RunState, hit: Hit) -> String {
     let (details, fault) = (&run.hits[hit.index], &run.plan.faults[hit.fault]);
     let (agent, time) = (&details.agent, clock(hit.at));
-    let quote = |sql| format!("`{}`", shortened(sql, LONGEST_QUOTE));
+    let quote = |sql: &str| format!("`{}`", shortened(sql, LONGEST_QUOTE));
     let step = (details.statement.as_deref()).map(|it| HitCommit::step(details.commit, &quote(it)));
     let noun = match fault.trigger.when {
         When::BeforeCommit | When::AfterCommit => "commit",
@@ -25,7 +25,34 @@ pub fn describe_hit(run: &RunState, hit: Hit) -> String {
     };
     let unknown = (details.outcome_unknown).then_some(" (whose outcome is unknown)");
     let loses = fault.kind.ends_connections() || fault.kind.kills();
+    if let Kind::Error {
+        code: ErrorCode::Sqlstate(code),
+        ..
+    } = &fault.kind
+        && fault.kind.raises()
+    {
+        return format!(
+            "{agent} got the error {code} for {} at {time}",
+            step.unwrap_or(format!("a {noun}"))
+        );
+    }
     match fault.trigger.when {
+        When::Reply if loses => {
+            let request = fault
+                .trigger
+                .request_line()
+                .map_or("a request".into(), |it| quote(&it));
+            format!(
+                "{agent} lost the reply to {request}{} at {time}",
+                fault.on_service()
+            )
+        }
+        _ if fault.trigger.after_request_bytes.is_some() && loses => {
+            format!(
+                "{agent} was cut off within {} at {time}",
+                step.unwrap_or("a request".into())
+            )
+        }
         When::AfterCommit | When::AfterStatement | When::InFlight if loses => {
             let step = step.unwrap_or(format!("a {noun}")) + unknown.unwrap_or_default();
             format!("{agent} lost the reply to {step} at {time}")

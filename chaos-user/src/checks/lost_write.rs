@@ -8,12 +8,14 @@ use super::describe_hit::describe_hit;
 use super::duplicate_execution::has_executions_query;
 use super::outcome::A_DATABASE;
 use super::words::{cases, distinct, one_or_many, some_of};
-use super::{Check, CheckOutcome, Finding, RunState, Seen};
+use super::{Check, CheckOutcome, Finding, RunState, Seen, lost_commits};
 use crate::experiment::Plan;
 use crate::history::{clock, counted};
 
 /// With this many reported and none found, the ids are more likely of different kinds.
 const TOO_MANY_TO_LOSE_ALL: usize = 10;
+
+const CURE: &str = "Count a write as done only once its commit is answered. After an error, look it up or make it again under the same key.";
 
 pub const CHECK: Check = Check {
     judge: check,
@@ -51,6 +53,16 @@ fn not_looked_up(run: &RunState) -> CheckOutcome {
 }
 
 fn check(run: &RunState) -> CheckOutcome {
+    let mut outcome = check_reports(run);
+    match lost_commits::judge(run).filter(|_| outcome.findings.is_empty()) {
+        Some(Ok(note)) => outcome.notes.push(note),
+        Some(Err(finding)) => outcome.findings.push(finding),
+        None => {}
+    }
+    outcome
+}
+
+fn check_reports(run: &RunState) -> CheckOutcome {
     let (tasks, plan) = (&run.tasks, &run.plan);
     let Some((believed, missing)) = &run.looked_up_writes else {
         return not_looked_up(run);
@@ -90,7 +102,13 @@ fn check(run: &RunState) -> CheckOutcome {
     };
     let ids: Vec<String> = lost.iter().map(|(id, _)| id.to_string()).collect();
     let reported = tasks.all.keys().filter_map(|id| report_of(id)).count();
-    if lost.len() == reported && reported >= TOO_MANY_TO_LOSE_ALL.max(run.hits.len() + 1) {
+    // A report may be read a moment after the failover that its write preceded.
+    let failover = lost_commits::failover(run).map(|(hit, _)| hit);
+    let failover = failover.filter(|&hit| report.at <= run.way_clear(hit));
+    if failover.is_none()
+        && lost.len() == reported
+        && reported >= TOO_MANY_TO_LOSE_ALL.max(run.hits.len() + 1)
+    {
         let why = format!(
             "none of the {reported} writes that the agents reported is in the database ({})",
             some_of(&ids)
@@ -100,12 +118,12 @@ fn check(run: &RunState) -> CheckOutcome {
     }
     let hit = run.hit_to_blame(run.agent_called(&report.agent), report.at);
     let after = hit.map(|hit| format!(", after {}", describe_hit(run, hit)));
-    let sentence = format!(
-        "{} reported task {first} as written at {}{}, and the database lacks it",
-        report.agent,
-        clock(report.at),
-        after.unwrap_or_default()
-    );
+    let what_followed = match failover {
+        Some(hit) => format!(", and the failover at {} lost it", clock(hit.at)),
+        None => format!("{}, and the database lacks it", after.unwrap_or_default()),
+    };
+    let (agent, time) = (&report.agent, clock(report.at));
+    let sentence = format!("{agent} reported task {first} as written at {time}{what_followed}");
     let cases = cases(
         &lost,
         |(id, it)| json!({ "task": id, "agent": &*it.agent, "reported_at": it.at }),
@@ -116,8 +134,8 @@ fn check(run: &RunState) -> CheckOutcome {
         tasks: ids,
         at: Some(report.at),
         evidence: json!({ "reported": reported, "missing": cases }),
-        cure: "Count a write as done only once its commit is answered. After an error, look it up or make it again under the same key.",
+        cure: failover.map_or(CURE, |_| lost_commits::CURE),
         ..Finding::default()
     };
-    outcome.with([finding.after(run, hit)])
+    outcome.with([finding.after(run, failover.or(hit))])
 }

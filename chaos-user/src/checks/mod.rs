@@ -22,6 +22,7 @@ mod finding;
 mod hung_agent;
 mod leaked_transaction;
 mod log_pattern;
+mod lost_commits;
 mod lost_sources;
 mod lost_write;
 mod missing_write;

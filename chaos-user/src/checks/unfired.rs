@@ -9,7 +9,12 @@ pub fn why_unfired(run: &RunState, fault: &Fault) -> String {
     let id = run.plan.service_id(&fault.service);
     let is_unused = (run.agents.values()).all(|it| it.connections_to(id).next().is_none());
     let needs_no_connection = fault.is_timed_act() && !fault.kind.ends_backends();
-    if needs_no_connection && fault.probability < 1.0 {
+    let mut faults = run.plan.faults.iter().zip(&run.faults);
+    if faults.any(|(other, state)| fault.follows(other) && state.hits == 0) {
+        "the fault that its `after` names never fired".into()
+    } else if needs_no_connection && fault.kind == Kind::Demote {
+        "no session was open when it was due. Give it a later `at`, or a trigger".into()
+    } else if needs_no_connection && fault.probability < 1.0 {
         "its `probability` never came up".into()
     } else if let Some(port) = fault.kind.listener() {
         format!("no process that pgchaos may hit listened on port {port} when it was due")
@@ -32,6 +37,12 @@ pub fn why_unfired(run: &RunState, fault: &Fault) -> String {
         "no connection was open at its one sweep. Give it a later `at`, an `every`, or a trigger such as `when = \"request\"`".into()
     } else if fault.kind.is_http_error() {
         "no HTTP/1 request that the agents sent tripped it".into()
+    } else if fault.kind == Kind::Refuse && fault.trigger.when != When::Now {
+        "nothing tripped it, or no agent tried to connect afterwards".into()
+    } else if fault.trigger.idle_for.is_some() {
+        "no connection was idle and silent for so long; a keepalive ends a silence too".into()
+    } else if fault.kind.raises() {
+        "nothing that the agents sent tripped it where the server could raise the error".into()
     } else if fault.trigger.when != When::Now {
         "nothing that the agents sent tripped it".into()
     } else if fault.connections == Connections::New || fault.kind == Kind::Refuse {

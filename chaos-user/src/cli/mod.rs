@@ -82,6 +82,8 @@ enum Command {
     #[command(hide = true)]
     HoldSlots,
     #[command(hide = true)]
+    UndoOnServer,
+    #[command(hide = true)]
     BuiltinAgent { style: swarm::Style },
 }
 
@@ -132,6 +134,7 @@ fn run_command() -> ExitCode {
         Command::Status(arguments) => block_on(daemon::status::main(&arguments)),
         Command::Reset(arguments) => block_on(daemon::reset::main(&arguments)),
         Command::HoldSlots => block_on(crate::observe::hold_slots_main()),
+        Command::UndoOnServer => block_on(crate::observe::changes::undo_main()),
         Command::Run(arguments) => block_on(run::main(&arguments)),
     });
     outcome.map_or(HOST_FAILED.into(), |code| code.unwrap_or_else(complain))

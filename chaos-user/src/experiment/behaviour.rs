@@ -62,10 +62,47 @@ pub enum ServerAct {
     EndBackends(&'static str),
     /// By the user's command, or else of the disposable server.
     Restart(Option<Argv>),
+    /// Has the backend of the connection that trips it raise this error.
+    Raise { sqlstate: String, message: String },
+    /// Turns the sessions that are open read-only.
+    Demote,
+    /// Ends the disposable server, and promotes a standby that is so far behind.
+    Failover { lag: Duration },
     /// Takes every connection slot that is free, or comes free.
     HoldSlots,
     /// `run` is killed when the fault lifts. `undo` then runs, exactly once.
     Command { run: Argv, undo: Option<Argv> },
+}
+
+impl ServerAct {
+    /// Whether the server goes down, and a server comes back at its address.
+    pub fn takes_server_down(&self) -> bool {
+        matches!(self, Self::Restart(_) | Self::Failover { .. })
+    }
+
+    /// Whether a connection that it hits is gone afterwards.
+    pub fn ends_sessions(&self) -> bool {
+        self.takes_server_down() || matches!(self, Self::EndBackends(_))
+    }
+
+    /// Whether the server cannot go through it a second time in one run.
+    pub fn happens_once(&self) -> bool {
+        matches!(self, Self::Demote | Self::Failover { .. })
+    }
+
+    /// What it changes on the server that a plan does not say otherwise, and whom else that touches.
+    pub fn side_effects(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Raise { .. } => {
+                "adds a schema pgchaos_fault_…, and to each table a trigger and a statistics object, until the rollback; as a superuser, event triggers for new tables too. Other clients run these, and get no error"
+            }
+            Self::Demote => {
+                "sets default_transaction_read_only on with ALTER SYSTEM, and off for new sessions with ALTER ROLE ALL, until it lifts. Other clients are not left alone: their open sessions turn read-only too"
+            }
+            Self::Failover { .. } => "starts a standby of the disposable server",
+            _ => return None,
+        })
+    }
 }
 
 /// What happens to a reply's bytes between the wire and the agent.

@@ -29,6 +29,7 @@ const ENTRIES: &[(&str, &str)] = &entries![
     "swarm-engine-degradation",
     "resource-exhaustion",
     "database-restart",
+    "database-failover",
     "kill-process",
 ];
 

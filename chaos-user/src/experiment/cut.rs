@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use chaos_ebpf::{ACK, Directions, Numbers, Packet, RST, TCP_SYN_SENT};
+use chaos_ebpf::{ACK, Directions, Event, Numbers, Packet, Place, RST, TCP_SYN_SENT};
 use serde::{Deserialize, Serialize};
 
 pub trait Ending {
@@ -14,9 +14,14 @@ pub trait Ending {
         Remains::Nothing
     }
 
-    /// Whether it sends a message of the server's, and so must wait for the end of the one under way.
-    fn sends_message(&self) -> bool {
-        false
+    /// What ends the agent's side, if that remains, when the fault lifts.
+    fn last_for_agent(&self, cut: &Cut) -> Vec<ForgedSegment> {
+        vec![cut.reset_for_agent()]
+    }
+
+    /// A message of the server's that it sends. It must wait for the end of the one under way.
+    fn message(&self) -> Option<&[u8]> {
+        None
     }
 
     /// Whether what the agent still sends may leave, once the server's end is reset.
@@ -42,6 +47,8 @@ pub struct Cut {
     pub is_encrypted: bool,
     /// The agent has, or may have, only a part of one of the server's messages.
     pub is_mid_message: bool,
+    /// The end of the part of a withheld request that was sent on to the server.
+    pub forwarded: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +83,18 @@ impl ForgedSegment {
 }
 
 impl Cut {
+    /// From an event that has the socket's numbers.
+    pub fn of(event: &Event) -> Self {
+        Self {
+            numbers: event.numbers,
+            packet: event.packet,
+            is_encrypted: event.encrypted != 0,
+            is_mid_message: event.place == Place::LOST
+                || event.place == Place::KNOWN && event.boundary != event.numbers.rcv_nxt,
+            forwarded: None,
+        }
+    }
+
     /// TCP takes a reset only at the exact number that it expects next (RFC 5961, section 3).
     /// With data in flight the server's is not known, so there is one for each candidate.
     pub fn resets_for_server(&self) -> Vec<ForgedSegment> {
@@ -83,6 +102,7 @@ impl Cut {
             return Vec::new();
         }
         let mut candidates = BTreeSet::from([self.numbers.snd_nxt, self.numbers.snd_una]);
+        candidates.extend(self.forwarded);
         if self.packet.flags & ACK != 0 {
             let Packet { ack, seq, .. } = self.packet;
             let is_reply = self.packet.direction == Directions::REPLY;
@@ -90,6 +110,14 @@ impl Cut {
         }
         let reset = |seq| ForgedSegment::bare(Side::Server, RST, seq, 0);
         candidates.into_iter().map(reset).collect()
+    }
+
+    /// Has TCP send at once what a hold has kept in the agent's queue.
+    pub fn nudge(numbers: Numbers) -> ForgedSegment {
+        ForgedSegment {
+            window: u16::MAX,
+            ..ForgedSegment::bare(Side::Agent, ACK, numbers.rcv_nxt, numbers.snd_una)
+        }
     }
 
     /// To a SYN, this is the answer of a closed port.
@@ -121,6 +149,7 @@ mod tests {
             packet,
             is_encrypted: false,
             is_mid_message: false,
+            forwarded: None,
         }
     }
 

@@ -44,7 +44,16 @@ impl Plan {
         add("timing", timing);
         for fault in &plan.faults {
             let (start, end) = (span(fault.at), span(fault.at + fault.lasts));
-            add("fault", format!("{fault}; armed from {start} to {end}"));
+            let name = fault.name.as_deref().map(|it| format!("{it}: "));
+            let after = (fault.after.as_deref()).map(|it| format!(" after {} fires", quoted(it)));
+            let (name, after) = (name.unwrap_or_default(), after.unwrap_or_default());
+            add(
+                "fault",
+                format!("{name}{fault}; armed from {start} to {end}{after}"),
+            );
+            if let Some(effects) = fault.kind.server_act().and_then(|it| it.side_effects()) {
+                add("server", format!("{} {effects}", fault.kind.name()));
+            }
         }
         if let Some(health) = &plan.health {
             let probe = match &health.probe {
@@ -134,8 +143,14 @@ impl Display for Fault {
         if trigger.when != When::Now {
             write!(f, " {}", trigger.when)?;
         }
-        if let Some(Matcher::Sql(sql) | Matcher::Statement(sql)) = &trigger.matcher {
+        if let Some(sql) = trigger.matcher.as_ref().map(Matcher::text) {
             write!(f, " of {}", sql_excerpt(sql))?;
+        }
+        if let Some(line) = trigger.request_line() {
+            write!(f, " of {}", quoted(&line))?;
+        }
+        if let Some(silence) = trigger.idle_for {
+            write!(f, " for {}", span(silence))?;
         }
         f.write_str(&self.on_service())?;
         let at_most = if trigger.when == When::Now {
@@ -148,6 +163,7 @@ impl Display for Fault {
             trigger
                 .after_bytes
                 .map(|bytes| format!("after {bytes} bytes")),
+            (trigger.after_request_bytes).map(|bytes| format!("after {bytes} bytes sent")),
             (self.connections != Connections::All)
                 .then(|| format!("{} connections", self.connections)),
             self.every

@@ -12,10 +12,15 @@ use super::{Kind, database, on_service};
 pub struct Fault {
     #[serde(flatten)]
     pub kind: Kind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The name of the fault whose first firing arms this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
     /// The name of one of the plan's services, or [`super::DATABASE`].
     #[serde(default = "database")]
     pub service: String,
-    /// Counted from the baseline's end.
+    /// Counted from the baseline's end, or from the first firing of `after`.
     #[serde(with = "humantime_serde")]
     pub at: Duration,
     /// The file's `for`. `at + lasts` is within the plan's duration.
@@ -42,6 +47,20 @@ impl Fault {
     /// Whether it is an act that the clock fires, and not a trigger.
     pub fn is_timed_act(&self) -> bool {
         self.kind.is_act() && self.trigger.when == When::Now
+    }
+
+    /// Whether the connection that trips it waits while user space acts on the server.
+    pub fn pauses(&self) -> bool {
+        self.kind.server_act().is_some() && self.trigger.when != When::Now
+    }
+
+    /// Whether it is armed as the baseline ends.
+    pub fn is_due_at_once(&self) -> bool {
+        self.at.is_zero() && self.after.is_none()
+    }
+
+    pub fn follows(&self, other: &Self) -> bool {
+        self.after.is_some() && self.after == other.name
     }
 
     /// Whether a fault without a trigger takes connections as they come, so that `times` and `skip`
@@ -73,6 +92,41 @@ pub struct Trigger {
     pub min_rows: Option<u64>,
     /// Lets so many bytes of the reply through first.
     pub after_bytes: Option<u64>,
+    /// Lets so many bytes of a request through first; with a matcher, of the data of that COPY.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after_request_bytes: Option<u64>,
+    #[serde(
+        default,
+        with = "humantime_serde",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub idle_for: Option<Duration>,
+    /// These two are HTTP's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+}
+
+impl Trigger {
+    /// Whether it lands within a request or a reply, and not at one's start.
+    pub fn counts_bytes(&self) -> bool {
+        self.after_bytes.is_some() || self.after_request_bytes.is_some()
+    }
+
+    /// Whether the agent must not get the reply to the request that trips it.
+    pub fn withholds_reply(&self) -> bool {
+        use When::{AfterCommit, AfterStatement, InFlight, Reply};
+        self.after_bytes.is_some()
+            || self.after_request_bytes.is_none()
+                && matches!(self.when, InFlight | AfterStatement | AfterCommit | Reply)
+    }
+
+    /// Such as `POST /pay`, with `*` for whichever is not given.
+    pub fn request_line(&self) -> Option<String> {
+        let [method, path] = [&self.method, &self.path].map(|it| it.as_deref().unwrap_or("*"));
+        (self.method.is_some() || self.path.is_some()).then(|| format!("{method} {path}"))
+    }
 }
 
 words! {
@@ -80,7 +134,9 @@ words! {
     pub enum When {
         #[default] Now = "now",
         Request = "request",
+        Reply = "reply",
         Connect = "connect",
+        Login = "login",
         Cancel = "cancel",
         Idle = "idle",
         BeforeStatement = "before-statement",
@@ -102,6 +158,11 @@ pub enum Matcher {
 }
 
 impl Matcher {
+    pub fn text(&self) -> &str {
+        let (Self::Sql(text) | Self::Statement(text)) = self;
+        text
+    }
+
     pub fn pattern(&self) -> Pattern<'_> {
         match self {
             Self::Sql(sql) => Pattern::Sql(sql),

@@ -130,6 +130,16 @@ pub type Argv = Vec<String>;
 pub struct Postgres {
     pub server: Server,
     pub setup: Option<Setup>,
+    /// The database is a trial's copy, on another run's disposable server.
+    #[serde(skip)]
+    pub is_a_copy: bool,
+}
+
+impl Postgres {
+    /// Whether what is changed on the server goes with it anyway.
+    pub fn is_thrown_away(&self) -> bool {
+        self.is_a_copy || self.server == Server::Disposable
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

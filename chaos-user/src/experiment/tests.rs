@@ -24,7 +24,7 @@ fn every_entry_of_the_catalogue_runs_once_given_a_target() {
         let mut overrides = Overrides::default();
         match name {
             // Only a server that pgchaos started can be restarted without a command.
-            "database-restart" => overrides.set("target.command", "worker"),
+            "database-restart" | "database-failover" => overrides.set("target.command", "worker"),
             _ => overrides.set("target.process", "worker"),
         }
         let draft = Draft::load(&name.replace('-', "_")).unwrap();

@@ -91,9 +91,8 @@ fn points_in_tests(map: &Map) -> Vec<InjectionPoint> {
         let role = map
             .statement(&reach.statement)
             .map_or(Role::Read, |it| it.role);
-        let is_reply = matches!(reach.when, When::AfterStatement | When::AfterCommit);
         for (place, &kind) in map.kinds.iter().enumerate() {
-            if (is_reply || withholds_requests(kind)) && (place == 0 || role.may_change()) {
+            if kind.suits(reach.when) && (place == 0 || role.may_change()) {
                 let points = suite::points(map, reach, kind).into_iter().enumerate();
                 ranked.extend(points.map(|(round, point)| {
                     let breadth = Breadth {
@@ -109,10 +108,6 @@ fn points_in_tests(map: &Map) -> Vec<InjectionPoint> {
     ranked.sort_by_key(|&(rank, _)| rank);
     let points = ranked.iter().map(|(_, point)| point);
     points.unique_by(|it| it.key()).cloned().collect()
-}
-
-fn withholds_requests(kind: FaultKind) -> bool {
-    kind.is_abrupt() || kind == FaultKind::Blackhole
 }
 
 /// A budget reaches every write once, then their other occurrences, and only then the reads.
@@ -145,7 +140,11 @@ pub fn contains(text: &str, part: &str) -> bool {
 fn moments<'a>(map: &'a Map) -> Vec<(&'a Statement, When, FaultKind)> {
     let (mut moments, mut known) = (Vec::new(), HashSet::new());
     let mut add = |statement: &'a Statement, when: When, suits: &dyn Fn(FaultKind) -> bool| {
-        for &kind in map.kinds.iter().filter(|&&kind| suits(kind)) {
+        for &kind in map
+            .kinds
+            .iter()
+            .filter(|&&kind| kind.suits(when) && suits(kind))
+        {
             let key = (&statement.seen.text, when.name(), kind.name());
             if is_within_reach(map, statement) && known.insert(key) {
                 moments.push((statement, when, kind));
@@ -174,9 +173,7 @@ fn moments<'a>(map: &'a Map) -> Vec<(&'a Statement, When, FaultKind)> {
             others.filter(|it| cuts_schema && it.role == Role::Write && !transaction.is_interactive)
         {
             add(write, When::AfterCommit, &is_first);
-            add(write, When::BeforeStatement, &|kind| {
-                is_first(kind) && withholds_requests(kind)
-            });
+            add(write, When::BeforeStatement, &is_first);
         }
         match (role, transaction.is_interactive) {
             (Role::Write | Role::Call, true) => {
@@ -184,11 +181,11 @@ fn moments<'a>(map: &'a Map) -> Vec<(&'a Statement, When, FaultKind)> {
                 add(anchor, When::AfterCommit, &|kind| {
                     kind != FaultKind::Orphan || is_first(kind)
                 });
-                add(anchor, When::BeforeCommit, &withholds_requests);
+                add(anchor, When::BeforeCommit, &|_| true);
             }
             (Role::Write | Role::Call, false) => {
                 add(anchor, When::AfterCommit, &|_| true);
-                add(anchor, When::BeforeStatement, &withholds_requests);
+                add(anchor, When::BeforeStatement, &|_| true);
             }
             (Role::Schema, _) | (_, true) => {}
             (Role::Session, false) => add(anchor, When::AfterStatement, &is_first),

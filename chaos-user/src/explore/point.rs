@@ -17,6 +17,9 @@ pub enum FaultKind {
     Blackhole,
     Orphan,
     Vanish,
+    SerializationFailure,
+    Demote,
+    Failover,
 }
 
 /// One fault, at one moment of one statement.
@@ -51,7 +54,41 @@ impl FaultKind {
             Self::Blackhole => "blackhole",
             Self::Orphan => "orphan",
             Self::Vanish => "vanish",
+            Self::SerializationFailure => "serialization-failure",
+            Self::Demote => "demote",
+            Self::Failover => "failover",
         }
+    }
+
+    /// The keys that say it in an experiment file.
+    pub fn keys(self) -> Vec<(&'static str, &'static str)> {
+        match self {
+            Self::SerializationFailure => {
+                vec![
+                    ("kind", "error"),
+                    ("sqlstate", "40001"),
+                    ("severity", "error"),
+                ]
+            }
+            _ => vec![("kind", self.name())],
+        }
+    }
+
+    /// Whether it means something of its own at this moment.
+    pub fn suits(self, when: When) -> bool {
+        let withholds_request = matches!(when, When::BeforeStatement | When::BeforeCommit);
+        match self {
+            Self::SerializationFailure => withholds_request,
+            // A transaction that has begun stays writable.
+            Self::Demote => when == When::AfterCommit,
+            Self::Failover => withholds_request || when == When::AfterCommit,
+            _ => self.is_abrupt() || self == Self::Blackhole || !withholds_request,
+        }
+    }
+
+    /// Its cell cannot share a disposable server with others.
+    pub fn hits_whole_server(self) -> bool {
+        matches!(self, Self::Demote | Self::Failover)
     }
 
     /// Both ends learn of it at once, so it has no hold.

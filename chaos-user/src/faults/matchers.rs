@@ -46,14 +46,14 @@ pub fn withholds_reply(fault: &Fault) -> bool {
 pub fn counts_matches(fault: &Fault) -> bool {
     let is_choosy = fault.skip > 0 || fault.probability < 1.0;
     let can_repeat = !matches!(fault.trigger.when, When::Cancel | When::Idle);
-    is_choosy && is_framed(fault) && can_repeat && fault.trigger.after_bytes.is_none()
+    is_choosy && is_framed(fault) && can_repeat && !fault.trigger.counts_bytes()
 }
 
 fn matcher(fault: &Fault) -> wire::Matcher<'_> {
     let trigger = &fault.trigger;
     wire::Matcher {
         when: match trigger.when {
-            When::Now | When::Request | When::Connect => None,
+            When::Now | When::Request | When::Reply | When::Connect | When::Login => None,
             When::Cancel => Some(wire::When::Cancel),
             When::Idle => Some(wire::When::Idle),
             When::BeforeStatement | When::InFlight => Some(wire::When::BeforeStatement),

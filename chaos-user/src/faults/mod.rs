@@ -4,7 +4,9 @@ pub mod matchers;
 mod rule;
 mod schedule;
 
-pub use rule::{Pattern, needs_plaintext, rule_for, sends_fatal, spares_trigger, stops_backends};
+pub use rule::{
+    Pattern, answers_login, needs_plaintext, rule_for, sends_fatal, spares_trigger, stops_backends,
+};
 pub use schedule::{Schedule, Step};
 
 pub use crate::experiment::{

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytemuck::Zeroable;
-use chaos_ebpf::{Chance, Directions, Effect, Moment, Rule, mix};
+use chaos_ebpf::{Chance, Counted, Directions, Effect, Moment, Rule, mix};
 
 use super::{Behaviour, Remains, behaviour};
 use crate::experiment::{Connections, Direction, Fault, Kind, When};
@@ -38,6 +38,19 @@ pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: 
     let (effect, direction, loss) = match behaviour(fault) {
         Behaviour::Drop { direction, chance } => (Effect::DROP, direction, chance),
         Behaviour::Relay(_) => (Effect::DIVERT, Direction::Reply, Chance::CERTAIN),
+        Behaviour::OnServer(act) if fault.pauses() => {
+            // The FATAL of a backend that is ended need not wait for the pause's end.
+            let holds_replies = fault.trigger.withholds_reply() || !act.ends_sessions();
+            let direction = if holds_replies {
+                Direction::Both
+            } else {
+                Direction::Request
+            };
+            (Effect::PAUSE, direction, Chance::CERTAIN)
+        }
+        _ if fault.kind == Kind::Refuse && fault.trigger.when != When::Now => {
+            (Effect::REFUSE, Direction::Both, Chance::CERTAIN)
+        }
         // An ending, or an act, whose rule is never switched on.
         _ => (Effect::CUT, Direction::Both, Chance::CERTAIN),
     };
@@ -47,26 +60,37 @@ pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: 
         Connections::New => (nanos(armed), u64::MAX),
     };
     let counted = Pattern::of(fault) == Pattern::Trips;
-    let (when, after_bytes) = (fault.trigger.when, fault.trigger.after_bytes);
-    let moment = match when {
+    let trigger = &fault.trigger;
+    let (counted_bytes, allowance) = match (trigger.after_request_bytes, trigger.when) {
+        (Some(bytes), When::Request) => (Counted::REQUEST, Some(bytes)),
+        (Some(bytes), _) => (Counted::NEXT_REQUEST, Some(bytes)),
+        (None, When::Reply) => (Counted::REPLY, Some(0)),
+        (None, _) => (Counted::REPLY, trigger.after_bytes),
+    };
+    let moment = match trigger.when {
         When::Now if fault.kind == Kind::Refuse => Moment::ATTEMPT,
         When::Now if !counted => Moment::NOW,
         When::Now | When::Connect => Moment::CONNECT,
-        When::Request if !fault.kind.is_http_error() => Moment::REQUEST,
+        When::Request if !fault.kind.is_http_error() && trigger.request_line().is_none() => {
+            Moment::REQUEST
+        }
+        When::Idle if trigger.idle_for.is_some() => Moment::SILENT,
         _ => Moment::FRAMED,
     };
     Rule {
         until: nanos(until),
         born_from,
         born_before,
-        hold: fault.hold.filter(|_| counted).map_or(u64::MAX, nanos),
+        hold: (fault.hold.filter(|_| counted && !fault.pauses())).map_or(u64::MAX, nanos),
         gap: fault.every.filter(|_| counted).map_or(0, nanos),
         seed: mix(seed, index as u64),
         probability: Chance::of(fault.probability),
         loss,
         skip: if counted { fault.skip.into() } else { 0 },
         times: fault.times.filter(|_| counted).map_or(u64::MAX, u64::from),
-        countdown: after_bytes.map_or(0, |bytes| bytes.saturating_add(1)),
+        countdown: allowance.map_or(0, |bytes| bytes.saturating_add(1)),
+        counted: counted_bytes,
+        idle_for: trigger.idle_for.map_or(0, nanos),
         effect,
         moment,
         directions: match direction {
@@ -84,16 +108,21 @@ pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: 
 /// Whether the message that trips the fault still reaches its receiver.
 pub fn spares_trigger(fault: &Fault) -> bool {
     let when = fault.trigger.when;
-    fault.trigger.after_bytes.is_none()
+    !fault.trigger.counts_bytes()
         && matches!(when, When::Idle | When::InFlight | When::InTransaction)
 }
 
 pub fn needs_plaintext(fault: &Fault) -> bool {
-    fault.kind.needs_plaintext()
+    fault.kind.needs_plaintext() && !answers_login(fault) || fault.trigger.request_line().is_some()
+}
+
+/// Whether it answers the StartupMessage with a FATAL, as a server does that takes no clients.
+pub fn answers_login(fault: &Fault) -> bool {
+    fault.trigger.when == When::Login && sends_fatal(fault)
 }
 
 pub fn sends_fatal(fault: &Fault) -> bool {
-    matches!(behaviour(fault), Behaviour::End(ending) if ending.sends_message())
+    matches!(behaviour(fault), Behaviour::End(ending) if ending.message().is_some())
 }
 
 pub fn stops_backends(fault: &Fault) -> bool {
@@ -108,7 +137,10 @@ fn backend_signal(fault: &Fault) -> i32 {
         When::BeforeStatement | When::BeforeCommit | When::Cancel
     );
     match behaviour(fault) {
-        _ if !withholds_request => 0,
+        _ if !withholds_request || fault.kind == Kind::Refuse => 0,
+        // A server does not shut down while one of its backends is stopped.
+        Behaviour::OnServer(act) if act.takes_server_down() => libc::SIGTERM,
+        Behaviour::OnServer(_) => libc::SIGSTOP,
         Behaviour::End(ending) if ending.remains() != Remains::Server => libc::SIGTERM,
         Behaviour::End(_) => libc::SIGSTOP,
         Behaviour::Drop { direction, chance }

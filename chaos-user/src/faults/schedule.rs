@@ -24,11 +24,24 @@ pub enum Step {
 
 pub struct Schedule {
     timelines: Vec<Timeline>,
+    duration: Duration,
+}
+
+/// How far a fault is from knowing when it is armed.
+#[derive(Clone, Copy, PartialEq)]
+enum Wait {
+    /// For the fault that its `after` names.
+    ForLeader,
+    /// That has fired, and the next look at the clock fixes its times.
+    ForClock,
+    Over,
 }
 
 /// How far one fault has got.
 struct Timeline {
+    /// Its `at` counts from the baseline's end once the wait is over.
     fault: Fault,
+    wait: Wait,
     pattern: Pattern,
     started: bool,
     ended: bool,
@@ -41,9 +54,10 @@ struct Timeline {
 }
 
 impl Schedule {
-    pub fn new(faults: &[Fault]) -> Self {
+    pub fn new(faults: &[Fault], duration: Duration) -> Self {
         let timeline = |fault: &Fault| Timeline {
             fault: fault.clone(),
+            wait: fault.after.as_ref().map_or(Wait::Over, |_| Wait::ForLeader),
             pattern: Pattern::of(fault),
             started: false,
             ended: false,
@@ -54,6 +68,23 @@ impl Schedule {
         };
         Self {
             timelines: faults.iter().map(timeline).collect(),
+            duration,
+        }
+    }
+
+    pub fn armed_at(&self, fault: usize) -> Duration {
+        self.timelines[fault].fault.at
+    }
+
+    /// Lets the faults that follow this one begin.
+    pub fn note_fired(&mut self, fault: usize) {
+        for index in 0..self.timelines.len() {
+            let timeline = &self.timelines[index];
+            if timeline.wait == Wait::ForLeader
+                && timeline.fault.follows(&self.timelines[fault].fault)
+            {
+                self.timelines[index].wait = Wait::ForClock;
+            }
         }
     }
 
@@ -66,6 +97,12 @@ impl Schedule {
     pub fn take_due(&mut self, now: Duration) -> Vec<Step> {
         let mut steps = Vec::new();
         for (index, timeline) in self.timelines.iter_mut().enumerate() {
+            if timeline.wait == Wait::ForClock {
+                let fault = &mut timeline.fault;
+                fault.at += now;
+                fault.lasts = fault.lasts.min(self.duration.saturating_sub(fault.at));
+                timeline.wait = Wait::Over;
+            }
             timeline.advance(index, now, &mut steps);
         }
         let began = |fault| steps.contains(&Step::Start(fault));
@@ -92,6 +129,7 @@ impl Schedule {
 
     /// The number of the firing that a hit belongs to. `counted` is the kernel's own.
     pub fn firing(&mut self, fault: usize, counted: u64) -> u32 {
+        self.note_fired(fault);
         let timeline = &mut self.timelines[fault];
         if timeline.pattern == Pattern::Trips {
             return counted as u32;
@@ -121,13 +159,14 @@ impl Timeline {
         let dues = [self.pulse_until, self.next_round(), Some(self.end())];
         match (self.started, self.ended) {
             (_, true) => None,
+            _ if self.wait != Wait::Over => (self.wait == Wait::ForClock).then_some(Duration::ZERO),
             (false, _) => Some(self.fault.at),
             (true, _) => dues.into_iter().flatten().min(),
         }
     }
 
     fn advance(&mut self, fault: usize, now: Duration, steps: &mut Vec<Step>) {
-        if self.ended || now < self.fault.at {
+        if self.ended || self.wait != Wait::Over || now < self.fault.at {
             return;
         }
         let on = |until, round| Step::On {

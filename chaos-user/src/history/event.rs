@@ -209,6 +209,11 @@ pub enum Event {
         /// From the hit.
         took_ms: f64,
     },
+    /// So many transactions that the old primary had committed are not on the standby that a `failover` promoted.
+    CommitsLost {
+        fault: usize,
+        count: u64,
+    },
     FaultEnded {
         fault: usize,
     },

@@ -63,9 +63,11 @@ impl Injector {
         let awaits = socket.since_sent < socket.since_received;
         let mut entry = Connection::adopted(ordinal, membership(chosen), last_request, awaits);
         (entry.born, entry.service) = (born.as_nanos() as u64, service);
+        // Whether it has sent keepalives is not known.
+        entry.last_packet = now.as_nanos() as u64;
         if socket.state == TCP_SYN_SENT {
             (entry.stage, entry.turns, entry.awaits_reply) = (Stage::CONNECTING, 0, 0);
-            entry.joined = Joined::AT_HANDSHAKE;
+            (entry.joined, entry.login) = (Joined::AT_HANDSHAKE, chaos_ebpf::Login::FRESH);
         }
         let connection = Tracked {
             cookie,

@@ -186,6 +186,11 @@ impl Connections {
         self.unreleased.contains_key(&cookie)
     }
 
+    pub fn last_packet(&self, cookie: u64) -> Option<Duration> {
+        let entry = self.entries.get(&cookie, 0).ok()?.0;
+        Some(Duration::from_nanos(entry.last_packet))
+    }
+
     /// The rule that the kernel's entry says has cut it.
     pub fn cut_by(&self, cookie: u64) -> Option<u8> {
         Some(self.entries.get(&cookie, 0).ok()?.0.cut_by.checked_sub(1)? as u8)

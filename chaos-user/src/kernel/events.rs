@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use bytemuck::Zeroable;
 use chaos_ebpf::{
-    DATABASE, Event, EventKind, TCP_ESTABLISHED, TCP_SYN_SENT, Unreadable, UprobeSite,
+    DATABASE, Directions, Event, EventKind, TCP_ESTABLISHED, TCP_SYN_SENT, Unreadable, UprobeSite,
 };
 
 use super::busy::is_busy;
@@ -22,6 +23,11 @@ impl Injector {
         self.cuts.has_lapsed |= self.has_lapsed(now());
         if let Err(error) = self.rules.renew_handshake_hold() {
             self.notices.push(Notice::Doubt(format!("{error:#}")));
+        }
+        for (fault, silent) in self.silences.take_due(&self.connections, now()) {
+            let (servers, notices) = (&mut self.uprobes.servers, &mut self.notices);
+            self.sweeps
+                .queue_idle_checks(fault, silent, servers, notices);
         }
         (self.sweeps).send(&self.connections, &mut self.cuts, &mut self.notices);
         // A segment's connection, and its hold, are known only once the events before it are. So
@@ -42,6 +48,9 @@ impl Injector {
         self.transcript.iter_mut().for_each(|it| it.read());
         (self.capture.iter_mut()).for_each(|it| it.read(target, &mut self.programs));
         self.relays.deliver_due(now());
+        self.pauses.poll(now(), &mut self.notices);
+        self.logins.poll(now());
+        self.close_answered_logins();
         self.stopped.resume_due(now(), self.rules.active());
         if !self.rings.has_backlog {
             if self.sweeps.is_empty() {
@@ -53,6 +62,11 @@ impl Injector {
 
     fn pass_on_segments(&mut self) {
         for (event, payload) in std::mem::take(&mut self.rings.segments) {
+            if event.packet.direction == Directions::REQUEST {
+                self.logins.take(&event, &payload);
+                self.forward(&event, &payload);
+                continue;
+            }
             if self.rules.settings.framing != 0
                 && event.service == DATABASE
                 && event.encrypted != 0
@@ -74,6 +88,44 @@ impl Injector {
         }
     }
 
+    /// Sends the server the part of a withheld request that `after_request_bytes` lets through.
+    fn forward(&mut self, event: &Event, payload: &[u8]) {
+        let connection = self.connections.get(event.cookie);
+        let Some(connection) = connection.filter(|_| event.due_now != 0) else {
+            return;
+        };
+        let part = &payload[..payload.len().min(event.due_now as usize)];
+        match connection.forward(&event.packet, part) {
+            Ok(end) => self.cuts.note_forwarded(event.cookie, end, now()),
+            Err(error) => self.notices.push(Notice::Doubt(format!(
+                "fewer bytes of a request got through than `after_request_bytes` asks: {error}"
+            ))),
+        }
+    }
+
+    fn close_answered_logins(&mut self) {
+        for (connection, hit) in std::mem::take(&mut self.logins.over) {
+            let cookie = connection.cookie;
+            let with_no_packet = Event {
+                cookie,
+                ..Event::zeroed()
+            };
+            self.cuts.note_cut(&connection, hit, &with_no_packet, now());
+        }
+    }
+
+    /// Before the agent learns of this firing, or its retry could come too soon for them.
+    fn switch_on_followers(&mut self, leader: usize, at: Duration) {
+        for follower in self.rules.take_followers(leader) {
+            let fault = &self.rules.faults[follower];
+            let pulse = fault.hold.filter(|_| Pattern::of(fault) == Pattern::Pulses);
+            let until = at + fault.lasts.min(pulse.unwrap_or(Duration::MAX));
+            if let Err(error) = self.switch_on(follower, at, until, 0) {
+                self.notices.push(Notice::Doubt(format!("{error:#}")));
+            }
+        }
+    }
+
     fn dispatch(&mut self, event: &Event, statement: Option<String>, target: &mut TargetAgents) {
         let (cookie, at) = (event.cookie, Duration::from_nanos(event.at));
         let owner = self.connections.get(cookie).map(|it| (it.agent, it.chosen));
@@ -85,6 +137,8 @@ impl Injector {
                 }
             }
             (EventKind::CLOSED, _) => self.note_closed(cookie, at),
+            (EventKind::RESUMED, _) => self.pauses.note_resumed(event),
+            (EventKind::NUMBERS, _) if self.logins.has(cookie) => self.logins.note_numbers(event),
             (EventKind::NUMBERS, _) => match self.lost_cut(event) {
                 Some(cut) => self.note_firing(&cut, None),
                 None => self.cuts.follow_up(event, now()),
@@ -140,8 +194,12 @@ impl Injector {
         let (cookie, at) = (event.cookie, Duration::from_nanos(event.at));
         let index = usize::from(event.rule);
         self.transcript.iter_mut().for_each(|it| it.note_hit());
+        let pauses = self.rules.faults[index].pauses();
+        if !pauses {
+            self.switch_on_followers(index, at);
+        }
         let fault = &self.rules.faults[index];
-        let hold = fault.hold.filter(|_| Pattern::of(fault) == Pattern::Trips);
+        let hold = (fault.hold).filter(|_| Pattern::of(fault) == Pattern::Trips && !pauses);
         if event.pid != 0 && stops_backends(fault) {
             // The uprobes also serve any other server that runs the same program.
             if let Err(error) = self.stopped.journal_server_of(event.pid) {
@@ -149,7 +207,7 @@ impl Injector {
             }
             let until = at + hold.unwrap_or(fault.lasts);
             let terminates = event.kind == EventKind::CUT && !self.cuts.has_lapsed;
-            self.stopped.add(event.pid, index, until, terminates);
+            self.stopped.add(event, until, terminates);
         }
         let Some(connection) = self.connections.get(cookie) else {
             return;
@@ -163,6 +221,14 @@ impl Injector {
         let when = fault.trigger.when;
         let hit = Hit::of_firing(connection, event, when, statement);
         let (agent, service, is_idle) = (connection.agent, connection.service, when == When::Idle);
+        if pauses {
+            // Whether it is a hit depends on the act, which records it.
+            match event.kind {
+                EventKind::CUT => self.cuts.note_cut(connection, hit, event, now()),
+                _ => self.notices.push(Notice::Paused(hit)),
+            }
+            return self.connections.note_hit(cookie, (agent, service));
+        }
         self.notices.push(Notice::Activity {
             agent,
             service,
@@ -174,7 +240,9 @@ impl Injector {
             },
         });
         if event.kind == EventKind::CUT {
-            self.cuts.note_cut(connection, hit, event, now());
+            if !self.logins.begin(connection, &hit, event) {
+                self.cuts.note_cut(connection, hit, event, now());
+            }
             self.notices.append(&mut self.cuts.notices);
         } else {
             if let Some(hold) = hold {
@@ -186,6 +254,8 @@ impl Injector {
     }
 
     pub(super) fn note_closed(&mut self, cookie: u64, at: Duration) {
+        self.logins.note_closed(cookie);
+        self.close_answered_logins();
         self.cuts.note_closed(cookie, now());
         self.relays.forget(cookie);
         (self.transcript.iter_mut()).for_each(|it| it.note_closed(cookie));

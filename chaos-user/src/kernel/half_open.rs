@@ -44,7 +44,7 @@ impl HalfOpen {
         let numbers = self.resets_for(Side::Server).map(|reset| reset.seq);
         let earliest =
             numbers.reduce(|one, other| if ahead(one, other) == 0 { other } else { one })?;
-        let expected = self.resets_for(Side::Agent).next()?.seq;
+        let expected = self.resets_for(Side::Agent).last()?.seq;
         // The server's reset takes this number, and must not end a socket that was only closed.
         let ack = expected.wrapping_sub(if agent_has_socket { 2 } else { 0 });
         Some(ForgedSegment {

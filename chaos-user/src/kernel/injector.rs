@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-use chaos_ebpf::Totals;
+use chaos_ebpf::{Control, DATABASE, Totals};
 use futures_util::future::OptionFuture;
 
 use super::calls::{Capture, Request};
@@ -12,6 +12,7 @@ use super::connections::{ActiveAgents, Connections};
 use super::cuts::Cuts;
 use super::misses::Misses;
 use super::notice::{Activity, Notice};
+use super::pauses::Pauses;
 use super::programs::Programs;
 use super::query::{self, ConnectionSnapshot};
 use super::relay::Relays;
@@ -21,16 +22,27 @@ use super::rules::Rules;
 use super::scope::Scope;
 use super::services::Services;
 use super::settings::settings;
+use super::silences::Silences;
 use super::stopped_backends::StoppedBackends;
 use super::sweeps::{self, Sweeps};
+use super::tls_logins::TlsLogins;
 use super::transcript::{StatementLog, Transcript};
 use super::undo_entry::UndoJournal;
 use super::uprobes::Uprobes;
 use super::{maps, now};
 use crate::experiment::{Fault, Plan, When};
-use crate::faults::{Behaviour, behaviour, matchers};
+use crate::faults::{Behaviour, answers_login, behaviour, matchers};
 use crate::history::{Event, Sighting};
 use crate::target::{AddressChange, Resolver, TargetAgents};
+
+/// How a paused connection goes on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Resume {
+    RequestsOnly,
+    Fully,
+    /// The agent reads end of file, and never what was withheld.
+    Closed,
+}
 
 pub struct Injector {
     /// First, so that the programs are detached before anything else is dropped.
@@ -43,6 +55,9 @@ pub struct Injector {
     pub(super) sweeps: Sweeps,
     pub(super) cuts: Cuts,
     pub(super) relays: Relays,
+    pub(super) pauses: Pauses,
+    pub(super) silences: Silences,
+    pub(super) logins: TlsLogins,
     pub(super) stopped: StoppedBackends,
     pub(super) uprobes: Uprobes,
     pub(super) transcript: Option<Transcript>,
@@ -67,12 +82,15 @@ impl Injector {
         let has_framing = matchers.is_some() || plan.transcribes;
         let settings = settings(plan, port, &resolver.ports(), target, has_framing)?;
         let diverts = |fault: &Fault| {
-            matches!(behaviour(fault), Behaviour::Relay(_)) || fault.trigger.after_bytes.is_some()
+            matches!(behaviour(fault), Behaviour::Relay(_))
+                || fault.trigger.counts_bytes()
+                || answers_login(fault)
         };
         let mut programs = Programs::load(&settings, plan.faults.iter().any(diverts))?;
         if let Some(matchers) = &matchers {
             maps::write_matchers(&mut programs, matchers)?;
         }
+        maps::write_request_patterns(&mut programs, &plan.faults)?;
         let transcript = Transcript::new(programs.take_map("TRANSCRIPT")?, plan.compare.is_some());
         Ok(Self {
             rings: Rings::new(&mut programs)?,
@@ -83,6 +101,9 @@ impl Injector {
             sweeps: Sweeps::default(),
             cuts: Cuts::new(&plan.faults, journal.clone(), settings.token),
             relays: Relays::new(&plan.faults, plan.seed),
+            pauses: Pauses::new(settings.token),
+            silences: Silences::default(),
+            logins: TlsLogins::new(&plan.faults, settings.token)?,
             stopped: StoppedBackends::new(&plan.faults, journal),
             uprobes: Uprobes::new(plan.probes, &mut programs)?,
             transcript: plan.transcribes.then_some(transcript),
@@ -125,6 +146,9 @@ impl Injector {
         let due = self.cuts.next_due().into_iter();
         let due = due
             .chain(self.relays.next_due())
+            .chain(self.pauses.next_due())
+            .chain(self.silences.next_due())
+            .chain(self.logins.next_due())
             .chain(self.stopped.next_due());
         tokio::select! {
             () = self.rings.wait(due.min()) => {}
@@ -155,13 +179,14 @@ impl Injector {
         self.programs.flush_log();
         self.notices.append(&mut self.cuts.notices);
         self.notices.append(&mut self.relays.notices);
+        self.notices.append(&mut self.logins.notices);
         self.notices.append(&mut self.stopped.notices);
         std::mem::take(&mut self.notices)
     }
 
     /// Whether every connection that was picked or held has been dealt with.
     pub fn is_idle(&self) -> bool {
-        !self.has_queued_work() && self.cuts.is_idle()
+        !self.has_queued_work() && self.cuts.is_idle() && self.logins.next_due().is_none()
     }
 
     /// Whether some connections that a sweep picked are still queued. Periodic work can wait.
@@ -190,16 +215,46 @@ impl Injector {
         until: Duration,
         round: u32,
     ) -> Result<()> {
+        // It follows another fault, whose firing has switched it on already.
+        if round == 0 && self.rules.active() >> fault & 1 != 0 {
+            return Ok(());
+        }
         self.rules.write(fault, armed, until, round)?;
-        if behaviour(&self.rules.faults[fault]).is_act() {
+        let planned = &self.rules.faults[fault];
+        if behaviour(planned).is_act() && !planned.pauses() {
             return Ok(());
         }
         self.relays.switch_on(fault, until);
-        if self.rules.faults[fault].trigger.when == When::Idle {
+        if let Some(idle_for) = planned.trigger.idle_for {
+            self.silences.watch(fault, idle_for);
+        } else if planned.trigger.when == When::Idle {
+            let all = (self.connections).in_order(|it| it.chosen && it.service == DATABASE);
             let (servers, notices) = (&mut self.uprobes.servers, &mut self.notices);
-            (self.sweeps).queue_idle_checks(fault, &self.connections, servers, notices);
+            self.sweeps.queue_idle_checks(fault, all, servers, notices);
         }
         self.rules.switch_on(fault)
+    }
+
+    /// For a connection of a [`Notice::Paused`].
+    pub fn resume(&mut self, fault: usize, cookie: u64, how: Resume) {
+        match (self.connections.get(cookie), how) {
+            (None, _) => {}
+            (Some(connection), Resume::Closed) => self.cuts.begin(connection, fault, now()),
+            (Some(connection), _) => {
+                let (rule, keeps_replies) = (fault as u8, how == Resume::RequestsOnly);
+                let control = Control::Resume {
+                    rule,
+                    keeps_replies,
+                };
+                self.pauses.resume(connection, control, now());
+            }
+        }
+        self.stopped.end_hold(fault, cookie);
+    }
+
+    /// The match that paused a connection came to nothing.
+    pub fn give_back_firing(&mut self, fault: usize) -> Result<()> {
+        self.rules.give_back_firing(fault)
     }
 
     /// Stops these faults firing. The connections that they have cut stay held.
@@ -207,6 +262,7 @@ impl Injector {
         let faults = Vec::from_iter(faults);
         self.rules.switch_off(&faults)?;
         self.sweeps.cancel(&faults);
+        self.silences.cancel(&faults);
         faults.iter().for_each(|&it| self.relays.switch_off(it));
         Ok(())
     }

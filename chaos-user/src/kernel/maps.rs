@@ -4,10 +4,10 @@ use std::collections::HashMap as Table;
 
 use anyhow::{Context, Result};
 use aya::maps::{Array, HashMap, IterableMap, MapData};
-use chaos_ebpf::Membership;
+use chaos_ebpf::{Membership, RequestPattern};
 
 use super::programs::Programs;
-use crate::experiment::Refusal;
+use crate::experiment::{Fault, Refusal};
 use crate::faults::matchers::Matchers;
 
 /// Lets the shared types into aya's maps without their crate depending on aya.
@@ -26,6 +26,17 @@ pub fn write_matchers(programs: &mut Programs, matchers: &Matchers) -> Result<()
     let mut states: Array<MapData, _> = programs.take_map("WIRE_STATES")?;
     for (index, &state) in matchers.on_the_wire.states.iter().enumerate() {
         states.set(index as u32, Plain(state), 0)?;
+    }
+    Ok(())
+}
+
+pub fn write_request_patterns(programs: &mut Programs, faults: &[Fault]) -> Result<()> {
+    let mut patterns: Array<MapData, _> = programs.take_map("REQUEST_PATTERNS")?;
+    for (index, fault) in (0..).zip(faults) {
+        if let Some(line) = fault.trigger.request_line() {
+            let pattern = RequestPattern::new(&line).context("a fault's `path` is too long")?;
+            patterns.set(index, Plain(pattern), 0)?;
+        }
     }
     Ok(())
 }

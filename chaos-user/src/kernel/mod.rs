@@ -17,6 +17,7 @@ mod misses;
 mod network;
 mod notice;
 mod notrack;
+mod pauses;
 mod pending_resets;
 mod programs;
 mod query;
@@ -33,9 +34,11 @@ mod send_queue;
 mod sendmmsg;
 mod services;
 mod settings;
+mod silences;
 mod stop_lock;
 mod stopped_backends;
 mod sweeps;
+mod tls_logins;
 mod tracked;
 mod transcript;
 mod undo_entry;
@@ -44,7 +47,7 @@ mod uretprobes;
 mod visibility;
 
 pub use clock::{Pace, now};
-pub use injector::Injector;
+pub use injector::{Injector, Resume};
 pub use notice::{Activity, Hit, Notice};
 pub use query::ConnectionSnapshot;
 pub use requirements::{

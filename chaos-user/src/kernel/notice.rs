@@ -22,6 +22,8 @@ pub enum Notice {
     },
     /// A fault took effect, and user space has done its part.
     Hit(Hit),
+    /// The connection waits for an act on the server, and then for [`super::Injector::resume`].
+    Paused(Hit),
     Note(String),
     /// Evidence was lost.
     Doubt(String),

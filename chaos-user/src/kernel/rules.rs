@@ -6,13 +6,14 @@ use anyhow::{Context, Result};
 use aya::maps::{Array, MapData};
 use bytemuck::Zeroable;
 use chaos_ebpf::{MAX_RULES, Rule, RuleCounts, Settings, Switch, mix};
+use itertools::Itertools;
 
 use super::maps::Plain;
 use super::now;
 use super::programs::Programs;
 use crate::experiment::{Fault, Plan, ServiceId, When};
 use crate::faults::matchers::mask;
-use crate::faults::{Behaviour, behaviour, rule_for};
+use crate::faults::{Behaviour, Pattern, behaviour, rule_for};
 
 /// How long the rules outlast a pgchaos that has stopped renewing them.
 pub const LEASE: Duration = Duration::from_secs(2);
@@ -25,6 +26,7 @@ pub struct Rules {
     switch: Switch,
     /// The rules that wait for a trigger, and then end the connection.
     triggered_cuts: u32,
+    have_fired: u32,
     holds_handshakes: bool,
     seed: u64,
     rule_map: Array<MapData, Plain<Rule>>,
@@ -41,6 +43,7 @@ impl Rules {
             written: Zeroable::zeroed(),
             switch: Switch::zeroed(),
             triggered_cuts: mask(&plan.faults, |it| it.trigger.when != When::Now && cuts(it)),
+            have_fired: 0,
             holds_handshakes: settings.framing != 0 || settings.capture.cgroup != 0,
             seed: plan.seed,
             rule_map: programs.take_map("RULES")?,
@@ -85,6 +88,33 @@ impl Rules {
     ) -> Result<()> {
         let mut rule = rule_for(&self.faults[fault], fault, self.seed, armed, until);
         rule.seed = mix(rule.seed, round.into());
+        self.store(fault, rule)
+    }
+
+    /// A match on which the fault could not act does not use up one of its `times`.
+    pub fn give_back_firing(&mut self, fault: usize) -> Result<()> {
+        let mut rule = self.written[fault];
+        rule.times = rule.times.saturating_add(1);
+        // The kernel may read it meanwhile, but only this one word changes.
+        self.store(fault, rule)
+    }
+
+    /// The faults that must be live before an agent can react to this one's first firing.
+    pub fn take_followers(&mut self, leader: usize) -> Vec<usize> {
+        let is_first = self.switch.active >> leader & !self.have_fired >> leader & 1 != 0;
+        self.have_fired |= 1 << leader;
+        let is_due = |it: &Fault| {
+            let is_live_at_once = match Pattern::of(it) {
+                Pattern::Trips => true,
+                Pattern::Pulses => it.skip == 0 && !it.kind.is_act(),
+                Pattern::Sweeps => false,
+            };
+            is_first && it.follows(&self.faults[leader]) && it.at.is_zero() && is_live_at_once
+        };
+        self.faults.iter().positions(is_due).collect()
+    }
+
+    fn store(&mut self, fault: usize, rule: Rule) -> Result<()> {
         let written = self.rule_map.set(fault as u32, Plain(rule), 0);
         written.context("cannot write a rule")?;
         self.written[fault] = rule;

@@ -5,9 +5,9 @@ use bytemuck::Zeroable;
 use chaos_ebpf::{CaptureSettings, MAX_NAME_PATTERNS, Membership, NamePattern, Settings};
 
 use super::requirements;
-use crate::experiment::Plan;
+use crate::experiment::{Plan, When};
 use crate::faults::matchers::{counts_matches, mask, waits_for_reply, withholds_reply};
-use crate::faults::{needs_plaintext, sends_fatal, spares_trigger};
+use crate::faults::{answers_login, needs_plaintext, sends_fatal, spares_trigger};
 use crate::target::{Finder, TargetAgents};
 
 /// Deeper than any real process tree.
@@ -21,6 +21,7 @@ pub fn settings(
     has_framing: bool,
 ) -> Result<Settings> {
     let (btf, faults) = (requirements::btf()?, &plan.faults);
+    let minds_tls = |it| needs_plaintext(it) || answers_login(it);
     let mut settings = Settings {
         has_services: (!plan.services.is_empty()).into(),
         rules_of: std::array::from_fn(|id| {
@@ -34,11 +35,18 @@ pub fn settings(
         task: btf.task()?,
         framing: has_framing.into(),
         transcribes: plan.transcribes.into(),
-        minds_tls: (has_framing || faults.iter().any(needs_plaintext)).into(),
+        minds_tls: (has_framing || faults.iter().any(minds_tls)).into(),
         after_rules: mask(faults, withholds_reply),
         reply_rules: mask(faults, waits_for_reply),
         counted_rules: mask(faults, counts_matches),
         error_rules: mask(faults, sends_fatal),
+        startup_rules: mask(faults, answers_login),
+        authentication_rules: mask(faults, |it| {
+            it.trigger.when == When::Login && !answers_login(it)
+        }),
+        pattern_rules: mask(faults, |it| it.trigger.request_line().is_some()),
+        upload_rules: mask(faults, |it| it.trigger.after_request_bytes.is_some()),
+        silence_rules: mask(faults, |it| it.trigger.idle_for.is_some()),
         sparing_rules: mask(faults, spares_trigger),
         ..Settings::zeroed()
     };

@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use anyhow::{Context, Result};
+use chaos_ebpf::Event;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -49,6 +50,7 @@ struct Stop {
     backend: Process,
     lock: StopLock,
     fault: usize,
+    connection: u64,
     until: Duration,
 }
 
@@ -89,8 +91,8 @@ impl StoppedBackends {
     }
 
     /// `terminates` if the connection is about to be cut, so that the request must never run.
-    pub fn add(&mut self, pid: u32, fault: usize, until: Duration, terminates: bool) {
-        let locked = self.lock(pid, fault, until);
+    pub fn add(&mut self, firing: &Event, until: Duration, terminates: bool) {
+        let (pid, locked) = (firing.pid, self.lock(firing, until));
         // The signal waits while the backend is stopped. Whoever resumes it then ends it.
         let outcome = match locked {
             Ok(Some(backend)) if terminates => {
@@ -104,17 +106,26 @@ impl StoppedBackends {
     }
 
     /// Gives the backend, unless it has ended.
-    fn lock(&mut self, pid: u32, fault: usize, until: Duration) -> Result<Option<Process>> {
+    fn lock(&mut self, firing: &Event, until: Duration) -> Result<Option<Process>> {
+        let pid = firing.pid;
         let Some((backend, lock)) = Process::try_get(pid)?.zip(StopLock::take(pid)?) else {
             return Ok(None);
         };
         self.stops.push(Stop {
             backend: backend.clone(),
             lock,
-            fault,
+            fault: firing.rule.into(),
+            connection: firing.cookie,
             until,
         });
         Ok(Some(backend))
+    }
+
+    /// Has the next [`Self::resume_due`] resume this connection's backend.
+    pub fn end_hold(&mut self, fault: usize, connection: u64) {
+        let stops = self.stops.iter_mut();
+        let own = stops.filter(|it| (it.fault, it.connection) == (fault, connection));
+        own.for_each(|it| it.until = Duration::ZERO);
     }
 
     pub fn next_due(&self) -> Option<Duration> {

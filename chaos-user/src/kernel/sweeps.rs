@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 
-use chaos_ebpf::{Control, DATABASE, mix};
+use chaos_ebpf::{Control, mix};
 
 use super::connections::Connections;
 use super::cuts::Cuts;
 use super::notice::Notice;
 use super::now;
 use super::rules::Rules;
+use super::tracked::Tracked;
 use super::uprobes::LocalServers;
 
 /// The most work between two turns of the run's loop, which must renew the lease on time.
@@ -43,16 +44,16 @@ impl Sweeps {
         self.0.extend(cookies.iter().map(|&it| (it, fault, cut)));
     }
 
-    /// Has the kernel try an `idle` rule on each connection.
+    /// Has the kernel try an `idle` rule on each of these connections.
     pub fn queue_idle_checks(
         &mut self,
         fault: usize,
-        connections: &Connections,
+        connections: Vec<&Tracked>,
         servers: &mut LocalServers,
         notices: &mut Vec<Notice>,
     ) {
         let began = now();
-        for connection in connections.in_order(|it| it.chosen && it.service == DATABASE) {
+        for connection in connections {
             let is_idle = match connection.reports_close {
                 true => Some(false),
                 false => servers.says_idle(connection.route, began),

@@ -4,7 +4,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use chaos_ebpf::Control;
+use chaos_ebpf::{ACK, Control, Packet};
 
 use super::network::Network;
 use super::notice::Activity;
@@ -40,6 +40,20 @@ impl Tracked {
 
     pub fn send(&self, segments: &[ForgedSegment]) -> io::Result<()> {
         self.network.send(&self.route, segments)
+    }
+
+    /// Sends the server these first bytes of a withheld packet. Gives the sequence number after them.
+    pub fn forward(&self, packet: &Packet, bytes: &[u8]) -> io::Result<u32> {
+        // It fits any path's MTU.
+        const SEGMENT: usize = 1200;
+        let mut seq = packet.seq;
+        for piece in bytes.chunks(SEGMENT) {
+            let mut segment = ForgedSegment::bare(Side::Server, ACK, seq, packet.ack);
+            (segment.payload, segment.window) = (piece.to_vec(), packet.window);
+            self.send(&[segment])?;
+            seq = seq.wrapping_add(piece.len() as u32);
+        }
+        Ok(seq)
     }
 
     /// The ingress hook swallows a control segment, and answers with the socket's sequence numbers.

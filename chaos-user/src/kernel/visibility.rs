@@ -32,6 +32,12 @@ pub fn encrypted(rules: &Rules, service: ServiceId, connections: &Connections) -
     };
     let mut notices: Vec<_> = rules.faults_on(service).filter_map(|fault| {
         let (kind, on_service) = (fault.kind.name(), fault.on_service());
+        if fault.trigger.request_line().is_some() {
+            return Some(Notice::Doubt(format!(
+                "`method` and `path` cannot be read under TLS, so `{kind}`{on_service} left those connections alone. Use plain HTTP, as to a local mock; or leave them out, and choose the request with `when = \"{}\"` and `skip`",
+                fault.trigger.when
+            )));
+        }
         if fault.kind.is_http_error() {
             return Some(Notice::Note(format!(
                 "under TLS `error`{on_service} can only reset the connection, so the agents see a reset and no status. For the status, have them use plain HTTP, as to a local mock"

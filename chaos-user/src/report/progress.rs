@@ -113,6 +113,9 @@ impl ProgressPrinter {
                 Some(code) => format!("{agent} exited with status {code}"),
                 None => format!("{agent} exited"),
             },
+            Event::CommitsLost { count, .. } => {
+                format!("the new primary lacks {}", counted(*count, "commit"))
+            }
             Event::VictimEnded { victim, .. } => format!("{victim} is down"),
             Event::VictimReturned {
                 victim, took_ms, ..

@@ -281,14 +281,20 @@ impl<'run> Driver<'run> {
 
     fn start(&mut self, job: Job) -> LocalBoxFuture<'run, Vec<Event>> {
         let (sandbox, queries) = (self.sandbox, self.queries.clone());
+        let preparations = self.faults.server.preparations.clone();
         match job {
+            Job::PrepareServer => {
+                let connections = self.injector.snapshot_connections();
+                preparations
+                    .make(self.plan, sandbox, connections)
+                    .boxed_local()
+            }
             Job::RollbackCommand => {
                 let failure = |error| Event::Failure {
                     text: format!("{INCOMPLETE}: {error:#}"),
                 };
-                (sandbox
-                    .undo_commands
-                    .run_rollback()
+                ((preparations.remove())
+                    .then(|()| sandbox.undo_commands.run_rollback())
                     .map(move |ran| Vec::from_iter(ran.err().map(failure))))
                 .boxed_local()
             }

@@ -5,12 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::agents::{self, Awaited};
-use super::faults::{Context, Faults};
+use super::faults::{Context, Faults, HitSubject};
 use super::log::Log;
 use crate::experiment::ServiceId;
-use crate::history::{Event, HitOutcome, counted};
+use crate::history::{Event, counted};
 use crate::kernel::{Activity, Hit, Injector, Notice};
-use crate::observe::mask_literals;
 use crate::target::{AgentId, Change};
 
 /// `is_leaving` once the run no longer waits for anything.
@@ -41,6 +40,9 @@ pub fn record<'run>(cx: &mut Context<'_, 'run>, faults: &mut Faults<'run>, is_le
             } => record_activity(cx, faults, (agent, service), connection, at, what),
             // A killed agent's connection was tidied away; the hit was on the agent.
             Notice::Hit(hit) if cx.plan.faults[hit.fault].is_timed_act() => {}
+            // The same for one whose backend has been ended under it.
+            Notice::Hit(hit) if cx.plan.faults[hit.fault].pauses() => {}
+            Notice::Paused(hit) => faults.server.fire_on_trigger(cx, hit),
             Notice::Hit(hit) => {
                 let kills = cx.plan.faults[hit.fault].kind.kills();
                 killed.extend(kills.then_some((hit.fault, hit.connection)));
@@ -140,26 +142,13 @@ fn record_hit<'run>(cx: &mut Context<'_, 'run>, faults: &mut Faults<'run>, hit: 
             return cx.log.note("a trigger held a connection whose process was not hit: it had exited or is one of pgchaos's, or the fault had just ended");
         }
     }
-    let statement = hit.statement.map(|sql| match cx.plan.show_literals {
-        true => cx.log.scrubbed(&sql),
-        false => mask_literals(&sql),
-    });
-    let event = Event::Hit {
-        fault: hit.fault,
-        kind: fault.kind.name().into(),
-        service: fault.service.clone(),
-        firing: cx.schedule.firing(hit.fault, hit.counted),
-        agent: cx.agents.name(hit.agent),
-        outside: false,
-        connection: Some(hit.connection),
-        client: Some(hit.client),
-        server: Some(hit.server),
+    let (index, at) = (hit.fault, hit.at);
+    let firing = cx.schedule.firing(index, hit.counted);
+    let subject = HitSubject {
         pids,
-        statement,
-        outcome: hit.outcome_unknown.then_some(HitOutcome::Unknown),
-        commit: hit.commit,
+        ..HitSubject::tripped(cx, hit)
     };
-    cx.log.record_at(hit.at, event);
+    subject.record_hit_at(cx, index, firing, at);
 }
 
 /// What the kernel lost, and the statements that a recording heard.

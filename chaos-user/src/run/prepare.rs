@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::faults::require_privileges;
 use super::log::Log;
 use super::references::{Snapshots, check_test, make_references};
 use super::{Comparing, Fixture, Signals, evidence};
@@ -130,6 +131,9 @@ async fn prepare_database(
         log.note(&format!(
             "the dsn leads to {server}, and the faults are on port {port}; choose with `port`"
         ));
+    }
+    if let Some(dsn) = &dsn {
+        require_privileges(plan, dsn).await.map_err(refused)?;
     }
     if let Some(database) = &dsn.clone().map(Database::new) {
         let mut errors = evidence::rehearse(database, plan).await;

@@ -44,7 +44,8 @@ pub fn preview(plan: &Plan) -> Result<Option<TargetAgents>> {
 
 /// For the faults that get one chance, at once. Started agents may bring their listener along.
 fn require_listeners(plan: &Plan) -> Result<()> {
-    let is_due = |fault: &&Fault| (plan.baseline + fault.at).is_zero() && fault.every.is_none();
+    let is_due =
+        |fault: &&Fault| plan.baseline.is_zero() && fault.is_due_at_once() && fault.every.is_none();
     let due = plan.faults.iter().filter(is_due);
     let ports = due.filter_map(|fault| fault.kind.listener());
     // Only root sees who holds a socket.

@@ -16,11 +16,12 @@ use super::postgres::DisposableServer;
 use super::run_folder::{RunFolder, runs_folder};
 use super::run_id::claim_id;
 use super::scope::{Scope, shared_temp_folder};
+use super::undo::Undo;
 use super::undo_after_crash::heartbeat::Heartbeat;
 use super::undo_after_crash::{dead_runs, guardian};
 use super::undo_command::UndoCommands;
 use super::undo_journal::Journal;
-use super::{ConcurrentRuns, Invoker, Runner, locked};
+use super::{ConcurrentRuns, Invoker, Runner, ServerChange, UndoGuard, locked};
 
 /// The name of a run's folder of hooks begins `pgchaos-hooks-`.
 pub const HOOKS: &str = "hooks";
@@ -118,6 +119,12 @@ impl Sandbox {
 
     pub fn journal(&self) -> &Journal {
         &self.scope.journal
+    }
+
+    /// Call this before making the change.
+    pub fn record_change(&self, change: ServerChange) -> Result<UndoGuard> {
+        self.scope.ensure_not_lapsed()?;
+        UndoGuard::record(&self.scope.journal, Undo::OnServer(Box::new(change)))
     }
 
     pub fn concurrent_runs(&self) -> ConcurrentRuns {

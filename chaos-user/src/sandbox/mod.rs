@@ -18,6 +18,7 @@ mod run_folder;
 mod run_id;
 mod run_once;
 mod scope;
+mod server_change;
 pub mod swarm;
 mod undo;
 mod undo_after_crash;
@@ -36,11 +37,13 @@ pub use invoker::Invoker;
 pub use launch::{Call, environment, find_program};
 pub use lifecycle::{HOOKS, Sandbox};
 pub use output::CommandFailed;
-pub use postgres::find_postgres;
+pub use postgres::{Standby, find_postgres};
 pub use process::send_signal;
 pub use run_folder::runs_path;
+pub use server_change::{ChangeKind, ServerChange};
 pub use undo_after_crash::dead_runs::clean_up_dead_runs;
 pub use undo_after_crash::guardian::guardian_main;
+pub use undo_guard::UndoGuard;
 
 /// A panic elsewhere must not keep anything from being undone.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

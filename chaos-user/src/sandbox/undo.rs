@@ -13,6 +13,7 @@ use super::claims::claim::{Claim, is_kept_stopped};
 use super::claims::lock::Wait;
 use super::process::ProcessId;
 use super::run_once::RunOnce;
+use super::server_change::ServerChange;
 use super::undo_journal::Journal;
 use crate::kernel::{RemoveEntry, UndoEntry, UndoJournal};
 
@@ -41,6 +42,7 @@ pub enum Undo {
     /// A fault's `undo` command.
     #[serde(rename = "errand")]
     Command(Box<RunOnce>),
+    OnServer(Box<ServerChange>),
 }
 
 impl UndoJournal for Journal {
@@ -84,6 +86,7 @@ impl Undo {
             Self::Cgroup(cgroup) | Self::FaultProcess(cgroup) => cgroup.destroy(),
             Self::Claim(claim) => claim.withdraw(Wait::Yes),
             Self::Command(command) => command.run_outside(),
+            Self::OnServer(change) => change.undo(),
             Self::Folder(path) => match fs::remove_dir_all(path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
                 outcome => outcome.with_context(|| format!("cannot remove {}", path.display())),
@@ -111,6 +114,7 @@ impl fmt::Display for Undo {
             Self::Cgroup(cgroup) | Self::FaultProcess(cgroup) => {
                 write!(f, "removed the cgroup {cgroup}")
             }
+            Self::OnServer(change) => write!(f, "took {} off the server", change.name),
             Self::Folder(path) => write!(f, "removed {}", path.display()),
             Self::Server(postmaster) => write!(f, "stopped Postgres (PID {})", postmaster.pid),
             Self::Rollback(_) => f.write_str("ran the rollback command"),

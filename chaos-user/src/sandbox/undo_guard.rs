@@ -14,6 +14,11 @@ impl UndoGuard {
         Ok(Self(journal.clone(), journal.record(undo.clone())?, undo))
     }
 
+    /// The change has been taken back by other means.
+    pub fn done(self) {
+        self.0.done(self.1);
+    }
+
     pub async fn undo(self) -> Result<()> {
         let Self(journal, ticket, undo) = self;
         tokio::task::spawn_blocking(move || journal.settle(ticket, &undo, undo.perform())).await?

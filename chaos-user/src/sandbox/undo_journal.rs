@@ -209,7 +209,12 @@ impl Journal {
         for (entry, undone) in cuts.iter().zip(resets.confirm()) {
             settle(entry, undone);
         }
-        for entry in &rest {
+        // Changes to a server wait for no command. They get a second try at the end, since an agent
+        // that has been stopped by then may have held a lock, or a command may start the server.
+        let (mut on_server, rest): (Vec<_>, Vec<_>) =
+            (rest.into_iter()).partition(|(_, undo)| matches!(undo, Undo::OnServer(_)));
+        on_server.retain(|entry| entry.1.perform().map(|()| settle(entry, Ok(()))).is_err());
+        for entry in rest.iter().chain(&on_server) {
             settle(entry, entry.1.perform());
         }
         Ok(outcome)

@@ -199,6 +199,21 @@ impl Postgres {
         rows[0][0].parse().unwrap()
     }
 
+    /// The objects, settings, locks and standbys that a fault has put on the server.
+    pub fn traces_of_faults(&self) -> Vec<String> {
+        let sql = "select * from (
+                select nspname::text from pg_namespace union all select tgname from pg_trigger
+                union all select evtname from pg_event_trigger union all select stxname from pg_statistic_ext
+                union all select slot_name from pg_replication_slots
+                union all select application_name from pg_locks join pg_stat_activity using (pid)
+                  where locktype = 'advisory') names (name) where name ~ '^pgchaos_|^pgchaos$'
+            union all select name from pg_file_settings where name = 'default_transaction_read_only'
+            union all select setconfig::text from pg_db_role_setting where setrole = 0
+            union all select 'read-only' from pg_settings
+              where name = 'default_transaction_read_only' and setting = 'on'";
+        self.sql(sql).concat()
+    }
+
     pub fn has_backend(&self, connection: &Connection) -> bool {
         let pid = connection.backend;
         self.count(&format!("pg_stat_activity where pid = {pid}")) == 1

@@ -4,7 +4,6 @@ use super::{
     AgentState, Connection, Executions, Exit, Failing, Hit, HitDetails, Invariant, LogMatch,
     Output, RunState,
 };
-use crate::experiment::Kind;
 use crate::history::{Event, HealthState, Record};
 
 impl RunState {
@@ -157,6 +156,9 @@ impl RunState {
                 ..
             } if fault < self.faults.len() => {
                 self.faults[fault].return_victim(&victim, took_ms / 1e3)
+            }
+            Event::CommitsLost { fault, count } if fault < self.faults.len() => {
+                self.faults[fault].commits_lost = Some(count)
             }
             Event::FaultStarted { fault } if fault < self.faults.len() => {
                 self.faults[fault].started = Some(at)
@@ -329,7 +331,7 @@ impl RunState {
             details.hit = agent.take_hit(details.hit, details.connection);
         }
         let kind = &self.plan.faults[details.hit.fault].kind;
-        if kind.kills() || details.is_outside && matches!(kind, Kind::Restart { .. }) {
+        if kind.kills() || details.is_outside && kind.takes_server_down() {
             fault.add_victim(details.agent.clone(), details.hit, !details.is_outside);
         }
         self.hits.push(details);

@@ -63,7 +63,7 @@ impl RunState {
     pub fn way_clear(&self, hit: Hit) -> f64 {
         match self.kind_of(hit) {
             Kind::Refuse => hit.at,
-            Kind::Restart { .. } => {
+            kind if kind.takes_server_down() => {
                 let restarts = &self.faults[hit.fault].victims;
                 let latest = restarts.iter().rfind(|it| it.hit.index <= hit.index);
                 latest
@@ -117,13 +117,26 @@ impl RunState {
         self.kind_of(hit).only_slows()
     }
 
-    /// The run's one hit, those that only slow aside.
+    /// The run's one hit, those that only slow aside. One firing on the whole server counts as one.
     pub fn only_hit(&self) -> Option<Hit> {
         let mut all = self.hits.iter().map(|it| it.hit);
+        let first = all.clone().next()?;
+        if self.kind_of(first).affects_server()
+            && self.faults[first.fault].firings.len() == 1
+            && all.clone().all(|hit| hit.fault == first.fault)
+        {
+            return self.first_hit_of(first.fault);
+        }
         let worst = self.most_harmful(all.clone())?;
         let is_rival =
             |hit: Hit| hit.index != worst.index && self.only_slows(hit) == self.only_slows(worst);
         (!all.any(is_rival)).then_some(worst)
+    }
+
+    /// The one that tripped it, if that is known.
+    pub fn first_hit_of(&self, fault: usize) -> Option<Hit> {
+        let own = self.hits.iter().filter(|it| it.hit.fault == fault);
+        Some(own.min_by_key(|it| it.statement.is_none())?.hit)
     }
 
     /// The last hit before `at` that did more than slow, or else the last; or else one that may

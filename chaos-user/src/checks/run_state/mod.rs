@@ -100,6 +100,8 @@ pub struct FaultState {
     /// The hits that were on a connection.
     pub connections: u64,
     pub victims: Vec<Victim>,
+    /// By a `failover`, once they have been counted.
+    pub commits_lost: Option<u64>,
 }
 
 /// A time for which `[health]` failed.

@@ -77,7 +77,7 @@ impl<'a> AllowList<'a> {
                 self.require(is_admitted, &what, &format!("listener:{port}"))?;
             }
             // `terminate` goes by a client's address, which a caller can copy from a bystander.
-            if kind.affects_server() || kind.ends_backends() {
+            if kind.affects_server() || kind.ends_backends() || kind.raises() {
                 let is_admitted = self.rules.contains(&AllowRule::Database);
                 self.require(is_admitted, "a fault on the server", "database")?;
             }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Absent, KINDS, Key, Shape, TOP, fault, rows, schema};
+use super::{Absent, KINDS, Key, Shape, TOP, fault, rows, schema, trigger};
 
 const MARKER: &str = "generated from the table of keys: ";
 
@@ -56,7 +56,7 @@ fn the_reference_page_is_fresh() {
             }
             "top" => rows(TOP),
             "fault" => Vec::from_iter(fault::KEYS),
-            "trigger" => Vec::from_iter(fault::TRIGGER),
+            "trigger" => Vec::from_iter(trigger::KEYS),
             table => rows(table),
         };
         let has_section = |key: &Key| key.name == "services" || !rows(key.name).is_empty();

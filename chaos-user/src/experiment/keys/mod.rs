@@ -11,7 +11,7 @@ pub(super) use unknown::unknown;
 
 use super::input::one_of;
 use super::kinds::KINDS;
-use super::read::{self, events, expectations, fault, postgres};
+use super::read::{self, events, expectations, fault, postgres, trigger};
 use super::{compare, load, target};
 
 /// The keys above the first table.
@@ -21,7 +21,7 @@ const TABLES: [(&str, &[&[Key]]); 14] = [
     (TOP, &[read::KEYS]),
     ("postgres", &[postgres::KEYS]),
     ("target", &[target::SELECTORS, target::OPTIONS]),
-    ("fault", &[fault::KEYS, fault::TRIGGER]),
+    ("fault", &[fault::KEYS, trigger::KEYS]),
     ("health", &[expectations::HEALTH]),
     ("abort", &[expectations::ABORT]),
     ("rollback", &[read::ROLLBACK]),

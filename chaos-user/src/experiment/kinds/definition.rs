@@ -2,8 +2,10 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::fatal::Fatal;
 use super::{
-    Argv, Behaviour, ErrorCode, Key, Kind, Problem, ProcessAct, Section, ServerAct, Signal,
+    Argv, Behaviour, ErrorCode, Key, Kind, Problem, ProcessAct, Section, ServerAct, Severity,
+    Signal,
 };
 use crate::experiment::{Fault, Server};
 
@@ -83,9 +85,18 @@ pub struct ServerAndTarget<'a> {
 
 /// What the kernel's rule for the fault does.
 pub fn behaviour(fault: &Fault) -> Behaviour {
-    match fault.kind.kills() || fault.kind.halts() {
-        true => super::on_trigger::behaviour(fault),
-        false => fault.kind.behaviour(),
+    match &fault.kind {
+        kind if kind.kills() || kind.halts() => super::on_trigger::behaviour(fault),
+        Kind::Error {
+            code: ErrorCode::Sqlstate(sqlstate),
+            message,
+            severity: Severity::Fatal,
+        } => Behaviour::End(Box::new(Fatal::new(
+            sqlstate,
+            message,
+            fault.hold.is_some(),
+        ))),
+        kind => kind.behaviour(),
     }
 }
 
@@ -114,6 +125,13 @@ impl Kind {
         }
     }
 
+    pub fn server_act(&self) -> Option<ServerAct> {
+        match self.behaviour() {
+            Behaviour::OnServer(act) => Some(act),
+            _ => None,
+        }
+    }
+
     pub fn acts_on_processes(&self) -> bool {
         self.process_act().is_some()
     }
@@ -138,11 +156,43 @@ impl Kind {
 
     /// Whether every client of the server feels it, in the target or not.
     pub fn affects_server(&self) -> bool {
-        use ServerAct::{HoldSlots, Restart};
-        matches!(
-            self.behaviour(),
-            Behaviour::OnServer(Restart(_) | HoldSlots)
-        )
+        self.shuts_server() || *self == Self::Demote
+    }
+
+    /// Whether the server turns new connections away because of it.
+    pub fn shuts_server(&self) -> bool {
+        self.takes_server_down() || *self == Self::Exhaust
+    }
+
+    pub fn takes_server_down(&self) -> bool {
+        self.server_act().is_some_and(|it| it.takes_server_down())
+    }
+
+    /// Whether the server raises an error on a session that lives on.
+    pub fn raises(&self) -> bool {
+        matches!(self.server_act(), Some(ServerAct::Raise { .. }))
+    }
+
+    /// Whether it makes statements fail on connections that stay open.
+    pub fn spares_sessions(&self) -> bool {
+        self.raises() || *self == Self::Demote
+    }
+
+    /// Whether the server needs triggers or a standby before it can be armed.
+    pub fn prepares_server(&self) -> bool {
+        self.raises() || matches!(self, Self::Failover { .. })
+    }
+
+    pub fn takes_trigger(&self) -> bool {
+        use ServerAct::{Command, HoldSlots};
+        match self.behaviour() {
+            Behaviour::OnProcesses(_) => self.kills() || self.halts(),
+            behaviour => !matches!(behaviour, Behaviour::OnServer(HoldSlots | Command { .. })),
+        }
+    }
+
+    pub fn happens_once(&self) -> bool {
+        self.server_act().is_some_and(|it| it.happens_once())
     }
 
     pub fn lasts(&self) -> bool {
@@ -223,9 +273,22 @@ impl Kind {
                 format!("{kind} limits a target cgroup as a whole, and cannot take a part of it"),
                 "leave out `share` and `probability`, or aim at processes, units or containers",
             ),
-            OnServer(ServerAct::EndBackends(_) | ServerAct::HoldSlots) if !has_login => (
-                format!("{kind} has to log in to the database"),
+            OnServer(ServerAct::EndBackends(_) | ServerAct::HoldSlots | ServerAct::Demote)
+                if !has_login =>
+            {
+                (
+                    format!("{kind} has to log in to the database"),
+                    "give it a `dsn`",
+                )
+            }
+            OnServer(ServerAct::Raise { .. }) if !has_login => (
+                "for an error that the session survives, pgchaos has to log in to the database"
+                    .into(),
                 "give it a `dsn`",
+            ),
+            OnServer(ServerAct::Failover { .. }) if *given.server != Server::Disposable => (
+                "failover needs the disposable server, of which pgchaos can make a standby".into(),
+                "use `pgchaos run` with a command as the target, and leave out the dsn and the port; or fail your own cluster over with the kind command",
             ),
             OnServer(ServerAct::Restart(None)) if *given.server != Server::Disposable => (
                 "pgchaos did not start this server, so it does not know how to restart it".into(),

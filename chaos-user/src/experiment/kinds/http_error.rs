@@ -9,12 +9,24 @@ use super::close::close_with;
 use super::{Cut, Ending, ForgedSegment, Reset};
 use crate::experiment::Side;
 
-pub fn end(cut: &Cut, status: u16, message: &str) -> Vec<ForgedSegment> {
-    match cut.numbers.state {
-        _ if cut.is_encrypted => Reset {}.end(cut),
-        TCP_ESTABLISHED => close_with(cut, response(status, message).as_bytes()),
-        TCP_CLOSE_WAIT => acknowledgment(cut).into_iter().collect(),
-        _ => vec![cut.reset_for_agent()],
+pub struct HttpError {
+    pub status: u16,
+    pub message: String,
+}
+
+impl Ending for HttpError {
+    fn end(&self, cut: &Cut) -> Vec<ForgedSegment> {
+        match cut.numbers.state {
+            _ if cut.is_encrypted => Reset {}.end(cut),
+            TCP_ESTABLISHED => close_with(cut, response(self.status, &self.message).as_bytes()),
+            TCP_CLOSE_WAIT => acknowledgment(cut).into_iter().collect(),
+            _ => vec![cut.reset_for_agent()],
+        }
+    }
+
+    /// Most HTTP clients read nothing until they have written the whole request.
+    fn drains(&self, cut: &Cut) -> bool {
+        !cut.is_encrypted
     }
 }
 

@@ -7,8 +7,11 @@ mod close;
 mod command;
 mod corrupt;
 mod definition;
+mod demote;
 mod error;
 mod exhaust;
+mod failover;
+mod fatal;
 mod freeze;
 mod http_error;
 mod kill;
@@ -33,6 +36,7 @@ use serde::{Deserialize, Serialize};
 
 pub use definition::{ServerAndTarget, behaviour};
 pub use error::ErrorCode;
+use error::Severity;
 pub use kill::Signal;
 pub use memory::MemoryLimit;
 
@@ -115,7 +119,7 @@ kinds! {
     "latency" => Latency { #[serde(with = "humantime_serde")] delay: Duration, #[serde(with = "humantime_serde")] jitter: Duration },
     "bandwidth" => Bandwidth { bytes_per_second: u64 },
     "loss" => Loss { percent: f64, direction: Direction },
-    "error" => Error { #[serde(flatten)] code: ErrorCode, message: String },
+    "error" => Error { #[serde(flatten)] code: ErrorCode, message: String, #[serde(default, skip_serializing_if = "Severity::is_fatal")] severity: Severity },
     "corrupt" => Corrupt,
     "kill" => Kill { signal: Signal, listener: Option<u16> },
     "freeze" => Freeze { listener: Option<u16> },
@@ -123,6 +127,8 @@ kinds! {
     "memory" => Memory { limit: MemoryLimit },
     "terminate" => Terminate,
     "restart" => Restart { run: Option<Argv> },
+    "demote" => Demote,
+    "failover" => Failover { #[serde(with = "humantime_serde")] lag: Duration },
     "exhaust" => Exhaust,
     "command" => Command { run: Argv, undo: Option<Argv> },
 }

@@ -1,14 +1,9 @@
 //! `kill` and `freeze` with a trigger: what the kernel does to the connection that trips them, so
 //! that nothing gets through while user space turns to the process.
 
-use crate::experiment::{Behaviour, Direction, Fault, Kind, When};
+use crate::experiment::{Behaviour, Direction, Fault, Kind};
 
 pub fn behaviour(fault: &Fault) -> Behaviour {
-    let withholds_reply = fault.trigger.after_bytes.is_some()
-        || matches!(
-            fault.trigger.when,
-            When::InFlight | When::AfterStatement | When::AfterCommit
-        );
     if fault.is_timed_act() && fault.kind.kills() {
         // Only for a connection on which another fault is withholding a message.
         Kind::Reset.behaviour()
@@ -17,7 +12,7 @@ pub fn behaviour(fault: &Fault) -> Behaviour {
     } else if fault.kind.kills() {
         // The agent's end is reset only after the signal, or it could act on the error first.
         Kind::Vanish.behaviour()
-    } else if withholds_reply {
+    } else if fault.trigger.withholds_reply() {
         // Unlike a dropped reply, a held one arrives as soon as the process is thawed.
         Kind::Stall.behaviour()
     } else {

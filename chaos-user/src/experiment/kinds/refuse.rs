@@ -1,4 +1,4 @@
-//! `refuse`: a reset at the first SYN.
+//! `refuse`: a reset at the first SYN. With a trigger, it begins when another connection trips that.
 
 use super::*;
 

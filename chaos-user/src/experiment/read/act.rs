@@ -1,7 +1,7 @@
 //! What the kinds that act on processes and servers need of the other keys.
 
-use super::Context;
 use super::postgres::require_not_ssh;
+use super::{Context, trigger};
 use crate::experiment::input::{Node, Section};
 use crate::experiment::kinds::{KINDS, ServerAndTarget};
 use crate::experiment::{
@@ -20,10 +20,13 @@ pub fn needs_no_target(fault: &Node) -> bool {
 pub fn check_keys(section: &Section, fault: &Fault) {
     let (kind, name) = (&fault.kind, fault.kind.name());
     let has_trigger = fault.trigger.when != When::Now;
-    if has_trigger && !(kind.kills() || kind.halts()) {
-        let help = "time it with `at` and `every`; kill, freeze and the faults on connections take triggers";
-        let key = section.node("when").map_or("after_bytes", |_| "when");
+    if has_trigger && !kind.takes_trigger() {
+        let help = "time it with `at` and `every`, or have it follow another fault with `after`";
+        let mut keys = trigger::KEYS.iter().map(|key| key.name);
+        let key = keys.find(|key| section.has(key)).unwrap_or("when");
         section.refuse(key, format!("{name} takes no trigger"), help);
+    } else if fault.pauses() {
+        check_trigger_on_server(section, fault);
     } else if has_trigger {
         let cause = format!(
             "with a trigger, {name} hits the process whose connection trips it, and not a `listener`"
@@ -37,10 +40,49 @@ pub fn check_keys(section: &Section, fault: &Fault) {
         let help = "add `every`, or leave `connections` out";
         section.refuse("connections", cause, help);
     }
+    if kind.happens_once() {
+        let cause = format!("{name} happens once in a run");
+        section.refuse("every", &cause, "leave `every` out");
+        if fault.times > Some(1) {
+            section.refuse("times", cause, "leave `times` out");
+        }
+    }
     if !has_trigger && fault.service != database() {
         let help = "leave `service` out; to kill or freeze whoever serves a port, use `listener`";
         let cause = format!("{name} does not act on a service's connections");
         section.refuse("service", cause, help);
+    }
+}
+
+fn check_trigger_on_server(section: &Section, fault: &Fault) {
+    let (name, when) = (fault.kind.name(), fault.trigger.when);
+    for key in ["after_bytes", "after_request_bytes"] {
+        let cause = format!("{name} acts on the server, and cannot land within a message");
+        section.refuse(
+            key,
+            cause,
+            "leave it out, or use reset, close or a fatal error",
+        );
+    }
+    if fault.kind.raises() && !matches!(when, When::BeforeStatement | When::BeforeCommit) {
+        let cause = "an error that the session survives takes the place of a statement or a commit";
+        let key = section.node("when").map_or("severity", |_| "when");
+        section.refuse(
+            key,
+            cause,
+            "set `when` to before-statement or before-commit",
+        );
+    } else if fault.kind.ends_backends()
+        && matches!(when, When::Connect | When::Login | When::Cancel)
+    {
+        let cause = format!("at `when = \"{when}\"` there is no session yet to terminate");
+        section.refuse("when", cause, "use error, close or reset");
+    }
+    if fault.kind.raises() || fault.kind.ends_backends() {
+        let cause = format!("{name} acts on the backend of a connection to the database");
+        if fault.service != database() {
+            section.refuse("service", cause, "leave `service` out");
+        }
     }
 }
 

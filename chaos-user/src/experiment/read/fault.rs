@@ -2,26 +2,28 @@
 
 use std::time::Duration;
 
-use super::rules;
 use super::services::Services;
+use super::{one_line, rules, trigger};
 use crate::experiment::describe::span;
 use crate::experiment::input::{Problem, Section};
 use crate::experiment::keys::{Group, Key, Shape, key};
 use crate::experiment::kinds::{self, KINDS};
-use crate::experiment::values::{self, duration, integer, positive_duration, text, variant};
+use crate::experiment::values::{self, duration, integer, positive_duration, variant};
 use crate::experiment::words::Word;
-use crate::experiment::{Connections, DATABASE, Fault, Matcher, Trigger, When, database};
+use crate::experiment::{Connections, DATABASE, Fault, When, database};
 
 #[rustfmt::skip]
 pub const KEYS: &[Key] = &[
     key("kind", Shape::Choice(|| KINDS.iter().map(|kind| kind.name).collect()), "What is done to [connections](faults.md), or to [processes and the server](process-faults.md): {choices}.").required(),
-    key("at", Shape::Duration, "When the fault is armed, counted from the baseline's end. It must be less than `duration`.")
+    key("name", Shape::Text, "What another fault's `after` calls it."),
+    key("after", Shape::Text, "The `name` of the fault whose first firing [arms this one](failovers.md#chains)."),
+    key("at", Shape::Duration, "When the fault is armed, counted from the baseline's end, or from the firing of `after`. It must be less than `duration`.")
         .default("0s").flag(Group::Schedule, "TIME", "When the fault is armed [default: {default}]"),
     key("for", Shape::Duration, "How long it stays armed. If it runs past `duration`, it is cut to fit, with a warning.")
         .otherwise("the rest").flag(Group::Schedule, "TIME", "How long it stays armed [default: 60s, or until the command ends]"),
     key("every", Shape::Duration, "Fire again at this interval. With a trigger, the least time between firings.")
         .flag(Group::Schedule, "TIME", "Fire again at this interval; with a trigger, the least time between firings"),
-    key("hold", Shape::Duration, "How long each firing of a lasting kind lasts. For `orphan` and `vanish`, how long the connection is left half open.")
+    key("hold", Shape::Duration, "How long each firing of a lasting kind lasts. For `orphan` and `vanish`, how long the connection is left half open; for `error`, the gap between the FATAL and the close.")
         .otherwise("until the fault ends").flag(Group::Schedule, "TIME", "How long each firing of a lasting kind lasts [default: until the fault ends]"),
     key("times", Shape::AtLeast(1), "At most so many firings in all.")
         .otherwise("no limit").flag(Group::Schedule, "N", "Fire at most so many times"),
@@ -33,20 +35,6 @@ pub const KEYS: &[Key] = &[
         .default("all").flag(Group::Schedule, "WHICH", "{choices} [default: {default}]"),
     key("service", Shape::Json(r#"{"type": ["string", "integer"], "minLength": 1, "minimum": 1, "maximum": 65535}"#),
         r#"Whose connections it hits: `database`, a name from `[services]`, `"HOST:PORT"` or a port."#).default(DATABASE),
-];
-
-#[rustfmt::skip]
-pub const TRIGGER: &[Key] = &[
-    key("when", Shape::Choice(When::names), "The moment at which it lands: {choices}.")
-        .default("now").flag(Group::Trigger, "TRIGGER", "{choices} [default: {default}]"),
-    key("sql", Shape::Text, "A substring of the statement, blind to case and to runs of white space. It goes with the last six triggers.")
-        .flag(Group::Trigger, "TEXT", "Only statements that contain this, case and spacing aside"),
-    key("statement", Shape::Text, "A whole statement, literals aside, in place of `sql`.")
-        .flag(Group::Trigger, "SQL", "Only this whole statement, literals aside"),
-    key("min_rows", Shape::AtLeast(0), "Only when the matching statement touched at least so many rows. It needs `sql` or `statement`, and `after-statement`, `in-transaction` or `after-commit`.")
-        .flag(Group::Trigger, "N", "Only when the statement touched at least so many rows"),
-    key("after_bytes", Shape::SIZE, "Lets so much of the reply through first. It goes with no trigger, `request`, `in-flight` or `after-statement`.")
-        .flag(Group::Trigger, "SIZE", "Let so much of the reply through first, such as 4096 or 1MB"),
 ];
 
 /// What bounds a fault, and so what `for` defaults to.
@@ -71,13 +59,17 @@ pub fn read(section: &Section, timeline: Timeline, services: &mut Services) -> O
     let skip = section.get_or_default("skip", |node| integer(node, 0..=u32::MAX));
     let probability = section.get_or_default("probability", values::probability);
     let connections = section.get_or_default("connections", variant("choice of connections"));
-    let mut trigger = trigger(section);
-    // An HTTP error is the answer to a request: an idle client could make nothing of one.
-    if trigger.when == When::Now && kind.as_ref().is_some_and(|kind| kind.is_http_error()) {
-        trigger.when = When::Request;
-    }
+    let (name, after) = (
+        section.get("name", one_line),
+        section.get("after", one_line),
+    );
+    let trigger = trigger::read(section, kind.as_ref());
+    let kind = kind?;
+    let times = times.or((kind.happens_once() && trigger.when != When::Now).then_some(1));
     let fault = Fault {
-        kind: kind?,
+        kind,
+        name,
+        after,
         service: service.unwrap_or_else(database),
         at,
         lasts,
@@ -114,26 +106,4 @@ fn lasts(section: &Section, at: Duration, timeline: Timeline) -> Duration {
         section.warn("for", Problem::new(cause).for_author());
     }
     written.map_or(rest, |written| written.min(rest))
-}
-
-fn trigger(section: &Section) -> Trigger {
-    let when = section.get_or_default("when", variant("trigger"));
-    let help = "`sql` matches a part of a statement and `statement` all of it; keep one";
-    let matcher = match section.only_one_of(&["sql", "statement"], help) {
-        Some("sql") => section.get("sql", text).map(Matcher::Sql),
-        _ => section.get("statement", text).map(Matcher::Statement),
-    };
-    let after_bytes = section.get("after_bytes", values::bytes);
-    // A count of the reply's bytes starts when the request leaves, however that is put.
-    let when = match (when, after_bytes) {
-        (When::Now, Some(_)) if matcher.is_none() => When::Request,
-        (When::Now | When::AfterStatement, Some(_)) => When::InFlight,
-        (when, _) => when,
-    };
-    Trigger {
-        when,
-        matcher,
-        min_rows: section.get("min_rows", |node| integer(node, 0..=u32::MAX.into())),
-        after_bytes,
-    }
 }

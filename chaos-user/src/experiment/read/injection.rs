@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::fault::{self, Timeline};
 use super::services::Services;
-use super::{Context, LONGEST_WITHOUT_FLAG, act, limit_duration, postgres, seed};
+use super::{Context, LONGEST_WITHOUT_FLAG, act, chains, limit_duration, postgres, seed};
 use crate::experiment::input::{Diagnostics, Node, Section};
 use crate::experiment::values::boolean;
 use crate::experiment::{Events, Expect, Plan, Postgres, keys, target};
@@ -29,6 +29,7 @@ pub fn injection(root: &Node, context: &Context, diagnostics: &Diagnostics) -> O
     let fault = fault::read(&section, timeline, &mut services)?;
     let services = services.finish(std::slice::from_ref(&fault), &server, false);
     act::check_setting(&section, &fault, &server, target.as_ref(), context);
+    chains::check(std::slice::from_ref(&section), std::slice::from_ref(&fault));
     let duration = fault.at + fault.lasts;
     limit_duration(&section, "for", duration, context.allow);
     Some(Plan {
@@ -42,6 +43,7 @@ pub fn injection(root: &Node, context: &Context, diagnostics: &Diagnostics) -> O
         postgres: Postgres {
             server,
             setup: None,
+            is_a_copy: false,
         },
         services,
         target: target?,

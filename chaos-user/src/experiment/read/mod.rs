@@ -4,6 +4,7 @@
 //! every mistake. The plan that comes out is used only if nothing was noted.
 
 pub mod act;
+mod chains;
 pub mod events;
 pub mod expectations;
 pub mod fault;
@@ -14,6 +15,7 @@ mod rules;
 mod services;
 #[cfg(test)]
 mod tests;
+pub mod trigger;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -52,7 +54,7 @@ pub const KEYS: &[Key] = &[
     key("postgres", Shape::Table("{}"), "The database. With neither `dsn` nor `port`, a `command` target gets a disposable server."),
     key("services", Shape::Json(SERVICES), r#"Other TCP services that faults may act on, by name: `"HOST:PORT"`, or a port on any host."#),
     key("target", Shape::Table("{}"), "The agents that are hit. Give one kind of target, here or as a flag."),
-    key("fault", Shape::Table(r#"{"not": {"anyOf": [{"required": ["sql", "statement"]}, {"required": ["sqlstate", "status"]}]}}"#),
+    key("fault", Shape::Table(r#"{"not": {"anyOf": [{"required": ["sql", "statement"]}, {"required": ["sqlstate", "status"]}, {"required": ["after_bytes", "after_request_bytes"]}]}}"#),
         "The faults, which may overlap or follow one another. `run` needs one, and `explore` none."),
     key("health", Shape::Table(r#"{"oneOf": [{"required": ["command"]}, {"required": ["http"]}, {"required": ["sql"]}]}"#),
         "Your own test of the whole swarm, in place of what the traffic shows. Give one of `command`, `http` and `sql`."),
@@ -254,10 +256,18 @@ fn faults(
     }
     let timeline = Timeline::Within(length.unwrap_or(Duration::MAX));
     let nodes = nodes.iter().take(MOST_FAULTS);
-    nodes
+    let count = nodes.len();
+    let (sections, faults): (Vec<_>, Vec<_>) = nodes
         .filter_map(|node| {
             let section = top.nested("fault", Some(node));
-            fault::read(&section, timeline, services).inspect(|fault| check(&section, fault))
+            let fault = fault::read(&section, timeline, services)?;
+            check(&section, &fault);
+            Some((section, fault))
         })
-        .collect()
+        .unzip();
+    // The name of one that could not be read would seem to be missing.
+    if faults.len() == count {
+        chains::check(&sections, &faults);
+    }
+    faults
 }

@@ -49,7 +49,11 @@ pub fn read(section: &Section, target: Option<&Target>, context: &Context) -> Po
         let problem = Problem::new("`setup` has no database to run its SQL in");
         section.error("setup", problem.help(ADD_A_DSN));
     }
-    Postgres { server, setup }
+    Postgres {
+        server,
+        setup,
+        is_a_copy: false,
+    }
 }
 
 pub fn for_injection(section: &Section, has_command: bool, context: &Context) -> Server {

@@ -5,7 +5,7 @@ use chaos_ebpf::wire;
 use crate::experiment::describe::span;
 use crate::experiment::input::{Problem, Section, one_of};
 use crate::experiment::{
-    Behaviour, Connections, DATABASE, Direction, Fault, Kind, When, behaviour,
+    Behaviour, Connections, DATABASE, Direction, Fault, Kind, Matcher, When, behaviour,
 };
 
 const WITH_MATCHER: [When; 6] = [
@@ -18,14 +18,18 @@ const WITH_MATCHER: [When; 6] = [
 ];
 /// A key, the triggers that it goes with, and why it goes with no other.
 #[rustfmt::skip]
-const TRIGGER_KEYS: [(&str, &[When], &str); 4] = [
+const TRIGGER_KEYS: [(&str, &[When], &str); 8] = [
     ("sql", &WITH_MATCHER, "that trigger looks at no statement"),
     ("statement", &WITH_MATCHER, "that trigger looks at no statement"),
     ("min_rows", &[When::AfterStatement, When::InTransaction, When::AfterCommit], "the fault lands before a row count is known"),
     ("after_bytes", &[When::Request, When::InFlight], "that trigger does not land within a reply"),
+    ("after_request_bytes", &[When::Request, When::InFlight], "that trigger does not land within a request"),
+    ("idle_for", &[When::Idle], "that trigger does not wait for silence"),
+    ("method", &[When::Reply, When::Request], "that trigger looks at no HTTP request"),
+    ("path", &[When::Reply, When::Request], "that trigger looks at no HTTP request"),
 ];
 
-const ON_ANY_SERVICE: [When; 3] = [When::Now, When::Request, When::Connect];
+const ON_ANY_SERVICE: [When; 4] = [When::Now, When::Request, When::Reply, When::Connect];
 
 pub fn check(section: &Section, fault: &Fault) {
     if fault.kind.is_act() {
@@ -56,27 +60,44 @@ pub fn check(section: &Section, fault: &Fault) {
 fn protocol(section: &Section, fault: &Fault) {
     let (service, when) = (&fault.service, fault.trigger.when);
     if service == DATABASE {
-        let cause = "`status` is HTTP's, and the fault is on the database";
-        let help = "set `service` to an HTTP service, or use `sqlstate`";
-        return section.refuse("status", cause, help);
+        let mut keys = [
+            ("status", "`sqlstate`"),
+            ("method", "`sql`"),
+            ("path", "`sql`"),
+        ]
+        .to_vec();
+        if when == When::Reply && fault.trigger.request_line().is_none() {
+            keys.push(("when", "after-statement or after-commit"));
+        }
+        for (key, instead) in keys {
+            let value = if key == "when" { " = \"reply\"" } else { "" };
+            let cause = format!("`{key}{value}` is HTTP's, and the fault is on the database");
+            let help = format!("set `service` to an HTTP service, or use {instead}");
+            section.refuse(key, cause, help);
+        }
+        return;
     }
     let only_postgres = |key: &str, value: &str, help: &str| {
         let cause =
             format!("`{key}{value}` is for the database only, and the fault is on {service}");
         section.error(key, Problem::new(cause).help(help));
     };
-    let keys = ["sql", "statement", "min_rows"];
+    let keys = ["sql", "statement", "min_rows", "idle_for"];
     let triggers = one_of(ON_ANY_SERVICE.map(When::name));
     let triggers = format!("the triggers for any service are {triggers}");
     if let Some(key) = keys.into_iter().find(|key| section.has(key)) {
         only_postgres(key, "", &triggers);
     } else if !ON_ANY_SERVICE.contains(&when) {
         only_postgres("when", &format!(" = \"{when}\""), &triggers);
-    } else if section.has("sqlstate") {
-        only_postgres("sqlstate", "", "for an HTTP service, use `status`");
+    } else if let Some(key) = ["sqlstate", "severity"]
+        .into_iter()
+        .find(|it| section.has(it))
+    {
+        only_postgres(key, "", "for an HTTP service, use `status`");
     } else if fault.kind.is_http_error() {
         let key = match when {
-            When::Connect => "when",
+            When::Connect | When::Reply => "when",
+            _ if section.has("after_request_bytes") => "after_request_bytes",
             _ => "after_bytes",
         };
         let cause = "an HTTP error takes the place of the whole reply to a request";
@@ -99,6 +120,13 @@ fn trigger_keys(section: &Section, fault: &Fault) {
         let problem = Problem::new("`min_rows` needs to know which statement's rows to count");
         section.error("min_rows", problem.help("add `sql` or `statement`"));
     }
+    let names_a_copy = |it: &Matcher| it.text().to_lowercase().contains("copy");
+    if when == When::InFlight && !trigger.matcher.as_ref().is_some_and(names_a_copy) {
+        let cause =
+            "with a statement, `after_request_bytes` counts the data of a COPY, and none is named";
+        let help = "name one, as in `sql = \"copy orders\"`; for any long request, set `when` to request and leave the statement out";
+        section.refuse("after_request_bytes", cause, help);
+    }
 }
 
 /// What the kernel's parser could not be given.
@@ -119,11 +147,6 @@ fn matcher(section: &Section, fault: &Fault) {
 
 fn kind_and_trigger(section: &Section, fault: &Fault) {
     let (kind, when) = (fault.kind.name(), fault.trigger.when);
-    if fault.kind == Kind::Refuse && when != When::Now {
-        let cause = format!("refuse turns a connection away before `when = \"{when}\"` can happen");
-        let help = "leave `when` out, or use reset to end a connection at that moment";
-        return section.error("when", Problem::new(cause).help(help));
-    }
     let (direction, what, way_out) = match behaviour(fault) {
         _ if fault.kind.is_act() => return,
         Behaviour::Drop { direction, .. } => (
@@ -138,7 +161,23 @@ fn kind_and_trigger(section: &Section, fault: &Fault) {
         ),
         _ => return,
     };
+    if fault.trigger.after_request_bytes.is_some() {
+        if direction == Direction::Reply {
+            let cause =
+                format!("{what} acts on replies only, so the whole request would get through");
+            section.refuse(
+                "after_request_bytes",
+                cause,
+                format!("use `after_bytes`, or {way_out}"),
+            );
+        }
+        return;
+    }
     let (cause, triggers) = match (direction, when) {
+        (Direction::Request, When::Reply) => (
+            format!("{what} acts on requests only, so the agent would get its reply"),
+            "request",
+        ),
         (Direction::Reply, When::BeforeStatement | When::BeforeCommit) => (
             format!(
                 "{what} acts on replies only, so the server would get the request that {when} withholds"
@@ -160,8 +199,8 @@ fn kind_and_trigger(section: &Section, fault: &Fault) {
 fn connections(section: &Section, fault: &Fault) {
     let what = match fault.trigger.when {
         _ if fault.connections != Connections::Existing => return,
-        _ if fault.kind == Kind::Refuse => "refuse".to_owned(),
-        when @ (When::Connect | When::Cancel) => format!("`when = \"{when}\"`"),
+        When::Now if fault.kind == Kind::Refuse => "refuse".to_owned(),
+        when @ (When::Connect | When::Login | When::Cancel) => format!("`when = \"{when}\"`"),
         _ => return,
     };
     let cause = format!("{what} meets only new connections, so it would never fire");
@@ -170,7 +209,8 @@ fn connections(section: &Section, fault: &Fault) {
 
 fn hold(section: &Section, fault: &Fault) {
     let (kind, name) = (&fault.kind, fault.kind.name());
-    if kind.is_over_at_once() {
+    // A FATAL comes at once, and its close may come later.
+    if kind.is_over_at_once() && !(matches!(kind, Kind::Error { .. }) && kind.needs_plaintext()) {
         let ends = match kind.is_act() {
             true => "is over",
             false => "ends a connection",
@@ -186,6 +226,13 @@ fn hold(section: &Section, fault: &Fault) {
 /// Without a trigger, a fault fires by the clock.
 fn sweeps(section: &Section, fault: &Fault) {
     let kind = fault.kind.name();
+    if fault.kind.happens_once() {
+        let cause = format!("without a `when`, {kind} fires only once, and `skip` would skip that");
+        if fault.skip > 0 {
+            section.refuse("skip", cause, "add `when` to count matches");
+        }
+        return;
+    }
     let Some(every) = fault.every else {
         if fault.counts_connections() {
             return;

@@ -25,6 +25,10 @@ fn sensible_faults_are_read_and_described() {
         kind = 'stall', when = 'in-flight', after_bytes = '1kB', every = '1s'  => stall in-flight, after 1000 bytes, at most every 1s
         kind = 'bandwidth', rate = '8Mbit', service = 'database'               => bandwidth 1MB/s
         kind = 'latency', delay = '50ms', jitter = '5ms'                       => latency 50ms (jitter 5ms)
+        kind = 'reset', idle_for = '5s'                                        => reset idle for 5s
+        kind = 'refuse', when = 'after-commit', hold = '1s'                    => refuse after-commit, held 1s
+        kind = 'error', when = 'login', hold = '1s'                            => error 57P01 login, held 1s
+        kind = 'close', sql = 'COPY t', after_request_bytes = '1kB'            => close in-flight of "COPY t", after 1000 bytes sent
         kind = 'loss', percent = '2.5%'                                        => loss 2.5%"#;
     for [keys, shown] in cases(table) {
         let (plan, warnings) = read(&with_fault(keys)).unwrap();
@@ -41,7 +45,24 @@ fn senseless_faults_are_explained() {
         kind = 'reset', hold = '1s'                                      => nothing to `hold`
         kind = 'blackhole', every = '1s'                                 => shorter `hold`
         kind = 'stall', every = '1s', hold = '1s'                        => shorter `hold`
-        kind = 'refuse', when = 'idle'                                   => turns a connection away
+        kind = 'reset', when = 'request', idle_for = '1s'                => wait for silence
+        kind = 'reset', method = 'POST'                                  => is HTTP's
+        kind = 'reset', when = 'reply'                                   => is HTTP's
+        kind = 'reset', service = 80, method = 'FETCH'                   => unknown method
+        kind = 'reset', service = 80, path = 'http://a/pay'              => starts with /
+        kind = 'reset', service = 80, path = '/pay?x=1'                  => without its query
+        kind = 'reset', service = 80, path = '/a*b'                      => rest of a segment
+        kind = 'reset', service = 80, when = 'login'                     => database only
+        kind = 'error', service = 80, when = 'reply'                     => the whole reply
+        kind = 'error', service = 80, hold = '1s'                        => nothing to `hold`
+        kind = 'stall', after_request_bytes = 1                          => replies only
+        kind = 'reset', after_request_bytes = 1, after_bytes = 1         => both
+        kind = 'reset', after_request_bytes = 1, sql = 'insert'          => data of a COPY
+        kind = 'error', severity = 'error'                               => `dsn`
+        kind = 'demote'                                                  => `dsn`
+        kind = 'failover'                                                => disposable server
+        kind = 'reset', after = 'cut'                                    => no fault is named
+        kind = 'reset', name = 'cut', after = 'cut'                      => in a circle
         kind = 'refuse', connections = 'existing'                        => never fire
         kind = 'reset', at = '30s'                                       => not within the duration
         kind = 'reset', sql = 'x'                                        => before-commit or after-commit
@@ -67,6 +88,26 @@ fn senseless_faults_are_explained() {
 }
 
 #[test]
+fn senseless_faults_on_the_server_are_explained() {
+    let table = "
+        kind = 'error', severity = 'error', when = 'after-commit'  => before-statement or before-commit
+        kind = 'error', severity = 'error', hold = '1s'            => nothing to `hold`
+        kind = 'error', severity = 'error', sqlstate = '00000'     => means success
+        kind = 'terminate', when = 'login'                         => no session yet
+        kind = 'terminate', after_bytes = 1                        => within a message
+        kind = 'demote', every = '2s', hold = '1s'                 => happens once
+        kind = 'failover', when = 'after-commit', times = 2        => happens once
+        kind = 'failover' }, { kind = 'failover'                   => one failover
+        kind = 'reset', name = 'a' }, { kind = 'close', name = 'a' => has this name";
+    for [keys, cause] in cases(table) {
+        assert_one_mistake(
+            &format!("target.command = 'a'\nfault = [{{ {keys} }}]"),
+            cause,
+        );
+    }
+}
+
+#[test]
 fn a_fault_is_cut_to_the_duration() {
     let (plan, warnings) = read(&with_fault("kind = 'stall', at = '10s', for = '1m'")).unwrap();
     assert_eq!(plan.faults[0].lasts, Duration::from_secs(20));
@@ -78,6 +119,7 @@ fn an_error_has_the_servers_own_words() {
     let expected = Kind::Error {
         code: crate::experiment::kinds::ErrorCode::Sqlstate("53300".into()),
         message: "sorry, too many clients already".into(),
+        severity: Default::default(),
     };
     let plan = plan(&with_fault("kind = 'error', sqlstate = 53300"));
     assert_eq!(plan.faults[0].kind, expected);

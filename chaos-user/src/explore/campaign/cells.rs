@@ -83,15 +83,22 @@ impl Campaign<'_> {
         let (out, stop) = (self.options.out.clone(), self.stop.clone());
         let (folder, comparing, test) = (out.join(folder), comparing.clone(), point.test.clone());
         let has_failed = (self.map.cell(point)).is_some_and(|it| it.verdict == Verdict::Failed);
+        let hits_whole_server = point.kind.hits_whole_server();
         async move {
             let plan = Plan {
                 map_page: Some("../../../map.html".into()),
                 ..plan?
             };
+            // It runs as its repro would, on a server and with references of its own.
+            let own_server = Fixture::Own(None);
+            let (comparing, its_fixture) = match fixture {
+                Fixture::Clones { .. } if hits_whole_server => (Comparing::Alone, &own_server),
+                _ => (comparing, fixture),
+            };
             let trial = Trial {
                 plan: plan.clone(),
                 comparing,
-                fixture,
+                fixture: its_fixture,
                 out: folder,
                 stop: stop.clone(),
             };

@@ -40,7 +40,7 @@ const OWN_KEYS: [&str; 7] = [
     "folder",
 ];
 
-const FAULT_KEYS: [&str; 3] = ["kind", "when", "statement"];
+const FAULT_KEYS: [&str; 5] = ["kind", "sqlstate", "severity", "when", "statement"];
 
 /// Whether an outage causes these depends on the statement that it happens to land on. Each
 /// statement has its own cells, whose files fail every time.
@@ -236,10 +236,12 @@ impl Template {
     }
 
     fn fault(&self, map: &Map, point: &InjectionPoint) -> Table {
-        let mut fault = Table::from_iter([
-            ("kind".into(), point.kind.name().into()),
-            ("when".into(), point.when.name().into()),
-        ]);
+        let keys = point
+            .kind
+            .keys()
+            .into_iter()
+            .chain([("when", point.when.name())]);
+        let mut fault = Table::from_iter(keys.map(|(key, value)| (key.into(), value.into())));
         let Some(seen) = map.statement(&point.statement).map(|it| &it.seen) else {
             fault.insert("for".into(), span(OUTAGE));
             return fault;
@@ -270,6 +272,7 @@ impl Template {
             .max(expect.transactions_end_within);
         let limit = match kind {
             _ if kind.is_abrupt() => return None,
+            FaultKind::SerializationFailure | FaultKind::Failover => return None,
             FaultKind::Orphan => for_the_server,
             _ => expect.hung_after,
         };

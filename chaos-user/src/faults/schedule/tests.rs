@@ -12,6 +12,8 @@ fn seconds(count: u64) -> Duration {
 fn fault(kind: Kind, at: u64, lasts: u64) -> Fault {
     Fault {
         kind,
+        name: None,
+        after: None,
         service: crate::experiment::database(),
         at: seconds(at),
         lasts: seconds(lasts),
@@ -32,9 +34,11 @@ fn every(interval: u64, mut fault: Fault) -> Fault {
 
 /// Plays the schedule through. A sweep hits something at the seconds that `hits` accepts.
 fn play(faults: &[Fault], hits: impl Fn(u64) -> bool) -> Vec<(u64, Step)> {
-    let mut schedule = Schedule::new(faults);
+    let mut schedule = Schedule::new(faults, seconds(30));
     let mut played = Vec::new();
-    while let Some(now) = schedule.next_due() {
+    let mut now = Duration::ZERO;
+    while let Some(due) = schedule.next_due() {
+        now = now.max(due);
         for step in schedule.take_due(now) {
             if let Step::Sweep { fault, .. } = step
                 && hits(now.as_secs())
@@ -100,7 +104,7 @@ fn a_refuse_is_live_before_the_sweep_of_the_same_instant() {
 
 #[test]
 fn missed_sweeps_are_not_made_up() {
-    let mut schedule = Schedule::new(&[every(1, fault(Kind::Reset, 0, 20))]);
+    let mut schedule = Schedule::new(&[every(1, fault(Kind::Reset, 0, 20))], seconds(30));
     schedule.take_due(seconds(0));
     let late = schedule.take_due(seconds(5));
     assert_eq!(late, [Step::Sweep { fault: 0, round: 5 }]);
@@ -109,8 +113,24 @@ fn missed_sweeps_are_not_made_up() {
 #[test]
 fn cancelling_names_only_the_faults_under_way() {
     let faults = [(0, 1), (0, 9), (8, 1)].map(|(at, lasts)| fault(BLACKHOLE, at, lasts));
-    let mut schedule = Schedule::new(&faults);
+    let mut schedule = Schedule::new(&faults, seconds(30));
     schedule.take_due(seconds(2));
     assert_eq!(schedule.cancel(), [1]);
     assert_eq!(schedule.next_due(), None);
+}
+
+#[test]
+fn a_follower_counts_from_its_leaders_first_firing_and_ends_with_the_run() {
+    let mut faults = [every(2, fault(Kind::Reset, 0, 9)), fault(BLACKHOLE, 1, 29)];
+    (faults[0].name, faults[1].after) = (Some("cut".into()), Some("cut".into()));
+    let of_follower = |hits: fn(u64) -> bool| {
+        let mut played = play(&faults, hits);
+        played.retain(|(_, step)| matches!(step, Step::Start(1) | Step::End(1)));
+        played
+    };
+    assert_eq!(
+        of_follower(|at| at >= 4),
+        [(5, Step::Start(1)), (30, Step::End(1))]
+    );
+    assert_eq!(of_follower(|_| false), []);
 }

@@ -16,14 +16,13 @@ use chaos_ebpf::{Control, Directions, Event, Packet, TCP_ESTABLISHED, TCP_SYN_SE
 use self::confirmations::Confirmations;
 use self::retries::TRIES;
 use self::silent_peer::SilentPeer;
-use self::whole_messages::is_mid_message;
 use super::half_open::HalfOpen;
 use super::notice::{Hit, Notice};
 use super::pending_resets::PendingResets;
 use super::send_queue::SendQueue;
 use super::tracked::Tracked;
 use super::undo_entry::UndoJournal;
-use crate::experiment::Fault;
+use crate::experiment::{Fault, Kind};
 use crate::faults::{Behaviour, Cut, Ending, Remains, behaviour};
 
 /// A server on this host needs no time, but the hit must be reported first.
@@ -61,6 +60,8 @@ struct CutState {
     hit: Option<Hit>,
     /// Bytes that must reach their receiver before the connection ends.
     spared: Option<Packet>,
+    /// Where the part of a withheld request ends that was sent on to the server.
+    forwarded: Option<u32>,
     /// How far the agent had got, while the rest of a message was awaited.
     received: Option<u32>,
     /// The kernel has been told to let the agent's packets leave.
@@ -78,8 +79,10 @@ struct CutState {
 
 impl Cuts {
     pub fn new(faults: &[Fault], journal: Rc<dyn UndoJournal>, token: u32) -> Self {
-        let ending = |fault: &Fault| match behaviour(fault) {
-            Behaviour::End(ending) => Some((ending, fault.hold)),
+        let ending = |fault: &Fault| match (behaviour(fault), Kind::Close.behaviour()) {
+            (Behaviour::End(ending), _) => Some((ending, fault.hold)),
+            // For a reply that a pause has withheld from a backend that is now gone.
+            (_, Behaviour::End(close)) if fault.pauses() => Some((close, None)),
             _ => None,
         };
         let endings = faults.iter().map(ending).collect();
@@ -157,6 +160,14 @@ impl Cuts {
         }
     }
 
+    /// The bytes of a request that were to get through have been sent, up to this sequence number.
+    pub fn note_forwarded(&mut self, cookie: u64, end: u32, now: Duration) {
+        if let Some(entry) = self.entries.get_mut(&cookie) {
+            (entry.forwarded, entry.spared) = (Some(end), None);
+            self.try_again(cookie, now);
+        }
+    }
+
     /// Acts on fresh sequence numbers of a held connection.
     pub fn follow_up(&mut self, event: &Event, now: Duration) {
         let Some(entry) = self.entries.get_mut(&event.cookie) else {
@@ -178,7 +189,7 @@ impl Cuts {
             entry.spared = None;
         }
         let ending = self.endings[entry.fault].as_ref();
-        let must_wait = ending.is_some_and(|(ending, _)| ending.sends_message())
+        let must_wait = ending.is_some_and(|(ending, _)| ending.message().is_some())
             && entry.awaits_end_of_message(event, &mut self.notices);
         let has_ended = match must_wait {
             true => Ok(false),
@@ -223,6 +234,7 @@ impl Cuts {
             fault,
             hit: None,
             spared: None,
+            forwarded: None,
             received: None,
             drains: false,
             cut: None,
@@ -246,11 +258,13 @@ impl Cuts {
             return Ok(false);
         };
         let connection = &entry.connection;
+        // Its message has been sent, and its close is for later.
+        if entry.silent_peer.is_some() && ending.message().is_some() {
+            return Ok(true);
+        }
         let cut = Cut {
-            numbers: event.numbers,
-            packet: event.packet,
-            is_encrypted: event.encrypted != 0,
-            is_mid_message: is_mid_message(event),
+            forwarded: entry.forwarded,
+            ..Cut::of(event)
         };
         entry.first_cut.get_or_insert(cut);
         let (is_first, remains) = (entry.cut.replace(cut).is_none(), ending.remains());
@@ -260,7 +274,8 @@ impl Cuts {
             return Ok(false);
         }
         if remains != Remains::Nothing && entry.silent_peer.is_none() {
-            entry.silent_peer = Some(SilentPeer::keep(connection, &cut, remains, &*self.journal)?);
+            let kept = SilentPeer::keep(connection, &cut, &**ending, &*self.journal)?;
+            entry.silent_peer = Some(kept);
         }
         let segments = ending.end(&cut);
         if remains == Remains::Nothing && segments.len() > 1 {

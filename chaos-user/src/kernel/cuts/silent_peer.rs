@@ -8,7 +8,7 @@ use nix::sys::stat::fstat;
 use socket2::{Domain, SockFilter, Socket, Type};
 
 use super::confirmations::Confirmations;
-use crate::faults::{Cut, Remains};
+use crate::faults::{Cut, Ending, Remains, Side};
 use crate::kernel::half_open::HalfOpen;
 use crate::kernel::now;
 use crate::kernel::resets::send_first;
@@ -26,11 +26,13 @@ impl SilentPeer {
     pub fn keep(
         connection: &Tracked,
         cut: &Cut,
-        remains: Remains,
+        ending: &dyn Ending,
         journal: &dyn UndoJournal,
     ) -> Result<Self> {
         let mut half_open = HalfOpen::of(connection, cut);
-        let sink = (remains == Remains::Server).then(|| open_sink(connection));
+        half_open.resets.retain(|it| it.to == Side::Server);
+        half_open.resets.extend(ending.last_for_agent(cut));
+        let sink = (ending.remains() == Remains::Server).then(|| open_sink(connection));
         let sink = sink.transpose()?;
         half_open.sink = sink.as_ref().map(fstat).transpose()?.map(|it| it.st_ino);
         Ok(Self {

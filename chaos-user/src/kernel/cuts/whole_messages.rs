@@ -5,12 +5,8 @@ use chaos_ebpf::{Event, Place, TCP_ESTABLISHED, ahead};
 
 use super::CutState;
 use super::retries::TRIES;
+use crate::faults::Cut;
 use crate::kernel::notice::Notice;
-
-pub fn is_mid_message(event: &Event) -> bool {
-    event.place == Place::LOST
-        || event.place == Place::KNOWN && event.boundary != event.numbers.rcv_nxt
-}
 
 impl CutState {
     /// Whether the connection's end must wait for later numbers than these.
@@ -19,7 +15,9 @@ impl CutState {
         event: &Event,
         notices: &mut Vec<Notice>,
     ) -> bool {
-        if event.numbers.state != TCP_ESTABLISHED || !is_mid_message(event) || self.cut.is_some() {
+        let cut = Cut::of(event);
+        let is_readable = cut.numbers.state == TCP_ESTABLISHED && !cut.is_encrypted;
+        if !is_readable || !cut.is_mid_message || self.cut.is_some() {
             return false;
         }
         let received = event.numbers.rcv_nxt;

@@ -2,7 +2,7 @@
 -- What an extension brings is left to the extension's version. The objects of users begin at oid 16384.
 with spaces as (
   select oid, nspname::text from pg_namespace
-  where nspname !~ '^pg_' and nspname <> 'information_schema'
+  where nspname !~ '^pg_|^pgchaos_fault_' and nspname <> 'information_schema'
 ), members as (
   select classid, objid from pg_depend
   where refclassid = 'pg_extension'::regclass and deptype = 'e'
@@ -61,7 +61,7 @@ with spaces as (
   select 'trigger', array[nspname, relname, tgname::text], '',
     case when tgenabled = 'D' then 'disabled' else '' end, pg_get_triggerdef(t.oid)
   from relations r join pg_trigger t on tgrelid = r.oid
-  where not tgisinternal and not relispartition
+  where not tgisinternal and not relispartition and tgname !~ '^pgchaos_fault_'
   union all
   select 'policy', array[nspname, relname, polname::text], '', polcmd::text,
     concat_ws(' ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))

@@ -43,4 +43,4 @@ from pg_class c
 join pg_namespace n on n.oid = c.relnamespace
 left join pg_constraint pk on pk.conrelid = c.oid and pk.contype = 'p'
 where c.relkind in ('r', 'p', 'm') and c.relispopulated and not c.relispartition
-  and n.nspname !~ '^pg_' and n.nspname <> 'information_schema'
+  and n.nspname !~ '^pg_|^pgchaos_fault_' and n.nspname <> 'information_schema'

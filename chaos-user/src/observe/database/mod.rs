@@ -7,6 +7,7 @@ mod error;
 mod login;
 mod passfile;
 mod reading;
+mod session;
 mod settings;
 pub mod slots;
 pub(super) mod tls;
@@ -25,6 +26,7 @@ pub use self::choice::{SetupServer, pin_server};
 use self::connect::{Connection, connect};
 use self::error::{explain, is_lost_connection};
 pub(super) use self::reading::Reading;
+pub use self::session::{Session, literal};
 use crate::experiment::Dsn;
 
 const QUERY_LIMIT: Duration = Duration::from_secs(30);

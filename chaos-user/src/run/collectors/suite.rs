@@ -46,7 +46,8 @@ pub fn start(sources: &Sources) -> Result<Option<Box<dyn Collector>>> {
         Kind::Error {
             code: ErrorCode::Sqlstate(code),
             ..
-        } => Some(code),
+        } => Some(code.as_str()),
+        Kind::Demote => Some("25006"),
         _ => None,
     });
     let answer = json!({ "test": started.test, "sqlstates": Vec::from_iter(sqlstates) });

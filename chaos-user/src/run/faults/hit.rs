@@ -1,10 +1,12 @@
-//! Records a hit that pgchaos made itself, and not the kernel.
+//! Records a hit.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use super::Context;
-use crate::history::Event;
-use crate::kernel::ConnectionSnapshot;
+use crate::history::{Event, HitOutcome};
+use crate::kernel::{ConnectionSnapshot, Hit, now};
+use crate::observe::mask_literals;
 
 /// What one hit landed on.
 #[derive(Default)]
@@ -15,6 +17,8 @@ pub struct HitSubject {
     pub connection: Option<u64>,
     pub ends: Option<(SocketAddr, SocketAddr)>,
     pub pids: Vec<u32>,
+    /// The kernel's account, if this connection tripped the fault.
+    pub tripped: Option<Hit>,
 }
 
 impl HitSubject {
@@ -35,21 +39,44 @@ impl HitSubject {
         }
     }
 
+    pub fn tripped(cx: &Context, hit: Hit) -> Self {
+        Self {
+            name: cx.agents.name(hit.agent),
+            connection: Some(hit.connection),
+            ends: Some((hit.client, hit.server)),
+            tripped: Some(hit),
+            ..Self::default()
+        }
+    }
+
     pub fn record_hit(self, cx: &mut Context, fault: usize, firing: u32) {
-        cx.log.record(Event::Hit {
-            fault,
-            kind: cx.plan.faults[fault].kind.name().into(),
-            service: cx.plan.faults[fault].service.clone(),
-            firing,
-            agent: self.name,
-            outside: self.is_outside,
-            connection: self.connection,
-            client: self.ends.map(|(client, _)| client),
-            server: self.ends.map(|(_, server)| server),
-            pids: self.pids,
-            statement: None,
-            outcome: None,
-            commit: None,
+        self.record_hit_at(cx, fault, firing, now());
+    }
+
+    pub fn record_hit_at(self, cx: &mut Context, fault: usize, firing: u32, at: Duration) {
+        let tripped = self.tripped.as_ref();
+        let statement = tripped.and_then(|it| it.statement.as_deref());
+        let statement = statement.map(|sql| match cx.plan.show_literals {
+            true => cx.log.scrubbed(sql),
+            false => mask_literals(sql),
         });
+        cx.log.record_at(
+            at,
+            Event::Hit {
+                fault,
+                kind: cx.plan.faults[fault].kind.name().into(),
+                service: cx.plan.faults[fault].service.clone(),
+                firing,
+                agent: self.name,
+                outside: self.is_outside,
+                connection: self.connection,
+                client: self.ends.map(|(client, _)| client),
+                server: self.ends.map(|(_, server)| server),
+                pids: self.pids,
+                statement,
+                outcome: tripped.and_then(|it| it.outcome_unknown.then_some(HitOutcome::Unknown)),
+                commit: tripped.and_then(|it| it.commit),
+            },
+        );
     }
 }

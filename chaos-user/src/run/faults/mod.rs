@@ -9,9 +9,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use self::hit::HitSubject;
 use self::process::ProcessFaults;
 pub use self::process::{controller_for, require_controller};
 use self::server::ServerFaults;
+pub use self::server::require_privileges;
 use super::agents::RunAgents;
 use super::lease::Lease;
 use super::log::Log;

@@ -153,7 +153,7 @@ fn why_unhealthy(
 /// A command's first statement must not slip past, unless a fault due at once can only act on
 /// processes or connections that are there already.
 pub fn arms_before_agents_start(plan: &Plan, mode: Mode) -> bool {
-    let due = || plan.faults.iter().filter(|fault| fault.at.is_zero());
+    let due = || plan.faults.iter().filter(|fault| fault.is_due_at_once());
     let needs_processes = due().any(|fault| fault.kind.acts_on_processes() && fault.is_timed_act());
     let suits_an_experiment =
         plan.baseline.is_zero() && due().next().is_some() && !due().any(needs_connections)
@@ -166,6 +166,9 @@ pub fn arms_before_agents_start(plan: &Plan, mode: Mode) -> bool {
 
 /// Whether it is due at once, and can only act on connections that are open by then.
 fn needs_connections(fault: &Fault) -> bool {
-    fault.at.is_zero()
-        && (Pattern::of(fault) == Pattern::Sweeps || fault.connections == Connections::Existing)
+    let takes_open_sessions = fault.kind.spares_sessions() && fault.is_timed_act();
+    fault.is_due_at_once()
+        && (Pattern::of(fault) == Pattern::Sweeps
+            || fault.connections == Connections::Existing
+            || takes_open_sessions)
 }

@@ -62,6 +62,9 @@ pub enum Command {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Job {
+    /// Gives the server the triggers or the standby that the faults need.
+    PrepareServer,
+    /// The triggers go first.
     RollbackCommand,
     ExpireLeases,
     /// Takes a snapshot, and compares it unless the run is a reference.

@@ -38,6 +38,7 @@ enum Phase {
     Baseline(Baseline),
     /// The faults begin with the call of the test under trial.
     AwaitingTest,
+    PreparingServer,
     /// The connections that the first faults picked get their follow-up.
     FirstSweep,
     Arming,
@@ -106,7 +107,7 @@ impl<'run> StateMachine<'run> {
             plan,
             mode,
             phase: Phase::FirstSamples,
-            schedule: Schedule::new(&plan.faults),
+            schedule: Schedule::new(&plan.faults, plan.duration),
             abort: plan.abort.clone().map(AbortWindow::new),
             attaching_took,
             armed_at: None,
@@ -209,6 +210,7 @@ impl<'run> StateMachine<'run> {
         match &self.phase {
             Phase::Baseline(baseline) if baseline.has_begun() => ("baseline", Some(baseline.ends)),
             Phase::FirstSamples | Phase::StartingAgents | Phase::Baseline(_) => ("starting", None),
+            Phase::PreparingServer => ("preparing the server", None),
             Phase::AwaitingTest | Phase::AwaitingPytest => ("waiting for pytest", None),
             Phase::FirstSweep | Phase::Arming | Phase::Injecting => (
                 "injecting",
@@ -241,6 +243,10 @@ impl<'run> StateMachine<'run> {
             {
                 self.run_rollback()
             }
+            Phase::PreparingServer if must_stop || !run_state.failures.is_empty() => {
+                self.run_rollback()
+            }
+            Phase::PreparingServer => self.take_lease(now),
             Phase::FirstSamples if busy.is_collecting => return None,
             Phase::FirstSamples if arms_first() => self.arm(now),
             Phase::FirstSamples => self.then(Command::StartAgents, Phase::StartingAgents),
@@ -413,6 +419,13 @@ impl<'run> StateMachine<'run> {
     }
 
     fn arm(&mut self, now: Duration) -> Phase {
+        match self.plan.faults.iter().any(|it| it.kind.prepares_server()) {
+            true => self.then(Command::Start(Job::PrepareServer), Phase::PreparingServer),
+            false => self.take_lease(now),
+        }
+    }
+
+    fn take_lease(&mut self, now: Duration) -> Phase {
         self.armed_at = Some(now);
         self.commands.push(Command::TakeLease);
         self.take_steps(now);
@@ -432,7 +445,7 @@ impl<'run> StateMachine<'run> {
                     round,
                 } => {
                     let planned = &self.plan.faults[fault];
-                    let (armed, until) = (began + planned.at, began + until);
+                    let (armed, until) = (began + self.schedule.armed_at(fault), began + until);
                     self.commands.push(Command::Arm {
                         fault,
                         armed,

@@ -149,6 +149,7 @@ async fn run_order(order: Order, signals: &mut Signals) -> Result<(u8, Vec<Strin
             Server::Existing { port, .. } => port,
             Server::Disposable => dsn.port(),
         };
+        plan.postgres.is_a_copy = plan.postgres.server == Server::Disposable;
         let dsn = Some(dsn);
         plan.postgres.server = Server::Existing { port, dsn };
     }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,7 +13,7 @@ use nix::sched::{CloneFlags, unshare};
 
 use crate::sandbox::cgroup::Cgroup;
 use crate::sandbox::scope::{Scope, shared_temp_folder};
-use crate::sandbox::{Invoker, StartedCommand, command};
+use crate::sandbox::{Invoker, StartedCommand, command, launch};
 
 pub const SUPERUSER: &str = "postgres";
 /// Generous, for an emulated processor.
@@ -53,9 +53,27 @@ impl Cluster {
         self.folder.join("data")
     }
 
+    pub fn standby_data(&self) -> PathBuf {
+        self.folder.join("standby")
+    }
+
+    /// Runs a program to its end, whatever its status.
+    pub async fn output(&self, mut program: Command) -> Result<Output> {
+        launch::confine(&mut program, &self.cgroup, &self.user)?;
+        program
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let name = program.get_program().display().to_string();
+        let child = command::spawn(program).await;
+        let child = child.with_context(|| format!("cannot start {name}"))?;
+        Ok(child.wait_with_output().await?)
+    }
+
     async fn initialise(&self) -> Result<()> {
         let password_file = self.folder.join("password");
         let mut initdb = self.command("initdb");
+        initdb.arg("-D").arg(self.data());
         initdb.args(["--no-sync", "--locale=C", "--encoding=UTF8"]);
         initdb.args(["--auth=scram-sha-256", "--username", SUPERUSER]);
         initdb.arg("--pwfile").arg(&password_file);
@@ -80,8 +98,6 @@ impl Cluster {
             .env("LC_ALL", "C")
             // Spares initdb a search through every time zone.
             .env("TZ", "UTC")
-            .arg("-D")
-            .arg(self.data())
             .current_dir(&self.folder);
         // System V memory outlives a killed server, but not its namespace. Where we may not make
         // one, a shutdown by SIGQUIT still releases it.

@@ -1,12 +1,15 @@
 //! A real Postgres that lives as long as the run.
 
 mod cluster;
+mod delayed_link;
 mod locate;
 mod restart;
+mod standby;
 
 use std::fs;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -14,6 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use self::cluster::{Cluster, SUPERUSER};
 pub use self::locate::find_postgres;
+pub use self::standby::Standby;
 use super::locked;
 use super::process::ProcessId;
 use super::scope::Scope;
@@ -45,8 +49,10 @@ pub struct Postgres {
 #[derive(Clone)]
 struct Instance {
     cluster: Arc<Cluster>,
+    data: PathBuf,
     port: u16,
-    options: [String; 3],
+    addresses: &'static str,
+    max_connections: u32,
 }
 
 pub struct DisposableServer {
@@ -79,16 +85,13 @@ impl DisposableServer {
         let cluster = Arc::new(Cluster::create(&self.scope, &self.run_id, programs).await?);
         for _ in 0..PORT_ATTEMPTS {
             let (port, addresses) = free_port()?;
-            let options = [
-                format!("port={port}"),
-                format!("listen_addresses={addresses}"),
-                format!("max_connections={}", max_connections(agents)),
-            ];
             let dsn = Dsn::of_disposable(port, SUPERUSER, &cluster.password);
             let instance = Instance {
                 cluster: cluster.clone(),
+                data: cluster.data(),
                 port,
-                options,
+                addresses,
+                max_connections: max_connections(agents),
             };
             if let Some(pid) = self.serve(&instance).await? {
                 return Ok(Postgres { dsn, port, pid });
@@ -99,9 +102,28 @@ impl DisposableServer {
 
     /// The postmaster's PID once it is ready, or `None` when another program took the port first.
     async fn serve(&self, instance: &Instance) -> Result<Option<u32>> {
-        let (cluster, options) = (&instance.cluster, instance.options.iter());
+        let Some(postmaster) = self.launch(instance).await? else {
+            return Ok(None);
+        };
+        let pid = postmaster.pid;
+        *locked(&self.current) = Some((instance.clone(), postmaster));
+        Ok(Some(pid))
+    }
+
+    /// The same, for an instance that the agents do not use.
+    async fn launch(&self, instance: &Instance) -> Result<Option<ProcessId>> {
+        let options = [
+            format!("port={}", instance.port),
+            format!("listen_addresses={}", instance.addresses),
+            format!("max_connections={}", instance.max_connections),
+        ];
+        let cluster = &instance.cluster;
         let mut command = cluster.command("postgres");
-        for setting in SETTINGS.into_iter().chain(options.map(String::as_str)) {
+        command.arg("-D").arg(&instance.data);
+        for setting in SETTINGS
+            .into_iter()
+            .chain(options.iter().map(String::as_str))
+        {
             command.args(["-c", setting]);
         }
         let started = cluster.start(command).await?;
@@ -110,11 +132,10 @@ impl DisposableServer {
         let postmaster = ProcessId::identify(pid)?;
         let stop = Undo::Server(postmaster.clone());
         self.scope.journal.record(stop.clone())?;
-        *locked(&self.current) = Some((instance.clone(), postmaster));
 
         let began = Instant::now();
         let mut ended = None;
-        while ended.is_none() && !is_ready(cluster, pid) {
+        while ended.is_none() && !is_ready(&instance.data, pid) {
             let is_in_time = began.elapsed() < START_LIMIT;
             ensure!(is_in_time, "Postgres did not get ready{}", log.tail());
             tokio::time::sleep(Duration::from_millis(3)).await;
@@ -128,7 +149,7 @@ impl DisposableServer {
         }
         match ended {
             Some(status) => bail!("Postgres did not start ({status}){}", log.tail()),
-            None => Ok(Some(pid)),
+            None => Ok(Some(postmaster)),
         }
     }
 }
@@ -139,8 +160,8 @@ fn max_connections(agents: u32) -> u32 {
 }
 
 /// Reads the status line of postmaster.pid, as pg_ctl does.
-fn is_ready(cluster: &Cluster, pid: u32) -> bool {
-    let text = fs::read_to_string(cluster.data().join("postmaster.pid")).unwrap_or_default();
+fn is_ready(data: &Path, pid: u32) -> bool {
+    let text = fs::read_to_string(data.join("postmaster.pid")).unwrap_or_default();
     let lines: Vec<_> = text.lines().map(str::trim).collect();
     lines.first() == Some(&pid.to_string().as_str()) && lines.get(7) == Some(&"ready")
 }

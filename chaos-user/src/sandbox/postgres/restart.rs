@@ -20,10 +20,14 @@ impl DisposableServer {
 
     /// A fast shutdown, as `pg_ctl restart` makes by default.
     pub async fn stop(&self) -> Result<()> {
+        self.stop_by(libc::SIGINT).await
+    }
+
+    pub(super) async fn stop_by(&self, signal: i32) -> Result<()> {
         let Some(postmaster) = self.current()?.1.open()? else {
             return Ok(());
         };
-        postmaster.send(libc::SIGINT)?;
+        postmaster.send(signal)?;
         let has_ended = tokio::task::spawn_blocking(move || postmaster.ends_within(STOP_LIMIT));
         ensure!(has_ended.await?, "Postgres did not shut down");
         self.reap();
@@ -43,7 +47,7 @@ impl DisposableServer {
         bail!("another program has taken port {}", old.port)
     }
 
-    fn current(&self) -> Result<(Instance, ProcessId)> {
+    pub(super) fn current(&self) -> Result<(Instance, ProcessId)> {
         let current = locked(&self.current).clone();
         current.context("there is no disposable server")
     }

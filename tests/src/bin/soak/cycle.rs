@@ -124,7 +124,7 @@ impl<'a> Cycle<'a> {
             format!("name = 'soak'\nseed = {seed}\nduration = '{duration:?}'\nsettle = '100ms'\n");
         text += &match self.plan.server {
             Server::Disposable => "postgres.setup = 'schema.sql'\n".into(),
-            _ if self.plan.is_observed || self.plan.has("terminate") => {
+            _ if self.plan.is_observed || self.plan.faults.iter().any(Fault::needs_dsn) => {
                 format!("postgres.dsn = '{}'\n", self.postgres.dsn())
             }
             _ => format!("postgres.port = {}\n", self.postgres.port),
@@ -202,6 +202,9 @@ impl<'a> Cycle<'a> {
                 .map(|stat| stat.pid)
                 .collect()
         });
+        none_left("triggers, settings or locks", || {
+            self.postgres.traces_of_faults()
+        });
         let breakage = self.pgchaos.path(BREAKAGE);
         eventually("a command's `undo` has run", || !breakage.exists());
         if self.target.process.is_some() {
@@ -233,11 +236,10 @@ impl<'a> Cycle<'a> {
             self.target.finish();
         }
         self.bystander.finish();
-        assert_eq!(
-            self.bystander.noted("error"),
-            [""; 0],
-            "the bystander's errors"
-        );
+        let mut errors = self.bystander.noted("error");
+        // Its plan says that it turns every client's sessions read-only.
+        errors.retain(|it| !(self.plan.has("demote") && it.starts_with("25006")));
+        assert_eq!(errors, [""; 0], "the bystander's errors");
         none_left("backends", || {
             self.postgres.sql(
                 "select pid, application_name, client_port, state, query from pg_stat_activity

@@ -54,6 +54,34 @@ const ON_A_WHOLE_SERVER: &[(&str, &str, Family)] = &[
     ("exhaust", "", Family::Untriggered),
 ];
 
+/// Each with its `when` and its keys. The soak's own trigger and schedule are not added.
+#[rustfmt::skip]
+const OF_FAILOVERS: &[(&str, &str, &str)] = &[
+    ("error", "before-statement", "severity = 'error'\nsql = 'insert into entries'"),
+    ("error", "before-statement", "severity = 'error'\nsqlstate = '57014'"),
+    ("error", "before-commit", "severity = 'error'"),
+    ("error", "before-commit", "severity = 'error'\ntimes = 2"),
+    ("demote", "now", ""),
+    ("demote", "now", "at = '50ms'\nhold = '80ms'"),
+    ("demote", "after-commit", ""),
+    ("terminate", "before-commit", ""),
+    ("terminate", "after-commit", ""),
+    ("refuse", "after-commit", "hold = '200ms'"),
+    ("error", "login", "sqlstate = '57P03'"),
+    ("vanish", "login", ""),
+    ("error", "in-transaction", "hold = '300ms'"),
+    ("blackhole", "idle", "idle_for = '100ms'"),
+    ("orphan", "request", "after_request_bytes = 1000"),
+];
+
+#[rustfmt::skip]
+const OF_THE_DISPOSABLE_SERVER: &[(&str, &str, &str)] = &[
+    ("failover", "now", ""),
+    ("failover", "after-commit", "lag = '200ms'"),
+    ("failover", "before-commit", "hold = '100ms'"),
+    ("restart", "before-commit", ""),
+];
+
 /// The file that a `command` fault makes, and its `undo` removes.
 pub const BREAKAGE: &str = "broken";
 const BREAK_AND_MEND: &str =
@@ -102,7 +130,30 @@ pub fn draw(random: &mut Rng, server: Server) -> Fault {
     Fault { kind, when, keys }
 }
 
+/// One of the faults that failovers bring, and sometimes another that follows it.
+pub fn draw_of_failovers(random: &mut Rng, server: Server) -> Vec<Fault> {
+    let rows = match server {
+        Server::Disposable => OF_THE_DISPOSABLE_SERVER,
+        _ => OF_FAILOVERS,
+    };
+    let (kind, when, keys) = pick(random, rows);
+    let keys = vec![keys.to_owned(), "name = 'first'".into()];
+    let follower = random.bool().then(|| {
+        let mut follower = draw(random, server);
+        follower.keys.push("after = 'first'".into());
+        follower
+    });
+    [Fault { kind, when, keys }]
+        .into_iter()
+        .chain(follower)
+        .collect()
+}
+
 impl Fault {
+    pub fn needs_dsn(&self) -> bool {
+        matches!(self.kind, "terminate" | "demote") || self.keys[0].contains("severity")
+    }
+
     pub fn is_lethal(&self) -> bool {
         self.kind == "kill" && self.keys[0].is_empty()
     }

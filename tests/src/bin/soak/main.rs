@@ -33,6 +33,9 @@ struct Arguments {
     /// How many cycles run at once, each lane with servers and a network of its own.
     #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u64).range(1..=64))]
     lanes: u64,
+    /// Begin each cycle with one of the faults that failovers bring, and not just a quarter of them.
+    #[arg(long)]
+    failovers: bool,
     #[command(subcommand)]
     part: Option<Part>,
 }
@@ -56,17 +59,25 @@ fn main() -> ExitCode {
 
     let (next, tally) = (AtomicU64::new(first), Mutex::new(Tally::begin(cycles)));
     let seeds = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&seed| seed < first + cycles);
+    let draw = |seed| Plan::draw(seed, arguments.failovers);
     thread::scope(|scope| {
         for _ in 0..lanes.min(cycles) {
-            scope.spawn(|| run_lane(std::iter::from_fn(seeds), &tally));
+            scope.spawn(|| run_lane(std::iter::from_fn(seeds).map(draw), &tally));
         }
     });
-    tally.into_inner().unwrap().conclude()
+    tally
+        .into_inner()
+        .unwrap()
+        .conclude(if arguments.failovers {
+            " --failovers"
+        } else {
+            ""
+        })
 }
 
-fn run_lane(seeds: impl Iterator<Item = u64>, tally: &Mutex<Tally>) {
+fn run_lane(plans: impl Iterator<Item = Plan>, tally: &Mutex<Tally>) {
     let mut lane = None;
-    for plan in seeds.map(Plan::draw) {
+    for plan in plans {
         let ground = lane.get_or_insert_with(Lane::create);
         match catch_unwind(AssertUnwindSafe(|| cycle::run(&plan, ground))) {
             Ok(outcome) => tally.lock().unwrap().pass(&plan, &outcome),

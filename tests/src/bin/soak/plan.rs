@@ -62,13 +62,13 @@ pub enum Moment {
 }
 
 impl Plan {
-    pub fn draw(seed: u64) -> Self {
+    pub fn draw(seed: u64, only_failovers: bool) -> Self {
         // Neighbouring seeds would begin alike.
         let random = &mut Rng::with_seed(seed).fork();
         let server = [
             (Server::Plain, 66),
             (Server::Tls, 30),
-            (Server::Disposable, 4),
+            (Server::Disposable, if only_failovers { 20 } else { 4 }),
         ];
         let server = weighted(random, &server);
         let target = match server {
@@ -104,9 +104,12 @@ impl Plan {
             server,
             translated: server != Server::Disposable && random.u8(..4) == 0,
             target,
-            faults: (0..random.u8(1..=3))
-                .map(|_| faults::draw(random, server))
-                .collect(),
+            faults: match random.u8(..4) == 0 || only_failovers {
+                true => faults::draw_of_failovers(random, server),
+                false => {
+                    Vec::from_iter((0..random.u8(1..=3)).map(|_| faults::draw(random, server)))
+                }
+            },
             duration: Duration::from_millis(random.u64(400..700)),
             has_rollback_command: random.u8(..3) == 0,
             blow: weighted(random, &blows),

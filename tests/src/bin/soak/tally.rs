@@ -51,7 +51,7 @@ impl Tally {
         println!("FAILED: {plan:?}");
     }
 
-    pub fn conclude(self) -> ExitCode {
+    pub fn conclude(self, flags: &str) -> ExitCode {
         for (topic, counts) in &self.counts {
             let counts = counts
                 .iter()
@@ -60,7 +60,7 @@ impl Tally {
         }
         self.report();
         for seed in &self.failed {
-            println!("to replay: cargo xtask soak --cycles 1 --seed {seed}");
+            println!("to replay: cargo xtask soak --cycles 1 --seed {seed}{flags}");
         }
         u8::from(self.passed != self.wanted).into()
     }

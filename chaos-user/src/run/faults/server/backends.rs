@@ -1,21 +1,27 @@
-//! Has the server end the backends of the target's own connections, as by `pg_terminate_backend`.
+//! Finds the backends of the target's own connections, and has the server end them.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::task::{Report, Task};
 use crate::history::counted;
 use crate::kernel::ConnectionSnapshot;
 use crate::observe::Database;
 
-const CLIENTS: &str = "select pid, host(client_addr), client_port, current_setting('port') \
+pub const CLIENTS: &str = "select pid, host(client_addr), client_port, current_setting('port'), datname \
     from pg_stat_activity where client_port > 0";
 
 /// A client's address, and the server's port. The address alone is not enough: a connection to a
 /// pooler can have the very one that a bystander has to the server.
 type Ends = (SocketAddr, u16);
+
+pub struct Backend {
+    pub pid: u32,
+    pub database: String,
+    pub connection: ConnectionSnapshot,
+}
 
 pub async fn end(task: Task<'_>, function: &str) -> Result<()> {
     if !task.connections.is_empty()
@@ -28,21 +34,12 @@ pub async fn end(task: Task<'_>, function: &str) -> Result<()> {
 }
 
 async fn call_on_backends(task: &Task<'_>, function: &str) -> Result<()> {
-    let database = Database::new(task.dsn.clone().context("there is no dsn")?);
-    let backends = backends_by_ends(&database).await?;
-    let with_backend = |it: &ConnectionSnapshot| {
-        Some((*backends.get(&(it.client, it.server.port()))?, it.clone()))
-    };
-    let found: HashMap<u32, ConnectionSnapshot> =
-        task.connections.iter().filter_map(with_backend).collect();
+    let database = Database::new(task.dsn()?.clone());
+    let rows = database.rows(CLIENTS, usize::MAX).await?.sample.into_iter();
+    let rows = rows.map(|row| row.into_iter().flatten().collect());
+    let found = find(task, rows.collect()).into_iter();
+    let found: HashMap<u32, ConnectionSnapshot> = found.map(|it| (it.pid, it.connection)).collect();
     if found.is_empty() {
-        // Not a doubt: they may only have closed, and a fault that never fires is one anyway.
-        let text = format!(
-            "{} found no backend for {}: the server must see the agents' own addresses, with no pooler or NAT between, and the dsn's role must be allowed to see their sessions",
-            task.fault.kind.name(),
-            counted(task.connections.len() as u64, "connection")
-        );
-        task.note(text);
         return Ok(());
     }
     task.mark_terminating(found.values().cloned().collect());
@@ -58,18 +55,45 @@ async fn call_on_backends(task: &Task<'_>, function: &str) -> Result<()> {
             && let Some(connection) = found.get(&pid.parse()?).cloned()
         {
             task.report(Report::Hit(vec![connection]));
+            task.resume_after_its_end();
         }
     }
     Ok(())
 }
 
-async fn backends_by_ends(database: &Database) -> Result<HashMap<Ends, u32>> {
-    let read = |row: Vec<Option<String>>| {
-        let [pid, address, port, server_port] = <[_; 4]>::try_from(row).ok()?;
-        let address: std::net::IpAddr = address?.parse().ok()?;
-        let client = SocketAddr::new(address.to_canonical(), port?.parse().ok()?);
-        Some(((client, server_port?.parse().ok()?), pid?.parse().ok()?))
+/// Those of the firing's connections that have a backend among the rows of [`CLIENTS`].
+pub fn find(task: &Task, rows: Vec<Vec<String>>) -> Vec<Backend> {
+    let found = backends_of(&task.connections, rows);
+    if found.is_empty() && !task.connections.is_empty() {
+        // Not a doubt: they may only have closed, and a fault that never fires is one anyway.
+        task.note(format!(
+            "{} found no backend for {}: the server must see the agents' own addresses, with no pooler or NAT between, and the dsn's role must be allowed to see their sessions, as by pg_read_all_stats",
+            task.fault.kind.name(),
+            counted(task.connections.len() as u64, "connection")
+        ));
+    }
+    found
+}
+
+pub fn backends_of(connections: &[ConnectionSnapshot], rows: Vec<Vec<String>>) -> Vec<Backend> {
+    let read = |row: Vec<String>| {
+        let [pid, address, port, server_port, database] = <[_; 5]>::try_from(row).ok()?;
+        let address: std::net::IpAddr = address.parse().ok()?;
+        let client = SocketAddr::new(address.to_canonical(), port.parse().ok()?);
+        Some((
+            (client, server_port.parse().ok()?),
+            (pid.parse().ok()?, database),
+        ))
     };
-    let rows = database.rows(CLIENTS, usize::MAX).await?;
-    Ok(rows.sample.into_iter().filter_map(read).collect())
+    let mut by_ends: HashMap<Ends, (u32, String)> = rows.into_iter().filter_map(read).collect();
+    let with_backend = |it: &ConnectionSnapshot| {
+        let (pid, database) = by_ends.remove(&(it.client, it.server.port()))?;
+        let connection = it.clone();
+        Some(Backend {
+            pid,
+            database,
+            connection,
+        })
+    };
+    connections.iter().filter_map(with_backend).collect()
 }

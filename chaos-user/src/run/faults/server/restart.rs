@@ -14,14 +14,25 @@ const TIME_TO_START: Duration = Duration::from_secs(60);
 const BETWEEN_TRIES: Duration = Duration::from_millis(50);
 
 pub async fn restart(task: Task<'_>, run: Option<&[String]>) -> Result<()> {
+    let restarting = async {
+        match run {
+            None => own_server(&task).await.map(Some),
+            Some(argv) => users_server(&task, argv).await.map(|()| None),
+        }
+    };
+    with_server_down(&task, restarting).await
+}
+
+/// `outage` ends the server, brings one back, and gives its PID if it knows that.
+pub async fn with_server_down(
+    task: &Task<'_>,
+    outage: impl Future<Output = Result<Option<u32>>>,
+) -> Result<()> {
     let began = Instant::now();
     task.mark_terminating(task.connections.clone());
     task.report(Report::HitOutside(SERVER));
     task.report(Report::Hit(task.connections.clone()));
-    let restarted = match run {
-        None => own_server(&task).await.map(Some),
-        Some(argv) => users_server(&task, argv).await.map(|()| None),
-    };
+    let restarted = outage.await;
     task.report(Report::Terminated);
     let pid = restarted.context("the server may be down, since its restart failed")?;
     let event = Event::VictimReturned {
@@ -37,18 +48,22 @@ pub async fn restart(task: Task<'_>, run: Option<&[String]>) -> Result<()> {
 async fn own_server(task: &Task<'_>) -> Result<u32> {
     let _turn = task.sandbox.postgres.turn_to_restart().await;
     task.sandbox.postgres.stop().await?;
+    report_down(task);
+    task.held().await;
+    task.sandbox.postgres.start_again().await
+}
+
+pub fn report_down(task: &Task) {
     let (fault, victim) = (task.index, SERVER.into());
     task.report(Report::Record(Event::VictimEnded { fault, victim }));
     task.report(Report::Live);
-    if let Some(hold) = task.fault.hold {
-        let _either_way = tokio::time::timeout(hold, task.lifted()).await;
-    }
-    task.sandbox.postgres.start_again().await
+    task.resume_after_its_end();
 }
 
 async fn users_server(task: &Task<'_>, argv: &[String]) -> Result<()> {
     task.sandbox.undo_commands.run(task.call(argv)).await?;
-    let Some(database) = task.dsn.clone().map(Database::new) else {
+    task.resume_after_its_end();
+    let Ok(database) = task.dsn().cloned().map(Database::new) else {
         return Ok(());
     };
     let deadline = Instant::now() + TIME_TO_START;

@@ -23,7 +23,7 @@ pub async fn hold(task: Task<'_>) -> Result<()> {
 
 /// Returns only if the helper gives up.
 async fn keep_full(task: &Task<'_>, helper: &mut Child) -> Result<()> {
-    let dsn = task.dsn.as_ref().context("there is no dsn")?.export();
+    let dsn = task.dsn()?.export();
     let pipes = helper.stdin.take().zip(helper.stdout.take());
     let (mut input, output) = pipes.context("no pipes")?;
     // On a pipe, since anyone can read a command line.

@@ -1,0 +1,88 @@
+//! `failover`: what the standby has, and what is said of the rest.
+
+use pgchaos_tests::*;
+
+/// Each driver writes, loses the server at a marked statement, and then counts what is there.
+fn run(pgchaos: &Pgchaos, driver: Driver, keys: &str) -> (Ended, String) {
+    let script = r#"mkfifo steps outcomes
+        "$@" <steps >outcomes & exec 3>steps 4<outcomes
+        ask() { echo "$1" >&3; read -r outcome <&4; echo "$outcome"; }
+        ask connect
+        for n in 1 2 3; do
+          ask "insert into notes values ($n)"
+          echo "{\"event\": \"write_committed\", \"task_id\": \"$n\"}"
+        done
+        ask "select 'marked'"
+        until ask connect | grep -q ^ok; do sleep 0.2; done
+        ask "select concat(count(*), ' notes on timeline ', left(pg_walfile_name(pg_current_wal_lsn()), 8)::int) from notes"
+        rm steps outcomes"#;
+    pgchaos.write("agent.sh", script);
+    pgchaos.write("schema.sql", "create table notes (n int)");
+    let command = [vec!["sh".into(), "agent.sh".into()], Console::argv(driver)].concat();
+    let file = format!(
+        "duration = '60s'\npostgres.setup = 'schema.sql'\ntarget.command = {command:?}
+         expect.no_rows = ['select from notes where n > 3']
+         {keys}\nkind = 'failover'\nwhen = 'before-statement'\nsql = 'marked'"
+    );
+    let ended = pgchaos.run(&file).finish();
+    (ended, pgchaos.read("out/agent-1.log"))
+}
+
+#[test]
+fn a_synchronous_standby_takes_over_with_every_commit() {
+    for driver in Console::DRIVERS {
+        let (ended, output) = run(&Pgchaos::create(), driver, "[[fault]]");
+        ended.exits(0).says("the server came back");
+        assert!(!output.contains("ok marked"), "{output}");
+        assert!(output.contains("ok 3 notes on timeline 2"), "{output}");
+    }
+}
+
+#[test]
+fn the_commits_that_a_lagging_standby_lacks_are_a_finding_that_names_the_failover() {
+    let pgchaos = Pgchaos::create();
+    let (ended, output) = run(&pgchaos, Driver::Asyncpg, "[[fault]]\nlag = '50s'");
+    assert!(output.contains("ok 0 notes on timeline 2"), "{output}");
+    assert_eq!(ended.exits(1).first(Event::CommitsLost)["count"], 3);
+    let finding = &pgchaos.report()["findings"][0];
+    assert_eq!(
+        (&finding["kind"], &finding["fault"]),
+        (&"lost-write".into(), &0.into())
+    );
+    assert!(
+        finding["summary"]
+            .as_str()
+            .unwrap()
+            .contains("lost 3 transactions")
+    );
+}
+
+#[test]
+fn a_reported_write_that_it_loses_is_named() {
+    let pgchaos = Pgchaos::create();
+    let keys = "events.writes = 'select n from notes'\n[[fault]]\nlag = '50s'";
+    run(&pgchaos, Driver::Psycopg, keys).0.exits(1);
+    let finding = &pgchaos.report()["findings"][0];
+    assert_eq!(finding["tasks"], serde_json::json!(["1", "2", "3"]));
+    assert!(
+        finding["summary"]
+            .as_str()
+            .unwrap()
+            .contains("and the failover at")
+    );
+}
+
+#[test]
+fn the_catalogues_failover_holds_for_a_patient_worker() {
+    let pgchaos = Pgchaos::create();
+    let worker = host::built("test-agent");
+    let line = format!(
+        "run database-failover --duration 5s --out out -- {} work",
+        worker.display()
+    );
+    pgchaos
+        .call(&line)
+        .finish()
+        .exits(0)
+        .says("the server came back");
+}
