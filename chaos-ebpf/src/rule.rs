@@ -92,8 +92,10 @@ codes! {
     Counted {
         REPLY = 0,
         REQUEST = 1,
-        /// The request after the one that trips the rule, as the data follows a COPY.
-        NEXT_REQUEST = 2,
+        /// The data that is to follow the COPY that trips the rule.
+        COPY = 2,
+        /// That data, from a client that has not waited for the server's invitation.
+        EARLY_COPY = 3,
     }
 }
 

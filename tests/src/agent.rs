@@ -148,6 +148,11 @@ impl Connection {
         self.act(Action::Read(patience()))
     }
 
+    /// Gives a FATAL even if no end of file follows it.
+    pub fn read_for_a_while(&self) -> Answer {
+        self.act(Action::Read(A_WHILE))
+    }
+
     pub fn set_user_timeout(&self, timeout: Duration) {
         self.act(Action::SetUserTimeout(timeout)).unwrap();
     }
@@ -159,7 +164,7 @@ impl Connection {
 
     #[track_caller]
     pub fn assert_silent(&self) {
-        assert_eq!(self.act(Action::Read(A_WHILE)), Err(Failure::Silence));
+        assert_eq!(self.read_for_a_while(), Err(Failure::Silence));
     }
 }
 

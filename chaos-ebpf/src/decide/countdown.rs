@@ -46,12 +46,18 @@ fn begin_or_end(index: usize, rule: &Rule, connection: &mut Connection, context:
             Counted::REQUEST => (rule.countdown, packet.seq),
             _ => (0, 0),
         };
-    } else if usize::from(connection.counting_rule) == index && context.moment == Moment::REQUEST {
-        // What was being counted was shorter than its allowance.
-        connection.countdown = 0;
-        if connection.counted == Counted::NEXT_REQUEST {
-            connection.counted = Counted::REQUEST;
+    } else if usize::from(connection.counting_rule) == index && packet.payload != 0 {
+        let follows_a_reply = context.moment == Moment::REQUEST;
+        if connection.counted == Counted::COPY {
+            connection.counted = Counted::EARLY_COPY;
             (connection.countdown, connection.counted_to) = (rule.countdown, packet.seq);
+        }
+        if follows_a_reply && connection.counted == Counted::EARLY_COPY {
+            // That reply was the invitation.
+            connection.counted = Counted::REQUEST;
+        } else if follows_a_reply {
+            // What was being counted was shorter than its allowance.
+            connection.countdown = 0;
         }
     }
 }

@@ -312,3 +312,37 @@ fn the_same_match_fires_however_many_share_a_packet() {
         }
     }
 }
+
+#[test]
+fn a_copys_data_is_counted_whether_or_not_it_waits_for_its_invitation() {
+    use Moment::{NOW, REQUEST};
+    let mut rule = rule(Effect::CUT, Moment::FRAMED);
+    (rule.counted, rule.countdown) = (crate::Counted::COPY, 26);
+    for (moments, expected) in [
+        ([REQUEST, NOW, NOW], Some(5)),
+        ([NOW, REQUEST, NOW], Some(5)),
+        ([NOW, NOW, REQUEST], Some(5)),
+        ([REQUEST, NOW, REQUEST], None),
+    ] {
+        let (counts, mut connection) = (RuleCounts::zeroed(), connection(0));
+        let copy = PacketContext {
+            framed: 1,
+            ..request()
+        };
+        assert_eq!(decide(0, &rule, &counts, &mut connection, &copy), PASS);
+        let decisions = [0, 1, 2].map(|turn| {
+            let data = context(
+                Directions::REQUEST,
+                moments[turn],
+                10 * (turn as u32 + 1),
+                10,
+            );
+            decide(0, &rule, &counts, &mut connection, &data)
+        });
+        assert_eq!(decisions[..2], [PASS; 2]);
+        assert_eq!(
+            (decisions[2].firing == 1).then_some(decisions[2].due_now),
+            expected
+        );
+    }
+}

@@ -7,7 +7,7 @@ use aya_ebpf::helpers::generated::{
 use aya_ebpf::programs::SkBuffContext;
 use chaos_ebpf::wire::clear;
 use chaos_ebpf::{
-    Connection, Directions, FIN, FORGED_MARK, Login, MAX_SERVICES, Membership, Moment,
+    Connection, Counted, Directions, FIN, FORGED_MARK, Login, MAX_SERVICES, Membership, Moment,
     PacketContext,
 };
 
@@ -112,6 +112,9 @@ fn filter(
     {
         let was_read = triggers::read(skb, direction, connection, context);
         if direction == Directions::REPLY {
+            if setting!(upload_rules) != 0 && connection.counted != Counted::REPLY {
+                triggers::end_count_if_answered(connection, context);
+            }
             // It could be the one to withhold. TCP sends it again, after the bytes before it.
             if !was_read && context.active & setting!(reply_rules) != 0 {
                 return Some(false);

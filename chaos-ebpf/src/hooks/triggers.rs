@@ -3,7 +3,8 @@
 use aya_ebpf::bindings::__sk_buff;
 use chaos_ebpf::wire::{Flags, Outcome, repeat};
 use chaos_ebpf::{
-    Connection, Directions, Membership, Moment, PacketContext, Unreadable, UprobeSite, token,
+    Connection, Counted, Directions, Membership, Moment, PacketContext, Unreadable, UprobeSite,
+    token,
 };
 
 use crate::agent_uprobes;
@@ -68,6 +69,18 @@ pub fn read(
     }
     misses::report(outcome.flags, connection, context);
     !outcome.flags.has(Flags::GAP)
+}
+
+global! {
+    /// Keeps what follows a short COPY from being counted as its data.
+    pub fn end_count_if_answered as pgchaos_end_copy_count(
+        connection: Connection, context: PacketContext
+    ) {
+        if setting!(framing) != 0 && framing::has_answered(connection.session(context.cookie)) {
+            (connection.counted, connection.countdown) = (Counted::REPLY, 0);
+        }
+        Some(())
+    }
 }
 
 /// Whether a TLS connection that is closing ran statements, of which no probe delivered any.

@@ -116,9 +116,14 @@ impl Session {
     /// Whether it is known to sit outside a transaction, with no request under way.
     #[inline(always)]
     pub fn is_idle(&self) -> bool {
+        self.replies.proof.progress.get().status() == b'I' && self.has_answered()
+    }
+
+    /// Whether it has no request under way.
+    #[inline(always)]
+    pub fn has_answered(&self) -> bool {
         let progress = self.replies.proof.progress.get();
-        progress.status() == b'I'
-            && Position::start_of(progress.batch()) == self.requests.outbox.position.get()
+        Position::start_of(progress.batch()) == self.requests.outbox.position.get()
     }
 
     /// The id under which the [`Store`] was given the text of the statement that tripped `rule`;

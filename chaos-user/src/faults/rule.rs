@@ -63,7 +63,7 @@ pub fn rule_for(fault: &Fault, index: usize, seed: u64, armed: Duration, until: 
     let trigger = &fault.trigger;
     let (counted_bytes, allowance) = match (trigger.after_request_bytes, trigger.when) {
         (Some(bytes), When::Request) => (Counted::REQUEST, Some(bytes)),
-        (Some(bytes), _) => (Counted::NEXT_REQUEST, Some(bytes)),
+        (Some(bytes), _) => (Counted::COPY, Some(bytes)),
         (None, When::Reply) => (Counted::REPLY, Some(0)),
         (None, _) => (Counted::REPLY, trigger.after_bytes),
     };

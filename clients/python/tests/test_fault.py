@@ -29,6 +29,16 @@ def test_a_commit_whose_reply_is_lost_has_happened(database: psycopg.Connection)
         assert witness.execute("select count(*) from orders").fetchone() == (1,)
 
 
+def test_an_upload_is_cut_and_a_login_is_turned_away(database: psycopg.Connection) -> None:
+    with pgchaos.fault("reset", after_request_bytes="10kB"):
+        database.execute("select 1")
+        with pytest.raises(psycopg.OperationalError):
+            database.execute("select %s::text", ["x" * 20_000])
+    with pgchaos.fault("error", when="login", sqlstate="57P03", hold=0.1):
+        with pytest.raises(psycopg.OperationalError, match="starting up"):
+            psycopg.connect()
+
+
 def test_a_sweep_is_over_when_the_block_starts(database: psycopg.Connection) -> None:
     with pgchaos.fault("reset"), pytest.raises(psycopg.OperationalError):
         database.execute("select 1")

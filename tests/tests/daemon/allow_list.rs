@@ -135,10 +135,16 @@ fn faults_that_reach_beyond_the_target_need_rules_of_their_own() {
             .post("injections", &host.aimed(fault.clone()))
             .is_refused(403, "forbidden", rule);
     }
-    let terminate = host.aimed(json!({ "kind": "terminate" }));
-    caller
-        .post("injections", &terminate)
-        .is_refused(403, "forbidden", "--allow database");
+    for on_the_server in [
+        json!({ "kind": "terminate" }),
+        json!({ "kind": "terminate", "when": "before-commit" }),
+        json!({ "kind": "demote" }),
+        json!({ "kind": "error", "severity": "error" }),
+    ] {
+        caller
+            .post("injections", &host.aimed(on_the_server))
+            .is_refused(403, "forbidden", "--allow database");
+    }
     host.assert_nothing_ran();
     host.scene.connect().assert_works();
 
@@ -155,6 +161,13 @@ fn faults_that_reach_beyond_the_target_need_rules_of_their_own() {
         let run = caller.start("injections", &fault);
         assert_eq!(caller.remove(&run)["faults"][0]["fired"], 1, "{fault}");
     }
+    let fault =
+        json!({ "kind": "error", "severity": "error", "sqlstate": "55P03", "sql": "notes" });
+    let run = caller.start("injections", &host.aimed(fault));
+    let outcome = host.scene.connect().query("table notes");
+    assert!(matches!(outcome, Err(Failure::Server { sqlstate, .. }) if sqlstate == "55P03"));
+    assert_eq!(caller.remove(&run)["faults"][0]["fired"], 1);
+    assert_eq!(host.scene.postgres.traces_of_faults(), [""; 0]);
 }
 
 #[test]

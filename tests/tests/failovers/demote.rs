@@ -9,7 +9,7 @@ fn it_lands_on_the_statement_that_trips_it_and_lifts_after_its_hold() {
     let scene = Scene::create();
     let _run = inject_with_dsn(
         &scene,
-        "demote --when before-statement --sql notes --skip 1 --hold 1s",
+        "demote --when before-statement --sql notes --skip 1 --hold 3s",
     );
     let connection = scene.connect();
     connection.query(INSERT).unwrap();

@@ -147,9 +147,9 @@ impl Stage {
             let run = self.arm("close --sql copy --after-request-bytes 10kB");
             let steps = [
                 ("connect", "ok"),
-                ("upload 90000", "ok"),
                 ("copy 10", "ok"),
-                ("copy 50000", "lost"),
+                ("upload 90000", "ok"),
+                ("copy 10000000", "lost"),
             ];
             self.console.play(&steps);
             self.lift(run, 11);

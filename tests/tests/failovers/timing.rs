@@ -50,7 +50,9 @@ fn a_held_error_leaves_the_connection_open_until_it_lifts() {
     for signal in [Signal::SIGINT, Signal::SIGKILL] {
         let mut run = scene.inject("error --when before-statement --sql notes --hold 50s");
         let connection = scene.connect();
-        assert_eq!(sqlstate(connection.query(INSERT)), "57P01");
+        connection.send(INSERT);
+        run.wait_for(Event::Hit);
+        assert_eq!(sqlstate(connection.read_for_a_while()), "57P01");
         scene.postgres.wait_for_end_of(&connection);
         connection.assert_silent();
         run.signal(signal);

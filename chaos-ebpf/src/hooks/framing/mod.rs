@@ -112,6 +112,12 @@ pub fn is_idle(cookie: u64) -> bool {
     unsafe { find(cookie) }.is_some_and(|followed| followed.session.is_idle())
 }
 
+#[inline(always)]
+pub fn has_answered(cookie: u64) -> bool {
+    // SAFETY: see the module's rule.
+    unsafe { find(cookie) }.is_some_and(|followed| followed.session.has_answered())
+}
+
 global! {
     fn read_request as pgchaos_read_request([skb] payload: Payload, outcome: Outcome) {
         // SAFETY: see the module's rule.
