@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::Run;
 use crate::setup::{self, needs};
-use crate::{clients, paths, programs, queues};
+use crate::{clients, failovers, paths, programs, queues};
 
 const FOLDER: &str = "tests/drivers";
 const HOOKS: &str = "chaos-user/hooks";
@@ -46,10 +46,11 @@ pub fn install_parts(lists: &[&[Part]]) -> Result<Vec<(&'static str, PathBuf)>> 
 }
 
 pub fn lint() -> Result<()> {
-    for folder in [FOLDER, queues::FOLDER, programs::FOLDER] {
+    for folder in [FOLDER, queues::FOLDER, programs::FOLDER, failovers::FOLDER] {
         ruff(folder)?;
         eslint(folder)?.run()?;
     }
+    mypy(failovers::FOLDER)?;
     ruff(programs::SHOPS)?;
     ruff(HOOKS)?;
     mypy(HOOKS)?;

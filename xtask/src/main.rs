@@ -6,6 +6,7 @@ mod clients;
 mod deb;
 mod drivers;
 mod ebpf;
+mod failovers;
 mod links;
 mod lint;
 mod paths;

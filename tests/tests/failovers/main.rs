@@ -7,6 +7,7 @@ mod explore;
 mod failover;
 mod http;
 mod raised_errors;
+mod reports;
 mod timing;
 mod triggers_on_the_server;
 
