@@ -315,7 +315,8 @@ fn the_same_match_fires_however_many_share_a_packet() {
 
 #[test]
 fn a_copys_data_is_counted_whether_or_not_it_waits_for_its_invitation() {
-    use Moment::{NOW, REQUEST};
+    const NOW: Moment = Moment::NOW;
+    const REQUEST: Moment = Moment::REQUEST;
     let mut rule = rule(Effect::CUT, Moment::FRAMED);
     (rule.counted, rule.countdown) = (crate::Counted::COPY, 26);
     for (moments, expected) in [
@@ -324,7 +325,7 @@ fn a_copys_data_is_counted_whether_or_not_it_waits_for_its_invitation() {
         ([NOW, NOW, REQUEST], Some(5)),
         ([REQUEST, NOW, REQUEST], None),
     ] {
-        let (counts, mut connection) = (RuleCounts::zeroed(), connection(0));
+        let (counts, mut connection) = (RuleCounts::default(), connection(0));
         let copy = PacketContext {
             framed: 1,
             ..request()

@@ -19,6 +19,8 @@ pub struct CombinedDecision {
     /// The rules that divert the packet.
     pub diverting: u32,
     pub due_now: u32,
+    /// One match is paused for one fault at most.
+    pub has_paused: u32,
     /// The backend whose probe asks, and the signal that it must be sent.
     pub backend: u32,
     pub signal: u32,
@@ -45,6 +47,10 @@ global! {
             return None;
         }
         let (rule, counts) = (RULES.get(index)?, RULE_COUNTS.get(index)?);
+        let pauses = u32::from(rule.effect == Effect::PAUSE);
+        if pauses & combined.has_paused != 0 {
+            return None;
+        }
         let session = connection.session(context.cookie);
         let matches = match (setting!(counted_rules) & context.framed) >> (index % 32) & 1 {
             0 => 1,
@@ -57,6 +63,7 @@ global! {
             return None;
         }
         connection.was_hit = 1;
+        combined.has_paused |= pauses;
         combined.due_now = decision.due_now;
 
         if let Some(mut reserved) = report::reserve::<Firing>() {

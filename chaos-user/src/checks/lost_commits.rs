@@ -6,8 +6,6 @@ use super::run_state::Hit;
 use super::{Finding, RunState};
 use crate::history::{clock, counted};
 
-pub const CURE: &str = "Replicate synchronously what must not be lost: set synchronous_standby_names, and leave synchronous_commit on. Or check such writes after a failover, and make them again under the same key.";
-
 /// The failover that lost commits, and how many.
 pub fn failover(run: &RunState) -> Option<(Hit, u64)> {
     run.faults.iter().enumerate().find_map(|(index, fault)| {
@@ -36,7 +34,6 @@ pub fn judge(run: &RunState) -> Option<Result<String, Finding>> {
         summary,
         at: Some(hit.at),
         evidence: json!({ "transactions": count }),
-        cure: CURE,
         ..Finding::default()
     };
     Some(Err(finding.after(run, Some(hit))))

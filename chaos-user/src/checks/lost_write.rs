@@ -134,7 +134,7 @@ fn check_reports(run: &RunState) -> CheckOutcome {
         tasks: ids,
         at: Some(report.at),
         evidence: json!({ "reported": reported, "missing": cases }),
-        cure: failover.map_or(CURE, |_| lost_commits::CURE),
+        cure: CURE,
         ..Finding::default()
     };
     outcome.with([finding.after(run, failover.or(hit))])

@@ -10,6 +10,7 @@ mod cannot_resume;
 mod compared;
 mod coverage;
 mod crashed_agent;
+mod cures;
 mod describe_hit;
 mod diverged_data;
 mod duplicate_execution;

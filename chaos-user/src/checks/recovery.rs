@@ -3,6 +3,7 @@
 use super::run_state::{AgentState, Recovery};
 use super::words::some_of;
 use super::{CheckOutcome, RunState, Seen, stopped_agent};
+use crate::experiment::Kind;
 use crate::history::counted;
 
 const AN_AGENT_THAT_CAME_BACK: &str =
@@ -51,6 +52,20 @@ pub fn nothing_judged(run: &RunState) -> Option<String> {
     };
     Some(format!(
         "nothing judged the work: {what}. Give `tasks` or `executions` under [queue], `no_rows` under [expect], or agents that go on working"
+    ))
+}
+
+/// A read-only session still answers, so its answers are no sign that its agent's writes work.
+pub fn kept_demoted_sessions(run: &RunState) -> Option<String> {
+    let demotions = run.hits.iter().map(|it| it.hit);
+    let mut demotions = demotions.filter(|&hit| *run.kind_of(hit) == Kind::Demote);
+    let kept = demotions.find(|&hit| {
+        let agent = run.agents.get(run.agent_of(hit));
+        agent.is_some_and(|it| it.connections.iter().all(|it| it.opened < hit.at))
+    })?;
+    Some(format!(
+        "{} opened no new session after the demote, and nothing judged whether its writes failed. Give [compare], `tasks` or `executions` under [queue], or `no_rows` or `command` under [expect]",
+        run.agent_of(kept)
     ))
 }
 

@@ -2,7 +2,10 @@
 
 use super::lost_sources::lost_sources;
 use super::unfired::why_unfired;
-use super::{CHECKS, CheckResult, Finding, Reconnects, RunState, Status, coverage, recovery};
+use super::{
+    CHECKS, CheckResult, Finding, Reconnects, RunState, Status, coverage, cures, recovery,
+};
+use crate::experiment::FindingKind;
 use crate::history::{Grounds, STOPPED, Verdict, clock};
 
 pub struct Judgement {
@@ -23,6 +26,8 @@ struct Results {
     notes: Vec<String>,
     doubts: Vec<String>,
     has_judged_the_work: bool,
+    /// By more than the agents' getting answers.
+    has_judged_the_data: bool,
 }
 
 pub fn judge(run: &RunState) -> Judgement {
@@ -54,6 +59,9 @@ pub fn judge(run: &RunState) -> Judgement {
         if !results.has_judged_the_work && findings.is_empty() && doubts.is_empty() {
             doubts.extend(recovery::nothing_judged(run));
         }
+        if !results.has_judged_the_data && findings.is_empty() && doubts.is_empty() {
+            doubts.extend(recovery::kept_demoted_sessions(run));
+        }
     }
 
     let reconnects = Reconnects::of(run);
@@ -81,10 +89,17 @@ fn run_checks(run: &RunState) -> Results {
         .iter()
         .filter(|it| run.armed.is_some() && it.0.applies_to(&run.plan))
     {
-        let (kind, mut outcome) = (kind.name(), (check.judge)(run));
-        outcome.findings.iter_mut().for_each(|it| it.kind = kind);
+        let mut outcome = (check.judge)(run);
+        for finding in &mut outcome.findings {
+            finding.kind = kind.name();
+            finding.cure = cures::for_its_fault(run, *kind, finding).unwrap_or(finding.cure);
+        }
+        let is_of_answers = matches!(kind, FindingKind::HungAgent | FindingKind::SlowRecovery);
+        let kind = kind.name();
         let is_allowed = run.plan.expect.allow.iter().any(|it| it == kind);
         let (status, key) = (outcome.status(is_allowed), (check.asked_by)(&run.plan));
+        let has_judged = matches!(status, Status::Passed { .. } | Status::Allowed);
+        results.has_judged_the_data |= has_judged && check.judges_the_work && !is_of_answers;
         match &status {
             Status::Passed { .. } => {
                 results.has_judged_the_work |= check.judges_the_work || key.is_some()

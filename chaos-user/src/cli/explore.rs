@@ -9,7 +9,7 @@ use clap::Args;
 
 use super::flags::ExploreFlags;
 use super::run::default_out;
-use crate::experiment::{Draft, Refusal};
+use crate::experiment::{Draft, Refusal, Server};
 use crate::explore::{Baseline, FaultKind, Map, Options, Template, annotate_map, explore, summary};
 use crate::report::{say, say_wrapped};
 use crate::run::{Signals, require_enabled};
@@ -65,6 +65,12 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
     let mut kinds = arguments.kinds.clone();
     kinds.sort();
     kinds.dedup();
+    if kinds.contains(&FaultKind::Failover) && plan.postgres.server != Server::Disposable {
+        return Err(Refusal::new(
+            "the kind failover needs the disposable server\n  help: leave out the dsn and the port, or that kind",
+        )
+        .into());
+    }
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
     let usual_jobs = (cores * JOBS_A_CORE).min(MOST_JOBS_BY_DEFAULT);
     let options = Options {

@@ -123,7 +123,7 @@ fn every_cell_is_a_valid_experiment_that_aims_at_its_own_statement() {
 
     for point in injection_points(&map)
         .iter()
-        .filter(|point| point.when != When::Request)
+        .filter(|point| point.when != When::Request && point.kind != FaultKind::Failover)
     {
         let text = template.repro(&map, point, &["stuck-task"], "/".as_ref());
         assert!(!text.contains("hunter2"), "{text}");

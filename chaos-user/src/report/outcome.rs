@@ -19,6 +19,7 @@ pub fn outcome(run_state: &RunState, index: usize) -> String {
         }
         Kind::Exhaust => format!(", and turned {connections} away"),
         Kind::Command { .. } => String::new(),
+        kind if kind.raises() => String::new(),
         kind if kind.acts_on_processes() => String::new(),
         _ => format!(", on {connections}"),
     };

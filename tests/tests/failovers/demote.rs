@@ -19,6 +19,27 @@ fn it_lands_on_the_statement_that_trips_it_and_lifts_after_its_hold() {
 }
 
 #[test]
+fn a_request_of_a_login_is_too_soon_for_it() {
+    let scene = Scene::create();
+    let _run = inject_with_dsn(&scene, "demote --when request");
+    assert_eq!(sqlstate(scene.connect().query(INSERT)), "25006");
+}
+
+#[test]
+fn an_agent_that_keeps_its_session_is_not_said_to_have_held() {
+    let (postgres, pgchaos) = (Postgres::start(), Pgchaos::create());
+    let file = format!(
+        "duration = '1s'\npostgres.dsn = '{}'\ntarget.{}\n[[fault]]\nkind = 'demote'",
+        postgres.dsn(),
+        Worker::as_target("")
+    );
+    let ended = pgchaos.run(&file).finish();
+    ended
+        .exits(4)
+        .says("opened no new session after the demote");
+}
+
+#[test]
 fn the_guardian_ends_it_and_a_second_run_is_refused_meanwhile() {
     let scene = Scene::create();
     let connection = scene.connect();

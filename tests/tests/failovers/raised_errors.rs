@@ -48,6 +48,28 @@ fn a_match_that_the_server_cannot_fail_is_no_firing_and_the_next_request_is_spar
 }
 
 #[test]
+fn two_errors_for_one_statement_take_turns() {
+    let scene = Scene::create();
+    let fault = |code| {
+        format!(
+            "[[fault]]\nkind = 'error'\nseverity = 'error'\nsqlstate = '{code}'\nsql = 'notes'\ntimes = 1\n"
+        )
+    };
+    let run = scene.run(&format!(
+        "duration = '60s'\n{}{}",
+        fault("40001"),
+        fault("40P01")
+    ));
+    let connection = scene.connect();
+    assert_eq!(
+        [(); 2].map(|()| sqlstate(connection.query(INSERT))),
+        ["40001", "40P01"]
+    );
+    connection.query(INSERT).unwrap();
+    assert!(!run.interrupt().stderr().contains("let some matches pass"));
+}
+
+#[test]
 fn a_migration_can_make_and_alter_its_tables_and_can_be_hit() {
     let scene = Scene::create();
     let faults = "duration = '60s'

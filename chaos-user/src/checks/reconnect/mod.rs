@@ -159,6 +159,9 @@ fn noticed(run: &RunState, connection: &Connection, hit: Hit) -> (Noticed, Optio
     let struck = connection.struck.unwrap_or(hit.at);
     let after = |how, at: f64| (how, Some((at - struck).max(0.0)));
     let kind = run.kind_of(hit);
+    if kind.spares_sessions() {
+        return (Noticed::WaitedItOut, None);
+    }
     if kind.ends_connections() && !kind.silences() || *kind == Kind::Refuse || kind.is_act() {
         // When the server ends a connection, TCP is done only once the agent has let go too.
         let released = if kind.is_act() {

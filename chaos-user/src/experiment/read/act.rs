@@ -72,10 +72,10 @@ fn check_trigger_on_server(section: &Section, fault: &Fault) {
             cause,
             "set `when` to before-statement or before-commit",
         );
-    } else if fault.kind.ends_backends()
+    } else if (fault.kind.ends_backends() || fault.kind.spares_sessions())
         && matches!(when, When::Connect | When::Login | When::Cancel)
     {
-        let cause = format!("at `when = \"{when}\"` there is no session yet to terminate");
+        let cause = format!("at `when = \"{when}\"` there is no session yet to {name}");
         section.refuse("when", cause, "use error, close or reset");
     }
     if fault.kind.raises() || fault.kind.ends_backends() {

@@ -94,6 +94,7 @@ fn senseless_faults_on_the_server_are_explained() {
         kind = 'error', severity = 'error', hold = '1s'            => nothing to `hold`
         kind = 'error', severity = 'error', sqlstate = '00000'     => means success
         kind = 'terminate', when = 'login'                         => no session yet
+        kind = 'demote', when = 'connect'                          => no session yet
         kind = 'terminate', after_bytes = 1                        => within a message
         kind = 'demote', every = '2s', hold = '1s'                 => happens once
         kind = 'failover', when = 'after-commit', times = 2        => happens once

@@ -40,6 +40,8 @@ class FaultOptions(_Options, total=False):
     """A fault's keys as in an experiment file, where `duration` is spelt `for`."""
 
     # generated from the table of keys: fault
+    name: str
+    after: str
     at: Duration
     every: Duration
     hold: Duration
@@ -53,18 +55,24 @@ class FaultOptions(_Options, total=False):
     statement: str
     min_rows: int
     after_bytes: int | str
+    after_request_bytes: int | str
+    idle_for: Duration
+    method: str
+    path: str
     direction: Literal["both", "request", "reply"]
     delay: Duration
     jitter: Duration
     rate: int | str
     percent: float | str
     sqlstate: int | str
+    severity: Literal["fatal", "error"]
     status: int
     message: str
     signal: int | str
     listener: int
     cpu: float | str
     limit: int | str
+    lag: Duration
 
 
 _DURATIONS = {

@@ -56,7 +56,7 @@ fn a_mistake_in_the_table_is_named() {
 fn a_key_of_another_protocol_is_refused() {
     let table = r#"
         service = 'llm', when = 'after-commit' => for the database only
-        service = 'llm', when = 'idle'         => now, request or connect
+        service = 'llm', when = 'idle'         => now, request, reply or connect
         service = 'llm', sql = 'update'        => `sql` is for the database only
         service = 'llm', sqlstate = '57P01'    => use `status`
         service = 'llm', when = 'connect'      => reply to a request

@@ -118,6 +118,11 @@ impl<'run> ServerFaults<'run> {
         tripped: Option<Hit>,
     ) {
         connections.retain(|connection| connection.service == DATABASE);
+        // One that is still logging in will be a new session.
+        if matches!(act, ServerAct::Demote) {
+            connections
+                .retain(|it| cx.agents.awaited.get(&it.cookie) != Some(&Awaited::Unanswered));
+        }
         let ((lift, lifted), sender) = (watch::channel(()), self.sender.clone());
         self.begun += 1;
         let id = self.begun;
