@@ -33,7 +33,8 @@ class Asyncpg:
         async def data():
             yield ROW * rows
 
-        await self.connection.copy_to_table("notes", source=data())
+        # If the connection is lost while its buffer is full, asyncpg 0.32 waits for ever.
+        await self.connection.copy_to_table("notes", source=data(), timeout=3 if rows > 99 else None)
 
 
 async def step(driver, line):

@@ -3,8 +3,8 @@
 use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_send_signal};
 use bytemuck::{Pod, Zeroable};
 use chaos_ebpf::{
-    Action, Connection, Directions, Effect, EventKind, Firing, Membership, Moment, Packet,
-    PacketContext, decide,
+    Action, Connection, Directions, Effect, EventKind, Firing, MAX_RULES, Membership, Moment,
+    Packet, PacketContext, decide,
 };
 
 use crate::global::global;
@@ -87,6 +87,9 @@ global! {
             }
             report::copy_text(text, firing);
             reserved.submit(0);
+        } else if pauses != 0 {
+            // Nobody would resume it.
+            connection.held_until[index as usize % MAX_RULES] = 0;
         }
         // After the event, so that the answers that this count invites come later than it.
         TOTALS.get(0)?.hits.fetch_add(1);

@@ -61,10 +61,16 @@ pub fn kept_demoted_sessions(run: &RunState) -> Option<String> {
     let mut demotions = demotions.filter(|&hit| *run.kind_of(hit) == Kind::Demote);
     let kept = demotions.find(|&hit| {
         let agent = run.agents.get(run.agent_of(hit));
-        agent.is_some_and(|it| it.connections.iter().all(|it| it.opened < hit.at))
+        let mut sessions = agent
+            .into_iter()
+            .flat_map(|it| it.connections_to(hit.service));
+        sessions.all(|it| it.opened < hit.at)
+            || run
+                .connection_of(hit)
+                .is_some_and(|it| it.outlasts(run.lifted(hit)))
     })?;
     Some(format!(
-        "{} opened no new session after the demote, and nothing judged whether its writes failed. Give [compare], `tasks` or `executions` under [queue], or `no_rows` or `command` under [expect]",
+        "{} kept a session that the demote had turned read-only, and nothing judged whether its writes failed. Give [compare], `tasks` or `executions` under [queue], or `no_rows` or `command` under [expect]",
         run.agent_of(kept)
     ))
 }

@@ -115,7 +115,7 @@ impl Injector {
     }
 
     /// Before the agent learns of this firing, or its retry could come too soon for them.
-    fn switch_on_followers(&mut self, leader: usize, at: Duration) {
+    pub fn switch_on_followers(&mut self, leader: usize, at: Duration) {
         for follower in self.rules.take_followers(leader) {
             let fault = &self.rules.faults[follower];
             let pulse = fault.hold.filter(|_| Pattern::of(fault) == Pattern::Pulses);

@@ -67,6 +67,7 @@ impl ProgressPrinter {
                 let noun = match (outside, pids.is_empty()) {
                     (true, _) => "time",
                     (_, false) => "agent",
+                    _ if self.faults[*fault].kind.raises() => "statement",
                     (_, true) => "connection",
                 };
                 let none_yet = (record.at, 0, String::new());

@@ -36,7 +36,7 @@ fn an_agent_that_keeps_its_session_is_not_said_to_have_held() {
     let ended = pgchaos.run(&file).finish();
     ended
         .exits(4)
-        .says("opened no new session after the demote");
+        .says("kept a session that the demote had turned read-only");
 }
 
 #[test]

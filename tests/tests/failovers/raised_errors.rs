@@ -100,6 +100,29 @@ fn a_migration_can_make_and_alter_its_tables_and_can_be_hit() {
 }
 
 #[test]
+fn a_table_that_is_being_made_as_the_fault_ends_keeps_no_trigger() {
+    let scene = Scene::create();
+    let mut run = inject_with_dsn(&scene, "error --severity error --sql never");
+    let migration = scene.connect();
+    migration
+        .query("begin; create table fresh (n int)")
+        .unwrap();
+    run.signal(Signal::SIGINT);
+    eventually("the removal waits", || {
+        scene
+            .postgres
+            .count("pg_stat_activity where query ~ '^lock table'")
+            == 1
+    });
+    migration.query("commit").unwrap();
+    run.finish();
+    assert_eq!(scene.postgres.traces_of_faults(), [""; 0]);
+    migration
+        .query("insert into fresh values (1); table fresh")
+        .unwrap();
+}
+
+#[test]
 fn the_guardian_removes_the_triggers_of_a_pgchaos_that_is_killed_or_stopped() {
     let scene = Scene::create();
     for signal in [Signal::SIGKILL, Signal::SIGSTOP] {
@@ -145,7 +168,9 @@ fn a_missing_privilege_is_named_and_an_owner_needs_no_more() {
         .sql("grant create on database postgres to app");
     refusal(AT_COMMITS).says("owns no table");
 
-    scene.postgres.sql("alter table notes owner to app");
+    scene
+        .postgres
+        .sql("alter table notes owner to app; grant all on warmups to app");
     let run = scene.inject(&format!("{AT_COMMITS} --dsn {dsn}"));
     let mut console = Console::start(&scene, Driver::Psycopg, &[("PGUSER", "app")]);
     console.play(&[("connect", "ok"), (INSERT, "40001")]);

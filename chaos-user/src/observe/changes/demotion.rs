@@ -23,6 +23,12 @@ pub async fn require_possible(session: &Session) -> Result<()> {
         !session.holds(is_locked).await?,
         "demote needs ALTER SYSTEM, and the server has allow_alter_system off"
     );
+    let has_flaw = "exists (select from pg_file_settings file where error is not null
+        and (name is null or name !~ '[.]' and lower(name) not in (select lower(name) from pg_settings)))";
+    ensure!(
+        !session.holds(has_flaw).await?,
+        "demote needs the server to reload its configuration, which has an error; pg_file_settings shows it"
+    );
     let is_set = format!(
         "current_setting('transaction_read_only')::bool
          or exists (select from pg_file_settings where name = '{SETTING}' and sourcefile ~ 'auto.conf$')
@@ -69,13 +75,13 @@ pub(super) async fn end(session: &Session) -> Result<()> {
     Ok(())
 }
 
-/// The postmaster reads the files, and then signals all the backends in one go, this one among them.
+/// Returns once every backend has its signal.
 async fn reload(session: &Session) -> Result<()> {
     let loaded = "extract(epoch from pg_conf_load_time())::text";
-    let before = session
-        .column(&format!("select {loaded}, pg_reload_conf()"))
-        .await?;
-    session
-        .wait_until(&format!("{loaded} <> '{}'", before.concat()))
-        .await
+    let before = format!("select {loaded}, pg_reload_conf()");
+    let before = session.column(&before).await?.concat();
+    (session.wait_until(&format!("{loaded} <> '{before}'"))).await?;
+    // The postmaster has begun to signal the backends. It answers no login until it has finished.
+    let _even_a_refusal = Session::open(&session.dsn, "pgchaos-observer").await;
+    Ok(())
 }

@@ -26,9 +26,7 @@ pub async fn undo(change: &ServerChange) -> Result<()> {
             }
             session => session?,
         };
-        session
-            .run("set default_transaction_read_only = off")
-            .await?;
+        session.stay_writable().await?;
         // The session of a pgchaos that is dead or stopped may be making the change just now.
         session
             .wait_until(&format!(

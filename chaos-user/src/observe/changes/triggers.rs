@@ -79,6 +79,7 @@ impl Triggers {
             .replace("AT_COMMITS", &any(true).to_string())
             .replace("AT_STATEMENTS", &any(false).to_string())
             .replace("ERRORS", &Vec::from_iter(errors.iter().map(row)).join(", "));
+        session.stay_writable().await?;
         session.run(&sql).await?;
         let tables = format!(
             "select it::regclass, format('select {name}.cover(%s)', it) from {name}.uncovered() it"
@@ -91,6 +92,7 @@ impl Triggers {
     pub async fn reconnected(&self) -> Result<Self> {
         let (dsn, name) = (&self.session.dsn, self.name.clone());
         let session = Session::open(dsn, &name).await?;
+        session.stay_writable().await?;
         Ok(Self { session, name })
     }
 
@@ -162,7 +164,10 @@ pub(super) async fn remove(session: &Session, name: &str) -> Result<()> {
            from pg_statistic_ext where stxrelid = tgrelid and stxname ~ '^{name}_'))
          from pg_trigger where tgname = '{name}' and tgconstraint = 0"
     );
-    let schema = format!("select 'its schema', 'drop schema if exists {name} cascade'");
+    let schema = format!(
+        "select 'its schema', 'lock table {name}.commits; drop schema {name} cascade'
+         where to_regclass('{name}.commits') is not null"
+    );
     for step in [tables, schema] {
         if let Some((table, cause)) = on_each_table(session, &step).await?.first() {
             anyhow::bail!("{table}: {cause}");
@@ -189,7 +194,7 @@ async fn on_each_table(session: &Session, query: &str) -> Result<Vec<(String, St
                 continue;
             };
             // A table that was dropped meanwhile is not in the next list.
-            let may_pass = ["55P03", "40P01", "42P01", "42601", "XX000"];
+            let may_pass = ["55P03", "40P01", "42P01", "3F000", "42601", "XX000"];
             match may_pass.iter().any(|it| has_code(&error, it)) && began.elapsed() < PATIENCE {
                 true => is_any_busy = true,
                 false => failed.push((table.clone(), format!("{error:#}"))),

@@ -5,7 +5,7 @@ grant usage on schema NAME to public;
 -- A backend is to raise while pgchaos holds the advisory lock of the fault and its PID. It waits for
 -- that lock first, which shows pgchaos that it got here. So nothing is raised once pgchaos is gone.
 create function NAME.raise_if_due(at_commit boolean) returns void
-language plpgsql set search_path = pg_catalog as $$
+language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
   fault record;
 begin
@@ -27,7 +27,7 @@ end $$;
 
 -- A deferred trigger on the user's own tables would keep a transaction from altering them.
 create unlogged table NAME.commits ();
-grant insert on NAME.commits to public;
+grant select, insert on NAME.commits to public;
 create function NAME.on_commit() returns trigger language plpgsql as $$
 begin
   perform pg_catalog.set_config('NAME.awaits_commit', '', true);
@@ -37,7 +37,7 @@ end $$;
 create constraint trigger NAME after insert on NAME.commits
 initially deferred for each row execute function NAME.on_commit();
 
-create function NAME.await_commit() returns void language plpgsql set search_path = pg_catalog as $$
+create function NAME.await_commit() returns void language plpgsql set search_path = pg_catalog, pg_temp as $$
 begin
   if AT_COMMITS and current_setting('NAME.awaits_commit', true) is distinct from 'yes' then
     perform set_config('NAME.awaits_commit', 'yes', true);
@@ -52,15 +52,20 @@ begin
   return null;
 end $$;
 
-create function NAME.uncovered() returns setof oid language sql set search_path = pg_catalog as $$
+create function NAME.uncovered() returns setof oid language sql set search_path = pg_catalog, pg_temp as $$
   select c.oid from pg_class c join pg_namespace n on n.oid = relnamespace
   where relkind in ('r', 'p') and nspname !~ '^pg_|^pgchaos_fault_|^information_schema$'
     and not exists (select from pg_trigger where tgrelid = c.oid and tgname = 'NAME')
     and not exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e')
 $$;
 
-create function NAME.cover(relation oid) returns void language plpgsql set search_path = pg_catalog as $$
+create function NAME.cover(relation oid) returns void language plpgsql set search_path = pg_catalog, pg_temp as $$
 begin
+  if not pg_has_role((select relowner from pg_class where oid = relation), 'usage') then
+    raise insufficient_privilege using message = 'only its owner could drop the trigger again';
+  end if;
+  -- Whoever drops the schema cannot see this trigger until it is committed, and so must wait for that.
+  lock table NAME.commits in row exclusive mode;
   execute format('create trigger NAME before insert or update or delete or truncate on %s
     for each statement execute function NAME.on_write()', relation::regclass);
   if AT_STATEMENTS and current_setting('server_version_num')::int >= 140000 then
@@ -71,7 +76,7 @@ begin
   end if;
 end $$;
 
-create function NAME.on_ddl() returns event_trigger language plpgsql set search_path = pg_catalog as $$
+create function NAME.on_ddl() returns event_trigger language plpgsql set search_path = pg_catalog, pg_temp as $$
 begin
   if tg_event = 'ddl_command_start' then
     perform NAME.raise_if_due(false);

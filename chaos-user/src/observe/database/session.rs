@@ -25,11 +25,17 @@ impl Session {
         session
             .run(&format!(
                 "select pg_catalog.set_config('application_name', {name}, false);
-                 set statement_timeout = {limit}; set search_path = pg_catalog;
+                 set statement_timeout = {limit}; set search_path = pg_catalog, pg_temp;
                  set default_transaction_isolation = 'read committed'"
             ))
             .await?;
         Ok(session)
+    }
+
+    /// Keeps a `demote` from reaching this session.
+    pub async fn stay_writable(&self) -> Result<()> {
+        let sql = "set default_transaction_read_only = off";
+        self.run(sql).await.map(drop)
     }
 
     pub fn is_closed(&self) -> bool {

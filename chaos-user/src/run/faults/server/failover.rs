@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::restart::{report_down, with_server_down};
 use super::task::{Report, Task};
-use crate::experiment::Dsn;
+use crate::experiment::{Dsn, When};
 use crate::history::Event;
 use crate::observe::Session;
 use crate::sandbox::{Sandbox, Standby};
@@ -64,7 +64,8 @@ pub async fn fail_over(task: Task<'_>, lag: Duration) -> Result<()> {
         match standby.commits_from(&promoted_at).await {
             Ok(count) => task.report(Report::Record(Event::CommitsLost {
                 fault: task.index,
-                count,
+                // The agent never learnt of the commit that tripped the fault.
+                count: count.saturating_sub((task.fault.trigger.when == When::AfterCommit).into()),
             })),
             Err(error) => task.doubt(error.context("the lost commits could not be counted")),
         }

@@ -2,7 +2,7 @@
 
 use tokio::sync::watch;
 
-use crate::kernel::{Hit, Resume};
+use crate::kernel::{Hit, Resume, now};
 use crate::run::faults::Context;
 
 pub struct Firing {
@@ -20,6 +20,9 @@ pub struct Firing {
 impl Firing {
     /// The first call counts the firing.
     pub fn number(&mut self, cx: &mut Context) -> u32 {
+        if self.tripped.is_some() {
+            cx.injector.switch_on_followers(self.fault, now());
+        }
         // The kernel's own count includes the matches that came to nothing.
         let earlier = cx.log.run_state.faults[self.fault].firings.len() as u64;
         let next = || cx.schedule.firing(self.fault, earlier + 1);

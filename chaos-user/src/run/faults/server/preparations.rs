@@ -173,7 +173,21 @@ impl Change {
         name: String,
         kind: ChangeKind,
     ) -> Result<Self> {
-        let dsn = session.dsn.export();
+        // Whoever undoes it has another working directory.
+        let mut dsn = session.dsn.clone();
+        for key in [
+            "passfile",
+            "sslcert",
+            "sslkey",
+            "sslrootcert",
+            "sslcrl",
+            "sslcrldir",
+        ] {
+            if let Some(path) = dsn.get(key).and_then(|it| std::fs::canonicalize(it).ok()) {
+                dsn.set(key, &path.to_string_lossy());
+            }
+        }
+        let dsn = dsn.export();
         let change = ServerChange { dsn, name, kind };
         // An entry could never be undone once its server has been thrown away.
         let guard =
