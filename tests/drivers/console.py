@@ -31,10 +31,14 @@ class Asyncpg:
 
     async def copy(self, rows):
         async def data():
+            # asyncpg sends at once, and under TLS the data could outrun the server's reading of the COPY.
+            other = await asyncpg.connect()
+            while not await other.fetchval("select count(*) from pg_stat_progress_copy"):
+                pass
+            await other.close()
             yield ROW * rows
 
-        # If the connection is lost while its buffer is full, asyncpg 0.32 waits for ever.
-        await self.connection.copy_to_table("notes", source=data(), timeout=3 if rows > 99 else None)
+        await self.connection.copy_to_table("notes", source=data())
 
 
 async def step(driver, line):

@@ -149,7 +149,7 @@ impl Stage {
                 ("connect", "ok"),
                 ("copy 10", "ok"),
                 ("upload 90000", "ok"),
-                ("copy 10000000", "lost"),
+                ("copy 10000", "lost"),
             ];
             self.console.play(&steps);
             self.lift(run, 11);
