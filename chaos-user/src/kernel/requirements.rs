@@ -41,6 +41,11 @@ pub fn try_loading() -> Result<()> {
         reply_rules: !0,
         counted_rules: !0,
         error_rules: !0,
+        startup_rules: !0,
+        authentication_rules: !0,
+        pattern_rules: !0,
+        upload_rules: !0,
+        silence_rules: !0,
         ..Settings::zeroed()
     };
     Programs::load(&settings, false).map(drop)

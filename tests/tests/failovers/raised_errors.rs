@@ -48,6 +48,26 @@ fn a_match_that_the_server_cannot_fail_is_no_firing_and_the_next_request_is_spar
 }
 
 #[test]
+fn postgres_18_raises_it_at_a_read_a_write_and_a_commit_and_is_demoted() {
+    let scene = Scene::around(Postgres::start_with(&PostgresOptions {
+        binaries: Some(host::installed("PGCHAOS_TEST_NEWEST_POSTGRES").join("bin")),
+        ..Default::default()
+    }));
+    for (fault, sql, expected) in [
+        ("error --severity error --times 1", "table notes", "40001"),
+        ("error --severity error --times 1", INSERT, "40001"),
+        (AT_COMMITS, INSERT, "40001"),
+        ("demote", INSERT, "25006"),
+    ] {
+        let connection = scene.connect();
+        let run = inject_with_dsn(&scene, fault);
+        assert_eq!(sqlstate(connection.query(sql)), expected, "{fault}");
+        run.interrupt().exits(0);
+        assert_eq!(scene.postgres.traces_of_faults(), [""; 0]);
+    }
+}
+
+#[test]
 fn two_errors_for_one_statement_take_turns() {
     let scene = Scene::create();
     let fault = |code| {

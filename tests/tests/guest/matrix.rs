@@ -39,11 +39,16 @@ const CASES: &[(&str, &str, usize, Check)] = &[
     ("kill", "'before-commit'", 0, is_killed),
 ];
 
-/// The first three take the first connections that come, in this order.
-const WITHOUT_A_STATEMENT: [&str; 6] = [
+/// The first five take the first connections that come, in this order.
+const WITHOUT_A_STATEMENT: [&str; 11] = [
     "kind = 'refuse', times = 1",
     "kind = 'reset', when = 'connect', times = 1",
     "kind = 'reset', when = 'request', times = 1, connections = 'new'",
+    "kind = 'error', when = 'login', times = 1",
+    "kind = 'reset', when = 'login', times = 1",
+    "kind = 'latency', delay = '1ms', idle_for = '1ms', connections = 'new', times = 1",
+    "kind = 'reset', after_request_bytes = 9000",
+    "kind = 'error', status = 402, service = 'tool', path = '/orders/*/pay'",
     "kind = 'reset', when = 'idle', connections = 'existing'",
     "kind = 'reset', when = 'cancel'",
     "kind = 'error', status = 429, service = 'tool'",
@@ -77,8 +82,16 @@ fn every_kind_and_every_trigger() {
     assert_eq!(idle.read(), RESET);
     let attempts = [(); 3].map(|()| scene.agent.visit(server));
     assert_eq!(attempts, [REFUSED, RESET, RESET]);
+    assert!(matches!(
+        scene.agent.visit(server),
+        Err(Failure::Server { .. })
+    ));
+    assert_eq!(scene.agent.visit(server), RESET);
     assert_eq!(scene.connect().cancel(), RESET);
-    assert!(ask_over_http(&scene, tool_port).starts_with("HTTP/1.1 429"));
+    is_reset(&scene, &scene.connect(), &" ".repeat(10_000));
+    assert!(ask_over_http(&scene, tool_port, "/orders/7/pay").starts_with("HTTP/1.1 402"));
+    assert!(ask_over_http(&scene, tool_port, "/").starts_with("HTTP/1.1 429"));
+    let _silent = scene.connect();
     for (n, (.., check)) in CASES.iter().enumerate() {
         let insert = format!("insert into notes values ({n}) returning repeat('x', {REPLY_BYTES})");
         check(&scene, &scene.connect(), &insert);
@@ -116,9 +129,9 @@ fn sweeps_reach_ipv4_and_ipv6(scene: &Scene) {
     run.interrupt();
 }
 
-fn ask_over_http(scene: &Scene, port: u16) -> String {
+fn ask_over_http(scene: &Scene, port: u16, path: &str) -> String {
     let script = format!(
-        r"exec 3<>/dev/tcp/127.0.0.1/{port}; printf 'GET / HTTP/1.1\r\n\r\n' >&3; read -t 240 -u 3; echo $REPLY"
+        r"exec 3<>/dev/tcp/127.0.0.1/{port}; printf 'GET {path} HTTP/1.1\r\n\r\n' >&3; read -t 240 -u 3; echo $REPLY"
     );
     output_of(
         Command::new("bash")

@@ -99,7 +99,7 @@ impl Finish {
                         },
                         Command::Start(Job::ExpireLeases),
                     )
-                } else if is_surely_idle && quiet >= time_to_stay_wrong(plan, seen) {
+                } else if is_surely_idle && quiet >= time_to_stay_wrong(plan, now, seen) {
                     return None;
                 } else if now >= self.gives_up {
                     let why = "the data had not been at rest for long enough to be judged; give a longer `settle`".into();
@@ -153,8 +153,13 @@ fn patience(plan: &Plan, run: &RunState) -> f64 {
 }
 
 /// An agent that has not come back may be in a pause of its own, which is often just as long as `settle`.
-fn time_to_stay_wrong(plan: &Plan, seen: Observed) -> f64 {
-    let has_recovered = plan.load.is_some() || is_well(plan, seen);
+/// One that has only just come back has yet to take up its work.
+fn time_to_stay_wrong(plan: &Plan, now: f64, seen: Observed) -> f64 {
+    let run = seen.run_state;
+    let outages = run.agents.values().flat_map(|agent| &agent.outages);
+    let came_back = outages.filter_map(|it| it.until).fold(0.0, f64::max);
+    let has_recovered =
+        plan.load.is_some() || is_well(plan, seen) && now >= came_back + least_rest(plan, run);
     plan.settle.as_secs_f64() * if has_recovered { 1.0 } else { 2.0 }
 }
 

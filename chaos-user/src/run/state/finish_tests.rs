@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::tests::Virtual;
 use super::{Command, Job};
-use crate::history::{Comparison, Course, Difference, DifferenceKind, Event, Work};
+use crate::history::{Comparison, Course, Difference, DifferenceKind, Event, HealthState, Work};
 
 const COMPARED: &str = "target.command = ['true']\ncompare = {}";
 const CUT: &str = "[[fault]]\nkind = 'reset'\nwhen = 'request'";
@@ -73,8 +73,7 @@ fn work_that_never_ends_is_not_compared() {
     }
 }
 
-#[test]
-fn a_worker_whose_data_differs_has_its_leases_expired_and_is_compared_again() {
+fn worker_whose_data_differs() -> Virtual {
     let mut run = of(Work::Worker, false);
     let claimed = Difference {
         kind: DifferenceKind::Claimed,
@@ -90,10 +89,28 @@ fn a_worker_whose_data_differs_has_its_leases_expired_and_is_compared_again() {
         ..Comparison::default()
     };
     run.record(Event::Compared { comparison });
+    run
+}
+
+#[test]
+fn a_worker_whose_data_differs_has_its_leases_expired_and_is_compared_again() {
+    let mut run = worker_whose_data_differs();
     sample(&mut run, 40, |second| second <= 12 || second == 16);
     assert_eq!(times(&run, Job::Compare), [14.0, 18.0]);
     assert_eq!(times(&run, Job::ExpireLeases), [15.0, 19.0]);
     assert_eq!(run.run_state.settled, Some(26.0));
+}
+
+#[test]
+fn a_worker_that_has_only_just_come_back_gets_time_to_work() {
+    let mut run = worker_whose_data_differs();
+    for (second, state) in [(20, HealthState::Unhealthy), (25, HealthState::Healthy)] {
+        sample(&mut run, second, |second| second <= 12 || second == 16);
+        let agent = "agent-1".into();
+        run.record(Event::AgentHealth { agent, state });
+    }
+    sample(&mut run, 40, |_| false);
+    assert_eq!(run.run_state.settled, Some(28.0));
 }
 
 #[test]
