@@ -32,8 +32,8 @@ pub struct Connection {
     /// One more than the index of the rule that cut it, or 0.
     pub cut_by: u64,
     pub cut_until: u64,
-    /// One more than the bytes that may yet pass before `counting_rule` lands, or 0.
-    pub countdown: u64,
+    pub reply_count: Countdown,
+    pub request_count: Countdown,
     pub tls: Tls,
     /// Kept only in a run with an `error` on the database.
     pub boundary: Boundary,
@@ -41,12 +41,8 @@ pub struct Connection {
     /// that were switched on then.
     pub missed: [Flags; 2],
     pub missed_under: u32,
-    /// The sequence number up to which the bytes have been counted.
-    pub counted_to: u32,
     /// The rules that pause it, and have let its requests go on.
     pub resumed_requests: u32,
-    pub counting_rule: u8,
-    pub counted: Counted,
     pub login: Login,
     pub membership: Membership,
     pub stage: Stage,
@@ -71,9 +67,22 @@ pub struct Connection {
     pub plain_requests: u8,
     /// The framing has seen for itself that the packets are TLS, and needs no more of them.
     pub is_opaque: u8,
-    pub padding: [u8; 7],
+    pub padding: [u8; 5],
     /// For each rule with a lasting effect, when its hold on this connection ends.
     pub held_until: [u64; MAX_RULES],
+}
+
+/// The bytes of one direction that a rule lets pass. The rule that tripped last has it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Countdown {
+    /// One more than the bytes that may yet pass, or 0.
+    pub left: u64,
+    /// The sequence number up to which they have been counted.
+    pub to: u32,
+    pub rule: u8,
+    pub counted: Counted,
+    pub padding: [u8; 2],
 }
 
 codes! {

@@ -1,7 +1,7 @@
 //! Lets so many bytes of a reply or of a request pass before a rule lands.
 
 use super::{PacketContext, trips};
-use crate::{Connection, Counted, Directions, Moment, Rule, ahead};
+use crate::{Connection, Countdown, Counted, Directions, Moment, Rule, ahead};
 
 /// Once the allowance is used up, gives the bytes of this packet that are within it.
 #[inline(always)]
@@ -11,53 +11,53 @@ pub fn count_down(
     connection: &mut Connection,
     context: &PacketContext,
 ) -> Option<u32> {
-    let packet = &context.packet;
+    let (packet, counts_replies) = (&context.packet, rule.counted == Counted::REPLY);
+    let count = match counts_replies {
+        true => &mut connection.reply_count,
+        false => &mut connection.request_count,
+    };
     if packet.direction == Directions::REQUEST {
-        begin_or_end(index, rule, connection, context);
+        begin_or_end(index, rule, count, context);
     }
-    let counts_replies = rule.counted == Counted::REPLY;
-    if connection.countdown == 0
-        || usize::from(connection.counting_rule) != index
+    if count.left == 0
+        || usize::from(count.rule) != index
         || counts_replies != (packet.direction == Directions::REPLY)
     {
         return None;
     }
-    let allowed = connection.countdown - 1;
-    let fresh = ahead(connection.counted_to, packet.end());
+    let allowed = count.left - 1;
+    let fresh = ahead(count.to, packet.end());
     if u64::from(fresh) <= allowed {
-        connection.countdown -= u64::from(fresh);
-        connection.counted_to = connection.counted_to.wrapping_add(fresh);
+        count.left -= u64::from(fresh);
+        count.to = count.to.wrapping_add(fresh);
         return None;
     }
-    connection.countdown = 0;
-    Some(ahead(
-        packet.seq,
-        connection.counted_to.wrapping_add(allowed as u32),
-    ))
+    count.left = 0;
+    Some(ahead(packet.seq, count.to.wrapping_add(allowed as u32)))
 }
 
 #[inline(always)]
-fn begin_or_end(index: usize, rule: &Rule, connection: &mut Connection, context: &PacketContext) {
+fn begin_or_end(index: usize, rule: &Rule, count: &mut Countdown, context: &PacketContext) {
     let packet = &context.packet;
     if trips(index, rule, context) {
-        (connection.counting_rule, connection.counted) = (index as u8, rule.counted);
-        (connection.countdown, connection.counted_to) = match rule.counted {
+        (count.rule, count.counted) = (index as u8, rule.counted);
+        (count.left, count.to) = match rule.counted {
             Counted::REPLY => (rule.countdown, packet.ack),
             Counted::REQUEST => (rule.countdown, packet.seq),
             _ => (0, 0),
         };
-    } else if usize::from(connection.counting_rule) == index && packet.payload != 0 {
+    } else if usize::from(count.rule) == index && packet.payload != 0 {
         let follows_a_reply = context.moment == Moment::REQUEST;
-        if connection.counted == Counted::COPY {
-            connection.counted = Counted::EARLY_COPY;
-            (connection.countdown, connection.counted_to) = (rule.countdown, packet.seq);
+        if count.counted == Counted::COPY {
+            count.counted = Counted::EARLY_COPY;
+            (count.left, count.to) = (rule.countdown, packet.seq);
         }
-        if follows_a_reply && connection.counted == Counted::EARLY_COPY {
+        if follows_a_reply && count.counted == Counted::EARLY_COPY {
             // That reply was the invitation.
-            connection.counted = Counted::REQUEST;
+            count.counted = Counted::REQUEST;
         } else if follows_a_reply {
             // What was being counted was shorter than its allowance.
-            connection.countdown = 0;
+            count.left = 0;
         }
     }
 }

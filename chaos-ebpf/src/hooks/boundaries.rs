@@ -1,7 +1,7 @@
 //! Has an `error` arrive between two of the server's messages.
 
 use aya_ebpf::bindings::__sk_buff;
-use chaos_ebpf::{Connection, Counted, Directions, PacketContext, Place, ahead};
+use chaos_ebpf::{Connection, Directions, PacketContext, Place, ahead};
 
 use crate::activity::is_database;
 use crate::global::global;
@@ -42,9 +42,8 @@ pub fn align(
     connection: &mut Connection,
     context: &mut PacketContext,
 ) -> bool {
-    if connection.countdown == 0
-        || connection.counted != Counted::REPLY
-        || setting!(error_rules) >> (connection.counting_rule % 32) & 1 == 0
+    if connection.reply_count.left == 0
+        || setting!(error_rules) >> (connection.reply_count.rule % 32) & 1 == 0
     {
         return true;
     }
@@ -62,11 +61,11 @@ global! {
     fn lengthen as pgchaos_lengthen_countdown(
         [skb] connection: Connection, context: PacketContext
     ) {
-        let (packet, allowed) = (&context.packet, connection.countdown.checked_sub(1)?);
-        if setting!(error_rules) != 0 && allowed < ahead(connection.counted_to, packet.end()).into() {
-            let point = connection.counted_to.wrapping_add(allowed as u32);
+        let (packet, allowed) = (&context.packet, connection.reply_count.left.checked_sub(1)?);
+        if setting!(error_rules) != 0 && allowed < ahead(connection.reply_count.to, packet.end()).into() {
+            let point = connection.reply_count.to.wrapping_add(allowed as u32);
             let boundary = connection.boundary.first_from(point, packet, &PayloadAt(skb, packet.offset));
-            connection.countdown += u64::from(ahead(point, boundary));
+            connection.reply_count.left += u64::from(ahead(point, boundary));
         }
         Some(())
     }

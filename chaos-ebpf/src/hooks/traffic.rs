@@ -112,7 +112,7 @@ fn filter(
     {
         let was_read = triggers::read(skb, direction, connection, context);
         if direction == Directions::REPLY {
-            if setting!(upload_rules) != 0 && connection.counted != Counted::REPLY {
+            if setting!(upload_rules) != 0 && connection.request_count.counted != Counted::REPLY {
                 triggers::end_count_if_answered(connection, context);
             }
             // It could be the one to withhold. TCP sends it again, after the bytes before it.

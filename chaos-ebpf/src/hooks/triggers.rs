@@ -77,7 +77,7 @@ global! {
         connection: Connection, context: PacketContext
     ) {
         if setting!(framing) != 0 && framing::has_answered(connection.session(context.cookie)) {
-            (connection.counted, connection.countdown) = (Counted::REPLY, 0);
+            (connection.request_count.counted, connection.request_count.left) = (Counted::REPLY, 0);
         }
         Some(())
     }
