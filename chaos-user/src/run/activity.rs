@@ -19,8 +19,9 @@ pub struct ActivitySamples {
 }
 
 pub fn sample(cx: &mut Context) {
-    // An agent alone has no other to be compared with.
-    let is_judged = !cx.log.run_state.is_injection && cx.agents.target.present().nth(1).is_some();
+    // An agent alone has no other to be compared with, but a comparison of the data waits out its pauses.
+    let is_wanted = cx.plan.compare.is_some() || cx.agents.target.present().nth(1).is_some();
+    let is_judged = !cx.log.run_state.is_injection && is_wanted;
     let (at, samples) = (now(), &mut cx.agents.activity);
     if !is_judged || at < samples.next_due || cx.injector.is_sweeping() {
         return;

@@ -283,7 +283,9 @@ impl<'run> Driver<'run> {
         let (sandbox, queries) = (self.sandbox, self.queries.clone());
         let preparations = self.faults.server.preparations.clone();
         match job {
+            Job::RestoreServer => preparations.remove().map(|()| Vec::new()).boxed_local(),
             Job::PrepareServer => {
+                sandbox.set_armed(true);
                 let connections = self.injector.snapshot_connections();
                 preparations
                     .make(self.plan, sandbox, connections)
@@ -293,8 +295,9 @@ impl<'run> Driver<'run> {
                 let failure = |error| Event::Failure {
                     text: format!("{INCOMPLETE}: {error:#}"),
                 };
-                ((preparations.remove())
-                    .then(|()| sandbox.undo_commands.run_rollback())
+                (sandbox
+                    .undo_commands
+                    .run_rollback()
                     .map(move |ran| Vec::from_iter(ran.err().map(failure))))
                 .boxed_local()
             }

@@ -31,6 +31,8 @@ pub struct Finish {
     step: Step,
     /// The script is run twice, to learn whether it is repeatable.
     runs_twice: bool,
+    /// It stays so, since an agent that wakes has yet to take up its work.
+    has_paused: bool,
     gives_up: f64,
 }
 
@@ -43,6 +45,7 @@ impl Finish {
                 Step::Over
             },
             runs_twice,
+            has_paused: false,
             gives_up: now.as_secs_f64() + patience(plan, run),
         }
     }
@@ -86,6 +89,9 @@ impl Finish {
                 // Any sooner, a lease would be taken from a worker that is only slow.
                 let is_surely_idle =
                     quiet >= least_rest(plan, run) * if has_expired { 2.0 } else { 1.0 };
+                self.has_paused |= is_surely_idle && may_be_pausing(plan, now, seen);
+                let time_to_stay_wrong =
+                    plan.settle.as_secs_f64() * if self.has_paused { 2.0 } else { 1.0 };
                 if has_ended || run.data.changed.is_some_and(|at| at > since) {
                     self.step = Step::Working;
                     return self.advance(plan, Duration::from_secs_f64(now), seen);
@@ -99,7 +105,7 @@ impl Finish {
                         },
                         Command::Start(Job::ExpireLeases),
                     )
-                } else if is_surely_idle && quiet >= time_to_stay_wrong(plan, now, seen) {
+                } else if is_surely_idle && quiet >= time_to_stay_wrong {
                     return None;
                 } else if now >= self.gives_up {
                     let why = "the data had not been at rest for long enough to be judged; give a longer `settle`".into();
@@ -152,15 +158,14 @@ fn patience(plan: &Plan, run: &RunState) -> f64 {
     work + 2.0 * plan.settle.as_secs_f64().max(2.0 * least_rest(plan, run))
 }
 
-/// An agent that has not come back may be in a pause of its own, which is often just as long as `settle`.
-/// One that has only just come back has yet to take up its work.
-fn time_to_stay_wrong(plan: &Plan, now: f64, seen: Observed) -> f64 {
+/// An agent that has not come back, or asks for no work, may be in a pause of its own. That is often
+/// just as long as `settle`.
+fn may_be_pausing(plan: &Plan, now: f64, seen: Observed) -> bool {
     let run = seen.run_state;
-    let outages = run.agents.values().flat_map(|agent| &agent.outages);
-    let came_back = outages.filter_map(|it| it.until).fold(0.0, f64::max);
-    let has_recovered =
-        plan.load.is_some() || is_well(plan, seen) && now >= came_back + least_rest(plan, run);
-    plan.settle.as_secs_f64() * if has_recovered { 1.0 } else { 2.0 }
+    let last_request = run.agents.values().filter_map(|it| it.pace.last_request);
+    let is_silent =
+        (last_request.reduce(f64::max)).is_some_and(|at| now >= at + least_rest(plan, run));
+    plan.load.is_none() && (is_silent || !is_well(plan, seen))
 }
 
 fn must_resume(run: &RunState) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::tests::Virtual;
 use super::{Command, Job};
-use crate::history::{Comparison, Course, Difference, DifferenceKind, Event, HealthState, Work};
+use crate::history::{Comparison, Course, Difference, DifferenceKind, Event, Work};
 
 const COMPARED: &str = "target.command = ['true']\ncompare = {}";
 const CUT: &str = "[[fault]]\nkind = 'reset'\nwhen = 'request'";
@@ -102,15 +102,17 @@ fn a_worker_whose_data_differs_has_its_leases_expired_and_is_compared_again() {
 }
 
 #[test]
-fn a_worker_that_has_only_just_come_back_gets_time_to_work() {
-    let mut run = worker_whose_data_differs();
-    for (second, state) in [(20, HealthState::Unhealthy), (25, HealthState::Healthy)] {
-        sample(&mut run, second, |second| second <= 12 || second == 16);
-        let agent = "agent-1".into();
-        run.record(Event::AgentHealth { agent, state });
+fn a_worker_that_has_paused_gets_twice_the_time_even_once_it_wakes() {
+    for (pause, ends) in [(0..0, 26.0), (17..25, 36.0)] {
+        let mut run = worker_whose_data_differs();
+        for second in 1..=40 {
+            sample(&mut run, second, |second| second <= 12 || second == 16);
+            let sent = Vec::from_iter((!pause.contains(&second)).then(|| "agent-1".into()));
+            let waiting = Vec::new();
+            run.record(Event::AgentsActive { sent, waiting });
+        }
+        assert_eq!(run.run_state.settled, Some(ends));
     }
-    sample(&mut run, 40, |_| false);
-    assert_eq!(run.run_state.settled, Some(28.0));
 }
 
 #[test]

@@ -64,7 +64,8 @@ pub enum Command {
 pub enum Job {
     /// Gives the server the triggers or the standby that the faults need.
     PrepareServer,
-    /// The triggers go first.
+    /// Takes the triggers away, while the guardian would still step in.
+    RestoreServer,
     RollbackCommand,
     ExpireLeases,
     /// Takes a snapshot, and compares it unless the run is a reference.

@@ -98,6 +98,7 @@ pub struct StateMachine<'run> {
     runs_twice: bool,
     urgency: Urgency,
     has_error: bool,
+    has_prepared_server: bool,
     commands: Vec<Command>,
 }
 
@@ -115,6 +116,7 @@ impl<'run> StateMachine<'run> {
             runs_twice,
             urgency: Urgency::None,
             has_error: false,
+            has_prepared_server: false,
             commands: Vec::new(),
         }
     }
@@ -302,6 +304,11 @@ impl<'run> StateMachine<'run> {
                 self.then(Command::ReleaseLease, next)
             }
             Phase::Healing { .. } if busy.faults_are_healing => return None,
+            Phase::Healing { .. } if self.has_prepared_server => {
+                self.has_prepared_server = false;
+                self.commands.push(Command::Start(Job::RestoreServer));
+                return None;
+            }
             Phase::Healing { since, live } => {
                 let took_ms = (now - *since).as_secs_f64() * 1e3;
                 let ended = live.drain(..).map(|fault| Event::FaultEnded { fault });
@@ -419,7 +426,8 @@ impl<'run> StateMachine<'run> {
     }
 
     fn arm(&mut self, now: Duration) -> Phase {
-        match self.plan.faults.iter().any(|it| it.kind.prepares_server()) {
+        self.has_prepared_server = self.plan.faults.iter().any(|it| it.kind.prepares_server());
+        match self.has_prepared_server {
             true => self.then(Command::Start(Job::PrepareServer), Phase::PreparingServer),
             false => self.take_lease(now),
         }
