@@ -102,6 +102,18 @@ impl Stage {
         self.lift(run, 1);
     }
 
+    fn a_lost_reply_is_followed_by_a_refused_retry(&mut self) {
+        self.scene.postgres.sql("truncate notes");
+        let run = self.scene.run(
+            "duration = '60s'
+             [[fault]]\nname = 'lost'\nkind = 'reset'\nwhen = 'after-commit'
+             [[fault]]\nafter = 'lost'\nkind = 'refuse'",
+        );
+        self.console
+            .play(&[("connect", "ok"), (INSERT, "lost"), ("connect", "lost")]);
+        self.lift(run, 1);
+    }
+
     fn a_silent_connection_is_forgotten(&mut self) {
         let mut run = self.arm("reset --when idle --idle-for 300ms --connections new --times 1");
         self.console.play(&[("connect", "ok")]);
@@ -191,6 +203,7 @@ fn play_all(driver: Driver, is_tls: bool) {
     stage.a_demoted_session_answers_pings_and_cannot_write();
     stage.terminate_lands_on_either_side_of_a_commit();
     stage.refuse_begins_at_its_trigger();
+    stage.a_lost_reply_is_followed_by_a_refused_retry();
     stage.a_silent_connection_is_forgotten();
     stage.a_login_dies_in_its_middle();
     stage.an_error_at_login_is_read_as_the_servers();
