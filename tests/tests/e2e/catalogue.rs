@@ -35,7 +35,7 @@ fn each_entry_is_listed_with_a_hypothesis_an_abort_condition_and_an_expiry() {
         serde_json::from_str::<Vec<Value>>(&list("--json")).unwrap(),
         list(""),
     );
-    assert_eq!(entries.len(), 23);
+    assert_eq!(entries.len(), 24);
     assert_eq!(lines.lines().count(), entries.len());
     for (entry, line) in entries.iter().zip(lines.lines()) {
         let [name, hypothesis, file] =

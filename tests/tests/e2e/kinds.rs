@@ -191,12 +191,12 @@ fn a_kind_that_ends_a_connection_never_lets_a_withheld_commit_arrive() {
 #[test]
 fn check_explains_a_combination_that_makes_no_sense() {
     let pgchaos = Pgchaos::create();
-    let text = "name = 'x'\nduration = '1s'\n[[fault]]\nkind = 'refuse'\nwhen = 'after-commit'";
+    let text = "name = 'x'\nduration = '1s'\n[[fault]]\nkind = 'stall'\nwhen = 'before-commit'";
     pgchaos.write("odd.toml", text);
     pgchaos
         .call("check odd.toml")
         .finish()
         .exits(2)
-        .says("refuse")
+        .says("stall")
         .says("odd.toml:");
 }
