@@ -10,18 +10,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use chaos_ebpf::{ACK, Control, Event, ahead};
+use chaos_ebpf::{Control, Event, ahead};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConfig, ServerConnection};
 
 use super::notice::{Hit, Notice};
 use super::tracked::Tracked;
 use crate::experiment::Fault;
-use crate::faults::{Behaviour, Cut, ForgedSegment, Side, answers_login, behaviour};
+use crate::faults::{Behaviour, Cut, Side, answers_login, behaviour};
 
 const TIME_TO_LOG_IN: Duration = Duration::from_secs(5);
-/// It fits any path's MTU.
-const SEGMENT: usize = 1200;
 
 pub struct TlsLogins {
     token: u32,
@@ -167,12 +165,9 @@ impl Login {
         while self.tls.wants_write() {
             self.tls.write_tls(&mut answer)?;
         }
-        for piece in answer.chunks(SEGMENT) {
-            let mut segment = ForgedSegment::bare(Side::Agent, ACK, *to_agent, *from_agent);
-            (segment.payload, segment.window) = (piece.to_vec(), u16::MAX);
-            self.connection.send(&[segment])?;
-            *to_agent = to_agent.wrapping_add(piece.len() as u32);
-        }
+        *to_agent =
+            self.connection
+                .send_bytes(Side::Agent, *to_agent, *from_agent, u16::MAX, &answer)?;
         Ok(!startup.is_empty())
     }
 }

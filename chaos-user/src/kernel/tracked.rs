@@ -44,12 +44,23 @@ impl Tracked {
 
     /// Sends the server these first bytes of a withheld packet. Gives the sequence number after them.
     pub fn forward(&self, packet: &Packet, bytes: &[u8]) -> io::Result<u32> {
+        self.send_bytes(Side::Server, packet.seq, packet.ack, packet.window, bytes)
+    }
+
+    /// Sends `bytes` from `seq` on, in as many segments as it takes. Gives the sequence number after them.
+    pub fn send_bytes(
+        &self,
+        to: Side,
+        mut seq: u32,
+        ack: u32,
+        window: u16,
+        bytes: &[u8],
+    ) -> io::Result<u32> {
         // It fits any path's MTU.
         const SEGMENT: usize = 1200;
-        let mut seq = packet.seq;
         for piece in bytes.chunks(SEGMENT) {
-            let mut segment = ForgedSegment::bare(Side::Server, ACK, seq, packet.ack);
-            (segment.payload, segment.window) = (piece.to_vec(), packet.window);
+            let mut segment = ForgedSegment::bare(to, ACK, seq, ack);
+            (segment.payload, segment.window) = (piece.to_vec(), window);
             self.send(&[segment])?;
             seq = seq.wrapping_add(piece.len() as u32);
         }
