@@ -41,7 +41,7 @@ pub fn run(qemu: &Qemu, kernel: &Kernel, job: &Job, time_limit: Duration) -> Res
     };
 
     let machine = qemu
-        .machine(kernel, exchange)
+        .machine(kernel, job.memory_gib, exchange)
         .stderr(File::create(exchange.join("qemu"))?)
         .spawn()
         .context("could not start QEMU")?;

@@ -14,6 +14,16 @@ pub struct Job {
     pub folder: PathBuf,
     pub pgchaos: PathBuf,
     pub systemd: bool,
+    pub memory_gib: u32,
+    pub additions: Additions,
+}
+
+/// What a suite adds to the command's environment.
+#[derive(Clone, Default)]
+pub struct Additions {
+    /// Folders that go in front of PATH.
+    pub search_path: Vec<PathBuf>,
+    pub variables: Vec<(OsString, OsString)>,
 }
 
 impl Job {
@@ -32,7 +42,9 @@ impl Job {
     }
 
     fn script(&self) -> Result<Vec<u8>> {
-        let mut search_path = env::var_os("PATH").unwrap_or_default();
+        let hosts = env::var_os("PATH").unwrap_or_default();
+        let added = self.additions.search_path.iter().cloned();
+        let mut search_path = env::join_paths(added.chain(env::split_paths(&hosts)))?;
         search_path.push(":/usr/sbin:/sbin");
         let own = [
             ("PATH".into(), search_path),
@@ -43,7 +55,7 @@ impl Job {
 
         let mut words: Vec<OsString> = vec!["exec".into(), "env".into(), "--chdir".into()];
         words.push(self.folder.clone().into());
-        for (name, value) in inherited.chain(own) {
+        for (name, value) in inherited.chain(own).chain(self.additions.variables.clone()) {
             words.push([name, value].join(OsStr::new("=")));
         }
         words.extend(self.command.iter().cloned());
@@ -73,6 +85,8 @@ mod tests {
             folder: "/".into(),
             pgchaos: "pgchaos".into(),
             systemd: false,
+            memory_gib: 2,
+            additions: Additions::default(),
         };
         let script = job.script().unwrap();
         let printed = Command::new("sh")

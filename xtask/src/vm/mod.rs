@@ -6,10 +6,12 @@ mod job;
 mod kernel;
 mod options;
 mod qemu;
+mod suites;
 
 use std::env;
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -19,12 +21,11 @@ use kernel::Series;
 pub use options::Options;
 use options::Work;
 use qemu::Qemu;
+use suites::{SUITES, Suite};
 
+use crate::process::Run;
 use crate::setup::{self, needs};
 use crate::{deb, paths, product};
-
-const PLAIN_TESTS: &str = "guest";
-const SYSTEMD_TESTS: &str = "guest_systemd";
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     setup::ensure(needs::GUEST)?;
@@ -36,14 +37,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
 /// Stops at the first kernel on which the command fails, with its status.
 fn run_command(options: &Options, command: &[OsString]) -> Result<ExitCode> {
-    let job = Job {
-        command: command.to_vec(),
-        folder: env::current_dir()?,
-        pgchaos: paths::target()?.join("debug/pgchaos"),
-        systemd: options.systemd,
-    };
-    for series in &options.kernels {
-        let status = boot(series, &job, options)?.status;
+    let suite = options.suite.unwrap_or(&SUITES[0]);
+    let pgchaos = paths::target()?.join("debug/pgchaos");
+    let job = suite.job(command.to_vec(), env::current_dir()?, pgchaos)?;
+    for series in suite.kernels(options) {
+        let status = boot(series, &job, suite.time_limit(options))?.status;
         if status != 0 {
             return Ok(status.into());
         }
@@ -53,32 +51,35 @@ fn run_command(options: &Options, command: &[OsString]) -> Result<ExitCode> {
 
 fn run_tests(options: &Options, filter: Option<&OsString>) -> Result<ExitCode> {
     setup::ensure(needs::GUEST_TESTS)?;
-    let built = product::build(&["--test", PLAIN_TESTS, "--test", SYSTEMD_TESTS])?;
+    let suites = Suite::chosen(options);
+    let flags = suites.iter().flat_map(|suite| ["--test", suite.binary]);
+    let built = product::build(&Vec::from_iter(flags))?;
     let mut passed_anywhere = false;
     let mut failures = Vec::new();
-    for (series, suite) in suites(options) {
+    for suite in suites {
         // One at a time: an emulated guest is slow, and the tests have deadlines.
-        let mut command = vec![built.path(suite)?.into(), "--test-threads=1".into()];
+        let mut command = vec![built.path(suite.binary)?.into(), "--test-threads=1".into()];
         command.extend(filter.cloned());
         if options.short {
             command.extend(["--skip=server::", "--skip=uprobes::"].map(OsString::from));
         }
-        let job = Job {
-            command,
-            folder: paths::workspace().join("tests"),
-            pgchaos: built.path("pgchaos")?.clone(),
-            systemd: suite == SYSTEMD_TESTS,
-        };
+        if filter.is_some() && !selects_a_test(&command)? {
+            continue;
+        }
+        let (folder, pgchaos) = (paths::workspace().join("tests"), built.path("pgchaos")?);
+        let job = suite.job(command, folder, pgchaos.clone())?;
         if job.systemd {
             deb::build_for_guest(&job.pgchaos)?;
         }
-        let outcome = boot(series, &job, options)?;
-        let passed = tests_passed(&outcome.stdout);
-        passed_anywhere |= passed > 0;
-        if outcome.status != 0 {
-            failures.push(format!("{suite} failed on {}", series.name));
-        } else if passed == 0 && filter.is_none() {
-            failures.push(format!("{suite} ran no test on {}", series.name));
+        for series in suite.kernels(options) {
+            let outcome = boot(series, &job, suite.time_limit(options))?;
+            let passed = tests_passed(&outcome.stdout);
+            passed_anywhere |= passed > 0;
+            if outcome.status != 0 {
+                failures.push(format!("{} failed on {}", suite.binary, series.name));
+            } else if passed == 0 {
+                failures.push(format!("{} ran no test on {}", suite.binary, series.name));
+            }
         }
     }
     ensure!(failures.is_empty(), "{}", failures.join("; "));
@@ -86,29 +87,19 @@ fn run_tests(options: &Options, filter: Option<&OsString>) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Unless systemd was asked for, its tests run once: they concern systemd, not the kernel.
-fn suites(options: &Options) -> Vec<(&'static Series, &'static str)> {
-    let kernels = options.kernels.iter().copied();
-    let with_systemd = kernels.clone().map(|series| (series, SYSTEMD_TESTS));
-    if options.systemd {
-        return with_systemd.collect();
-    }
-    let plain = kernels.map(|series| (series, PLAIN_TESTS));
-    if options.short {
-        return plain.collect();
-    }
-    plain.chain(with_systemd.take(1)).collect()
+/// Asked on the host, which spares a guest that would run nothing.
+fn selects_a_test(command: &[OsString]) -> Result<bool> {
+    let mut list = Command::new(&command[0]);
+    let names = list.args(&command[1..]).arg("--list").read()?;
+    Ok(names.lines().any(|line| line.ends_with(": test")))
 }
 
-fn boot(series: &Series, job: &Job, options: &Options) -> Result<Outcome> {
-    if job.systemd {
-        setup::ensure(needs::GUEST_WITH_SYSTEMD)?;
-    }
+fn boot(series: &Series, job: &Job, time_limit: Duration) -> Result<Outcome> {
     let (qemu, kernel) = (Qemu::find_or_fetch()?, series.fetch()?);
     let init = if job.systemd { " with systemd" } else { "" };
     let attempt = || {
         eprintln!("xtask: booting Linux {}{init}", kernel.release);
-        guest::run(&qemu, &kernel, job, options.time_limit)
+        guest::run(&qemu, &kernel, job, time_limit)
     };
     match attempt() {
         Err(error) if is_stale_breakpoint(&error.to_string()) => {

@@ -6,13 +6,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::kernel::{SERIES, Series};
+use super::suites::Suite;
 
 pub struct Options {
     pub kernels: Vec<&'static Series>,
-    pub systemd: bool,
+    /// The one suite to run, or whose guest a command gets.
+    pub suite: Option<&'static Suite>,
     /// Boots the first kernel only, without systemd, and leaves to the host what hardly depends on the kernel.
     pub short: bool,
-    pub time_limit: Duration,
+    /// In place of each suite's own.
+    pub time_limit: Option<Duration>,
     pub work: Work,
 }
 
@@ -26,9 +29,9 @@ impl Options {
     pub fn parse(args: &[OsString]) -> Result<Self> {
         let mut options = Self {
             kernels: SERIES.iter().collect(),
-            systemd: false,
+            suite: None,
             short: false,
-            time_limit: Duration::from_secs(600),
+            time_limit: None,
             work: Work::Tests { filter: None },
         };
         let mut args = args.iter();
@@ -44,11 +47,12 @@ impl Options {
             };
             match flag {
                 "--kernel" => options.kernels = vec![Series::named(value()?)?],
-                "--systemd" => options.systemd = true,
+                "--suite" => options.suite = Some(Suite::named(value()?)?),
+                "--systemd" => options.suite = Some(Suite::named("systemd")?),
                 "--short" => options.short = true,
                 "--timeout" => {
                     let seconds = value()?.parse().context("--timeout takes whole seconds")?;
-                    options.time_limit = Duration::from_secs(seconds);
+                    options.time_limit = Some(Duration::from_secs(seconds));
                 }
                 _ if flag != "--" && flag.starts_with('-') => bail!("vm has no flag {flag}"),
                 _ if options.work != (Work::Tests { filter: None }) => {
@@ -85,7 +89,7 @@ mod tests {
     fn flags_after_the_dashes_belong_to_the_command() {
         let options = parse("--kernel=6.12 -- ls --systemd").unwrap();
         assert_eq!(options.kernels[0].name, "6.12");
-        assert!(!options.systemd);
+        assert!(options.suite.is_none());
         assert_eq!(
             options.work,
             Work::Command(vec!["ls".into(), "--systemd".into()])
@@ -94,7 +98,15 @@ mod tests {
 
     #[test]
     fn mistakes_are_refused() {
-        for line in ["--kernel 5.4", "--kernel", "--", "a b", "a -- ls", "--kvm"] {
+        for line in [
+            "--kernel 5.4",
+            "--kernel",
+            "--",
+            "a b",
+            "a -- ls",
+            "--kvm",
+            "--suite x",
+        ] {
             assert!(parse(line).is_err(), "{line}");
         }
     }

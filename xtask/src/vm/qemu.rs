@@ -35,12 +35,13 @@ impl Qemu {
     }
 
     /// A machine without a network device or a disk. It can write only to `exchange`.
-    pub fn machine(&self, kernel: &Kernel, exchange: &Path) -> Command {
+    pub fn machine(&self, kernel: &Kernel, memory_gib: u32, exchange: &Path) -> Command {
         let mut qemu = self.command();
         qemu.current_dir(exchange)
             .stdin(Stdio::null())
             .args(["-nodefaults", "-no-user-config", "-no-reboot"])
-            .args(["-display", "none", "-nic", "none", "-m", "2G", "-smp", "2"])
+            .args(["-display", "none", "-nic", "none", "-smp", "2"])
+            .args(["-m", &format!("{memory_gib}G")])
             .args(accelerator())
             .args(["-serial", "file:console", "-initrd", "initramfs"])
             .args([

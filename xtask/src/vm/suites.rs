@@ -1,0 +1,120 @@
+//! The guest suites. To add one, add a row, and a `[[test]]` with `test = false` to tests/Cargo.toml.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::Options;
+use super::job::{Additions, Job};
+use super::kernel::Series;
+use crate::setup::{self, Need, needs};
+
+pub struct Suite {
+    /// As `--suite` takes it.
+    pub name: &'static str,
+    /// The test target in tests/tests.
+    pub binary: &'static str,
+    /// What is installed on the host for it.
+    needs: &'static [Need],
+    /// Unpacks into the cache what must not be installed, and tells the guest where it is.
+    fetch: fn() -> Result<Additions>,
+    systemd: bool,
+    /// Booted in turn, unless `--kernel` names one.
+    kernels: &'static [&'static str],
+    memory_gib: u32,
+    time_limit: Duration,
+}
+
+const KERNEL: Suite = Suite {
+    name: "kernel",
+    binary: "guest",
+    needs: &[],
+    fetch: || Ok(Additions::default()),
+    systemd: false,
+    kernels: &["6.1", "6.12"],
+    memory_gib: 2,
+    time_limit: Duration::from_secs(600),
+};
+
+/// The first is the guest of a command, and all that `--short` runs.
+pub const SUITES: &[Suite] = &[
+    KERNEL,
+    Suite {
+        name: "systemd",
+        binary: "guest_systemd",
+        needs: needs::GUEST_WITH_SYSTEMD,
+        systemd: true,
+        kernels: &["6.1"],
+        ..KERNEL
+    },
+];
+
+impl Suite {
+    pub fn named(name: &str) -> Result<&'static Self> {
+        SUITES.iter().find(|it| it.name == name).with_context(|| {
+            let names = Vec::from_iter(SUITES.iter().map(|it| it.name));
+            format!("there is no suite {name}; choose {}", names.join(" or "))
+        })
+    }
+
+    pub fn chosen(options: &Options) -> Vec<&'static Self> {
+        match options.suite {
+            Some(suite) => vec![suite],
+            None if options.short => vec![&SUITES[0]],
+            None => SUITES.iter().collect(),
+        }
+    }
+
+    pub fn kernels(&self, options: &Options) -> Vec<&'static Series> {
+        let mut kernels = options.kernels.clone();
+        if kernels.len() > 1 {
+            kernels.retain(|series| self.kernels.contains(&series.name));
+        }
+        kernels
+    }
+
+    pub fn time_limit(&self, options: &Options) -> Duration {
+        options.time_limit.unwrap_or(self.time_limit)
+    }
+
+    /// Installs and fetches what the suite's guest needs.
+    pub fn job(&self, command: Vec<OsString>, folder: PathBuf, pgchaos: PathBuf) -> Result<Job> {
+        setup::ensure(self.needs)?;
+        Ok(Job {
+            command,
+            folder,
+            pgchaos,
+            systemd: self.systemd,
+            memory_gib: self.memory_gib,
+            additions: (self.fetch)()?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn boots(line: &str) -> Vec<String> {
+        let words = Vec::from_iter(line.split_whitespace().map(OsString::from));
+        let options = Options::parse(&words).unwrap();
+        let of_suite = |suite: &'static Suite| {
+            let kernels = suite.kernels(&options).into_iter();
+            kernels.map(|series| format!("{} {}", suite.name, series.name))
+        };
+        Vec::from_iter(Suite::chosen(&options).into_iter().flat_map(of_suite))
+    }
+
+    #[test]
+    fn flags_choose_the_suites_and_their_kernels() {
+        assert_eq!(boots("")[..3], ["kernel 6.1", "kernel 6.12", "systemd 6.1"]);
+        assert_eq!(boots("--short"), ["kernel 6.1"]);
+        assert_eq!(boots("--systemd --kernel 6.12"), ["systemd 6.12"]);
+        for suite in SUITES {
+            let alone = boots(&format!("--suite {}", suite.name));
+            assert_eq!(alone.len(), suite.kernels.len(), "{}", suite.name);
+        }
+    }
+}
