@@ -30,6 +30,7 @@ mod service;
 mod target;
 #[cfg(test)]
 mod tests;
+mod two_part_name;
 mod values;
 pub mod words;
 
@@ -53,3 +54,4 @@ pub use refusal::Refusal;
 pub use scrub::scrub;
 pub use service::*;
 pub use target::Selector;
+pub use two_part_name::TwoPartName;

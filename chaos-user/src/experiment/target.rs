@@ -10,7 +10,7 @@ use super::input::{Node, Place, Problem, Section, one_of};
 use super::keys::{self, Group, Key, Shape, key};
 use super::read::{Context, act, current_folder, existing_folder};
 use super::values::{self, boolean, integer, list, text};
-use super::{Amount, Started, Target};
+use super::{Amount, Started, Target, TwoPartName};
 
 const MOST_STARTED_AGENTS: u32 = 1000;
 /// The kernel's `PID_MAX_LIMIT`.
@@ -29,6 +29,8 @@ pub const SELECTORS: &[Key] = &[
         .flag(Group::Target, "NAME", "systemd units by name or glob"),
     key("container", Shape::TEXTS, "Docker or Podman containers, by name or id.")
         .flag(Group::Target, "NAME", "Docker or Podman containers by name, id or glob"),
+    key("compose", Shape::TEXTS, "Compose services, each as `PROJECT/SERVICE`.")
+        .flag(Group::Target, "PROJECT/SERVICE", "Compose services; either part may be a glob"),
     key("command", Shape::Command, "A command that pgchaos starts, in the file's folder."),
 ];
 
@@ -54,6 +56,8 @@ pub enum Selector {
     Process(Vec<String>),
     Unit(Vec<String>),
     Container(Vec<String>),
+    /// Each is `PROJECT/SERVICE`.
+    Compose(Vec<String>),
     Command(Started),
     /// Each fault finds what it hits by itself, and no agent is watched.
     Nobody,
@@ -91,6 +95,7 @@ impl Display for Selector {
             Self::Process(names) => ("process", names),
             Self::Unit(names) => ("unit", names),
             Self::Container(names) => ("container", names),
+            Self::Compose(names) => ("compose", names),
             Self::Command(started) => {
                 write!(f, "command {}", command_line(&started.argv))?;
                 if let Some(test) = &started.test {
@@ -142,6 +147,7 @@ pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Opti
         "process" => Selector::Process(names()?),
         "unit" => Selector::Unit(names()?),
         "container" => Selector::Container(names()?),
+        "compose" => Selector::Compose(section.get(key, |node| some(node, compose_service))?),
         "pid" => {
             Selector::Pid(section.get(key, |node| some(node, |pid| integer(pid, 1..=HIGHEST_PID)))?)
         }
@@ -162,6 +168,15 @@ pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Opti
     let target = Target { selector, share };
     check(section, &target, context);
     Some(target)
+}
+
+fn compose_service(node: &Node) -> Result<String, Problem> {
+    let name = text(node)?;
+    let help = "write PROJECT/SERVICE, such as shop/worker, or 'shop/*' for every service";
+    match TwoPartName::parse(&name) {
+        Ok(_) => Ok(name),
+        Err(cause) => Err(Problem::new(cause).help(help)),
+    }
 }
 
 /// Whether at all, and whether only after a failure.

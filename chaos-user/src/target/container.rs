@@ -1,18 +1,15 @@
 //! Docker and Podman containers.
 
 use std::ffi::OsStr;
-use std::time::Duration;
+use std::fmt::{self, Display, Formatter};
 
 use glob::Pattern;
-use tokio::sync::watch;
 
-use super::engine::running_in;
+use super::container_watcher::Search;
+use super::engine::{ENGINES, running_in};
 use super::finder::missing;
 use super::{Cgroup, Hierarchy};
 use crate::experiment::Refusal;
-
-const ENGINES: [&str; 2] = ["docker", "podman"];
-const ASK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub struct Container {
@@ -21,60 +18,30 @@ pub struct Container {
     pub pid: u32,
 }
 
-/// Asks the engines from a thread of its own, since they take too long for the run's loop.
-pub struct Watcher(watch::Receiver<Vec<Container>>);
+/// `--container`: a name, an id or a glob.
+pub struct ByName(pub Pattern);
 
-impl Watcher {
-    /// Fails with the first name for which no running container is found.
-    pub fn start(hierarchy: &Hierarchy, wanted: Vec<Pattern>) -> Result<Self, Refusal> {
-        let mut running = Vec::new();
-        for pattern in &wanted {
-            let name = pattern.as_str();
-            let found = matching(hierarchy, pattern).map_err(|cause| {
-                Refusal(format!(
-                    "cannot tell whether the container {name:?} runs: {cause}\n\
-                     Its id, with 12 digits, finds it without an engine."
-                ))
-            })?;
-            if found.is_empty() {
-                return Err(missing(format!(
-                    "neither Docker nor Podman has a running container {name:?} (an id takes \
-                     at least 6 digits; give a rootless container by its id, with 12)"
-                )));
-            }
-            running.extend(found);
-        }
-        let ((sender, running), hierarchy) = (watch::channel(running), hierarchy.clone());
-        std::thread::spawn(move || keep_fresh(&sender, &hierarchy, &wanted));
-        Ok(Self(running))
-    }
-
-    pub fn running(&self) -> Vec<Container> {
-        self.0.borrow().clone()
+impl Display for ByName {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "the container {:?}", self.0.as_str())
     }
 }
 
-fn keep_fresh(shared: &watch::Sender<Vec<Container>>, hierarchy: &Hierarchy, wanted: &[Pattern]) {
-    let mut has_warned = false;
-    std::thread::sleep(ASK_EVERY);
-    while !shared.is_closed() {
-        let mut found = Vec::new();
-        for pattern in wanted {
-            match matching(hierarchy, pattern) {
-                Ok(containers) => found.extend(containers),
-                Err(cause) if !std::mem::replace(&mut has_warned, true) => tracing::warn!(
-                    "a container {:?} that starts now may be missed: {cause}",
-                    pattern.as_str()
-                ),
-                Err(_) => {}
-            }
-        }
-        // An engine that fails to answer has not stopped its containers; their processes tell that.
-        let mut running = shared.borrow().clone();
-        running.retain(|old| found.iter().all(|new| new.name != old.name));
-        running.retain(|old| !matches!(super::Process::try_get(old.pid), Ok(None)));
-        shared.send_replace([running, found].concat());
-        std::thread::sleep(ASK_EVERY);
+impl Search for ByName {
+    fn running(&self, hierarchy: &Hierarchy) -> Result<Vec<Container>, String> {
+        matching(hierarchy, &self.0)
+    }
+
+    fn why_none(&self) -> Refusal {
+        missing(format!(
+            "neither Docker nor Podman has a running container {:?} (an id takes at least 6 \
+             digits; give a rootless container by its id, with 12)",
+            self.0.as_str()
+        ))
+    }
+
+    fn without_an_engine(&self) -> &'static str {
+        "Its id, with 12 digits, finds it without an engine."
     }
 }
 

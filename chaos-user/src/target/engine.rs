@@ -1,5 +1,6 @@
 //! Asks Docker or Podman for its running containers.
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::process::Command;
 
@@ -8,12 +9,18 @@ use serde::Deserialize;
 
 use super::container::Container;
 
+pub const ENGINES: [&str; 2] = ["docker", "podman"];
+
+pub type Labels = HashMap<String, String>;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Inspected {
     id: String,
     name: String,
     state: InspectedState,
+    #[serde(default)]
+    config: InspectedConfig,
 }
 
 #[derive(Deserialize)]
@@ -22,33 +29,57 @@ struct InspectedState {
     pid: u32,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct InspectedConfig {
+    labels: Option<Labels>,
+}
+
 /// None if the engine is not installed. An engine that fails has not said that there are none.
 pub fn running_in(engine: &str, pattern: &Pattern) -> Result<Vec<Container>, String> {
-    let mut arguments = vec!["inspect", "--type", "container", "--"];
-    let listed;
-    if Pattern::escape(pattern.as_str()) == pattern.as_str() {
-        arguments.push(pattern.as_str());
+    let found = if Pattern::escape(pattern.as_str()) == pattern.as_str() {
+        inspect(engine, &[pattern.as_str()])?
     } else {
-        listed = ask(engine, &["ps", "--format", "{{.Names}}"])?;
-        let names = Vec::from_iter(listed.lines().filter(|name| pattern.matches(name)));
-        if names.is_empty() {
-            return Ok(Vec::new());
-        }
-        arguments.extend(names);
+        let listed = ask(engine, &["ps", "--format", "{{.Names}}"])?;
+        let names = listed.lines().filter(|name| pattern.matches(name));
+        inspect(engine, &Vec::from_iter(names))?
+    };
+    Ok(found.into_iter().map(|(container, _)| container).collect())
+}
+
+/// The running containers that have this label, whatever its value.
+pub fn running_with_label(engine: &str, label: &str) -> Result<Vec<(Container, Labels)>, String> {
+    let ids = ask(
+        engine,
+        &["ps", "--quiet", &format!("--filter=label={label}")],
+    )?;
+    inspect(engine, &Vec::from_iter(ids.lines()))
+}
+
+/// Leaves out those that do not run.
+fn inspect(engine: &str, names: &[&str]) -> Result<Vec<(Container, Labels)>, String> {
+    if names.is_empty() {
+        return Ok(Vec::new());
     }
-    let json = ask(engine, &arguments)?;
+    let json = ask(
+        engine,
+        &[&["inspect", "--type", "container", "--"], names].concat(),
+    )?;
     if json.trim().is_empty() {
         return Ok(Vec::new());
     }
     let inspected: Vec<Inspected> = serde_json::from_str(&json)
         .map_err(|error| format!("cannot read what `{engine} inspect` printed: {error}"))?;
     let running = inspected.into_iter().filter(|it| it.state.pid != 0);
-    let container = |Inspected { id, name, state }| Container {
-        name: name.trim_start_matches('/').to_owned(),
-        id,
-        pid: state.pid,
+    let with_labels = |it: Inspected| {
+        let container = Container {
+            name: it.name.trim_start_matches('/').to_owned(),
+            id: it.id,
+            pid: it.state.pid,
+        };
+        (container, it.config.labels.unwrap_or_default())
     };
-    Ok(running.map(container).collect())
+    Ok(running.map(with_labels).collect())
 }
 
 /// Gives its standard output.

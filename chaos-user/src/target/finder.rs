@@ -5,7 +5,10 @@ use std::path::Path;
 use std::slice::from_ref;
 
 use glob::Pattern;
+use itertools::Itertools;
 
+use super::compose::ComposeService;
+use super::container_watcher::Watcher;
 use super::scan::{Agent, Scan};
 use super::{Cgroup, Hierarchy, Process, container, unit};
 use crate::experiment::{Refusal, Selector};
@@ -16,7 +19,7 @@ pub enum Finder {
     Families(Vec<(Agent, Vec<Process>)>),
     Names(Vec<Pattern>),
     Units(Vec<Pattern>),
-    Containers(container::Watcher),
+    Containers(Watcher),
     /// The cgroups that pgchaos made for the commands that it starts.
     Started {
         parent: Cgroup,
@@ -78,7 +81,12 @@ impl Finder {
                 Self::Units(existing(names, "running systemd unit", &exists)?)
             }
             Selector::Container(names) => {
-                Self::Containers(container::Watcher::start(hierarchy, patterns(names)?)?)
+                let searches = patterns(names)?.into_iter().map(container::ByName);
+                Self::Containers(Watcher::start(hierarchy, searches.collect())?)
+            }
+            Selector::Compose(names) => {
+                let searches = names.iter().map(|name| ComposeService::parse(name));
+                Self::Containers(Watcher::start(hierarchy, searches.try_collect()?)?)
             }
         }))
     }

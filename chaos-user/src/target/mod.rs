@@ -2,7 +2,9 @@
 
 mod agents;
 mod cgroup;
+mod compose;
 mod container;
+mod container_watcher;
 mod encryption;
 mod engine;
 mod finder;

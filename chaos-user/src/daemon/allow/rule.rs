@@ -5,10 +5,11 @@ use std::str::FromStr;
 use glob::Pattern;
 use serde::{Deserialize, Serialize};
 
+use crate::experiment::TwoPartName;
 use crate::experiment::words::{Word, words};
 
 const FORMS: &str = "a rule is any, own, database, listener:PORT, or one of cgroup, unit, \
-    container, process and experiment with a colon and a name or glob";
+    container, compose, process and experiment with a colon and a name or glob";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AllowRule {
@@ -26,6 +27,7 @@ words! {
         Cgroup = "cgroup",
         Unit = "unit",
         Container = "container",
+        Compose = "compose",
         Process = "process",
         Experiment = "experiment",
     }
@@ -46,6 +48,10 @@ impl FromStr for AllowRule {
                 let (scope, _) = scope.filter(|_| !glob.is_empty()).ok_or(FORMS)?;
                 Pattern::new(glob)
                     .map_err(|error| format!("it is no valid glob: {}", error.msg))?;
+                if *scope == Scope::Compose {
+                    TwoPartName::parse(glob)
+                        .map_err(|cause| format!("{cause}; write compose:PROJECT/SERVICE"))?;
+                }
                 Ok(Self::Named(*scope, glob.into()))
             }
         }

@@ -43,6 +43,16 @@ fn a_rule_speaks_for_its_own_kind_of_target() {
 }
 
 #[test]
+fn a_compose_rule_admits_only_its_project_and_service() {
+    let admits = |rule, name| admits(rule, Scope::Compose, name);
+    assert!(admits("compose:shop/*", "shop/worker") && admits("compose:shop/*", "shop/*"));
+    for name in ["shop2/worker", "*/worker", "shop/w*", "*/*"] {
+        assert!(!admits("compose:shop/*", name), "{name}");
+    }
+    assert!(!admits("container:*", "shop/worker"));
+}
+
+#[test]
 fn a_unit_may_lack_its_suffix_on_either_side() {
     assert!(admits("unit:api", Scope::Unit, "api.service"));
     assert!(admits("unit:api.service", Scope::Unit, "api"));
@@ -52,7 +62,8 @@ fn a_unit_may_lack_its_suffix_on_either_side() {
 
 #[test]
 fn a_rule_that_means_nothing_is_refused() {
-    let senseless = "all cgroup cgroup: pid:7 own:me listener:http unit:[a";
+    let senseless =
+        "all cgroup cgroup: pid:7 own:me listener:http unit:[a compose:shop compose:a/b/c";
     for text in senseless.split(' ').chain([""]) {
         assert!(text.parse::<AllowRule>().is_err(), "{text}");
     }

@@ -17,6 +17,7 @@ class Target(TypedDict, total=False):
     process: str | Sequence[str]
     unit: str | Sequence[str]
     container: str | Sequence[str]
+    compose: str | Sequence[str]
     share: int | float | str
     test: str
 
