@@ -109,6 +109,8 @@ fn run_command() -> ExitCode {
         }
         Err(help) => help.exit(),
     };
+    // `doctor` tells of a failure. A run then lacks the rights for other things too, and says so.
+    let _stays_in_its_pod = crate::target::leave_pods_cgroup_namespace();
     logging::start();
     // A panic would exit 101, which is no code of the contract's.
     let outcome = std::panic::catch_unwind(|| match cli.command {

@@ -31,6 +31,8 @@ pub const SELECTORS: &[Key] = &[
         .flag(Group::Target, "NAME", "Docker or Podman containers by name, id or glob"),
     key("compose", Shape::TEXTS, "Compose services, each as `PROJECT/SERVICE`.")
         .flag(Group::Target, "PROJECT/SERVICE", "Compose services; either part may be a glob"),
+    key("pod", Shape::TEXTS, "Kubernetes pods on this node, each as `NAMESPACE/NAME`.")
+        .flag(Group::Target, "NAMESPACE/NAME", "Kubernetes pods on this node; either part may be a glob"),
     key("command", Shape::Command, "A command that pgchaos starts, in the file's folder."),
 ];
 
@@ -58,6 +60,8 @@ pub enum Selector {
     Container(Vec<String>),
     /// Each is `PROJECT/SERVICE`.
     Compose(Vec<String>),
+    /// Each is `NAMESPACE/NAME`.
+    Pod(Vec<String>),
     Command(Started),
     /// Each fault finds what it hits by itself, and no agent is watched.
     Nobody,
@@ -96,6 +100,7 @@ impl Display for Selector {
             Self::Unit(names) => ("unit", names),
             Self::Container(names) => ("container", names),
             Self::Compose(names) => ("compose", names),
+            Self::Pod(names) => ("pod", names),
             Self::Command(started) => {
                 write!(f, "command {}", command_line(&started.argv))?;
                 if let Some(test) = &started.test {
@@ -148,6 +153,7 @@ pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Opti
         "unit" => Selector::Unit(names()?),
         "container" => Selector::Container(names()?),
         "compose" => Selector::Compose(section.get(key, |node| some(node, compose_service))?),
+        "pod" => Selector::Pod(section.get(key, |node| some(node, pod))?),
         "pid" => {
             Selector::Pid(section.get(key, |node| some(node, |pid| integer(pid, 1..=HIGHEST_PID)))?)
         }
@@ -171,8 +177,17 @@ pub fn read(section: &Section, faults: Option<&Node>, context: &Context) -> Opti
 }
 
 fn compose_service(node: &Node) -> Result<String, Problem> {
-    let name = text(node)?;
     let help = "write PROJECT/SERVICE, such as shop/worker, or 'shop/*' for every service";
+    two_part_name(node, help)
+}
+
+fn pod(node: &Node) -> Result<String, Problem> {
+    let help = "write NAMESPACE/NAME, such as default/worker-0, or 'shop/worker-*' for a Deployment's pods";
+    two_part_name(node, help)
+}
+
+fn two_part_name(node: &Node, help: &str) -> Result<String, Problem> {
+    let name = text(node)?;
     match TwoPartName::parse(&name) {
         Ok(_) => Ok(name),
         Err(cause) => Err(Problem::new(cause).help(help)),

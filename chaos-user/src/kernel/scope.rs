@@ -107,6 +107,8 @@ impl Scope {
             let named = target.cgroups().iter();
             cgroups.extend(named.map(|cgroup| (cgroup.id, Membership::CHOSEN)));
         }
+        let vacant = target.vacant_cgroups();
+        cgroups.extend(vacant.map(|(cgroup, chosen)| (cgroup.id, membership(chosen))));
         for agent in target.present() {
             let membership = membership(agent.chosen);
             if let Some(cgroup) = &agent.cgroup {

@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::compose::ComposeService;
 use super::container_watcher::Watcher;
+use super::pods::Pods;
 use super::scan::{Agent, Scan};
 use super::{Cgroup, Hierarchy, Process, container, unit};
 use crate::experiment::{Refusal, Selector};
@@ -20,6 +21,7 @@ pub enum Finder {
     Names(Vec<Pattern>),
     Units(Vec<Pattern>),
     Containers(Watcher),
+    Pods(Pods),
     /// The cgroups that pgchaos made for the commands that it starts.
     Started {
         parent: Cgroup,
@@ -45,8 +47,8 @@ impl Finder {
         {
             return Err(Refusal::new(
                 "pgchaos runs in a PID namespace of its own, so it cannot tell which process the \
-                 kernel means.\nRun it on the host or in a container with --pid=host, or let it \
-                 start the agents with `-- COMMAND`.",
+                 kernel means.\nRun it on the host, in a container with --pid=host or in a pod with \
+                 hostPID, or let it start the agents with `-- COMMAND`.",
             ));
         }
         Ok(Some(match selector {
@@ -88,11 +90,13 @@ impl Finder {
                 let searches = names.iter().map(|name| ComposeService::parse(name));
                 Self::Containers(Watcher::start(hierarchy, searches.try_collect()?)?)
             }
+            Selector::Pod(names) => Self::Pods(Pods::find(hierarchy, names)?),
         }))
     }
 
     pub(super) fn scan(&mut self, hierarchy: &Hierarchy) -> Scan {
         let (mut cgroups, own_pid) = (Vec::new(), std::process::id());
+        let mut vacant = Vec::new();
         let mut candidates: Vec<_> = match self {
             Self::Cgroups(paths) => {
                 cgroups.extend(paths.iter().flat_map(|it| cgroups_matching(hierarchy, it)));
@@ -123,6 +127,12 @@ impl Finder {
             Self::Containers(watcher) => (watcher.running().into_iter())
                 .map(|container| container_candidate(container, hierarchy))
                 .collect(),
+            Self::Pods(pods) => {
+                let occupied;
+                (vacant, occupied) =
+                    (pods.scan(hierarchy).into_iter()).partition(|it| it.pids.is_empty());
+                occupied
+            }
             Self::Started { parent, count } => {
                 let names = (1..=*count).map(|number| format!("agent-{number}"));
                 let cgroup = |name: &str| hierarchy.get(&parent.name.join(name));
@@ -139,6 +149,7 @@ impl Finder {
         Scan {
             cgroups,
             candidates,
+            vacant,
         }
     }
 

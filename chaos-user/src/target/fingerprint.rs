@@ -1,10 +1,11 @@
 //! Recognises the process that a supervisor starts in a killed one's place.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::time::{ClockId, clock_gettime};
 
+use super::pods::pod_folder;
 use super::{Hierarchy, Process};
 
 #[derive(Clone, Debug)]
@@ -39,8 +40,13 @@ impl Fingerprint {
         self.predates(process)
             && process.command_line() == self.command_line
             && user_of(process) == self.user
-            && home().is_some_and(|home| home.folder == self.cgroup)
+            && home().is_some_and(|home| lasting(&home.folder) == lasting(&self.cgroup))
     }
+}
+
+/// The kubelet restarts a container in a new cgroup, inside that of its pod.
+fn lasting(cgroup: &Path) -> &Path {
+    pod_folder(cgroup).unwrap_or(cgroup)
 }
 
 fn user_of(process: &Process) -> Option<u32> {

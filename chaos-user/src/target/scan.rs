@@ -1,5 +1,6 @@
 //! What a target consists of at one moment.
 
+use super::pods::container_pids;
 use super::{Cgroup, Process};
 
 #[derive(Debug, Default)]
@@ -7,6 +8,9 @@ pub struct Scan {
     /// Cgroups whose every process is the target's, and is an agent once it connects.
     pub cgroups: Vec<Cgroup>,
     pub candidates: Vec<Agent>,
+    /// Pods in which no container runs just now. They are covered all the same, so that a container
+    /// that starts or restarts there is hit from its first packet.
+    pub vacant: Vec<Agent>,
 }
 
 /// An agent, or in a target cgroup a process that may become one.
@@ -29,6 +33,8 @@ pub enum Identity {
     Process(u32, u64),
     /// A started command, a unit or a container is the same agent after a restart.
     Lasting(String),
+    /// Lasting too, but its cgroup also holds processes of the runtime, which are not the agent's.
+    Pod(String),
 }
 
 impl Agent {
@@ -48,8 +54,20 @@ impl Agent {
 
     /// A started command's PIDs are known only to its cgroup.
     pub fn current_pids(&self) -> Vec<u32> {
-        let in_cgroup = self.cgroup.as_ref().map(Cgroup::pids);
-        in_cgroup.unwrap_or_else(|| self.pids.clone())
+        match (&self.cgroup, &self.identity) {
+            (Some(pod), Identity::Pod(_)) => container_pids(pod),
+            (Some(cgroup), _) => cgroup.pids(),
+            (None, _) => self.pids.clone(),
+        }
+    }
+
+    pub fn of_pod(name: String, cgroup: Cgroup) -> Self {
+        Self {
+            identity: Identity::Pod(name.clone()),
+            pids: container_pids(&cgroup),
+            cgroup: Some(cgroup),
+            ..Self::lasting(name, None)
+        }
     }
 
     pub fn lasting(name: String, cgroup: Option<Cgroup>) -> Self {

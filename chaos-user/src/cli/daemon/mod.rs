@@ -40,8 +40,8 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME", help_heading = ACCESS)]
     group: Option<String>,
     /// What others than root may aim at: any, own, cgroup:GLOB, unit:GLOB, container:GLOB,
-    /// compose:PROJECT/SERVICE, process:GLOB, experiment:GLOB, listener:PORT or database.
-    /// Repeat it for more
+    /// compose:PROJECT/SERVICE, pod:NAMESPACE/NAME, process:GLOB, experiment:GLOB, listener:PORT
+    /// or database. Repeat it for more
     #[arg(long, value_name = "RULE", help_heading = ACCESS)]
     allow: Vec<AllowRule>,
     /// Also serve TCP, such as on 127.0.0.1:7450. It needs a token, and TLS beyond loopback

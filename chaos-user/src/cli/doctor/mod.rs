@@ -1,5 +1,6 @@
 //! `pgchaos doctor`.
 
+mod pods;
 mod requirements;
 
 use anyhow::Result;

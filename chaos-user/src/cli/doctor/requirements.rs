@@ -21,7 +21,7 @@ use crate::target::{Hierarchy, Namespace, OpenSocket, SocketTable};
 
 type Test = fn() -> Diagnosis;
 
-pub const ALL: [(&str, Test); 15] = [
+pub const ALL: [(&str, Test); 16] = [
     ("root", root),
     ("kernel", kernel),
     ("cgroup v2", cgroup_v2),
@@ -34,6 +34,7 @@ pub const ALL: [(&str, Test); 15] = [
     ("PID namespace", pid_namespace),
     ("Postgres", postgres),
     ("containers", container_engines),
+    ("pods", || as_root(super::pods::check)),
     ("gate", gate),
     ("stop file", stop),
     ("leftovers", || as_root(leftovers)),
@@ -165,7 +166,7 @@ fn pid_namespace() -> Diagnosis {
         Ok(namespace) if namespace.ino() != INITIAL => Diagnosis::lack(
             Note,
             "not the host's, so the kernel's PIDs differ and only a command can be the target",
-            "Run pgchaos on the host, or give its container --pid=host.",
+            "Run pgchaos on the host, or give its container --pid=host or its pod hostPID.",
         ),
         _ => Diagnosis::ok("the host's"),
     }

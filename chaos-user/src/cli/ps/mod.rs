@@ -16,7 +16,7 @@ use crate::experiment::Dsn;
 use crate::report::{printable, say};
 use crate::run::command_to_retype;
 use crate::target::{
-    Hierarchy, Namespace, OpenSocket, Process, Servers, SocketTable, container_of,
+    Hierarchy, Namespace, Node, OpenSocket, Process, Servers, SocketTable, container_of,
     is_idle_outside_transaction, unit_of,
 };
 
@@ -40,6 +40,7 @@ struct Row {
     cgroup: Option<String>,
     unit: Option<String>,
     container: Option<String>,
+    pod: Option<String>,
     tls: Option<bool>,
     client: SocketAddr,
     server: SocketAddr,
@@ -115,6 +116,7 @@ fn sockets_to(port: u16) -> Result<(Vec<OpenSocket>, usize)> {
 
 fn rows_for(sockets: &[OpenSocket], servers: &mut Servers) -> Vec<Row> {
     let hierarchy = Hierarchy::find().ok();
+    let node = hierarchy.as_ref().map(Node::look).unwrap_or_default();
     let mut unclaimed: HashMap<_, _> = sockets.iter().map(|it| (it.inode, it)).collect();
     let mut processes = Process::all();
     // A socket that was inherited goes to the oldest process that holds it.
@@ -130,6 +132,7 @@ fn rows_for(sockets: &[OpenSocket], servers: &mut Servers) -> Vec<Row> {
                 cgroup: cgroup.as_ref().map(ToString::to_string),
                 unit: cgroup.as_ref().and_then(unit_of),
                 container: cgroup.as_ref().and_then(container_of),
+                pod: cgroup.as_ref().and_then(|it| node.pod_of(it)),
                 tls: servers.uses_tls(socket.client, socket.server),
                 client: socket.client,
                 server: socket.server,
@@ -176,6 +179,15 @@ fn table(rows: &[Row]) -> String {
     let heading = "PID PROCESS CGROUP UNIT CONTAINER TLS CLIENT SERVER";
     let mut lines = vec![heading.split(' ').map(String::from).collect_vec()];
     lines.extend(rows.iter().map(cells));
+    if rows.iter().any(|row| row.pod.is_some()) {
+        let pods = rows.iter().map(|row| optional(&row.pod));
+        for (line, pod) in lines
+            .iter_mut()
+            .zip(std::iter::once("POD".into()).chain(pods))
+        {
+            line.insert(2, pod);
+        }
+    }
     // The last column is not padded.
     for column in 0..lines[0].len() - 1 {
         let widths = lines.iter().map(|line| measure_text_width(&line[column]));
@@ -199,6 +211,7 @@ mod tests {
             cgroup: Some("/".into()),
             unit: None,
             container: None,
+            pod: None,
             tls,
             client: "[::1]:9".parse().unwrap(),
             server: "[::1]:5".parse().unwrap(),

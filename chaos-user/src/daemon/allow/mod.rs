@@ -51,6 +51,7 @@ impl<'a> AllowList<'a> {
             Selector::Unit(names) => (Scope::Unit, names),
             Selector::Container(names) => (Scope::Container, names),
             Selector::Compose(names) => (Scope::Compose, names),
+            Selector::Pod(names) => (Scope::Pod, names),
             Selector::Process(names) => (Scope::Process, names),
             // A PID target takes in the process's descendants.
             Selector::Pid(named) => {

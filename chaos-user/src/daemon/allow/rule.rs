@@ -9,7 +9,7 @@ use crate::experiment::TwoPartName;
 use crate::experiment::words::{Word, words};
 
 const FORMS: &str = "a rule is any, own, database, listener:PORT, or one of cgroup, unit, \
-    container, compose, process and experiment with a colon and a name or glob";
+    container, compose, pod, process and experiment with a colon and a name or glob";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AllowRule {
@@ -28,6 +28,7 @@ words! {
         Unit = "unit",
         Container = "container",
         Compose = "compose",
+        Pod = "pod",
         Process = "process",
         Experiment = "experiment",
     }
@@ -48,9 +49,14 @@ impl FromStr for AllowRule {
                 let (scope, _) = scope.filter(|_| !glob.is_empty()).ok_or(FORMS)?;
                 Pattern::new(glob)
                     .map_err(|error| format!("it is no valid glob: {}", error.msg))?;
-                if *scope == Scope::Compose {
+                let parts = match scope {
+                    Scope::Compose => Some("PROJECT/SERVICE"),
+                    Scope::Pod => Some("NAMESPACE/NAME"),
+                    _ => None,
+                };
+                if let Some(parts) = parts {
                     TwoPartName::parse(glob)
-                        .map_err(|cause| format!("{cause}; write compose:PROJECT/SERVICE"))?;
+                        .map_err(|cause| format!("{cause}; write {scope}:{parts}"))?;
                 }
                 Ok(Self::Named(*scope, glob.into()))
             }

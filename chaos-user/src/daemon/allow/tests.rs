@@ -53,6 +53,17 @@ fn a_compose_rule_admits_only_its_project_and_service() {
 }
 
 #[test]
+fn a_pod_rule_admits_only_its_namespace_and_names() {
+    let admits = |rule, name| admits(rule, Scope::Pod, name);
+    assert!(admits("pod:shop/w*", "shop/worker-0") && admits("pod:shop/w*", "shop/w*"));
+    for name in ["shop/db", "shop2/worker", "*/worker", "shop/*"] {
+        assert!(!admits("pod:shop/w*", name), "{name}");
+    }
+    assert!(!admits("compose:shop/*", "shop/worker"));
+    assert!("pod:worker".parse::<AllowRule>().is_err());
+}
+
+#[test]
 fn a_unit_may_lack_its_suffix_on_either_side() {
     assert!(admits("unit:api", Scope::Unit, "api.service"));
     assert!(admits("unit:api.service", Scope::Unit, "api"));

@@ -120,8 +120,20 @@ impl TargetAgents {
         match &self.finder {
             Finder::Started { parent, .. } => BTreeSet::from([parent.clone()]),
             Finder::Cgroups(_) => self.scan.cgroups.iter().cloned().collect(),
-            _ => self.present().flat_map(homes).collect(),
+            _ => (self.present().chain(&self.scan.vacant))
+                .flat_map(homes)
+                .collect(),
         }
+    }
+
+    /// The cgroups of the pods that run no container, each with whether it is hit, if that is settled.
+    pub fn vacant_cgroups(&self) -> impl Iterator<Item = (&Cgroup, bool)> {
+        self.scan.vacant.iter().filter_map(|pod| {
+            let known = self.ids.get(&pod.identity);
+            let chosen = known.map(|&id| self.agents[id].chosen);
+            let chosen = chosen.or(self.chooses_all().then_some(true));
+            pod.cgroup.as_ref().zip(chosen)
+        })
     }
 
     /// Makes agents of these processes of a target cgroup, which were found to have connections.

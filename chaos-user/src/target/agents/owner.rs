@@ -15,6 +15,7 @@ impl TargetAgents {
         cgroup: u64,
         kernel_matched: bool,
     ) -> Option<AgentId> {
+        self.occupy_vacant(pid, cgroup);
         if let Some(&id) = self.by_cgroup.get(&cgroup) {
             return Some(id);
         }
@@ -43,6 +44,21 @@ impl TargetAgents {
         };
         self.join(vec![Agent::of_process(&process.unwrap_or(gone))]);
         self.agent_of(pid)
+    }
+
+    /// A connection from a vacant pod shows that a container has started there since the last scan.
+    fn occupy_vacant(&mut self, pid: u32, cgroup: u64) {
+        let holds_it = |pod: &Agent| {
+            let mut inside = pod.cgroup.iter().flat_map(Cgroup::with_descendants);
+            inside.any(|it| it.id == cgroup)
+        };
+        if let Some(index) = self.scan.vacant.iter().position(holds_it) {
+            let mut scan = std::mem::take(&mut self.scan);
+            let pod = scan.vacant.remove(index);
+            let pids = vec![pid];
+            scan.candidates.push(Agent { pids, ..pod });
+            self.take(scan);
+        }
     }
 
     fn holds(&self, cgroup: Option<Cgroup>) -> bool {

@@ -18,6 +18,7 @@ class Target(TypedDict, total=False):
     unit: str | Sequence[str]
     container: str | Sequence[str]
     compose: str | Sequence[str]
+    pod: str | Sequence[str]
     share: int | float | str
     test: str
 
