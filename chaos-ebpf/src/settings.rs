@@ -90,6 +90,11 @@ pub struct ProbeLayout {
     /// In `pt_regs`.
     pub arguments: [u32; 4],
     pub returned: u32,
+    /// The same for Go, whose results come back in the registers of the first arguments.
+    pub go_arguments: [u32; 7],
+    pub goroutine: u32,
+    /// The same for a Rust function that returns in memory: that address, then its arguments.
+    pub rust_arguments: [u32; 4],
     /// The pointers that lead from a task to its table of descriptors.
     pub descriptors: [u32; 3],
     /// Those that lead from a file to its `tcp_sock`.

@@ -12,6 +12,10 @@ use crate::{Bytes, Packet, ahead};
 /// Set in the key of a session that an agent's TLS library feeds. No socket cookie has it.
 pub const AGENT_SESSION: u64 = 1 << 63;
 
+/// Set beside it if the probes are on the library's ciphers, and so need a record of the replies
+/// to be named before they know which cipher decrypts them.
+pub const CIPHER_SESSION: u64 = 1 << 62;
+
 /// The most plaintext in a record (RFC 8446, section 5.1).
 pub const RECORD_PLAINTEXT: u32 = 1 << 14;
 
@@ -102,6 +106,7 @@ impl Tls {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Record {
+    /// For a reply, which the ingress hook names, the socket's cookie.
     pub session: u64,
     pub tripped: u32,
     /// [`crate::wire::Flags`].

@@ -11,6 +11,8 @@ pub enum Driver {
     NodePostgres,
     Pgjdbc,
     TokioPostgres,
+    /// With the name of one of the builds in `xtask/src/go.rs`.
+    LibPq(&'static str),
     /// With its `--protocol`.
     Pgbench(&'static str),
 }
@@ -38,7 +40,11 @@ impl Driver {
                 jar,
                 source("Pgjdbc.java"),
             ],
-            Self::TokioPostgres => vec![text(host::built("tokio-postgres-driver"))],
+            Self::TokioPostgres => vec![
+                std::env::var("PGCHAOS_TEST_RUST_DRIVER")
+                    .unwrap_or_else(|_| text(host::built("tokio-postgres-driver"))),
+            ],
+            Self::LibPq(build) => vec![text(host::installed("PGCHAOS_TEST_GO").join(build))],
             Self::Pgbench(protocol) => vec![
                 "sh".into(),
                 source("pgbench.sh"),

@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use crate::process::{Run, cargo};
 use crate::setup::{self, needs};
-use crate::{clients, drivers, ebpf, links, paths, stages};
+use crate::{clients, drivers, ebpf, go, links, paths, stages};
 
 const DENY_WARNINGS: [&str; 2] = ["--", "--deny=warnings"];
 
@@ -27,5 +27,6 @@ pub fn run() -> Result<()> {
         .and(stages)
         .and(links::check(&paths::workspace()))
         .and(drivers::lint())
+        .and(go::lint())
         .and(clients::lint())
 }

@@ -7,6 +7,7 @@ mod deb;
 mod drivers;
 mod ebpf;
 mod failovers;
+mod go;
 mod links;
 mod lint;
 mod paths;

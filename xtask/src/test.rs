@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::{Run, cargo, replace_with};
 use crate::setup::{self, needs};
-use crate::{drivers, failovers, product, programs, queues, root};
+use crate::{drivers, failovers, go, product, programs, queues, root};
 
 /// The task through which cargo starts each test binary.
 pub const RUNNER_TASK: &str = "start-test-binary";
@@ -45,6 +45,7 @@ pub fn run(args: &[OsString]) -> Result<ExitCode> {
                 queues::PARTS,
                 programs::TESTED,
                 failovers::PARTS,
+                go::PARTS,
             ])?)
             .env("RUST_TEST_THREADS", threads)
             .env("PGCHAOS_BIN", built.path("pgchaos")?),

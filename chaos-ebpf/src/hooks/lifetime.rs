@@ -10,7 +10,7 @@ use chaos_ebpf::{Connection, Endpoint, EventKind, Membership, Unreadable};
 
 use crate::maps::{DECIDED, ENDPOINTS, Exclusive, ISN_KEYS, TOTALS, UPROBE_SITES, lookup, setting};
 use crate::socket::{AF_INET, MAPPED, field, is_watched};
-use crate::{framing, report, triggers};
+use crate::{agent_uprobes, framing, report, triggers};
 
 // SAFETY: all zeros are a valid `Connection`.
 static BLANK: Connection = unsafe { core::mem::zeroed() };
@@ -112,7 +112,7 @@ fn close(cookie: u64, connections: &mut Exclusive<Connection>) {
             ISN_KEYS.remove(connection.tls.isn_key),
         );
         framing::forget(cookie);
-        framing::forget(connection.tls.session);
+        agent_uprobes::forget(connection.tls.session, cookie);
     }
     // A hit connection's entry waits for the release; user space removes it.
     if connection.was_hit == 0 {

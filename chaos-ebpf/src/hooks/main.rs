@@ -31,7 +31,8 @@ use aya_ebpf::programs::{
 };
 use chaos_ebpf::Directions;
 
-use crate::agent_uprobes::Call;
+use crate::agent_uprobes::openssl::{self, Call};
+use crate::agent_uprobes::{go, rustls};
 use crate::maps::Access;
 use crate::memory::Registers;
 
@@ -97,32 +98,72 @@ programs! {
 
     #[uprobe]
     fn pgchaos_agent_reads(context: ProbeContext, _) {
-        agent_uprobes::before_read(Registers::of(&context), Call::Plain);
+        openssl::before_read(Registers::of(&context), Call::Plain);
     }
 
     #[uprobe]
     fn pgchaos_agent_reads_ex(context: ProbeContext, _) {
-        agent_uprobes::before_read(Registers::of(&context), Call::Extended);
+        openssl::before_read(Registers::of(&context), Call::Extended);
     }
 
     #[uprobe]
     fn pgchaos_agent_writes(context: ProbeContext, _) {
-        agent_uprobes::before_write(Registers::of(&context));
+        openssl::before_write(Registers::of(&context));
     }
 
     #[uprobe]
     fn pgchaos_agent_encrypts(context: ProbeContext, access) {
-        agent_uprobes::before_record(Registers::of(&context), access);
+        openssl::before_record(Registers::of(&context), access);
     }
 
     #[uretprobe]
     fn pgchaos_agent_has_written(context: RetProbeContext, access) {
-        agent_uprobes::after_write(Registers::of(&context), access);
+        openssl::after_write(Registers::of(&context), access);
     }
 
     #[uretprobe]
     fn pgchaos_agent_has_read(context: RetProbeContext, access) {
-        agent_uprobes::after_read(Registers::of(&context), access);
+        openssl::after_read(Registers::of(&context), access);
+    }
+
+    #[uprobe]
+    fn pgchaos_go_encrypts(context: ProbeContext, _) {
+        go::before_encrypt(Registers::of(&context));
+    }
+
+    #[uprobe]
+    fn pgchaos_go_has_encrypted(context: ProbeContext, access) {
+        go::after_encrypt(Registers::of(&context), access);
+    }
+
+    #[uprobe]
+    fn pgchaos_go_decrypts(context: ProbeContext, access) {
+        go::before_decrypt(Registers::of(&context), access);
+    }
+
+    #[uprobe]
+    fn pgchaos_go_has_decrypted(context: ProbeContext, access) {
+        go::after_decrypt(Registers::of(&context), access);
+    }
+
+    #[uprobe]
+    fn pgchaos_rustls_encrypts(context: ProbeContext, _) {
+        rustls::before_encrypt(Registers::of(&context));
+    }
+
+    #[uretprobe]
+    fn pgchaos_rustls_has_encrypted(_context: RetProbeContext, access) {
+        rustls::after_encrypt(access);
+    }
+
+    #[uprobe]
+    fn pgchaos_rustls_decrypts(context: ProbeContext, access) {
+        rustls::before_decrypt(Registers::of(&context), access);
+    }
+
+    #[uretprobe]
+    fn pgchaos_rustls_has_decrypted(_context: RetProbeContext, access) {
+        rustls::after_decrypt(access);
     }
 
     #[cgroup_skb(egress)]

@@ -34,6 +34,22 @@ impl Registers {
         kernel(self.0, setting!(probes.arguments[INDEX]))
     }
 
+    /// Also a result, at a return instruction.
+    #[inline(always)]
+    pub fn go_argument<const INDEX: usize>(self) -> u64 {
+        kernel(self.0, setting!(probes.go_arguments[INDEX]))
+    }
+
+    #[inline(always)]
+    pub fn goroutine(self) -> u64 {
+        kernel(self.0, setting!(probes.goroutine))
+    }
+
+    #[inline(always)]
+    pub fn rust_argument<const INDEX: usize>(self) -> u64 {
+        kernel(self.0, setting!(probes.rust_arguments[INDEX]))
+    }
+
     #[inline(always)]
     pub fn returned(self) -> u64 {
         kernel(self.0, setting!(probes.returned))

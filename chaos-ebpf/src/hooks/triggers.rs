@@ -3,8 +3,8 @@
 use aya_ebpf::bindings::__sk_buff;
 use chaos_ebpf::wire::{Flags, Outcome, repeat};
 use chaos_ebpf::{
-    Connection, Counted, Directions, Membership, Moment, PacketContext, Unreadable, UprobeSite,
-    token,
+    Bytes, CIPHER_SESSION, Connection, Counted, Directions, Membership, Moment, PacketContext,
+    Record, RecordStart, Unreadable, UprobeSite, token,
 };
 
 use crate::agent_uprobes;
@@ -49,6 +49,9 @@ pub fn read(
         }
         if direction == Directions::REPLY {
             context.framed |= connection.tls.due_on_reply(&context.packet);
+            if connection.tls.session & CIPHER_SESSION != 0 {
+                name_reply(skb, context);
+            }
         } else if connection.tls.site != UprobeSite::SERVER || connection.tls.is_fed == 0 {
             follow_encrypted_request(skb, connection, context);
         }
@@ -123,6 +126,16 @@ global! {
     }
 }
 
+global! {
+    /// Lets the probe that sees this record being decrypted find the connection. One record is
+    /// enough for that, so only those that start a segment are named.
+    fn name_reply as pgchaos_name_reply([skb] context: PacketContext) {
+        let start: RecordStart = PayloadAt(skb, context.packet.offset).load(0)?;
+        let record = Record { session: context.cookie, tripped: 0, flags: 0, serial: 0, padding: 0 };
+        matches!(start, [0x17, 3, 3, ..]).then(|| RECORDS.insert(token(&start), record, 0).ok())?
+    }
+}
+
 /// Lets a server's probes find a connection that is TLS, or may be about to ask for it.
 ///
 /// Once the server has used the key, it is known to be right. Until then it may have been read
@@ -165,7 +178,9 @@ fn next_record(
     if let Some(&record) = lookup_lru(&RECORDS, &token) {
         let _ = RECORDS.remove(token);
         let mut flags = Flags(record.flags as u16);
-        if record.session == tls.session && record.serial != tls.serial.wrapping_add(1) {
+        // rustls makes a new cipher at a key update, whose session knows nothing of the old one's.
+        let follows = record.session == tls.session && record.serial == tls.serial.wrapping_add(1);
+        if tls.session != 0 && !follows {
             flags |= Flags::LOST;
         }
         tls.request.add(record.tripped, end);

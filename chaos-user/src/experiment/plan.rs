@@ -119,7 +119,7 @@ pub enum Probes {
     /// In the server if it is on this host, else in the agent
     #[default]
     Auto,
-    /// In the agent's OpenSSL only, as for a remote server
+    /// In the agent's TLS library only, as for a remote server
     Agent,
 }
 

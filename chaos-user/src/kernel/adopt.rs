@@ -83,7 +83,10 @@ impl Injector {
         };
         let minds_tls = self.rules.settings.minds_tls != 0;
         if chosen && service == DATABASE && minds_tls && entry.stage == Stage::OPEN {
-            self.examine_encryption(&connection, &mut entry, listed);
+            if !self.examine_encryption(&connection, &mut entry, listed) {
+                self.scope.examined.remove(&pid);
+                return Ok(());
+            }
             // A busy one may begin a transaction between this check and the entry's insertion.
             if socket.since_sent >= AT_REST
                 && self.uprobes.servers.says_idle(route, listed) == Some(true)
@@ -98,7 +101,13 @@ impl Injector {
     }
 
     /// An adopted connection may stay silent until a fault is due, so its server is asked.
-    fn examine_encryption(&mut self, tracked: &Tracked, entry: &mut Connection, since: Duration) {
+    /// False if it must be adopted later, when the verifier has accepted its uprobes.
+    fn examine_encryption(
+        &mut self,
+        tracked: &Tracked,
+        entry: &mut Connection,
+        since: Duration,
+    ) -> bool {
         let (route, service) = (tracked.route, tracked.service);
         let servers = self.uprobes.servers.scanned_since(since);
         let uses_tls = servers.uses_tls(route.client, route.server);
@@ -111,7 +120,14 @@ impl Injector {
         }
         if self.rules.settings.framing != 0 && uses_tls != Some(false) {
             entry.tls.site = self.attach_uprobes(tracked, since);
+            // Until the run has begun, there is no lease to renew.
+            while entry.tls.site == UprobeSite::UNDECIDED && !self.scope.has_begun {
+                self.programs.uprobes.wait_for("");
+                entry.tls.site = self.attach_uprobes(tracked, since);
+            }
+            return entry.tls.site != UprobeSite::UNDECIDED;
         }
+        true
     }
 
     pub(super) fn attach_uprobes(&mut self, connection: &Tracked, since: Duration) -> UprobeSite {

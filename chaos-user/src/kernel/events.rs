@@ -47,6 +47,7 @@ impl Injector {
         }
         self.transcript.iter_mut().for_each(|it| it.read());
         (self.capture.iter_mut()).for_each(|it| it.read(target, &mut self.programs));
+        (self.uprobes.files).release_overwritten(&mut self.programs.uprobes);
         self.relays.deliver_due(now());
         self.pauses.poll(now(), &mut self.notices);
         self.logins.poll(now());
@@ -61,7 +62,11 @@ impl Injector {
     }
 
     fn pass_on_segments(&mut self) {
-        for (event, payload) in std::mem::take(&mut self.rings.segments) {
+        let mut segments = std::mem::take(&mut self.rings.segments);
+        if !self.programs.uprobes.is_verifying() {
+            segments.splice(..0, self.uprobes.waiting.drain(..));
+        }
+        for (event, payload) in segments {
             if event.packet.direction == Directions::REQUEST {
                 self.logins.take(&event, &payload);
                 self.forward(&event, &payload);
@@ -77,6 +82,10 @@ impl Injector {
                     .uprobes
                     .oldest_usable_scan(Duration::from_nanos(event.at));
                 let site = self.attach_uprobes(&connection, since);
+                if site == UprobeSite::UNDECIDED {
+                    self.uprobes.waiting.push((event, payload));
+                    continue;
+                }
                 if !self.connections.set_uprobe_site(event.cookie, site) {
                     // The kernel would hold this handshake for the whole run.
                     self.rules.end_handshake_hold();
@@ -161,7 +170,14 @@ impl Injector {
             }
             (EventKind::UNREADABLE, Some((agent, true))) => {
                 let (name, port) = (&target.agent(agent).name, self.services.database_port);
-                (self.notices).extend(visibility::unreadable(event.cause, name, port));
+                let pid = self.connections.get(cookie).map_or(0, |it| it.pid);
+                let notice = match event.cause {
+                    Unreadable::NO_UPROBES => {
+                        Some(visibility::unread_tls(name, pid, &self.uprobes))
+                    }
+                    cause => visibility::unreadable(cause, name, port),
+                };
+                self.notices.extend(notice);
             }
             (EventKind::MISSED, Some((agent, true))) => {
                 let (name, faults) = (&target.agent(agent).name, &self.rules.faults);

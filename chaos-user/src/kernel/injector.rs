@@ -149,6 +149,7 @@ impl Injector {
             .chain(self.pauses.next_due())
             .chain(self.silences.next_due())
             .chain(self.logins.next_due())
+            .chain(self.uprobes.next_due())
             .chain(self.stopped.next_due());
         tokio::select! {
             () = self.rings.wait(due.min()) => {}

@@ -5,12 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::os::fd::AsFd;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use aya::maps::{Map, MapError};
-use aya::programs::UProbe;
-use aya::programs::uprobe::{UProbeAttachLocation, UProbeScope};
+use aya::maps::{Map, MapData, MapError};
 use aya::programs::{
     CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSock, CgroupSockAddr, Program, SockOps,
 };
@@ -19,6 +18,8 @@ use aya_log::EbpfLogger;
 use chaos_ebpf::{MAX_CONNECTIONS, PIECE_RING_BYTES, Settings};
 
 use super::requirements::explain;
+use super::tls_libraries::TlsLibrary;
+use super::uprobe_programs::UprobePrograms;
 use crate::target::{Cgroup, joined};
 
 /// Room for the full windows of a few connections. TCP sends again what does not fit.
@@ -68,8 +69,8 @@ const AS_LINK: CgroupAttachMode = CgroupAttachMode::Single;
 
 pub struct Programs {
     links: BTreeMap<Cgroup, Vec<Box<dyn Send>>>,
+    pub uprobes: UprobePrograms,
     log: EbpfLogger<&'static dyn log::Log>,
-    probe_failure: Option<String>,
     captures: bool,
     ebpf: Ebpf,
 }
@@ -103,11 +104,15 @@ impl Programs {
         }
         let mut ebpf = loader.load(chaos_ebpf::OBJECT)?;
         // The verifier takes most of the time to arm, and checks programs side by side.
-        let mut probe_failure = None;
+        let waits = |name: &str| {
+            TlsLibrary::ALL
+                .iter()
+                .any(|it| name.starts_with(it.prefix()))
+        };
         std::thread::scope(|scope| {
             let wanted = ebpf.programs_mut().filter(|(name, program)| match program {
                 _ if name.starts_with(CAPTURE) => captures,
-                Program::UProbe(_) => settings.framing != 0,
+                Program::UProbe(_) => settings.framing != 0 && !waits(name),
                 _ => true,
             });
             let loading = Vec::from_iter(wanted.map(|(name, program)| {
@@ -116,8 +121,8 @@ impl Programs {
             }));
             for (is_probe, thread) in loading {
                 match joined(thread) {
-                    // Plaintext needs no probe.
-                    Err(error) if is_probe => probe_failure = Some(explain(error).to_string()),
+                    // Plaintext needs no probe. Attaching it tries again, and says why it fails.
+                    Err(_) if is_probe => {}
                     outcome => outcome?,
                 }
             }
@@ -126,7 +131,7 @@ impl Programs {
         Ok(Self {
             links: BTreeMap::new(),
             log: EbpfLogger::init(&mut ebpf)?,
-            probe_failure,
+            uprobes: UprobePrograms::take_from(&mut ebpf, "pgchaos_state")?,
             captures,
             ebpf,
         })
@@ -154,21 +159,18 @@ impl Programs {
 
     /// Has the program run in every process that reaches `offset` of the file.
     pub fn attach_uprobe(&mut self, name: &str, file: &Path, offset: u64) -> Result<()> {
-        if let Some(failure) = &self.probe_failure {
-            anyhow::bail!("{failure}");
-        }
-        let program: &mut UProbe = self.program(name)?.try_into()?;
-        program.attach(
-            UProbeAttachLocation::from(offset),
-            file,
-            UProbeScope::AllProcesses,
-        )?;
-        Ok(())
+        self.uprobes.attach(name, file, offset)
     }
 
+    /// Gives a descriptor of its own, since the programs that are verified later name the first.
     pub fn take_map<T: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<T> {
-        let map = self.ebpf.take_map(name);
-        Ok((map.with_context(|| format!("the object has no map {name}"))?).try_into()?)
+        use Map::{Array, HashMap, LruHashMap, RingBuf};
+        let Some(Array(map) | HashMap(map) | LruHashMap(map) | RingBuf(map)) = self.ebpf.map(name)
+        else {
+            anyhow::bail!("the object has no map {name} of a known type");
+        };
+        let own = MapData::from_fd(map.fd().as_fd().try_clone_to_owned()?)?;
+        Ok(Map::from_map_data(own)?.try_into()?)
     }
 
     pub fn attached(&self) -> impl Iterator<Item = &Cgroup> {
@@ -230,7 +232,7 @@ impl Programs {
     }
 }
 
-fn verify(name: &str, program: &mut Program) -> Result<()> {
+pub(super) fn verify(name: &str, program: &mut Program) -> Result<()> {
     match program {
         Program::CgroupSkb(program) => program.load()?,
         Program::SockOps(program) => program.load()?,

@@ -8,6 +8,7 @@ use chaos_ebpf::{CaptureSettings, MAX_RULES, Settings};
 
 use super::btf::{BTF, Btf};
 use super::programs::Programs;
+use super::tls_libraries::TlsLibrary;
 
 const OLDEST_KERNEL: (u32, u32) = (6, 1);
 
@@ -24,8 +25,9 @@ pub fn require_privileges(again: &str) -> Result<()> {
     Ok(())
 }
 
-/// Loads the programs as a run would, and attaches them to nothing.
-pub fn try_loading() -> Result<()> {
+/// Loads the programs as a run would, and attaches them to nothing. Gives whether each TLS library
+/// can be read.
+pub fn try_loading() -> Result<Vec<(TlsLibrary, Result<()>)>> {
     let settings = Settings {
         rule_count: MAX_RULES as u32,
         framing: 1,
@@ -48,7 +50,15 @@ pub fn try_loading() -> Result<()> {
         silence_rules: !0,
         ..Settings::zeroed()
     };
-    Programs::load(&settings, false).map(drop)
+    let mut programs = Programs::load(&settings, false)?;
+    for library in TlsLibrary::ALL {
+        programs.uprobes.prepare(library.prefix());
+    }
+    let verdicts = TlsLibrary::ALL.map(|library| {
+        let accepted = programs.uprobes.require(library.prefix());
+        (library, accepted.and(library.require_safe_probes()))
+    });
+    Ok(verdicts.into())
 }
 
 /// Gives its path.

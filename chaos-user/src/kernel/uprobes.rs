@@ -5,29 +5,22 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use aya::maps::{self, MapData};
-use chaos_ebpf::UprobeSite;
+use chaos_ebpf::{Event, MAX_TLS_READERS, UprobeSite};
+use itertools::Itertools;
 
 use super::now;
+use super::probed_files::ProbedFiles;
 use super::programs::Programs;
-use super::same_file::is_same_file;
 use super::stopped_backends::{StoppedBackends, program_of};
+use super::tls_libraries::{Contents, Point, TlsLibrary};
 use super::tracked::Tracked;
-use super::uretprobes::require_safe_return_probes;
 use crate::experiment::Probes;
-use crate::target::symbols::{FileId, file_id, function_offsets, mapped_code};
+use crate::target::symbols::mapped_code;
 use crate::target::{Process, Route, Servers, is_idle_outside_transaction};
-
-/// A function, with the programs for it. Those for a return come first, and those that start the
-/// reading last, so that no call is half seen.
-type Point = (&'static str, &'static [&'static str]);
-
-/// A file, and the first function of those that it was searched for.
-type Probed = (FileId, &'static str);
 
 const SERVER: [Point; 3] = [WRITES, ("secure_read", READS), OPENS];
 /// A backend that is waiting in `secure_read` would return from it unseen. This function never
@@ -37,15 +30,9 @@ const WRITES: Point = ("secure_write", &["pgchaos_server_writes"]);
 const READS: &[&str] = &["pgchaos_server_has_read", "pgchaos_server_reads"];
 const READS_MIDWAY: Point = ("be_tls_read", READS);
 const OPENS: Point = ("be_tls_open_server", &["pgchaos_server_opens"]);
-const AGENT: [Point; 5] = [
-    ("BIO_write", &["pgchaos_agent_encrypts"]),
-    ("SSL_read", &[HAS_READ, "pgchaos_agent_reads"]),
-    ("SSL_read_ex", &[HAS_READ, "pgchaos_agent_reads_ex"]),
-    ("SSL_write", AGENT_WRITES),
-    ("SSL_write_ex", AGENT_WRITES),
-];
-const HAS_READ: &str = "pgchaos_agent_has_read";
-const AGENT_WRITES: &[&str] = &["pgchaos_agent_has_written", "pgchaos_agent_writes"];
+
+/// Between two looks at whether the verifier has ended.
+const VERIFIER_POLL: Duration = Duration::from_millis(2);
 
 /// A scan of this host's servers is too slow to repeat for each connection to another host. A
 /// server that has uprobes claims its own connections, and needs no scan.
@@ -73,25 +60,35 @@ impl LocalServers {
 
 pub struct Uprobes {
     pub servers: LocalServers,
-    choice: Probes,
-    /// The files that have been searched, with the functions that got uprobes.
-    probed: HashMap<Probed, Vec<&'static str>>,
-    /// Those that have uprobes, to know them again under another mount.
-    files: Vec<(Probed, File)>,
+    pub files: ProbedFiles,
+    /// The segments of handshakes whose programs are with the verifier.
+    pub waiting: Vec<(Event, Vec<u8>)>,
+    pub choice: Probes,
     has_probed_server: bool,
     probed_pids: maps::HashMap<MapData, u32, u8>,
+    /// What to say if a process's connection goes unread. By then the process may have gone.
+    reasons: HashMap<u32, String>,
 }
 
 impl Uprobes {
     pub fn new(choice: Probes, programs: &mut Programs) -> Result<Self> {
         Ok(Self {
             servers: LocalServers::default(),
+            files: ProbedFiles::default(),
+            waiting: Vec::new(),
             choice,
-            probed: HashMap::new(),
-            files: Vec::new(),
             has_probed_server: false,
             probed_pids: programs.take_map("PROBED_PIDS")?,
+            reasons: HashMap::new(),
         })
+    }
+
+    pub fn next_due(&self) -> Option<Duration> {
+        (!self.waiting.is_empty()).then(|| now() + VERIFIER_POLL)
+    }
+
+    pub fn why_unread(&self, pid: u32) -> Option<&str> {
+        self.reasons.get(&pid).map(String::as_str)
     }
 
     /// For a connection whose handshake the kernel has held since `at`.
@@ -102,7 +99,8 @@ impl Uprobes {
         }
     }
 
-    /// To the connection's server if it can, or else to its agent.
+    /// To the connection's server if it can, or else to its agent. [`UprobeSite::UNDECIDED`] means
+    /// that the verifier is at work, and that this must be called again when it has ended.
     pub fn attach(
         &mut self,
         connection: &Tracked,
@@ -116,71 +114,90 @@ impl Uprobes {
         );
         if self.choice == Probes::Auto
             && let Some(backend) = self.servers.backend(connection.route, since)
-            && let program = program_of(backend)
-            && let Some(file) = file_id(&program)
+            && let Ok(file) = File::open(program_of(backend))
         {
             stopped.journal_server_of(backend)?;
-            let is_midway = !connection.reports_close;
-            let points = if is_midway { &SERVER_MIDWAY } else { &SERVER };
-            let functions = self.attach_to(programs, file, &program, points)?;
-            if functions.len() == points.len() {
-                if is_midway && !functions.contains(&READS_MIDWAY.0) {
-                    self.attach_to(programs, file, &program, &[READS_MIDWAY])?;
-                }
-                self.has_probed_server = true;
-                return Ok(UprobeSite::SERVER);
+            let site = self.attach_to_server(file, !connection.reports_close, programs)?;
+            if site != UprobeSite::NONE {
+                return Ok(site);
             }
         }
-        let mut functions = Vec::new();
-        for (file, path) in mapped_code(connection.pid) {
-            functions.extend(self.attach_to(programs, file, &path, &AGENT)?);
-        }
-        if !functions.contains(&"BIO_write")
-            || !functions.iter().any(|name| name.starts_with("SSL_write"))
-        {
-            return Ok(UprobeSite::NONE);
-        }
-        self.probed_pids.insert(connection.pid, 1, 0)?;
-        Ok(UprobeSite::AGENT)
+        self.attach_to_agent(connection.pid, programs)
     }
 
-    /// Attaches to those of `points` that the file has, once, and gives their names.
-    fn attach_to(
+    fn attach_to_server(
         &mut self,
+        file: File,
+        is_midway: bool,
         programs: &mut Programs,
-        file: FileId,
-        path: &Path,
-        points: &[Point],
-    ) -> Result<Vec<&'static str>> {
-        let key = (file, points[0].0);
-        if let Some(functions) = self.probed.get(&key) {
-            return Ok(functions.clone());
+    ) -> Result<UprobeSite> {
+        let mut attach = |points: &[Point]| {
+            let search = |file: &File| Contents::of_server(file, points);
+            (self.files).attach(
+                file.try_clone()?,
+                points[0].0,
+                search,
+                &mut programs.uprobes,
+            )
+        };
+        let Some(contents) = attach(if is_midway { &SERVER_MIDWAY } else { &SERVER })? else {
+            return Ok(UprobeSite::UNDECIDED);
+        };
+        if contents.uprobes.iter().unique_by(|it| it.function).count() != SERVER.len() {
+            return Ok(UprobeSite::NONE);
         }
-        require_safe_return_probes()?;
-        let names: Vec<_> = points.iter().map(|&(function, _)| function).collect();
-        let offsets = function_offsets(path, &names);
-        let functions: Vec<_> = offsets.keys().copied().collect();
-        if functions.is_empty() {
-            self.probed.insert(key, Vec::new());
-            return Ok(functions);
+        if is_midway && !contents.has(READS_MIDWAY.0) {
+            attach(&[READS_MIDWAY])?;
         }
-        let opened = File::open(path)?;
-        for (earlier, other) in self.files.iter().filter(|(it, _)| it.1 == key.1) {
-            if is_same_file(&opened, other)? {
-                let functions = self.probed[earlier].clone();
-                self.probed.insert(key, functions.clone());
-                return Ok(functions);
+        self.has_probed_server = true;
+        Ok(UprobeSite::SERVER)
+    }
+
+    fn attach_to_agent(&mut self, pid: u32, programs: &mut Programs) -> Result<UprobeSite> {
+        let (mut all, mut is_waiting) = (Contents::default(), false);
+        for path in mapped_code(pid).into_values() {
+            // The process may have ended.
+            let (Ok(file), Ok(target)) = (File::open(&path), path.read_link()) else {
+                continue;
+            };
+            let name = target.file_name().unwrap_or_default().to_string_lossy();
+            if name == "libjvm.so" {
+                all.obstacles.push("it runs on Java, whose TLS is compiled as it runs, and so has no file to probe".into());
             }
+            let attached =
+                (self.files).attach(file, "agent", Contents::of_agent, &mut programs.uprobes);
+            let Some(contents) = attached? else {
+                is_waiting = true;
+                continue;
+            };
+            all.uprobes.extend(contents.uprobes);
+            (all.obstacles).extend(contents.obstacles.iter().map(|it| format!("`{name}` {it}")));
         }
-        // Should this fail halfway, a second try must not attach anything twice.
-        self.probed.insert(key, Vec::new());
-        self.files.push((key, opened));
-        for (function, names) in points {
-            if let Some(&offset) = offsets.get(function) {
-                (names.iter()).try_for_each(|name| programs.attach_uprobe(name, path, offset))?;
-            }
+        if is_waiting {
+            return Ok(UprobeSite::UNDECIDED);
         }
-        self.probed.insert(key, functions.clone());
-        Ok(functions)
+        if self.reasons.len() >= MAX_TLS_READERS as usize {
+            self.reasons.clear();
+        }
+        self.reasons.insert(pid, reason(&all));
+        if all.readable().is_empty() {
+            return Ok(UprobeSite::NONE);
+        }
+        self.probed_pids.insert(pid, 1, 0)?;
+        Ok(UprobeSite::AGENT)
+    }
+}
+
+/// Why a connection would go unread, of a process whose files hold this.
+fn reason(contents: &Contents) -> String {
+    let mut probed = contents.readable().into_iter().map(TlsLibrary::name);
+    match (contents.obstacles.first(), probed.join(" and ")) {
+        (Some(obstacle), _) => obstacle.clone(),
+        (None, probed) if probed.is_empty() => {
+            "pgchaos found no OpenSSL, Go's crypto/tls or rustls among its symbols".into()
+        }
+        (None, probed) => format!(
+            "the probes on {probed} read none of its records, so it uses another library, or a version or a cipher that they do not know"
+        ),
     }
 }

@@ -6,15 +6,12 @@ use chaos_ebpf::{DATABASE, MAX_TLS_READERS, Unreadable, UprobeSite};
 use super::connections::Connections;
 use super::notice::Notice;
 use super::rules::Rules;
-use crate::experiment::{Fault, ServiceId, When};
+use super::uprobes::Uprobes;
+use crate::experiment::{Fault, Probes, ServiceId, When};
 use crate::faults::needs_plaintext;
 
 pub fn unreadable(cause: Unreadable, agent: &str, port: u16) -> Option<Notice> {
     Some(match cause {
-        Unreadable::NO_UPROBES => Notice::Doubt(format!(
-            "triggers cannot see the statements of {agent}: it uses TLS, its server is not a Postgres on this host, and its TLS library is not an OpenSSL that can be probed. \
-             Run the server on this host, connect with sslmode=disable, or use a trigger that needs no plaintext: now, connect or request"
-        )),
         Unreadable::GSSAPI => Notice::Doubt(format!(
             "triggers cannot see the statements of {agent}: it encrypts with GSSAPI. Connect with gssencmode=disable"
         )),
@@ -23,6 +20,18 @@ pub fn unreadable(cause: Unreadable, agent: &str, port: u16) -> Option<Notice> {
         )),
         _ => return None,
     })
+}
+
+pub fn unread_tls(agent: &str, pid: u32, uprobes: &Uprobes) -> Notice {
+    let reason = uprobes.why_unread(pid).unwrap_or("no probe read it");
+    let on_the_server = match uprobes.choice {
+        Probes::Auto => "Connect straight to a Postgres on this host",
+        Probes::Agent => "Leave out `--probes agent` for a Postgres on this host",
+    };
+    Notice::Doubt(format!(
+        "triggers cannot see the statements of {agent} under TLS: {reason}. \
+         {on_the_server}, connect with sslmode=disable, or use a trigger that needs no plaintext: now, connect or request"
+    ))
 }
 
 pub fn encrypted(rules: &Rules, service: ServiceId, connections: &Connections) -> Vec<Notice> {

@@ -9,6 +9,7 @@ mod encryption;
 mod engine;
 mod finder;
 mod fingerprint;
+pub mod go_functions;
 mod guard;
 mod listeners;
 mod namespace;

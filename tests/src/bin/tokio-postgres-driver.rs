@@ -1,18 +1,27 @@
-//! tokio-postgres on rustls, which no probe on the agent can read. See `drivers/README.md`.
+//! tokio-postgres on rustls. See `drivers/README.md`.
 
-use std::env;
+use std::{env, thread};
 
 use pgchaos_tests::tls_connector;
 use tokio_postgres::{Client, Error};
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Error> {
-    let [_, mode, rounds] = &env::args().collect::<Vec<_>>()[..] else {
+fn main() {
+    let arguments = Vec::from_iter(env::args().chain(["1".into()]));
+    let [_, mode, rounds, workers, ..] = &arguments[..] else {
         panic!("expected a mode and a number of rounds");
     };
+    thread::scope(|scope| {
+        for _ in 0..workers.parse().unwrap() {
+            scope.spawn(|| work(mode, rounds.parse().unwrap()).unwrap());
+        }
+    });
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn work(mode: &str, rounds: i32) -> Result<(), Error> {
     let [host, port, tls] = ["PGHOST", "PGPORT", "PGSSLMODE"].map(|name| env::var(name).unwrap());
     let settings = format!("host={host} port={port} sslmode={tls} user=postgres");
-    for number in 0..rounds.parse().unwrap() {
+    for number in 0..rounds {
         let (mut client, connection) = tokio_postgres::connect(&settings, tls_connector()).await?;
         tokio::spawn(connection);
         for _ in 0..7 {

@@ -48,6 +48,15 @@ impl Postgres {
         })
     }
 
+    /// TLS 1.2 with this cipher suite, by OpenSSL's name for it.
+    pub fn start_with_old_tls(cipher: &str) -> Self {
+        let mut server = Self::start_with_tls();
+        server.sql("alter system set ssl_max_protocol_version = 'TLSv1.2'");
+        server.sql(&format!("alter system set ssl_ciphers = '{cipher}'"));
+        server.restart();
+        server
+    }
+
     pub fn start_with(options: &PostgresOptions) -> Self {
         host::require_root();
         let binaries = options.binaries.clone();
@@ -182,7 +191,7 @@ impl Postgres {
     }
 
     /// Over the Unix socket, which no fault touches and which crosses namespaces.
-    fn client(&self) -> Result<Client, Failure> {
+    pub fn client(&self) -> Result<Client, Failure> {
         let socket = self.folder.path().join(format!(".s.PGSQL.{}", self.port));
         Client::connect(&SockAddr::unix(socket)?, &Login::default(), patience())
     }

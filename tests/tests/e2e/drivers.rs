@@ -51,7 +51,7 @@ fn assert_failed_commit_is_unknown(scene: &Scene, driver: Driver) {
 }
 
 macro_rules! row {
-    ($name:ident, $driver:expr $(, $openssl:ident)?) => {
+    ($name:ident, $driver:expr $(, $on_agent:ident $(, $old_tls:ident)?)?) => {
         mod $name {
             use super::*;
 
@@ -66,11 +66,17 @@ macro_rules! row {
             }
 
             $(#[test]
-            fn $openssl() {
+            fn $on_agent() {
                 let scene = Scene::around(Postgres::start_with_tls());
                 assert_exact(&scene, $driver, AGENT_PROBES);
                 assert_failed_commit_is_unknown(&scene, $driver);
-            })?
+            }
+
+            $(#[test]
+            fn $old_tls() {
+                let postgres = Postgres::start_with_old_tls("ECDHE-ECDSA-AES128-GCM-SHA256");
+                assert_exact(&Scene::around(postgres), $driver, AGENT_PROBES);
+            })?)?
         }
     };
 }
@@ -79,7 +85,18 @@ row!(psycopg, Driver::Psycopg, tls_with_agent_probes);
 row!(asyncpg, Driver::Asyncpg, tls_with_agent_probes);
 row!(node_postgres, Driver::NodePostgres, tls_with_agent_probes);
 row!(pgjdbc, Driver::Pgjdbc);
-row!(tokio_postgres, Driver::TokioPostgres);
+row!(
+    tokio_postgres,
+    Driver::TokioPostgres,
+    tls_with_agent_probes,
+    tls_1_2_with_agent_probes
+);
+row!(
+    lib_pq,
+    Driver::LibPq("stripped"),
+    tls_with_agent_probes,
+    tls_1_2_with_agent_probes
+);
 row!(
     pgbench_simple,
     Driver::Pgbench("simple"),
@@ -95,18 +112,6 @@ row!(
     Driver::Pgbench("prepared"),
     tls_with_agent_probes
 );
-
-#[test]
-fn tls_that_no_probe_can_read_is_no_quiet_pass() {
-    let scene = Scene::around(Postgres::start_with_tls());
-    let argv = [
-        Driver::TokioPostgres.argv(),
-        vec!["explicit".into(), "1".into()],
-    ]
-    .concat();
-    let call = scene.wrap(&format!("reset --when after-commit {AGENT_PROBES}"), &argv);
-    call.finish().exits(4).says("TLS").says("sslmode=disable");
-}
 
 #[test]
 fn a_unix_socket_is_no_quiet_pass() {

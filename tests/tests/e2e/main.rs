@@ -28,6 +28,7 @@ mod services;
 mod several_hosts;
 mod targets;
 mod tls;
+mod tls_libraries;
 mod translated;
 mod triggers;
 mod verdicts;

@@ -103,6 +103,23 @@ fn a_connection_that_joins_late_is_read_beside_a_new_one_and_neither_twice() {
     assert_eq!(scene.notes(), 1);
 }
 
+/// Its uprobes have yet to be verified, which the run's loop does not wait for.
+#[test]
+fn a_connection_that_joins_late_is_read_though_it_is_the_first_under_tls() {
+    let scene = scene();
+    let outside = Cgroup::create();
+    for tap in TAPS {
+        let leave = ["sh", "-c", JOIN_CGROUP, &outside.to_string()];
+        let mut late = Psql::connect_through(&scene, &leave, "127.0.0.1");
+        let mut run = scene.inject(&format!("reset --when before-statement --sql notes {tap}"));
+        scene.cgroup.adopt(late.child.id());
+        run.wait_for_with(Event::ConnectionOpened, "existing", true);
+        assert!(!late.runs(INSERT), "{tap}");
+    }
+    scene.postgres.wait_for_clients(0);
+    assert_eq!(scene.notes(), 0);
+}
+
 #[test]
 fn a_statement_of_many_records_is_matched_in_its_last() {
     let scene = scene();

@@ -16,6 +16,13 @@ fn instruction_counts() {
         .env("PGCHAOS_LOG", "debug")
         .finish()
         .exits(0);
+    assert!(
+        doctor
+            .stdout()
+            .contains("rustls 0.23 with symbols; not in Java"),
+        "{}",
+        doctor.stdout()
+    );
     let count = |line: &str| {
         let fields = line.strip_prefix("debug: verified name=\"")?;
         let (name, count) = fields.split_once("\" instructions=")?;

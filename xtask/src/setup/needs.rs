@@ -174,6 +174,34 @@ pub const NODE: &[Need] = &[Need {
     source: everywhere(&["nodejs", "npm"]),
 }];
 
+pub const GO: &[Need] = &[
+    C_COMPILER,
+    Need {
+        what: "Go",
+        why: "to build and lint the test of its TLS",
+        probe: Probe::Program("go"),
+        source: Source::System {
+            apt: &["golang-go"],
+            dnf: &["golang"],
+            pacman: &["go"],
+        },
+    },
+    Need {
+        what: "lib/pq",
+        why: "to be that test's driver",
+        probe: Probe::Custom(|| {
+            std::path::Path::new(crate::go::GOPATH)
+                .join("src/github.com/lib/pq")
+                .exists()
+        }),
+        source: Source::System {
+            apt: &["golang-github-lib-pq-dev"],
+            dnf: &["golang-github-lib-pq-devel"],
+            pacman: &[],
+        },
+    },
+];
+
 pub const DRIVERS: &[Need] = &[
     Need {
         what: "a Java compiler",

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use super::Options;
 use super::job::{Additions, Job};
 use super::kernel::Series;
+use crate::go;
 use crate::setup::{self, Need, needs};
 
 pub struct Suite {
@@ -47,6 +48,17 @@ pub const SUITES: &[Suite] = &[
         needs: needs::GUEST_WITH_SYSTEMD,
         systemd: true,
         kernels: &["6.1"],
+        ..KERNEL
+    },
+    Suite {
+        name: "tls",
+        binary: "guest_tls",
+        fetch: || {
+            Ok(Additions {
+                variables: vec![(go::VARIABLE.into(), go::build()?.into())],
+                ..Additions::default()
+            })
+        },
         ..KERNEL
     },
 ];

@@ -1,5 +1,6 @@
 //! `pgchaos doctor`.
 
+mod loading;
 mod pods;
 mod requirements;
 

@@ -4,33 +4,31 @@ use std::fs::{self, File};
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::time::Duration;
 
 use itertools::Itertools;
 use socket2::{Domain, Protocol, Socket, Type};
 
-use super::Diagnosis;
 use super::Status::{Fail, Note, Untried};
-use crate::kernel::{
-    cure_for_age, kernel_release, require_btf, require_safe_return_probes, try_loading,
-};
+use super::{Diagnosis, loading};
+use crate::kernel::{cure_for_age, kernel_release, require_btf};
 use crate::run::{command_to_retype, require_enabled, stop_file};
 use crate::sandbox::{find_postgres, runs_path};
 use crate::target::{Hierarchy, Namespace, OpenSocket, SocketTable};
 
 type Test = fn() -> Diagnosis;
 
-pub const ALL: [(&str, Test); 16] = [
+pub const ALL: [(&str, Test); 17] = [
     ("root", root),
     ("kernel", kernel),
     ("cgroup v2", cgroup_v2),
     ("controllers", controllers),
     ("BTF", || Diagnosis::of(require_btf())),
-    ("eBPF programs", || as_root(programs)),
+    ("eBPF programs", || as_root(loading::programs)),
     ("raw sockets", || as_root(raw_sockets)),
     ("SOCK_DESTROY", || as_root(sock_destroy)),
     ("uprobes", uprobes),
+    ("TLS", || as_root(loading::tls)),
     ("PID namespace", pid_namespace),
     ("Postgres", postgres),
     ("containers", container_engines),
@@ -77,10 +75,6 @@ fn kernel() -> Diagnosis {
 
 fn cgroup_v2() -> Diagnosis {
     Diagnosis::of(Hierarchy::find().map(|it| format!("mounted at {}", it.mount().display())))
-}
-
-fn programs() -> Diagnosis {
-    Diagnosis::of(try_loading().map(|()| "the verifier accepts them"))
 }
 
 fn raw_sockets() -> Diagnosis {
@@ -141,15 +135,8 @@ fn controllers() -> Diagnosis {
 }
 
 fn uprobes() -> Diagnosis {
-    if Path::new("/sys/bus/event_source/devices/uprobe").exists() {
-        return match require_safe_return_probes() {
-            Ok(()) => Diagnosis::ok("the kernel has them"),
-            Err(error) => Diagnosis::lack(
-                Note,
-                "not used, so triggers cannot read TLS connections",
-                format!("Connect with sslmode=disable, since {error:#}."),
-            ),
-        };
+    if loading::has_uprobes() {
+        return Diagnosis::ok("the kernel has them");
     }
     Diagnosis::lack(
         Note,

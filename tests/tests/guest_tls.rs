@@ -1,0 +1,29 @@
+//! The probes in Go and in rustls, on each supported kernel.
+
+use pgchaos_tests::*;
+
+fn assert_cut_at_each_moment(driver: Driver) {
+    let scene = Scene::around(Postgres::start_with_tls());
+    for (when, stored) in [
+        ("before-commit", 0),
+        ("in-transaction", 0),
+        ("after-commit", 2),
+    ] {
+        let fault = format!("reset --when {when} --sql 'into notes' --probes agent");
+        let argv = [driver.argv(), vec!["explicit".into(), "2".into()]].concat();
+        let ended = scene.wrap(&fault, &argv).finish().exits(0);
+        assert_eq!(ended.stdout(), "error\nerror", "{when}");
+        scene.postgres.wait_for_clients(0);
+        assert_eq!(scene.notes(), stored, "{when}");
+    }
+}
+
+#[test]
+fn go() {
+    assert_cut_at_each_moment(Driver::LibPq("stripped"));
+}
+
+#[test]
+fn rustls() {
+    assert_cut_at_each_moment(Driver::TokioPostgres);
+}
