@@ -183,7 +183,7 @@ impl Connection {
     /// a handshake or a FATAL does not.
     #[inline(always)]
     pub fn is_successful_reply(&self, head: [u8; 3], tail: [u8; 6], length: u32) -> bool {
-        if let [b'Z', 0, 0, 0, 5, b'I' | b'T' | b'E'] = tail {
+        if ends_with_ready(tail) {
             return true;
         }
         // TLS hides ReadyForQuery. The third request at the earliest is the StartupMessage; a
@@ -193,4 +193,10 @@ impl Connection {
         head == APPLICATION_DATA
             && (self.turns >= 7 || self.turns >= 3 && length >= SHORTEST_WELCOME)
     }
+}
+
+/// Whether the last bytes of a reply are a ReadyForQuery.
+#[inline(always)]
+pub fn ends_with_ready(tail: [u8; 6]) -> bool {
+    matches!(tail, [b'Z', 0, 0, 0, 5, b'I' | b'T' | b'E'])
 }

@@ -26,8 +26,11 @@ pub struct Event {
     /// In a firing: the backend that was sent the rule's signal, if one was.
     pub pid: u32,
     pub ancestor: u32,
+    /// The backend of a connection over a Unix socket, in [`EventKind::OPENED`] and
+    /// [`EventKind::STOPPED`].
+    pub backend: u32,
     /// In [`EventKind::SEGMENT`]: the rules that divert it. In [`EventKind::MISSED`]: those that
-    /// are switched on.
+    /// are switched on. In [`EventKind::STOPPED`]: those that hold it, unless it is cut.
     pub rules: u32,
     /// In [`EventKind::SEGMENT`]: how many bytes follow the event, and how many of them come
     /// before the point where a counting rule landed.
@@ -54,11 +57,12 @@ pub struct Event {
     pub committer: Committer,
     /// In a firing: matches that were to be let pass share its packet.
     pub is_shared: u8,
-    pub padding: u8,
+    pub padding: [u8; 5],
 }
 
 /// A rule's [`EventKind::CUT`] or [`EventKind::TOUCHED`], with the statement that tripped it; or
-/// [`EventKind::MISSED`], with the query that may have written.
+/// [`EventKind::MISSED`], with the query that may have written; or [`EventKind::OPENED`], with a Unix
+/// socket's path.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Firing {
@@ -101,6 +105,8 @@ codes! {
         MISSED = 11,
         /// The pause has ended, or lets requests go on.
         RESUMED = 12,
+        /// A backend on a Unix socket stops, before it can act on `packet` or send it.
+        STOPPED = 13,
     }
 }
 
@@ -145,7 +151,8 @@ pub enum Control {
         server_says_idle: bool,
     },
     /// Let the packets of a cut connection leave. TCP takes a dropped one as never sent, so until
-    /// they do, no acknowledgment can free an agent that is blocked on writing.
+    /// they do, no acknowledgment can free an agent that is blocked on writing. On a Unix socket,
+    /// let the backend run to its end.
     Drain,
     /// End the rule's pause; or, with `keeps_replies`, let only the requests go on.
     Resume {

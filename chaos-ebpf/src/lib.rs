@@ -28,6 +28,7 @@ mod rule;
 mod service;
 mod settings;
 mod tls;
+mod unix;
 pub mod wire;
 
 pub use boundary::*;
@@ -46,3 +47,4 @@ pub use rule::*;
 pub use service::*;
 pub use settings::*;
 pub use tls::*;
+pub use unix::*;

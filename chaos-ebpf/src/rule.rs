@@ -133,12 +133,13 @@ unsafe impl Pod for RuleCounts {}
 pub struct Switch {
     /// Past this time every packet passes, whatever the rules and holds say.
     pub lease_until: u64,
-    /// Until this time user space can be counted on to see to a TLS handshake that is held.
+    /// Until this time user space can be counted on to see to a new connection that waits for its probes.
     pub attended_until: u64,
     pub active: u32,
     /// Counts the hits that user space makes by itself, which also ask for fresh answers.
     pub acts: u32,
     /// The rules for which [`Rule::is_dormant`] holds.
     pub dormant: u32,
-    pub padding: u32,
+    /// Whether the probes on a backend's reads and writes are attached, for Unix sockets.
+    pub reads_unix_sockets: u32,
 }

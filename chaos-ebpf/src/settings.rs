@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::code::codes;
-use crate::{CaptureSettings, MAX_SERVICES, Ports};
+use crate::{CaptureSettings, MAX_SERVICES, PathEnding, Ports, UnixLayout};
 
 /// `SO_MARK` of the packets that any pgchaos forges. It leaves clear the bits that kube-proxy,
 /// Cilium and Tailscale route on.
@@ -20,12 +20,16 @@ pub const MAX_NAME_PATTERNS: usize = 8;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Settings {
     pub names: [NamePattern; MAX_NAME_PATTERNS],
+    pub socket_name: PathEnding,
     pub ports: Ports,
     pub capture: CaptureSettings,
     /// The rules of each service.
     pub rules_of: [u32; MAX_SERVICES],
     pub task: TaskLayout,
     pub probes: ProbeLayout,
+    pub unix: UnixLayout,
+    /// The rules that have a meaning on a Unix socket.
+    pub unix_rules: u32,
     /// The rules that land after a reply, and those that let the reply that trips them pass.
     pub after_rules: u32,
     pub sparing_rules: u32,
@@ -72,8 +76,6 @@ pub struct TaskLayout {
     pub group_leader: u32,
     pub comm: u32,
     pub start_boottime: u32,
-    /// Keeps [`Settings`] free of hidden padding.
-    pub padding: u32,
 }
 
 /// Tells a process from any other that has had its PID. `start_time` is as `/proc` gives it, in

@@ -62,9 +62,17 @@ function userFrames() {
   return frames.slice(0, MOST_FRAMES);
 }
 
+// A Unix socket has no port. pgchaos knows it by this number plus its inode.
+const UNIX_COOKIE = 2 ** 40;
+
+function portOf({ localPort, _handle }) {
+  const isUnix = _handle?.constructor.name === "Pipe" && _handle.fd >= 0;
+  return localPort || (isUnix ? UNIX_COOKIE + fs.fstatSync(_handle.fd).ino : 0);
+}
+
 function announce(sql, connection, frames) {
   const text = sql.slice(0, LONGEST_SQL).replace(MASKED, (_, __, comment) => (comment ? " " : "$1"));
-  const line = `${process.hrtime.bigint()} ${connection.stream.localPort || 0} `;
+  const line = `${process.hrtime.bigint()} ${portOf(connection.stream)} `;
   const record = JSON.stringify([sql.length > LONGEST_SQL ? `${text} ...` : text, false, frames]);
   fs.appendFileSync(path.join(__dirname, "statements"), `${line}${record}\n`);
 }

@@ -21,7 +21,9 @@ async function main(mode, rounds) {
       await store(client, mode, "notes", number);
       console.log("ok");
     } catch (error) {
-      if (error.code !== "ECONNRESET") throw error;
+      // A Unix socket has no reset, only an end of file.
+      const isLocalEnd = process.env.PGHOST.startsWith("/") && /terminated unexpectedly/.test(error.message);
+      if (error.code !== "ECONNRESET" && !isLocalEnd) throw error;
       console.log("error");
     }
     await client.end();

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use crate::script::{Action, Channel, Request};
 use crate::{
-    A_WHILE, Answer, Cgroup, Failure, Namespace, Pipeline, Place, Process, Signal, host, patience,
+    A_WHILE, Answer, Cgroup, Failure, Namespace, Pipeline, Place, Postgres, Process, Signal, host,
+    patience,
 };
 
 /// A process that does nothing until it is told to.
@@ -73,10 +74,16 @@ impl Agent {
         server: SocketAddr,
         within: Duration,
     ) -> Result<Connection, Failure> {
-        let row = self
-            .route
-            .ask(Request::Connect { server, within })?
-            .remove(0);
+        self.open(Request::Connect { server, within })
+    }
+
+    /// Through the server's Unix socket.
+    pub fn connect_locally(&self, server: &Postgres) -> Result<Connection, Failure> {
+        self.open(Request::ConnectLocally(server.socket()))
+    }
+
+    fn open(&self, request: Request) -> Result<Connection, Failure> {
+        let row = self.route.ask(request)?.remove(0);
         Ok(Connection {
             route: self.route.clone(),
             number: row[0].parse().unwrap(),
@@ -111,6 +118,7 @@ pub struct Connection {
     route: Route,
     number: usize,
     pub backend: i32,
+    /// All zeros over a Unix socket.
     pub client: SocketAddr,
 }
 
@@ -151,6 +159,10 @@ impl Connection {
     /// Gives a FATAL even if no end of file follows it.
     pub fn read_for_a_while(&self) -> Answer {
         self.act(Action::Read(A_WHILE))
+    }
+
+    pub fn abandon(&self) {
+        self.act(Action::Abandon).unwrap();
     }
 
     pub fn set_user_timeout(&self, timeout: Duration) {

@@ -55,6 +55,11 @@ impl BpfObjects {
             .collect()
     }
 
+    /// The kernel keeps the first 15 bytes of a name.
+    pub fn has_program(&self, name: &str) -> bool {
+        (self.programs().iter()).any(|it| it.name() == name.as_bytes())
+    }
+
     /// Fills a hash map with entries that belong to nothing, until it takes no more.
     #[track_caller]
     pub fn fill(&self, name: &str) {

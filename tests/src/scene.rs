@@ -31,6 +31,14 @@ impl Scene {
         self.agent.connect(self.postgres.address())
     }
 
+    /// Through the Unix socket.
+    #[track_caller]
+    pub fn connect_locally(&self) -> Connection {
+        self.agent
+            .connect_locally(&self.postgres)
+            .expect("connecting")
+    }
+
     /// Aims a fault at the cgroup, and returns once it is armed.
     #[track_caller]
     pub fn inject(&self, fault: &str) -> Run {

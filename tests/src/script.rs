@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout};
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ pub enum Request {
         server: SocketAddr,
         within: Duration,
     },
+    /// The same through a Unix socket, with no local address.
+    ConnectLocally(PathBuf),
     On(usize, Action),
     /// Starts a child that is an agent too, and answers with its number.
     Fork,
@@ -32,6 +35,8 @@ pub enum Action {
     Cancel,
     Read(Duration),
     SetUserTimeout(Duration),
+    /// Closes the socket with no goodbye, as a client does that has timed out.
+    Abandon,
 }
 
 /// The asking end of an agent's stdin and stdout.

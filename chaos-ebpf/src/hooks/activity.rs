@@ -53,7 +53,7 @@ pub fn note_delivery(
 
 /// Changes at each hit, after which every connection reports one try and one answer. Never 0.
 #[inline(always)]
-fn epoch() -> u64 {
+pub fn epoch() -> u64 {
     let hits = TOTALS.get(0).map_or(0, |totals| totals.hits.get());
     hits + SWITCH.get(0).map_or(0, |switch| u64::from(switch.acts)) + 1
 }

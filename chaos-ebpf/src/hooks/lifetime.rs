@@ -13,7 +13,7 @@ use crate::socket::{AF_INET, MAPPED, field, is_watched};
 use crate::{agent_uprobes, framing, report, triggers};
 
 // SAFETY: all zeros are a valid `Connection`.
-static BLANK: Connection = unsafe { core::mem::zeroed() };
+pub static BLANK: Connection = unsafe { core::mem::zeroed() };
 
 #[inline(always)]
 pub fn follow_state(context: &SockOpsContext, connections: &mut Exclusive<Connection>) {
@@ -78,9 +78,7 @@ fn create(
 ) {
     connections.insert(cookie, &BLANK);
     let Some(connection) = connections.get(&cookie) else {
-        if let Some(totals) = TOTALS.get(0)
-            && totals.untracked.fetch_add(1) == 0
-        {
+        if note_untracked() {
             warn!(context, "the table of connections is full");
         }
         return;
@@ -92,6 +90,14 @@ fn create(
         connection.netns_cookie = bpf_get_netns_cookie(context.ops.cast());
     }
     let _ = context.set_cb_flags((context.cb_flags() | BPF_SOCK_OPS_STATE_CB_FLAG) as i32);
+}
+
+/// Counts a connection that found no room. True for the first.
+#[inline(always)]
+pub fn note_untracked() -> bool {
+    TOTALS
+        .get(0)
+        .is_some_and(|totals| totals.untracked.fetch_add(1) == 0)
 }
 
 #[inline(always)]

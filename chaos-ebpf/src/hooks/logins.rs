@@ -14,12 +14,19 @@ global! {
             return None;
         }
         let head = headers::load(skb, context.packet.offset).unwrap_or_default();
-        context.framed |= match connection.login.follow(context, head)? {
-            LoginStep::Startup => setting!(startup_rules),
-            LoginStep::Authentication => setting!(authentication_rules),
-        };
+        note(head, connection, context);
         Some(())
     }
+}
+
+/// `head` is the start of the packet's payload.
+#[inline(always)]
+pub fn note(head: [u8; 9], connection: &mut Connection, context: &mut PacketContext) {
+    context.framed |= match connection.login.follow(context, head) {
+        Some(LoginStep::Startup) => setting!(startup_rules),
+        Some(LoginStep::Authentication) => setting!(authentication_rules),
+        None => 0,
+    };
 }
 
 /// Under TLS, user space answers such a login in the server's place, and so must read it.

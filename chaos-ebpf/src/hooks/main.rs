@@ -24,12 +24,16 @@ mod socket;
 mod traffic;
 mod transcript;
 mod triggers;
+mod unix;
 
-use aya_ebpf::macros::{cgroup_skb, cgroup_sock, cgroup_sock_addr, sock_ops, uprobe, uretprobe};
-use aya_ebpf::programs::{
-    ProbeContext, RetProbeContext, SkBuffContext, SockAddrContext, SockContext, SockOpsContext,
+use aya_ebpf::macros::{
+    cgroup_skb, cgroup_sock, cgroup_sock_addr, raw_tracepoint, sock_ops, uprobe, uretprobe,
 };
-use chaos_ebpf::Directions;
+use aya_ebpf::programs::{
+    ProbeContext, RawTracePointContext, RetProbeContext, SkBuffContext, SockAddrContext,
+    SockContext, SockOpsContext,
+};
+use chaos_ebpf::{Control, Directions};
 
 use crate::agent_uprobes::openssl::{self, Call};
 use crate::agent_uprobes::{go, rustls};
@@ -164,6 +168,37 @@ programs! {
     #[uretprobe]
     fn pgchaos_rustls_has_decrypted(_context: RetProbeContext, access) {
         rustls::after_decrypt(access);
+    }
+
+    #[uprobe]
+    fn pgchaos_unix_opens(_context: ProbeContext, access) {
+        unix::opening::before_session(&mut access.connections);
+    }
+
+    #[uprobe]
+    fn pgchaos_unix_reads(context: ProbeContext, access) {
+        unix::traffic::before_read(Registers::of(&context), access);
+    }
+
+    #[uretprobe]
+    fn pgchaos_unix_has_read(context: RetProbeContext, access) {
+        unix::traffic::after_read(Registers::of(&context), access);
+    }
+
+    #[uprobe]
+    fn pgchaos_unix_writes(context: ProbeContext, access) {
+        unix::traffic::before_write(Registers::of(&context), access);
+    }
+
+    #[uprobe]
+    fn pgchaos_unix_exits(_context: ProbeContext, access) {
+        unix::traffic::before_exit(access);
+    }
+
+    #[raw_tracepoint]
+    fn pgchaos_unix_control(context: RawTracePointContext, access) {
+        let control = Control::decode(context.arg::<u64>(1) as u32);
+        unix::handle_control(context.arg(0), control, &mut access.connections);
     }
 
     #[cgroup_skb(egress)]

@@ -8,7 +8,7 @@ use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
 use chaos_ebpf::atomic::Counter;
 use chaos_ebpf::{
     Connection, Endpoint, MAX_CONNECTIONS, MAX_ENDPOINTS, MAX_RULES, MAX_TLS_READERS, Membership,
-    Record, Rule, RuleCounts, Settings, Switch, Totals, UprobeSite,
+    Record, Rule, RuleCounts, Settings, Switch, Totals, UnixBackend, UprobeSite,
 };
 
 use crate::agent_uprobes::Channel;
@@ -116,6 +116,7 @@ pub fn lookup_lru<K, V: Copy>(map: &'static LruHashMap<K, V>, key: &K) -> Option
 pub struct Access {
     pub connections: Exclusive<Connection>,
     pub backends: Exclusive<Backend>,
+    pub unix_backends: Exclusive<UnixBackend>,
     pub channels: Exclusive<Channel>,
 }
 
@@ -129,6 +130,7 @@ impl Access {
         Self {
             connections: Exclusive(PhantomData),
             backends: Exclusive(PhantomData),
+            unix_backends: Exclusive(PhantomData),
             channels: Exclusive(PhantomData),
         }
     }
@@ -143,13 +145,18 @@ impl<V> Exclusive<V> {
         // the program's only `Exclusive<V>`.
         map.get_ptr_mut(key).map(|value| unsafe { &mut *value })
     }
+
+    #[inline(always)]
+    pub fn get_in_table<K>(&mut self, map: &HashMap<K, V>, key: &K) -> Option<&mut V> {
+        // SAFETY: as for `get_in`.
+        map.get_ptr_mut(key).map(|value| unsafe { &mut *value })
+    }
 }
 
 impl Exclusive<Connection> {
     #[inline(always)]
     pub fn get(&mut self, cookie: &u64) -> Option<&mut Connection> {
-        // SAFETY: as for `get_in`.
-        (CONNECTIONS.get_ptr_mut(cookie)).map(|value| unsafe { &mut *value })
+        self.get_in_table(&CONNECTIONS, cookie)
     }
 
     /// A failure shows in the next [`Self::get`].

@@ -1,4 +1,4 @@
-//! Whose a new connection is. This runs on its first SYN, inside the owner's call to `connect`.
+//! Whose a new connection is. Over TCP this runs on its first SYN, inside the owner's call to `connect`.
 
 use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_skb_ancestor_cgroup_id};
@@ -15,12 +15,16 @@ const NANOSECONDS_A_TICK: u64 = 10_000_000;
 pub fn identify(skb: *mut __sk_buff, event: &mut Event) {
     // Linux 6.1 offers neither the PID's nor the name's own helper to a packet program.
     // SAFETY: the helper takes no arguments.
-    let task = unsafe { bpf_get_current_task() };
+    identify_task(unsafe { bpf_get_current_task() }, || by_cgroup(skb), event);
+}
+
+#[inline(always)]
+pub fn identify_task(task: u64, by_cgroup: impl FnOnce() -> Membership, event: &mut Event) {
     event.pid = read(task, setting!(task.tgid));
     event.membership = if event.pid == setting!(own_pid) {
         Membership::NOT_TARGET
     } else {
-        by_cgroup(skb)
+        by_cgroup()
     };
     if event.membership == Membership::UNDECIDED {
         by_ancestry(task, event);

@@ -15,8 +15,8 @@ use crate::{framing, report};
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 pub struct CombinedDecision {
+    /// The rules that drop the packet, and those that divert it.
     pub dropped: u32,
-    /// The rules that divert the packet.
     pub diverting: u32,
     pub due_now: u32,
     /// One match is paused for one fault at most.
@@ -57,7 +57,7 @@ global! {
             _ => framing::take_trips(session, index).unwrap_or(1),
         };
         let decision = decide(index as usize, rule, counts, connection, context, matches);
-        combined.dropped |= u32::from(decision.action == Action::Drop);
+        combined.dropped |= u32::from(decision.action == Action::Drop) << (index % 32);
         combined.diverting |= u32::from(decision.action == Action::Divert) << (index % 32);
         if decision.firing == 0 {
             return None;

@@ -31,6 +31,16 @@ global! {
 }
 
 global! {
+    /// For a packet that stands for a backend's read or write at `address`.
+    pub fn memory as pgchaos_transcribe_memory(context: PacketContext, address: u64) {
+        let (packet, direction) = (&context.packet, context.packet.direction.0.into());
+        let excerpt = excerpt(context.cookie, packet.seq, packet.payload, direction, UprobeSite::NONE)?;
+        // SAFETY: the helper checks the address, and `copy` gives room for the length.
+        copy(excerpt, |to, len| unsafe { bpf_probe_read_user(to, len, *address as *const _) })
+    }
+}
+
+global! {
     pub fn plaintext as pgchaos_transcribe_plaintext(plaintext: Plaintext; direction) {
         let is_agent = matches!(plaintext.site, wire::UprobeSite::Agent);
         let site = if is_agent { UprobeSite::AGENT } else { UprobeSite::SERVER };

@@ -14,6 +14,8 @@ from . import FOLDER, frames
 from .unmocked import real
 
 LONGEST_SQL = 2000
+# A Unix socket has no port. pgchaos knows it by this plus its inode.
+UNIX_COOKIE = 1 << 40
 # Only the words are needed, to find the statement again among those that the kernel saw.
 VALUES = re.compile(
     r"'[^']*'?|\$(\w*)\$.*?(?:\$\1\$|\Z)|%(?:\([^)]*\))?[sbt]|\$?\b\d+\b", re.DOTALL
@@ -28,7 +30,7 @@ def port_of(descriptor: int) -> int:
     borrowed = _socket.socket(type=_socket.SOCK_STREAM | _socket.SOCK_NONBLOCK, fileno=descriptor)
     try:
         address = borrowed.getsockname()
-        return int(address[1]) if isinstance(address, tuple) else 0
+        return int(address[1]) if isinstance(address, tuple) else UNIX_COOKIE + real.fstat(descriptor).st_ino
     finally:
         borrowed.detach()
 

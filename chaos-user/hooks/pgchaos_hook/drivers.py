@@ -104,7 +104,7 @@ def patch_asyncpg(asyncpg: Any) -> None:
         @functools.wraps(method)
         async def announcing(self: Any, /, *args: Any, **options: Any) -> Any:
             connection, sql = describe(self, args[0] if args else options.get("query"))
-            announce(sql, lambda: int(connection._transport.get_extra_info("sockname")[1]))
+            announce(sql, lambda: port_of(connection._transport.get_extra_info("socket").fileno()))
             return await method(self, *args, **options)
 
         setattr(owner, name, announcing)

@@ -14,6 +14,7 @@ real = types.SimpleNamespace(
     open=os.open,
     write=os.write,
     close=os.close,
+    fstat=os.fstat,
     dumps=json.dumps,
     loads=json.loads,
     clock=time.clock_gettime_ns,

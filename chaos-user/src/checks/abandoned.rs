@@ -181,7 +181,10 @@ pub fn overdue<'a>(
 
 pub fn abandoned<'a>(run: &'a RunState, holding: &'a Holding) -> Option<Abandoned<'a>> {
     let (hit, tied_by) = match &holding.tie {
-        Some((agent, id)) => (run.agents.get(agent)?.connection(*id)?.hit?, "client port"),
+        Some((agent, id)) => {
+            let by = (holding.backend.client).map_or("backend PID", |_| "client port");
+            (run.agents.get(agent)?.connection(*id)?.hit?, by)
+        }
         None => by_time(run, holding)?,
     };
     let (since, lifted) = (run.connection_of(hit)?.ended()?, run.lifted(hit));

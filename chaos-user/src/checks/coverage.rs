@@ -9,9 +9,10 @@ use itertools::Itertools;
 
 use super::RunState;
 use super::outcome::A_DATABASE;
-use super::run_state::{Connection, View};
+use super::run_state::{Connection, ServerAddress, View};
 use super::words::some_of;
 use crate::experiment;
+use crate::history::port_of_socket;
 
 /// A connection that lasts this long is in a sample, unless something stands in between.
 const SURE_TO_BE_SAMPLED: f64 = 2.5;
@@ -89,25 +90,23 @@ fn was_sure_to_be_sampled(run: &RunState, connection: &Connection) -> bool {
 
 /// The addresses that the agents connected to.
 pub struct UsedServers {
-    observed: BTreeSet<SocketAddr>,
-    others: BTreeSet<SocketAddr>,
+    observed: BTreeSet<ServerAddress>,
+    others: BTreeSet<ServerAddress>,
 }
 
 impl UsedServers {
     fn of<'a>(run: &'a RunState, view: &View) -> &'a Self {
         run.used_servers.get_or_init(|| {
-            let used = connections(run).filter_map(|it| Some((it.server?, it)));
+            let used = connections(run).filter_map(|it| Some((it.server.clone()?, it)));
             let by_address = used.into_group_map();
-            let is_observed = |it: &SocketAddr| leads_here(run, view, *it, &by_address[it]);
-            let (observed, others) = by_address.keys().copied().partition(is_observed);
+            let is_observed = |it: &ServerAddress| leads_here(run, view, it, &by_address[it]);
+            let (observed, others) = by_address.keys().cloned().partition(is_observed);
             Self { observed, others }
         })
     }
 
     fn has(&self, connection: &Connection) -> bool {
-        connection
-            .server
-            .is_none_or(|it| self.observed.contains(&it))
+        (connection.server.as_ref()).is_none_or(|it| self.observed.contains(it))
     }
 
     fn needs(&self, view: &View) -> String {
@@ -117,12 +116,20 @@ impl UsedServers {
     }
 }
 
-/// A backend with a connection's port is proof. Brief connections and relayed ones leave none, and
+/// A backend with a connection's port or PID is proof. Brief connections and relayed ones leave none, and
 /// then the address and the server's count of sessions must agree.
-fn leads_here(run: &RunState, view: &View, address: SocketAddr, used: &[&Connection]) -> bool {
+fn leads_here(run: &RunState, view: &View, address: &ServerAddress, used: &[&Connection]) -> bool {
     if used.iter().any(|it| view.database_of(it).is_some()) {
         return true;
     }
+    let is_missed = || view.hidden == 0 && used.iter().any(|it| was_sure_to_be_sampled(run, it));
+    let address = match address {
+        ServerAddress::Tcp(address) => *address,
+        ServerAddress::Unix(path) => {
+            let has_its_port = view.address.map(|it| it.port()) == port_of_socket(path);
+            return has_its_port && !view.sessions.is_empty() && !is_missed();
+        }
+    };
     let is_at = |it: Option<SocketAddr>| it.is_some_and(|it| alike(it) == alike(address));
     let sessions = view.sessions_in(&view.database);
     let ports = run.plan.postgres.server.dsn().and_then(|it| it.get("port"));
@@ -134,8 +141,7 @@ fn leads_here(run: &RunState, view: &View, address: SocketAddr, used: &[&Connect
     } else if is_at(view.address) {
         !view.sessions.is_empty()
     } else if view.reached_at.map(|it| it.port()) == Some(address.port()) {
-        let is_missed = view.hidden == 0 && used.iter().any(|it| was_sure_to_be_sampled(run, it));
-        !is_missed && sessions * 2 >= used.len() as u64
+        !is_missed() && sessions * 2 >= used.len() as u64
     } else {
         sessions > 0 && !is_another_host_of_the_dsn
     }
@@ -153,7 +159,7 @@ fn alike(address: SocketAddr) -> (IpAddr, u16) {
 fn other_databases(run: &RunState, view: &View, all: Vec<&Connection>) -> Option<Vec<String>> {
     let here = view.sessions_in(&view.database);
     if all.is_empty() {
-        // Agents on a Unix socket show only in the server's count.
+        // Agents on a pooler's Unix socket show only in the server's count.
         return (here == 0).then(Vec::new);
     }
     // One that only made a database for the work to come says nothing.

@@ -28,7 +28,7 @@ pub fn why_unfired(run: &RunState, fault: &Fault) -> String {
         )
     } else if is_unused {
         format!(
-            "the target had no TCP connection to port {}. If it uses another port, give --port; if a Unix socket, which pgchaos cannot see, have it connect to 127.0.0.1",
+            "the target had no connection to port {}. If it uses another port, give --port; if a pooler's Unix socket, which pgchaos cannot follow, have it connect to 127.0.0.1",
             run.port.unwrap_or_default()
         )
     } else if fault.probability == 0.0 {

@@ -6,6 +6,7 @@ mod schedule;
 
 pub use rule::{
     Pattern, answers_login, needs_plaintext, rule_for, sends_fatal, spares_trigger, stops_backends,
+    works_on_unix_sockets,
 };
 pub use schedule::{Schedule, Step};
 

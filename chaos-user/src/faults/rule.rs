@@ -112,6 +112,12 @@ pub fn spares_trigger(fault: &Fault) -> bool {
         && matches!(when, When::Idle | When::InFlight | When::InTransaction)
 }
 
+/// Whether it has a meaning on a Unix socket, which loses no packets and takes no forged ones.
+pub fn works_on_unix_sockets(fault: &Fault) -> bool {
+    let kind = &fault.kind;
+    kind.is_act() || matches!(kind, Kind::Reset | Kind::Close | Kind::Orphan | Kind::Stall)
+}
+
 pub fn needs_plaintext(fault: &Fault) -> bool {
     fault.kind.needs_plaintext() && !answers_login(fault) || fault.trigger.request_line().is_some()
 }

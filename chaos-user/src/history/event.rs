@@ -113,6 +113,9 @@ pub enum Event {
         client: Option<SocketAddr>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         server: Option<SocketAddr>,
+        /// In place of `client` and `server`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unix_socket: Option<super::UnixEnds>,
     },
     /// An agent connected to another Postgres, while the disposable one stood unused.
     OtherDatabase {
@@ -176,6 +179,9 @@ pub enum Event {
         client: Option<SocketAddr>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         server: Option<SocketAddr>,
+        /// In place of `client` and `server`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unix_socket: Option<super::UnixEnds>,
         /// The processes that it hit.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pids: Vec<u32>,

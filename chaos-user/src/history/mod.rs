@@ -2,6 +2,7 @@
 
 mod calls;
 mod compared;
+mod ends;
 mod event;
 mod expected_calls;
 mod last_lines;
@@ -20,6 +21,7 @@ mod writer;
 
 pub use calls::{Call, Calls, OtherHost, Tally, Unseen, WhyUnseen};
 pub use compared::{Comparison, Difference, DifferenceKind, DifferingRow};
+pub use ends::{ClientId, Ends, UnixEnds, port_of_socket};
 pub use event::*;
 pub use expected_calls::{ExpectedCalls, Repeat};
 pub use last_lines::LastLines;

@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
+use super::ClientId;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskCounts {
     pub pending: u64,
@@ -67,7 +69,7 @@ pub struct ServerView {
     /// Where pgchaos reached the server, and where the server says that it is.
     pub reached_at: Option<SocketAddr>,
     pub address: Option<SocketAddr>,
-    /// The clients over TCP that no earlier sample listed.
+    /// The clients that no earlier sample listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub arrivals: Vec<Client>,
     /// By database: the sessions that others have open or have begun since the first sample.
@@ -85,10 +87,25 @@ pub struct ServerView {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Client {
+    /// 0 over a Unix socket, where `backend` is given.
     pub port: u16,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backend: Option<u32>,
     pub database: String,
     /// Seconds since its backend started.
     pub age: f64,
+}
+
+impl Client {
+    pub fn id(&self) -> ClientId {
+        (self.backend).map_or(ClientId::Port(self.port), ClientId::Backend)
+    }
+}
+
+impl Backend {
+    pub fn client_id(&self) -> ClientId {
+        (self.client).map_or(ClientId::Backend(self.pid), |it| ClientId::Port(it.port()))
+    }
 }
 
 /// A row of `pg_prepared_xacts`. It has no backend, and outlives a restart.

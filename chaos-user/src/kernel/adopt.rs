@@ -10,7 +10,7 @@ use super::injector::Injector;
 use super::network::Network;
 use super::notice::Notice;
 use super::scope::membership;
-use super::tracked::Tracked;
+use super::tracked::{Opening, Tracked};
 use super::{now, visibility};
 use crate::faults::needs_plaintext;
 use crate::target::{Cgroup, OpenSocket, TargetAgents};
@@ -30,7 +30,9 @@ impl Injector {
                 self.adopt(target, &network, pid, &socket, listed)?;
             }
         }
-        self.scope.has_begun = true;
+        if !std::mem::replace(&mut self.scope.has_begun, true) {
+            self.with_unix(|unix, cx| unix.begin(cx, target));
+        }
         Ok(())
     }
 
@@ -69,17 +71,21 @@ impl Injector {
             (entry.stage, entry.turns, entry.awaits_reply) = (Stage::CONNECTING, 0, 0);
             (entry.joined, entry.login) = (Joined::AT_HANDSHAKE, chaos_ebpf::Login::FRESH);
         }
-        let connection = Tracked {
+        let opening = Opening {
             cookie,
             agent,
             pid,
             chosen,
             service,
-            route,
-            network: network.clone(),
+            ends: route.ends(),
             born,
             ordinal,
             reports_close: false,
+        };
+        let connection = Tracked {
+            opening,
+            route,
+            network: network.clone(),
         };
         let minds_tls = self.rules.settings.minds_tls != 0;
         if chosen && service == DATABASE && minds_tls && entry.stage == Stage::OPEN {
@@ -94,7 +100,7 @@ impl Injector {
                 entry.joined = Joined::IDLE;
             }
         }
-        let what = connection.opening();
+        let what = connection.activity();
         self.connections.adopt(connection, entry)?;
         self.tell((agent, service), cookie, now, what);
         Ok(())

@@ -5,7 +5,7 @@
 //! of the time allowed for arming. The format is in the kernel's Documentation/bpf/btf.rst.
 
 use anyhow::{Context, Result};
-use chaos_ebpf::{ProbeLayout, TaskLayout};
+use chaos_ebpf::{ProbeLayout, TaskLayout, UnixLayout};
 
 pub const BTF: &str = "/sys/kernel/btf/vmlinux";
 
@@ -20,6 +20,8 @@ pub struct Btf {
     bytes: Vec<u8>,
     /// Where each type's record starts. Type ids count from 1.
     types: Vec<usize>,
+    /// Those of the structures and unions, each after its name's place among the strings.
+    containers: Vec<(u32, usize)>,
     strings: usize,
 }
 
@@ -37,7 +39,6 @@ impl Btf {
             group_leader: offset("group_leader")?,
             comm: offset("comm")?,
             start_boottime: offset("start_boottime")?,
-            padding: 0,
         })
     }
 
@@ -87,11 +88,37 @@ impl Btf {
         })
     }
 
+    pub fn unix_sockets(&self) -> Result<UnixLayout> {
+        let of = |structure, field| self.offset(structure, field);
+        Ok(UnixLayout {
+            max_fds: of("fdtable", "max_fds")?,
+            f_inode: of("file", "f_inode")?,
+            i_ino: of("inode", "i_ino")?,
+            i_mode: of("inode", "i_mode")?,
+            skc_family: of("sock_common", "skc_family")?,
+            addr: of("unix_sock", "addr")?,
+            peer: of("unix_sock", "peer")?,
+            len: of("unix_address", "len")?,
+            name: of("unix_address", "name")?,
+            file: [of("sock", "sk_socket")?, of("socket", "file")?],
+            sk_peer_pid: of("sock", "sk_peer_pid")?,
+            tasks: of("pid", "tasks")?,
+            pid_links: of("task_struct", "pid_links")?,
+            sk_cgrp_data: of("sock", "sk_cgrp_data")? + of("sock_cgroup_data", "cgroup")?,
+            // A cgroup starts with its own state, and so the parent of that is its parent.
+            parent: of("cgroup_subsys_state", "parent")?,
+            kn: of("cgroup", "kn")?,
+            id: of("kernfs_node", "id")?,
+        })
+    }
+
+    /// Each string is there once.
     fn offset(&self, structure: &str, field: &str) -> Result<u32> {
-        let mut named = self.types.iter().filter(|&&record| {
-            self.is_container(record) && self.name(record) == Some(structure.as_bytes())
-        });
-        let bits = named.find_map(|&record| self.bit_offset(record, field));
+        let strings = self.bytes.get(self.strings..).unwrap_or_default();
+        let name = memchr::memmem::find(strings, format!("\0{structure}\0").as_bytes());
+        let name = name.map_or(u32::MAX, |before| before as u32 + 1);
+        let mut named = self.containers.iter().filter(|it| it.0 == name);
+        let bits = named.find_map(|&(_, record)| self.bit_offset(record, field));
         Ok(bits.with_context(|| format!("this kernel's {structure} has no field {field}"))? / 8)
     }
 
@@ -108,6 +135,9 @@ impl Btf {
         while record < end {
             let (kind, count) = btf.kind_and_count(record)?;
             btf.types.push(record);
+            if kind == STRUCT || kind == UNION {
+                btf.containers.push((btf.word(record)?, record));
+            }
             record += RECORD
                 + match kind {
                     1 | 14 | 17 => 4,
@@ -139,10 +169,6 @@ impl Btf {
                 name => (name == field.as_bytes()).then_some(bits),
             }
         })
-    }
-
-    fn is_container(&self, record: usize) -> bool {
-        matches!(self.kind_and_count(record), Some((STRUCT | UNION, _)))
     }
 
     fn kind_and_count(&self, record: usize) -> Option<(u32, usize)> {

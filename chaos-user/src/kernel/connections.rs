@@ -13,7 +13,8 @@ use super::network::Networks;
 use super::notice::Notice;
 use super::programs::Programs;
 use super::scope::membership;
-use super::tracked::Tracked;
+use super::tracked::{Opening, Tracked};
+use super::unix::is_unix;
 use crate::experiment::ServiceId;
 use crate::target::{AgentId, Route, TargetAgents};
 
@@ -32,6 +33,8 @@ pub struct ActiveAgents {
 pub struct Connections {
     pub networks: Networks,
     open: HashMap<u64, Tracked>,
+    /// Those over a Unix socket. Their own part says when the kernel's entries for them can go.
+    open_unix: HashMap<u64, Opening>,
     /// Hit connections whose agents have yet to close their descriptors.
     unreleased: HashMap<u64, (AgentId, ServiceId)>,
     /// Connections that no rule could be applied to, for want of room in a table.
@@ -52,6 +55,7 @@ impl Connections {
         Ok(Self {
             networks: Networks::default(),
             open: HashMap::new(),
+            open_unix: HashMap::new(),
             unreleased: HashMap::new(),
             left_alone: HashSet::new(),
             openers: BTreeSet::new(),
@@ -64,19 +68,51 @@ impl Connections {
         })
     }
 
+    /// `None` for one over a Unix socket too.
     pub fn get(&self, cookie: u64) -> Option<&Tracked> {
         self.open.get(&cookie)
     }
 
+    pub fn opening(&self, cookie: u64) -> Option<&Opening> {
+        (self.get(cookie).map(|it| &it.opening)).or_else(|| self.open_unix.get(&cookie))
+    }
+
     pub fn count(&self) -> usize {
-        self.open.len()
+        self.open.len() + self.open_unix.len()
     }
 
     /// In the order of their opening.
-    pub fn in_order(&self, is_wanted: impl Fn(&Tracked) -> bool) -> Vec<&Tracked> {
-        let mut wanted = Vec::from_iter(self.open.values().filter(|it| is_wanted(it)));
+    pub fn in_order(&self, is_wanted: impl Fn(&Opening) -> bool) -> Vec<&Opening> {
+        let mut wanted = Vec::from_iter(self.all().filter(|it| is_wanted(it)));
         wanted.sort_by_key(|connection| connection.ordinal);
         wanted
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Opening> {
+        let over_tcp = self.open.values().map(|it| &it.opening);
+        over_tcp.chain(self.open_unix.values())
+    }
+
+    pub fn add_unix(&mut self, opening: Opening) {
+        self.openers
+            .extend(opening.reports_close.then_some(opening.agent));
+        self.open_unix.insert(opening.cookie, opening);
+    }
+
+    /// A copy of the kernel's.
+    pub fn entry(&self, cookie: u64) -> Option<Connection> {
+        Some(self.entries.get(&cookie, 0).ok()?.0)
+    }
+
+    /// Only for a connection that the programs do not know yet.
+    pub fn write_entry(&mut self, cookie: u64, entry: Connection) -> Result<()> {
+        let written = self.entries.insert(cookie, Plain(entry), 0);
+        written.context("the target has too many connections")
+    }
+
+    /// Counts a connection for which a table had no room.
+    pub fn leave_alone(&mut self, cookie: u64) {
+        self.left_alone.insert(cookie);
     }
 
     /// Tracks the connection of an `OPENED` event, if it is an agent's.
@@ -107,17 +143,22 @@ impl Connections {
             }
             return None;
         };
-        let connection = Tracked {
+        let route = Route::of(&event.ends);
+        let opening = Opening {
             cookie,
             agent,
             pid: event.pid,
             chosen,
             service: event.service,
-            route: Route::of(&event.ends),
-            network,
+            ends: route.ends(),
             born: Duration::from_nanos(event.at),
             ordinal: event.ordinal,
             reports_close: true,
+        };
+        let connection = Tracked {
+            opening,
+            route,
+            network,
         };
         self.openers.insert(agent);
         Some(self.open.entry(cookie).insert_entry(connection).into_mut())
@@ -132,8 +173,7 @@ impl Connections {
     }
 
     pub fn adopt(&mut self, connection: Tracked, entry: Connection) -> Result<()> {
-        let written = self.entries.insert(connection.cookie, Plain(entry), 0);
-        written.context("the target has too many connections")?;
+        self.write_entry(connection.cookie, entry)?;
         self.open.insert(connection.cookie, connection);
         Ok(())
     }
@@ -156,17 +196,18 @@ impl Connections {
     /// `since` is the time of the previous call.
     pub fn take_active_agents(&mut self, since: Duration) -> ActiveAgents {
         let (mut sent, mut waiting) = (std::mem::take(&mut self.openers), BTreeSet::new());
-        for connection in self.open.values() {
+        for connection in self.all() {
             if sent.contains(&connection.agent) {
                 continue;
             }
-            let Ok(Plain(entry)) = self.entries.get(&connection.cookie, 0) else {
+            let Some(entry) = self.entry(connection.cookie) else {
                 continue;
             };
             let is_recent = Duration::from_nanos(entry.last_request) >= since;
             // A pool's goodbye on an idle connection is no sign of work.
             if (is_recent || entry.awaits_reply != 0 && entry.cut_by == 0)
-                && matches!(connection.state(), Ok(Some(TCP_ESTABLISHED)))
+                && (self.get(connection.cookie))
+                    .is_none_or(|it| matches!(it.state(), Ok(Some(TCP_ESTABLISHED))))
             {
                 if is_recent { &mut sent } else { &mut waiting }.insert(connection.agent);
             }
@@ -187,13 +228,12 @@ impl Connections {
     }
 
     pub fn last_packet(&self, cookie: u64) -> Option<Duration> {
-        let entry = self.entries.get(&cookie, 0).ok()?.0;
-        Some(Duration::from_nanos(entry.last_packet))
+        Some(Duration::from_nanos(self.entry(cookie)?.last_packet))
     }
 
     /// The rule that the kernel's entry says has cut it.
     pub fn cut_by(&self, cookie: u64) -> Option<u8> {
-        Some(self.entries.get(&cookie, 0).ok()?.0.cut_by.checked_sub(1)? as u8)
+        Some(self.entry(cookie)?.cut_by.checked_sub(1)? as u8)
     }
 
     /// False if the table is full, in which case the connection is left alone.
@@ -219,7 +259,8 @@ impl Connections {
     }
 
     pub fn close(&mut self, cookie: u64) -> Option<(AgentId, ServiceId)> {
-        let closed = self.open.remove(&cookie);
+        let closed = self.open.remove(&cookie).map(|it| it.opening);
+        let closed = closed.or_else(|| self.open_unix.remove(&cookie));
         self.forget_if_done(cookie);
         closed.map(|it| (it.agent, it.service))
     }
@@ -231,12 +272,15 @@ impl Connections {
         released
     }
 
-    /// Removes what the kernel keeps for a connection, if it has not done so itself.
     fn forget_if_done(&mut self, cookie: u64) {
-        if self.open.contains_key(&cookie) || self.is_hit(cookie) {
-            return;
+        if !is_unix(cookie) && !self.open.contains_key(&cookie) && !self.is_hit(cookie) {
+            self.forget(cookie);
         }
-        if let Ok(Plain(Connection { tls, .. })) = self.entries.get(&cookie, 0) {
+    }
+
+    /// Removes what the kernel keeps for a connection, if it has not done so itself.
+    pub fn forget(&mut self, cookie: u64) {
+        if let Some(Connection { tls, .. }) = self.entry(cookie) {
             let _ = self.entries.remove(&cookie);
             let _ = self.isn_keys.remove(&tls.isn_key);
             let _ = [cookie, tls.session].map(|key| self.sessions.remove(&key));

@@ -10,6 +10,8 @@ use chaos_ebpf::{
 use super::busy::is_busy;
 use super::injector::Injector;
 use super::notice::{Activity, Hit, Notice};
+use super::stopped_backends::Stop;
+use super::unix::is_unix;
 use super::{now, visibility};
 use crate::experiment::{ServiceId, When};
 use crate::faults::{Pattern, stops_backends};
@@ -27,9 +29,14 @@ impl Injector {
         for (fault, silent) in self.silences.take_due(&self.connections, now()) {
             let (servers, notices) = (&mut self.uprobes.servers, &mut self.notices);
             self.sweeps
-                .queue_idle_checks(fault, silent, servers, notices);
+                .queue_idle_checks(fault, (silent, &self.connections), servers, notices);
         }
-        (self.sweeps).send(&self.connections, &mut self.cuts, &mut self.notices);
+        (self.sweeps).send(
+            &self.connections,
+            &mut self.cuts,
+            &mut self.programs,
+            &mut self.notices,
+        );
         // A segment's connection, and its hold, are known only once the events before it are. So
         // segments are taken first and passed on last: none can then have overtaken its event.
         let has_more_segments = self.rings.read_segments();
@@ -53,6 +60,7 @@ impl Injector {
         self.logins.poll(now());
         self.close_answered_logins();
         self.stopped.resume_due(now(), self.rules.active());
+        self.with_unix(|unix, cx| unix.poll(cx, target));
         if !self.rings.has_backlog {
             if self.sweeps.is_empty() {
                 self.cuts.check_batched(now());
@@ -137,11 +145,17 @@ impl Injector {
 
     fn dispatch(&mut self, event: &Event, statement: Option<String>, target: &mut TargetAgents) {
         let (cookie, at) = (event.cookie, Duration::from_nanos(event.at));
-        let owner = self.connections.get(cookie).map(|it| (it.agent, it.chosen));
+        let owner = self
+            .connections
+            .opening(cookie)
+            .map(|it| (it.agent, it.chosen));
         match (event.kind, owner) {
+            (EventKind::OPENED | EventKind::STOPPED | EventKind::CLOSED, _) if is_unix(cookie) => {
+                self.with_unix(|unix, cx| unix.note(cx, event, statement, target));
+            }
             (EventKind::OPENED, _) => {
                 if let Some(opened) = self.connections.open(event, target, &mut self.notices) {
-                    let (ends, what) = ((opened.agent, opened.service), opened.opening());
+                    let (ends, what) = ((opened.agent, opened.service), opened.activity());
                     self.tell(ends, cookie, at, what);
                 }
             }
@@ -223,9 +237,14 @@ impl Injector {
             }
             let until = at + hold.unwrap_or(fault.lasts);
             let terminates = event.kind == EventKind::CUT && !self.cuts.has_lapsed;
-            self.stopped.add(event, until, terminates);
+            let stop = Stop {
+                fault: Some(index),
+                connection: cookie,
+                until,
+            };
+            self.stopped.add(event.pid, stop, terminates);
         }
-        let Some(connection) = self.connections.get(cookie) else {
+        let Some(connection) = self.connections.opening(cookie) else {
             return;
         };
         if event.is_shared != 0 {
@@ -237,36 +256,43 @@ impl Injector {
         let when = fault.trigger.when;
         let hit = Hit::of_firing(connection, event, when, statement);
         let (agent, service, is_idle) = (connection.agent, connection.service, when == When::Idle);
-        if pauses {
-            // Whether it is a hit depends on the act, which records it.
-            match event.kind {
-                EventKind::CUT => self.cuts.note_cut(connection, hit, event, now()),
-                _ => self.notices.push(Notice::Paused(hit)),
-            }
-            return self.connections.note_hit(cookie, (agent, service));
+        self.connections.note_hit(cookie, (agent, service));
+        self.unix.table.note_hit(cookie);
+        // For a pause, whether it is a hit depends on the act, which records it.
+        if !pauses {
+            self.notices.push(Notice::Activity {
+                agent,
+                service,
+                connection: cookie,
+                at,
+                what: Activity::Struck {
+                    busy: !is_idle && (when != When::Now || is_busy(event)),
+                    awaiting: !is_idle && event.awaits_reply != 0,
+                },
+            });
         }
-        self.notices.push(Notice::Activity {
-            agent,
-            service,
-            connection: cookie,
-            at,
-            what: Activity::Struck {
-                busy: !is_idle && (when != When::Now || is_busy(event)),
-                awaiting: !is_idle && event.awaits_reply != 0,
-            },
-        });
         if event.kind == EventKind::CUT {
-            if !self.logins.begin(connection, &hit, event) {
-                self.cuts.note_cut(connection, hit, event, now());
-            }
-            self.notices.append(&mut self.cuts.notices);
+            self.note_cut(hit, event, pauses);
+        } else if pauses {
+            self.notices.push(Notice::Paused(hit));
         } else {
-            if let Some(hold) = hold {
+            if is_unix(cookie) {
+                self.notices.extend(visibility::whole_write(event));
+            } else if let Some(hold) = hold {
                 self.relays.note_hold(cookie, index, at + hold);
             }
             self.notices.push(Notice::Hit(hit));
         }
-        self.connections.note_hit(cookie, (agent, service));
+    }
+
+    fn note_cut(&mut self, hit: Hit, event: &Event, was_paused: bool) {
+        let Some(connection) = self.connections.get(event.cookie) else {
+            return self.with_unix(|unix, cx| unix.holds.note_cut(cx, &mut unix.table, hit, event));
+        };
+        if was_paused || !self.logins.begin(connection, &hit, event) {
+            self.cuts.note_cut(connection, hit, event, now());
+        }
+        self.notices.append(&mut self.cuts.notices);
     }
 
     pub(super) fn note_closed(&mut self, cookie: u64, at: Duration) {

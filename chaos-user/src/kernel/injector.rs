@@ -28,10 +28,11 @@ use super::sweeps::{self, Sweeps};
 use super::tls_logins::TlsLogins;
 use super::transcript::{StatementLog, Transcript};
 use super::undo_entry::UndoJournal;
+use super::unix::{self, UnixSockets, is_unix};
 use super::uprobes::Uprobes;
 use super::{maps, now};
 use crate::experiment::{Fault, Plan, When};
-use crate::faults::{Behaviour, answers_login, behaviour, matchers};
+use crate::faults::{Behaviour, answers_login, behaviour, matchers, stops_backends};
 use crate::history::{Event, Sighting};
 use crate::target::{AddressChange, Resolver, TargetAgents};
 
@@ -60,6 +61,7 @@ pub struct Injector {
     pub(super) logins: TlsLogins,
     pub(super) stopped: StoppedBackends,
     pub(super) uprobes: Uprobes,
+    pub(super) unix: UnixSockets,
     pub(super) transcript: Option<Transcript>,
     pub(super) capture: Option<Capture>,
     pub(super) misses: Misses,
@@ -104,7 +106,8 @@ impl Injector {
             pauses: Pauses::new(settings.token),
             silences: Silences::default(),
             logins: TlsLogins::new(&plan.faults, settings.token)?,
-            stopped: StoppedBackends::new(&plan.faults, journal),
+            stopped: StoppedBackends::new(plan.faults.iter().any(stops_backends), journal.clone()),
+            unix: UnixSockets::new(plan, port, &mut programs, journal)?,
             uprobes: Uprobes::new(plan.probes, &mut programs)?,
             transcript: plan.transcribes.then_some(transcript),
             capture: (settings.capture.cgroup != 0)
@@ -150,6 +153,7 @@ impl Injector {
             .chain(self.silences.next_due())
             .chain(self.logins.next_due())
             .chain(self.uprobes.next_due())
+            .chain(self.unix.next_due())
             .chain(self.stopped.next_due());
         tokio::select! {
             () = self.rings.wait(due.min()) => {}
@@ -231,26 +235,45 @@ impl Injector {
         } else if planned.trigger.when == When::Idle {
             let all = (self.connections).in_order(|it| it.chosen && it.service == DATABASE);
             let (servers, notices) = (&mut self.uprobes.servers, &mut self.notices);
-            self.sweeps.queue_idle_checks(fault, all, servers, notices);
+            self.sweeps
+                .queue_idle_checks(fault, (all, &self.connections), servers, notices);
         }
         self.rules.switch_on(fault)
     }
 
     /// For a connection of a [`Notice::Paused`].
     pub fn resume(&mut self, fault: usize, cookie: u64, how: Resume) {
-        match (self.connections.get(cookie), how) {
-            (None, _) => {}
-            (Some(connection), Resume::Closed) => self.cuts.begin(connection, fault, now()),
-            (Some(connection), _) => {
-                let (rule, keeps_replies) = (fault as u8, how == Resume::RequestsOnly);
-                let control = Control::Resume {
-                    rule,
-                    keeps_replies,
-                };
-                self.pauses.resume(connection, control, now());
+        let (rule, keeps_replies) = (fault as u8, how == Resume::RequestsOnly);
+        let control = match how {
+            Resume::Closed => Control::Cut { rule },
+            _ => Control::Resume {
+                rule,
+                keeps_replies,
+            },
+        };
+        match self.connections.get(cookie) {
+            Some(connection) if how == Resume::Closed => self.cuts.begin(connection, fault, now()),
+            Some(connection) => self.pauses.resume(connection, control, now()),
+            None if is_unix(cookie) => {
+                self.with_unix(|unix, cx| unix.holds.resume(cx, cookie, fault, control))
             }
+            None => {}
         }
-        self.stopped.end_hold(fault, cookie);
+        self.stopped.end_holds(cookie, |it| it == Some(fault));
+    }
+
+    pub(super) fn with_unix<T>(
+        &mut self,
+        act: impl FnOnce(&mut UnixSockets, &mut unix::Context) -> T,
+    ) -> T {
+        let mut cx = unix::Context {
+            programs: &mut self.programs,
+            rules: &mut self.rules,
+            connections: &mut self.connections,
+            transcript: self.transcript.as_mut(),
+            notices: &mut self.notices,
+        };
+        act(&mut self.unix, &mut cx)
     }
 
     /// The match that paused a connection came to nothing.
@@ -281,12 +304,14 @@ impl Injector {
     /// Resets the connections that this fault has left half open.
     pub fn lift(&mut self, fault: usize) {
         self.cuts.lift(Some(fault));
+        self.with_unix(|unix, cx| unix.holds.lift(cx, &mut unix.table, Some(fault)));
     }
 
     /// Lets go of everything. The programs stay, only to watch the agents recover.
     pub fn end_lease(&mut self) -> Result<()> {
         self.priority.lower();
         self.cuts.lift(None);
+        self.with_unix(|unix, cx| unix.holds.lift(cx, &mut unix.table, None));
         self.cuts.pending.unjournal();
         self.stopped.resume_due(now(), 0);
         self.rules.end_lease()?;
@@ -300,7 +325,7 @@ impl Injector {
     }
 
     pub fn snapshot_connections(&self) -> Vec<ConnectionSnapshot> {
-        query::snapshots(self.connections.in_order(|_| true))
+        query::snapshots(&self.connections)
     }
 
     /// Records a hit by a fault that is about to end this connection from the server's side.
@@ -314,7 +339,7 @@ impl Injector {
     }
 
     pub fn holder_of(&self, cookie: u64, others: impl FnOnce() -> Vec<u32>) -> Option<u32> {
-        query::holder_of(self.connections.get(cookie)?, others)
+        query::holder_of(self.connections.opening(cookie)?, others)
     }
 
     /// For the connection of an agent that `fault` has killed: resets it if another fault is
@@ -376,8 +401,13 @@ impl Injector {
 
     /// How many connections a fault could not keep half open, and the first one's cause.
     pub fn not_half_open(&self) -> Option<(u64, &str)> {
-        let (count, cause) = self.cuts.not_half_open.as_ref()?;
-        Some((*count, cause))
+        let over_tcp = self.cuts.not_half_open.as_ref();
+        let count = over_tcp.map_or(0, |it| it.0) + self.unix.holds.not_half_open;
+        let cause = over_tcp.map_or(
+            "a backend on a Unix socket exited before a probe could stop it",
+            |it| &it.1,
+        );
+        (count != 0).then_some((count, cause))
     }
 
     /// The doubts about faults that have not used up their `times`. Call it when they have ended.

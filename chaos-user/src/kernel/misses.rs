@@ -75,7 +75,7 @@ impl Misses {
                     "{agent} runs prepared statements whose text pgchaos may have forgotten, so a trigger may have missed a match: its table holds {MAX_NAMES} for all connections together. \
                      Aim at fewer connections, or make the driver's cache of statements smaller"
                 ))
-            } else if connections.get(event.cookie).is_some_and(|it| it.reports_close) {
+            } else if connections.opening(event.cookie).is_some_and(|it| it.reports_close) {
                 Notice::Note(format!(
                     "{agent} runs statements by names that it did not prepare on the same connection, as it can behind a pooler, so triggers cannot see their text"
                 ))

@@ -44,6 +44,7 @@ mod tls_logins;
 mod tracked;
 mod transcript;
 mod undo_entry;
+mod unix;
 mod uprobe_programs;
 mod uprobes;
 mod uretprobes;
@@ -54,7 +55,7 @@ pub use injector::{Injector, Resume};
 pub use notice::{Activity, Hit, Notice};
 pub use query::ConnectionSnapshot;
 pub use requirements::{
-    cure_for_age, kernel_release, require_btf, require_privileges, try_loading,
+    Readable, cure_for_age, kernel_release, require_btf, require_privileges, try_loading,
 };
 pub use resets::Resets;
 pub use rules::LEASE;

@@ -1,14 +1,13 @@
 //! What the kernel stage tells the run. Times are on [`super::now`]'s clock.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use chaos_ebpf::wire::Committer;
 use chaos_ebpf::{Event, UprobeSite};
 
-use super::tracked::Tracked;
+use super::tracked::Opening;
 use crate::experiment::{ServiceId, When};
-use crate::history::HitCommit;
+use crate::history::{Ends, HitCommit};
 use crate::target::AgentId;
 
 #[derive(Clone, Debug)]
@@ -29,12 +28,11 @@ pub enum Notice {
     Doubt(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Activity {
     Opened {
         existing: bool,
-        client: SocketAddr,
-        server: SocketAddr,
+        ends: Ends,
     },
     Closed,
     /// A fault hit the connection; `busy` unless it had been sitting idle, and
@@ -56,8 +54,7 @@ pub struct Hit {
     pub counted: u64,
     pub agent: AgentId,
     pub connection: u64,
-    pub client: SocketAddr,
-    pub server: SocketAddr,
+    pub ends: Ends,
     pub at: Duration,
     /// The start of the statement that tripped the fault, literals and all.
     pub statement: Option<String>,
@@ -67,7 +64,7 @@ pub struct Hit {
 }
 
 impl Hit {
-    pub(super) fn of_firing(on: &Tracked, event: &Event, when: When, sql: Option<String>) -> Self {
+    pub(super) fn of_firing(on: &Opening, event: &Event, when: When, sql: Option<String>) -> Self {
         let at = Duration::from_nanos(event.at);
         Self {
             statement: sql,
@@ -83,14 +80,13 @@ impl Hit {
         }
     }
 
-    pub(super) fn on(connection: &Tracked, fault: usize, counted: u64, at: Duration) -> Self {
+    pub(super) fn on(connection: &Opening, fault: usize, counted: u64, at: Duration) -> Self {
         Self {
             fault,
             counted,
             agent: connection.agent,
             connection: connection.cookie,
-            client: connection.route.client,
-            server: connection.route.server,
+            ends: connection.ends.clone(),
             at,
             statement: None,
             outcome_unknown: false,

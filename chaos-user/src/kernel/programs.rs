@@ -19,6 +19,7 @@ use chaos_ebpf::{MAX_CONNECTIONS, PIECE_RING_BYTES, Settings};
 
 use super::requirements::explain;
 use super::tls_libraries::TlsLibrary;
+use super::unix;
 use super::uprobe_programs::UprobePrograms;
 use crate::target::{Cgroup, joined};
 
@@ -112,6 +113,7 @@ impl Programs {
         std::thread::scope(|scope| {
             let wanted = ebpf.programs_mut().filter(|(name, program)| match program {
                 _ if name.starts_with(CAPTURE) => captures,
+                _ if name.starts_with(unix::PROGRAMS) => false,
                 Program::UProbe(_) => settings.framing != 0 && !waits(name),
                 _ => true,
             });
@@ -239,6 +241,7 @@ pub(super) fn verify(name: &str, program: &mut Program) -> Result<()> {
         Program::CgroupSock(program) => program.load()?,
         Program::CgroupSockAddr(program) => program.load()?,
         Program::UProbe(program) => program.load()?,
+        Program::RawTracePoint(program) => program.load()?,
         _ => anyhow::bail!("{name} is of an unexpected type"),
     }
     let instructions = program

@@ -9,6 +9,8 @@ use chaos_ebpf::{CaptureSettings, MAX_RULES, Settings};
 use super::btf::{BTF, Btf};
 use super::programs::Programs;
 use super::tls_libraries::TlsLibrary;
+use super::unix;
+use super::uretprobes::require_safe_return_probes;
 
 const OLDEST_KERNEL: (u32, u32) = (6, 1);
 
@@ -25,9 +27,14 @@ pub fn require_privileges(again: &str) -> Result<()> {
     Ok(())
 }
 
-/// Loads the programs as a run would, and attaches them to nothing. Gives whether each TLS library
-/// can be read.
-pub fn try_loading() -> Result<Vec<(TlsLibrary, Result<()>)>> {
+/// What can be read on this host, or why not.
+pub struct Readable {
+    pub tls: Vec<(TlsLibrary, Result<()>)>,
+    pub unix_sockets: Result<()>,
+}
+
+/// Loads the programs as a run would, and attaches them to nothing.
+pub fn try_loading() -> Result<Readable> {
     let settings = Settings {
         rule_count: MAX_RULES as u32,
         framing: 1,
@@ -48,6 +55,8 @@ pub fn try_loading() -> Result<Vec<(TlsLibrary, Result<()>)>> {
         pattern_rules: !0,
         upload_rules: !0,
         silence_rules: !0,
+        sparing_rules: !0,
+        unix_rules: !0,
         ..Settings::zeroed()
     };
     let mut programs = Programs::load(&settings, false)?;
@@ -58,7 +67,13 @@ pub fn try_loading() -> Result<Vec<(TlsLibrary, Result<()>)>> {
         let accepted = programs.uprobes.require(library.prefix());
         (library, accepted.and(library.require_safe_probes()))
     });
-    Ok(verdicts.into())
+    let unix_sockets = (programs.uprobes.require(unix::PROGRAMS))
+        .and_then(|()| require_safe_return_probes())
+        .and_then(|()| btf()?.unix_sockets().map(drop));
+    Ok(Readable {
+        tls: verdicts.into(),
+        unix_sockets,
+    })
 }
 
 /// Gives its path.

@@ -160,6 +160,18 @@ impl Rules {
         self.write_switch()
     }
 
+    /// For a server's Unix socket, whose first backends wait for their uprobes in the same way.
+    pub fn hold_handshakes(&mut self) -> Result<()> {
+        self.holds_handshakes = true;
+        self.renew_handshake_hold()
+    }
+
+    /// No backend need wait for them any more.
+    pub fn note_unix_probes(&mut self) -> Result<()> {
+        self.switch.reads_unix_sockets = 1;
+        self.write_switch()
+    }
+
     pub fn end_handshake_hold(&mut self) {
         (self.holds_handshakes, self.switch.attended_until) = (false, 0);
         let _otherwise_it_expires = self.write_switch();

@@ -16,7 +16,7 @@ use crate::target::{
 };
 
 /// Keeps adopted connections' ordinals apart from those that the kernel counts out.
-const FIRST_ADOPTED: u64 = 1 << 48;
+pub const FIRST_ADOPTED: u64 = 1 << 48;
 
 /// Each socket with the PID of its holder.
 type Sockets = Vec<(Namespace, Vec<(u32, OpenSocket)>)>;

@@ -2,12 +2,16 @@
 
 use anyhow::Result;
 use bytemuck::Zeroable;
-use chaos_ebpf::{CaptureSettings, MAX_NAME_PATTERNS, Membership, NamePattern, Settings};
+use chaos_ebpf::{
+    CaptureSettings, MAX_NAME_PATTERNS, Membership, NamePattern, PathEnding, Settings,
+};
 
 use super::requirements;
-use crate::experiment::{Plan, When};
+use crate::experiment::{self, Plan, When};
 use crate::faults::matchers::{counts_matches, mask, waits_for_reply, withholds_reply};
-use crate::faults::{answers_login, needs_plaintext, sends_fatal, spares_trigger};
+use crate::faults::{
+    answers_login, needs_plaintext, sends_fatal, spares_trigger, works_on_unix_sockets,
+};
 use crate::target::{Finder, TargetAgents};
 
 /// Deeper than any real process tree.
@@ -47,6 +51,11 @@ pub fn settings(
         pattern_rules: mask(faults, |it| it.trigger.request_line().is_some()),
         upload_rules: mask(faults, |it| it.trigger.after_request_bytes.is_some()),
         silence_rules: mask(faults, |it| it.trigger.idle_for.is_some()),
+        unix_rules: mask(faults, |it| {
+            it.service == experiment::DATABASE && works_on_unix_sockets(it)
+        }),
+        socket_name: PathEnding::new(format!(".s.PGSQL.{database_port}").as_bytes())
+            .expect("a port has five digits"),
         sparing_rules: mask(faults, spares_trigger),
         ..Settings::zeroed()
     };
@@ -58,8 +67,14 @@ pub fn settings(
             reports_answers: plan.load.is_some().into(),
         };
     }
-    if has_framing || settings.capture.cgroup != 0 {
-        settings.probes = btf.probes()?;
+    match btf.probes() {
+        Ok(probes) => {
+            // A run needs this only if it meets a Unix socket, and then says what is missing.
+            let unix = btf.unix_sockets().unwrap_or_else(|_| Zeroable::zeroed());
+            (settings.probes, settings.unix) = (probes, unix);
+        }
+        Err(error) if has_framing || settings.capture.cgroup != 0 => return Err(error),
+        Err(_) => {}
     }
     describe_target(target, &mut settings);
     Ok(settings)

@@ -7,7 +7,7 @@ use std::time::Duration;
 use chaos_ebpf::DATABASE;
 
 use super::connections::Connections;
-use super::tracked::Tracked;
+use super::tracked::Opening;
 
 /// Bounds the work of looking, and is more than the kernel's coarse clock lags.
 const LEAST_BETWEEN_LOOKS: Duration = Duration::from_millis(20);
@@ -34,7 +34,7 @@ impl Silences {
         &mut self,
         connections: &'a Connections,
         now: Duration,
-    ) -> Vec<(usize, Vec<&'a Tracked>)> {
+    ) -> Vec<(usize, Vec<&'a Opening>)> {
         let due = self.0.iter_mut().filter(|(_, (_, due))| *due <= now);
         let look = |(&fault, (idle_for, due)): (&usize, &mut (Duration, Duration))| {
             let (mut silent, mut next) = (Vec::new(), now + *idle_for);

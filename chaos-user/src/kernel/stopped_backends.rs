@@ -1,7 +1,7 @@
-//! Backends that a uprobe has stopped, to hold back a request that they have already decrypted.
+//! Backends that a uprobe has stopped, to hold back a request that they have read or a reply.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -9,7 +9,6 @@ use std::time::Duration;
 use std::{io, thread};
 
 use anyhow::{Context, Result};
-use chaos_ebpf::Event;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -18,8 +17,6 @@ use super::notice::Notice;
 use super::now;
 use super::stop_lock::StopLock;
 use super::undo_entry::{RemoveEntry, UndoEntry, UndoJournal};
-use crate::experiment::Fault;
-use crate::faults::stops_backends;
 use crate::target::Process;
 use crate::target::symbols::{FileId, file_id};
 
@@ -34,7 +31,7 @@ const TIME_TO_LOCK: Duration = Duration::from_millis(250);
 pub type IsKeptStopped<'a> = &'a dyn Fn(&Process) -> Result<bool>;
 
 pub struct StoppedBackends {
-    stops: Vec<Stop>,
+    stops: Vec<(Stop, Process, StopLock)>,
     journal: Rc<dyn UndoJournal>,
     /// A backend may still be stopped, so its server's entry must stay in the journal.
     has_failed: bool,
@@ -46,21 +43,21 @@ pub struct StoppedBackends {
     pub notices: Vec<Notice>,
 }
 
-struct Stop {
-    backend: Process,
-    lock: StopLock,
-    fault: usize,
-    connection: u64,
-    until: Duration,
+/// Why a backend stays stopped, and for how long at most.
+pub struct Stop {
+    /// `None` if it waits for no fault's sake.
+    pub fault: Option<usize>,
+    pub connection: u64,
+    pub until: Duration,
 }
 
 impl StoppedBackends {
-    pub fn new(faults: &[Fault], journal: Rc<dyn UndoJournal>) -> Self {
+    pub fn new(may_stop_any: bool, journal: Rc<dyn UndoJournal>) -> Self {
         Self {
             stops: Vec::new(),
             journal,
             has_failed: false,
-            may_stop_any: faults.iter().any(stops_backends),
+            may_stop_any,
             waiting: Default::default(),
             journalled: HashMap::new(),
             notices: Vec::new(),
@@ -69,10 +66,14 @@ impl StoppedBackends {
 
     /// Journals that this backend, or any other of its server, may have to be resumed.
     pub fn journal_server_of(&mut self, backend: u32) -> Result<()> {
+        let backend = Process::try_get(backend)?;
+        backend.map_or(Ok(()), |it| self.journal_server(it.parent))
+    }
+
+    pub fn journal_server(&mut self, postmaster: u32) -> Result<()> {
         if self.may_stop_any
-            && let Some(postmaster) = Process::try_get(backend)?.map(|backend| backend.parent)
             && let Entry::Vacant(entry) = self.journalled.entry(postmaster)
-            && let Some(program) = file_id(&program_of(backend))
+            && let Some(program) = file_id(&program_of(postmaster))
         {
             entry.insert(self.journal.record(&UndoEntry::StoppedBackends {
                 program,
@@ -91,61 +92,76 @@ impl StoppedBackends {
     }
 
     /// `terminates` if the connection is about to be cut, so that the request must never run.
-    pub fn add(&mut self, firing: &Event, until: Duration, terminates: bool) {
-        let (pid, locked) = (firing.pid, self.lock(firing, until));
+    pub fn add(&mut self, pid: u32, stop: Stop, terminates: bool) {
+        let locked = self.lock(pid, stop);
         // The signal waits while the backend is stopped. Whoever resumes it then ends it.
         let outcome = match locked {
             Ok(Some(backend)) if terminates => {
                 let stopped = self.await_stop(&backend);
-                stopped.and(signal(pid, Signal::SIGTERM))
+                stopped.and(terminate(pid))
             }
-            Err(error) if terminates => signal(pid, Signal::SIGTERM).and(Err(error)),
+            Err(error) if terminates => terminate(pid).and(Err(error)),
             locked => locked.map(drop),
         };
         self.note_failure(pid, outcome);
     }
 
     /// Gives the backend, unless it has ended.
-    fn lock(&mut self, firing: &Event, until: Duration) -> Result<Option<Process>> {
-        let pid = firing.pid;
+    fn lock(&mut self, pid: u32, stop: Stop) -> Result<Option<Process>> {
         let Some((backend, lock)) = Process::try_get(pid)?.zip(StopLock::take(pid)?) else {
             return Ok(None);
         };
-        self.stops.push(Stop {
-            backend: backend.clone(),
-            lock,
-            fault: firing.rule.into(),
-            connection: firing.cookie,
-            until,
-        });
+        self.stops.push((stop, backend.clone(), lock));
         Ok(Some(backend))
     }
 
-    /// Has the next [`Self::resume_due`] resume this connection's backend.
-    pub fn end_hold(&mut self, fault: usize, connection: u64) {
-        let stops = self.stops.iter_mut();
-        let own = stops.filter(|it| (it.fault, it.connection) == (fault, connection));
+    /// Those whose backends are kept stopped.
+    pub fn connections(&self) -> HashSet<u64> {
+        self.stops.iter().map(|(it, ..)| it.connection).collect()
+    }
+
+    /// Has the next [`Self::resume_due`] end this connection's stops for the faults that `ends` picks.
+    pub fn end_holds(&mut self, connection: u64, ends: impl Fn(Option<usize>) -> bool) {
+        let stops = self.stops.iter_mut().map(|(stop, ..)| stop);
+        let own = stops.filter(|it| it.connection == connection && ends(it.fault));
         own.for_each(|it| it.until = Duration::ZERO);
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        self.stops.iter().map(|stop| stop.until).min()
+        let ends = self.stops.iter().map(|(stop, ..)| stop.until);
+        ends.filter(|&it| it != Duration::MAX).min()
     }
 
     /// Resumes those whose time is up, or whose fault is no longer among `active`.
     pub fn resume_due(&mut self, now: Duration, active: u32) {
-        let is_due = |stop: &mut Stop| stop.until <= now || active >> stop.fault & 1 == 0;
-        for stop in Vec::from_iter(self.stops.extract_if(.., is_due)) {
-            let pid = stop.backend.pid;
-            let resumed = self.resume(stop);
+        let is_due = |(stop, ..): &mut (Stop, _, _)| {
+            stop.until <= now || stop.fault.is_some_and(|fault| active >> fault & 1 == 0)
+        };
+        for (_, backend, lock) in Vec::from_iter(self.stops.extract_if(.., is_due)) {
+            let resumed = self.resume(&backend, lock);
+            self.note_failure(backend.pid, resumed);
+        }
+    }
+
+    /// Resumes every one, and any of `unheard` that has stopped though its event was not read.
+    pub fn resume_all(&mut self, unheard: Vec<u32>) {
+        self.resume_due(Duration::MAX, 0);
+        for pid in unheard {
+            let resume = || match Process::try_get(pid)? {
+                Some(backend) if is_stopped(&backend)? => {
+                    resume_unless_held(&backend, None, &|it| self.journal.is_kept_stopped(it))
+                }
+                _ => Ok(()),
+            };
+            let resumed = resume();
             self.note_failure(pid, resumed);
         }
     }
 
-    fn resume(&mut self, Stop { backend, lock, .. }: Stop) -> Result<()> {
-        self.await_stop(&backend)?;
+    fn resume(&mut self, backend: &Process, lock: StopLock) -> Result<()> {
+        self.await_stop(backend)?;
         drop(lock);
-        resume_unless_held(&backend, None, &|it| self.journal.is_kept_stopped(it))
+        resume_unless_held(backend, None, &|it| self.journal.is_kept_stopped(it))
     }
 
     fn await_stop(&mut self, backend: &Process) -> Result<()> {
@@ -160,7 +176,7 @@ impl StoppedBackends {
                 // After a shorter wait its signal may yet come, and then the journal must resume it.
                 self.has_failed |= limit < TIME_TO_STOP;
                 self.notices.push(Notice::Doubt(
-                    "something resumed a backend that a trigger had stopped, so its request may have run early. With `--probes agent` no backend is stopped".into(),
+                    "something resumed a backend that a trigger had stopped, so its request may have run early. Over TCP with `--probes agent`, no backend is stopped".into(),
                 ));
                 break;
             }
@@ -183,7 +199,7 @@ impl StoppedBackends {
 
 impl Drop for StoppedBackends {
     fn drop(&mut self) {
-        self.resume_due(now(), 0);
+        self.resume_all(Vec::new());
     }
 }
 
@@ -237,13 +253,27 @@ fn resume_unless_held(
 
 /// Also if its SIGSTOP is still pending, which is read first since it comes first.
 fn is_stopped(process: &Process) -> io::Result<bool> {
-    let status = Process::read(process.pid, "status")?.unwrap_or_default();
-    let is_pending = String::from_utf8_lossy(&status).lines().any(|line| {
+    Ok(is_pending(process.pid, Signal::SIGSTOP)?
+        || process.refreshed()?.is_some_and(|found| found.is_stopped))
+}
+
+/// Whether a signal that was sent to the whole process has yet to be delivered.
+pub fn is_pending(pid: u32, signal: Signal) -> io::Result<bool> {
+    let status = Process::read(pid, "status")?.unwrap_or_default();
+    Ok(String::from_utf8_lossy(&status).lines().any(|line| {
         let mask = line.strip_prefix("ShdPnd:").map(str::trim);
         let mask = mask.and_then(|mask| u64::from_str_radix(mask, 16).ok());
-        mask.is_some_and(|mask| mask >> (libc::SIGSTOP - 1) & 1 != 0)
-    });
-    Ok(is_pending || process.refreshed()?.is_some_and(|found| found.is_stopped))
+        mask.is_some_and(|mask| mask >> (signal as i32 - 1) & 1 != 0)
+    }))
+}
+
+/// It goes to the backend's one thread, so that [`is_pending`] shows only a SIGTERM of someone else's.
+fn terminate(pid: u32) -> Result<()> {
+    // SAFETY: the call takes only numbers.
+    match Errno::result(unsafe { libc::syscall(libc::SYS_tgkill, pid, pid, libc::SIGTERM) }) {
+        Ok(_) | Err(Errno::ESRCH) => Ok(()),
+        Err(error) => Err(error).context("cannot send SIGTERM"),
+    }
 }
 
 /// A backend that has just ended is no error.

@@ -2,14 +2,16 @@
 
 use std::collections::VecDeque;
 
-use chaos_ebpf::{Control, mix};
+use chaos_ebpf::{Control, Joined, mix};
 
 use super::connections::Connections;
 use super::cuts::Cuts;
 use super::notice::Notice;
 use super::now;
+use super::programs::Programs;
 use super::rules::Rules;
-use super::tracked::Tracked;
+use super::tracked::Opening;
+use super::unix::{self, is_unix};
 use super::uprobes::LocalServers;
 
 /// The most work between two turns of the run's loop, which must renew the lease on time.
@@ -28,6 +30,7 @@ pub fn pick(connections: &Connections, rules: &Rules, fault: usize, round: u32) 
     let picked = connections.in_order(|it| {
         it.chosen
             && rules.is_on(fault, it.service)
+            && (!is_unix(it.cookie) || rules.settings.unix_rules >> fault & 1 != 0)
             && (rule.born_from..rule.born_before).contains(&(it.born.as_nanos() as u64))
             && rule.probability.comes_up(seed, it.ordinal)
     });
@@ -48,15 +51,16 @@ impl Sweeps {
     pub fn queue_idle_checks(
         &mut self,
         fault: usize,
-        connections: Vec<&Tracked>,
+        (openings, connections): (Vec<&Opening>, &Connections),
         servers: &mut LocalServers,
         notices: &mut Vec<Notice>,
     ) {
         let began = now();
-        for connection in connections {
-            let is_idle = match connection.reports_close {
-                true => Some(false),
-                false => servers.says_idle(connection.route, began),
+        for connection in openings {
+            let is_idle = match connections.get(connection.cookie) {
+                _ if connection.reports_close => Some(false),
+                Some(over_tcp) => servers.says_idle(over_tcp.route, began),
+                None => (connections.entry(connection.cookie)).map(|it| it.joined == Joined::IDLE),
             };
             if is_idle.is_none() {
                 notices.push(Notice::Note(
@@ -75,9 +79,19 @@ impl Sweeps {
         self.0.retain(|(_, fault, _)| !faults.contains(fault));
     }
 
-    pub fn send(&mut self, connections: &Connections, cuts: &mut Cuts, notices: &mut Vec<Notice>) {
+    pub fn send(
+        &mut self,
+        connections: &Connections,
+        cuts: &mut Cuts,
+        programs: &mut Programs,
+        notices: &mut Vec<Notice>,
+    ) {
         let in_batch = self.0.len() >= LEAST_IN_A_BATCH;
         for (cookie, fault, control) in self.0.drain(..self.0.len().min(CONNECTIONS_A_TURN)) {
+            if is_unix(cookie) {
+                let failure = unix::send_control(programs, cookie, control).err();
+                notices.extend(failure.map(|error| Notice::Doubt(format!("{error:#}"))));
+            }
             let Some(connection) = connections.get(cookie) else {
                 continue;
             };

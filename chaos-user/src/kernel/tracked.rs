@@ -1,6 +1,7 @@
 //! A connection of one of the agents.
 
 use std::io;
+use std::ops::Deref;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -10,18 +11,19 @@ use super::network::Network;
 use super::notice::Activity;
 use crate::experiment::ServiceId;
 use crate::faults::{ForgedSegment, Side};
+use crate::history::Ends;
 use crate::target::{AgentId, Route};
 
+/// What is known of a connection from its opening, over TCP or a Unix socket.
 #[derive(Clone)]
-pub struct Tracked {
+pub struct Opening {
     pub cookie: u64,
     pub agent: AgentId,
     /// The process that opened it, or was found to hold it.
     pub pid: u32,
     pub chosen: bool,
     pub service: ServiceId,
-    pub route: Route,
-    pub network: Rc<Network>,
+    pub ends: Ends,
     /// Zero for one that was open before the run.
     pub born: Duration,
     pub ordinal: u64,
@@ -29,15 +31,32 @@ pub struct Tracked {
     pub reports_close: bool,
 }
 
-impl Tracked {
-    pub fn opening(&self) -> Activity {
+impl Opening {
+    pub fn activity(&self) -> Activity {
         Activity::Opened {
             existing: !self.reports_close,
-            client: self.route.client,
-            server: self.route.server,
+            ends: self.ends.clone(),
         }
     }
+}
 
+/// A connection over TCP.
+#[derive(Clone)]
+pub struct Tracked {
+    pub opening: Opening,
+    pub route: Route,
+    pub network: Rc<Network>,
+}
+
+impl Deref for Tracked {
+    type Target = Opening;
+
+    fn deref(&self) -> &Opening {
+        &self.opening
+    }
+}
+
+impl Tracked {
     pub fn send(&self, segments: &[ForgedSegment]) -> io::Result<()> {
         self.network.send(&self.route, segments)
     }

@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, Result, anyhow};
 use aya::Ebpf;
 use aya::programs::uprobe::{UProbeAttachLocation, UProbeLink, UProbeScope};
-use aya::programs::{Program, SockOps, UProbe};
+use aya::programs::{Program, RawTracePoint, RawTracePointRunOptions, SockOps, TestRun, UProbe};
 
 use super::programs::verify;
 use super::requirements::explain;
@@ -89,14 +89,27 @@ impl UprobePrograms {
     /// Has the program run in every process that reaches `offset` of the file. It blocks unless
     /// [`Self::prepare`] has said true.
     pub fn attach(&mut self, name: &str, file: &Path, offset: u64) -> Result<()> {
-        self.require(name)?;
-        let program = self.verified.get_mut(name).and_then(|it| it.as_mut().ok());
-        let program = program.with_context(|| format!("the object has no program {name}"))?;
-        let program: &mut UProbe = program.try_into()?;
+        let program: &mut UProbe = self.program(name)?.try_into()?;
         let place = UProbeAttachLocation::from(offset);
         let link = program.attach(place, file, UProbeScope::AllProcesses)?;
-        self.links.push((file.into(), program.take_link(link)?));
+        let link = program.take_link(link)?;
+        self.links.push((file.into(), link));
         Ok(())
+    }
+
+    /// Runs a program that is attached to nothing, on this thread. It blocks as [`Self::attach`] does.
+    pub fn run(&mut self, name: &str, arguments: [u64; 2]) -> Result<()> {
+        let program: &mut RawTracePoint = self.program(name)?.try_into()?;
+        let mut options = RawTracePointRunOptions::new();
+        options.args[..arguments.len()].copy_from_slice(&arguments);
+        let ran = program.test_run(options).map(drop);
+        ran.with_context(|| format!("cannot run {name}"))
+    }
+
+    fn program(&mut self, name: &str) -> Result<&mut Program> {
+        self.require(name)?;
+        let program = self.verified.get_mut(name).and_then(|it| it.as_mut().ok());
+        program.with_context(|| format!("the object has no program {name}"))
     }
 
     /// Those that were attached through this path. Each detaches when it is dropped.
@@ -106,6 +119,7 @@ impl UprobePrograms {
     }
 }
 
+/// Or one that user space runs beside them.
 fn is_uprobe(program: &Program) -> bool {
-    matches!(program, Program::UProbe(_))
+    matches!(program, Program::UProbe(_) | Program::RawTracePoint(_))
 }

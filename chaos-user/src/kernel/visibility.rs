@@ -1,14 +1,14 @@
 //! What to tell the user when a fault cannot see its traffic, and the ways out.
 
 use anyhow::Result;
-use chaos_ebpf::{DATABASE, MAX_TLS_READERS, Unreadable, UprobeSite};
+use chaos_ebpf::{DATABASE, Event, MAX_TLS_READERS, Unreadable, UprobeSite};
 
 use super::connections::Connections;
 use super::notice::Notice;
 use super::rules::Rules;
 use super::uprobes::Uprobes;
 use crate::experiment::{Fault, Probes, ServiceId, When};
-use crate::faults::needs_plaintext;
+use crate::faults::{needs_plaintext, works_on_unix_sockets};
 
 pub fn unreadable(cause: Unreadable, agent: &str, port: u16) -> Option<Notice> {
     Some(match cause {
@@ -75,4 +75,27 @@ pub fn uprobes(attached: &Result<UprobeSite>, faults: &[Fault]) -> Option<Notice
         )),
         Ok(_) => None,
     }
+}
+
+/// For the faults that leave a Unix socket alone.
+pub fn unix_socket(rules: &Rules) -> impl Iterator<Item = Notice> {
+    let faults = rules.faults_on(DATABASE);
+    faults.filter(|it| !works_on_unix_sockets(it)).map(|fault| Notice::Note(format!(
+        "`{}` has no meaning on a Unix socket, and left those connections alone. Use `reset`, `close`, `stall` or `orphan`, or connect to 127.0.0.1",
+        fault.kind.name()
+    )))
+}
+
+/// A run with no fault on the database has lost nothing by it, unless it records the statements.
+pub fn unread_socket(rules: &Rules, agent: &str, path: &str, why: &str) -> Option<Notice> {
+    let is_needed = rules.faults_on(DATABASE).next().is_some() || rules.settings.transcribes != 0;
+    is_needed.then(|| Notice::Doubt(format!(
+        "pgchaos cannot follow the connections of {agent} through {path}: {why}. Connect to 127.0.0.1"
+    )))
+}
+
+/// For a `stall` on a Unix socket that lands in the middle of a backend's write.
+pub fn whole_write(firing: &Event) -> Option<Notice> {
+    let text = "on a Unix socket `stall` holds whole writes of the server's, so fewer bytes arrived than `after_bytes` allows";
+    (firing.due_now != 0).then(|| Notice::Note(text.into()))
 }

@@ -58,10 +58,11 @@ select json_build_object(
     'begun', (select json_object_agg(datname, coalesce(to_jsonb(d) -> 'sessions', to_jsonb(xact_commit)))
               from pg_stat_database d
               where datname = current_database() or datname !~ '^(pgchaos_cell_|template[01]$)'),
-    'clients', (select json_agg(json_build_object('pid', pid, 'port', client_port, 'database', datname,
+    'clients', (select json_agg(json_build_object('pid', pid, 'port', greatest(client_port, 0), 'database', datname,
+                                                  'backend', case when client_port < 0 then pid end,
                                                   'age', extract(epoch from clock_timestamp() - backend_start)))
                 from strangers
-                where client_port > 0 and datname is not null
+                where client_port <> 0 and datname is not null
                   and extract(epoch from clock_timestamp() - backend_start) < $recent),
     'allows_two_phase', current_setting('max_prepared_transactions') <> '0',
     'prepared', (select json_agg(json_build_object(

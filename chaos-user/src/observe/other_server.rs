@@ -3,17 +3,15 @@
 //! The kernel programs see only the ports of the experiment, so this asks the agents' own sockets.
 
 use std::collections::HashMap;
-use std::fs;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use socket2::Socket;
 use tokio::sync::mpsc;
 
-use crate::history::Event;
-use crate::target::{Cgroup, Servers, database_in_title};
+use crate::history::{Event, port_of_socket};
+use crate::target::{Cgroup, Process, Servers, database_in_title};
 
 /// Those of Postgres, of PgBouncer, and of hosted poolers.
 const USUAL_PORTS: [u16; 5] = [5432, 5433, 6432, 6543, 25060];
@@ -37,7 +35,7 @@ impl OtherServerSearch {
             let mut is_postgres = known.iter().map(|&port| (port, false)).collect();
             while !sender.is_closed() {
                 let turn = Instant::now();
-                if let Some(event) = look(&agents, &mut is_postgres) {
+                if let Some(event) = look(&agents, &known, &mut is_postgres) {
                     return drop(sender.try_send(event));
                 }
                 let rest =
@@ -53,37 +51,23 @@ impl OtherServerSearch {
     }
 }
 
-fn look(agents: &Cgroup, is_postgres: &mut HashMap<u16, bool>) -> Option<Event> {
+fn look(agents: &Cgroup, known: &[u16], is_postgres: &mut HashMap<u16, bool>) -> Option<Event> {
     let cgroups = agents.with_descendants().into_iter();
     cgroups.filter(|it| it != agents).find_map(|agent| {
-        let mut sockets = agent.pids().into_iter().flat_map(sockets_of);
-        let place = sockets.find_map(|socket| place_of(socket, is_postgres))?;
+        let mut sockets = agent.pids().into_iter().flat_map(Process::copy_sockets);
+        let place = sockets.find_map(|socket| place_of(socket.ok()?, known, is_postgres))?;
         let agent = agent.folder.file_name()?.to_string_lossy().into_owned();
         Some(Event::OtherDatabase { agent, place })
     })
 }
 
-/// Copies of its sockets. Those that go meanwhile are left out.
-fn sockets_of(pid: u32) -> impl Iterator<Item = Socket> {
-    let process =
-        Pid::from_raw(pid.cast_signed()).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
-    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter();
-    entries.flatten().flatten().filter_map(move |entry| {
-        let link = fs::read_link(entry.path()).ok()?;
-        link.to_str()?.strip_prefix("socket:")?;
-        let number = entry.file_name().to_str()?.parse().ok()?;
-        let copy = pidfd_getfd(process.as_ref()?, number, PidfdGetfdFlags::empty());
-        copy.ok().map(Socket::from)
-    })
-}
-
-fn place_of(socket: Socket, is_postgres: &mut HashMap<u16, bool>) -> Option<String> {
+fn place_of(socket: Socket, known: &[u16], is_postgres: &mut HashMap<u16, bool>) -> Option<String> {
     let (own, peer) = (socket.local_addr().ok()?, socket.peer_addr().ok()?);
     // While the copy is open, the agent's own close would not end the connection.
     drop(socket);
     if let Some(path) = peer.as_pathname() {
-        let is_its = path.file_name()?.to_str()?.starts_with(".s.PGSQL.");
-        return is_its.then(|| format!("the Postgres at {}", path.display()));
+        let is_other = !known.contains(&port_of_socket(path.to_str()?)?);
+        return is_other.then(|| format!("the Postgres at {}", path.display()));
     }
     let (client, server): (SocketAddr, SocketAddr) = own.as_socket().zip(peer.as_socket())?;
     let port = server.port();

@@ -89,19 +89,17 @@ fn record_activity(
             .absorbs_answer(id, before == Some(Awaited::Struck));
     let awaited = &mut cx.agents.awaited;
     let event = match what {
-        Activity::Opened {
-            existing,
-            client,
-            server,
-        } => {
+        Activity::Opened { existing, ref ends } => {
+            let (client, server, unix_socket) = ends.clone().into_fields();
             awaited.extend((!existing).then_some((connection, Awaited::Unanswered)));
             Some(Event::ConnectionOpened {
                 connection,
                 agent,
                 service: cx.plan.service_name(service).into(),
                 existing,
-                client: Some(client),
-                server: Some(server),
+                client,
+                server,
+                unix_socket,
             })
         }
         Activity::Struck { busy, awaiting } => {
@@ -129,7 +127,7 @@ fn record_activity(
         .for_each(|event| cx.log.record_at(at, event));
     if !is_absorbed {
         cx.agents
-            .change_health(id, at, cx.log, |it| it.note(id, service, what, at));
+            .change_health(id, at, cx.log, |it| it.note(id, service, &what, at));
     }
 }
 

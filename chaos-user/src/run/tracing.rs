@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::log::Log;
 use crate::experiment::Matcher;
-use crate::history::Event;
+use crate::history::{ClientId, Event};
 use crate::kernel::Injector;
 use crate::observe::{Announcements, Hooks, Recording, TestCall, Words, row_counts};
 
@@ -31,8 +31,12 @@ impl Tracing<'_> {
     ) -> impl Future<Output = Vec<Event>> + use<> {
         let (run, origin) = (&log.run_state, log.origin());
         let on_the_clock = move |at: f64| origin + Duration::from_secs_f64(at);
-        let ports = run.agents.values().flat_map(|it| it.client_ports());
-        let ports: HashMap<_, _> = ports.collect();
+        let clients = run.agents.values().flat_map(|it| it.clients());
+        let as_the_hooks_write_it = |(cookie, client)| match client {
+            ClientId::Port(port) => (cookie, u64::from(port)),
+            ClientId::Backend(_) => (cookie, cookie),
+        };
+        let ports: HashMap<_, _> = clients.map(as_the_hooks_write_it).collect();
         let hits = run.hits.iter().enumerate().take(MOST_HITS);
         let hits = Vec::from_iter(hits.filter_map(|(index, it)| {
             // A hit has only the start of its statement.

@@ -182,6 +182,12 @@ impl Journal {
         Ok(contents)
     }
 
+    /// Leaves their entries pending, since the run may go on and stop others. Blocks.
+    pub(super) fn resume_backends(&self) -> Result<()> {
+        let mut entries = self.read()?.pending.into_values().filter(resumes_backends);
+        entries.try_for_each(|undo| undo.perform())
+    }
+
     /// Undoes every pending entry: faults first, and else the newest. Failures stay for a retry. Blocks.
     pub(super) fn undo_all(&self) -> Result<UndoSummary> {
         let mut outcome = UndoSummary::default();
@@ -197,9 +203,7 @@ impl Journal {
         let (mut urgent, rest): (Vec<_>, Vec<_>) =
             rest.into_iter().partition(|(_, undo)| undo.is_urgent());
         // A backend that this run has a claim on is not resumed until that is withdrawn.
-        urgent.sort_by_key(|(_, undo)| {
-            matches!(undo, Undo::Fault(it) if matches!(**it, UndoEntry::StoppedBackends { .. }))
-        });
+        urgent.sort_by_key(|(_, undo)| resumes_backends(undo));
 
         // The resets leave first, and no other fault waits for the servers' answers to them.
         let resets = Resets::send(cuts.iter().filter_map(|(_, undo)| undo.cuts()));
@@ -219,6 +223,10 @@ impl Journal {
         }
         Ok(outcome)
     }
+}
+
+fn resumes_backends(undo: &Undo) -> bool {
+    matches!(undo, Undo::Fault(it) if matches!(**it, UndoEntry::StoppedBackends { .. }))
 }
 
 #[cfg(test)]

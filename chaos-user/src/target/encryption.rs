@@ -4,13 +4,10 @@
 //! `Port`, that record says "no" as plainly as "yes", and begins alike in every version so far. It
 //! is believed only if the fields around the flag hold what they must.
 
-use std::collections::HashMap;
-use std::fs::File;
-use std::os::unix::fs::{FileExt, MetadataExt};
-
 use bytemuck::{Pod, Zeroable};
-use object::{Object, ObjectSymbol, ReadCache};
 use procfs::process::Process;
+
+use super::variables::{Variables, read_memory as read};
 
 /// The start of `PgBackendStatus`, from `utils/backend_status.h`, on a 64-bit host.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -42,18 +39,13 @@ struct Flag {
 }
 
 #[derive(Default)]
-pub struct StatusReader {
-    /// How far `MyBEEntry` lies from the entry point, by the program's device and inode.
-    distances: HashMap<(u64, u64), Option<u64>>,
-}
+pub struct StatusReader(Variables);
 
 impl StatusReader {
     pub fn uses_tls(&mut self, backend: u32, client_port: u16) -> Option<bool> {
         let process = Process::new(backend.try_into().ok()?).ok()?;
         let memory = process.mem().ok()?;
-        let entry_point = *process.auxv().ok()?.get(&libc::AT_ENTRY)?;
-        let variable = entry_point.wrapping_add(self.distance_in(backend)?);
-        let status: BackendStatus = read(&memory, read(&memory, variable)?)?;
+        let status: BackendStatus = read(&memory, self.0.read(backend, "MyBEEntry")?)?;
         // In a container, a backend knows itself by another number.
         let own_pid = *process.status().ok()?.nspid?.last()?;
         let cipher_bits = match status.tls_details {
@@ -61,19 +53,6 @@ impl StatusReader {
             details => read(&memory, details)?,
         };
         status.verdict(own_pid, client_port, cipher_bits)
-    }
-
-    fn distance_in(&mut self, backend: u32) -> Option<u64> {
-        let program = File::open(format!("/proc/{backend}/exe")).ok()?;
-        let metadata = program.metadata().ok()?;
-        let known = self.distances.entry((metadata.dev(), metadata.ino()));
-        *known.or_insert_with(|| {
-            let cache = ReadCache::new(program);
-            let elf = object::File::parse(&cache).ok().filter(Object::is_64)?;
-            let mut symbols = elf.dynamic_symbols();
-            let symbol = symbols.find(|symbol| symbol.name() == Ok("MyBEEntry"))?;
-            Some(symbol.address().wrapping_sub(elf.entry()))
-        })
     }
 }
 
@@ -96,12 +75,6 @@ impl BackendStatus {
             _ => None,
         }
     }
-}
-
-fn read<T: Pod>(memory: &File, address: u64) -> Option<T> {
-    let mut value = T::zeroed();
-    let bytes = bytemuck::bytes_of_mut(&mut value);
-    memory.read_exact_at(bytes, address).ok().map(|()| value)
 }
 
 #[cfg(test)]

@@ -26,6 +26,8 @@ pub mod share;
 mod sockets;
 pub mod symbols;
 mod unit;
+mod unix_sockets;
+mod variables;
 
 pub use agents::{AgentId, Change, TargetAgents};
 pub use cgroup::{Cgroup, Hierarchy, subfolders};
@@ -39,6 +41,8 @@ pub use pods::{Node, leave_pods_cgroup_namespace};
 pub use process::Process;
 pub use resolver::{AddressChange, Location, Resolver};
 pub use route::Route;
-pub use servers::{Servers, database_in_title, is_idle_outside_transaction};
+pub use servers::{Servers, database_in_title, is_idle_outside_transaction, postmasters_on_socket};
 pub use sockets::{OpenSocket, SocketTable, sockets_of};
 pub use unit::{is_unit, unit_of, units_of};
+pub use unix_sockets::UnixSocket;
+pub use variables::Variables;

@@ -27,6 +27,10 @@ impl Namespace {
         Self::open(Path::new(&format!("/proc/{pid}/ns/net")))
     }
 
+    pub fn inode_of(pid: u32) -> Option<u64> {
+        Some(std::fs::metadata(format!("/proc/{pid}/ns/net")).ok()?.ino())
+    }
+
     /// A thread may be in another namespace than its process.
     pub fn of_threads(pid: u32) -> impl Iterator<Item = Self> {
         let threads = subfolders(Path::new(&format!("/proc/{pid}/task")));

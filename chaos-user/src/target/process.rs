@@ -6,6 +6,9 @@ use std::{fs, io};
 
 use procfs::FromRead;
 use procfs::process::{Stat, Status};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use socket2::Socket;
 
 #[derive(Clone, Debug, Default)]
 pub struct Process {
@@ -119,13 +122,39 @@ impl Process {
 
     /// The inodes of the sockets that it has open, in the order of their descriptors.
     pub fn socket_inodes(pid: u32) -> impl Iterator<Item = u64> {
-        let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter();
-        entries.flatten().filter_map(|entry| {
-            let target = fs::read_link(entry.ok()?.path()).ok()?;
-            let inode = target.to_str()?.strip_prefix("socket:[")?;
-            inode.strip_suffix(']')?.parse().ok()
+        sockets(pid).map(|(_, inode)| inode)
+    }
+
+    /// Those that go meanwhile are left out. While a copy is open, the process's own close does not
+    /// end its connection.
+    pub fn copy_sockets(pid: u32) -> impl Iterator<Item = io::Result<Socket>> {
+        let process = Pid::from_raw(pid.cast_signed()).ok_or(Errno::SRCH);
+        let process = process.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()));
+        sockets(pid).filter_map(move |(entry, _)| {
+            let number = entry.file_name().to_str()?.parse().ok()?;
+            let process = process.as_ref().map_err(|&errno| errno);
+            match process.and_then(|it| pidfd_getfd(it, number, PidfdGetfdFlags::empty())) {
+                Err(Errno::SRCH | Errno::BADF) => None,
+                copy => Some(copy.map(Socket::from).map_err(Into::into)),
+            }
         })
     }
+
+    /// The PID by which it knows itself, which is another in a container.
+    pub fn innermost_pid(pid: u32) -> u32 {
+        let own = Self::status(pid).and_then(|status| status.nspid?.pop());
+        own.map_or(pid, i32::cast_unsigned)
+    }
+}
+
+/// Each descriptor of a socket, with its inode.
+fn sockets(pid: u32) -> impl Iterator<Item = (fs::DirEntry, u64)> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter();
+    entries.flatten().flatten().filter_map(|entry| {
+        let target = fs::read_link(entry.path()).ok()?;
+        let inode = target.to_str()?.strip_prefix("socket:[")?;
+        Some((entry, inode.strip_suffix(']')?.parse().ok()?))
+    })
 }
 
 fn names_in_command_line(line: &[u8]) -> Vec<String> {

@@ -5,6 +5,8 @@ use std::net::{Ipv6Addr, SocketAddr, SocketAddrV6};
 use chaos_ebpf::Ends;
 use serde::{Deserialize, Serialize};
 
+use crate::history;
+
 /// A connection as the agent's socket sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Route {
@@ -22,6 +24,11 @@ impl Route {
             server: (address(ends.remote), ends.remote_port).into(),
             interface: ends.interface,
         }
+    }
+
+    pub fn ends(&self) -> history::Ends {
+        let Self { client, server, .. } = *self;
+        history::Ends::Tcp { client, server }
     }
 
     /// A link-local address means nothing without its interface.

@@ -5,11 +5,11 @@ use std::fs;
 use std::net::SocketAddr;
 
 use procfs::FromRead;
-use procfs::net::{TcpState, UnixState};
+use procfs::net::TcpState;
 use procfs::process::Stat;
 
 use super::encryption::StatusReader;
-use super::{Namespace, Process};
+use super::{Namespace, Process, UnixSocket};
 
 /// One scan of every server. Take it once, then ask about any number of connections.
 #[derive(Default)]
@@ -17,10 +17,11 @@ pub struct Servers {
     /// By client and server. `None` where the holder is no backend, or namespaces share the pair.
     backends: HashMap<(SocketAddr, SocketAddr), Option<u32>>,
     status: StatusReader,
-    /// The TCP ports that they listen on.
+    /// The ports that they listen on, over TCP or as the name of a Unix socket.
     pub ports: BTreeSet<u16>,
-    /// How many clients use the Unix socket that is named after each port.
-    pub unix_clients: BTreeMap<u16, usize>,
+    /// By the inode of each socket that a postmaster's child holds.
+    holders: HashMap<u64, u32>,
+    postmasters: HashSet<u32>,
 }
 
 impl Servers {
@@ -47,10 +48,33 @@ impl Servers {
         for pid in by_namespace.into_values() {
             if let Ok(member) = procfs::process::Process::new(pid as i32) {
                 servers.read_tcp(&member, &holders);
-                servers.read_unix(&member);
+            }
+            let listeners = Namespace::of_process(pid).and_then(|it| UnixSocket::listening_in(&it));
+            for listener in listeners
+                .iter()
+                .flatten()
+                .filter(|it| holders.contains_key(&it.inode))
+            {
+                servers.ports.extend(listener.server_port());
             }
         }
-        servers
+        let postmasters = HashSet::<u32>::from_iter(postmasters(&processes).map(|it| it.pid));
+        holders.retain(|_, pid| !postmasters.contains(pid));
+        Self {
+            holders,
+            postmasters,
+            ..servers
+        }
+    }
+
+    /// The backend that has the server's end of a connection over a Unix socket.
+    pub fn backend_holding(&self, inode: u64) -> Option<u32> {
+        self.holders.get(&inode).copied()
+    }
+
+    /// Whether one of them listens on this Unix socket, and not a pooler.
+    pub fn has_socket(&self, path: &str) -> bool {
+        (self.postmasters.iter()).any(|&pid| listens_on(pid, |it| it.path.as_deref() == Some(path)))
     }
 
     /// The backend at the other end of a client's connection. `None` if that is on another host,
@@ -99,17 +123,25 @@ impl Servers {
             }
         }
     }
+}
 
-    fn read_unix(&mut self, member: &procfs::process::Process) {
-        let sockets = member.unix().into_iter().flatten();
-        let accepted = sockets.filter(|socket| socket.state == UnixState::CONNECTED);
-        for path in accepted.filter_map(|socket| socket.path) {
-            let name = path.to_string_lossy();
-            if let Some(Ok(port)) = name.rsplit_once(".s.PGSQL.").map(|(_, port)| port.parse()) {
-                *self.unix_clients.entry(port).or_default() += 1;
-            }
-        }
-    }
+/// Those that listen on a Unix socket that is named after this port, in any folder.
+pub fn postmasters_on_socket(port: u16) -> Vec<u32> {
+    let processes = server_processes();
+    let pids = postmasters(&processes).map(|it| it.pid);
+    pids.filter(|&pid| listens_on(pid, |it| it.server_port() == Some(port)))
+        .collect()
+}
+
+fn listens_on(pid: u32, is_wanted: impl Fn(&UnixSocket) -> bool) -> bool {
+    let listeners = Namespace::of_process(pid).and_then(|it| UnixSocket::listening_in(&it));
+    let mut wanted = listeners.into_iter().flatten().filter(is_wanted);
+    wanted.any(|it| Process::socket_inodes(pid).any(|own| own == it.inode))
+}
+
+fn postmasters(servers: &[Process]) -> impl Iterator<Item = &Process> {
+    let pids = HashSet::<u32>::from_iter(servers.iter().map(|it| it.pid));
+    servers.iter().filter(move |it| !pids.contains(&it.parent))
 }
 
 /// The kernel names a process after its file, which a package may have renamed: Nix runs

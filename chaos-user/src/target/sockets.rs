@@ -127,10 +127,28 @@ impl SocketTable {
         kind: Option<u16>,
         flags: u16,
     ) -> io::Result<Vec<OpenSocket>> {
-        let bytes = netlink::request(SockDiagMessage::InetRequest(request), kind, flags);
-        self.netlink.send(&bytes, 0)?;
-
         let mut sockets = Vec::new();
+        self.exchange(
+            SockDiagMessage::InetRequest(request),
+            kind,
+            flags,
+            |reply| {
+                if let SockDiagMessage::InetResponse(response) = reply {
+                    sockets.push(OpenSocket::from(*response));
+                }
+            },
+        )?;
+        Ok(sockets)
+    }
+
+    pub(super) fn exchange(
+        &mut self,
+        request: SockDiagMessage,
+        kind: Option<u16>,
+        flags: u16,
+        mut take: impl FnMut(SockDiagMessage),
+    ) -> io::Result<()> {
+        (self.netlink).send(&netlink::request(request, kind, flags), 0)?;
         loop {
             self.buffer.clear();
             self.netlink.recv(&mut self.buffer, 0)?;
@@ -140,15 +158,13 @@ impl SocketTable {
                 let length = (reply.header.length as usize).next_multiple_of(4);
                 rest = rest.get(length..).unwrap_or(&[]);
                 match reply.payload {
-                    NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) => {
-                        sockets.push(OpenSocket::from(*response));
-                    }
+                    NetlinkPayload::InnerMessage(message) => take(message),
                     NetlinkPayload::Error(error) if error.code.is_some() => Err(error.to_io())?,
-                    _ => return Ok(sockets),
+                    _ => return Ok(()),
                 }
             }
             if flags & NLM_F_DUMP == 0 {
-                return Ok(sockets);
+                return Ok(());
             }
         }
     }

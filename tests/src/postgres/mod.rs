@@ -185,15 +185,35 @@ impl Postgres {
         self.folder.path()
     }
 
+    pub fn socket(&self) -> PathBuf {
+        self.socket_folder().join(format!(".s.PGSQL.{}", self.port))
+    }
+
+    pub fn socket_dsn(&self) -> String {
+        let (folder, port) = (self.socket_folder().display(), self.port);
+        format!("postgresql:///postgres?user=postgres&host={folder}&port={port}")
+    }
+
+    /// Waits until no client is left on the Unix socket but the one that asks.
+    #[track_caller]
+    pub fn wait_for_local_clients_to_end(&self) {
+        eventually("the clients on the Unix socket have gone", || {
+            self.count("pg_stat_activity where client_port = -1") == 1
+        });
+    }
+
     pub fn log(&self) -> String {
         let log = fs::read(self.folder.path().join("log")).unwrap();
         String::from_utf8_lossy(&log).into_owned()
     }
 
-    /// Over the Unix socket, which no fault touches and which crosses namespaces.
+    /// Over the Unix socket, which crosses namespaces. The test's own process is never a target.
     pub fn client(&self) -> Result<Client, Failure> {
-        let socket = self.folder.path().join(format!(".s.PGSQL.{}", self.port));
-        Client::connect(&SockAddr::unix(socket)?, &Login::default(), patience())
+        Client::connect(
+            &SockAddr::unix(self.socket())?,
+            &Login::default(),
+            patience(),
+        )
     }
 
     #[track_caller]

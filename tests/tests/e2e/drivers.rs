@@ -112,19 +112,3 @@ row!(
     Driver::Pgbench("prepared"),
     tls_with_agent_probes
 );
-
-#[test]
-fn a_unix_socket_is_no_quiet_pass() {
-    let scene = Scene::create();
-    let psql = Postgres::system_binaries()
-        .join("psql")
-        .display()
-        .to_string();
-    let argv = [
-        psql,
-        "--command=insert into notes select 1 from pg_sleep(1)".into(),
-    ];
-    let call = scene.wrap("reset --when after-commit", &argv);
-    let call = call.env("PGHOST", scene.postgres.socket_folder());
-    call.finish().exits(4).says("Unix socket");
-}

@@ -1,6 +1,5 @@
 //! What `ps` learns from the server's side, and what `doctor` finds wrong.
 
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
@@ -87,23 +86,13 @@ fn ps_without_root_shows_its_own_and_asks_the_server() {
 }
 
 #[test]
-fn ps_points_to_other_ports_and_the_unix_socket() {
+fn ps_points_to_other_ports() {
     let scene = Scene::create();
     let port = scene.postgres.port;
-    let socket = format!(".s.PGSQL.{port}");
-    let _client = UnixStream::connect(scene.postgres.socket_folder().join(&socket)).unwrap();
-    // Connections are accepted in order.
-    scene.postgres.sql("select 1");
-    let call = scene.pgchaos.call("ps").env("PGPORT", port.to_string());
-    call.finish()
-        .exits(0)
-        .says(&format!("Nobody is connected to port {port}"))
-        .says(&socket);
-
     let call = scene
         .pgchaos
         .call(&format!("ps --port {}", Postgres::free_port()));
-    let said = call.finish().exits(0).stderr();
+    let said = call.finish().exits(0).says("Nobody is connected").stderr();
     let hint = said.lines().find(|line| line.contains("other ports"));
     assert!(hint.unwrap().contains(&port.to_string()), "{said}");
 }

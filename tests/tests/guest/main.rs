@@ -5,6 +5,7 @@ mod matrix;
 mod root_cgroup;
 mod server;
 mod tls;
+mod unix_sockets;
 mod upheavals;
 #[path = "../trust/uprobes.rs"]
 mod uprobes;

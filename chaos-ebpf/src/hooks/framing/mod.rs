@@ -12,7 +12,7 @@ mod store;
 use aya_ebpf::bindings::__sk_buff;
 use chaos_ebpf::atomic::replace_if;
 use chaos_ebpf::wire::{Committer, Flags, Outcome, Segment, Session, Text, UprobeSite};
-use chaos_ebpf::{Directions, Joined};
+use chaos_ebpf::{Directions, Joined, PacketContext};
 
 pub use sessions::forget;
 use sessions::{SessionEntry, find, follow};
@@ -70,6 +70,30 @@ pub fn read_plaintext(direction: Directions, plaintext: &Plaintext) -> Outcome {
     match (followed, Maps::of(cookie)) {
         (Some(SessionEntry { session, .. }), Some(maps)) => {
             session.read_plaintext(direction, &UserMemory(address), len, site, &maps)
+        }
+        _ => Outcome::NOTHING.with(Flags::LOST),
+    }
+}
+
+/// For a packet that stands for a backend's read or write at `address`. These come in order.
+#[inline(always)]
+pub fn read_memory(
+    direction: Directions,
+    address: u64,
+    joined: Joined,
+    context: &PacketContext,
+) -> Outcome {
+    let segment = &Segment {
+        seq: context.packet.seq,
+        offset: 0,
+        len: context.packet.payload,
+        delivered: context.packet.seq,
+    };
+    // SAFETY: see the module's rule.
+    let followed = unsafe { follow(context.cookie, joined) };
+    match (followed, Maps::of(context.cookie)) {
+        (Some(SessionEntry { session, .. }), Some(maps)) => {
+            session.read_segment(direction, &UserMemory(address), segment, &maps)
         }
         _ => Outcome::NOTHING.with(Flags::LOST),
     }

@@ -6,6 +6,7 @@ use std::fmt;
 use super::pace::Pace;
 use super::{Connection, Hit};
 use crate::experiment::ServiceId;
+use crate::history::ClientId;
 use crate::history::HealthState;
 
 #[derive(Default)]
@@ -86,9 +87,9 @@ impl AgentState {
     }
 
     /// Each with its connection's cookie.
-    pub fn client_ports(&self) -> impl Iterator<Item = (u64, u16)> {
+    pub fn clients(&self) -> impl Iterator<Item = (u64, ClientId)> {
         let cookies = self.by_cookie.keys();
-        cookies.filter_map(|&it| Some((it, self.connection(it)?.client_port?)))
+        cookies.filter_map(|&it| Some((it, self.connection(it)?.client?)))
     }
 
     pub fn connections_to(&self, service: ServiceId) -> impl Iterator<Item = &Connection> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::View;
-use crate::history::{Backend, ServerView};
+use crate::history::{Backend, ClientId, ServerView};
 
 /// A backend starts within this of its connection, even on a busy host.
 pub(super) const BACKEND_START_LAG: f64 = 3.0;
@@ -17,8 +17,8 @@ pub struct Backends {
     pub view: Option<View>,
     current: BTreeMap<u32, Holding>,
     past: Vec<Holding>,
-    /// The latest connection from each client port: its agent, its cookie, and when it opened.
-    ports: HashMap<u16, (String, u64, Option<f64>)>,
+    /// The latest connection of each client: its agent, its cookie, and when it opened.
+    clients: HashMap<ClientId, (String, u64, Option<f64>)>,
     /// The times for which the server had no free slot.
     pub full: Vec<Full>,
     pub blind: Vec<Gap>,
@@ -34,7 +34,7 @@ pub struct Holding {
     /// The first sample without it.
     pub gone: Option<f64>,
     pub most_blocked: u32,
-    /// The agent and the connection that have its client's port.
+    /// The agent and the connection that it serves.
     pub tie: Option<(String, u64)>,
 }
 
@@ -65,8 +65,14 @@ impl Backends {
         self.blind.last().is_some_and(|blind| blind.until.is_none())
     }
 
-    pub(super) fn expect(&mut self, port: u16, agent: &str, cookie: u64, opened: Option<f64>) {
-        self.ports.insert(port, (agent.into(), cookie, opened));
+    pub(super) fn expect(
+        &mut self,
+        client: ClientId,
+        agent: &str,
+        cookie: u64,
+        opened: Option<f64>,
+    ) {
+        self.clients.insert(client, (agent.into(), cookie, opened));
     }
 
     pub(super) fn sample(
@@ -133,9 +139,9 @@ impl Backends {
     }
 
     /// NAT changes the address and mostly keeps the port. The backend's start time tells it from
-    /// an earlier one on that port.
+    /// an earlier one with that port or PID.
     fn tie(&self, backend: &Backend, at: f64) -> Option<(String, u64)> {
-        let (agent, cookie, opened) = self.ports.get(&backend.client?.port())?;
+        let (agent, cookie, opened) = self.clients.get(&backend.client_id())?;
         let fits =
             opened.is_none_or(|opened| (at - backend.age - opened).abs() < BACKEND_START_LAG);
         fits.then(|| (agent.clone(), *cookie))

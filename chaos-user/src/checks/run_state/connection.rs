@@ -1,19 +1,37 @@
 //! One connection, or one attempt at it, as the kernel saw it.
 
+use std::fmt;
 use std::net::SocketAddr;
 
 use itertools::chain;
 
 use super::Hit;
 use crate::experiment::ServiceId;
+use crate::history::ClientId;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ServerAddress {
+    Tcp(SocketAddr),
+    Unix(String),
+}
+
+impl fmt::Display for ServerAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => address.fmt(f),
+            Self::Unix(path) => f.write_str(path),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Connection {
     pub service: ServiceId,
     pub opened: f64,
     pub existing: bool,
-    pub client_port: Option<u16>,
-    pub server: Option<SocketAddr>,
+    /// These two are `None` in a history from before they were recorded.
+    pub client: Option<ClientId>,
+    pub server: Option<ServerAddress>,
     /// The agent opened it while it had not recovered from a hit on this service.
     pub in_outage: bool,
     pub was_answered: bool,

@@ -1,9 +1,11 @@
 //! What each record adds to the run state.
 
+use super::ServerAddress;
 use super::{
     AgentState, Connection, Executions, Exit, Failing, Hit, HitDetails, Invariant, LogMatch,
     Output, RunState,
 };
+use crate::history::ClientId;
 use crate::history::{Event, HealthState, Record};
 
 impl RunState {
@@ -59,18 +61,25 @@ impl RunState {
                 existing,
                 client,
                 server,
+                unix_socket,
             } => {
                 let service = self.plan.service_id(&service);
+                let (client, server) = match unix_socket {
+                    Some(it) => (
+                        Some(ClientId::Backend(it.backend)),
+                        Some(ServerAddress::Unix(it.path)),
+                    ),
+                    None => (
+                        client.map(|it| ClientId::Port(it.port())),
+                        server.map(ServerAddress::Tcp),
+                    ),
+                };
                 if let Some(client) = client.filter(|_| service == chaos_ebpf::DATABASE) {
-                    self.backends.expect(
-                        client.port(),
-                        &agent,
-                        connection,
-                        (!existing).then_some(at),
-                    );
+                    self.backends
+                        .expect(client, &agent, connection, (!existing).then_some(at));
                 }
                 let opened = self.agent(agent).open(connection, service, existing, at);
-                (opened.client_port, opened.server) = (client.map(|it| it.port()), server);
+                (opened.client, opened.server) = (client, server);
             }
             Event::ConnectionAnswered { connection, agent } => {
                 self.agent(agent).answer(connection, at)

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub use agent::{AgentState, Exit, Outage, Recovery};
 pub use backends::{Backends, Holding};
-pub use connection::Connection;
+pub use connection::{Connection, ServerAddress};
 pub use data::DataChanges;
 pub use hits::{Hit, HitDetails};
 pub use tasks::{Task, Tasks};

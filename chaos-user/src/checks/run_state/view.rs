@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use super::Connection;
 use super::backends::BACKEND_START_LAG;
-use crate::history::{PreparedTransaction, ServerView};
+use crate::history::{ClientId, PreparedTransaction, ServerView};
 
 #[derive(Default)]
 pub struct View {
@@ -20,8 +20,8 @@ pub struct View {
     /// These two are of the latest sample.
     pub allows_two_phase: bool,
     pub prepared: Vec<Prepared>,
-    /// By port: when each client's backend started, and its database.
-    clients: HashMap<u16, Vec<(f64, String)>>,
+    /// When each client's backend started, and its database.
+    clients: HashMap<ClientId, Vec<(f64, String)>>,
 }
 
 pub struct Prepared {
@@ -40,7 +40,7 @@ impl View {
             true => started < connection.opened + BACKEND_START_LAG,
             false => (started - connection.opened).abs() < BACKEND_START_LAG,
         };
-        let mut clients = self.clients.get(&connection.client_port?)?.iter();
+        let mut clients = self.clients.get(&connection.client?)?.iter();
         clients
             .rfind(|(started, _)| is_its(*started))
             .map(|(_, name)| name.as_str())
@@ -58,7 +58,7 @@ impl View {
         }
         for client in sample.arrivals {
             let started = sample.asked - client.age;
-            (self.clients.entry(client.port).or_default()).push((started, client.database));
+            (self.clients.entry(client.id()).or_default()).push((started, client.database));
         }
         let prepared = sample.prepared.into_iter().map(|transaction| Prepared {
             since: sample.asked - transaction.age,

@@ -1,4 +1,4 @@
-//! The checks of `pgchaos doctor` that load the programs, which is done once for both.
+//! The checks of `pgchaos doctor` that load the programs, which is done once for all of them.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -8,11 +8,12 @@ use itertools::Itertools;
 
 use super::Diagnosis;
 use super::Status::Note;
-use crate::kernel::{TlsLibrary, try_loading};
+use crate::kernel::{Readable, TlsLibrary, try_loading};
+use crate::target::{Namespace, Process, UnixSocket};
 
 type Verdicts = Vec<(TlsLibrary, Result<()>)>;
 
-static LOADED: LazyLock<Result<Verdicts>> = LazyLock::new(try_loading);
+static LOADED: LazyLock<Result<Readable>> = LazyLock::new(try_loading);
 
 pub fn programs() -> Diagnosis {
     let loaded = LOADED.as_ref().map_err(|error| anyhow!("{error:#}"));
@@ -25,7 +26,7 @@ pub fn has_uprobes() -> bool {
 
 pub fn tls() -> Diagnosis {
     let lack = match &*LOADED {
-        Ok(verdicts) if has_uprobes() => return of_libraries(verdicts),
+        Ok(readable) if has_uprobes() => return of_libraries(&readable.tls),
         Ok(_) => "uprobes",
         Err(_) => "the eBPF programs",
     };
@@ -34,6 +35,25 @@ pub fn tls() -> Diagnosis {
         format!("triggers cannot read it without {lack}"),
         "Connect with sslmode=disable.",
     )
+}
+
+pub fn unix_sockets() -> Diagnosis {
+    const CAP_SYS_PTRACE: u32 = 19;
+    let may_trace =
+        Process::status(std::process::id()).is_some_and(|it| it.capeff >> CAP_SYS_PTRACE & 1 != 0);
+    let listed =
+        Namespace::of_process(std::process::id()).and_then(|it| UnixSocket::listening_in(&it));
+    let lack = match LOADED.as_ref().map(|it| &it.unix_sockets) {
+        Err(_) => "it takes the eBPF programs".into(),
+        _ if !has_uprobes() => "it takes uprobes (CONFIG_UPROBE_EVENTS)".into(),
+        Ok(Err(error)) => format!("{error:#}"),
+        _ if listed.is_err() => "it takes CONFIG_UNIX_DIAG; try `modprobe unix_diag`".into(),
+        _ if !Process::sees_the_hosts_pids() => "it takes the host's PID namespace".into(),
+        _ if !may_trace => "it takes CAP_SYS_PTRACE".into(),
+        Ok(Ok(())) => return Diagnosis::ok("followed in a Postgres on this host; not in a pooler"),
+    };
+    let detail = format!("connections over one cannot be hit: {lack}");
+    Diagnosis::lack(Note, detail, "Connect to 127.0.0.1.")
 }
 
 fn of_libraries(verdicts: &Verdicts) -> Diagnosis {

@@ -18,7 +18,7 @@ use crate::target::{Hierarchy, Namespace, OpenSocket, SocketTable};
 
 type Test = fn() -> Diagnosis;
 
-pub const ALL: [(&str, Test); 17] = [
+pub const ALL: [(&str, Test); 18] = [
     ("root", root),
     ("kernel", kernel),
     ("cgroup v2", cgroup_v2),
@@ -29,6 +29,7 @@ pub const ALL: [(&str, Test); 17] = [
     ("SOCK_DESTROY", || as_root(sock_destroy)),
     ("uprobes", uprobes),
     ("TLS", || as_root(loading::tls)),
+    ("Unix sockets", || as_root(loading::unix_sockets)),
     ("PID namespace", pid_namespace),
     ("Postgres", postgres),
     ("containers", container_engines),

@@ -56,8 +56,11 @@ pub async fn ask_about_tls(dsn: &Dsn, rows: &mut [Row]) -> Result<()> {
     });
     let by_client: HashMap<_, _> = by_client.collect();
     let addresses = addresses_of(dsn).await;
-    for row in rows.iter_mut().filter(|it| addresses.contains(&it.server)) {
-        row.tls = row.tls.or(by_client.get(&row.client).copied());
+    for row in rows {
+        let route = row.route.filter(|it| addresses.contains(&it.server));
+        row.tls = row
+            .tls
+            .or(route.and_then(|it| by_client.get(&it.client).copied()));
     }
     Ok(())
 }

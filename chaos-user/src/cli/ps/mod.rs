@@ -3,7 +3,6 @@
 mod details;
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -16,8 +15,8 @@ use crate::experiment::Dsn;
 use crate::report::{printable, say};
 use crate::run::command_to_retype;
 use crate::target::{
-    Hierarchy, Namespace, Node, OpenSocket, Process, Servers, SocketTable, container_of,
-    is_idle_outside_transaction, unit_of,
+    Hierarchy, Namespace, Node, OpenSocket, Process, Route, Servers, SocketTable, UnixSocket,
+    container_of, is_idle_outside_transaction, unit_of,
 };
 
 #[derive(Args)]
@@ -42,10 +41,29 @@ struct Row {
     container: Option<String>,
     pod: Option<String>,
     tls: Option<bool>,
-    client: SocketAddr,
-    server: SocketAddr,
+    client: String,
+    server: String,
+    /// The same two, over TCP.
+    #[serde(skip)]
+    route: Option<Route>,
     backend: Option<u32>,
     idle: Option<bool>,
+}
+
+enum Socket {
+    Tcp(OpenSocket),
+    /// The server's end, which has the path and knows the client's inode.
+    Unix(UnixSocket),
+}
+
+impl Socket {
+    /// A socket that its process has closed lingers without one.
+    fn client_inode(&self) -> Option<u64> {
+        match self {
+            Self::Tcp(socket) => Some(socket.inode).filter(|&it| it != 0),
+            Self::Unix(socket) => socket.peer,
+        }
+    }
 }
 
 pub async fn main(arguments: &Arguments) -> Result<u8> {
@@ -73,11 +91,11 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
     let is_root = nix::unistd::geteuid().is_root();
     if sockets.is_empty() {
         let in_sight = if is_root { "" } else { " in sight" };
-        say(format!(
-            "Nobody{in_sight} is connected to port {port} over TCP."
-        ));
+        say(format!("Nobody{in_sight} is connected to port {port}."));
     }
-    tell_of_other_ways_in(&servers, port, sockets.is_empty());
+    if sockets.is_empty() {
+        tell_of_other_ports(&servers, port);
+    }
     if unseen > 0 {
         say(format!(
             "Connections to port {port} whose process is hidden: {unseen}."
@@ -97,8 +115,19 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
 }
 
 /// Those in every namespace, and the number of namespaces that could not be read.
-fn sockets_to(port: u16) -> Result<(Vec<OpenSocket>, usize)> {
-    let list = |namespace: &Namespace| SocketTable::open(namespace)?.connected_to(port);
+fn sockets_to(port: u16) -> Result<(Vec<Socket>, usize)> {
+    let list = |namespace: &Namespace| {
+        let over_tcp = SocketTable::open(namespace)?
+            .connected_to(port)?
+            .into_iter();
+        // `doctor` tells of a kernel that cannot list these.
+        let mut local = UnixSocket::connected_in(namespace).unwrap_or_default();
+        local.retain(|it| it.server_port() == Some(port));
+        let all = over_tcp
+            .map(Socket::Tcp)
+            .chain(local.into_iter().map(Socket::Unix));
+        std::io::Result::Ok(Vec::from_iter(all))
+    };
     let own = Namespace::open("/proc/self/ns/net".as_ref()).context("cannot read /proc")?;
     let mut sockets = list(&own).context("cannot list the sockets (CONFIG_INET_DIAG)")?;
     let mut closed_namespaces = 0;
@@ -109,15 +138,17 @@ fn sockets_to(port: u16) -> Result<(Vec<OpenSocket>, usize)> {
             Err(_) => closed_namespaces += 1,
         }
     }
-    // A socket that its process has closed lingers without an inode.
-    sockets.retain(|socket| socket.inode != 0);
+    sockets.retain(|socket| socket.client_inode().is_some());
     Ok((sockets, closed_namespaces))
 }
 
-fn rows_for(sockets: &[OpenSocket], servers: &mut Servers) -> Vec<Row> {
+fn rows_for(sockets: &[Socket], servers: &mut Servers) -> Vec<Row> {
     let hierarchy = Hierarchy::find().ok();
     let node = hierarchy.as_ref().map(Node::look).unwrap_or_default();
-    let mut unclaimed: HashMap<_, _> = sockets.iter().map(|it| (it.inode, it)).collect();
+    let mut unclaimed: HashMap<_, _> = sockets
+        .iter()
+        .filter_map(|it| Some((it.client_inode()?, it)))
+        .collect();
     let mut processes = Process::all();
     // A socket that was inherited goes to the oldest process that holds it.
     processes.sort_by_key(|process| (process.start_time, process.pid));
@@ -125,7 +156,25 @@ fn rows_for(sockets: &[OpenSocket], servers: &mut Servers) -> Vec<Row> {
     for Process { pid, comm, .. } in processes {
         for socket in Process::socket_inodes(pid).filter_map(|inode| unclaimed.remove(&inode)) {
             let cgroup = hierarchy.as_ref().and_then(|it| it.of_process(pid));
-            let backend = servers.backend_of(socket.client, socket.server);
+            let (client, server, route, backend, tls) = match socket {
+                Socket::Tcp(it) => (
+                    it.client.to_string(),
+                    it.server.to_string(),
+                    Some(it.route()),
+                    servers.backend_of(it.client, it.server),
+                    servers.uses_tls(it.client, it.server),
+                ),
+                Socket::Unix(it) => {
+                    let (path, backend) = (it.path.clone(), servers.backend_holding(it.inode));
+                    (
+                        "[local]".into(),
+                        path.unwrap_or_default(),
+                        None,
+                        backend,
+                        Some(false),
+                    )
+                }
+            };
             rows.push(Row {
                 pid,
                 process: comm.clone(),
@@ -133,30 +182,24 @@ fn rows_for(sockets: &[OpenSocket], servers: &mut Servers) -> Vec<Row> {
                 unit: cgroup.as_ref().and_then(unit_of),
                 container: cgroup.as_ref().and_then(container_of),
                 pod: cgroup.as_ref().and_then(|it| node.pod_of(it)),
-                tls: servers.uses_tls(socket.client, socket.server),
-                client: socket.client,
-                server: socket.server,
+                tls,
+                client,
+                server,
+                route,
                 backend,
                 idle: backend.and_then(is_idle_outside_transaction),
             });
         }
     }
-    rows.sort_by_key(|row| (row.pid, row.client));
+    rows.sort_by_key(|row| (row.pid, row.route.map(|it| it.client)));
     rows
 }
 
-fn tell_of_other_ways_in(servers: &Servers, port: u16, is_unused: bool) {
+fn tell_of_other_ports(servers: &Servers, port: u16) {
     let others = servers.ports.iter().filter(|&&it| it != port).join(", ");
-    if is_unused && !others.is_empty() {
+    if !others.is_empty() {
         say(format!(
             "Postgres listens on other ports: {others}. Choose one with --port."
-        ));
-    }
-    let sockets = servers.unix_clients.iter();
-    for (port, clients) in sockets.filter(|&(&other, _)| is_unused || other == port) {
-        say(format!(
-            "Clients on the Unix socket .s.PGSQL.{port}: {clients}. pgchaos cannot fault those; \
-             connect them with host=127.0.0.1."
         ));
     }
 }
@@ -172,8 +215,8 @@ fn table(rows: &[Row]) -> String {
             optional(&row.unit),
             optional(&row.container),
             tls.into(),
-            row.client.to_string(),
-            row.server.to_string(),
+            row.client.clone(),
+            printable(&row.server),
         ]
     };
     let heading = "PID PROCESS CGROUP UNIT CONTAINER TLS CLIENT SERVER";
@@ -213,8 +256,9 @@ mod tests {
             container: None,
             pod: None,
             tls,
-            client: "[::1]:9".parse().unwrap(),
-            server: "[::1]:5".parse().unwrap(),
+            client: "[::1]:9".into(),
+            server: "[::1]:5".into(),
+            route: None,
             backend: None,
             idle: None,
         };

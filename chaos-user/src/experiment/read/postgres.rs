@@ -29,15 +29,6 @@ pub const SETUP: &[Key] = &[
 pub fn read(section: &Section, target: Option<&Target>, context: &Context) -> Postgres {
     let (dsn, port) = dsn_and_port(section, context);
     let starts_agents = target.map(|target| target.selector.is_started());
-    if let (Some(dsn), Some(true)) = (&dsn, starts_agents)
-        && dsn.names_unix_socket()
-    {
-        // With no host at all, some drivers choose TCP.
-        match dsn.get("host") {
-            Some(_) => section.error("dsn", unix_socket()),
-            None => section.warn("dsn", unix_socket()),
-        }
-    }
     // While the target or this table is in doubt, so is the lack of a database: assume one.
     let may_be_disposable = starts_agents != Some(false) && dsn.is_none() && port.is_none();
     let server = match may_be_disposable || !section.is_sound() {
@@ -58,10 +49,8 @@ pub fn read(section: &Section, target: Option<&Target>, context: &Context) -> Po
 
 pub fn for_injection(section: &Section, has_command: bool, context: &Context) -> Server {
     let (dsn, mut port) = dsn_and_port(section, context);
-    match &dsn {
-        Some(dsn) if has_command && dsn.names_unix_socket() => section.warn("dsn", unix_socket()),
-        None if has_command && port.is_none() => port = inherited_port(section, context),
-        _ => {}
+    if has_command && dsn.is_none() && port.is_none() {
+        port = inherited_port(section, context);
     }
     existing(section, port, dsn, context)
 }
@@ -116,11 +105,6 @@ pub fn require_not_ssh(port: u16, allow: Allow) -> Result<(), Problem> {
     }
     let problem = Problem::new("port 22 is SSH's, and breaking it could lock you out");
     Err(problem.help("if you mean it, pass --allow-ssh-port"))
-}
-
-fn unix_socket() -> Problem {
-    Problem::new("`dsn` leads the agents to a Unix socket, and pgchaos sees only TCP")
-        .help("name a TCP host in it, such as 127.0.0.1")
 }
 
 fn setup(section: &Section, folder: &Path) -> Option<Setup> {

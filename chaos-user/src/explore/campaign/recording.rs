@@ -38,7 +38,7 @@ impl Campaign<'_> {
         };
         let mut problems = outcome.problems();
         if outcome.heard.statements.is_empty() {
-            problems.push("the agents ran no statement that pgchaos could read; they must connect over TCP, to the DATABASE_URL or PG* that they are given".into());
+            problems.push("the agents ran no statement that pgchaos could read; they must connect to the DATABASE_URL or PG* that they are given".into());
         }
         if problems.is_empty() {
             self.save_inputs().await?;

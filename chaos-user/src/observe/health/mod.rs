@@ -65,8 +65,8 @@ impl AgentHealth {
         }
     }
 
-    fn note(&mut self, service: ServiceId, what: Activity, at: Duration) {
-        let tries = match what {
+    fn note(&mut self, service: ServiceId, what: &Activity, at: Duration) {
+        let tries = match *what {
             Activity::Opened { existing, .. } => {
                 self.connected.insert(service);
                 self.has_been_answered |= existing;
@@ -134,7 +134,7 @@ impl HealthTracker {
         &mut self,
         agent: AgentId,
         service: ServiceId,
-        what: Activity,
+        what: &Activity,
         at: Duration,
     ) -> Option<HealthState> {
         self.change(agent, |health| {

@@ -6,8 +6,10 @@ use super::*;
 fn opened(existing: bool) -> Activity {
     Activity::Opened {
         existing,
-        client: "127.0.0.1:1".parse().unwrap(),
-        server: "127.0.0.1:2".parse().unwrap(),
+        ends: crate::history::Ends::Tcp {
+            client: "127.0.0.1:1".parse().unwrap(),
+            server: "127.0.0.1:2".parse().unwrap(),
+        },
     }
 }
 
@@ -25,9 +27,9 @@ fn one_agent() -> HealthTracker {
 /// The state of an agent with an open connection, after activities at these milliseconds.
 fn after(activities: &[(u64, Activity)]) -> HealthState {
     let mut health = one_agent();
-    health.note(0, DATABASE, opened(true), Duration::ZERO);
+    health.note(0, DATABASE, &opened(true), Duration::ZERO);
     for &(at, what) in activities {
-        health.note(0, DATABASE, what, Duration::from_millis(at));
+        health.note(0, DATABASE, &what, Duration::from_millis(at));
     }
     health.agents[&0].state()
 }
@@ -52,7 +54,7 @@ fn an_idle_agent_is_unknown_until_it_tries() {
 fn only_the_service_that_was_hit_tells_how_the_agent_fares() {
     const LLM: ServiceId = 1;
     let mut health = one_agent();
-    let mut note = |service, what| health.note(0, service, what, Duration::ZERO);
+    let mut note = |service, what| health.note(0, service, &what, Duration::ZERO);
     assert_eq!(note(LLM, struck(false)), Some(Unknown));
     assert_eq!(note(DATABASE, Activity::Tried), None);
     assert_eq!(note(LLM, opened(false)), Some(Unhealthy));
@@ -63,7 +65,7 @@ fn only_the_service_that_was_hit_tells_how_the_agent_fares() {
 #[test]
 fn an_agent_that_never_gets_in_is_unhealthy() {
     let mut health = one_agent();
-    let mut note = |what| health.note(0, DATABASE, what, Duration::ZERO);
+    let mut note = |what| health.note(0, DATABASE, &what, Duration::ZERO);
     note(opened(false));
     assert_eq!(note(Activity::Closed), Some(Unhealthy));
 }
@@ -75,6 +77,6 @@ fn a_newcomer_takes_an_exited_agents_place() {
     health.exit(0);
     assert_eq!(health.join(1, true), Some(0));
     assert_eq!(counts(health.count()), (0, 1, 0));
-    health.note(1, DATABASE, Activity::Answered, Duration::ZERO);
+    health.note(1, DATABASE, &Activity::Answered, Duration::ZERO);
     assert_eq!(counts(health.count()), (1, 0, 0));
 }

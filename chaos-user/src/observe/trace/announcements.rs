@@ -37,13 +37,13 @@ struct Announced {
 pub struct Announcements {
     distinct: Vec<Announced>,
     /// In the order of their times, each with its place in `distinct`. Port 0 stands for any.
-    by_port: HashMap<u16, Vec<(Duration, usize)>>,
+    by_port: HashMap<u64, Vec<(Duration, usize)>>,
     all: Vec<(Duration, usize)>,
 }
 
 impl Announcements {
     /// Each line is `NANOSECONDS PORT [SQL, IS_THE_TESTS, [[FILE, LINE, FUNCTION, WITHIN], …]]`. An agent can
-    /// write anything there, so one that is not is passed over.
+    /// write anything there, so one that is not is passed over. A Unix socket's cookie stands for its port.
     pub fn read(lines: impl BufRead, folder: &Path) -> Self {
         let (mut read, mut places) = (Self::default(), HashMap::new());
         for line in lines.take(MOST_BYTES).lines().map_while(Result::ok) {
@@ -67,7 +67,7 @@ impl Announcements {
     }
 
     /// Who sent the statement on the connection from this port, by that time. `None` if in doubt.
-    pub fn sender(&self, words: &Words, port: Option<u16>, by: Duration) -> Option<&Sender> {
+    pub fn sender(&self, words: &Words, port: Option<u64>, by: Duration) -> Option<&Sender> {
         let of_port = |port| self.by_port.get(&port).map_or(&[][..], Vec::as_slice);
         let own = port.and_then(|port| self.alike(of_port(port), words, by).next());
         let queued = port.map_or(&self.all[..], |_| of_port(0));

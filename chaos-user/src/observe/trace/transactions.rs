@@ -23,8 +23,8 @@ pub struct Recording<'a> {
     pub log: &'a StatementLog,
     pub statements: &'a [Sighting],
     pub announcements: &'a Announcements,
-    /// The client's port of each connection.
-    pub ports: &'a HashMap<u64, u16>,
+    /// The client's port of each connection, as [`Announcements::read`] takes it.
+    pub ports: &'a HashMap<u64, u64>,
     /// In their order. `None` unless it is a suite.
     pub calls: Option<&'a [TestCall]>,
 }

@@ -1,10 +1,9 @@
 //! Records a hit.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Context;
-use crate::history::{Event, HitOutcome};
+use crate::history::{Ends, Event, HitOutcome};
 use crate::kernel::{ConnectionSnapshot, Hit, now};
 use crate::observe::mask_literals;
 
@@ -15,7 +14,7 @@ pub struct HitSubject {
     /// `name` is no agent's.
     pub is_outside: bool,
     pub connection: Option<u64>,
-    pub ends: Option<(SocketAddr, SocketAddr)>,
+    pub ends: Option<Ends>,
     pub pids: Vec<u32>,
     /// The kernel's account, if this connection tripped the fault.
     pub tripped: Option<Hit>,
@@ -34,7 +33,7 @@ impl HitSubject {
         Self {
             name: cx.agents.name(connection.agent),
             connection: Some(connection.cookie),
-            ends: Some((connection.client, connection.server)),
+            ends: Some(connection.ends.clone()),
             ..Self::default()
         }
     }
@@ -43,7 +42,7 @@ impl HitSubject {
         Self {
             name: cx.agents.name(hit.agent),
             connection: Some(hit.connection),
-            ends: Some((hit.client, hit.server)),
+            ends: Some(hit.ends.clone()),
             tripped: Some(hit),
             ..Self::default()
         }
@@ -60,6 +59,7 @@ impl HitSubject {
             true => cx.log.scrubbed(sql),
             false => mask_literals(sql),
         });
+        let (client, server, unix_socket) = self.ends.map(Ends::into_fields).unwrap_or_default();
         cx.log.record_at(
             at,
             Event::Hit {
@@ -70,8 +70,9 @@ impl HitSubject {
                 agent: self.name,
                 outside: self.is_outside,
                 connection: self.connection,
-                client: self.ends.map(|(client, _)| client),
-                server: self.ends.map(|(_, server)| server),
+                client,
+                server,
+                unix_socket,
                 pids: self.pids,
                 statement,
                 outcome: tripped.and_then(|it| it.outcome_unknown.then_some(HitOutcome::Unknown)),

@@ -26,12 +26,14 @@ pub const DISARMED: u8 = b'D';
 /// The name of the guardian's cgroup, inside the run's.
 pub const CGROUP: &str = "guardian";
 
-/// Inside the kernel rules' lease of 3 s, so that a held message is dealt with before it is let go.
+/// Beyond the kernel rules' lease, so that no rule can do again what has been undone.
 const SILENCE_LIMIT: Duration = Duration::from_millis(2500);
 
 #[derive(Debug, PartialEq)]
 enum Alarm {
     Silence,
+    /// No fault is live, but a backend may be waiting for pgchaos to attach its probes.
+    SilenceUnarmed,
     HungUp,
     HungUpArmed,
 }
@@ -76,10 +78,14 @@ fn guard(path: &Path, mut socket: UnixStream) -> Result<()> {
 
     // A pgchaos that wakes after a lapse may record more, so only hanging up ends the watch.
     let mut alarm = listen(&mut socket, SILENCE_LIMIT);
-    while alarm == Alarm::Silence {
-        let _undo_regardless = fs::write(folder.lapse_path(), "");
-        let failures = undo(&journal)?;
-        let _told_in_the_log = fs::write(folder.lapse_path(), failures.join("\n"));
+    while matches!(alarm, Alarm::Silence | Alarm::SilenceUnarmed) {
+        if alarm == Alarm::Silence {
+            let _undo_regardless = fs::write(folder.lapse_path(), "");
+            let failures = undo(&journal)?;
+            let _told_in_the_log = fs::write(folder.lapse_path(), failures.join("\n"));
+        } else if let Err(error) = journal.resume_backends() {
+            log_error(&format!("{error:#}"));
+        }
         alarm = listen(&mut socket, SILENCE_LIMIT);
     }
     // Its descriptors close one by one. Until the last has, a probe could stop another backend.
@@ -95,15 +101,17 @@ fn guard(path: &Path, mut socket: UnixStream) -> Result<()> {
 }
 
 fn listen(socket: &mut UnixStream, silence_limit: Duration) -> Alarm {
-    let mut armed = false;
+    // Each silence is one alarm.
+    let (mut armed, mut has_beaten) = (false, false);
     let mut beats = [0; 512];
     loop {
-        let timed = socket.set_read_timeout(armed.then_some(silence_limit));
+        let timed = socket.set_read_timeout(has_beaten.then_some(silence_limit));
         let read = timed.and_then(|()| socket.read(&mut beats));
         match read.map_err(|error| error.kind()) {
-            Ok(count @ 1..) => armed = beats[count - 1] == ARMED,
+            Ok(count @ 1..) => (armed, has_beaten) = (beats[count - 1] == ARMED, true),
             Err(ErrorKind::Interrupted) => {}
-            Err(ErrorKind::WouldBlock) => return Alarm::Silence,
+            Err(ErrorKind::WouldBlock) if armed => return Alarm::Silence,
+            Err(ErrorKind::WouldBlock) => return Alarm::SilenceUnarmed,
             Ok(0) | Err(_) if armed => return Alarm::HungUpArmed,
             Ok(0) | Err(_) => return Alarm::HungUp,
         }
@@ -141,9 +149,10 @@ mod tests {
     }
 
     #[test]
-    fn once_disarmed_it_waits_without_a_limit_for_the_hang_up() {
+    fn once_disarmed_it_tells_of_one_silence_and_then_waits_without_a_limit() {
         let (mut pgchaos, mut guardian) = UnixStream::pair().unwrap();
         pgchaos.write_all(&[ARMED, DISARMED]).unwrap();
+        assert_eq!(listen(&mut guardian, BRIEF), Alarm::SilenceUnarmed);
         pgchaos.shutdown(Shutdown::Both).unwrap();
         assert_eq!(listen(&mut guardian, BRIEF), Alarm::HungUp);
         assert_eq!(guardian.read_timeout().unwrap(), None);

@@ -4,7 +4,7 @@ use std::process::{Command, ExitCode};
 use std::thread;
 use std::time::Instant;
 
-use pgchaos_tests::{Agent, Event, Process, RESET, Scene, Signal};
+use pgchaos_tests::{Agent, Driver, Event, Process, RESET, Scene, Signal, cut_locally};
 
 use crate::Benchmark;
 use crate::samples::Milliseconds;
@@ -21,6 +21,12 @@ pub const REACTION: Benchmark = Benchmark {
     run: || cut_commits(CUTS_PER_AGENT),
 };
 
+pub const UNIX: Benchmark = Benchmark {
+    name: "unix-cuts",
+    is_quick: false,
+    run: cut_over_a_unix_socket,
+};
+
 /// An agent never closes a socket, so it is replaced before it runs out of descriptors.
 const CUTS_PER_AGENT: usize = 500;
 
@@ -32,6 +38,21 @@ fn run() -> ExitCode {
     let cores = thread::available_parallelism().unwrap().get();
     let _load: Vec<_> = (0..cores).map(spin).collect();
     cut_commits(10_000)
+}
+
+fn cut_over_a_unix_socket() -> ExitCode {
+    const CUTS: usize = 1000;
+    let scene = Scene::create();
+    for driver in [Driver::Psycopg, Driver::Asyncpg, Driver::NodePostgres] {
+        for when in ["before-commit", "after-commit"] {
+            let cut = |mode| cut_locally(&scene, driver, mode, when, CUTS / 2);
+            let (queries, rows) = (cut("explicit") + cut("autocommit"), 2 * scene.notes());
+            println!(
+                "  {driver:?}, {when}: {CUTS} errors, {rows} rows stored; the bystander lost none of {queries} queries"
+            );
+        }
+    }
+    ExitCode::SUCCESS
 }
 
 fn cut_commits(cuts: usize) -> ExitCode {

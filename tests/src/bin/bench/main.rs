@@ -41,6 +41,7 @@ const BENCHMARKS: &[Benchmark] = &[
     latency::BENCHMARK,
     cuts::BENCHMARK,
     cuts::REACTION,
+    cuts::UNIX,
     packets::BENCHMARK,
     throughput::HARDEST,
     throughput::OTHERS,

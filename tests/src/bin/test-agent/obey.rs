@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 use std::process::{self, Child, Command, ExitCode, Stdio};
 
-use pgchaos_tests::Answer;
 use pgchaos_tests::client::{Client, Login};
 use pgchaos_tests::script::{Action, Channel, Request};
+use pgchaos_tests::{Answer, patience};
+use socket2::{Domain, SockAddr, Socket, Type};
 
 pub fn run() -> ExitCode {
     let mut agent = Agent::default();
@@ -33,6 +34,13 @@ impl Agent {
                 self.connections.push(client);
                 answer
             }
+            Request::ConnectLocally(path) => {
+                let client =
+                    Client::connect(&SockAddr::unix(path)?, &Login::default(), patience())?;
+                let answer = row(&[&self.connections.len(), &client.backend, &"0.0.0.0:0"]);
+                self.connections.push(client);
+                answer
+            }
             Request::On(connection, action) => act(&mut self.connections[connection], action),
             Request::Fork => {
                 let mut command = Command::new("/proc/self/exe");
@@ -54,6 +62,7 @@ fn act(client: &mut Client, action: Action) -> Answer {
         Action::Cancel => return client.cancel(),
         Action::Write(bytes) => client.socket.write_all(&bytes)?,
         Action::Send(sql) => client.send(&sql)?,
+        Action::Abandon => client.socket = Socket::new(Domain::UNIX, Type::STREAM, None)?,
         Action::SetUserTimeout(timeout) => client.socket.set_tcp_user_timeout(Some(timeout))?,
     }
     Ok(Vec::new())

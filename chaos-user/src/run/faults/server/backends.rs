@@ -1,21 +1,28 @@
 //! Finds the backends of the target's own connections, and has the server end them.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use anyhow::Result;
 
 use super::task::{Report, Task};
-use crate::history::counted;
+use crate::history::{Ends, counted, port_of_socket};
 use crate::kernel::ConnectionSnapshot;
 use crate::observe::Database;
 
-pub const CLIENTS: &str = "select pid, host(client_addr), client_port, current_setting('port'), datname \
-    from pg_stat_activity where client_port > 0";
+pub const CLIENTS: &str = "select pid, coalesce(host(client_addr), ''), client_port, current_setting('port'), datname \
+    from pg_stat_activity where client_port <> 0";
 
-/// A client's address, and the server's port. The address alone is not enough: a connection to a
+/// The `client_port` of a client on a Unix socket.
+const NO_PORT: i32 = -1;
+
+/// A client, and the server's port. The address alone is not enough: a connection to a
 /// pooler can have the very one that a bystander has to the server.
-type Ends = (SocketAddr, u16);
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Address(SocketAddr, u16),
+    Backend(u32, u16),
+}
 
 pub struct Backend {
     pub pid: u32,
@@ -44,7 +51,10 @@ async fn call_on_backends(task: &Task<'_>, function: &str) -> Result<()> {
     }
     task.mark_terminating(found.values().cloned().collect());
     // With the port too, so that a PID which has changed hands is left alone.
-    let pair = |(pid, it): (_, &ConnectionSnapshot)| format!("({pid}, {})", it.client.port());
+    let pair = |(pid, it): (_, &ConnectionSnapshot)| match &it.ends {
+        Ends::Tcp { client, .. } => format!("({pid}, {})", client.port()),
+        Ends::Unix(_) => format!("({pid}, {NO_PORT})"),
+    };
     let pairs = Vec::from_iter(found.iter().map(pair)).join(", ");
     let sql = format!(
         "select pid, {function}(pid) from pg_stat_activity where (pid, client_port) in (values {pairs})"
@@ -78,16 +88,22 @@ pub fn find(task: &Task, rows: Vec<Vec<String>>) -> Vec<Backend> {
 pub fn backends_of(connections: &[ConnectionSnapshot], rows: Vec<Vec<String>>) -> Vec<Backend> {
     let read = |row: Vec<String>| {
         let [pid, address, port, server_port, database] = <[_; 5]>::try_from(row).ok()?;
-        let address: std::net::IpAddr = address.parse().ok()?;
-        let client = SocketAddr::new(address.to_canonical(), port.parse().ok()?);
-        Some((
-            (client, server_port.parse().ok()?),
-            (pid.parse().ok()?, database),
-        ))
+        let (pid, server_port) = (pid.parse().ok()?, server_port.parse().ok()?);
+        let key = match (address.parse::<IpAddr>(), port.parse::<i32>().ok()?) {
+            (_, NO_PORT) => Key::Backend(pid, server_port),
+            (address, port) => {
+                let client = SocketAddr::new(address.ok()?.to_canonical(), port.try_into().ok()?);
+                Key::Address(client, server_port)
+            }
+        };
+        Some((key, (pid, database)))
     };
-    let mut by_ends: HashMap<Ends, (u32, String)> = rows.into_iter().filter_map(read).collect();
+    let mut by_key: HashMap<Key, (u32, String)> = rows.into_iter().filter_map(read).collect();
     let with_backend = |it: &ConnectionSnapshot| {
-        let (pid, database) = by_ends.remove(&(it.client, it.server.port()))?;
+        let (pid, database) = by_key.remove(&match &it.ends {
+            Ends::Tcp { client, server } => Key::Address(*client, server.port()),
+            Ends::Unix(ends) => Key::Backend(ends.backend, port_of_socket(&ends.path)?),
+        })?;
         let connection = it.clone();
         Some(Backend {
             pid,

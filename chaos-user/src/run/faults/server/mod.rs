@@ -251,7 +251,7 @@ impl<'run> ServerFaults<'run> {
             busy: true,
             awaiting: false,
         };
-        (cx.agents).change_health(id, now(), cx.log, |it| it.note(id, DATABASE, what, now()));
+        (cx.agents).change_health(id, now(), cx.log, |it| it.note(id, DATABASE, &what, now()));
         let subject = HitSubject {
             name: cx.agents.name(id),
             connection: Some(connection),
