@@ -114,7 +114,7 @@ impl Outbox {
         } else {
             store.spill(&change);
         }
-        self.pushed.set(serial);
+        self.pushed.publish(serial);
     }
 }
 
@@ -186,6 +186,8 @@ impl Inbox {
 
     #[inline(always)]
     fn take_change(&mut self, outbox: &Outbox, store: &impl Store, flags: &mut Flags) -> bool {
+        // In a pipeline the entry may be brand new, and must not be read before `pushed` was.
+        self.taken.fence();
         let serial = self.taken.get().wrapping_add(1);
         let in_ring = outbox.ring[serial as usize % RING].get();
         let spilled = in_ring.serial != serial;
@@ -211,7 +213,8 @@ impl Inbox {
         if spilled {
             store.forget_spilled(serial);
         }
-        self.taken.set(serial);
+        // This frees the entry for the request half to write again.
+        self.taken.publish(serial);
         serial != outbox.pushed.get()
     }
 }
