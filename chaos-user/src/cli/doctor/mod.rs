@@ -1,5 +1,6 @@
 //! `pgchaos doctor`.
 
+mod architecture;
 mod loading;
 mod pods;
 mod requirements;

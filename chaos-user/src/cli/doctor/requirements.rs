@@ -21,6 +21,7 @@ type Test = fn() -> Diagnosis;
 pub const ALL: [(&str, Test); 18] = [
     ("root", root),
     ("kernel", kernel),
+    ("architecture", super::architecture::check),
     ("cgroup v2", cgroup_v2),
     ("controllers", controllers),
     ("BTF", || Diagnosis::of(require_btf())),
