@@ -4,7 +4,8 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use object::Object;
 
 use super::tree::Tree;
 use crate::process::Run;
@@ -31,6 +32,22 @@ pub fn write(tree: &Tree, program: &Path) -> Result<()> {
     control.extend(fields.map(|(name, value)| format!("{name}: {value}\n")));
     tree.write("DEBIAN/control", &control)?;
     tree.write("DEBIAN/md5sums", &(sums + "\n"))
+}
+
+/// The package is labelled as the host's, and the host runs the program to print the manual.
+pub fn require_hosts_architecture(program: &Path) -> Result<()> {
+    let built_for = |path: &Path| -> Result<_> {
+        let bytes = fs::read(path)?;
+        let file = object::File::parse(&*bytes);
+        Ok((file.with_context(|| format!("{} is not a program", path.display()))?).architecture())
+    };
+    let (its, own) = (built_for(program)?, built_for(&env::current_exe()?)?);
+    ensure!(
+        its == own,
+        "{} is built for {its:?} and this host is {own:?}; make the package on a host of its kind",
+        program.display()
+    );
+    Ok(())
 }
 
 fn architecture() -> Result<String> {

@@ -71,6 +71,7 @@ pub fn build_for_guest(binary: &Path) -> Result<()> {
 fn assemble(binary: &Path) -> Result<Tree> {
     let binary: PathBuf = (binary.canonicalize())
         .with_context(|| format!("there is no program {}", binary.display()))?;
+    control::require_hosts_architecture(&binary)?;
     let tree = Tree::create()?;
     let program = tree.place(PROGRAM)?;
     Command::new("strip")
