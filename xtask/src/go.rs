@@ -27,10 +27,23 @@ const BUILDS: [(&str, &[&str]); 2] = [
 
 /// Go's own cache makes this quick when nothing has changed.
 pub fn build() -> Result<PathBuf> {
+    build_into("go", &[])
+}
+
+pub fn build_for_arm64() -> Result<PathBuf> {
+    setup::ensure(needs::CROSS_BUILD)?;
+    build_into(
+        "go-arm64",
+        &[("GOARCH", "arm64"), ("CC", "aarch64-linux-gnu-gcc")],
+    )
+}
+
+fn build_into(folder: &str, variables: &[(&str, &str)]) -> Result<PathBuf> {
     setup::ensure(needs::GO)?;
-    let folder = paths::target()?.join("go");
+    let folder = paths::target()?.join(folder);
     for (name, flags) in BUILDS {
         let mut build = go("build");
+        build.envs(variables.iter().copied());
         build.args(flags).arg("-o").arg(folder.join(name)).run()?;
     }
     Ok(folder)

@@ -3,6 +3,7 @@
 mod bench;
 mod build_and_run;
 mod clients;
+mod cross;
 mod deb;
 mod drivers;
 mod ebpf;
@@ -38,7 +39,8 @@ usage: cargo xtask TASK
                           kill pgchaos at random moments, and look for what it leaves behind
   lint                    run the formatters and linters, and check the docs' links
   build-ebpf [--check]    compile the eBPF object, or compare it with the committed one
-  vm [--kernel 6.1|6.12] [--suite NAME] [--short] [--timeout SECONDS] [FILTER | -- COMMAND…]
+  vm [--kernel 6.1|6.12] [--arch arm64] [--suite NAME] [--short] [--timeout SECONDS]
+     [FILTER | -- COMMAND…]
                           run the guest tests, or a command, on Debian's kernels in QEMU
   deb [--binary PATH]     make a Debian package of a release build, or of that program
   try-install             install from git and from the crates with stable Rust, and run the demo

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -20,11 +21,15 @@ impl Executables {
 
 /// Builds `pgchaos`, and whatever else cargo's `flags` select.
 pub fn build(flags: &[&str]) -> Result<Executables> {
+    build_with(cargo(), flags)
+}
+
+pub fn build_with(mut cargo: Command, flags: &[&str]) -> Result<Executables> {
     setup::ensure(needs::BUILD)?;
     ebpf::build_if_stale()?;
     // Cargo picks features by the packages selected. Always selecting all of them lets every
     // task reuse the same compiled dependencies.
-    let messages = cargo()
+    let messages = cargo
         .args(["build", "--workspace", "--bin=pgchaos"])
         .arg("--message-format=json-render-diagnostics")
         .args(flags)

@@ -4,7 +4,7 @@ mod compare;
 pub mod rustc_wrapper;
 // A link to the file that chaos-ebpf's build script uses.
 mod source_digest;
-mod toolchain;
+pub mod toolchain;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -63,7 +63,7 @@ pub fn rustc_version() -> Result<String> {
     Ok(version.context("rustc printed no version")?.to_owned())
 }
 
-fn rustc(flag: &str) -> Result<String> {
+pub fn rustc(flag: &str) -> Result<String> {
     let mut rustc = Command::new("rustc");
     rustc.arg(flag).current_dir(paths::workspace()).read()
 }
@@ -73,10 +73,15 @@ fn has_sources(sysroot: &Path) -> bool {
 }
 
 fn add_with_rustup() -> bool {
-    eprintln!("xtask: installing rust-src to compile `core` for the BPF target");
+    eprintln!("xtask: installing rust-src, the standard library's sources, to compile them");
+    rustup(&["component", "add", "rust-src"])
+}
+
+/// Whether it succeeded in time.
+pub fn rustup(args: &[&str]) -> bool {
     Command::new("timeout")
-        .args(["--foreground", RUSTUP_TIME_LIMIT])
-        .args(["rustup", "component", "add", "rust-src"])
+        .args(["--foreground", RUSTUP_TIME_LIMIT, "rustup"])
+        .args(args)
         .run()
         .is_ok()
 }

@@ -29,6 +29,20 @@ pub const BUILD_EBPF: &[Need] = &[
 
 pub const BUILD: &[Need] = &[C_COMPILER];
 
+pub const CROSS_BUILD: &[Need] = &[Need {
+    what: "a C compiler and library for arm64",
+    why: "to link arm64 programs and to compile ring for them",
+    probe: Probe::Custom(|| {
+        let library = std::path::Path::new("/usr/aarch64-linux-gnu/lib/libc.so");
+        locate::program("aarch64-linux-gnu-gcc").is_some() && library.exists()
+    }),
+    source: Source::System {
+        apt: &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"],
+        dnf: &[],
+        pacman: &[],
+    },
+}];
+
 pub const DEB: &[Need] = &[Need {
     what: "dpkg's tools",
     why: "to build a Debian package, which takes a Debian or Ubuntu host",

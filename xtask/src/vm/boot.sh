@@ -3,6 +3,11 @@ set -eu
 exchange=/run/xtask/exchange
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 
+# The programs of another architecture.
+if [ -e $exchange/usr ]; then
+    /run/xtask/busybox mount --bind "$(/run/xtask/busybox cat $exchange/usr)" /usr
+fi
+
 mkdir -p /lib/modules
 mount -t tmpfs tmpfs /lib/modules
 ln -s "$(cat $exchange/modules)" "/lib/modules/$(uname -r)"

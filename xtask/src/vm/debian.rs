@@ -6,13 +6,18 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::apt::{self, with_usable_lists};
+use super::arch::Arch;
 use crate::process::Run;
-use crate::setup;
 
 /// The versioned package that a meta package stands for today.
-pub fn behind_meta_package(meta: &str) -> Result<String> {
-    let answer = with_usable_lists(|| apt("apt-cache").args(["depends", meta]).read())
-        .with_context(|| format!("apt does not offer {meta}; Debian 12 on amd64 does"))?;
+pub fn behind_meta_package(arch: Arch, meta: &str) -> Result<String> {
+    let answer = with_usable_lists(arch, || {
+        apt::command(arch, "apt-cache")?
+            .args(["depends", meta])
+            .read()
+    })
+    .with_context(|| format!("apt does not offer {meta}; Debian 12 on amd64 does"))?;
     let mut dependencies =
         (answer.lines()).filter_map(|line| line.trim().strip_prefix("Depends: "));
     let package = dependencies.next();
@@ -23,9 +28,15 @@ pub fn behind_meta_package(meta: &str) -> Result<String> {
 
 /// `package`, and those of its dependencies that the host lacks.
 pub fn with_missing_dependencies(package: &str) -> Result<Vec<String>> {
-    let plan = with_usable_lists(|| {
-        apt("apt-get")
-            .args(["install", "--simulate", "--no-install-recommends", package])
+    with_dependencies(Arch::Amd64, &[package])
+}
+
+/// The host has nothing of another architecture, so for one these are all the dependencies.
+pub fn with_dependencies(arch: Arch, packages: &[&str]) -> Result<Vec<String>> {
+    let plan = with_usable_lists(arch, || {
+        apt::command(arch, "apt-get")?
+            .args(["install", "--simulate", "--no-install-recommends"])
+            .args(packages)
             .read()
     })?;
     let name = |line: &str| Some(line.strip_prefix("Inst ")?.split(' ').next()?.to_owned());
@@ -33,10 +44,14 @@ pub fn with_missing_dependencies(package: &str) -> Result<Vec<String>> {
 }
 
 pub fn unpack(packages: &[String], into: &Path) -> Result<()> {
+    unpack_for(Arch::Amd64, packages, into)
+}
+
+pub fn unpack_for(arch: Arch, packages: &[String], into: &Path) -> Result<()> {
     let downloads = into.join("downloads");
     fs::create_dir_all(&downloads)?;
-    with_usable_lists(|| {
-        apt("apt-get")
+    with_usable_lists(arch, || {
+        apt::command(arch, "apt-get")?
             .args(["download", "-qq"])
             .args(packages)
             .current_dir(&downloads)
@@ -47,19 +62,4 @@ pub fn unpack(packages: &[String], into: &Path) -> Result<()> {
         dpkg.arg("--extract").arg(archive?.path()).arg(into).run()?;
     }
     Ok(fs::remove_dir_all(downloads)?)
-}
-
-fn apt(program: &str) -> Command {
-    let mut apt = Command::new(program);
-    apt.env("LC_ALL", "C");
-    apt
-}
-
-/// A new host has no package lists, and old lists name files that the archive has dropped.
-fn with_usable_lists<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
-    attempt().or_else(|_| {
-        eprintln!("xtask: refreshing apt's package lists to try again");
-        setup::refresh_apt_lists();
-        attempt()
-    })
 }

@@ -24,6 +24,8 @@ pub struct Additions {
     /// Folders that go in front of PATH.
     pub search_path: Vec<PathBuf>,
     pub variables: Vec<(OsString, OsString)>,
+    /// A folder that is mounted over the host's `/usr`.
+    pub usr: Option<PathBuf>,
 }
 
 impl Job {
@@ -35,6 +37,9 @@ impl Job {
             exchange.join("modules"),
             kernel.modules().as_os_str().as_bytes(),
         )?;
+        if let Some(usr) = &self.additions.usr {
+            fs::write(exchange.join("usr"), usr.as_os_str().as_bytes())?;
+        }
         if self.systemd {
             fs::write(exchange.join("systemd"), "")?;
         }

@@ -8,24 +8,39 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::debian;
+use super::arch::Arch;
+use super::{arm64, debian};
 use crate::process::Run;
 use crate::{paths, setup};
 
 pub struct Series {
     pub name: &'static str,
+    pub arch: Arch,
     meta_package: &'static str,
 }
 
 /// Oldest first. The smaller cloud kernels have no 9p.
-pub const SERIES: &[Series] = &[
+const SERIES: &[Series] = &[
     Series {
         name: "6.1",
+        arch: Arch::Amd64,
         meta_package: "linux-image-amd64",
     },
     Series {
         name: "6.12",
+        arch: Arch::Amd64,
         meta_package: "linux-image-6.12-amd64",
+    },
+    Series {
+        name: "6.1",
+        arch: Arch::Arm64,
+        meta_package: "linux-image-arm64",
+    },
+    // With pages of 16 KiB, so that one guest's pages are not of 4.
+    Series {
+        name: "6.12",
+        arch: Arch::Arm64,
+        meta_package: "linux-image-6.12-arm64-16k",
     },
 ];
 
@@ -34,22 +49,26 @@ const BOOT_MODULES: &[&str] = &["virtio_pci", "9pnet_virtio", "9p", "overlay"];
 
 pub struct Kernel {
     pub release: String,
+    pub arch: Arch,
     root: PathBuf,
 }
 
 impl Series {
-    pub fn named(name: &str) -> Result<&'static Self> {
-        SERIES
-            .iter()
+    pub fn of(arch: Arch) -> impl Iterator<Item = &'static Self> {
+        SERIES.iter().filter(move |series| series.arch == arch)
+    }
+
+    pub fn named(arch: Arch, name: &str) -> Result<&'static Self> {
+        Self::of(arch)
             .find(|series| series.name == name)
             .with_context(|| {
-                let names: Vec<_> = SERIES.iter().map(|series| series.name).collect();
+                let names: Vec<_> = Self::of(arch).map(|series| series.name).collect();
                 format!("there is no kernel {name}; choose {}", names.join(" or "))
             })
     }
 
     pub fn fetch(&self) -> Result<Kernel> {
-        let package = debian::behind_meta_package(self.meta_package)?;
+        let package = debian::behind_meta_package(self.arch, self.meta_package)?;
         let release = package.trim_start_matches("linux-image-").to_owned();
         ensure!(
             release.starts_with(&format!("{}.", self.name)),
@@ -62,7 +81,7 @@ impl Series {
                 "xtask: unpacking {package} into {} for a guest to boot",
                 root.display()
             );
-            debian::unpack(std::slice::from_ref(&package), root)?;
+            debian::unpack_for(self.arch, std::slice::from_ref(&package), root)?;
             if !root.join("lib").exists() {
                 symlink("usr/lib", root.join("lib"))?;
             }
@@ -72,7 +91,11 @@ impl Series {
                 .arg(&release)
                 .run()
         })?;
-        Ok(Kernel { release, root })
+        Ok(Kernel {
+            release,
+            arch: self.arch,
+            root,
+        })
     }
 }
 
@@ -89,7 +112,11 @@ impl Kernel {
         let busybox = setup::static_busybox().context("there is no static busybox")?;
         let tree = tempfile::tempdir()?;
         let tree = tree.path();
-        fs::copy(&busybox, tree.join("busybox"))?;
+        let guests_busybox = match self.arch {
+            Arch::Amd64 => busybox.clone(),
+            Arch::Arm64 => arm64::busybox()?,
+        };
+        fs::copy(guests_busybox, tree.join("busybox"))?;
         fs::write(tree.join("init"), include_str!("init.sh"))?;
         fs::set_permissions(tree.join("init"), PermissionsExt::from_mode(0o755))?;
 

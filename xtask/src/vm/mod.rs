@@ -1,5 +1,8 @@
 //! `cargo xtask vm`: older kernels, the root cgroup and systemd, none of which the host lends.
 
+mod apt;
+mod arch;
+mod arm64;
 mod debian;
 mod guest;
 mod job;
@@ -15,17 +18,18 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use arch::Arch;
 use guest::Outcome;
 use job::Job;
 use kernel::Series;
 pub use options::Options;
 use options::Work;
 use qemu::Qemu;
-use suites::{SUITES, Suite};
+use suites::Suite;
 
 use crate::process::Run;
 use crate::setup::{self, needs};
-use crate::{deb, paths, product};
+use crate::{cross, deb, paths, product};
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     setup::ensure(needs::GUEST)?;
@@ -37,8 +41,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
 /// Stops at the first kernel on which the command fails, with its status.
 fn run_command(options: &Options, command: &[OsString]) -> Result<ExitCode> {
-    let suite = options.suite.unwrap_or(&SUITES[0]);
-    let pgchaos = paths::target()?.join("debug/pgchaos");
+    let suite = options.suite.unwrap_or(&Suite::of(options.arch)[0]);
+    let pgchaos = match options.arch {
+        Arch::Amd64 => paths::target()?.join("debug/pgchaos"),
+        // No other task builds it.
+        Arch::Arm64 => cross::build(&[])?.path("pgchaos")?.clone(),
+    };
     let job = suite.job(command.to_vec(), env::current_dir()?, pgchaos)?;
     for series in suite.kernels(options) {
         let status = boot(series, &job, suite.time_limit(options))?.status;
@@ -53,7 +61,10 @@ fn run_tests(options: &Options, filter: Option<&OsString>) -> Result<ExitCode> {
     setup::ensure(needs::GUEST_TESTS)?;
     let suites = Suite::chosen(options);
     let flags = suites.iter().flat_map(|suite| ["--test", suite.binary]);
-    let built = product::build(&Vec::from_iter(flags))?;
+    let built = match options.arch {
+        Arch::Amd64 => product::build(&Vec::from_iter(flags))?,
+        Arch::Arm64 => cross::build(&Vec::from_iter(flags))?,
+    };
     let mut passed_anywhere = false;
     let mut failures = Vec::new();
     for suite in suites {
@@ -63,7 +74,7 @@ fn run_tests(options: &Options, filter: Option<&OsString>) -> Result<ExitCode> {
         if options.short {
             command.extend(["--skip=server::", "--skip=uprobes::"].map(OsString::from));
         }
-        if filter.is_some() && !selects_a_test(&command)? {
+        if filter.is_some() && options.arch == Arch::Amd64 && !selects_a_test(&command)? {
             continue;
         }
         let (folder, pgchaos) = (paths::workspace().join("tests"), built.path("pgchaos")?);
@@ -95,7 +106,7 @@ fn selects_a_test(command: &[OsString]) -> Result<bool> {
 }
 
 fn boot(series: &Series, job: &Job, time_limit: Duration) -> Result<Outcome> {
-    let (qemu, kernel) = (Qemu::find_or_fetch()?, series.fetch()?);
+    let (qemu, kernel) = (Qemu::find_or_fetch(series.arch)?, series.fetch()?);
     let init = if job.systemd { " with systemd" } else { "" };
     let attempt = || {
         eprintln!("xtask: booting Linux {}{init}", kernel.release);

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::kernel::{SERIES, Series};
+use super::arch::Arch;
+use super::kernel::Series;
 use super::suites::Suite;
 
 pub struct Options {
+    pub arch: Arch,
     pub kernels: Vec<&'static Series>,
     /// The one suite to run, or whose guest a command gets.
     pub suite: Option<&'static Suite>,
@@ -28,12 +30,14 @@ pub enum Work {
 impl Options {
     pub fn parse(args: &[OsString]) -> Result<Self> {
         let mut options = Self {
-            kernels: SERIES.iter().collect(),
+            arch: Arch::Amd64,
+            kernels: Vec::new(),
             suite: None,
             short: false,
             time_limit: None,
             work: Work::Tests { filter: None },
         };
+        let (mut kernel, mut suite) = (None, None);
         let mut args = args.iter();
         while let Some(arg) = args.next() {
             let text = arg.to_string_lossy();
@@ -46,9 +50,10 @@ impl Options {
                     .with_context(|| format!("{flag} needs a value"))
             };
             match flag {
-                "--kernel" => options.kernels = vec![Series::named(value()?)?],
-                "--suite" => options.suite = Some(Suite::named(value()?)?),
-                "--systemd" => options.suite = Some(Suite::named("systemd")?),
+                "--arch" => options.arch = Arch::named(value()?)?,
+                "--kernel" => kernel = Some(value()?.to_owned()),
+                "--suite" => suite = Some(value()?.to_owned()),
+                "--systemd" => suite = Some("systemd".into()),
                 "--short" => options.short = true,
                 "--timeout" => {
                     let seconds = value()?.parse().context("--timeout takes whole seconds")?;
@@ -69,6 +74,13 @@ impl Options {
                     }
                 }
             }
+        }
+        options.kernels = match kernel {
+            Some(name) => vec![Series::named(options.arch, &name)?],
+            None => Series::of(options.arch).collect(),
+        };
+        if let Some(name) = suite {
+            options.suite = Some(Suite::named(options.arch, &name)?);
         }
         if options.short {
             options.kernels.truncate(1);
@@ -97,6 +109,13 @@ mod tests {
     }
 
     #[test]
+    fn the_kernel_is_the_architectures_whichever_flag_comes_first() {
+        let options = parse("--kernel 6.12 --arch arm64").unwrap();
+        let kernels = options.kernels.iter().map(|it| (it.name, it.arch));
+        assert_eq!(Vec::from_iter(kernels), [("6.12", Arch::Arm64)]);
+    }
+
+    #[test]
     fn mistakes_are_refused() {
         for line in [
             "--kernel 5.4",
@@ -106,6 +125,8 @@ mod tests {
             "a -- ls",
             "--kvm",
             "--suite x",
+            "--arch riscv64",
+            "--arch arm64 --systemd",
         ] {
             assert!(parse(line).is_err(), "{line}");
         }

@@ -6,12 +6,21 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
+use super::arch::Arch;
 use super::debian;
 use super::kernel::Kernel;
 use crate::{paths, setup};
 
-const PROGRAM: &str = "qemu-system-x86_64";
-const PACKAGE: &str = "qemu-system-x86";
+/// The emulator's program, and Debian's package of it.
+fn names(arch: Arch) -> (&'static str, &'static str) {
+    match arch {
+        Arch::Amd64 => ("qemu-system-x86_64", "qemu-system-x86"),
+        Arch::Arm64 => ("qemu-system-aarch64", "qemu-system-arm"),
+    }
+}
+
+/// The core of common arm64 servers. It has 16 KiB pages, and is far quicker to emulate than `max`.
+const ARM64_BOARD: &[&str] = &["-machine", "virt", "-cpu", "neoverse-n1", "-accel", "tcg"];
 
 pub enum Qemu {
     Installed(PathBuf),
@@ -20,34 +29,41 @@ pub enum Qemu {
 }
 
 impl Qemu {
-    pub fn find_or_fetch() -> Result<Self> {
-        if let Some(program) = setup::program(PROGRAM) {
+    pub fn find_or_fetch(arch: Arch) -> Result<Self> {
+        let (program, package) = names(arch);
+        if let Some(program) = setup::program(program) {
             return Ok(Self::Installed(program));
         }
-        let root = paths::cached(PACKAGE, |root| {
+        let root = paths::cached(package, |root| {
             eprintln!(
-                "xtask: unpacking {PACKAGE} into {} to run the guests",
+                "xtask: unpacking {package} into {} to run the guests",
                 root.display()
             );
-            debian::unpack(&debian::with_missing_dependencies(PACKAGE)?, root)
+            debian::unpack(&debian::with_missing_dependencies(package)?, root)
         })?;
         Ok(Self::Unpacked(root))
     }
 
     /// A machine without a network device or a disk. It can write only to `exchange`.
     pub fn machine(&self, kernel: &Kernel, memory_gib: u32, exchange: &Path) -> Command {
-        let mut qemu = self.command();
+        let (board, console) = match kernel.arch {
+            Arch::Amd64 => (accelerator(), "ttyS0"),
+            Arch::Arm64 => (ARM64_BOARD, "ttyAMA0"),
+        };
+        let mut qemu = self.command(kernel.arch);
         qemu.current_dir(exchange)
             .stdin(Stdio::null())
             .args(["-nodefaults", "-no-user-config", "-no-reboot"])
             .args(["-display", "none", "-nic", "none", "-smp", "2"])
             .args(["-m", &format!("{memory_gib}G")])
-            .args(accelerator())
+            .args(board)
             .args(["-serial", "file:console", "-initrd", "initramfs"])
             .args([
                 "-append",
                 // On a busy host the check of the timer fails, and the kernel panics.
-                "console=ttyS0 quiet panic=-1 oops=panic mitigations=off no_timer_check",
+                &format!(
+                    "console={console} quiet panic=-1 oops=panic mitigations=off no_timer_check"
+                ),
             ])
             .arg("-kernel")
             .arg(kernel.image())
@@ -58,7 +74,7 @@ impl Qemu {
         qemu
     }
 
-    fn command(&self) -> Command {
+    fn command(&self, arch: Arch) -> Command {
         let root = match self {
             Self::Installed(program) => return Command::new(program),
             Self::Unpacked(root) => root,
@@ -68,7 +84,7 @@ impl Qemu {
         search_path.push(":");
         search_path.push(root.join("lib/x86_64-linux-gnu"));
 
-        let mut qemu = Command::new(root.join("usr/bin").join(PROGRAM));
+        let mut qemu = Command::new(root.join("usr/bin").join(names(arch).0));
         qemu.env("LD_LIBRARY_PATH", search_path)
             .env("QEMU_MODULE_DIR", libraries.join("qemu"));
         for firmware in ["usr/share/qemu", "usr/share/seabios"] {

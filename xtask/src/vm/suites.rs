@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::Options;
+use super::arch::Arch;
 use super::job::{Additions, Job};
 use super::kernel::Series;
+use super::{Options, arm64};
 use crate::go;
 use crate::setup::{self, Need, needs};
 
@@ -40,7 +41,7 @@ const KERNEL: Suite = Suite {
 };
 
 /// The first is the guest of a command, and all that `--short` runs.
-pub const SUITES: &[Suite] = &[
+const SUITES: &[Suite] = &[
     KERNEL,
     Suite {
         name: "systemd",
@@ -63,19 +64,50 @@ pub const SUITES: &[Suite] = &[
     },
 ];
 
+/// Those that read registers or depend on the kernel's build. The others need engines of the host's.
+const ON_ARM64: &[Suite] = &[
+    Suite {
+        fetch: arm64::additions,
+        time_limit: Duration::from_secs(1800),
+        ..KERNEL
+    },
+    Suite {
+        name: "tls",
+        binary: "guest_tls",
+        fetch: || {
+            let mut additions = arm64::additions()?;
+            let program = (go::VARIABLE.into(), go::build_for_arm64()?.into());
+            additions.variables.push(program);
+            Ok(additions)
+        },
+        time_limit: Duration::from_secs(1800),
+        ..KERNEL
+    },
+];
+
 impl Suite {
-    pub fn named(name: &str) -> Result<&'static Self> {
-        SUITES.iter().find(|it| it.name == name).with_context(|| {
-            let names = Vec::from_iter(SUITES.iter().map(|it| it.name));
-            format!("there is no suite {name}; choose {}", names.join(" or "))
+    /// The first is as in [`SUITES`].
+    pub fn of(arch: Arch) -> &'static [Self] {
+        match arch {
+            Arch::Amd64 => SUITES,
+            Arch::Arm64 => ON_ARM64,
+        }
+    }
+
+    pub fn named(arch: Arch, name: &str) -> Result<&'static Self> {
+        let suites = Self::of(arch);
+        suites.iter().find(|it| it.name == name).with_context(|| {
+            let names = Vec::from_iter(suites.iter().map(|it| it.name)).join(" or ");
+            let on = if arch == Arch::Arm64 { " on arm64" } else { "" };
+            format!("there is no suite {name}{on}; choose {names}")
         })
     }
 
     pub fn chosen(options: &Options) -> Vec<&'static Self> {
         match options.suite {
             Some(suite) => vec![suite],
-            None if options.short => vec![&SUITES[0]],
-            None => SUITES.iter().collect(),
+            None if options.short => vec![&Self::of(options.arch)[0]],
+            None => Self::of(options.arch).iter().collect(),
         }
     }
 
@@ -124,6 +156,7 @@ mod tests {
         assert_eq!(boots("")[..3], ["kernel 6.1", "kernel 6.12", "systemd 6.1"]);
         assert_eq!(boots("--short"), ["kernel 6.1"]);
         assert_eq!(boots("--systemd --kernel 6.12"), ["systemd 6.12"]);
+        assert_eq!(boots("--suite tls --arch arm64"), ["tls 6.1", "tls 6.12"]);
         for suite in SUITES {
             let alone = boots(&format!("--suite {}", suite.name));
             assert_eq!(alone.len(), suite.kernels.len(), "{}", suite.name);
