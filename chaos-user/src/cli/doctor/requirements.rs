@@ -18,7 +18,7 @@ use crate::target::{Hierarchy, Namespace, OpenSocket, SocketTable};
 
 type Test = fn() -> Diagnosis;
 
-pub const ALL: [(&str, Test); 18] = [
+pub const ALL: [(&str, Test); 19] = [
     ("root", root),
     ("kernel", kernel),
     ("architecture", super::architecture::check),
