@@ -25,7 +25,7 @@ codes! {
     }
 }
 
-/// The payload of a packet.
+/// The payload of a packet, or a place in a process.
 pub trait Bytes {
     fn load<const N: usize>(&self, from: u32) -> Option<[u8; N]>;
 }

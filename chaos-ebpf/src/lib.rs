@@ -25,6 +25,7 @@ mod object;
 mod packet;
 mod request_line;
 mod rule;
+pub mod rustls;
 mod service;
 mod settings;
 mod tls;

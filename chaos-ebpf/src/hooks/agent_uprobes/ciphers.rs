@@ -51,7 +51,7 @@ pub fn encrypted(write: Transfer, token: u64, access: &mut Access) -> Option<()>
         true => Flags::LOST,
         false => Flags(0),
     };
-    channel.feed_request(plaintext, token, missed)
+    channel.feed_request(plaintext, token, missed, &mut access.connections)
 }
 
 /// The cookie of the connection whose record this cipher is about to decrypt.

@@ -133,7 +133,13 @@ impl Channel {
 
     /// Reads the plaintext of the record that has this token. `missed` is reported with it.
     #[inline(always)]
-    fn feed_request(&mut self, plaintext: &mut Plaintext, token: u64, missed: Flags) -> Option<()> {
+    fn feed_request(
+        &mut self,
+        plaintext: &mut Plaintext,
+        token: u64,
+        missed: Flags,
+        connections: &mut Exclusive<Connection>,
+    ) -> Option<()> {
         self.last_token = token;
         // A foreign record is still named: if it leaves for the database, the write was the middle
         // of a message, and the channel is read from then on.
@@ -143,7 +149,10 @@ impl Channel {
             outcome = framing::read_plaintext(Directions::REQUEST, plaintext);
         }
         outcome.flags |= missed;
-        if outcome.tripped != 0 || self.cookie == 0 || outcome.flags.has(Flags::MISSES) {
+        // If an earlier record is never found, it is this one's serial that shows the gap.
+        let is_awaited =
+            (connections.get(&self.cookie)).is_none_or(|it| it.tls.serial != self.serial);
+        if outcome.tripped != 0 || is_awaited || outcome.flags.has(Flags::MISSES) {
             self.serial = self.serial.wrapping_add(1);
             let record = Record {
                 session: plaintext.cookie,

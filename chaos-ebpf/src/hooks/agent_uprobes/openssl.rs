@@ -51,7 +51,7 @@ pub fn before_record(registers: Registers, access: &mut Access) -> Option<()> {
         channel.check_protocol(plaintext);
     }
     channel.written += u64::from(len);
-    channel.feed_request(plaintext, token, Flags(0))
+    channel.feed_request(plaintext, token, Flags(0), &mut access.connections)
 }
 
 #[inline(always)]
