@@ -28,12 +28,22 @@ use crate::history::{BAD_INPUT, HOST_FAILED};
 use crate::report::say;
 use crate::sandbox::{guardian_main, swarm};
 
+const FIRST_COMMANDS: &str = "\
+Start here:
+  See it find a bug in workers of its own
+    sudo pgchaos demo
+  Find the cuts that break your program, on a disposable Postgres
+    sudo PGCHAOS_ENABLED=true pgchaos explore -- COMMAND
+  Repeat one of those cuts, or run an experiment of your own
+    sudo PGCHAOS_ENABLED=true pgchaos run FILE.toml";
+const LAYOUT: &str = "{about}\n\n{before-help}{usage-heading} {usage}\n\n{all-args}{after-help}";
 const EXIT_CODES: &str = "Exit codes: 0 held, 1 failed, 2 bad input or refused, 3 aborted, 4 inconclusive, 5 the host or pgchaos failed.";
 
 /// Break the Postgres connections of chosen processes inside the kernel, and see what that does
 /// to their work.
 #[derive(Parser)]
-#[command(name = "pgchaos", version, after_help = EXIT_CODES)]
+#[command(name = "pgchaos", version, help_template = LAYOUT)]
+#[command(before_help = FIRST_COMMANDS, after_help = EXIT_CODES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -43,12 +53,12 @@ struct Cli {
 enum Command {
     /// Cut a naive swarm and a careful one the same way, and show the difference
     Demo(demo::Arguments),
-    /// Inject one fault, with no file
-    Inject(Box<inject::Arguments>),
-    /// Run an experiment, from a file or the catalogue, to a verdict
-    Run(Box<run::Arguments>),
     /// Try each fault at each moment of each statement, and map what breaks
     Explore(Box<explore::Arguments>),
+    /// Run an experiment, from a file or the catalogue, to a verdict
+    Run(Box<run::Arguments>),
+    /// Inject one fault, with no file
+    Inject(Box<inject::Arguments>),
     /// Serve injections and experiments to tests and pipelines
     Daemon(Box<daemon::Arguments>),
     /// Show the daemon's active faults

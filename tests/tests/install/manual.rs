@@ -105,3 +105,15 @@ fn zsh_completes_a_kind() {
         zpty -r inner shown '*<bl*>*'; echo ${${shown##*<}%%>*}"#;
     assert_eq!(in_shell(&Pgchaos::create(), "zsh", script), ["blackhole"]);
 }
+
+#[test]
+fn the_help_opens_with_three_commands_that_exist() {
+    let pgchaos = Pgchaos::create();
+    let help = pgchaos.call("--help").finish().exits(0).stdout();
+    let (opening, _) = help.split_once("Usage:").unwrap();
+    let shown = opening.split(" pgchaos ").skip(1);
+    let shown = Vec::from_iter(shown.filter_map(|rest| rest.split_whitespace().next()));
+    assert_eq!(shown, ["demo", "explore", "run"], "{help}");
+    let commands = commands(&pgchaos);
+    assert!(shown.iter().all(|it| commands.contains(&it.to_string())));
+}
