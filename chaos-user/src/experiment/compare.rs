@@ -16,7 +16,7 @@ pub const COMPARE: &[Key] = &[
     key("rest_after", Shape::Duration, "How long a worker's data must stay unchanged to be at rest. Make it longer than any task.")
         .otherwise("`3s`, or twice the longest pause")
         .flag(Group::Comparing, "TIME", "How long a worker's data must stay unchanged to be at rest [default: 3s]"),
-    key("hooks", Shape::Boolean, "Whether Python and Node load pgchaos's [hooks](lines.md), which name each statement's line and recognise pytest.")
+    key("hooks", Shape::Boolean, "Whether Python and Node load pgchaos's [hooks](map.md#the-hooks), which name each statement's line and recognise pytest.")
         .default("true").flag(Group::Comparing, "BOOL", "With =false, nothing is loaded into Python and Node: no lines, and pytest is a script"),
 ];
 

@@ -2,4 +2,6 @@
 
 mod limits;
 mod manual;
+mod messages;
 mod schema;
+mod tutorial;
