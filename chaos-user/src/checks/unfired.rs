@@ -26,6 +26,11 @@ pub fn why_unfired(run: &RunState, fault: &Fault) -> String {
         format!(
             "the target had no TCP connection to {service}. If it reaches the service at another address, as through a proxy or a container's own resolver, give that with --service"
         )
+    } else if is_unused && run.plan.target.selector.is_in_containers() {
+        format!(
+            "the target had no connection to port {}. Give --port with the port that the containers connect to: between containers that is the server's own, such as 5432, and not the published one",
+            run.port.unwrap_or_default()
+        )
     } else if is_unused {
         format!(
             "the target had no connection to port {}. If it uses another port, give --port; if a pooler's Unix socket, which pgchaos cannot follow, have it connect to 127.0.0.1",

@@ -72,6 +72,10 @@ impl Selector {
         matches!(self, Self::Command(_))
     }
 
+    pub fn is_in_containers(&self) -> bool {
+        matches!(self, Self::Container(_) | Self::Compose(_))
+    }
+
     pub fn started(&self) -> Option<&Started> {
         match self {
             Self::Command(started) => Some(started),

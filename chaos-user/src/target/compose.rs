@@ -49,6 +49,27 @@ fn members_in(engine: &str) -> Result<Vec<Member>, String> {
     Ok(labelled.into_iter().filter_map(Member::of).collect())
 }
 
+/// Each as `PROJECT/SERVICE`, in order.
+fn services_of(members: &[Member]) -> Vec<String> {
+    let replicas = members.iter().filter(|it| !it.is_one_off);
+    let names = replicas.map(|it| format!("{}/{}", it.project, it.service));
+    names.sorted().dedup().collect()
+}
+
+fn listing(names: &[String]) -> String {
+    let shown = names.iter().take(MOST_LISTED);
+    let shown = shown.map(|name| name.escape_debug()).join(", ");
+    match names.len().saturating_sub(MOST_LISTED) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// The services that run on this engine, as a list for people to read.
+pub fn compose_services(engine: &str) -> Result<String, String> {
+    Ok(listing(&services_of(&members_in(engine)?)))
+}
+
 impl ComposeService {
     pub fn parse(name: &str) -> Result<Self, Refusal> {
         TwoPartName::parse(name).map(Self).map_err(Refusal)
@@ -70,16 +91,10 @@ impl ComposeService {
                 one_off.container.name.escape_debug()
             );
         }
-        let replicas = members.iter().filter(|it| !it.is_one_off);
-        let names = replicas.map(|it| format!("{}/{}", it.project, it.service));
-        let names = names.sorted().dedup().collect_vec();
-        let shown = names.iter().take(MOST_LISTED);
-        let shown = shown.map(|name| name.escape_debug()).join(", ");
-        match names.len() {
-            0 => "No Compose service runs on root's engine. Start it with `docker compose up`."
+        match &services_of(members)[..] {
+            [] => "No Compose service runs on root's engine. Start it with `docker compose up`."
                 .into(),
-            1..=MOST_LISTED => format!("These run: {shown}."),
-            all => format!("These run: {shown} and {} more.", all - MOST_LISTED),
+            names => format!("These run: {}.", listing(names)),
         }
     }
 }
@@ -92,6 +107,9 @@ impl Display for ComposeService {
 
 impl Search for ComposeService {
     fn running(&self, _: &Hierarchy) -> Result<Vec<Container>, String> {
+        if ENGINES.iter().all(|engine| which::which(engine).is_err()) {
+            return Err("neither docker nor podman is on PATH".into());
+        }
         let mut errors = Vec::new();
         for engine in ENGINES {
             match members_in(engine).map(|members| self.replicas_among(members)) {

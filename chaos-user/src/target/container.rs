@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fmt::{self, Display, Formatter};
+use std::path::Path;
 
 use glob::Pattern;
 
@@ -68,6 +69,11 @@ pub fn container_of(cgroup: &Cgroup) -> Option<String> {
     parts.find_map(id_in).map(|id| id[..12].to_owned())
 }
 
+pub(super) fn is_containers_folder(folder: &Path) -> bool {
+    let name = folder.file_name().and_then(OsStr::to_str);
+    name.and_then(id_in).is_some()
+}
+
 /// From `ID`, `docker-ID.scope`, `libpod-ID`, `pod.slice:cri-containerd:ID` and the like; not from
 /// Podman's monitor.
 fn id_in(cgroup_name: &str) -> Option<&str> {
@@ -97,7 +103,7 @@ fn matching(hierarchy: &Hierarchy, pattern: &Pattern) -> Result<Vec<Container>, 
 }
 
 /// Serves where no engine of root's knows the container, as with rootless Podman.
-fn by_cgroup(hierarchy: &Hierarchy, id_prefix: &str) -> Vec<Container> {
+pub(super) fn by_cgroup(hierarchy: &Hierarchy, id_prefix: &str) -> Vec<Container> {
     const SHORTEST_ID: usize = 12;
     let found = hierarchy.all().into_iter().filter_map(|cgroup| {
         let id = id_in(cgroup.name.file_name()?.to_str()?);

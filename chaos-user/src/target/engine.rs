@@ -3,13 +3,18 @@
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::process::Command;
+use std::time::Duration;
 
 use glob::Pattern;
 use serde::Deserialize;
 
 use super::container::Container;
+use super::timed_command::output_within;
 
 pub const ENGINES: [&str; 2] = ["docker", "podman"];
+
+/// Docker's client waits for ever for a daemon that hangs.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub type Labels = HashMap<String, String>;
 
@@ -82,12 +87,35 @@ fn inspect(engine: &str, names: &[&str]) -> Result<Vec<(Container, Labels)>, Str
     Ok(running.map(with_labels).collect())
 }
 
+/// What `docker version` says of the engine.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Server {
+    pub version: String,
+    pub kernel_version: Option<String>,
+}
+
+/// `None` where `docker` has no server, as when it is Podman under that name.
+pub fn docker_server() -> Result<Option<Server>, String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Versions {
+        server: Option<Server>,
+    }
+    let json = ask("docker", &["version", "--format={{json .}}"])?;
+    let versions: Versions = serde_json::from_str(&json)
+        .map_err(|error| format!("cannot read what `docker version` printed: {error}"))?;
+    Ok(versions.server)
+}
+
 /// Gives its standard output.
 fn ask(engine: &str, arguments: &[&str]) -> Result<String, String> {
     let what = format!("`{engine} {}`", arguments[0]);
-    // `output` gives it no standard input.
-    let output = match Command::new(engine).args(arguments).output() {
+    let output = match output_within(Command::new(engine).args(arguments), PATIENCE) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(String::new()),
+        Err(error) if error.kind() == ErrorKind::TimedOut => {
+            return Err(format!("{what} gave no answer in {PATIENCE:?}"));
+        }
         output => output.map_err(|error| format!("cannot run {what}: {error}"))?,
     };
     let said = String::from_utf8_lossy(&output.stderr);

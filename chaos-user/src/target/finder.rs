@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::compose::ComposeService;
 use super::container_watcher::Watcher;
+use super::local_container::LocalContainer;
 use super::pods::Pods;
 use super::scan::{Agent, Scan};
 use super::{Cgroup, Hierarchy, Process, container, unit};
@@ -124,7 +125,7 @@ impl Finder {
                 .flat_map(|pattern| unit::matching(hierarchy, pattern))
                 .map(|(name, cgroup)| Agent::lasting(name, Some(cgroup)))
                 .collect(),
-            Self::Containers(watcher) => (watcher.running().into_iter())
+            Self::Containers(watcher) => (watcher.known().into_iter())
                 .map(|container| container_candidate(container, hierarchy))
                 .collect(),
             Self::Pods(pods) => {
@@ -198,12 +199,12 @@ fn process_of_thread(id: u32) -> Option<Process> {
     Process::get(Process::status(id)?.tgid as u32)
 }
 
-fn container_candidate(container: container::Container, hierarchy: &Hierarchy) -> Agent {
-    if let Some(cgroup) = container.cgroup(hierarchy) {
-        return Agent::lasting(container.name, Some(cgroup));
+fn container_candidate(container: LocalContainer, hierarchy: &Hierarchy) -> Agent {
+    if container.has_cgroup() {
+        let cgroup = container.cgroup(hierarchy);
+        return Agent::lasting(container.name, cgroup);
     }
-    let first: Vec<Process> = Process::get(container.pid).into_iter().collect();
-    let family = with_descendants(&first, &Process::all(), &[]);
+    let family = with_descendants(&[container.first], &Process::all(), &[]);
     Agent::lasting(container.name, None).with_processes(&family)
 }
 

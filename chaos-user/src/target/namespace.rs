@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::sched::{CloneFlags, setns};
+use nix::sys::statfs::NSFS_MAGIC;
 
 use super::{Process, joined, subfolders};
 
@@ -69,7 +70,12 @@ impl Namespace {
                 entries => entries?,
             };
             for entry in entries {
-                paths.push(entry?.path());
+                let path = entry?.path();
+                // Docker unmounts a stopped container's namespace, and removes the file later.
+                let file_system = nix::sys::statfs::statfs(&path);
+                if !file_system.is_ok_and(|it| it.filesystem_type() != NSFS_MAGIC) {
+                    paths.push(path);
+                }
             }
         }
         Ok(paths)

@@ -1,6 +1,7 @@
 //! `pgchaos doctor`.
 
 mod architecture;
+mod containers;
 mod loading;
 mod pods;
 mod requirements;

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use socket2::{Domain, Protocol, Socket, Type};
 
 use super::Status::{Fail, Note, Untried};
-use super::{Diagnosis, loading};
+use super::{Diagnosis, containers, loading};
 use crate::kernel::{cure_for_age, kernel_release, require_btf};
 use crate::run::{command_to_retype, require_enabled, stop_file};
 use crate::sandbox::{find_postgres, runs_path};
@@ -18,7 +18,7 @@ use crate::target::{Hierarchy, Namespace, OpenSocket, SocketTable};
 
 type Test = fn() -> Diagnosis;
 
-pub const ALL: [(&str, Test); 19] = [
+pub const ALL: [(&str, Test); 20] = [
     ("root", root),
     ("kernel", kernel),
     ("architecture", super::architecture::check),
@@ -33,7 +33,8 @@ pub const ALL: [(&str, Test); 19] = [
     ("Unix sockets", || as_root(loading::unix_sockets)),
     ("PID namespace", pid_namespace),
     ("Postgres", postgres),
-    ("containers", container_engines),
+    ("containers", containers::engines),
+    ("Compose", containers::compose),
     ("pods", || as_root(super::pods::check)),
     ("gate", gate),
     ("stop file", stop),
@@ -170,19 +171,6 @@ fn postgres() -> Diagnosis {
             format!("{error:#}"),
         ),
     }
-}
-
-fn container_engines() -> Diagnosis {
-    let mut engines = vec!["docker", "podman"];
-    engines.retain(|engine| which::which(engine).is_ok());
-    if engines.is_empty() {
-        return Diagnosis::lack(
-            Note,
-            "neither docker nor podman is on PATH",
-            "Put one there to name containers, or give --container an id.",
-        );
-    }
-    Diagnosis::ok(engines.join(" and "))
 }
 
 fn gate() -> Diagnosis {

@@ -12,7 +12,7 @@ use super::Row;
 use crate::experiment::Dsn;
 use crate::observe::Database;
 
-const ENGINE_PATIENCE: Duration = Duration::from_secs(1);
+const ENGINE_PATIENCE: Duration = Duration::from_secs(10);
 
 const TLS_BY_CLIENT: &str = "select host(client_addr), client_port, ssl \
     from pg_stat_activity join pg_stat_ssl using (pid) where client_addr is not null";
