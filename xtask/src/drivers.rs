@@ -52,6 +52,7 @@ pub fn lint() -> Result<()> {
     }
     mypy(failovers::FOLDER)?;
     ruff(programs::SHOPS)?;
+    ruff("examples/compose")?;
     ruff(HOOKS)?;
     mypy(HOOKS)?;
     eslint(HOOKS)?.run()

@@ -67,12 +67,7 @@ pub const TEST: &[Need] = &[
         probe: Probe::Program("podman"),
         source: everywhere(&["podman"]),
     },
-    Need {
-        what: "runc",
-        why: "to start the tests' containers",
-        probe: Probe::Program("runc"),
-        source: everywhere(&["runc"]),
-    },
+    RUNC,
     OPENSSL,
     Need {
         what: "curl",
@@ -268,18 +263,8 @@ pub const GUEST: &[Need] = &[
 ];
 
 pub const GUEST_WITH_SYSTEMD: &[Need] = &[
-    Need {
-        what: "systemd",
-        why: "to be a guest's PID 1",
-        probe: Probe::Program("systemctl"),
-        source: everywhere(&["systemd"]),
-    },
-    Need {
-        what: "D-Bus",
-        why: "for systemd-run to reach a guest's systemd",
-        probe: Probe::Program("dbus-daemon"),
-        source: everywhere(&["dbus"]),
-    },
+    SYSTEMD,
+    D_BUS,
     Need {
         what: "Podman and runc",
         why: "to test container targets in a guest",
@@ -291,6 +276,47 @@ pub const GUEST_WITH_SYSTEMD: &[Need] = &[
         source: everywhere(&["podman", "runc"]),
     },
 ];
+
+pub const GUEST_WITH_DOCKER: &[Need] = &[
+    SYSTEMD,
+    D_BUS,
+    POSTGRES,
+    OPENSSL,
+    RUNC,
+    Need {
+        what: "iptables",
+        why: "for Docker to set up its networks in a guest",
+        probe: Probe::Program("iptables"),
+        source: everywhere(&["iptables"]),
+    },
+    Need {
+        what: "the distribution's Python",
+        why: "to run Compose v1, and to fill an image",
+        probe: Probe::Program("/usr/bin/python3"),
+        source: everywhere(&["python3"]),
+    },
+];
+
+const SYSTEMD: Need = Need {
+    what: "systemd",
+    why: "to be a guest's PID 1",
+    probe: Probe::Program("systemctl"),
+    source: everywhere(&["systemd"]),
+};
+
+const D_BUS: Need = Need {
+    what: "D-Bus",
+    why: "for systemd-run to reach a guest's systemd",
+    probe: Probe::Program("dbus-daemon"),
+    source: everywhere(&["dbus"]),
+};
+
+const RUNC: Need = Need {
+    what: "runc",
+    why: "to start the tests' containers",
+    probe: Probe::Program("runc"),
+    source: everywhere(&["runc"]),
+};
 
 pub const GUEST_TESTS: &[Need] = &[POSTGRES, NFTABLES];
 

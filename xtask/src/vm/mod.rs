@@ -4,6 +4,7 @@ mod apt;
 mod arch;
 mod arm64;
 mod debian;
+mod docker;
 mod guest;
 mod job;
 mod kernel;
@@ -79,7 +80,7 @@ fn run_tests(options: &Options, filter: Option<&OsString>) -> Result<ExitCode> {
         }
         let (folder, pgchaos) = (paths::workspace().join("tests"), built.path("pgchaos")?);
         let job = suite.job(command, folder, pgchaos.clone())?;
-        if job.systemd {
+        if suite.name == "systemd" {
             deb::build_for_guest(&job.pgchaos)?;
         }
         for series in suite.kernels(options) {

@@ -52,6 +52,18 @@ const SUITES: &[Suite] = &[
         ..KERNEL
     },
     Suite {
+        name: "docker",
+        binary: "guest_docker",
+        needs: needs::GUEST_WITH_DOCKER,
+        fetch: super::docker::fetch,
+        // Docker then takes the cgroup driver that it has on most hosts.
+        systemd: true,
+        kernels: &["6.1"],
+        memory_gib: 4,
+        time_limit: Duration::from_secs(3600),
+        ..KERNEL
+    },
+    Suite {
         name: "tls",
         binary: "guest_tls",
         fetch: || {
