@@ -54,7 +54,7 @@ impl Injector {
         }
         self.transcript.iter_mut().for_each(|it| it.read());
         (self.capture.iter_mut()).for_each(|it| it.read(target, &mut self.programs));
-        (self.uprobes.files).release_overwritten(&mut self.programs.uprobes);
+        (self.notices).extend(self.uprobes.release_overwritten(&mut self.programs));
         self.relays.deliver_due(now());
         self.pauses.poll(now(), &mut self.notices);
         self.logins.poll(now());

@@ -71,7 +71,9 @@ impl ProbedFiles {
 
     /// A uprobe stays at its offset when a program is copied over the old one, and would break an
     /// instruction of the new. So whoever opens a probed file to write waits until this is called.
-    pub fn release_overwritten(&mut self, programs: &mut UprobePrograms) {
+    /// Gives the inodes of those that have lost their uprobes.
+    pub fn release_overwritten(&mut self, programs: &mut UprobePrograms) -> Vec<u64> {
+        let mut released = Vec::new();
         for Probed { key, file, .. } in self.probed.extract_if(.., |it| it.has_writer()) {
             // Under another mount the same file has another device.
             let (_, (_, inode), _) = key;
@@ -79,7 +81,9 @@ impl ProbedFiles {
             let links = programs.take_links(&path_of(&file));
             // Each link takes the kernel a while. The lease ends with the file, after them.
             std::thread::spawn(move || drop((links, file)));
+            released.push(inode);
         }
+        released
     }
 
     fn attach_once(

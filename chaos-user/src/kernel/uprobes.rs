@@ -12,6 +12,7 @@ use aya::maps::{self, MapData};
 use chaos_ebpf::{Event, MAX_TLS_READERS, UprobeSite};
 use itertools::Itertools;
 
+use super::notice::Notice;
 use super::now;
 use super::probed_files::ProbedFiles;
 use super::programs::Programs;
@@ -60,7 +61,7 @@ impl LocalServers {
 
 pub struct Uprobes {
     pub servers: LocalServers,
-    pub files: ProbedFiles,
+    files: ProbedFiles,
     /// The segments of handshakes whose programs are with the verifier.
     pub waiting: Vec<(Event, Vec<u8>)>,
     pub choice: Probes,
@@ -85,6 +86,18 @@ impl Uprobes {
 
     pub fn next_due(&self) -> Option<Duration> {
         (!self.waiting.is_empty()).then(|| now() + VERIFIER_POLL)
+    }
+
+    /// A program cannot be written while it runs, but a library can.
+    pub fn release_overwritten(&mut self, programs: &mut Programs) -> Option<Notice> {
+        let released = self.files.release_overwritten(&mut programs.uprobes);
+        let pids = self.reasons.keys().take_while(|_| !released.is_empty());
+        let mut mapped = pids.flat_map(|&pid| mapped_code(pid));
+        let (_, path) = mapped.find(|((_, inode), _)| released.contains(inode))?;
+        Some(Notice::Doubt(format!(
+            "{} was opened for writing while an agent used it, so its probes came off, and triggers may have missed a match. Run it again",
+            path.read_link().unwrap_or(path).display()
+        )))
     }
 
     pub fn why_unread(&self, pid: u32) -> Option<&str> {

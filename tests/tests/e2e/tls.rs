@@ -121,6 +121,24 @@ fn a_connection_that_joins_late_is_read_though_it_is_the_first_under_tls() {
 }
 
 #[test]
+fn a_library_in_use_that_loses_its_probes_to_a_writer_is_a_doubt() {
+    let scene = scene();
+    let linked = output_of(Command::new("ldd").arg(Postgres::system_binaries().join("psql")));
+    let library = linked
+        .split_whitespace()
+        .find(|it| it.contains("/libssl.so"));
+    let copy = scene.pgchaos.path("libssl.so");
+    output_of(Command::new("cp").arg(library.unwrap()).arg(&copy));
+    let run = scene.inject("reset --when before-commit --probes agent");
+    let preload = format!("LD_PRELOAD={}", copy.display());
+    let _psql = Psql::connect_through(&scene, &["env", &preload], "127.0.0.1");
+    std::fs::File::options().write(true).open(copy).unwrap();
+    run.interrupt()
+        .exits(4)
+        .says("libssl.so was opened for writing");
+}
+
+#[test]
 fn a_statement_of_many_records_is_matched_in_its_last() {
     let scene = scene();
     let long = format!(
