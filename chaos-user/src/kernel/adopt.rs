@@ -107,7 +107,7 @@ impl Injector {
     }
 
     /// An adopted connection may stay silent until a fault is due, so its server is asked.
-    /// False if it must be adopted later, when the verifier has accepted its uprobes.
+    /// False if it must be adopted later, when its uprobes are ready.
     fn examine_encryption(
         &mut self,
         tracked: &Tracked,
@@ -128,6 +128,7 @@ impl Injector {
             entry.tls.site = self.attach_uprobes(tracked, since);
             // Until the run has begun, there is no lease to renew.
             while entry.tls.site == UprobeSite::UNDECIDED && !self.scope.has_begun {
+                self.uprobes.files.end_searches(|_| true);
                 self.programs.uprobes.wait_for("");
                 entry.tls.site = self.attach_uprobes(tracked, since);
             }

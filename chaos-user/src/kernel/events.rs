@@ -71,7 +71,7 @@ impl Injector {
 
     fn pass_on_segments(&mut self) {
         let mut segments = std::mem::take(&mut self.rings.segments);
-        if !self.programs.uprobes.is_verifying() {
+        if !self.programs.uprobes.is_verifying() && !self.uprobes.files.is_searching() {
             segments.splice(..0, self.uprobes.waiting.drain(..));
         }
         for (event, payload) in segments {
@@ -89,7 +89,11 @@ impl Injector {
                 let since = self
                     .uprobes
                     .oldest_usable_scan(Duration::from_nanos(event.at));
-                let site = self.attach_uprobes(&connection, since);
+                // One that has to wait has had this turn's time.
+                let site = match self.uprobes.waiting.is_empty() {
+                    true => self.attach_uprobes(&connection, since),
+                    false => UprobeSite::UNDECIDED,
+                };
                 if site == UprobeSite::UNDECIDED {
                     self.uprobes.waiting.push((event, payload));
                     continue;

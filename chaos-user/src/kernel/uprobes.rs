@@ -32,8 +32,8 @@ const READS: &[&str] = &["pgchaos_server_has_read", "pgchaos_server_reads"];
 const READS_MIDWAY: Point = ("be_tls_read", READS);
 const OPENS: Point = ("be_tls_open_server", &["pgchaos_server_opens"]);
 
-/// Between two looks at whether the verifier has ended.
-const VERIFIER_POLL: Duration = Duration::from_millis(2);
+/// Between two looks at whether the search and the verifier have ended.
+const WAITING_POLL: Duration = Duration::from_millis(2);
 
 /// A scan of this host's servers is too slow to repeat for each connection to another host. A
 /// server that has uprobes claims its own connections, and needs no scan.
@@ -61,8 +61,8 @@ impl LocalServers {
 
 pub struct Uprobes {
     pub servers: LocalServers,
-    files: ProbedFiles,
-    /// The segments of handshakes whose programs are with the verifier.
+    pub files: ProbedFiles,
+    /// The segments of handshakes whose uprobes are not ready.
     pub waiting: Vec<(Event, Vec<u8>)>,
     pub choice: Probes,
     has_probed_server: bool,
@@ -85,7 +85,7 @@ impl Uprobes {
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        (!self.waiting.is_empty()).then(|| now() + VERIFIER_POLL)
+        (!self.waiting.is_empty()).then(|| now() + WAITING_POLL)
     }
 
     /// A program cannot be written while it runs, but a library can.
@@ -113,7 +113,7 @@ impl Uprobes {
     }
 
     /// To the connection's server if it can, or else to its agent. [`UprobeSite::UNDECIDED`] means
-    /// that the verifier is at work, and that this must be called again when it has ended.
+    /// that there is more to do, and that this must be called again.
     pub fn attach(
         &mut self,
         connection: &Tracked,
@@ -144,8 +144,8 @@ impl Uprobes {
         is_midway: bool,
         programs: &mut Programs,
     ) -> Result<UprobeSite> {
-        let mut attach = |points: &[Point]| {
-            let search = |file: &File| Contents::of_server(file, points);
+        let mut attach = |points: &'static [Point]| {
+            let search = move |file: &File| Contents::of_server(file, points);
             (self.files).attach(
                 file.try_clone()?,
                 points[0].0,
@@ -159,8 +159,8 @@ impl Uprobes {
         if contents.uprobes.iter().unique_by(|it| it.function).count() != SERVER.len() {
             return Ok(UprobeSite::NONE);
         }
-        if is_midway && !contents.has(READS_MIDWAY.0) {
-            attach(&[READS_MIDWAY])?;
+        if is_midway && !contents.has(READS_MIDWAY.0) && attach(&[READS_MIDWAY])?.is_none() {
+            return Ok(UprobeSite::UNDECIDED);
         }
         self.has_probed_server = true;
         Ok(UprobeSite::SERVER)
