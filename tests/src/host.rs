@@ -68,10 +68,16 @@ pub fn installed(variable: &str) -> PathBuf {
     folder.unwrap_or_else(|| panic!("{variable} is not set; `cargo xtask test` sets it"))
 }
 
-/// PATH, behind a Node.js that is new enough for every example.
+/// PATH, behind a Node.js that is new enough for every example. Where xtask could install none, it
+/// leaves out the tests of those that need it.
 pub fn path_with_node() -> OsString {
-    let (node, rest) = (installed("PGCHAOS_TEST_QUEUES_NODE"), env::var_os("PATH"));
-    env::join_paths([node].into_iter().chain(env::split_paths(&rest.unwrap()))).unwrap()
+    let (node, rest) = (env::var_os("PGCHAOS_TEST_QUEUES_NODE"), env::var_os("PATH"));
+    env::join_paths(
+        node.map(PathBuf::from)
+            .into_iter()
+            .chain(env::split_paths(&rest.unwrap())),
+    )
+    .unwrap()
 }
 
 /// Also looks where administrators' tools are, which a user's PATH may leave out.

@@ -20,7 +20,7 @@ pub fn run(names: &[OsString]) -> Result<ExitCode> {
     let mut bench = root::command_keeping_environment(built.path("bench")?)?;
     let is_named = |any: &[&str]| names.iter().any(|name| any.iter().any(|it| name == it));
     if is_named(&["explore-queues", "compared-queues"]) {
-        bench.envs(drivers::install_parts(&[queues::PARTS])?);
+        bench.envs(drivers::install_parts(&[queues::PARTS, &[queues::NODE]])?);
     }
     if is_named(&["explore-programs", "record"]) {
         bench.envs(drivers::install_parts(&[

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::Run;
 use crate::setup::{self, needs};
-use crate::{clients, failovers, paths, programs, queues};
+use crate::{clients, conda, failovers, paths, programs, queues};
 
 const FOLDER: &str = "tests/drivers";
 const HOOKS: &str = "chaos-user/hooks";
@@ -20,13 +20,12 @@ const OLD_REQUIREMENTS: &str = "tests/drivers/requirements-old.txt";
 const NEWEST_POSTGRES: &str = "18.6";
 
 /// Gives the variables through which the tests find each folder.
-pub fn install() -> Result<[(&'static str, PathBuf); 4]> {
+pub fn install() -> Result<[(&'static str, PathBuf); 3]> {
     setup::ensure(needs::DRIVERS)?;
     Ok([
         ("PGCHAOS_TEST_PYTHON", main_python()?),
         ("PGCHAOS_TEST_OLD_PYTHON", python(&[OLD_REQUIREMENTS])?),
         ("PGCHAOS_TEST_NODE_MODULES", node_modules(FOLDER)?),
-        ("PGCHAOS_TEST_NEWEST_POSTGRES", newest_postgres()?),
     ])
 }
 
@@ -188,7 +187,7 @@ pub fn node_modules(package: &str) -> Result<PathBuf> {
 
 /// Not in the cache: the server runs as `nobody`, who cannot enter a private home, and conda-forge's
 /// build cannot be moved.
-fn newest_postgres() -> Result<PathBuf> {
+pub fn newest_postgres() -> Result<PathBuf> {
     let _lock = paths::lock("newest-postgres")?;
     let user = fs::metadata("/proc/self")?.uid();
     let own = PathBuf::from(format!("/var/tmp/pgchaos-tests-{user}"));
@@ -200,22 +199,11 @@ fn newest_postgres() -> Result<PathBuf> {
     let complete = prefix.join(".complete");
     if !complete.exists() {
         let _ = fs::remove_dir_all(&prefix);
-        eprintln!(
-            "xtask: installing conda-forge's Postgres into {} to test against it",
-            prefix.display()
-        );
-        Command::new("micromamba")
-            .args([
-                "create",
-                "--quiet",
-                "--yes",
-                "--channel=conda-forge",
-                "--prefix",
-            ])
-            .arg(&prefix)
-            .arg(format!("postgresql={NEWEST_POSTGRES}"))
-            .run()
-            .context("the tests need micromamba on PATH, to install a second Postgres")?;
+        conda::create(
+            &prefix,
+            &format!("postgresql={NEWEST_POSTGRES}"),
+            "to test against it",
+        )?;
         fs::write(complete, "")?;
     }
     Ok(prefix)

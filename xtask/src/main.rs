@@ -3,6 +3,7 @@
 mod bench;
 mod build_and_run;
 mod clients;
+mod conda;
 mod cross;
 mod deb;
 mod drivers;
@@ -33,7 +34,7 @@ const USAGE: &str = "\
 usage: cargo xtask TASK
 
   build-and-run [ARGS…]   build pgchaos and run it with ARGS, or else its demo
-  test [FILTER]           run the unit and end-to-end tests
+  test [--all] [FILTER]   run the unit and end-to-end tests; with --all, leave none out for want of micromamba
   bench [NAME…]           run the quick benchmarks, or the named ones, on a release build
   soak [--cycles N] [--seed N] [--lanes N]
                           kill pgchaos at random moments, and look for what it leaves behind

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::drivers::Part;
 use crate::process::Run;
-use crate::{drivers, paths, setup};
+use crate::{conda, drivers, paths, setup};
 
 pub const FOLDER: &str = "examples/queues";
 /// They share one environment, so their pins must agree.
@@ -26,7 +26,6 @@ pub const PARTS: &[Part] = &[
     ("PGCHAOS_TEST_QUEUES_PYTHON", || {
         drivers::python(&REQUIREMENTS)
     }),
-    NODE,
     ("PGCHAOS_TEST_PG_BOSS", || {
         drivers::node_modules("examples/queues/pg-boss")
     }),
@@ -42,17 +41,12 @@ fn node_folder() -> Result<PathBuf> {
         return Ok(folder.into());
     }
     let prefix = paths::cached(&format!("nodejs-{PINNED_NODE}"), |prefix| {
-        eprintln!(
-            "xtask: installing conda-forge's Node.js into {} to run pg-boss and graphile-worker",
-            prefix.display()
-        );
-        Command::new("micromamba")
-            .args(["create", "--quiet", "--yes", "--channel=conda-forge"])
-            .arg("--prefix")
-            .arg(prefix)
-            .arg(format!("nodejs={PINNED_NODE}"))
-            .run()
-            .context("the tests need Node.js 22.18 or later on PATH, or micromamba to install it")
+        conda::create(
+            prefix,
+            &format!("nodejs={PINNED_NODE}"),
+            "to run pg-boss and graphile-worker",
+        )
+        .context("there is no Node.js 22.18 or later on PATH")
     })?;
     Ok(prefix.join("bin"))
 }

@@ -9,15 +9,22 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::{Run, cargo, replace_with};
 use crate::setup::{self, needs};
-use crate::{drivers, failovers, go, product, programs, queues, root};
+use crate::{conda, drivers, failovers, go, product, programs, queues, root};
 
 /// The task through which cargo starts each test binary.
 pub const RUNNER_TASK: &str = "start-test-binary";
 const END_TO_END_PACKAGE: &str = "pgchaos-tests";
 
-/// `args` go to the test binaries: filters, and flags such as `--nocapture`.
+/// With this, a test that lacks a program is an error, and is not left out.
+const ALL: &str = "--all";
+
+/// The other `args` go to the test binaries: filters, and flags such as `--nocapture`.
 pub fn run(args: &[OsString]) -> Result<ExitCode> {
-    let args: Vec<_> = args.iter().filter(|&arg| arg != "--").collect();
+    let may_leave_out = !args.iter().any(|arg| arg == ALL);
+    let args: Vec<_> = args
+        .iter()
+        .filter(|&arg| arg != "--" && arg != ALL)
+        .collect();
     setup::ensure(needs::TEST)?;
     let built = product::build(&["--tests"])?;
 
@@ -34,22 +41,32 @@ pub fn run(args: &[OsString]) -> Result<ExitCode> {
     let threads = threads.unwrap_or((available_parallelism()?.get() + 1).to_string());
     // A JSON array of strings is also a TOML one.
     let runner = serde_json::to_string(&(env::current_exe()?, RUNNER_TASK))?;
-    replace_with(
-        cargo()
-            .args(["test", "--workspace", "--no-fail-fast"])
-            .arg(format!("--config=target.'cfg(unix)'.runner={runner}"))
-            .arg("--")
-            .args(args)
-            .envs(drivers::install()?)
-            .envs(drivers::install_parts(&[
-                queues::PARTS,
-                programs::TESTED,
-                failovers::PARTS,
-                go::PARTS,
-            ])?)
-            .env("RUST_TEST_THREADS", threads)
-            .env("PGCHAOS_BIN", built.path("pgchaos")?),
-    )
+    let optional = conda::install_for_tests(may_leave_out)?;
+    let left_out = optional.left_out.iter().flat_map(|(_, tests)| *tests);
+    let status = (cargo()
+        .args(["test", "--workspace", "--no-fail-fast"])
+        .arg(format!("--config=target.'cfg(unix)'.runner={runner}"))
+        .arg("--")
+        .args(args)
+        .args(left_out.flat_map(|test| ["--skip", test]))
+        .envs(optional.variables)
+        .envs(drivers::install()?)
+        .envs(drivers::install_parts(&[
+            queues::PARTS,
+            programs::TESTED,
+            failovers::PARTS,
+            go::PARTS,
+        ])?)
+        .env("RUST_TEST_THREADS", threads)
+        .env("PGCHAOS_BIN", built.path("pgchaos")?))
+    .status()
+    .context("cannot start cargo")?;
+    // Last, so that it is read.
+    for (why, tests) in optional.left_out {
+        eprintln!("\nxtask: {} tests were left out, since {why}:", tests.len());
+        tests.iter().for_each(|test| eprintln!("    {test}"));
+    }
+    Ok(ExitCode::from(status.code().map_or(1, |code| code as u8)))
 }
 
 /// Only the end-to-end tests get root.
