@@ -3,6 +3,7 @@
 mod accounts;
 mod arming;
 mod careful;
+mod cell;
 mod compare;
 mod compared;
 mod crowd;
@@ -35,6 +36,8 @@ struct Benchmark {
 const BENCHMARKS: &[Benchmark] = &[
     arming::BENCHMARK,
     careful::BENCHMARK,
+    cell::CELL,
+    cell::ONE_COMMAND,
     compare::BENCHMARK,
     daemon::BENCHMARK,
     demo::BENCHMARK,
@@ -45,6 +48,7 @@ const BENCHMARKS: &[Benchmark] = &[
     packets::BENCHMARK,
     throughput::HARDEST,
     throughput::OTHERS,
+    throughput::UNIX,
     sweep::BENCHMARK,
     idle::BENCHMARK,
     report::BENCHMARK,

@@ -42,15 +42,26 @@ pub const COMMIT_TRIGGER: &str = "reset --when after-commit --sql 'update tasks'
 
 pub struct Pgbench {
     pub scene: Scene,
+    is_local: bool,
 }
 
 impl Pgbench {
     pub fn prepare(postgres: Postgres) -> Self {
         let scene = Scene::around(postgres);
         scene.pgchaos.write("large.sql", LARGE_RESULT);
-        let pgbench = Self { scene };
+        let pgbench = Self {
+            scene,
+            is_local: false,
+        };
         output_of(&mut pgbench.command("-i -q"));
         pgbench
+    }
+
+    pub fn over_the_unix_socket(self) -> Self {
+        Self {
+            is_local: true,
+            ..self
+        }
     }
 
     pub fn port(&self) -> u16 {
@@ -94,6 +105,10 @@ impl Pgbench {
         let mut command = Command::new(Postgres::system_binaries().join("pgbench"));
         command.args(flags.split_whitespace());
         command.envs(self.scene.postgres.variables());
+        command.envs(
+            self.is_local
+                .then_some(("PGHOST", self.scene.postgres.socket_folder())),
+        );
         command.current_dir(self.scene.pgchaos.folder());
         command.in_cgroup(&self.scene.cgroup);
         command

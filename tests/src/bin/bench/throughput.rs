@@ -22,20 +22,47 @@ pub const OTHERS: Benchmark = Benchmark {
     run: || run(&OTHER_WORKLOADS, 21),
 };
 
+pub const UNIX: Benchmark = Benchmark {
+    name: "throughput-unix",
+    is_quick: false,
+    run: || {
+        let pgbench = Pgbench::prepare(Postgres::start()).over_the_unix_socket();
+        measure(&pgbench, "Unix socket", &[SELECT], &[], 21);
+        ExitCode::SUCCESS
+    },
+};
+
 /// A machine's speed drifts, so many short pairs tell more than a few long ones.
 const SECONDS_A_RUN: f64 = 0.3;
 /// A proxy's cost stands far clear of the noise.
 const PAIRS_WITH_A_PROXY: usize = 5;
 
 fn run(workloads: &[Workload], pairs: usize) -> ExitCode {
-    measure(Postgres::start(), "plaintext", workloads, pairs);
-    measure(Postgres::start_with_tls(), "TLS", workloads, pairs);
+    let ways = [
+        ("plaintext", Postgres::start as fn() -> _),
+        ("TLS", Postgres::start_with_tls),
+    ];
+    for (transport, start) in ways {
+        let pgbench = Pgbench::prepare(start());
+        measure(
+            &pgbench,
+            transport,
+            workloads,
+            &Proxy::all(&pgbench.scene),
+            pairs,
+        );
+    }
     ExitCode::SUCCESS
 }
 
-fn measure(postgres: Postgres, transport: &str, workloads: &[Workload], pairs: usize) {
-    let pgbench = Pgbench::prepare(postgres);
-    let (port, proxies) = (pgbench.port(), Proxy::all(&pgbench.scene));
+fn measure(
+    pgbench: &Pgbench,
+    transport: &str,
+    workloads: &[Workload],
+    proxies: &[Proxy],
+    pairs: usize,
+) {
+    let port = pgbench.port();
     for &workload in workloads {
         println!("  {}, {transport}", workload.name);
         let size = pgbench.size(workload, SECONDS_A_RUN);
@@ -62,7 +89,7 @@ fn measure(postgres: Postgres, transport: &str, workloads: &[Workload], pairs: u
                 })
             });
         }
-        for proxy in &proxies {
+        for proxy in proxies {
             compare(proxy.name, PAIRS_WITH_A_PROXY, &|| through(proxy.port));
         }
         println!("    {:16}{}", "direct", direct_rates.show(0, "a second"));
