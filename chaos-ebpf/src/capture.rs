@@ -11,8 +11,7 @@ pub const PIECE_RING_BYTES: u32 = 1 << 23;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct CaptureSettings {
-    /// The cgroup that holds every agent. Zero in a run that does not capture.
-    pub cgroup: u64,
+    pub is_on: u32,
     pub database_port: u32,
     /// Not zero if a load drives the agents, whose answers to it are then reported.
     pub reports_answers: u32,

@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Chance;
 use crate::code::codes;
+use crate::{Chance, RunSettings};
 
 /// Sets of rules are the bits of a `u32`.
 pub const MAX_RULES: usize = 32;
@@ -142,4 +142,6 @@ pub struct Switch {
     pub dormant: u32,
     /// Whether the probes on a backend's reads and writes are attached, for Unix sockets.
     pub reads_unix_sockets: u32,
+    /// The same in every rewriting.
+    pub run: RunSettings,
 }

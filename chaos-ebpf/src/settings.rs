@@ -16,6 +16,7 @@ pub const MAX_NAMES: u32 = 1 << 16;
 pub const MAX_TLS_READERS: u32 = 1 << 14;
 pub const MAX_NAME_PATTERNS: usize = 8;
 
+/// The verifier takes these as constants, and skips the code that they rule out.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Settings {
@@ -23,20 +24,9 @@ pub struct Settings {
     pub socket_name: PathEnding,
     pub ports: Ports,
     pub capture: CaptureSettings,
-    /// The rules of each service.
-    pub rules_of: [u32; MAX_SERVICES],
     pub task: TaskLayout,
     pub probes: ProbeLayout,
     pub unix: UnixLayout,
-    /// The rules that have a meaning on a Unix socket.
-    pub unix_rules: u32,
-    /// The rules that land after a reply, and those that let the reply that trips them pass.
-    pub after_rules: u32,
-    pub sparing_rules: u32,
-    /// The rules that a reply trips.
-    pub reply_rules: u32,
-    /// The rules that let some of their matches pass, and so must count each in a packet.
-    pub counted_rules: u32,
     /// The rules that send the agent a message of the server's.
     pub error_rules: u32,
     /// The rules that land on each [`crate::LoginStep`].
@@ -54,6 +44,7 @@ pub struct Settings {
     pub token: u32,
     /// How many generations, from the connecting process up, to look for among the known ones.
     pub generations: u32,
+    /// At least as many as there are.
     pub rule_count: u32,
     /// The membership of a process whose name matches.
     pub named: Membership,
@@ -61,10 +52,31 @@ pub struct Settings {
     pub framing: u8,
     /// Whether any rule must know which connections are TLS.
     pub minds_tls: u16,
-    /// Whether what the framing reads is also copied to user space.
-    pub transcribes: u16,
+    /// Whether [`RunSettings::transcribes`] counts.
+    pub may_transcribe: u16,
     /// Whether there is any service but the database.
     pub has_services: u16,
+}
+
+/// What differs between the cells of an exploration, which all use the same loaded programs.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct RunSettings {
+    /// The cgroup that holds every agent, in a run that captures.
+    pub agents_cgroup: u64,
+    /// The rules of each service.
+    pub rules_of: [u32; MAX_SERVICES],
+    /// The rules that have a meaning on a Unix socket.
+    pub unix_rules: u32,
+    /// The rules that land after a reply, and those that let the reply that trips them pass.
+    pub after_rules: u32,
+    pub sparing_rules: u32,
+    /// The rules that a reply trips.
+    pub reply_rules: u32,
+    /// The rules that let some of their matches pass, and so must count each in a packet.
+    pub counted_rules: u32,
+    /// Whether what the framing reads is also copied to user space.
+    pub transcribes: u32,
 }
 
 /// Offsets into this kernel's `task_struct`, from its BTF.

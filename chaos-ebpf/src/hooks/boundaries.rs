@@ -6,7 +6,7 @@ use chaos_ebpf::{Connection, Directions, PacketContext, Place, ahead};
 use crate::activity::is_database;
 use crate::global::global;
 use crate::headers::PayloadAt;
-use crate::maps::setting;
+use crate::maps::{run_setting, setting};
 use crate::report;
 use crate::rules::CombinedDecision;
 use crate::socket::Socket;
@@ -80,7 +80,7 @@ global! {
         if setting!(error_rules) == 0 || packet.payload == 0 {
             return None;
         }
-        if connection.is_cut_by_any(setting!(after_rules)) && connection.boundary.is_in_completion(packet) {
+        if connection.is_cut_by_any(run_setting!(after_rules)) && connection.boundary.is_in_completion(packet) {
             // The agent must not learn the outcome, so it gets no error either.
             connection.boundary.place = Place::LOST;
         }

@@ -29,6 +29,16 @@ macro_rules! setting {
 }
 pub(crate) use setting;
 
+/// Reads a field of the [`chaos_ebpf::RunSettings`].
+macro_rules! run_setting {
+    ($field:ident) => {
+        $crate::maps::SWITCH
+            .get(0)
+            .map_or(0, |switch| switch.run.$field)
+    };
+}
+pub(crate) use run_setting;
+
 #[map]
 pub static SWITCH: Array<Switch> = Array::with_max_entries(1, 0);
 

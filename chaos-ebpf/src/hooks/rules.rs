@@ -8,7 +8,7 @@ use chaos_ebpf::{
 };
 
 use crate::global::global;
-use crate::maps::{RULE_COUNTS, RULES, SWITCH, TOTALS, setting};
+use crate::maps::{RULE_COUNTS, RULES, SWITCH, TOTALS, run_setting, setting};
 use crate::{framing, report};
 
 /// The decisions of all the rules on one packet.
@@ -52,7 +52,7 @@ global! {
             return None;
         }
         let session = connection.session(context.cookie);
-        let matches = match (setting!(counted_rules) & context.framed) >> (index % 32) & 1 {
+        let matches = match (run_setting!(counted_rules) & context.framed) >> (index % 32) & 1 {
             0 => 1,
             _ => framing::take_trips(session, index).unwrap_or(1),
         };

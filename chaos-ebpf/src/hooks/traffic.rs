@@ -52,7 +52,7 @@ fn filter(
         }
     };
     let leased = now < switch.lease_until;
-    let rules = setting!(rules_of[usize::from(connection.service) % MAX_SERVICES]);
+    let rules = switch.run.rules_of[usize::from(connection.service) % MAX_SERVICES];
     let active = if leased { switch.active & rules } else { 0 };
     let context = &mut PacketContext {
         cookie,
@@ -116,7 +116,7 @@ fn filter(
                 triggers::end_count_if_answered(connection, context);
             }
             // It could be the one to withhold. TCP sends it again, after the bytes before it.
-            if !was_read && context.active & setting!(reply_rules) != 0 {
+            if !was_read && context.active & switch.run.reply_rules != 0 {
                 return Some(false);
             }
             // The handshake waits for user space to attach probes, so that they miss nothing.

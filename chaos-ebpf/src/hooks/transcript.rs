@@ -9,7 +9,7 @@ use chaos_ebpf::{Directions, Excerpt, PacketContext, UprobeSite, wire};
 
 use crate::framing::Plaintext;
 use crate::global::global;
-use crate::maps::{TOTALS, setting};
+use crate::maps::{TOTALS, run_setting, setting};
 
 /// The loader makes it large for a run that records.
 #[map]
@@ -19,6 +19,11 @@ static TRANSCRIPT: RingBuf = RingBuf::with_byte_size(1 << 16, 0);
 struct Entry<const ROOM: usize> {
     excerpt: Excerpt,
     bytes: [u8; ROOM],
+}
+
+#[inline(always)]
+pub fn is_on() -> bool {
+    setting!(may_transcribe) != 0 && run_setting!(transcribes) != 0
 }
 
 global! {
@@ -52,7 +57,7 @@ global! {
 
 #[inline(always)]
 fn excerpt(session: u64, seq: u32, len: u32, direction: u32, site: UprobeSite) -> Option<Excerpt> {
-    (setting!(transcribes) != 0 && len != 0).then_some(Excerpt {
+    (is_on() && len != 0).then_some(Excerpt {
         session,
         at: 0,
         seq,

@@ -11,7 +11,9 @@ use crate::agent_uprobes;
 use crate::framing::{self, Payload};
 use crate::global::global;
 use crate::headers::PayloadAt;
-use crate::maps::{Access, ISN_KEYS, RECORDS, UPROBE_SITES, lookup, lookup_lru, setting};
+use crate::maps::{
+    Access, ISN_KEYS, RECORDS, UPROBE_SITES, lookup, lookup_lru, run_setting, setting,
+};
 use crate::socket::Socket;
 use crate::{misses, report, transcript};
 
@@ -57,7 +59,7 @@ pub fn read(
         }
         return true;
     }
-    if setting!(transcribes) != 0 {
+    if transcript::is_on() {
         transcript::packet(skb, context, direction.0.into());
     }
     if outcome.flags.has(Flags::GSS | Flags::FOREIGN) {
@@ -114,7 +116,7 @@ global! {
         }
         if connection.tls.site == UprobeSite::AGENT {
             find_records(skb, connection, context);
-            context.framed |= connection.tls.due_on_request(&context.packet, setting!(after_rules));
+            context.framed |= connection.tls.due_on_request(&context.packet, run_setting!(after_rules));
         }
         if connection.tls.is_fed == 0 && context.moment == Moment::REQUEST {
             connection.tls.unfed_turns = connection.tls.unfed_turns.saturating_add(1);

@@ -13,6 +13,7 @@ use super::cuts::Cuts;
 use super::misses::Misses;
 use super::notice::{Activity, Notice};
 use super::pauses::Pauses;
+use super::program_cache::ProgramCache;
 use super::programs::Programs;
 use super::query::{self, ConnectionSnapshot};
 use super::relay::Relays;
@@ -21,7 +22,7 @@ use super::rt_priority::RtPriority;
 use super::rules::Rules;
 use super::scope::Scope;
 use super::services::Services;
-use super::settings::settings;
+use super::settings::{run_settings, settings};
 use super::silences::Silences;
 use super::stopped_backends::StoppedBackends;
 use super::sweeps::{self, Sweeps};
@@ -77,6 +78,7 @@ impl Injector {
         mut resolver: Resolver,
         target: &TargetAgents,
         journal: Box<dyn UndoJournal>,
+        cache: &mut ProgramCache,
     ) -> Result<Self> {
         resolver.add_database(port);
         let journal: Rc<dyn UndoJournal> = journal.into();
@@ -88,15 +90,15 @@ impl Injector {
                 || fault.trigger.counts_bytes()
                 || answers_login(fault)
         };
-        let mut programs = Programs::load(&settings, plan.faults.iter().any(diverts))?;
+        let mut programs = cache.load(&settings, plan.faults.iter().any(diverts))?;
         if let Some(matchers) = &matchers {
             maps::write_matchers(&mut programs, matchers)?;
         }
         maps::write_request_patterns(&mut programs, &plan.faults)?;
-        let transcript = Transcript::new(programs.take_map("TRANSCRIPT")?, plan.compare.is_some());
+        let transcript = Transcript::new(programs.take_ring("TRANSCRIPT")?, plan.compare.is_some());
         Ok(Self {
             rings: Rings::new(&mut programs)?,
-            rules: Rules::new(plan, &settings, &mut programs)?,
+            rules: Rules::new(plan, (&settings, run_settings(plan, target)), &mut programs)?,
             scope: Scope::new(&mut programs)?,
             services: Services::new(resolver, port, &mut programs)?,
             connections: Connections::new(&mut programs)?,
@@ -110,7 +112,7 @@ impl Injector {
             unix: UnixSockets::new(plan, port, &mut programs, journal)?,
             uprobes: Uprobes::new(plan.probes, &mut programs)?,
             transcript: plan.transcribes.then_some(transcript),
-            capture: (settings.capture.cgroup != 0)
+            capture: (settings.capture.is_on != 0)
                 .then(|| Capture::new(plan, port, &mut programs))
                 .transpose()?,
             misses: Misses::default(),
@@ -118,6 +120,12 @@ impl Injector {
             priority: RtPriority::default(),
             programs,
         })
+    }
+
+    /// Ends as a drop does, but leaves the programs loaded for another run.
+    pub fn detach(mut self, cache: &mut ProgramCache) {
+        self.programs.detach();
+        cache.keep(self.programs);
     }
 
     pub fn attached(&self) -> Vec<String> {

@@ -20,6 +20,7 @@ mod notrack;
 mod pauses;
 mod pending_resets;
 mod probed_files;
+mod program_cache;
 mod programs;
 mod query;
 mod raw_socket;
@@ -53,6 +54,7 @@ mod visibility;
 pub use clock::{Pace, now};
 pub use injector::{Injector, Resume};
 pub use notice::{Activity, Hit, Notice};
+pub use program_cache::ProgramCache;
 pub use query::ConnectionSnapshot;
 pub use requirements::{
     Readable, cure_for_age, kernel_release, require_btf, require_privileges, try_loading,

@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use aya::maps::{Map, MapData, MapError};
+use aya::maps::{Map, MapData, MapError, RingBuf};
 use aya::programs::{
     CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSock, CgroupSockAddr, Program, SockOps,
 };
@@ -72,7 +72,9 @@ pub struct Programs {
     links: BTreeMap<Cgroup, Vec<Box<dyn Send>>>,
     pub uprobes: UprobePrograms,
     log: EbpfLogger<&'static dyn log::Log>,
-    captures: bool,
+    /// These two are what it was loaded for.
+    settings: Box<Settings>,
+    diverts: bool,
     ebpf: Ebpf,
 }
 
@@ -91,7 +93,7 @@ impl Programs {
         } else if settings.framing != 0 || settings.error_rules != 0 {
             loader.map_max_entries("SEGMENTS", HANDSHAKE_RING_BYTES);
         }
-        if settings.transcribes != 0 {
+        if settings.may_transcribe != 0 {
             loader.map_max_entries("TRANSCRIPT", TRANSCRIPT_RING_BYTES);
         }
         if settings.framing == 0 {
@@ -99,7 +101,7 @@ impl Programs {
                 loader.map_max_entries(name, 1);
             }
         }
-        let captures = settings.capture.cgroup != 0;
+        let captures = settings.capture.is_on != 0;
         for (name, size) in CAPTURE_MAPS.into_iter().filter(|_| captures) {
             loader.map_max_entries(name, size);
         }
@@ -134,7 +136,8 @@ impl Programs {
             links: BTreeMap::new(),
             log: EbpfLogger::init(&mut ebpf)?,
             uprobes: UprobePrograms::take_from(&mut ebpf, "pgchaos_state")?,
-            captures,
+            settings: Box::new(*settings),
+            diverts,
             ebpf,
         })
     }
@@ -175,6 +178,27 @@ impl Programs {
         Ok(Map::from_map_data(own)?.try_into()?)
     }
 
+    /// Without what an earlier run has left in it.
+    pub fn take_ring(&mut self, name: &str) -> Result<RingBuf<MapData>> {
+        let mut ring: RingBuf<_> = self.take_map(name)?;
+        while ring.next().is_some() {}
+        Ok(ring)
+    }
+
+    pub fn suits(&self, settings: &Settings, diverts: bool) -> bool {
+        bytemuck::bytes_of(&*self.settings) == bytemuck::bytes_of(settings)
+            && self.diverts >= diverts
+    }
+
+    pub fn maps(&self) -> impl Iterator<Item = (&str, &Map)> {
+        self.ebpf.maps()
+    }
+
+    pub fn detach(&mut self) {
+        self.links.clear();
+        self.uprobes.detach();
+    }
+
     pub fn attached(&self) -> impl Iterator<Item = &Cgroup> {
         self.links.keys()
     }
@@ -203,7 +227,7 @@ impl Programs {
         let state: &mut SockOps = self.program("pgchaos_state")?.try_into()?;
         let link = state.attach(&folder, AS_LINK)?;
         links.push(Box::new(state.take_link(link)?));
-        if self.captures {
+        if self.settings.capture.is_on != 0 {
             links.extend(self.attach_capture(&folder)?);
         }
         Ok(links)

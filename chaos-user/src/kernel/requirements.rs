@@ -40,23 +40,18 @@ pub fn try_loading() -> Result<Readable> {
         framing: 1,
         capture: CaptureSettings {
             reports_answers: 1,
-            cgroup: 1,
+            is_on: 1,
             database_port: 1,
         },
-        transcribes: 1,
+        may_transcribe: 1,
         minds_tls: 1,
         has_services: 1,
-        after_rules: !0,
-        reply_rules: !0,
-        counted_rules: !0,
         error_rules: !0,
         startup_rules: !0,
         authentication_rules: !0,
         pattern_rules: !0,
         upload_rules: !0,
         silence_rules: !0,
-        sparing_rules: !0,
-        unix_rules: !0,
         ..Settings::zeroed()
     };
     let mut programs = Programs::load(&settings, false)?;

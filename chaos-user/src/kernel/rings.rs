@@ -30,8 +30,8 @@ pub struct Rings {
 impl Rings {
     pub fn new(programs: &mut Programs) -> Result<Self> {
         let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
-        let events: RingBuf<_> = programs.take_map("EVENTS")?;
-        let segment_ring: RingBuf<_> = programs.take_map("SEGMENTS")?;
+        let events = programs.take_ring("EVENTS")?;
+        let segment_ring = programs.take_ring("SEGMENTS")?;
         Ok(Self {
             watched: [watch(&events)?, watch(&segment_ring)?, watch(&timer)?],
             events,

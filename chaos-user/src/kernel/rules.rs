@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use aya::maps::{Array, MapData};
 use bytemuck::Zeroable;
-use chaos_ebpf::{MAX_RULES, Rule, RuleCounts, Settings, Switch, mix};
+use chaos_ebpf::{MAX_RULES, Rule, RuleCounts, RunSettings, Settings, Switch, mix};
 use itertools::Itertools;
 
 use super::maps::Plain;
@@ -35,21 +35,34 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(plan: &Plan, settings: &Settings, programs: &mut Programs) -> Result<Self> {
+    pub fn new(
+        plan: &Plan,
+        (settings, run): (&Settings, RunSettings),
+        programs: &mut Programs,
+    ) -> Result<Self> {
         let cuts = |fault: &Fault| matches!(behaviour(fault), Behaviour::End(_));
-        Ok(Self {
+        let mut rules = Self {
             faults: plan.faults.clone(),
             settings: Box::new(*settings),
             written: Zeroable::zeroed(),
-            switch: Switch::zeroed(),
+            switch: Switch {
+                run,
+                ..Switch::zeroed()
+            },
             triggered_cuts: mask(&plan.faults, |it| it.trigger.when != When::Now && cuts(it)),
             have_fired: 0,
-            holds_handshakes: settings.framing != 0 || settings.capture.cgroup != 0,
+            holds_handshakes: settings.framing != 0 || settings.capture.is_on != 0,
             seed: plan.seed,
             rule_map: programs.take_map("RULES")?,
             switch_map: programs.take_map("SWITCH")?,
             counts: programs.take_map("RULE_COUNTS")?,
-        })
+        };
+        rules.write_switch()?;
+        Ok(rules)
+    }
+
+    pub fn run_settings(&self) -> &RunSettings {
+        &self.switch.run
     }
 
     pub fn get(&self, fault: usize) -> &Rule {
@@ -65,7 +78,7 @@ impl Rules {
     }
 
     pub fn is_on(&self, fault: usize, service: ServiceId) -> bool {
-        self.settings.rules_of[usize::from(service)] >> fault & 1 != 0
+        self.switch.run.rules_of[usize::from(service)] >> fault & 1 != 0
     }
 
     pub fn faults_on(&self, service: ServiceId) -> impl Iterator<Item = &Fault> {

@@ -1,9 +1,12 @@
 //! What the programs are told as they load.
 
-use anyhow::Result;
+use std::sync::{LazyLock, OnceLock};
+
+use anyhow::{Result, bail};
 use bytemuck::Zeroable;
 use chaos_ebpf::{
-    CaptureSettings, MAX_NAME_PATTERNS, Membership, NamePattern, PathEnding, Settings,
+    CaptureSettings, MAX_NAME_PATTERNS, Membership, NamePattern, PathEnding, ProbeLayout,
+    RunSettings, Settings, TaskLayout, UnixLayout,
 };
 
 use super::requirements;
@@ -17,6 +20,17 @@ use crate::target::{Finder, TargetAgents};
 /// Deeper than any real process tree.
 const GENERATIONS: u32 = 24;
 
+/// A cell of `explore` has one fault or two, and a reference none.
+const LEAST_RULE_COUNT: usize = 2;
+
+/// This kernel's, or why it has none.
+struct Layouts {
+    task: TaskLayout,
+    probes: Result<ProbeLayout, String>,
+    /// All zeros if it lacks one. A run that meets a Unix socket then says so.
+    unix: UnixLayout,
+}
+
 pub fn settings(
     plan: &Plan,
     database_port: u16,
@@ -24,25 +38,19 @@ pub fn settings(
     target: &TargetAgents,
     has_framing: bool,
 ) -> Result<Settings> {
-    let (btf, faults) = (requirements::btf()?, &plan.faults);
+    static TOKEN: LazyLock<u32> = LazyLock::new(|| fastrand::u32(..));
+    let (layouts, faults) = (layouts()?, &plan.faults);
     let minds_tls = |it| needs_plaintext(it) || answers_login(it);
+    let captures = captured_cgroup(plan, target).is_some();
     let mut settings = Settings {
         has_services: (!plan.services.is_empty()).into(),
-        rules_of: std::array::from_fn(|id| {
-            mask(faults, |fault| {
-                usize::from(plan.service_id(&fault.service)) == id
-            })
-        }),
         own_pid: std::process::id(),
-        token: fastrand::u32(..),
-        rule_count: faults.len() as u32,
-        task: btf.task()?,
+        token: *TOKEN,
+        rule_count: faults.len().max(LEAST_RULE_COUNT) as u32,
+        task: layouts.task,
         framing: has_framing.into(),
-        transcribes: plan.transcribes.into(),
+        may_transcribe: (plan.transcribes || has_framing && captures).into(),
         minds_tls: (has_framing || faults.iter().any(minds_tls)).into(),
-        after_rules: mask(faults, withholds_reply),
-        reply_rules: mask(faults, waits_for_reply),
-        counted_rules: mask(faults, counts_matches),
         error_rules: mask(faults, sends_fatal),
         startup_rules: mask(faults, answers_login),
         authentication_rules: mask(faults, |it| {
@@ -51,33 +59,65 @@ pub fn settings(
         pattern_rules: mask(faults, |it| it.trigger.request_line().is_some()),
         upload_rules: mask(faults, |it| it.trigger.after_request_bytes.is_some()),
         silence_rules: mask(faults, |it| it.trigger.idle_for.is_some()),
-        unix_rules: mask(faults, |it| {
-            it.service == experiment::DATABASE && works_on_unix_sockets(it)
-        }),
         socket_name: PathEnding::new(format!(".s.PGSQL.{database_port}").as_bytes())
             .expect("a port has five digits"),
-        sparing_rules: mask(faults, spares_trigger),
         ..Settings::zeroed()
     };
     ports.iter().for_each(|&port| settings.ports.insert(port));
-    if let (Some(_), Finder::Started { parent, .. }) = (&plan.compare, &target.finder) {
+    if captures {
         settings.capture = CaptureSettings {
-            cgroup: parent.id,
+            is_on: 1,
             database_port: database_port.into(),
             reports_answers: plan.load.is_some().into(),
         };
     }
-    match btf.probes() {
-        Ok(probes) => {
-            // A run needs this only if it meets a Unix socket, and then says what is missing.
-            let unix = btf.unix_sockets().unwrap_or_else(|_| Zeroable::zeroed());
-            (settings.probes, settings.unix) = (probes, unix);
-        }
-        Err(error) if has_framing || settings.capture.cgroup != 0 => return Err(error),
+    match &layouts.probes {
+        Ok(probes) => (settings.probes, settings.unix) = (*probes, layouts.unix),
+        Err(why) if has_framing || captures => bail!("{why}"),
         Err(_) => {}
     }
     describe_target(target, &mut settings);
     Ok(settings)
+}
+
+pub fn run_settings(plan: &Plan, target: &TargetAgents) -> RunSettings {
+    let faults = &plan.faults;
+    RunSettings {
+        agents_cgroup: captured_cgroup(plan, target).unwrap_or(0),
+        rules_of: std::array::from_fn(|id| {
+            mask(faults, |it| usize::from(plan.service_id(&it.service)) == id)
+        }),
+        unix_rules: mask(faults, |it| {
+            it.service == experiment::DATABASE && works_on_unix_sockets(it)
+        }),
+        after_rules: mask(faults, withholds_reply),
+        sparing_rules: mask(faults, spares_trigger),
+        reply_rules: mask(faults, waits_for_reply),
+        counted_rules: mask(faults, counts_matches),
+        transcribes: plan.transcribes.into(),
+    }
+}
+
+/// The id of the cgroup whose calls are captured.
+fn captured_cgroup(plan: &Plan, target: &TargetAgents) -> Option<u64> {
+    match (&plan.compare, &target.finder) {
+        (Some(_), Finder::Started { parent, .. }) => Some(parent.id),
+        _ => None,
+    }
+}
+
+fn layouts() -> Result<&'static Layouts> {
+    static LAYOUTS: OnceLock<Layouts> = OnceLock::new();
+    if let Some(known) = LAYOUTS.get() {
+        return Ok(known);
+    }
+    let btf = requirements::btf()?;
+    let layouts = Layouts {
+        task: btf.task()?,
+        probes: btf.probes().map_err(|error| format!("{error:#}")),
+        unix: btf.unix_sockets().unwrap_or_else(|_| Zeroable::zeroed()),
+    };
+    Ok(LAYOUTS.get_or_init(|| layouts))
 }
 
 /// Lets the kernel know a newcomer by itself, so that its very first packet can be hit.

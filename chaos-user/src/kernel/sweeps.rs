@@ -30,7 +30,7 @@ pub fn pick(connections: &Connections, rules: &Rules, fault: usize, round: u32) 
     let picked = connections.in_order(|it| {
         it.chosen
             && rules.is_on(fault, it.service)
-            && (!is_unix(it.cookie) || rules.settings.unix_rules >> fault & 1 != 0)
+            && (!is_unix(it.cookie) || rules.run_settings().unix_rules >> fault & 1 != 0)
             && (rule.born_from..rule.born_before).contains(&(it.born.as_nanos() as u64))
             && rule.probability.comes_up(seed, it.ordinal)
     });

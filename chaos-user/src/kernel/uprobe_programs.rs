@@ -112,6 +112,16 @@ impl UprobePrograms {
         program.with_context(|| format!("the object has no program {name}"))
     }
 
+    /// The kernel waits out a grace period for each link, and one wait can serve them all.
+    pub fn detach(&mut self) {
+        thread::scope(|scope| {
+            for link in self.links.drain(..) {
+                // With no thread to be had, the link is dropped here.
+                let _either_way = thread::Builder::new().spawn_scoped(scope, move || drop(link));
+            }
+        });
+    }
+
     /// Those that were attached through this path. Each detaches when it is dropped.
     pub fn take_links(&mut self, file: &Path) -> Vec<UProbeLink> {
         let links = self.links.extract_if(.., |(path, _)| path == file);

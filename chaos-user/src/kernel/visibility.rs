@@ -88,7 +88,8 @@ pub fn unix_socket(rules: &Rules) -> impl Iterator<Item = Notice> {
 
 /// A run with no fault on the database has lost nothing by it, unless it records the statements.
 pub fn unread_socket(rules: &Rules, agent: &str, path: &str, why: &str) -> Option<Notice> {
-    let is_needed = rules.faults_on(DATABASE).next().is_some() || rules.settings.transcribes != 0;
+    let is_needed =
+        rules.faults_on(DATABASE).next().is_some() || rules.run_settings().transcribes != 0;
     is_needed.then(|| Notice::Doubt(format!(
         "pgchaos cannot follow the connections of {agent} through {path}: {why}. Connect to 127.0.0.1"
     )))

@@ -28,7 +28,7 @@ pub use clock::ClockWatch;
 pub use compare::{ExpectedData, Snapshot, fingerprint};
 pub use database::slots::{Filled, hold_slots_main};
 pub use database::tls::provider as tls_provider;
-pub use database::{Database, Session, SetupServer, pin_server};
+pub use database::{Database, OBSERVER, Session, SetupServer, pin_server};
 pub use executions::count_executions;
 pub use health::{Headcount, HealthTracker};
 pub use invariants::check_invariant;

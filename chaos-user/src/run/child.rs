@@ -2,9 +2,10 @@
 //!
 //! The child's standard input carries its order as a line of JSON (it may hold a password, and
 //! anyone can read a command line), and then a byte for each heartbeat or request to stop. Its
-//! standard output carries what the run prints, and then a [`Reply`] as a line of JSON.
+//! standard output carries what the run prints, and then a [`Reply`] as a line of JSON. A child
+//! that has done its work waits for another order, until its standard input ends.
 
-use std::io::{BufRead, Read};
+use std::io::BufRead;
 use std::process::Stdio;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -13,9 +14,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
-use tokio::sync::mpsc::unbounded_channel;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::Signals;
@@ -47,65 +48,106 @@ pub fn command(subcommand: &str) -> Command {
     command
 }
 
-/// The parent's side. Gives what the child's work gave, or its error, which may be a [`Refusal`].
-///
-/// The child is told to stop when `stop` resolves. If it overruns [`STOP_LIMIT`] while `may_kill`
-/// says yes, it is killed, which leaves the rollback to its guardian.
+/// The parent's side. Dropping it has an idle child exit.
+pub struct Child {
+    process: tokio::process::Child,
+    input: ChildStdin,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl Child {
+    pub fn start(mut command: Command) -> Result<Self> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let process = command.stderr(Stdio::null()).spawn();
+        let mut process = process.context("cannot start the run's process")?;
+        let pipes = process.stdin.take().zip(process.stdout.take());
+        let (input, output) = pipes.context("the run's process has no pipes")?;
+        Ok(Self {
+            process,
+            input,
+            lines: BufReader::new(output).lines(),
+        })
+    }
+
+    /// Gives what the child's work gave, or its error, which may be a [`Refusal`]. After an error the
+    /// child has ended.
+    ///
+    /// It is told to stop when `stop` resolves. If it overruns [`STOP_LIMIT`] while `may_kill`
+    /// says yes, it is killed, which leaves the rollback to its guardian.
+    pub async fn ask<T: DeserializeOwned>(
+        &mut self,
+        order: &impl Serialize,
+        stop: impl Future<Output = ()>,
+        may_kill: impl Fn() -> bool,
+        mut on_line: impl FnMut(String),
+    ) -> Result<T> {
+        let order = serde_json::to_string(order)? + "\n";
+        let keep_alive = async {
+            let _its_exit_says_why = self.input.write_all(order.as_bytes()).await;
+            let mut beats = tokio::time::interval(BETWEEN_HEARTBEATS);
+            beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            let (mut stop, mut deadline) = (std::pin::pin!(stop), None);
+            while !deadline.is_some_and(|deadline| Instant::now() > deadline && may_kill()) {
+                let byte = tokio::select! {
+                    _ = beats.tick() => HEARTBEAT,
+                    () = &mut stop, if deadline.is_none() => {
+                        deadline = Some(Instant::now() + STOP_LIMIT);
+                        STOP
+                    }
+                };
+                let _its_exit_says_why = self.input.write_all(&[byte]).await;
+            }
+        };
+        let mut reply = Reply::Failed(String::new());
+        let listen = async {
+            while !matches!(reply, Reply::Done(_))
+                && let Some(line) = self.lines.next_line().await?
+            {
+                match serde_json::from_str(&line) {
+                    Ok(latest) => reply = latest,
+                    Err(_) => on_line(line),
+                }
+                // A busy child must not keep its parent from the others' heartbeats.
+                tokio::task::consume_budget().await;
+            }
+            anyhow::Ok(())
+        };
+        tokio::select! {
+            biased;
+            () = keep_alive => self.process.start_kill()?,
+            listened = listen => listened?,
+        }
+        let (cause, is_refusal) = match reply {
+            Reply::Done(result) => return Ok(result),
+            Reply::Refused(cause) => (cause, true),
+            Reply::Failed(cause) => (cause, false),
+        };
+        match self.process.wait().await? {
+            _ if is_refusal => Err(Refusal(cause).into()),
+            status if cause.is_empty() => bail!("the run's process ended with {status}."),
+            _ => bail!("the run's process failed: {cause}"),
+        }
+    }
+
+    /// Returns once it has exited.
+    pub async fn dismiss(mut self) {
+        drop(self.input);
+        let _it_has_given_its_results = self.process.wait().await;
+    }
+}
+
+/// For a child that gets one order. See [`Child::ask`].
 pub async fn supervise<T: DeserializeOwned>(
-    mut command: Command,
+    command: Command,
     order: &impl Serialize,
     stop: impl Future<Output = ()>,
     may_kill: impl Fn() -> bool,
-    mut on_line: impl FnMut(String),
+    on_line: impl FnMut(String),
 ) -> Result<T> {
-    let order = serde_json::to_string(order)? + "\n";
-    command.stdin(Stdio::piped()).stdout(Stdio::piped());
-    let child = command.stderr(Stdio::null()).spawn();
-    let mut child = child.context("cannot start the run's process")?;
-    let pipes = child.stdin.take().zip(child.stdout.take());
-    let (mut input, output) = pipes.context("the run's process has no pipes")?;
-
-    let keep_alive = async {
-        let _its_exit_says_why = input.write_all(order.as_bytes()).await;
-        let mut beats = tokio::time::interval(BETWEEN_HEARTBEATS);
-        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut stop, mut deadline) = (std::pin::pin!(stop), None);
-        while !deadline.is_some_and(|deadline| Instant::now() > deadline && may_kill()) {
-            let byte = tokio::select! {
-                _ = beats.tick() => HEARTBEAT,
-                () = &mut stop, if deadline.is_none() => {
-                    deadline = Some(Instant::now() + STOP_LIMIT);
-                    STOP
-                }
-            };
-            let _its_exit_says_why = input.write_all(&[byte]).await;
-        }
-    };
-    let mut reply = Reply::Failed(String::new());
-    let listen = async {
-        let mut lines = BufReader::new(output).lines();
-        while let Some(line) = lines.next_line().await? {
-            match serde_json::from_str(&line) {
-                Ok(latest) => reply = latest,
-                Err(_) => on_line(line),
-            }
-            // A busy child must not keep its parent from the others' heartbeats.
-            tokio::task::consume_budget().await;
-        }
-        anyhow::Ok(())
-    };
-    tokio::select! {
-        biased;
-        () = keep_alive => child.start_kill()?,
-        listened = listen => listened?,
-    }
-    let status = child.wait().await?;
-    match reply {
-        Reply::Done(result) => Ok(result),
-        Reply::Refused(cause) => Err(Refusal(cause).into()),
-        Reply::Failed(cause) if cause.is_empty() => bail!("the run's process ended with {status}."),
-        Reply::Failed(cause) => bail!("the run's process failed: {cause}"),
-    }
+    let mut child = Child::start(command)?;
+    let result = child.ask(order, stop, may_kill, on_line).await;
+    child.dismiss().await;
+    result
 }
 
 /// How the history names what ended a run, when that was its parent's fate.
@@ -119,26 +161,33 @@ pub struct Watchdog {
 /// The child's side. Takes over standard input, and gives the process's exit code.
 pub async fn serve<O: DeserializeOwned, T: Serialize>(
     watchdog: Watchdog,
-    work: impl AsyncFnOnce(O, &mut Signals) -> Result<T>,
+    mut work: impl AsyncFnMut(O, &mut Signals) -> Result<T>,
 ) -> Result<u8> {
     // Started through /proc/self/exe, it would show as "exe".
     let _cosmetic = nix::sys::prctl::set_name(c"pgchaos");
     std::panic::set_hook(Box::new(|panic| {
         let _nobody_to_tell = send(&Reply::<()>::Failed(scrubbed(&panic.to_string())));
     }));
-    let result = async {
-        let (signals, mut order) = (Signals::listen()?, String::new());
-        std::io::stdin().lock().read_line(&mut order)?;
-        let (stop, reasons) = unbounded_channel();
-        let bytes = read_input();
+    let served = async {
+        let ((orders, mut each_order), (stop, reasons)) =
+            (unbounded_channel(), unbounded_channel());
+        let mut signals = Signals::listen()?.and(reasons);
+        let bytes = read_input(orders);
         thread::spawn(move || stop.send(watchdog.await_reason(&bytes, SILENCE_LIMIT)));
-        work(serde_json::from_str(&order)?, &mut signals.and(reasons)).await
+        while let Some(order) = each_order.recv().await {
+            send(&Reply::Done(
+                work(serde_json::from_str(&order)?, &mut signals).await?,
+            ))?;
+        }
+        anyhow::Ok(())
     };
-    send(&match result.await {
-        Ok(result) => Reply::Done(result),
-        Err(error) if error.is::<Refusal>() => Reply::Refused(scrubbed(&format!("{error:#}"))),
-        Err(error) => Reply::Failed(scrubbed(&format!("{error:#}"))),
-    })?;
+    match served.await {
+        Ok(()) => {}
+        Err(error) if error.is::<Refusal>() => {
+            send(&Reply::<()>::Refused(scrubbed(&format!("{error:#}"))))?
+        }
+        Err(error) => send(&Reply::<()>::Failed(scrubbed(&format!("{error:#}"))))?,
+    }
     Ok(0)
 }
 
@@ -150,12 +199,20 @@ fn send(reply: &Reply<impl Serialize>) -> Result<()> {
     Ok(STDOUT.push((serde_json::to_string(reply)? + "\n").as_bytes())?)
 }
 
-fn read_input() -> mpsc::Receiver<u8> {
+/// Passes on the orders, and gives the other bytes.
+fn read_input(orders: UnboundedSender<String>) -> mpsc::Receiver<u8> {
     let (sender, bytes) = mpsc::channel();
     thread::spawn(move || {
+        let mut input = std::io::stdin().lock();
         // It reads on after a stop, or the heartbeats would fill the pipe.
-        for byte in std::io::stdin().lock().bytes().map_while(Result::ok) {
-            let _stopped_already = sender.send(byte);
+        while let Ok(&[byte, ..]) = input.fill_buf() {
+            let mut order = String::new();
+            if byte == HEARTBEAT || byte == STOP {
+                input.consume(1);
+                let _stopped_already = sender.send(byte);
+            } else if input.read_line(&mut order).is_err() || orders.send(order).is_err() {
+                return;
+            }
         }
     });
     bytes

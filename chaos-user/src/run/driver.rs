@@ -21,7 +21,7 @@ use super::workload::Workload;
 use super::{Signals, gates, kernel_events, services};
 use crate::experiment::Plan;
 use crate::history::Event;
-use crate::kernel::{Injector, now};
+use crate::kernel::{Injector, ProgramCache, now};
 use crate::sandbox::Sandbox;
 
 /// Between looks at the host, and redrawings of the live line.
@@ -52,7 +52,11 @@ pub struct Driver<'run> {
 
 impl<'run> Driver<'run> {
     /// Gives the status of the started command, if any. Whatever goes wrong, the faults end first.
-    pub async fn run(mut self, signals: &mut Signals) -> Result<Option<ExitStatus>> {
+    pub async fn run(
+        mut self,
+        signals: &mut Signals,
+        cache: &mut ProgramCache,
+    ) -> Result<Option<ExitStatus>> {
         let mut outcome = Ok(());
         self.catch_up();
         self.host.look(&self.agents.target, self.log);
@@ -62,6 +66,7 @@ impl<'run> Driver<'run> {
                 self.tell(Input::Error);
             }
         }
+        self.injector.detach(cache);
         outcome.map(|()| self.workload.status())
     }
 

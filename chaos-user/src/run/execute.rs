@@ -20,14 +20,21 @@ use super::workload::{StartedAgents, Workload, free_port};
 use super::{Comparing, Ended, Mode, Options, Signals, gates, preview, services};
 use crate::experiment::{Plan, Refusal, Selector, ServiceId};
 use crate::history::{Event, Writer};
-use crate::kernel::{Injector, now, require_privileges};
+use crate::kernel::{Injector, ProgramCache, now, require_privileges};
 use crate::observe::Hooks;
 use crate::sandbox::{self, Invoker, Sandbox};
 use crate::target::{Finder, Hierarchy, Resolver, TargetAgents};
 
 /// An error means that no fault was armed. What goes wrong later is in the report.
 pub async fn execute(plan: &Plan, options: &Options, signals: &mut Signals) -> Result<Ended> {
-    execute_as(plan, Comparing::Alone, options, signals).await
+    execute_as(
+        plan,
+        Comparing::Alone,
+        options,
+        signals,
+        &mut ProgramCache::default(),
+    )
+    .await
 }
 
 pub async fn execute_as(
@@ -35,6 +42,7 @@ pub async fn execute_as(
     comparing: Comparing,
     options: &Options,
     signals: &mut Signals,
+    cache: &mut ProgramCache,
 ) -> Result<Ended> {
     gates::require_no_stop_file()?;
     let target = preview(plan)?;
@@ -72,7 +80,10 @@ pub async fn execute_as(
             return Ok(None);
         };
         let target = (target, resolver, hierarchy);
-        conduct(&prepared, options, target, &sandbox, &mut log, signals).await
+        conduct(
+            &prepared, options, target, &sandbox, &mut log, signals, cache,
+        )
+        .await
     };
     let outcome: Result<_> = outcome.await;
     for failure in sandbox.close().await {
@@ -104,6 +115,7 @@ async fn conduct(
     sandbox: &Sandbox,
     log: &mut Log,
     signals: &mut Signals,
+    cache: &mut ProgramCache,
 ) -> Result<Option<ExitStatus>> {
     let Prepared {
         plan, comparing, ..
@@ -151,6 +163,7 @@ async fn conduct(
         resolver,
         &target,
         Box::new(sandbox.journal().clone()),
+        cache,
     )?;
     target.refresh()?;
     injector.follow(&mut target, own_cgroup.as_ref())?;
@@ -200,7 +213,7 @@ async fn conduct(
         job: None,
         next_tick: now(),
     };
-    driver.run(signals).await
+    driver.run(signals, cache).await
 }
 
 fn make_room_for_agents(

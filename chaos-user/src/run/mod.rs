@@ -31,7 +31,7 @@ pub use gates::{command_to_retype, require_enabled, require_no_stop_file, stop_f
 pub use preview::preview;
 pub use references::{Comparing, Controls, FirstReference, Learning, NoReferences};
 pub use signals::Signals;
-pub use trial::{Fixture, Trial, TrialResult, trial_main};
+pub use trial::{Fixture, Runners, Trial, TrialResult, trial_main};
 
 use crate::checks::RunState;
 use crate::report::Report;

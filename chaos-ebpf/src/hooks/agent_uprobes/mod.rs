@@ -17,7 +17,7 @@ use chaos_ebpf::{
 };
 
 use crate::framing::{self, Plaintext};
-use crate::maps::{Access, Exclusive, PROBED_PIDS, RECORDS, lookup_lru, setting};
+use crate::maps::{Access, Exclusive, PROBED_PIDS, RECORDS, lookup_lru, run_setting};
 use crate::memory::user;
 use crate::{misses, rules, transcript};
 
@@ -172,7 +172,7 @@ impl Channel {
 fn feed_reply(plaintext: &mut Plaintext, cookie: u64, connection: &mut Connection) {
     transcript::plaintext(plaintext, Directions::REPLY.0.into());
     let outcome = framing::read_plaintext(Directions::REPLY, plaintext);
-    let tripped = outcome.tripped & setting!(sparing_rules);
+    let tripped = outcome.tripped & run_setting!(sparing_rules);
     let context = &mut rules::context_in_uprobe(cookie, Directions::REPLY, tripped, 0);
     misses::report(outcome.flags, connection, context);
     rules::apply_in_uprobe(connection, context, 0);

@@ -13,7 +13,7 @@ use chaos_ebpf::{
 };
 
 use super::{HELLOS, blank, is_behind_by, report, report_with_bytes};
-use crate::maps::{lookup_lru, setting};
+use crate::maps::{lookup_lru, run_setting};
 use crate::memory::{Registers, user};
 use crate::owner::MAX_CGROUP_DEPTH;
 
@@ -92,10 +92,11 @@ pub fn before_record(registers: Registers) -> Option<()> {
 /// The probes run in every process that uses the library.
 #[inline(always)]
 fn is_agent() -> bool {
+    let agents = run_setting!(agents_cgroup);
     for level in 0..MAX_CGROUP_DEPTH {
         // SAFETY: the helper takes only a number.
         let id = unsafe { bpf_get_current_ancestor_cgroup_id(level) };
-        if id == 0 || id == setting!(capture.cgroup) {
+        if id == 0 || id == agents {
             return id != 0;
         }
     }

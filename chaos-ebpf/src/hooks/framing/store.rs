@@ -8,7 +8,7 @@ use aya_ebpf::maps::{Array, LruHashMap};
 use chaos_ebpf::MAX_NAMES;
 use chaos_ebpf::wire::{Change, MAX_STATES, Name, State, Statement, Store, Tables, Text};
 
-use crate::maps::{SWITCH, TOTALS, lookup_lru, setting};
+use crate::maps::{SWITCH, TOTALS, lookup_lru};
 
 /// The second serves the sessions that an agent's TLS library feeds.
 #[map]
@@ -74,10 +74,7 @@ impl Store for Maps {
 
     #[inline(always)]
     fn counted(&self) -> u32 {
-        match setting!(counted_rules) {
-            0 => 0,
-            rules => SWITCH.get(0).map_or(0, |switch| switch.active & rules),
-        }
+        (SWITCH.get(0)).map_or(0, |switch| switch.active & switch.run.counted_rules)
     }
 
     #[inline(always)]

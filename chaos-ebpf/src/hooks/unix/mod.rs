@@ -14,7 +14,7 @@ use chaos_ebpf::{
     UnixBackend,
 };
 
-use crate::maps::{Exclusive, SWITCH, setting};
+use crate::maps::{Exclusive, SWITCH};
 use crate::{control, report};
 
 const SIGTERM: u32 = 15;
@@ -52,7 +52,7 @@ fn context_of(cookie: u64) -> PacketContext {
         cookie,
         now,
         packet: Packet::zeroed(),
-        active: switch.map_or(0, |switch| switch.active & setting!(unix_rules)),
+        active: switch.map_or(0, |switch| switch.active & switch.run.unix_rules),
         moment: Moment::NOW,
         framed: 0,
     }

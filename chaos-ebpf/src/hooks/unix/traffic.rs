@@ -12,7 +12,7 @@ use chaos_ebpf::{
 use super::{SIGSTOP, SIGTERM, UNIX_BACKENDS, context_of, current_pid, signal};
 use crate::activity::epoch;
 use crate::global::global;
-use crate::maps::{Access, SWITCH, setting};
+use crate::maps::{Access, SWITCH, run_setting, setting};
 use crate::memory::{Registers, user};
 use crate::rules::{self, CombinedDecision};
 use crate::{framing, logins, misses, report, transcript, triggers};
@@ -69,7 +69,7 @@ pub fn before_write(registers: Registers, access: &mut Access) -> Option<()> {
     if setting!(upload_rules) != 0 && connection.request_count.counted != Counted::REPLY {
         triggers::end_count_if_answered(connection, context);
     }
-    backend.after_write = context.framed & setting!(sparing_rules);
+    backend.after_write = context.framed & run_setting!(sparing_rules);
     context.framed &= !backend.after_write;
     apply_rules(connection, context);
     Some(())
@@ -140,7 +140,7 @@ fn read(
         return;
     }
     if setting!(framing) != 0 {
-        if setting!(transcribes) != 0 {
+        if transcript::is_on() {
             transcript::memory(context, &mut address);
         }
         let outcome = framing::read_memory(direction, address, connection.joined, context);

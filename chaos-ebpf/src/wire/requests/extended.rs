@@ -62,7 +62,10 @@ impl Requests {
                 self.begin_name(STATEMENT);
             }
             // The unnamed ones need no closing: to use them again is to define them again.
-            b'C' => store.forget_name(name),
+            b'C' => {
+                self.latest_name = UNNAMED;
+                store.forget_name(name);
+            }
             kind => {
                 if name == UNNAMED {
                     self.executed = if kind == b'B' {
@@ -70,7 +73,10 @@ impl Requests {
                     } else {
                         self.unnamed_portal
                     };
+                } else if name == self.latest_name {
+                    self.executed = self.latest_named;
                 } else if let Some(statement) = store.named(name) {
+                    (self.latest_name, self.latest_named) = (name, statement);
                     self.executed = statement;
                 } else {
                     clear(&mut self.executed);
@@ -88,6 +94,7 @@ impl Requests {
     #[inline(always)]
     pub(super) fn define(&mut self, store: &impl Store) {
         if self.defined != UNNAMED {
+            self.latest_name = UNNAMED;
             store.set_name(self.defined, &self.executed);
         } else if self.frame.kind == b'P' {
             self.unnamed_statement = self.executed;

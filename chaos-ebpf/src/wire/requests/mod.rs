@@ -43,6 +43,10 @@ pub struct Requests {
     /// The name being read, and the one that the message defines.
     name: Name,
     defined: Name,
+    /// The name that was last looked up, while no name has been defined or closed since. A client
+    /// that repeats a statement then needs no map.
+    latest_name: Name,
+    latest_named: Statement,
     unnamed_statement: Statement,
     unnamed_portal: Statement,
     /// The statement that the step under way has found, in a Query or through a portal.
@@ -66,7 +70,7 @@ pub struct Requests {
     name_len: u8,
     names_read: u8,
     executing: u8,
-    padding: [u8; 5],
+    padding: [u8; 1],
 }
 
 impl Requests {
@@ -197,6 +201,8 @@ impl Requests {
         }
         let is_query = self.frame.kind == b'Q';
         let named = !is_query && self.defined != extended::UNNAMED;
+        // SQL's own PREPARE defines a name too.
+        self.latest_name = extended::UNNAMED;
         self.reader.finish(&mut self.executed, named, store);
         if !is_query {
             self.define(store);

@@ -33,7 +33,7 @@ impl Campaign<'_> {
         loop {
             while running.len() < self.jobs
                 && failure.is_ok()
-                && !self.stop.has_changed().unwrap_or(true)
+                && !self.runners.stop.has_changed().unwrap_or(true)
                 && let Some(point) = self.next_due(&busy)
             {
                 let run = self.map.cell(&point).map_or(1, |cell| cell.runs + 1);
@@ -80,7 +80,7 @@ impl Campaign<'_> {
         controls: &'run ControlRuns,
     ) -> impl Future<Output = Result<Option<TrialResult>>> + use<'run> {
         let plan = self.template.experiment(&self.map, point);
-        let (out, stop) = (self.options.out.clone(), self.stop.clone());
+        let (out, runners) = (self.options.out.clone(), self.runners.clone());
         let (folder, comparing, test) = (out.join(folder), comparing.clone(), point.test.clone());
         let has_failed = (self.map.cell(point)).is_some_and(|it| it.verdict == Verdict::Failed);
         let hits_whole_server = point.kind.hits_whole_server();
@@ -92,7 +92,7 @@ impl Campaign<'_> {
             // It runs as its repro would, on a server and with references of its own.
             let own_server = Fixture::Own(None);
             let (comparing, its_fixture) = match fixture {
-                Fixture::Clones { .. } if hits_whole_server => (Comparing::Alone, &own_server),
+                Fixture::Clones(_) if hits_whole_server => (Comparing::Alone, &own_server),
                 _ => (comparing, fixture),
             };
             let trial = Trial {
@@ -100,7 +100,7 @@ impl Campaign<'_> {
                 comparing,
                 fixture: its_fixture,
                 out: folder,
-                stop: stop.clone(),
+                runners: runners.clone(),
             };
             let result = trial.run().await?;
             if let Some((test, result)) = test.zip(result.as_ref()) {
@@ -109,7 +109,7 @@ impl Campaign<'_> {
                     plan: &plan,
                     fixture,
                     out: out.join("references").join(slug_of_test(&test)),
-                    stop,
+                    runners,
                 };
                 controls.require(&test, runs, needed).await?;
             }

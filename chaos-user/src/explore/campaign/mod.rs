@@ -24,7 +24,8 @@ use crate::history::counted;
 use crate::kernel::require_privileges;
 use crate::report::say_wrapped;
 use crate::run::{
-    Comparing, Fixture, Signals, command_to_retype, new_run_id, preview, require_no_stop_file,
+    Comparing, Fixture, Runners, Signals, command_to_retype, new_run_id, preview,
+    require_no_stop_file,
 };
 use crate::sandbox::{Invoker, Sandbox};
 use crate::target::Hierarchy;
@@ -60,7 +61,7 @@ struct Campaign<'a> {
     doubts: Vec<String>,
     began: Instant,
     earlier_seconds: f64,
-    stop: watch::Receiver<()>,
+    runners: Runners,
 }
 
 /// An error means that no cell was run. What goes wrong later is in the map.
@@ -101,7 +102,7 @@ pub async fn explore(
         inputs,
         watch,
         began: Instant::now(),
-        stop,
+        runners: Runners::new(stop),
     };
     let (outcome, stopped) = {
         let mut exploring = std::pin::pin!(campaign.record_and_run(&sandbox));
@@ -113,6 +114,7 @@ pub async fn explore(
             }
         }
     };
+    campaign.runners.dismiss().await;
     let failures = sandbox.close().await.into_iter();
     let map = &mut campaign.map;
     map.errors
@@ -160,7 +162,7 @@ fn jobs(template: &Template, options: &Options) -> usize {
 
 impl Campaign<'_> {
     async fn record_and_run(&mut self, sandbox: &Sandbox) -> Result<()> {
-        let (plan, mut stop) = (&self.template.plan, self.stop.clone());
+        let (plan, mut stop) = (&self.template.plan, self.runners.stop.clone());
         let agents = self.template.started.count.saturating_mul(self.jobs as u32);
         let mut fixture = tokio::select! {
             fixture = Fixture::prepare(plan, agents, sandbox) => fixture?,

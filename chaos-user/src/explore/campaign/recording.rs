@@ -27,7 +27,7 @@ impl Campaign<'_> {
             comparing: Comparing::Alone,
             fixture,
             out: out.clone(),
-            stop: self.stop.clone(),
+            runners: self.runners.clone(),
         };
         let Some(outcome) = trial.run().await? else {
             if !self.map.statements.is_empty() {
@@ -69,7 +69,7 @@ impl Campaign<'_> {
             record: self.options.record,
             side_by_side: self.jobs > 1,
             may_be_a_suite: true,
-            stop: self.stop.clone(),
+            runners: self.runners.clone(),
         };
         let learn = async {
             let first = learning.first().await?;
@@ -216,7 +216,7 @@ fn keep_tests_apart(first: &FirstReference, fixture: &mut Fixture) {
     let given = first.result.run_state.plan.postgres.server.dsn();
     let given = given.and_then(|it| it.get("dbname")).unwrap_or_default();
     let mut changed = first.result.heard.changed_databases.iter();
-    if let Fixture::Clones { .. } = fixture
+    if let Fixture::Clones(_) = fixture
         && let Some(own) = changed.find(|it| !it.contains(given))
     {
         let own = printable(own);

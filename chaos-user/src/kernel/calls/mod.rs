@@ -55,7 +55,7 @@ pub struct Capture {
 
 impl Capture {
     pub fn new(plan: &Plan, port: u16, programs: &mut Programs) -> Result<Self> {
-        let ring = programs.take_map("PIECES")?;
+        let ring = programs.take_ring("PIECES")?;
         Ok(Self {
             watched: watch(&ring)?,
             ring,

@@ -82,6 +82,6 @@ async fn reload(session: &Session) -> Result<()> {
     let before = session.column(&before).await?.concat();
     (session.wait_until(&format!("{loaded} <> '{before}'"))).await?;
     // The postmaster has begun to signal the backends. It answers no login until it has finished.
-    let _even_a_refusal = Session::open(&session.dsn, "pgchaos-observer").await;
+    let _even_a_refusal = Session::open(&session.dsn, crate::observe::OBSERVER).await;
     Ok(())
 }

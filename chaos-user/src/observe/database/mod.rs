@@ -29,6 +29,9 @@ pub(super) use self::reading::Reading;
 pub use self::session::{Session, literal};
 use crate::experiment::Dsn;
 
+/// The application name of pgchaos's own sessions, which no check takes for an agent's.
+pub const OBSERVER: &str = "pgchaos-observer";
+
 const QUERY_LIMIT: Duration = Duration::from_secs(30);
 const SCRIPT_LIMIT: Duration = Duration::from_secs(600);
 /// The server's own timeout gives the better message and frees its backend, so ours comes later.
@@ -38,6 +41,7 @@ const SERVER_HEAD_START: Duration = Duration::from_secs(2);
 pub struct Database {
     dsn: Dsn,
     query_limit: Duration,
+    checks_queries: bool,
     /// A connection is taken out while in use, so one left in mid-query is never used again.
     idle: Mutex<Option<Connection>>,
 }
@@ -57,8 +61,15 @@ impl Database {
         Self {
             dsn,
             query_limit,
+            checks_queries: true,
             idle: Mutex::new(None),
         }
+    }
+
+    /// Spares the server a second parse of each query. None may hold a user's text.
+    pub(super) fn for_own_queries(mut self) -> Self {
+        self.checks_queries = false;
+        self
     }
 
     /// Whether a query failed only for want of a table or a schema.
@@ -159,7 +170,9 @@ impl Database {
         client.batch_execute(&begin).await?;
         // Parse refuses several statements, one of which could end the read-only transaction. The
         // simple protocol then gives every type as text.
-        drop(client.prepare(sql).await?);
+        if self.checks_queries {
+            drop(client.prepare(sql).await?);
+        }
         let mut messages = pin!(client.simple_query_raw(sql).await?);
         let mut folded = None;
         while let Some(message) = messages.try_next().await? {

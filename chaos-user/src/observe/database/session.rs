@@ -1,4 +1,6 @@
-//! One connection that may write and keeps its state, for the faults that change the server.
+//! One connection that may write and keeps its state, for whatever changes the server.
+
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio_postgres::SimpleQueryMessage;
@@ -44,7 +46,12 @@ impl Session {
 
     /// Gives the rows of all the statements, with null as an empty text.
     pub async fn run(&self, sql: &str) -> Result<Vec<Vec<String>>> {
-        let answer = within(QUERY_LIMIT, self.connection.client.simple_query(sql)).await?;
+        self.run_within(sql, QUERY_LIMIT).await
+    }
+
+    /// The session's own `statement_timeout` holds too.
+    pub async fn run_within(&self, sql: &str, limit: Duration) -> Result<Vec<Vec<String>>> {
+        let answer = within(limit, self.connection.client.simple_query(sql)).await?;
         let messages = answer.map_err(|error| explain(&error, "", &self.dsn))?;
         let rows = messages.iter().filter_map(|message| match message {
             SimpleQueryMessage::Row(row) => Some(super::values_of(row)),
@@ -68,7 +75,7 @@ impl Session {
     pub async fn wait_until(&self, condition: &str) -> Result<()> {
         let asking = async {
             while !self.holds(condition).await? {
-                tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+                tokio::time::sleep(Duration::from_millis(2)).await;
             }
             Ok(())
         };

@@ -43,7 +43,7 @@ pub fn login(settings: &Settings, host: &str, port: u16) -> Config {
     let database = dsn.get("dbname").unwrap_or(user);
     let mut config = Config::new();
     config.user(user).dbname(database);
-    config.application_name("pgchaos-observer");
+    config.application_name(super::OBSERVER);
 
     let stored = || {
         let is_local = SOCKET_FOLDERS.contains(&host);

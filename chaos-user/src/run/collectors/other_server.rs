@@ -16,7 +16,9 @@ use crate::run::log::Log;
 struct Search(Option<OtherServerSearch>);
 
 pub fn start(sources: &Sources) -> Result<Option<Box<dyn Collector>>> {
-    let is_of_use = sources.mode == Mode::Experiment && sources.dsn.is_some();
+    // The first reference has shown which server they use.
+    let is_known = sources.comparing.course().is_some();
+    let is_of_use = sources.mode == Mode::Experiment && sources.dsn.is_some() && !is_known;
     let Some(agents) = sources.started_agents.filter(|_| is_of_use) else {
         return Ok(None);
     };

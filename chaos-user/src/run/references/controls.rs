@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use tokio::sync::watch;
 
 use super::{Comparing, NoReferences};
 use crate::experiment::Plan;
 use crate::history::{TestOutcome, TestRun};
-use crate::run::trial::{Fixture, Trial};
+use crate::run::trial::{Fixture, Runners, Trial};
 
 pub struct Controls<'a> {
     /// It names the test.
@@ -16,7 +15,7 @@ pub struct Controls<'a> {
     pub fixture: &'a Fixture,
     /// Each run gets a folder in it.
     pub out: PathBuf,
-    pub stop: watch::Receiver<()>,
+    pub runners: Runners,
 }
 
 impl Controls<'_> {
@@ -39,7 +38,7 @@ impl Controls<'_> {
                 comparing: Comparing::Test,
                 fixture: self.fixture,
                 out: out.clone(),
-                stop: self.stop.clone(),
+                runners: self.runners.clone(),
             };
             let result = trial.run().await?.ok_or(NoReferences::Stopped)?;
             let suite = result.run_state.suite.as_ref();

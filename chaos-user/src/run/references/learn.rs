@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::join;
-use tokio::sync::watch;
 
 use super::snapshots::{AGAIN, END, START};
 use super::unusable::{unhooked_pytest, why_unusable};
@@ -16,7 +15,7 @@ use crate::checks::RunState;
 use crate::experiment::Plan;
 use crate::history::{Course, ExpectedAnswers, ExpectedCalls, Work};
 use crate::observe::{ExpectedData, Snapshot};
-use crate::run::trial::{Fixture, Trial, TrialResult};
+use crate::run::trial::{Fixture, Runners, Trial, TrialResult};
 
 /// The runs without faults give nothing to compare with, or were stopped. That is no finding.
 #[derive(Debug)]
@@ -47,7 +46,7 @@ pub struct Learning<'a> {
     pub record: Option<Duration>,
     pub side_by_side: bool,
     pub may_be_a_suite: bool,
-    pub stop: watch::Receiver<()>,
+    pub runners: Runners,
 }
 
 pub struct FirstReference {
@@ -121,7 +120,7 @@ impl Learning<'_> {
             },
             fixture: self.fixture,
             out: self.outs[index].clone(),
-            stop: self.stop.clone(),
+            runners: self.runners.clone(),
         };
         let result = trial.run().await?.ok_or(NoReferences::Stopped)?;
         let unhooked = unhooked_pytest(&result, &self.outs[index]);

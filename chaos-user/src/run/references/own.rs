@@ -11,7 +11,7 @@ use crate::experiment::Plan;
 use crate::history::{Event, counted};
 use crate::run::Signals;
 use crate::run::log::Log;
-use crate::run::trial::Fixture;
+use crate::run::trial::{Fixture, Runners};
 use crate::sandbox::Sandbox;
 
 const FOLDER: &str = "references";
@@ -34,7 +34,7 @@ pub async fn make_references(
         record: None,
         side_by_side: false,
         may_be_a_suite: false,
-        stop,
+        runners: Runners::new(stop),
     };
     log.record(Event::MakingReferences);
     log.flush();
@@ -51,6 +51,7 @@ pub async fn make_references(
         learning.complete(&first).await
     };
     let learnt = until_a_signal(learn, stopper, signals).await;
+    learning.runners.dismiss().await;
     let Some(references) = usable(learnt, log)? else {
         return Ok(None);
     };
@@ -79,12 +80,14 @@ pub async fn check_test(
         plan,
         fixture: &Fixture::Own(plan.postgres.server.dsn().cloned()),
         out: out.unwrap_or(&sandbox.make_private_folder()?).join(FOLDER),
-        stop,
+        runners: Runners::new(stop),
     };
     log.record(Event::MakingReferences);
     log.flush();
     let passes = controls.require_passes(1..=Controls::USUAL);
-    Ok(usable(until_a_signal(passes, stopper, signals).await, log)?.is_some())
+    let passed = until_a_signal(passes, stopper, signals).await;
+    controls.runners.dismiss().await;
+    Ok(usable(passed, log)?.is_some())
 }
 
 /// At a signal, the runs are told to stop and are then waited for.

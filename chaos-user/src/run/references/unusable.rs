@@ -132,7 +132,7 @@ fn never_came(run: &RunState, fixture: &Fixture) -> String {
         None => format!("the agents tried {}, and ", some_of(&hosts)),
     };
     let (server, or_else) = match fixture {
-        Fixture::Clones { .. } => (
+        Fixture::Clones(_) => (
             "the disposable server",
             "; or name its database with --dsn, and a --setup that resets it",
         ),

@@ -1,21 +1,24 @@
 //! One run of a plan in a child process, from a fresh starting state: a reference, or a cell of `explore`.
 
+mod clones;
 mod fixture;
+mod runners;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::watch;
 
 pub use self::fixture::Fixture;
+pub use self::runners::Runners;
 use super::child::{self, Watchdog};
 use super::execute::execute_as;
 use super::{Comparing, Mode, Options, Signals, new_run_id, require_enabled};
 use crate::checks::RunState;
 use crate::experiment::{Dsn, Plan, Server};
 use crate::history::{Event, HOST_FAILED, StatementStats, Traces, Verdict, reader};
+use crate::kernel::ProgramCache;
 
 #[derive(Serialize, Deserialize)]
 struct Order {
@@ -62,26 +65,25 @@ pub struct Trial<'a> {
     pub comparing: Comparing,
     pub fixture: &'a Fixture,
     pub out: PathBuf,
-    /// Changes when the trial is to stop.
-    pub stop: watch::Receiver<()>,
+    pub runners: Runners,
 }
 
 impl Trial<'_> {
     /// `None` if it was stopped.
     pub async fn run(self) -> Result<Option<TrialResult>> {
-        let fixture = self.fixture;
-        let clone = fixture.clone_database().await?;
-        let outcome = self.run_on(clone.as_ref()).await;
-        if let Some(clone) = &clone {
-            fixture.drop_clone(clone).await;
-        }
+        let Fixture::Clones(clones) = self.fixture else {
+            return self.run_on(None).await;
+        };
+        let clone = clones.make().await?;
+        let outcome = self.run_on(Some(&clone)).await;
+        clones.remove(&clone).await;
         outcome
     }
 
     async fn run_on(mut self, clone: Option<&Dsn>) -> Result<Option<TrialResult>> {
         let own = match self.fixture {
             Fixture::Own(dsn) => dsn.as_ref(),
-            Fixture::Clones { .. } => None,
+            Fixture::Clones(_) => None,
         };
         // A clone is set up already.
         self.plan.postgres.setup.take_if(|_| clone.is_some());
@@ -91,17 +93,10 @@ impl Trial<'_> {
             comparing: self.comparing,
             out: self.out,
         };
-        let mut was_stopped = false;
-        let stop = async {
-            let _either_way = self.stop.changed().await;
-            was_stopped = true;
-        };
-        let command = child::command("explore-trial");
-        let result = child::supervise(command, &order, stop, || false, drop).await;
-        if was_stopped {
+        let is_sound = |(exit, _): &(u8, Vec<String>)| *exit != HOST_FAILED;
+        let Some((exit, errors)) = self.runners.ask(&order, is_sound).await? else {
             return Ok(None);
-        }
-        let (exit, errors): (u8, Vec<String>) = result?;
+        };
         ensure!(exit != HOST_FAILED, "a trial failed: {}", errors.join("; "));
         let result = read_result(&order.out);
         let result =
@@ -137,11 +132,17 @@ pub async fn trial_main() -> Result<u8> {
         // Ctrl-Z must not spoil the cells that are running, each of which ends by itself.
         on_silence: None,
     };
-    child::serve(watchdog, run_order).await
+    let mut cache = ProgramCache::default();
+    let run = async |order, signals: &mut _| run_order(order, signals, &mut cache).await;
+    child::serve(watchdog, run).await
 }
 
 /// Gives the run's exit code and its errors.
-async fn run_order(order: Order, signals: &mut Signals) -> Result<(u8, Vec<String>)> {
+async fn run_order(
+    order: Order,
+    signals: &mut Signals,
+    cache: &mut ProgramCache,
+) -> Result<(u8, Vec<String>)> {
     require_enabled()?;
     let mut plan = order.plan;
     if let Some(dsn) = order.dsn.as_deref().map(Dsn::import).transpose()? {
@@ -160,6 +161,6 @@ async fn run_order(order: Order, signals: &mut Signals) -> Result<(u8, Vec<Strin
         json: false,
         notes: Vec::new(),
     };
-    let ended = execute_as(&plan, order.comparing, &options, signals).await?;
+    let ended = execute_as(&plan, order.comparing, &options, signals, cache).await?;
     Ok((ended.exit, ended.report.errors))
 }

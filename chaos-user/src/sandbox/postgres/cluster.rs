@@ -113,6 +113,13 @@ impl Cluster {
     }
 }
 
+/// `explore` watches its mounts for the program's inputs, and each cell's database is hundreds of
+/// files. A mount namespace of its own has copies of the mounts, with no marks.
+pub fn hide_from_fanotify(command: &mut Command) {
+    // SAFETY: the closure makes one system call and allocates nothing.
+    unsafe { command.pre_exec(|| unshare(CloneFlags::CLONE_NEWNS).or(Ok(()))) };
+}
+
 /// initdb cannot be told to keep out of /dev/shm, where a kill would leave its segments for good.
 fn give_private_dev_shm(command: &mut Command) {
     const NONE: Option<&std::ffi::CStr> = None;

@@ -34,7 +34,7 @@ const SETTINGS: [&str; 7] = [
     "shared_buffers=64MB",
     // In the data folder, and so removed with it.
     "dynamic_shared_memory_type=mmap",
-    // A connection over a Unix socket would be out of every fault's reach.
+    // Over TCP every kind of fault has a meaning, and no backend is stopped.
     "unix_socket_directories=",
     "logging_collector=off",
     "log_destination=stderr",
@@ -119,6 +119,7 @@ impl DisposableServer {
         ];
         let cluster = &instance.cluster;
         let mut command = cluster.command("postgres");
+        cluster::hide_from_fanotify(&mut command);
         command.arg("-D").arg(&instance.data);
         for setting in SETTINGS
             .into_iter()

@@ -8,14 +8,12 @@ use super::restart::{report_down, with_server_down};
 use super::task::{Report, Task};
 use crate::experiment::{Dsn, When};
 use crate::history::Event;
-use crate::observe::Session;
+use crate::observe::{OBSERVER, Session};
 use crate::sandbox::{Sandbox, Standby};
-
-const NAME: &str = "pgchaos-observer";
 
 /// Returns once it has all that the primary has.
 pub async fn start_standby(sandbox: &Sandbox, dsn: &Dsn, lag: Duration) -> Result<Standby> {
-    let primary = Session::open(dsn, NAME).await?;
+    let primary = Session::open(dsn, OBSERVER).await?;
     // The standby inherits these. With them it finds a restarted primary at once, and bears any lag.
     for setting in [
         "wal_retrieve_retry_interval = 100",
@@ -75,7 +73,7 @@ pub async fn fail_over(task: Task<'_>, lag: Duration) -> Result<()> {
 
 /// Gives the position in the primary's WAL up to which it got.
 async fn promote(standby: &Standby) -> Result<String> {
-    let session = Session::open(&standby.dsn, NAME).await?;
+    let session = Session::open(&standby.dsn, OBSERVER).await?;
     let is_asked = session.holds("pg_promote(false)").await?;
     ensure!(is_asked, "the standby could not be promoted");
     session.wait_until("not pg_is_in_recovery()").await?;

@@ -12,12 +12,10 @@ use super::failover::start_standby;
 use crate::experiment::{Dsn, Kind, Plan, ServerAct, When};
 use crate::history::{Event, counted};
 use crate::kernel::ConnectionSnapshot;
-use crate::observe::Session;
 use crate::observe::changes::triggers::{self, Triggers};
 use crate::observe::changes::{self, demotion};
+use crate::observe::{OBSERVER, Session};
 use crate::sandbox::{ChangeKind, Sandbox, ServerChange, Standby, UndoGuard};
-
-const NAME: &str = "pgchaos-observer";
 
 pub struct Preparations {
     pub dsn: Option<Dsn>,
@@ -31,9 +29,9 @@ pub struct Preparations {
 pub async fn require_privileges(plan: &Plan, dsn: &Dsn) -> Result<()> {
     for kind in plan.faults.iter().map(|it| &it.kind) {
         if kind.raises() {
-            triggers::require_privileges(&Session::open(dsn, NAME).await?).await?;
+            triggers::require_privileges(&Session::open(dsn, OBSERVER).await?).await?;
         } else if *kind == Kind::Demote {
-            demotion::require_possible(&Session::open(dsn, NAME).await?).await?;
+            demotion::require_possible(&Session::open(dsn, OBSERVER).await?).await?;
         }
     }
     Ok(())
@@ -104,7 +102,7 @@ impl Preparations {
         if errors.is_empty() {
             return Ok(notes);
         }
-        let session = Session::open(dsn, NAME).await?;
+        let session = Session::open(dsn, OBSERVER).await?;
         let used = backends_of(connections, session.run(CLIENTS).await?).into_iter();
         let mut databases = BTreeSet::from_iter(used.map(|it| it.database));
         databases.extend(session.column("select current_database()").await?);
