@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 use object::elf::FileHeader64;
 use object::read::elf::{ElfFile64, Sym, SymbolTable};
-use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache, ReadRef};
+use object::{Architecture, Endianness, Object, ObjectSection, ObjectSegment, ReadCache, ReadRef};
 use procfs::process::{MMPermissions, MMapPath};
 
 /// A file's device and inode.
@@ -49,11 +49,17 @@ pub struct Elf<'file> {
 }
 
 impl<'file> Elf<'file> {
-    /// `None` for a file of another kind.
+    /// `None` for a file of another kind, or for another processor. An emulator may have mapped
+    /// such a file as code, and would take this processor's breakpoint for the file's own bytes.
     pub fn with<T>(file: &File, read: impl FnOnce(&Elf) -> T) -> Option<T> {
         let cache = ReadCache::new(file);
         let parsed = ElfFile64::parse(&cache).ok()?;
-        Some(read(&Elf { parsed }))
+        let is_native = match parsed.architecture() {
+            Architecture::X86_64 => cfg!(target_arch = "x86_64"),
+            Architecture::Aarch64 => cfg!(target_arch = "aarch64"),
+            _ => false,
+        };
+        is_native.then(|| read(&Elf { parsed }))
     }
 
     /// Node has several hundred thousand symbols, and the run's loop waits for this. So each name is
@@ -132,5 +138,24 @@ impl<'file> Elf<'file> {
             (!symbol.is_undefined(endian)).then_some((label, offset))
         });
         found.collect()
+    }
+}
+
+#[test]
+fn a_file_for_another_processor_has_no_place_for_a_probe() {
+    use object::elf::{EM_AARCH64, EM_X86_64};
+    const MACHINE: usize = 18;
+    let has_getpid = |path: &Path| !function_offsets(path, &["getpid"]).is_empty();
+    let maps = procfs::process::Process::myself().unwrap().maps().unwrap();
+    let libc = maps.into_iter().find_map(|map| match map.pathname {
+        MMapPath::Path(path) => has_getpid(&path).then_some(path),
+        _ => None,
+    });
+    let mut bytes = std::fs::read(libc.unwrap()).unwrap();
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    for (machine, name) in [(EM_X86_64, "x86_64"), (EM_AARCH64, "aarch64")] {
+        bytes[MACHINE..][..2].copy_from_slice(&machine.to_le_bytes());
+        std::fs::write(&copy, &bytes).unwrap();
+        assert_eq!(has_getpid(copy.path()), name == std::env::consts::ARCH);
     }
 }
