@@ -151,6 +151,10 @@ impl Rules {
             return Ok(());
         }
         self.switch.lease_until = (now + LEASE).as_nanos() as u64;
+        // Were the hold to run out first, a connection could go unread with no lapse to tell of it.
+        if self.holds_handshakes {
+            self.switch.attended_until = self.switch.lease_until;
+        }
         self.write_switch()
     }
 
