@@ -35,7 +35,7 @@ use super::{maps, now};
 use crate::experiment::{Fault, Plan, When};
 use crate::faults::{Behaviour, answers_login, behaviour, matchers, stops_backends};
 use crate::history::{Event, Sighting};
-use crate::target::{AddressChange, Resolver, TargetAgents};
+use crate::target::{AddressChange, Resolver, SocketTable, TargetAgents};
 
 /// How a paused connection goes on.
 #[derive(Clone, Copy, PartialEq)]
@@ -81,6 +81,7 @@ impl Injector {
         cache: &mut ProgramCache,
     ) -> Result<Self> {
         resolver.add_database(port);
+        SocketTable::load_kernel_modules();
         let journal: Rc<dyn UndoJournal> = journal.into();
         let matchers = matchers::compile(&plan.faults)?;
         let has_framing = matchers.is_some() || plan.transcribes;

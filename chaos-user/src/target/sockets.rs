@@ -57,6 +57,19 @@ impl SocketTable {
         Ok(Self { netlink, buffer })
     }
 
+    /// The first query can wait for the kernel to run modprobe, which must not happen under the lease.
+    /// Any failure shows again at a query that matters.
+    pub fn load_kernel_modules() {
+        let nowhere = SocketAddr::from(([127, 0, 0, 1], 0));
+        let route = Route {
+            client: nowhere,
+            server: nowhere,
+            interface: 0,
+        };
+        let own = Namespace::open("/proc/self/ns/net".as_ref());
+        let _ = own.and_then(|own| Self::open(&own)?.receiver_for(route));
+    }
+
     /// The sockets that are connected to `port`, or on their way to or from that.
     pub fn connected_to(&mut self, port: u16) -> io::Result<Vec<OpenSocket>> {
         let over =

@@ -1,4 +1,5 @@
-//! What only a machine of the test's own can do to a run: use a PID again, and step the clock.
+//! What only a machine of the test's own can do to a run: use a PID again, step the clock, and
+//! unload modules.
 
 use std::process::Command;
 use std::time::SystemTime;
@@ -66,4 +67,15 @@ fn a_stepped_clock_moves_no_deadline_and_is_no_pass() {
     let ended = ended.says("this host's clock was stepped by +86");
     let held = seconds_between(&ended.first(Event::Hit), &ended.first(Event::RolledBack));
     assert!((2.9..DAY as f64 / 2.0).contains(&held), "{held}");
+}
+
+/// Loaded at the first cut, they would hold up the run's loop, on a slow host past the lease.
+#[test]
+fn the_modules_that_a_cut_needs_are_loaded_before_it() {
+    host::require_guest();
+    output_of(Command::new(host::program("modprobe")).args(["-r", "tcp_diag", "inet_diag"]));
+    let pgchaos = Pgchaos::create();
+    let call = pgchaos.call("inject reset --when request --port 1 --json -- sleep 600");
+    let _run = call.start().armed();
+    assert!(std::path::Path::new("/sys/module/tcp_diag").exists());
 }
