@@ -75,7 +75,6 @@ fn the_modules_that_a_cut_needs_are_loaded_before_it() {
     host::require_guest();
     output_of(Command::new(host::program("modprobe")).args(["-r", "tcp_diag", "inet_diag"]));
     let pgchaos = Pgchaos::create();
-    let call = pgchaos.call("inject reset --when request --port 1 --json -- sleep 600");
-    let _run = call.start().armed();
-    assert!(std::path::Path::new("/sys/module/tcp_diag").exists());
+    let call = pgchaos.call("inject reset --when request --port 1 -- ls /sys/module");
+    assert!(call.finish().stdout().lines().any(|it| it == "tcp_diag"));
 }
