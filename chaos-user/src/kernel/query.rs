@@ -18,6 +18,8 @@ use crate::target::{AgentId, OpenSocket, Process, sockets_of};
 pub struct ConnectionSnapshot {
     pub cookie: u64,
     pub agent: AgentId,
+    /// The process that opened it, or was found to hold it.
+    pub pid: u32,
     pub service: ServiceId,
     pub ends: Ends,
     /// It was open before the programs saw it.
@@ -63,6 +65,7 @@ pub fn snapshots(connections: &Connections) -> Vec<ConnectionSnapshot> {
         Some(ConnectionSnapshot {
             cookie: connection.cookie,
             agent: connection.agent,
+            pid: connection.pid,
             service: connection.service,
             ends: connection.ends.clone(),
             was_adopted: !connection.reports_close,

@@ -9,6 +9,7 @@ use super::task::{Report, Task};
 use crate::history::{Ends, counted, port_of_socket};
 use crate::kernel::ConnectionSnapshot;
 use crate::observe::Database;
+use crate::target::LocalEnds;
 
 pub const CLIENTS: &str = "select pid, coalesce(host(client_addr), ''), client_port, current_setting('port'), datname \
     from pg_stat_activity where client_port <> 0";
@@ -73,7 +74,8 @@ async fn call_on_backends(task: &Task<'_>, function: &str) -> Result<()> {
 
 /// Those of the firing's connections that have a backend among the rows of [`CLIENTS`].
 pub fn find(task: &Task, rows: Vec<Vec<String>>) -> Vec<Backend> {
-    let found = backends_of(&task.connections, rows);
+    let dsn_port = task.dsn().map_or(0, |dsn| dsn.port());
+    let found = backends_of(&task.connections, rows, dsn_port);
     if found.is_empty() && !task.connections.is_empty() {
         // Not a doubt: they may only have closed, and a fault that never fires is one anyway.
         task.note(format!(
@@ -85,7 +87,13 @@ pub fn find(task: &Task, rows: Vec<Vec<String>>) -> Vec<Backend> {
     found
 }
 
-pub fn backends_of(connections: &[ConnectionSnapshot], rows: Vec<Vec<String>>) -> Vec<Backend> {
+/// `dsn_port` is the one through which the rows were asked for.
+pub fn backends_of(
+    connections: &[ConnectionSnapshot],
+    rows: Vec<Vec<String>>,
+    dsn_port: u16,
+) -> Vec<Backend> {
+    let own_port = rows.first().and_then(|row| row.get(3)?.parse().ok());
     let read = |row: Vec<String>| {
         let [pid, address, port, server_port, database] = <[_; 5]>::try_from(row).ok()?;
         let (pid, server_port) = (pid.parse().ok()?, server_port.parse().ok()?);
@@ -99,11 +107,26 @@ pub fn backends_of(connections: &[ConnectionSnapshot], rows: Vec<Vec<String>>) -
         Some((key, (pid, database)))
     };
     let mut by_key: HashMap<Key, (u32, String)> = rows.into_iter().filter_map(read).collect();
+    let mut local_ends = LocalEnds::default();
     let with_backend = |it: &ConnectionSnapshot| {
-        let (pid, database) = by_key.remove(&match &it.ends {
-            Ends::Tcp { client, server } => Key::Address(*client, server.port()),
+        let key = match &it.ends {
+            // A Kubernetes Service or a published port changes the server's port and keeps the
+            // client's address, which then has to be enough.
+            &Ends::Tcp { client, server } => {
+                let is_translated = |&port: &u16| {
+                    server.port() == dsn_port
+                        && port != dsn_port
+                        && by_key.contains_key(&Key::Address(client, port))
+                        && local_ends.is_alone(it.pid, client, server)
+                };
+                Key::Address(
+                    client,
+                    own_port.filter(is_translated).unwrap_or(server.port()),
+                )
+            }
             Ends::Unix(ends) => Key::Backend(ends.backend, port_of_socket(&ends.path)?),
-        })?;
+        };
+        let (pid, database) = by_key.remove(&key)?;
         let connection = it.clone();
         Some(Backend {
             pid,

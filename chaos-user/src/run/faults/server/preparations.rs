@@ -103,7 +103,7 @@ impl Preparations {
             return Ok(notes);
         }
         let session = Session::open(dsn, OBSERVER).await?;
-        let used = backends_of(connections, session.run(CLIENTS).await?).into_iter();
+        let used = backends_of(connections, session.run(CLIENTS).await?, dsn.port()).into_iter();
         let mut databases = BTreeSet::from_iter(used.map(|it| it.database));
         databases.extend(session.column("select current_database()").await?);
         for database in databases {
