@@ -55,6 +55,9 @@ impl Cgroup {
         fs::create_dir(&self.0).map_err(|error| {
             let cure = match error.kind() {
                 ErrorKind::AlreadyExists => "; another run has it",
+                ErrorKind::PermissionDenied if nix::unistd::geteuid().is_root() => {
+                    "; in a container, root needs CAP_DAC_OVERRIDE"
+                }
                 ErrorKind::PermissionDenied => "; run pgchaos with sudo",
                 ErrorKind::ReadOnlyFilesystem => "; a container must be privileged to make one",
                 _ => "",

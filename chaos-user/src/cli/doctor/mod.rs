@@ -2,6 +2,7 @@
 
 mod architecture;
 mod containers;
+mod capabilities;
 mod loading;
 mod pods;
 mod requirements;

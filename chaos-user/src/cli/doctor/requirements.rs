@@ -20,6 +20,7 @@ type Test = fn() -> Diagnosis;
 
 pub const ALL: [(&str, Test); 20] = [
     ("root", root),
+    ("capabilities", || as_root(super::capabilities::check)),
     ("kernel", kernel),
     ("architecture", super::architecture::check),
     ("cgroup v2", cgroup_v2),
