@@ -10,6 +10,7 @@ mod drivers;
 mod ebpf;
 mod failovers;
 mod go;
+mod image;
 mod links;
 mod lint;
 mod paths;
@@ -44,6 +45,7 @@ usage: cargo xtask TASK
      [FILTER | -- COMMAND…]
                           run the guest tests, or a command, on Debian's kernels in QEMU
   deb [--binary PATH]     make a Debian package of a release build, or of that program
+  image [--binary PATH]   make a container image of the same, as an archive
   try-install             install from git and from the crates with stable Rust, and run the demo
 
 Each task installs what it lacks. See docs/development.md.";
@@ -79,6 +81,8 @@ fn dispatch(task: &str, args: &[OsString]) -> Result<ExitCode> {
         ("build-ebpf", [flag]) if flag == "--check" => ebpf::check()?,
         ("deb", []) => deb::run(None)?,
         ("deb", [flag, binary]) if flag == "--binary" => deb::run(Some(binary.as_ref()))?,
+        ("image", []) => image::run(None)?,
+        ("image", [flag, binary]) if flag == "--binary" => image::run(Some(binary.as_ref()))?,
         ("try-install", []) => try_install::run()?,
         ("vm", _) => match vm::Options::parse(args) {
             Ok(options) => return vm::run(&options),

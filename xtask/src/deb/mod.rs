@@ -1,8 +1,8 @@
 //! `cargo xtask deb`: a Debian package, for the release and architecture of this host.
 
 mod control;
-mod licences;
-mod tree;
+pub mod licences;
+pub mod tree;
 
 use std::fs;
 use std::path::{Path, PathBuf};

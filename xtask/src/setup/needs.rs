@@ -54,6 +54,8 @@ pub const DEB: &[Need] = &[Need {
     },
 }];
 
+pub const IMAGE: &[Need] = &[C_COMPILER, BUSYBOX];
+
 pub const DISPOSABLE_SERVER: &[Need] = &[POSTGRES];
 
 pub const TEST: &[Need] = &[
@@ -317,6 +319,18 @@ const RUNC: Need = Need {
     probe: Probe::Program("runc"),
     source: everywhere(&["runc"]),
 };
+
+pub const KUBERNETES: &[Need] = &[
+    OPENSSL,
+    Need {
+        what: "runc, iptables and curl",
+        why: "to start pods, route their Services and call the API server in a guest",
+        probe: Probe::Custom(|| {
+            (["runc", "iptables", "curl"].iter()).all(|name| locate::program(name).is_some())
+        }),
+        source: everywhere(&["runc", "iptables", "curl"]),
+    },
+];
 
 pub const GUEST_TESTS: &[Need] = &[POSTGRES, NFTABLES];
 

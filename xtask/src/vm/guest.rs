@@ -42,6 +42,7 @@ pub fn run(qemu: &Qemu, kernel: &Kernel, job: &Job, time_limit: Duration) -> Res
 
     let machine = qemu
         .machine(kernel, job.memory_gib, exchange)
+        .args(["-smp", &job.processors.to_string()])
         .stderr(File::create(exchange.join("qemu"))?)
         .spawn()
         .context("could not start QEMU")?;
@@ -99,7 +100,10 @@ fn exit_status(exchange: &Path) -> Result<u8> {
 fn last_words(exchange: &Path) -> String {
     let text = read_text(&exchange.join("qemu")) + &read_text(&exchange.join("console"));
     let lines: Vec<_> = text.lines().collect();
-    lines[lines.len().saturating_sub(CONSOLE_LINES_SHOWN)..].join("\n")
+    // The first line of an oops names its cause, and a long trace would push it out.
+    let oops = lines.iter().position(|line| line.contains(" [#1]"));
+    let tail = lines.len().saturating_sub(CONSOLE_LINES_SHOWN);
+    lines[oops.map_or(tail, |oops| oops.min(tail))..].join("\n")
 }
 
 /// A file that the guest never got to write reads as empty.

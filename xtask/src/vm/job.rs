@@ -14,6 +14,7 @@ pub struct Job {
     pub folder: PathBuf,
     pub pgchaos: PathBuf,
     pub systemd: bool,
+    pub processors: u32,
     pub memory_gib: u32,
     pub additions: Additions,
 }
@@ -90,6 +91,7 @@ mod tests {
             folder: "/".into(),
             pgchaos: "pgchaos".into(),
             systemd: false,
+            processors: 2,
             memory_gib: 2,
             additions: Additions::default(),
         };

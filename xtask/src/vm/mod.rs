@@ -8,6 +8,7 @@ mod docker;
 mod guest;
 mod job;
 mod kernel;
+mod kubernetes;
 mod options;
 mod qemu;
 mod suites;

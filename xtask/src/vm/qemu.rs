@@ -54,7 +54,7 @@ impl Qemu {
         qemu.current_dir(exchange)
             .stdin(Stdio::null())
             .args(["-nodefaults", "-no-user-config", "-no-reboot"])
-            .args(["-display", "none", "-nic", "none", "-smp", "2"])
+            .args(["-display", "none", "-nic", "none"])
             .args(["-m", &format!("{memory_gib}G")])
             .args(board)
             .args(["-serial", "file:console", "-initrd", "initramfs"])

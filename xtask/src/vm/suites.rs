@@ -25,6 +25,7 @@ pub struct Suite {
     systemd: bool,
     /// Booted in turn, unless `--kernel` names one.
     kernels: &'static [&'static str],
+    processors: u32,
     memory_gib: u32,
     time_limit: Duration,
 }
@@ -36,8 +37,21 @@ const KERNEL: Suite = Suite {
     fetch: || Ok(Additions::default()),
     systemd: false,
     kernels: &["6.1", "6.12"],
+    processors: 2,
     memory_gib: 2,
     time_limit: Duration::from_secs(600),
+};
+
+const KUBERNETES: Suite = Suite {
+    name: "kubernetes",
+    binary: "guest_kubernetes",
+    fetch: super::kubernetes::fetch,
+    kernels: &["6.12"],
+    // Each pod has the kernel patch its own code, which QEMU before 8.1 may get wrong with two.
+    processors: 1,
+    memory_gib: 3,
+    time_limit: Duration::from_secs(3600),
+    ..KERNEL
 };
 
 /// The first is the guest of a command, and all that `--short` runs.
@@ -73,6 +87,15 @@ const SUITES: &[Suite] = &[
             })
         },
         ..KERNEL
+    },
+    KUBERNETES,
+    // The kubelet's other cgroup driver.
+    Suite {
+        name: "kubernetes-systemd",
+        needs: needs::GUEST_WITH_SYSTEMD,
+        systemd: true,
+        kernels: &["6.1"],
+        ..KUBERNETES
     },
 ];
 
@@ -143,6 +166,7 @@ impl Suite {
             folder,
             pgchaos,
             systemd: self.systemd,
+            processors: self.processors,
             memory_gib: self.memory_gib,
             additions: (self.fetch)()?,
         })

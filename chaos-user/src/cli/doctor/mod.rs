@@ -1,8 +1,8 @@
 //! `pgchaos doctor`.
 
 mod architecture;
-mod containers;
 mod capabilities;
+mod containers;
 mod loading;
 mod pods;
 mod requirements;

@@ -18,7 +18,7 @@ use crate::target::{Hierarchy, Namespace, OpenSocket, SocketTable};
 
 type Test = fn() -> Diagnosis;
 
-pub const ALL: [(&str, Test); 20] = [
+pub const ALL: [(&str, Test); 21] = [
     ("root", root),
     ("capabilities", || as_root(super::capabilities::check)),
     ("kernel", kernel),
