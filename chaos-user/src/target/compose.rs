@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::Hierarchy;
 use super::container::Container;
 use super::container_watcher::Search;
-use super::engine::{ENGINES, Labels, running_with_label};
+use super::engine::{ENGINES, Engines, Labels, running_with_label};
 use crate::experiment::{Refusal, TwoPartName};
 
 const PROJECT: &str = "com.docker.compose.project";
@@ -17,7 +17,10 @@ const NUMBER: &str = "com.docker.compose.container-number";
 const MOST_LISTED: usize = 20;
 
 /// `--compose PROJECT/SERVICE`.
-pub struct ComposeService(TwoPartName);
+pub struct ComposeService {
+    name: TwoPartName,
+    engines: Engines,
+}
 
 /// A container that Compose started.
 struct Member {
@@ -72,11 +75,14 @@ pub fn compose_services(engine: &str) -> Result<String, String> {
 
 impl ComposeService {
     pub fn parse(name: &str) -> Result<Self, Refusal> {
-        TwoPartName::parse(name).map(Self).map_err(Refusal)
+        Ok(Self {
+            name: TwoPartName::parse(name).map_err(Refusal)?,
+            engines: Engines::default(),
+        })
     }
 
     fn names(&self, member: &Member) -> bool {
-        self.0.matches(&member.project, &member.service)
+        self.name.matches(&member.project, &member.service)
     }
 
     fn replicas_among(&self, members: Vec<Member>) -> Vec<Container> {
@@ -101,7 +107,7 @@ impl ComposeService {
 
 impl Display for ComposeService {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "the Compose service {:?}", self.0.to_string())
+        write!(f, "the Compose service {:?}", self.name.to_string())
     }
 }
 
@@ -110,18 +116,19 @@ impl Search for ComposeService {
         if ENGINES.iter().all(|engine| which::which(engine).is_err()) {
             return Err("neither docker nor podman is on PATH".into());
         }
-        let mut errors = Vec::new();
-        for engine in ENGINES {
-            match members_in(engine).map(|members| self.replicas_among(members)) {
-                Ok(found) if found.is_empty() => {}
-                Ok(found) => return Ok(found),
-                Err(error) => errors.push(error),
-            }
-        }
-        match errors.is_empty() {
-            true => Ok(Vec::new()),
-            false => Err(errors.join("; ")),
-        }
+        let mut others = Vec::new();
+        let answer = self.engines.find(|engine| {
+            let members = members_in(engine)?;
+            others.extend(services_of(&members));
+            Ok(self.replicas_among(members))
+        });
+        answer.map_err(|error| match &others[..] {
+            [] => error,
+            names => format!(
+                "{error}\nThese run on the other engine: {}.",
+                listing(names)
+            ),
+        })
     }
 
     fn why_none(&self) -> Refusal {

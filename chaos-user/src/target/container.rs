@@ -7,7 +7,7 @@ use std::path::Path;
 use glob::Pattern;
 
 use super::container_watcher::Search;
-use super::engine::{ENGINES, running_in};
+use super::engine::{Engines, running_in};
 use super::finder::missing;
 use super::{Cgroup, Hierarchy};
 use crate::experiment::Refusal;
@@ -20,24 +20,45 @@ pub struct Container {
 }
 
 /// `--container`: a name, an id or a glob.
-pub struct ByName(pub Pattern);
+pub struct ByName {
+    pattern: Pattern,
+    engines: Engines,
+}
+
+impl ByName {
+    pub fn new(pattern: Pattern) -> Self {
+        let engines = Engines::default();
+        Self { pattern, engines }
+    }
+}
 
 impl Display for ByName {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "the container {:?}", self.0.as_str())
+        write!(f, "the container {:?}", self.pattern.as_str())
     }
 }
 
 impl Search for ByName {
     fn running(&self, hierarchy: &Hierarchy) -> Result<Vec<Container>, String> {
-        matching(hierarchy, &self.0)
+        let answer = self.engines.find(|engine| {
+            let mut found = running_in(engine, &self.pattern)?;
+            found.retain(|container| container.answers_to(&self.pattern));
+            Ok(found)
+        });
+        if answer.as_ref().is_ok_and(|found| !found.is_empty()) {
+            return answer;
+        }
+        match by_cgroup(hierarchy, self.pattern.as_str()) {
+            found if found.is_empty() => answer,
+            found => Ok(found),
+        }
     }
 
     fn why_none(&self) -> Refusal {
         missing(format!(
             "neither Docker nor Podman has a running container {:?} (an id takes at least 6 \
              digits; give a rootless container by its id, with 12)",
-            self.0.as_str()
+            self.pattern.as_str()
         ))
     }
 
@@ -80,26 +101,6 @@ fn id_in(cgroup_name: &str) -> Option<&str> {
     let is_id = |word: &&str| word.len() == 64 && word.bytes().all(|it| it.is_ascii_hexdigit());
     let words = cgroup_name.split(['-', '.', ':']);
     words.take_while(|word| *word != "conmon").find(is_id)
-}
-
-/// The error is what the engines said that could not answer, if no other knows the container.
-fn matching(hierarchy: &Hierarchy, pattern: &Pattern) -> Result<Vec<Container>, String> {
-    let mut errors = Vec::new();
-    for engine in ENGINES {
-        match running_in(engine, pattern) {
-            Ok(mut found) => {
-                found.retain(|container| container.answers_to(pattern));
-                if !found.is_empty() {
-                    return Ok(found);
-                }
-            }
-            Err(error) => errors.push(error),
-        }
-    }
-    match by_cgroup(hierarchy, pattern.as_str()) {
-        found if found.is_empty() && !errors.is_empty() => Err(errors.join("; ")),
-        found => Ok(found),
-    }
 }
 
 /// Serves where no engine of root's knows the container, as with rootless Podman.

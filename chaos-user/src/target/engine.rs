@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use glob::Pattern;
@@ -17,6 +18,38 @@ pub const ENGINES: [&str; 2] = ["docker", "podman"];
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub type Labels = HashMap<String, String>;
+
+/// Asks each engine in turn until one has found something, and from then on that one alone: the
+/// other may be broken, which matters no more.
+#[derive(Default)]
+pub struct Engines(OnceLock<&'static str>);
+
+impl Engines {
+    /// The error is what the engines said that could not answer, if no other found anything.
+    pub fn find(
+        &self,
+        mut ask: impl FnMut(&str) -> Result<Vec<Container>, String>,
+    ) -> Result<Vec<Container>, String> {
+        if let Some(engine) = self.0.get() {
+            return ask(engine);
+        }
+        let mut errors = Vec::new();
+        for engine in ENGINES {
+            match ask(engine) {
+                Ok(found) if found.is_empty() => {}
+                Ok(found) => {
+                    self.0.get_or_init(|| engine);
+                    return Ok(found);
+                }
+                Err(error) => errors.push(error),
+            }
+        }
+        match errors.is_empty() {
+            true => Ok(Vec::new()),
+            false => Err(errors.join("; ")),
+        }
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -149,4 +182,20 @@ fn only_a_missing_container_is_an_answer() {
     ] {
         assert_eq!(says_no_such_container(stderr), is_answer, "{stderr}");
     }
+}
+
+#[test]
+fn a_broken_engine_matters_only_until_the_other_has_found_the_container() {
+    let engines = Engines::default();
+    let find = |is_running: bool| {
+        let (name, id) = (String::new(), String::new());
+        let found = Vec::from_iter(is_running.then_some(Container { name, id, pid: 1 }));
+        let ask = |engine: &str| match engine {
+            "docker" => Err("down".to_owned()),
+            _ => Ok(found.clone()),
+        };
+        engines.find(ask).map(|found| found.len())
+    };
+    let answers = [false, true, false].map(find);
+    assert_eq!(answers, [Err("down".into()), Ok(1), Ok(0)]);
 }

@@ -84,7 +84,7 @@ impl Finder {
                 Self::Units(existing(names, "running systemd unit", &exists)?)
             }
             Selector::Container(names) => {
-                let searches = patterns(names)?.into_iter().map(container::ByName);
+                let searches = patterns(names)?.into_iter().map(container::ByName::new);
                 Self::Containers(Watcher::start(hierarchy, searches.collect())?)
             }
             Selector::Compose(names) => {
