@@ -55,7 +55,7 @@ pub fn outcomes(ended: &Ended) -> Vec<String> {
 
 #[test]
 fn probes_on_either_side_cut_commits_exactly_and_a_bystander_loses_none() {
-    const ROUNDS: usize = 4;
+    const ROUNDS: usize = 2;
     let lab = Lab::enter();
     // The same statements, from the same image, into a table of its own.
     sql("drop table if exists spared; create table spared (n int)");

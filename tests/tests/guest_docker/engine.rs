@@ -48,6 +48,8 @@ pub fn start_with_postgres_image() {
     // Without it AppArmor's parser prints a warning, which Docker takes for its version.
     fs::create_dir_all("/etc/apparmor").unwrap();
     fs::write("/etc/apparmor/parser.conf", "").unwrap();
+    // Or the kernel would load it, slowly here, while a run waits for its nftables rule.
+    output_of(Command::new(host::program("modprobe")).arg("nft_ct"));
     start(&[]);
     let settings = [
         "ENV PATH=/usr/lib/postgresql/15/bin:/usr/local/bin:/usr/bin:/bin",
