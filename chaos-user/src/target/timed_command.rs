@@ -6,19 +6,15 @@ use std::process::{Command, Output, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use rustix::process::{
-    Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal, set_parent_process_death_signal,
-};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
-/// As `Command::output`, but the program is killed after `limit`, which is `ErrorKind::TimedOut`,
-/// and when pgchaos ends.
+/// As `Command::output`, but the program is killed after `limit`, which is `ErrorKind::TimedOut`.
 pub fn output_within(command: &mut Command, limit: Duration) -> io::Result<Output> {
     command.stdin(Stdio::null());
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     // Or Ctrl-C would reach it too, and read as a failure of the program's.
     command.process_group(0);
-    // SAFETY: the closure makes one system call, and neither allocates nor locks.
-    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
+    // No `pre_exec`: that takes a real fork, during which the run's loop cannot allocate.
     let child = command.spawn()?;
     let handle = pidfd_open(Pid::from_child(&child), PidfdFlags::empty());
     let (sender, output) = mpsc::channel();

@@ -23,7 +23,16 @@ pub fn start(flags: &[&str]) {
         "--property=TimeoutSec=10min",
         "--property=Delegate=yes",
     ]);
-    output_of(unit.arg(host::program("dockerd")).args(flags));
+    unit.arg(host::program("dockerd")).args(flags);
+    // Docker gives containerd a fixed time to start, which an emulated guest can miss.
+    let has_started = (0..5).any(|_| unit.status().unwrap().success());
+    let log = || output_of(Command::new("journalctl").args(["--lines=20", "--unit", UNIT]));
+    assert!(has_started, "{}", log());
+}
+
+pub fn has_flags(flags: &[&str]) -> bool {
+    let line = output_of(Command::new("systemctl").args(["show", "--property=ExecStart", UNIT]));
+    flags.iter().all(|flag| line.contains(flag))
 }
 
 pub fn stop() {

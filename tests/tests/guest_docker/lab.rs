@@ -58,10 +58,13 @@ impl Lab {
         }
     }
 
-    pub fn restart_engine(&self, flags: &[&str]) {
-        engine::stop();
-        engine::start(flags);
-        up("");
+    /// Restarts the engine, unless it runs with these flags already.
+    pub fn give_engine(&self, flags: &[&str]) {
+        if !engine::has_flags(flags) {
+            engine::stop();
+            engine::start(flags);
+            up("");
+        }
     }
 
     /// Returns once the fault is armed.

@@ -40,7 +40,7 @@ fn with_the_userland_proxy() {
 #[test]
 fn without_the_userland_proxy_and_with_the_driver_cgroupfs() {
     let lab = Lab::enter();
-    lab.restart_engine(&[
+    lab.give_engine(&[
         "--userland-proxy=false",
         "--exec-opt=native.cgroupdriver=cgroupfs",
     ]);
