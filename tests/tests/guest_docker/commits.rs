@@ -46,11 +46,11 @@ pub fn assert_commits_are_cut_exactly(
     ended
 }
 
-/// What pgchaos knew of each commit whose reply it withheld.
+/// Of each commit whose reply was withheld. A hit has an `outcome` only where that is unknown.
 pub fn outcomes(ended: &Ended) -> Vec<String> {
     let hits = ended.all(Event::Hit).into_iter();
     let after_commit = hits.filter(|hit| hit["fault"] == 1);
-    Vec::from_iter(after_commit.map(|hit| hit["outcome"].as_str().unwrap().into()))
+    Vec::from_iter(after_commit.map(|hit| hit["outcome"].as_str().unwrap_or("known").into()))
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn probes_on_either_side_cut_commits_exactly_and_a_bystander_loses_none() {
             turns.map(send).count()
         });
         let _stop = SetOnDrop(&is_over);
-        for (probes, outcome) in [("auto", "committed"), ("agent", "unknown")] {
+        for (probes, outcome) in [("auto", "known"), ("agent", "unknown")] {
             let flags = format!("--compose lab/worker --probes {probes}");
             let psql = |round| psql_in(WORKERS[round % 2]);
             let ended = assert_commits_are_cut_exactly(&lab, &flags, ROUNDS, psql);

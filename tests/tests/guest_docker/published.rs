@@ -44,5 +44,5 @@ fn without_the_userland_proxy_and_with_the_driver_cgroupfs() {
         "--userland-proxy=false",
         "--exec-opt=native.cgroupdriver=cgroupfs",
     ]);
-    assert_faults_reach_the_published_port(&lab, "committed");
+    assert_faults_reach_the_published_port(&lab, "known");
 }
