@@ -4,6 +4,9 @@ use pgchaos_tests::*;
 
 fn assert_cut_at_each_moment(driver: Driver) {
     let scene = Scene::around(Postgres::start_with_tls());
+    // The kernel loads tcp_diag at its first use, which in an emulated guest outlasts the lease.
+    let list = format!("ps --port {}", scene.postgres.port);
+    scene.pgchaos.call(&list).finish().exits(0);
     for (when, stored) in [
         ("before-commit", 0),
         ("in-transaction", 0),
