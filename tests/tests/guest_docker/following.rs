@@ -19,10 +19,10 @@ fn a_service_is_followed_through_a_restart_scaling_and_recreation() {
     is_refused_as_number(3, WORKERS[0]);
     up("--scale worker=3 worker");
     is_refused_as_number(4, "lab-worker-3");
-    up("--scale worker=1 --force-recreate worker");
-    is_refused_as_number(5, WORKERS[0]);
+    up("--scale worker=3 --force-recreate worker");
+    is_refused_as_number(7, WORKERS[0]);
     run.interrupt().exits(0);
-    up("");
+    docker("rm --force lab-worker-3");
     agent_in(WORKERS[0]).connect(DB).assert_works();
 }
 
