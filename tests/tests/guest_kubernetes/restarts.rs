@@ -53,11 +53,13 @@ fn a_kill_leaves_the_sandbox_and_the_containers_are_seen_to_return() {
     run.wait_for(Event::VictimEnded);
     let address = connection.client.ip();
     drop((connection, main));
+    pod.wait_for_restarts(1);
+    // Until it is driven, the container is a shell, and not the program that was killed.
+    let _successor = pod.agent("main");
     run.wait_for(Event::VictimReturned);
     of_sidecar.assert_works();
     assert_eq!(postgres.count("notes"), 1);
     run.interrupt();
-    pod.wait_for_restarts(1);
 
     let mut run = inject(&pgchaos, &pod.name, "kill --for 30m");
     assert_eq!(
