@@ -14,10 +14,6 @@ use crate::explore::{Baseline, FaultKind, Map, Options, Template, annotate_map, 
 use crate::report::{say, say_wrapped};
 use crate::run::{Signals, require_enabled};
 
-/// Cells mostly wait.
-const JOBS_A_CORE: usize = 2;
-const MOST_JOBS_BY_DEFAULT: usize = 16;
-
 #[derive(Args)]
 pub struct Arguments {
     /// An experiment file, whose faults are left out. Without one, give `-- COMMAND…`
@@ -41,7 +37,7 @@ pub struct Arguments {
     /// Fail only on findings that this earlier map lacks
     #[arg(long, value_name = "map.json")]
     baseline: Option<PathBuf>,
-    /// How many cells run side by side [default: two for each core]
+    /// How many cells run side by side [default: two for each core, and up to six while the host is idle]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZero<usize>>,
     /// How often a failing cell is run in all
@@ -71,13 +67,11 @@ pub async fn main(arguments: &Arguments) -> Result<u8> {
         )
         .into());
     }
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let usual_jobs = (cores * JOBS_A_CORE).min(MOST_JOBS_BY_DEFAULT);
     let options = Options {
         out: (arguments.out.clone()).unwrap_or_else(|| default_out(&plan.name, "map")),
         kinds: Some(kinds).filter(|it| !it.is_empty()),
         allows_other_hosts: arguments.allow_other_hosts || arguments.experiment.is_some(),
-        jobs: arguments.jobs.map_or(usual_jobs, NonZero::get),
+        jobs: arguments.jobs.map(NonZero::get),
         runs: arguments.runs.get(),
         record: arguments.record,
         budget: arguments.budget,

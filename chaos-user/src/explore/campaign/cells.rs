@@ -6,6 +6,7 @@ use futures_util::stream::FuturesUnordered;
 
 use super::Campaign;
 use super::controls::ControlRuns;
+use super::jobs::room_for_another;
 use crate::experiment::{Plan, When};
 use crate::explore::coverage::{limits_reached, writes_only_noise};
 use crate::explore::map::Cell;
@@ -27,11 +28,11 @@ impl Campaign<'_> {
         fixture: &Fixture,
         comparing: &Comparing,
     ) -> Result<()> {
-        let (mut progress, controls) = (Progress::begin(self.jobs), ControlRuns::default());
+        let (mut progress, controls) = (Progress::begin(self.jobs.least), ControlRuns::default());
         let (mut running, mut busy) = (FuturesUnordered::new(), Vec::new());
-        let mut failure = Ok(());
+        let (mut failure, mut has_room) = (Ok(()), false);
         loop {
-            while running.len() < self.jobs
+            while (std::mem::take(&mut has_room) || running.len() < self.jobs.least)
                 && failure.is_ok()
                 && !self.runners.stop.has_changed().unwrap_or(true)
                 && let Some(point) = self.next_due(&busy)
@@ -43,8 +44,16 @@ impl Campaign<'_> {
                 busy.push((point.clone(), name));
                 running.push(async move { (point, folder, outcome.await) });
             }
+            let may_grow = running.len() < self.jobs.most;
+            let ended = tokio::select! {
+                ended = running.next() => ended,
+                () = room_for_another(), if may_grow => {
+                    has_room = true;
+                    continue;
+                }
+            };
             // Even after a failure, each trial that has begun is seen to its end.
-            let Some((point, folder, outcome)) = running.next().await else {
+            let Some((point, folder, outcome)) = ended else {
                 return failure;
             };
             busy.retain(|(other, _)| *other != point);

@@ -2,6 +2,7 @@
 
 mod cells;
 mod controls;
+mod jobs;
 mod recording;
 mod resume;
 
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::sync::watch;
 
+use self::jobs::Jobs;
 use super::causes::causes;
 use super::enumerate::injection_points;
 use super::inputs::{Inputs, Watch};
@@ -39,7 +41,8 @@ pub struct Options {
     pub kinds: Option<Vec<FaultKind>>,
     /// The program may reach beyond this host in each of its runs.
     pub allows_other_hosts: bool,
-    pub jobs: usize,
+    /// `None` for as many as the host has room for.
+    pub jobs: Option<usize>,
     /// How often a failing cell is run in all.
     pub runs: u32,
     pub record: Option<Duration>,
@@ -52,7 +55,7 @@ struct Campaign<'a> {
     template: &'a Template,
     options: &'a Options,
     invoker: Invoker,
-    jobs: usize,
+    jobs: Jobs,
     map: Map,
     inputs: Inputs,
     watch: Option<Watch>,
@@ -146,7 +149,7 @@ async fn await_stop(budget: Option<Duration>, sandbox: &Sandbox, signals: &mut S
     "the budget ran out".into()
 }
 
-fn jobs(template: &Template, options: &Options) -> usize {
+fn jobs(template: &Template, options: &Options) -> Jobs {
     let postgres = &template.plan.postgres;
     if postgres.server != Server::Disposable && postgres.setup.is_none() {
         say_wrapped(
@@ -154,16 +157,21 @@ fn jobs(template: &Template, options: &Options) -> usize {
         );
     }
     let Some(shared) = Fixture::shared_resource(&template.plan) else {
-        return options.jobs;
+        let by_default = Jobs::by_default(postgres.server == Server::Disposable);
+        return options.jobs.map_or(by_default, Jobs::exactly);
     };
     say_wrapped(format!("Cells run one at a time, as they share {shared}."));
-    1
+    Jobs::exactly(1)
 }
 
 impl Campaign<'_> {
     async fn record_and_run(&mut self, sandbox: &Sandbox) -> Result<()> {
         let (plan, mut stop) = (&self.template.plan, self.runners.stop.clone());
-        let agents = self.template.started.count.saturating_mul(self.jobs as u32);
+        let agents = self
+            .template
+            .started
+            .count
+            .saturating_mul(self.jobs.most as u32);
         let mut fixture = tokio::select! {
             fixture = Fixture::prepare(plan, agents, sandbox) => fixture?,
             _ = stop.changed() => return Ok(()),
@@ -182,11 +190,11 @@ impl Campaign<'_> {
         }
         self.save()?;
         say_wrapped(format!(
-            "{} in {}: {} to run, {} at a time (seed {}).\n",
+            "{} in {}: {} to run, {} (seed {}).\n",
             counted(self.map.statements.len() as u64, "statement"),
             counted(self.map.transactions.len() as u64, "transaction"),
             counted(self.map.left.len() as u64, "cell"),
-            self.jobs,
+            self.jobs.describe(),
             self.map.seed,
         ));
         self.run_cells(&fixture, &comparing).await?;

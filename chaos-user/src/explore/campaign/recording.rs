@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::jobs::Jobs;
 use super::{Campaign, RECORDING};
 use crate::checks::some_of;
 use crate::experiment::Refusal;
@@ -67,7 +68,7 @@ impl Campaign<'_> {
             folder: sandbox.make_private_folder()?,
             outs: [RECORDING, "references/2", "references/3"].map(|it| self.options.out.join(it)),
             record: self.options.record,
-            side_by_side: self.jobs > 1,
+            side_by_side: self.jobs.most > 1,
             may_be_a_suite: true,
             runners: self.runners.clone(),
         };
@@ -101,12 +102,12 @@ impl Campaign<'_> {
             .run_state
             .load
             .fixed_port
-            .filter(|_| self.jobs > 1)
+            .filter(|_| self.jobs.most > 1)
         {
             say_wrapped(format!(
                 "Cells run one at a time, as the server listens on port {port} and not on PORT."
             ));
-            self.jobs = 1;
+            self.jobs = Jobs::exactly(1);
         }
         self.map.repeatable = Some(references.course.is_repeatable);
         self.map.noise = references.data.noise();
