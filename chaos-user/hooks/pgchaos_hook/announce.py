@@ -30,7 +30,9 @@ def port_of(descriptor: int) -> int:
     borrowed = _socket.socket(type=_socket.SOCK_STREAM | _socket.SOCK_NONBLOCK, fileno=descriptor)
     try:
         address = borrowed.getsockname()
-        return int(address[1]) if isinstance(address, tuple) else UNIX_COOKIE + real.fstat(descriptor).st_ino
+        if isinstance(address, tuple):
+            return int(address[1])
+        return UNIX_COOKIE + int(real.fstat(descriptor).st_ino)
     finally:
         borrowed.detach()
 

@@ -31,10 +31,16 @@ pub enum ClientId {
 
 impl Ends {
     /// As an event stores them: the client, the server, and the Unix socket.
-    pub fn into_fields(self) -> (Option<SocketAddr>, Option<SocketAddr>, Option<UnixEnds>) {
+    pub fn into_fields(
+        self,
+    ) -> (
+        Option<SocketAddr>,
+        Option<SocketAddr>,
+        Option<Box<UnixEnds>>,
+    ) {
         match self {
             Self::Tcp { client, server } => (Some(client), Some(server), None),
-            Self::Unix(ends) => (None, None, Some(ends)),
+            Self::Unix(ends) => (None, None, Some(Box::new(ends))),
         }
     }
 }

@@ -115,7 +115,7 @@ pub enum Event {
         server: Option<SocketAddr>,
         /// In place of `client` and `server`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        unix_socket: Option<super::UnixEnds>,
+        unix_socket: Option<Box<super::UnixEnds>>,
     },
     /// An agent connected to another Postgres, while the disposable one stood unused.
     OtherDatabase {
@@ -181,7 +181,7 @@ pub enum Event {
         server: Option<SocketAddr>,
         /// In place of `client` and `server`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        unix_socket: Option<super::UnixEnds>,
+        unix_socket: Option<Box<super::UnixEnds>>,
         /// The processes that it hit.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pids: Vec<u32>,

@@ -28,26 +28,30 @@ fn one_agent() -> HealthTracker {
 fn after(activities: &[(u64, Activity)]) -> HealthState {
     let mut health = one_agent();
     health.note(0, DATABASE, &opened(true), Duration::ZERO);
-    for &(at, what) in activities {
-        health.note(0, DATABASE, &what, Duration::from_millis(at));
+    for (at, what) in activities {
+        health.note(0, DATABASE, what, Duration::from_millis(*at));
     }
     health.agents[&0].state()
 }
 
 #[test]
 fn a_busy_agent_is_unhealthy_until_it_is_answered_and_a_handshake_is_no_answer() {
-    let (hit, reconnect) = ((1, struck(true)), (2, opened(false)));
-    assert_eq!(after(&[hit, reconnect]), Unhealthy);
-    assert_eq!(after(&[hit, reconnect, (3, Activity::Answered)]), Healthy);
+    let course = [
+        (1, struck(true)),
+        (2, opened(false)),
+        (3, Activity::Answered),
+    ];
+    assert_eq!(after(&course[..2]), Unhealthy);
+    assert_eq!(after(&course), Healthy);
 }
 
 #[test]
 fn an_idle_agent_is_unknown_until_it_tries() {
-    let hit = (1, struck(false));
-    let tidied_up = [hit, (2, Activity::Closed), (3, Activity::Released)];
+    let hit = || (1, struck(false));
+    let tidied_up = [hit(), (2, Activity::Closed), (3, Activity::Released)];
     assert_eq!(after(&tidied_up), Unknown);
-    assert_eq!(after(&[hit, (900, Activity::Released)]), Unhealthy);
-    assert_eq!(after(&[hit, (900, Activity::Tried)]), Unhealthy);
+    assert_eq!(after(&[hit(), (900, Activity::Released)]), Unhealthy);
+    assert_eq!(after(&[hit(), (900, Activity::Tried)]), Unhealthy);
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn ms(count: u64) -> Duration {
 }
 
 /// Each has its time in ms, its port, its SQL and its line. Line 0 is the test's own.
-fn announced(lines: &[(u64, u16, &str, u32)]) -> Announcements {
+fn announced(lines: &[(u64, u64, &str, u32)]) -> Announcements {
     let lines = lines.iter().map(|&(at, port, sql, line)| {
         let record = json!([sql, line == 0, [["/app/shop.py", line, "f", null]]]);
         format!("{} {port} {record}\n", ms(at).as_nanos())
@@ -24,7 +24,7 @@ fn announced(lines: &[(u64, u16, &str, u32)]) -> Announcements {
     Announcements::read(text.as_bytes(), Path::new("/app"))
 }
 
-fn line(announcements: &Announcements, wire: &str, port: Option<u16>, at: u64) -> Option<u32> {
+fn line(announcements: &Announcements, wire: &str, port: Option<u64>, at: u64) -> Option<u32> {
     let words = Words::of(wire).pop()?;
     announcements.sender(&words, port, ms(at))?.stack[0].line
 }

@@ -123,7 +123,7 @@ fn never_came(run: &RunState, fixture: &Fixture) -> String {
         .values()
         .any(|it| it.connections_to(chaos_ebpf::DATABASE).next().is_some())
     {
-        return "the agents connected to the database, and ran no statement that pgchaos could read; under TLS from Go or Java, connect with sslmode=disable".into();
+        return "the agents connected to the database, and ran no statement that pgchaos could read; under TLS from Java or a stripped Rust program, connect with sslmode=disable".into();
     }
     let hosts = [run.calls.other_hosts(), run.calls.local_services()].concat();
     let went = match &run.other_database {

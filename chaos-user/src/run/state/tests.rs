@@ -88,7 +88,7 @@ impl Virtual {
     }
 
     fn agent(&mut self, what: Traffic) -> &mut Self {
-        self.health.note(0, chaos_ebpf::DATABASE, what, self.now);
+        self.health.note(0, chaos_ebpf::DATABASE, &what, self.now);
         self.give(Input::Headcount(self.health.count()));
         self
     }

@@ -11,6 +11,7 @@ use crate::sandbox::Sandbox;
 
 const SETUP_LIMIT: Duration = Duration::from_secs(600);
 
+#[expect(clippy::large_enum_variant, reason = "an exploration has one")]
 pub enum Fixture {
     /// The setup ran once, in the database that a repro would use, and each trial gets a copy.
     Clones(Box<Clones>),
