@@ -66,7 +66,7 @@ function userFrames() {
 const UNIX_COOKIE = 2 ** 40;
 
 function portOf({ localPort, _handle }) {
-  const isUnix = _handle?.constructor.name === "Pipe" && _handle.fd >= 0;
+  const isUnix = _handle && _handle.constructor.name === "Pipe" && _handle.fd >= 0;
   return localPort || (isUnix ? UNIX_COOKIE + fs.fstatSync(_handle.fd).ino : 0);
 }
 

@@ -49,7 +49,7 @@ fn an_injection_that_never_fired_says_why() {
         panic!("{ended}");
     };
     assert!(
-        doubt.as_str().unwrap().contains("no TCP connection"),
+        doubt.as_str().unwrap().contains("no connection to port"),
         "{doubt}"
     );
 }

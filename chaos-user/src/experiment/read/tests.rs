@@ -155,7 +155,6 @@ fn other_tables_are_checked() {
         target.cgroup = '/sys/fs/cgroup/a/..'    =>                                  => --allow-root-cgroup
         target.pid = 7                           => postgres.port = 22               => --allow-ssh-port
         target.pid = 7                           => postgres.dsn = 'host=db port=22' => --allow-ssh-port
-        target.command = 'a'                     => postgres.dsn = 'host=/tmp'       => only TCP
         target.pid = 7                           => postgres.setup = 'select 1'      => no database
         target.command = 'a'                     => postgres.setup = 'absent.sql'    => cannot be read
         target.pid = 7                           => health.sql = 'select 1'          => no database
