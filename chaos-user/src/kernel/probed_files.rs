@@ -29,8 +29,9 @@ type Key = (Purpose, FileId, (i64, i64));
 /// A smaller file is searched in less time than it takes to ask again.
 const LARGE_FILE: u64 = 1 << 20;
 
-/// No uprobe is begun once a call has taken so long. Go needs over a dozen.
-const ATTACHING_A_CALL: Duration = Duration::from_millis(100);
+/// No uprobe or file is begun once a call has taken so long. Go needs over a dozen uprobes, and
+/// psql maps some thirty small files.
+pub const ATTACHING_A_CALL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct ProbedFiles {
@@ -90,6 +91,10 @@ impl ProbedFiles {
         self.searched.remove(&key);
         self.done.insert(key, contents.clone());
         Ok(Some(contents))
+    }
+
+    pub fn files_done(&self) -> usize {
+        self.done.len()
     }
 
     pub fn is_searching(&self) -> bool {

@@ -14,7 +14,7 @@ use itertools::Itertools;
 
 use super::notice::Notice;
 use super::now;
-use super::probed_files::ProbedFiles;
+use super::probed_files::{ATTACHING_A_CALL, ProbedFiles};
 use super::programs::Programs;
 use super::stopped_backends::{StoppedBackends, program_of};
 use super::tls_libraries::{Contents, Point, TlsLibrary};
@@ -168,7 +168,12 @@ impl Uprobes {
 
     fn attach_to_agent(&mut self, pid: u32, programs: &mut Programs) -> Result<UprobeSite> {
         let (mut all, mut is_waiting) = (Contents::default(), false);
+        let (until, done) = (now() + ATTACHING_A_CALL, self.files.files_done());
         for path in mapped_code(pid).into_values() {
+            // Only once a file is done, or a slow host would never get further.
+            if now() >= until && self.files.files_done() > done {
+                return Ok(UprobeSite::UNDECIDED);
+            }
             // The process may have ended.
             let (Ok(file), Ok(target)) = (File::open(&path), path.read_link()) else {
                 continue;
