@@ -25,14 +25,15 @@ impl fmt::Display for LacksMicromamba {
 
 impl std::error::Error for LacksMicromamba {}
 
-/// Installs `package`, such as `nodejs=22`, into a new environment. `purpose` ends a sentence.
-pub fn create(prefix: &Path, package: &str, purpose: &str) -> Result<()> {
+/// Installs `packages`, such as `nodejs=22`, into a new environment. `purpose` ends a sentence.
+pub fn create(prefix: &Path, packages: &[&str], purpose: &str) -> Result<()> {
+    let named = packages.join(", ");
     ensure!(
         setup::program("micromamba").is_some(),
-        LacksMicromamba(package.into())
+        LacksMicromamba(named)
     );
     eprintln!(
-        "xtask: installing conda-forge's {package} into {} {purpose}",
+        "xtask: installing conda-forge's {named} into {} {purpose}",
         prefix.display()
     );
     Command::new("micromamba")
@@ -44,7 +45,7 @@ pub fn create(prefix: &Path, package: &str, purpose: &str) -> Result<()> {
             "--prefix",
         ])
         .arg(prefix)
-        .arg(package)
+        .args(packages)
         .run()
 }
 

@@ -201,7 +201,7 @@ pub fn newest_postgres() -> Result<PathBuf> {
         let _ = fs::remove_dir_all(&prefix);
         conda::create(
             &prefix,
-            &format!("postgresql={NEWEST_POSTGRES}"),
+            &[&format!("postgresql={NEWEST_POSTGRES}")],
             "to test against it",
         )?;
         fs::write(complete, "")?;

@@ -43,7 +43,7 @@ fn node_folder() -> Result<PathBuf> {
     let prefix = paths::cached(&format!("nodejs-{PINNED_NODE}"), |prefix| {
         conda::create(
             prefix,
-            &format!("nodejs={PINNED_NODE}"),
+            &[&format!("nodejs={PINNED_NODE}")],
             "to run pg-boss and graphile-worker",
         )
         .context("there is no Node.js 22.18 or later on PATH")

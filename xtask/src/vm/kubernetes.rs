@@ -3,15 +3,14 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::debian;
 use super::job::Additions;
 use crate::process::Run;
 use crate::setup::{self, needs};
-use crate::{image, paths};
+use crate::{conda, image, paths};
 
 const VERSION: &str = "1.34";
 
@@ -38,18 +37,13 @@ pub fn fetch() -> Result<Additions> {
 
 fn kubernetes() -> Result<PathBuf> {
     paths::cached(&format!("kubernetes-{VERSION}"), |prefix| {
-        eprintln!(
-            "xtask: installing conda-forge's Kubernetes into {} for a guest to run",
-            prefix.display()
-        );
-        Command::new("micromamba")
-            .args(["create", "--quiet", "--yes", "--channel=conda-forge"])
-            .arg("--prefix")
-            .arg(prefix)
-            .args(["node", "server", "client"].map(|it| format!("kubernetes-{it}={VERSION}")))
-            .arg("etcd")
-            .run()
-            .context("the Kubernetes suites need micromamba on PATH, to install Kubernetes")
+        let [node, server, client] =
+            ["node", "server", "client"].map(|it| format!("kubernetes-{it}={VERSION}"));
+        conda::create(
+            prefix,
+            &[&node, &server, &client, "etcd"],
+            "for a guest to run",
+        )
     })
 }
 
