@@ -155,7 +155,7 @@ fn without_unsafe_probes(mut contents: Contents) -> Contents {
 }
 
 /// It outlasts the process through which the file was found.
-fn path_of(file: &File) -> PathBuf {
+pub fn path_of(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 

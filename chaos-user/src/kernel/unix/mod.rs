@@ -95,10 +95,10 @@ impl UnixSockets {
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        let is_waiting = !self.to_adopt.is_empty() || !self.to_resume.is_empty();
         let look = self.discovery.as_ref().map(|it| it.next_due(&self.table));
         let dues = [look, self.holds.next_due()].into_iter().flatten();
-        dues.chain(is_waiting.then(|| now() + VERIFIER_POLL)).min()
+        dues.chain(self.awaits_probes().then(|| now() + VERIFIER_POLL))
+            .min()
     }
 
     pub fn poll(&mut self, cx: &mut Context, target: &mut TargetAgents) {
@@ -106,8 +106,7 @@ impl UnixSockets {
         if discovery.is_some_and(|it| it.next_due(&self.table) <= now()) {
             self.look(cx, target, false);
         }
-        let is_waiting = !self.to_adopt.is_empty() || !self.to_resume.is_empty();
-        if is_waiting && cx.programs.uprobes.prepare(PROGRAMS) {
+        if self.awaits_probes() && cx.programs.uprobes.prepare(PROGRAMS) {
             self.attach_for_those_waiting(cx);
         }
         self.holds.poll(cx);
@@ -126,6 +125,10 @@ impl UnixSockets {
             EventKind::STOPPED => self.holds.note_stopped(cx, &self.table, event),
             _ => self.note_exit(cx, event),
         }
+    }
+
+    fn awaits_probes(&self) -> bool {
+        !self.to_adopt.is_empty() || !self.to_resume.is_empty()
     }
 
     fn note_opened(

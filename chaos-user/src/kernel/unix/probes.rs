@@ -4,12 +4,11 @@
 //! they wait until the target is seen on the socket.
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use chaos_ebpf::Control;
 
+use crate::kernel::probed_files::path_of;
 use crate::kernel::programs::Programs;
 use crate::kernel::same_file::is_same_file;
 use crate::kernel::stopped_backends::program_of;
@@ -107,11 +106,6 @@ impl ServerProgram {
         }
         Ok(())
     }
-}
-
-/// It outlasts the process through which the file was found.
-fn path_of(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 /// Does what a control segment does for a connection over TCP. Its events are in the ring on return.
