@@ -6,7 +6,7 @@ use crate::code::codes;
 use crate::wire::Flags;
 use crate::{
     Boundary, Counted, Directions, Exchange, Login, MAX_RULES, Membership, Moment, Packet,
-    SHORTEST_WELCOME, Tls,
+    SHORTEST_WELCOME, Tls, rarely,
 };
 
 /// A cut connection is held this long past its rule's deadline, so that a trigger at the last
@@ -148,11 +148,11 @@ impl Connection {
     /// Takes note of a packet that the agent sends, and names the moment that it marks.
     #[inline(always)]
     pub fn note_request(&mut self, packet: &Packet, now: u64) -> Moment {
-        if self.stage == Stage::CREATED {
+        if rarely(self.stage == Stage::CREATED) {
             self.stage = Stage::CONNECTING;
             return Moment::ATTEMPT;
         }
-        if self.stage == Stage::CONNECTING && !packet.is_syn() {
+        if rarely(self.stage == Stage::CONNECTING && !packet.is_syn()) {
             self.stage = Stage::OPEN;
             if packet.payload == 0 {
                 return Moment::CONNECT;

@@ -5,7 +5,7 @@
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(
     target_arch = "bpf",
-    feature(core_intrinsics),
+    feature(core_intrinsics, asm_experimental_arch),
     allow(internal_features)
 )]
 #![doc(hidden)]
@@ -23,6 +23,7 @@ mod login;
 #[cfg(feature = "object")]
 mod object;
 mod packet;
+mod rarely;
 mod request_line;
 mod rule;
 pub mod rustls;
@@ -43,6 +44,7 @@ pub use login::*;
 #[cfg(feature = "object")]
 pub use object::OBJECT;
 pub use packet::*;
+pub use rarely::*;
 pub use request_line::*;
 pub use rule::*;
 pub use service::*;

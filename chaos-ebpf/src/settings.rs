@@ -101,14 +101,8 @@ pub fn process_key(pid: u32, start_time: u64) -> u64 {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct ProbeLayout {
-    /// In `pt_regs`.
-    pub arguments: [u32; 4],
-    pub returned: u32,
-    /// The same for Go, whose results come back in the registers of the first arguments.
-    pub go_arguments: [u32; 7],
-    pub goroutine: u32,
-    /// The same for a Rust function that returns in memory: that address, then its arguments.
-    pub rust_arguments: [u32; 4],
+    /// Or else x86-64.
+    pub is_arm64: u32,
     /// The pointers that lead from a task to its table of descriptors.
     pub descriptors: [u32; 3],
     /// Those that lead from a file to its `tcp_sock`.

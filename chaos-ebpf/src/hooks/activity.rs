@@ -5,7 +5,8 @@
 use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::bpf_skb_cgroup_id;
 use chaos_ebpf::{
-    Connection, DATABASE, EventKind, Membership, Moment, PacketContext, Unreadable, starts_record,
+    Connection, DATABASE, EventKind, Membership, Moment, PacketContext, Unreadable, rarely,
+    starts_record,
 };
 
 use crate::global::global;
@@ -29,10 +30,11 @@ pub fn note_request(skb: *mut __sk_buff, connection: &mut Connection, context: &
         true => setting!(framing) == 0 || connection.tls.is_fed != 0,
         false => connection.plain_requests >= REQUESTS_THAT_PROVE_PLAINTEXT,
     };
-    if context.moment == Moment::ATTEMPT
-        || context.packet.payload != 0
-            && !(is_database(connection) && is_known() && connection.tried_at_hit == epoch())
-    {
+    if rarely(
+        context.moment == Moment::ATTEMPT
+            || context.packet.payload != 0
+                && !(is_database(connection) && is_known() && connection.tried_at_hit == epoch()),
+    ) {
         examine_request(skb, connection, context);
     }
 }
@@ -45,7 +47,7 @@ pub fn note_delivery(
 ) {
     if context.packet.payload != 0 && connection.cut_by == 0 {
         connection.note_delivery(&context.packet);
-        if !is_database(connection) || connection.answered_at_hit != epoch() {
+        if rarely(!is_database(connection) || connection.answered_at_hit != epoch()) {
             examine_answer(skb, connection, context);
         }
     }

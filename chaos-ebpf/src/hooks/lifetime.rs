@@ -8,6 +8,7 @@ use aya_ebpf::programs::{SockContext, SockOpsContext};
 use aya_log_ebpf::warn;
 use chaos_ebpf::{Connection, Endpoint, EventKind, Membership, Unreadable};
 
+use crate::activity::is_database;
 use crate::maps::{DECIDED, ENDPOINTS, Exclusive, ISN_KEYS, TOTALS, UPROBE_SITES, lookup, setting};
 use crate::socket::{AF_INET, MAPPED, field, is_watched};
 use crate::{agent_uprobes, framing, report, triggers};
@@ -84,6 +85,9 @@ fn create(
         return;
     };
     connection.service = service;
+    if setting!(framing) != 0 && is_database(connection) {
+        framing::take_slot(cookie);
+    }
     // SAFETY: the first helper takes no arguments, and the second takes the program's context.
     unsafe {
         connection.born = bpf_ktime_get_ns();

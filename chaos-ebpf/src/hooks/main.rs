@@ -1,6 +1,7 @@
 //! The programs that pgchaos attaches to cgroups and to TLS functions: thin entry points over the library.
 #![no_std]
 #![no_main]
+#![feature(asm_experimental_arch)]
 
 mod activity;
 mod agent_uprobes;
@@ -16,6 +17,7 @@ mod maps;
 mod memory;
 mod misses;
 mod owner;
+mod registers;
 mod report;
 mod request_lines;
 mod rules;
@@ -38,7 +40,7 @@ use chaos_ebpf::{Control, Directions};
 use crate::agent_uprobes::openssl::{self, Call};
 use crate::agent_uprobes::{go, rustls};
 use crate::maps::Access;
-use crate::memory::Registers;
+use crate::registers::Registers;
 
 const ALLOW: i32 = 1;
 

@@ -1,7 +1,7 @@
 //! Tells user space that a rule may have missed a match.
 
 use chaos_ebpf::wire::Flags;
-use chaos_ebpf::{Connection, Directions, EventKind, Firing, PacketContext};
+use chaos_ebpf::{Connection, Directions, EventKind, Firing, PacketContext, rarely};
 
 use crate::global::global;
 use crate::maps::{SWITCH, setting};
@@ -11,7 +11,7 @@ use crate::{framing, report};
 /// none is, nothing can be missed.
 #[inline(always)]
 pub fn report(flags: Flags, connection: &mut Connection, context: &mut PacketContext) {
-    if flags.has(Flags::MISSES) {
+    if rarely(flags.has(Flags::MISSES)) {
         report_news(connection, context, (flags.0 & Flags::MISSES.0).into());
     }
 }

@@ -9,11 +9,12 @@ use aya_ebpf::helpers::generated::bpf_get_current_task;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use chaos_ebpf::wire::{self, Flags};
-use chaos_ebpf::{Connection, Directions, MAX_TLS_READERS, UprobeSite, isn_key};
+use chaos_ebpf::{Connection, Directions, MAX_TLS_READERS, UprobeSite, isn_key, mostly, rarely};
 
 use crate::framing::{self, Plaintext};
 use crate::maps::{Access, Exclusive, ISN_KEYS, lookup, setting};
-use crate::memory::{Registers, kernel, user};
+use crate::memory::{kernel, user};
+use crate::registers::Registers;
 use crate::{misses, rules, transcript};
 
 #[repr(C)]
@@ -84,10 +85,10 @@ pub fn after_read(registers: Registers, access: &mut Access) -> Option<()> {
         site: wire::UprobeSite::Server,
     };
     if connection.is_encrypted() {
-        transcript::plaintext(plaintext, Directions::REQUEST.0.into());
+        transcript::plaintext(plaintext, Directions::REQUEST);
     }
     let outcome = framing::read_plaintext(Directions::REQUEST, plaintext);
-    if outcome.tripped == 0 && !outcome.flags.has(Flags::MISSES) {
+    if mostly(outcome.tripped == 0 && !outcome.flags.has(Flags::MISSES)) {
         return Some(());
     }
     let context = &mut rules::context_in_uprobe(
@@ -116,14 +117,14 @@ pub fn before_write(registers: Registers, access: &mut Access) -> Option<()> {
         len,
         site: wire::UprobeSite::Server,
     };
-    transcript::plaintext(plaintext, Directions::REPLY.0.into());
+    transcript::plaintext(plaintext, Directions::REPLY);
     let wire::Outcome { tripped, flags, .. } =
         framing::read_plaintext(Directions::REPLY, plaintext);
-    if flags.has(Flags::MISSES) {
+    if rarely(flags.has(Flags::MISSES)) {
         let context = &mut rules::context_in_uprobe(cookie, Directions::REPLY, 0, 0);
         misses::report(flags, connection, context);
     }
-    if tripped != 0 {
+    if rarely(tripped != 0) {
         // A record has at least this much more than its plaintext, and is of no use until whole.
         const OVERHEAD: u32 = 21;
         connection
@@ -146,7 +147,7 @@ fn served_by<'a>(
         unsafe { bpf_get_current_task() },
         setting!(task.start_boottime),
     );
-    if backend.started != started {
+    if rarely(backend.started != started) {
         backend.tcp = socket_of(port)?;
         backend.cookie = *lookup(&ISN_KEYS, &isn_key_of(backend.tcp))?;
         backend.started = started;

@@ -8,7 +8,7 @@ use aya_ebpf::programs::SkBuffContext;
 use chaos_ebpf::wire::clear;
 use chaos_ebpf::{
     Connection, Counted, Directions, FIN, FORGED_MARK, Login, MAX_SERVICES, Membership, Moment,
-    PacketContext,
+    PacketContext, mostly, rarely,
 };
 
 use crate::activity::{is_database, note_delivery, note_request};
@@ -46,9 +46,9 @@ fn filter(
     // space ends a hold by the fine one, and a match in that tick would pass for part of the hold.
     // SAFETY: the helpers take no arguments.
     let now = unsafe {
-        match connection.was_hit {
-            0 => bpf_ktime_get_coarse_ns(),
-            _ => bpf_ktime_get_ns(),
+        match rarely(connection.was_hit != 0) {
+            false => bpf_ktime_get_coarse_ns(),
+            true => bpf_ktime_get_ns(),
         }
     };
     let leased = now < switch.lease_until;
@@ -66,12 +66,12 @@ fn filter(
     if direction == Directions::REQUEST {
         note_request(skb, connection, context);
     }
-    if connection.membership == Membership::UNDECIDED
+    if rarely(connection.membership == Membership::UNDECIDED)
         && let Some(decided) = lookup(&DECIDED, &cookie)
     {
         connection.membership = *decided;
     }
-    if direction == Directions::REPLY && field!(skb, mark) == FORGED_MARK {
+    if rarely(direction == Directions::REPLY && field!(skb, mark) == FORGED_MARK) {
         let is_control = context.packet.flags == 0;
         if is_control {
             control::handle(skb, connection, context);
@@ -87,7 +87,7 @@ fn filter(
     if setting!(silence_rules) != 0 {
         connection.last_packet = now;
     }
-    if leased && connection.is_cut(now) {
+    if rarely(leased && connection.is_cut(now)) {
         if setting!(startup_rules) != 0 && direction == Directions::REQUEST {
             logins::copy_request(skb, connection, context);
         }
@@ -116,14 +116,15 @@ fn filter(
                 triggers::end_count_if_answered(connection, context);
             }
             // It could be the one to withhold. TCP sends it again, after the bytes before it.
-            if !was_read && context.active & switch.run.reply_rules != 0 {
+            if rarely(!was_read && context.active & switch.run.reply_rules != 0) {
                 return Some(false);
             }
             // The handshake waits for user space to attach probes, so that they miss nothing.
-            if connection.is_encrypted()
-                && now < switch.attended_until
-                && triggers::awaits_uprobes(connection, cookie)
-            {
+            if rarely(
+                connection.is_encrypted()
+                    && now < switch.attended_until
+                    && triggers::awaits_uprobes(connection, cookie),
+            ) {
                 report::segment(skb, connection, context, 0, context.packet.payload);
                 return Some(false);
             }
@@ -146,7 +147,7 @@ fn filter(
         context.active &= !switch.dormant | context.framed;
     }
     let passes = connection.membership != Membership::CHOSEN
-        || context.active == 0
+        || mostly(context.active == 0)
         || apply_rules(skb, direction, connection, context);
     if passes && direction == Directions::REPLY {
         note_delivery(skb, connection, context);

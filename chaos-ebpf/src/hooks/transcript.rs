@@ -45,8 +45,15 @@ global! {
     }
 }
 
+#[inline(always)]
+pub fn plaintext(plaintext: &mut Plaintext, direction: Directions) {
+    if is_on() {
+        copy_plaintext(plaintext, direction.0.into());
+    }
+}
+
 global! {
-    pub fn plaintext as pgchaos_transcribe_plaintext(plaintext: Plaintext; direction) {
+    fn copy_plaintext as pgchaos_transcribe_plaintext(plaintext: Plaintext; direction) {
         let is_agent = matches!(plaintext.site, wire::UprobeSite::Agent);
         let site = if is_agent { UprobeSite::AGENT } else { UprobeSite::SERVER };
         let excerpt = excerpt(plaintext.cookie, 0, plaintext.len, direction, site)?;

@@ -4,7 +4,7 @@ use aya_ebpf::bindings::__sk_buff;
 use chaos_ebpf::wire::{Flags, Outcome, repeat};
 use chaos_ebpf::{
     Bytes, CIPHER_SESSION, Connection, Counted, Directions, Membership, Moment, PacketContext,
-    Record, RecordStart, Unreadable, UprobeSite, token,
+    Record, RecordStart, Unreadable, UprobeSite, rarely, token,
 };
 
 use crate::agent_uprobes;
@@ -62,14 +62,14 @@ pub fn read(
     if transcript::is_on() {
         transcript::packet(skb, context, direction.0.into());
     }
-    if outcome.flags.has(Flags::GSS | Flags::FOREIGN) {
+    if rarely(outcome.flags.has(Flags::GSS | Flags::FOREIGN)) {
         let cause = match outcome.flags.has(Flags::GSS) {
             true => Unreadable::GSSAPI,
             false => Unreadable::NOT_POSTGRES,
         };
         report::unreadable(cause, connection, context);
     }
-    if outcome.tripped != 0 && connection.membership == Membership::UNDECIDED {
+    if rarely(outcome.tripped != 0 && connection.membership == Membership::UNDECIDED) {
         outcome.flags |= Flags::UNDECIDED;
     }
     misses::report(outcome.flags, connection, context);

@@ -8,6 +8,7 @@ use super::pending::Position;
 use super::sql::Verb;
 use super::transaction::TransactionRules;
 use super::{Flags, Statement, Tables, When};
+use crate::rarely;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -30,7 +31,7 @@ pub struct CommitForecast {
 impl CommitForecast {
     #[inline(always)]
     pub fn correct(&mut self, sending: Position, server: Progress) {
-        if server.failed() && server.batch() == self.batch {
+        if rarely(server.failed() && server.batch() == self.batch) {
             self.batch_failed = 1;
         } else if sending == Position::start_of(server.batch()) && server.status() != 0 {
             (self.status, self.batch) = (server.status(), server.batch());
@@ -71,7 +72,7 @@ impl CommitForecast {
     #[inline(always)]
     pub fn misses(&self, tables: &Tables) -> Flags {
         let before = tables.waiting_for(When::BeforeCommit);
-        if self.status == 0 && self.work.implicit & before != 0 {
+        if rarely(self.status == 0 && self.work.implicit & before != 0) {
             Flags::STATUS_UNKNOWN
         } else if self.call != 0
             && self.wrote == 0

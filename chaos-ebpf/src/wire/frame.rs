@@ -4,9 +4,10 @@ use core::mem::offset_of;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::messages::{HEADER_BYTES, Header};
+use super::messages::{HEADER_BYTES, Header, Short};
 use super::repeat::repeat;
 use super::{Source, WINDOW, Window};
+use crate::{mostly, rarely};
 
 const WORD: usize = size_of::<u64>();
 
@@ -47,7 +48,7 @@ impl Frame {
     #[inline(always)]
     pub fn jump(&mut self, to: u32) {
         self.at = to;
-        if to < self.window_start {
+        if rarely(to < self.window_start) {
             (self.window_start, self.window_end) = (to, to);
         }
     }
@@ -76,20 +77,37 @@ impl Frame {
     /// The byte so far ahead of the cursor, which [`Self::fill`] must have brought in.
     #[inline(always)]
     pub fn peek(&self, ahead: u32) -> u8 {
-        self.window[(self.at - self.window_start + ahead) as usize % WINDOW]
+        self.window[(self.at - self.window_start).wrapping_add(ahead) as usize % WINDOW]
     }
 
     /// The bytes from the cursor on. Those that [`Self::fill`] has not brought in are stale.
     #[inline(always)]
     pub fn peek_word(&self) -> [u8; WORD] {
         let at = offset_of!(Self, window) + (self.at - self.window_start) as usize % WINDOW;
-        core::array::from_fn(|index| bytemuck::bytes_of(self)[at + index])
+        let bytes = bytemuck::bytes_of(self)[at..].first_chunk();
+        load_word(bytes.unwrap_or(&[0; WORD]))
     }
 
     #[inline(always)]
     pub fn peek_header(&self) -> Header {
-        let [kind, a, b, c, d, ..] = self.peek_word();
-        Header(u64::from(kind) << 32 | u64::from(u32::from_be_bytes([a, b, c, d])))
+        Header(u64::from_be_bytes(self.peek_word()) >> (8 * (WORD as u32 - HEADER_BYTES)))
+    }
+
+    /// Between two messages: takes the next one whole, if it is that one and the window has it.
+    #[inline(always)]
+    pub fn take_short(&mut self, message: Short) -> bool {
+        let is_next = self.at + message.len <= self.window_end
+            && message.starts(u64::from_le_bytes(self.peek_word()));
+        if is_next {
+            self.at += message.len;
+        }
+        is_next
+    }
+
+    /// The last byte that was taken, which must still be in the window.
+    #[inline(always)]
+    pub fn last_byte(&self) -> u8 {
+        self.peek(u32::MAX)
     }
 
     /// Up to eight bytes of what is left of the body, the first lowest, if the window has all of it.
@@ -105,7 +123,7 @@ impl Frame {
     #[inline(always)]
     pub fn pass_over(&mut self, mut passes: impl FnMut(Header) -> bool) -> bool {
         for _ in 0..MOST_UNROLLED {
-            if self.is_gathering() || self.at + HEADER_BYTES > self.window_end {
+            if rarely(self.is_gathering() || self.at + HEADER_BYTES > self.window_end) {
                 break;
             }
             let header = self.peek_header();
@@ -143,7 +161,7 @@ impl Frame {
     /// Takes a header, or one byte of a header that is split between runs.
     #[inline(always)]
     pub fn take_header(&mut self) -> Option<Header> {
-        if !self.is_gathering() && self.run_left() >= HEADER_BYTES {
+        if mostly(!self.is_gathering() && self.run_left() >= HEADER_BYTES) {
             self.gathered = self.peek_header().0;
             self.at += HEADER_BYTES;
         } else if !self.gather(HEADER_BYTES) {
@@ -171,6 +189,16 @@ impl Frame {
         }
     }
 
+    /// Takes the body's next byte if it is a zero, and the window has it.
+    #[inline(always)]
+    pub fn take_zero(&mut self) -> bool {
+        let is_next = self.at < self.window_end && self.body_left != 0 && self.peek(0) == 0;
+        if is_next {
+            self.take_byte();
+        }
+        is_next
+    }
+
     #[inline(always)]
     fn take_byte(&mut self) -> u8 {
         let byte = self.peek(0);
@@ -186,4 +214,26 @@ impl Frame {
         self.at += len;
         self.body_left -= len;
     }
+}
+
+/// The compiler would load bytes that may be unaligned one by one.
+#[inline(always)]
+fn load_word(bytes: &[u8; WORD]) -> [u8; WORD] {
+    #[cfg(target_arch = "bpf")]
+    {
+        let word: u64;
+        // SAFETY: it reads only the eight bytes. The verifier allows that at any alignment in a
+        // map's value, on x86-64 and arm64.
+        unsafe {
+            core::arch::asm!(
+                "{word} = *(u64 *)({bytes} + 0)",
+                word = lateout(reg) word,
+                bytes = in(reg) bytes,
+                options(pure, readonly, nostack),
+            );
+        }
+        word.to_ne_bytes()
+    }
+    #[cfg(not(target_arch = "bpf"))]
+    *bytes
 }

@@ -6,6 +6,7 @@ use super::shared::Shared;
 use super::tables::each_rule;
 use super::{MAX_MATCHERS, Statement, Store};
 use crate::code::codes;
+use crate::rarely;
 
 codes! {
     /// What committed the statement that a rule matched.
@@ -43,7 +44,7 @@ impl MatchedStatements {
     #[inline(always)]
     pub fn note(&mut self, statement: &Statement, rules: u32, tripped: u32) {
         let (text, rules) = (statement.text, rules & !tripped);
-        if rules != 0 {
+        if rarely(rules != 0) {
             self.in_this_run |= rules;
             self.explicit &= !rules;
             self.implicit &= !rules;
@@ -64,7 +65,7 @@ impl MatchedStatements {
 
     #[inline(always)]
     pub fn count(&mut self, rules: u32, store: &impl Store) {
-        if rules != 0 {
+        if rarely(rules != 0) {
             each_rule(rules & store.counted(), move |rule| {
                 let trips = &mut self.trips[rule];
                 trips.set(trips.get().wrapping_add(1));

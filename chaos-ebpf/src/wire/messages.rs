@@ -55,11 +55,6 @@ impl Header {
         self.is_one_of(const { [set(b"123Icns"), set(b"CKZ"), set(b"ADEGHNRSTVWdtv")] })
     }
 
-    #[inline(always)]
-    pub fn is_describe(self) -> bool {
-        self.kind() == b'D' && (1..SMALL).contains(&self.body_len())
-    }
-
     /// Whether it is one of the common replies that end no statement.
     #[inline(always)]
     pub fn is_interim_reply(self) -> bool {
@@ -106,6 +101,43 @@ const fn set(kinds: &[u8]) -> [u64; 2] {
         index += 1;
     }
     set
+}
+
+/// A message of a fixed length, which its first few bytes tell from any other.
+#[derive(Clone, Copy)]
+pub struct Short {
+    start: u64,
+    mask: u64,
+    pub len: u32,
+}
+
+impl Short {
+    /// These two are of the unnamed portal.
+    pub const DESCRIBE: Self = Self::starting(b"D\0\0\0\x06P\0");
+    pub const EXECUTE: Self = Self::starting(b"E\0\0\0\x09\0");
+    pub const SYNC: Self = Self::starting(b"S\0\0\0\x04");
+    pub const READY: Self = Self::starting(b"Z\0\0\0\x05");
+
+    const fn starting(bytes: &[u8]) -> Self {
+        Self {
+            start: pack(bytes),
+            mask: u64::MAX >> (64 - 8 * bytes.len()),
+            len: 1 + bytes[4] as u32,
+        }
+    }
+
+    /// `word` is eight bytes, the first lowest.
+    #[inline(always)]
+    pub fn starts(self, word: u64) -> bool {
+        word & self.mask == self.start
+    }
+}
+
+/// Up to eight bytes, the first lowest.
+pub const fn pack(text: &[u8]) -> u64 {
+    let mut bytes = [0; 8];
+    bytes.split_at_mut(text.len()).0.copy_from_slice(text);
+    u64::from_le_bytes(bytes)
 }
 
 /// The first eight bytes of a StartupMessage, SSLRequest, GSSENCRequest or CancelRequest.

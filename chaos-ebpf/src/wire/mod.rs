@@ -42,6 +42,7 @@ pub use messages::{Header, starts_request};
 pub use outcome::{Flags, Outcome, When};
 pub use pending::Change;
 pub use repeat::repeat;
+pub use requests::Requests;
 pub use session::{Session, UprobeSite};
 pub use source::{Source, WINDOW, Window};
 pub use sql::{Statement, TEXT_BYTES, Text, Verb};

@@ -11,6 +11,7 @@ use super::repeat::{MAX_TURNS, repeat};
 use super::shared::Shared;
 use super::sql::Verb;
 use super::{Flags, Statement, Store};
+use crate::rarely;
 
 const RING: usize = 16;
 
@@ -76,7 +77,7 @@ impl Outbox {
     #[inline(always)]
     pub fn note_execution(&mut self, statement: &Statement, inbox: &Inbox, store: &impl Store) {
         let position = self.position.get();
-        if *statement != self.latest {
+        if rarely(*statement != self.latest) {
             self.latest = *statement;
             self.push(position, *statement, inbox, store);
         }
@@ -142,7 +143,7 @@ impl Inbox {
         flags: &mut Flags,
     ) -> Option<&Statement> {
         let position = self.position;
-        if !position.is_before(outbox.position.get()) {
+        if rarely(!position.is_before(outbox.position.get())) {
             return None;
         }
         self.take_changes(position, outbox, store, flags);
@@ -158,7 +159,7 @@ impl Inbox {
             store,
             flags,
         );
-        let ignored = if self.copy_began != 0 {
+        let ignored = if rarely(self.copy_began != 0) {
             self.syncs_in_copy
         } else {
             0
@@ -178,7 +179,7 @@ impl Inbox {
         store: &impl Store,
         flags: &mut Flags,
     ) {
-        if self.taken.get() != outbox.pushed.get() {
+        if rarely(self.taken.get() != outbox.pushed.get()) {
             self.target = up_to;
             repeat(MAX_TURNS, |_| self.take_change(outbox, store, flags));
         }

@@ -6,7 +6,7 @@ use super::clear::clear;
 use super::commit_in_reply::CommitProof;
 use super::frame::Frame;
 use super::matched_statements::MatchedStatements;
-use super::messages::HEADER_BYTES;
+use super::messages::{HEADER_BYTES, Short};
 use super::pending::{Inbox, Position};
 use super::repeat::{MAX_TURNS, repeat};
 use super::requests::Requests;
@@ -15,6 +15,7 @@ use super::shared::Shared;
 use super::sql::Verb;
 use super::tag::Tag;
 use super::{Flags, Outcome, Source, Statement, Store, When};
+use crate::{mostly, rarely};
 
 /// What the next byte is.
 mod phase {
@@ -73,11 +74,11 @@ impl Replies {
     ) -> Outcome {
         self.outcome = Outcome::NOTHING;
         self.matched.begin_run();
-        if missed {
+        if rarely(missed) {
             self.lose_place();
         }
         self.frame.begin_run(offset, len);
-        if len != 0 && (self.phase >= phase::HEADER || self.find_place(requests, source)) {
+        if len != 0 && (mostly(self.phase >= phase::HEADER) || self.find_place(requests, source)) {
             repeat(MAX_TURNS, |_| {
                 self.step(requests, source, store) && self.frame.run_left() != 0
             });
@@ -127,11 +128,11 @@ impl Replies {
         source: &(impl Source + ?Sized),
         store: &impl Store,
     ) -> bool {
-        if self.phase != phase::UNREAD && !self.frame.fill(source, HEADER_BYTES) {
+        if mostly(self.phase != phase::UNREAD) && rarely(!self.frame.fill(source, HEADER_BYTES)) {
             self.lose_place();
             return false;
         }
-        if self.phase == phase::HEADER {
+        if mostly(self.phase == phase::HEADER) {
             let rows = &mut self.rows;
             if !self.frame.pass_over(|header| {
                 let passes = header.is_interim_reply();
@@ -143,24 +144,25 @@ impl Replies {
             let Some(header) = self.frame.take_header() else {
                 return true;
             };
-            if !header.is_reply() {
+            if rarely(!header.is_reply()) {
                 self.lose_place();
                 return false;
             }
             self.phase = phase::UNREAD;
             // The one byte of a ReadyForQuery is read as a tag is.
-            if matches!(header.kind(), b'C' | b'Z') {
+            if mostly(matches!(header.kind(), b'C' | b'Z')) {
                 self.phase = phase::TAG;
                 clear(&mut self.tag);
             }
         }
-        if self.phase == phase::TAG {
+        if mostly(self.phase == phase::TAG) {
             match self.frame.body_start() {
                 Some(start) if self.tag.is_empty() && store.tables().with_min_rows == 0 => {
                     self.tag = Tag::starting(start);
                     self.frame.skip_body();
                 }
                 _ => {
+                    core::hint::cold_path();
                     let tag = &mut self.tag;
                     self.frame.scan(move |byte| {
                         tag.push(byte);
@@ -171,7 +173,7 @@ impl Replies {
         } else {
             self.frame.skip_body();
         }
-        if self.frame.body_left == 0 {
+        if mostly(self.frame.body_left == 0) {
             self.end_message(requests, store);
         }
         true
@@ -186,10 +188,18 @@ impl Replies {
             b'C' | b's' | b'I' => trips = self.complete(requests, store),
             b'E' => self.proof.failed(),
             b'G' | b'W' => self.inbox.copy_began = 1,
-            b'Z' => trips = self.ready(requests, store),
             _ => {}
         }
         self.outcome.tripped |= trips;
+        // A ReadyForQuery mostly follows at once, and a turn of its own would cost more than it does.
+        if self.frame.kind != b'Z' && self.frame.take_short(Short::READY) {
+            (self.frame.kind, self.tag) = (b'Z', Tag::starting(self.frame.last_byte().into()));
+        }
+        if self.frame.kind == b'Z' {
+            // No rule trips on both messages, so none goes uncounted.
+            trips |= self.ready(requests, store);
+            self.outcome.tripped |= trips;
+        }
         self.matched.count(trips, store);
     }
 
@@ -204,7 +214,7 @@ impl Replies {
             Some(statement) => self.completed = *statement,
             None => clear(&mut self.completed),
         }
-        if self.frame.kind == b'I' {
+        if rarely(self.frame.kind == b'I') {
             return 0;
         }
         if self.frame.kind == b'C' {
@@ -220,7 +230,7 @@ impl Replies {
             (_, Verb::WRITE) => Verb::WRITE,
             _ => Verb::OTHER,
         };
-        if self.completed.verb.is_two_phase() {
+        if rarely(self.completed.verb.is_two_phase()) {
             let flags = &mut self.outcome.flags;
             (self.proof.work).carry_over(&mut self.completed, When::AfterCommit, store, flags);
         }

@@ -1,5 +1,7 @@
 //! One connection, and the ways to feed it.
 
+use core::mem::offset_of;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::matched_statements::MatchedStatements;
@@ -8,7 +10,7 @@ use super::replies::Replies;
 use super::requests::Requests;
 use super::stream::Stream;
 use super::{Committer, Flags, MAX_MATCHERS, Outcome, Segment, Source, Store, Tables, When};
-use crate::Directions;
+use crate::{Directions, mostly};
 
 /// Where the plaintext of a TLS connection is taken from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +39,9 @@ pub struct Session {
 }
 
 impl Session {
+    /// The offset of the [`Text`](super::Text) that [`Store::keep_text`] is given.
+    pub const LATEST_TEXT: usize = offset_of!(Self, requests) + Requests::LATEST_TEXT;
+
     /// Tells a new session that no byte has been sent yet.
     #[inline(always)]
     pub fn start_at_handshake(&mut self) {
@@ -70,7 +75,7 @@ impl Session {
         let missed = stream.catch_up(segment, from_handshake);
         let new = stream.accept(segment);
         let mut outcome = Outcome::NOTHING;
-        if self.opaque() == Flags(0) {
+        if mostly(self.opaque() == Flags(0)) {
             let len = new.unwrap_or(0);
             let offset = segment.offset + (segment.len - len);
             outcome = self.read(direction, missed, source, offset, len, store);

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::shared::Shared;
+use crate::rarely;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Segment {
@@ -36,7 +37,7 @@ impl Stream {
     /// Finds where the stream stands, and returns whether bytes were delivered unseen.
     #[inline(always)]
     pub fn catch_up(&mut self, segment: &Segment, from_handshake: bool) -> bool {
-        if self.anchored == 0 {
+        if rarely(self.anchored == 0) {
             self.anchored = 1;
             // Even the first segment can be overtaken.
             self.next_seq.set(if from_handshake {
@@ -45,8 +46,8 @@ impl Stream {
                 segment.seq
             });
         }
-        let missed = self.is_early(segment.seq) && self.is_early(segment.delivered);
-        if missed {
+        let missed = rarely(self.is_early(segment.seq)) && self.is_early(segment.delivered);
+        if rarely(missed) {
             self.next_seq.set(segment.delivered);
         }
         missed
@@ -55,7 +56,7 @@ impl Stream {
     /// Returns how many bytes at the segment's end are new, unless it lies beyond a gap.
     #[inline(always)]
     pub fn accept(&mut self, segment: &Segment) -> Option<u32> {
-        if self.is_early(segment.seq) {
+        if rarely(self.is_early(segment.seq)) {
             return None;
         }
         let next = self.next_seq.get();

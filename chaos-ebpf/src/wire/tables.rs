@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use super::When;
 use super::repeat::repeat;
 use super::sql::Hashes;
+use crate::rarely;
 
 /// A set of rules is a `u32`.
 pub const MAX_MATCHERS: usize = 32;
@@ -57,7 +58,7 @@ impl Tables {
 
 #[inline(always)]
 pub(super) fn each_rule(rules: u32, mut visit: impl FnMut(usize)) {
-    if rules != 0 {
+    if rarely(rules != 0) {
         repeat(MAX_MATCHERS as u32, move |index| {
             let rule = index as usize % MAX_MATCHERS;
             if rules >> rule & 1 != 0 {

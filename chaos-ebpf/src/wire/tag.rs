@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::messages::pack;
 use super::sql::Verb;
 
 #[repr(C)]
@@ -77,10 +78,4 @@ impl Tag {
             _ => Verb::OTHER,
         }
     }
-}
-
-const fn pack(text: &[u8]) -> u64 {
-    let mut bytes = [0; 8];
-    bytes.split_at_mut(text.len()).0.copy_from_slice(text);
-    u64::from_le_bytes(bytes)
 }

@@ -43,34 +43,12 @@ impl Btf {
     }
 
     pub fn probes(&self) -> Result<ProbeLayout> {
-        let register = |name| self.offset("pt_regs", name);
-        let (arguments, returned) = if cfg!(target_arch = "x86_64") {
-            let [di, si, dx, cx, ax] = ["di", "si", "dx", "cx", "ax"].map(register);
-            ([di?, si?, dx?, cx?], ax?)
-        } else {
-            let is_arm = cfg!(target_arch = "aarch64");
-            anyhow::ensure!(is_arm, "triggers need x86-64 or arm64");
-            ([0, 8, 16, 24], 0)
-        };
-        // By Go's internal ABI (src/cmd/compile/abi-internal.md), and LLVM's for a result in memory.
-        let [mut go @ .., mut goroutine] = [0, 1, 2, 3, 4, 5, 6, 28].map(|x| 8 * x);
-        let mut rust_arguments = [8, 0, 1, 2].map(|x| 8 * x);
-        if cfg!(target_arch = "x86_64") {
-            for (offset, name) in go
-                .iter_mut()
-                .zip(["ax", "bx", "cx", "di", "si", "r8", "r9"])
-            {
-                *offset = register(name)?;
-            }
-            (goroutine, rust_arguments) = (register("r14")?, arguments);
-        }
+        let is_arm64 = cfg!(target_arch = "aarch64");
+        let is_known = is_arm64 || cfg!(target_arch = "x86_64");
+        anyhow::ensure!(is_known, "triggers need x86-64 or arm64");
         let tcp = |field| self.offset("tcp_sock", field);
         Ok(ProbeLayout {
-            arguments,
-            returned,
-            go_arguments: go,
-            goroutine,
-            rust_arguments,
+            is_arm64: is_arm64.into(),
             descriptors: [
                 self.offset("task_struct", "files")?,
                 self.offset("files_struct", "fdt")?,

@@ -17,7 +17,8 @@ use chaos_ebpf::{RecordStart, mix, record_length, token};
 
 use super::{READS, Transfer, WRITES, ciphers, take};
 use crate::maps::Access;
-use crate::memory::{Registers, user};
+use crate::memory::user;
+use crate::registers::Registers;
 
 const HANDSHAKE: u8 = 0x16;
 const APPLICATION_DATA: u8 = 0x17;

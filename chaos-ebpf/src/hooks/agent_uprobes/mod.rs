@@ -145,7 +145,7 @@ impl Channel {
         // of a message, and the channel is read from then on.
         let mut outcome = wire::Outcome::NOTHING;
         if self.is_foreign == 0 {
-            transcript::plaintext(plaintext, Directions::REQUEST.0.into());
+            transcript::plaintext(plaintext, Directions::REQUEST);
             outcome = framing::read_plaintext(Directions::REQUEST, plaintext);
         }
         outcome.flags |= missed;
@@ -170,7 +170,7 @@ impl Channel {
 /// A reply that is read has been delivered, so only the rules that wait for that can land.
 #[inline(always)]
 fn feed_reply(plaintext: &mut Plaintext, cookie: u64, connection: &mut Connection) {
-    transcript::plaintext(plaintext, Directions::REPLY.0.into());
+    transcript::plaintext(plaintext, Directions::REPLY);
     let outcome = framing::read_plaintext(Directions::REPLY, plaintext);
     let tripped = outcome.tripped & run_setting!(sparing_rules);
     let context = &mut rules::context_in_uprobe(cookie, Directions::REPLY, tripped, 0);

@@ -12,7 +12,8 @@ use super::{
     CHANNELS, READS, Transfer, WRITES, channel_of, feed_reply, plaintext, session_of, take,
 };
 use crate::maps::{Access, lookup_lru};
-use crate::memory::{Registers, user};
+use crate::memory::user;
+use crate::registers::Registers;
 
 /// `SSL_read` returns its count; `SSL_read_ex` stores it through a fourth argument.
 #[derive(Clone, Copy, PartialEq)]

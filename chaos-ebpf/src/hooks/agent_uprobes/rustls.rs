@@ -14,7 +14,8 @@ use chaos_ebpf::{Bytes, RecordStart, record_length, token};
 
 use super::{READS, Transfer, WRITES, ciphers, take};
 use crate::maps::Access;
-use crate::memory::{Registers, user};
+use crate::memory::user;
+use crate::registers::Registers;
 
 const HEADER: u64 = 5;
 

@@ -14,8 +14,9 @@ use chaos_ebpf::{
 
 use super::{HELLOS, blank, is_behind_by, report, report_with_bytes};
 use crate::maps::{lookup_lru, run_setting};
-use crate::memory::{Registers, user};
+use crate::memory::user;
 use crate::owner::MAX_CGROUP_DEPTH;
+use crate::registers::Registers;
 
 #[repr(C)]
 #[derive(Clone, Copy)]

@@ -12,15 +12,14 @@ mod store;
 use aya_ebpf::bindings::__sk_buff;
 use chaos_ebpf::atomic::replace_if;
 use chaos_ebpf::wire::{Committer, Flags, Outcome, Segment, Session, Text, UprobeSite};
-use chaos_ebpf::{Directions, Joined, PacketContext};
+use chaos_ebpf::{Directions, Joined, PacketContext, mostly, rarely};
 
-pub use sessions::forget;
-use sessions::{SessionEntry, find, follow};
+use sessions::{SessionEntry, find, follow, follow_in_table};
+pub use sessions::{forget, take_slot};
 use sources::{Packet, UserMemory};
 use store::Maps;
 
 use crate::global::global;
-use crate::maps::setting;
 use crate::socket::Socket;
 
 /// A TCP segment of the socket with this cookie.
@@ -49,30 +48,29 @@ pub struct Plaintext {
 #[inline(always)]
 pub fn read_packet(skb: *mut __sk_buff, direction: Directions, payload: &mut Payload) -> Outcome {
     let mut outcome = Outcome::NOTHING.with(Flags::LOST);
-    match direction {
-        Directions::REQUEST => read_request(skb, payload, &mut outcome),
-        _ => read_reply(skb, payload, &mut outcome),
+    // SAFETY: see the module's rule.
+    match (unsafe { follow(payload.cookie, payload.joined) }, direction) {
+        (None, _) => {}
+        (Some(entry), Directions::REQUEST) => read_request(skb, entry, payload, &mut outcome),
+        (Some(entry), _) => read_reply(skb, entry, payload, &mut outcome),
     }
     outcome
 }
 
 /// Call it from a probe.
 #[inline(always)]
-pub fn read_plaintext(direction: Directions, plaintext: &Plaintext) -> Outcome {
-    let &Plaintext {
-        cookie,
-        address,
-        len,
-        site,
-    } = plaintext;
+pub fn read_plaintext(direction: Directions, plaintext: &mut Plaintext) -> Outcome {
+    let mut outcome = Outcome::NOTHING.with(Flags::LOST);
     // SAFETY: see the module's rule.
-    let followed = unsafe { follow(cookie, Joined::MIDWAY) };
-    match (followed, Maps::of(cookie)) {
-        (Some(SessionEntry { session, .. }), Some(maps)) => {
-            session.read_plaintext(direction, &UserMemory(address), len, site, &maps)
-        }
-        _ => Outcome::NOTHING.with(Flags::LOST),
+    match (
+        unsafe { follow(plaintext.cookie, Joined::MIDWAY) },
+        direction,
+    ) {
+        (None, _) => {}
+        (Some(entry), Directions::REQUEST) => read_plain_request(entry, plaintext, &mut outcome),
+        (Some(entry), _) => read_plain_reply(entry, plaintext, &mut outcome),
     }
+    outcome
 }
 
 /// For a packet that stands for a backend's read or write at `address`. These come in order.
@@ -90,7 +88,7 @@ pub fn read_memory(
         delivered: context.packet.seq,
     };
     // SAFETY: see the module's rule.
-    let followed = unsafe { follow(context.cookie, joined) };
+    let followed = unsafe { follow_in_table(context.cookie, joined) };
     match (followed, Maps::of(context.cookie)) {
         (Some(SessionEntry { session, .. }), Some(maps)) => {
             session.read_segment(direction, &UserMemory(address), segment, &maps)
@@ -104,7 +102,7 @@ pub fn read_memory(
 pub fn start_afresh(key: u64) {
     forget(key);
     // SAFETY: see the module's rule.
-    unsafe { follow(key, Joined::AT_HANDSHAKE) };
+    unsafe { follow_in_table(key, Joined::AT_HANDSHAKE) };
 }
 
 /// The start of the statement that has just tripped `rule`, and what committed it.
@@ -142,40 +140,56 @@ pub fn has_answered(cookie: u64) -> bool {
     unsafe { find(cookie) }.is_some_and(|followed| followed.session.has_answered())
 }
 
+// These take the session as an argument. The verifier would otherwise check the parser once for
+// each of the two maps that it can be in.
 global! {
-    fn read_request as pgchaos_read_request([skb] payload: Payload, outcome: Outcome) {
-        // SAFETY: see the module's rule.
-        let followed = unsafe { followed(payload) }?;
-        *outcome = read_segment(skb, Directions::REQUEST, &mut followed.session, payload)?;
+    fn read_request as pgchaos_read_request(
+        [skb] entry: SessionEntry, payload: Payload, outcome: Outcome
+    ) {
+        *outcome = read_segment(skb, Directions::REQUEST, &mut entry.session, payload)?;
         Some(())
     }
 }
 
 global! {
-    fn read_reply as pgchaos_read_reply([skb] payload: Payload, outcome: Outcome) {
-        // SAFETY: see the module's rule.
-        let followed = unsafe { followed(payload) }?;
-        followed.await_turn(payload.seq);
-        if !replace_if(&mut followed.reading_reply, 0, 1) {
+    fn read_reply as pgchaos_read_reply(
+        [skb] entry: SessionEntry, payload: Payload, outcome: Outcome
+    ) {
+        entry.await_turn(payload.seq);
+        if rarely(!replace_if(&mut entry.reading_reply, 0, 1)) {
             outcome.flags = Flags::GAP;
             return None;
         }
-        if let Some(read) = read_segment(skb, Directions::REPLY, &mut followed.session, payload) {
-            (*outcome, followed.in_gap) = (read, read.flags.has(Flags::GAP).into());
+        if let Some(read) = read_segment(skb, Directions::REPLY, &mut entry.session, payload) {
+            (*outcome, entry.in_gap) = (read, read.flags.has(Flags::GAP).into());
         }
-        replace_if(&mut followed.reading_reply, 1, 0);
+        replace_if(&mut entry.reading_reply, 1, 0);
         Some(())
     }
 }
 
-/// # Safety
-///
-/// As for [`find`].
+global! {
+    fn read_plain_request as pgchaos_read_plain_request(
+        entry: SessionEntry, plaintext: Plaintext, outcome: Outcome
+    ) {
+        *outcome = read_decrypted(Directions::REQUEST, &mut entry.session, plaintext)?;
+        Some(())
+    }
+}
+
+global! {
+    fn read_plain_reply as pgchaos_read_plain_reply(
+        entry: SessionEntry, plaintext: Plaintext, outcome: Outcome
+    ) {
+        *outcome = read_decrypted(Directions::REPLY, &mut entry.session, plaintext)?;
+        Some(())
+    }
+}
+
 #[inline(always)]
-unsafe fn followed<'a>(payload: &Payload) -> Option<&'a mut SessionEntry> {
-    // Linux 6.1 checks a global function even if nothing calls it.
-    // SAFETY: the caller's promise.
-    (setting!(framing) != 0).then(|| unsafe { follow(payload.cookie, payload.joined) })?
+fn read_decrypted(direction: Directions, session: &mut Session, it: &Plaintext) -> Option<Outcome> {
+    let (source, maps) = (UserMemory(it.address), Maps::of(it.cookie)?);
+    Some(session.read_plaintext(direction, &source, it.len, it.site, &maps))
 }
 
 #[inline(always)]
@@ -192,7 +206,8 @@ fn read_segment(
         len,
         ..
     } = payload;
-    let delivered = if session.expects(direction, seq) {
+    let maps = Maps::of(cookie)?;
+    let delivered = if mostly(session.expects(direction, seq)) {
         seq
     } else {
         Socket::of(skb)?.delivered(direction)?
@@ -203,5 +218,5 @@ fn read_segment(
         len,
         delivered,
     };
-    Some(session.read_segment(direction, &Packet(skb), &segment, &Maps::of(cookie)?))
+    Some(session.read_segment(direction, &Packet(skb), &segment, &maps))
 }

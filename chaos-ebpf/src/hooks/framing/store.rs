@@ -6,9 +6,11 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, LruHashMap};
 use chaos_ebpf::MAX_NAMES;
-use chaos_ebpf::wire::{Change, MAX_STATES, Name, State, Statement, Store, Tables, Text};
+use chaos_ebpf::wire::{Change, MAX_STATES, Name, Requests, State, Statement, Store, Tables, Text};
 
-use crate::maps::{SWITCH, TOTALS, lookup_lru};
+use super::sessions::latest_text;
+use crate::global::global;
+use crate::maps::{SWITCH, TOTALS, lookup_lru, setting};
 
 /// The second serves the sessions that an agent's TLS library feeds.
 #[map]
@@ -49,6 +51,8 @@ pub struct Maps {
 impl Maps {
     #[inline(always)]
     pub fn of(cookie: u64) -> Option<Self> {
+        // Linux 6.1 checks a global function even if nothing calls it.
+        (setting!(framing) != 0).then_some(())?;
         Some(Self {
             cookie,
             tables: WIRE_TABLES.get((cookie & chaos_ebpf::AGENT_SESSION != 0).into())?,
@@ -92,7 +96,8 @@ impl Store for Maps {
             true => (&WIRE_NAMES, &WIRE_OTHER_NAMES),
             false => (&WIRE_OTHER_NAMES, &WIRE_NAMES),
         };
-        let _ = (its.insert(key, statement, 0), other.remove(key));
+        // Linux 6.1 takes a value only from the stack or a map, and not from a global function's argument.
+        let _ = (its.insert(key, *statement, 0), other.remove(key));
         if let Some(totals) = TOTALS.get(0) {
             totals.names.fetch_add(1);
         }
@@ -130,14 +135,29 @@ impl Store for Maps {
     }
 
     #[inline(always)]
-    fn keep_text(&self, id: u32, text: &Text, named: bool) {
+    fn keep_text(&self, id: u32, _: &Text, named: bool) {
         let map = if named {
             &WIRE_NAMED_TEXTS
         } else {
             &WIRE_OTHER_TEXTS
         };
-        if lookup_lru(map, &id).is_none() {
+        // As for a name, but a text does not fit on the stack. So it is found again in its map.
+        if lookup_lru(map, &id).is_none()
+            && let Some(text) = latest_text(self.cookie)
+        {
             let _ = map.insert(id, text, 0);
         }
+    }
+
+    #[inline(always)]
+    fn read_sql(&self, requests: &mut Requests) {
+        read_sql(requests, (self.cookie >> 32) as u32, self.cookie as u32);
+    }
+}
+
+global! {
+    fn read_sql as pgchaos_read_sql(requests: Requests; high, low) {
+        requests.read_sql(&Maps::of(u64::from(high) << 32 | u64::from(low))?);
+        Some(())
     }
 }

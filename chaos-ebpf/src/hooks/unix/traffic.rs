@@ -13,7 +13,8 @@ use super::{SIGSTOP, SIGTERM, UNIX_BACKENDS, context_of, current_pid, signal};
 use crate::activity::epoch;
 use crate::global::global;
 use crate::maps::{Access, SWITCH, run_setting, setting};
-use crate::memory::{Registers, user};
+use crate::memory::user;
+use crate::registers::Registers;
 use crate::rules::{self, CombinedDecision};
 use crate::{framing, logins, misses, report, transcript, triggers};
 

@@ -4,6 +4,7 @@ use super::{Requests, phase};
 use crate::wire::clear::clear;
 use crate::wire::replies::Replies;
 use crate::wire::{Name, Store, hash};
+use crate::{mostly, rarely};
 
 pub const UNNAMED: Name = 0;
 
@@ -18,9 +19,14 @@ impl Requests {
     #[inline(always)]
     pub(super) fn begin_names(&mut self) {
         (self.phase, self.names_read) = (phase::NAME, 0);
-        match self.frame.kind {
+        let kind = self.frame.kind;
+        match kind {
             b'P' => self.begin_name(STATEMENT),
             b'C' => (self.name, self.name_len) = (hash::EMPTY, 0),
+            b'B' if self.frame.take_zero() => {
+                (self.defined, self.names_read) = (UNNAMED, 1);
+                self.begin_name(STATEMENT);
+            }
             _ => self.begin_name(PORTAL),
         }
     }
@@ -42,7 +48,7 @@ impl Requests {
             }
             byte != 0
         });
-        if self.name_len & ENDED == 0 {
+        if rarely(self.name_len & ENDED == 0) {
             return;
         }
         let name = if self.name_len == ENDED | 1 {
@@ -63,21 +69,21 @@ impl Requests {
             }
             // The unnamed ones need no closing: to use them again is to define them again.
             b'C' => {
+                core::hint::cold_path();
                 self.latest_name = UNNAMED;
                 store.forget_name(name);
             }
             kind => {
-                if name == UNNAMED {
-                    self.executed = if kind == b'B' {
-                        self.unnamed_statement
-                    } else {
-                        self.unnamed_portal
-                    };
-                } else if name == self.latest_name {
-                    self.executed = self.latest_named;
+                if name == UNNAMED && kind == b'B' {
+                    self.executed.set(&self.unnamed_statement);
+                } else if name == UNNAMED {
+                    self.executed.set(&self.unnamed_portal);
+                } else if mostly(name == self.latest_name) {
+                    self.executed.set(&self.latest_named);
                 } else if let Some(statement) = store.named(name) {
-                    (self.latest_name, self.latest_named) = (name, statement);
-                    self.executed = statement;
+                    self.latest_name = name;
+                    self.latest_named.set(&statement);
+                    self.executed.set(&statement);
                 } else {
                     clear(&mut self.executed);
                 }
@@ -93,14 +99,20 @@ impl Requests {
     /// Gives the statement just found the name that this Parse or Bind defines.
     #[inline(always)]
     pub(super) fn define(&mut self, store: &impl Store) {
-        if self.defined != UNNAMED {
+        if rarely(self.defined != UNNAMED) {
             self.latest_name = UNNAMED;
             store.set_name(self.defined, &self.executed);
         } else if self.frame.kind == b'P' {
-            self.unnamed_statement = self.executed;
+            self.unnamed_statement.set(&self.executed);
         } else {
-            self.unnamed_portal = self.executed;
+            self.unnamed_portal.set(&self.executed);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn execute_unnamed_portal(&mut self) {
+        self.executed.set(&self.unnamed_portal);
+        self.executing = 1;
     }
 
     /// After CopyData, CopyDone or CopyFail in the extended protocol.

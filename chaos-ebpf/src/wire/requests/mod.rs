@@ -11,13 +11,14 @@ use super::clear::clear;
 use super::commit_in_request::CommitForecast;
 use super::frame::Frame;
 use super::matched_statements::MatchedStatements;
-use super::messages::{Header, OPENING_BYTES};
+use super::messages::{OPENING_BYTES, Short};
 use super::pending::Outbox;
 use super::repeat::{MAX_TURNS, repeat};
 use super::replies::Replies;
 use super::shared::Shared;
 use super::sql::{Reader, Verb};
 use super::{Flags, Name, Outcome, Source, Statement, Store, When};
+use crate::{mostly, rarely};
 
 /// What the next byte is.
 mod phase {
@@ -74,6 +75,8 @@ pub struct Requests {
 }
 
 impl Requests {
+    pub(super) const LATEST_TEXT: usize = core::mem::offset_of!(Self, reader.text);
+
     #[inline(always)]
     pub fn expect_opening(&mut self) {
         self.phase = phase::OPENING;
@@ -110,11 +113,11 @@ impl Requests {
     ) -> Outcome {
         self.outcome = Outcome::NOTHING;
         self.matched.begin_run();
-        if missed {
+        if rarely(missed) {
             self.lose_place();
         }
         self.frame.begin_run(offset, len);
-        if len != 0 && (self.phase > phase::OPENING || self.find_place(source)) {
+        if len != 0 && (mostly(self.phase > phase::OPENING) || self.find_place(source)) {
             repeat(MAX_TURNS, |_| {
                 self.step(replies, source, store) && self.frame.run_left() != 0
             });
@@ -130,22 +133,19 @@ impl Requests {
         source: &(impl Source + ?Sized),
         store: &impl Store,
     ) -> bool {
-        if self.phase != phase::UNREAD && !self.frame.fill(source, OPENING_BYTES) {
+        if mostly(self.phase != phase::UNREAD) && rarely(!self.frame.fill(source, OPENING_BYTES)) {
             self.lose_place();
             return false;
         }
-        if self.phase == phase::OPENING {
+        if rarely(self.phase == phase::OPENING) {
             if !self.read_opening(store) {
                 return false;
             }
-        } else if self.phase == phase::HEADER {
-            if !self.frame.pass_over(Header::is_describe) {
-                return true;
-            }
+        } else if mostly(self.phase == phase::HEADER) {
             let Some(header) = self.frame.take_header() else {
                 return true;
             };
-            if !header.is_request() {
+            if rarely(!header.is_request()) {
                 self.lose_place();
                 return false;
             }
@@ -154,18 +154,41 @@ impl Requests {
         if self.phase == phase::NAME {
             self.read_name(store);
         } else if self.phase == phase::SQL {
-            self.read_sql(store);
-        }
-        if self.executing != 0 {
-            self.execute(replies, store);
+            store.read_sql(self);
         }
         if self.phase == phase::UNREAD {
             self.frame.skip_body();
         }
-        if self.phase >= phase::NAME && self.frame.body_left == 0 {
+        // Most drivers follow a Bind with these, and a turn for each would cost more than they do.
+        if self.has_ended(b'B') {
+            self.frame.take_short(Short::DESCRIBE);
+            if self.frame.take_short(Short::EXECUTE) {
+                (self.frame.kind, self.copies) = (b'E', Copies::NONE);
+                self.correct_forecast(replies);
+                self.execute_unnamed_portal();
+            }
+        }
+        if mostly(self.executing != 0) {
+            self.execute(replies, store);
+        }
+        if self.has_ended(b'E') && self.frame.take_short(Short::SYNC) {
+            self.frame.kind = b'S';
+            self.correct_forecast(replies);
+        }
+        if mostly(self.phase >= phase::NAME && self.frame.body_left == 0) {
             self.end_message(replies, store);
         }
         true
+    }
+
+    #[inline(always)]
+    fn has_ended(&self, kind: u8) -> bool {
+        self.frame.kind == kind && self.phase == phase::UNREAD && self.frame.body_left == 0
+    }
+
+    #[inline(always)]
+    fn correct_forecast(&mut self, replies: &Replies) {
+        (self.forecast).correct(self.outbox.position.get(), replies.proof.progress.get());
     }
 
     #[inline(always)]
@@ -181,8 +204,7 @@ impl Requests {
             self.copies = Copies::NONE;
         }
         if matches!(self.frame.kind, b'Q' | b'E' | b'S') {
-            self.forecast
-                .correct(self.outbox.position.get(), replies.proof.progress.get());
+            self.correct_forecast(replies);
         }
     }
 
@@ -192,8 +214,9 @@ impl Requests {
         self.reader.begin(self.frame.kind == b'Q');
     }
 
+    /// For [`Store::read_sql`].
     #[inline(always)]
-    fn read_sql(&mut self, store: &impl Store) {
+    pub fn read_sql(&mut self, store: &impl Store) {
         let reader = &mut self.reader;
         self.frame.scan(move |byte| reader.push(byte, store));
         if !self.reader.has_statement() {
@@ -225,7 +248,7 @@ impl Requests {
             Verb::EMPTY => return,
             Verb::UNKNOWN => self.held_flags |= Flags::BLIND,
             Verb::COPY_IN => self.copies.unfinished += 1,
-            verb if verb.is_two_phase() => {
+            verb if rarely(verb.is_two_phase()) => {
                 let flags = &mut self.held_flags;
                 (self.forecast.work).carry_over(
                     &mut self.executed,
@@ -253,7 +276,7 @@ impl Requests {
 
     #[inline(always)]
     fn hold(&mut self, mut trips: u32, store: &impl Store) {
-        if self.copies.unfinished != 0 {
+        if rarely(self.copies.unfinished != 0) {
             self.copies.rules |= trips & store.tables().on_next_reply;
             trips &= !store.tables().on_next_reply;
         }
@@ -268,6 +291,7 @@ impl Requests {
         match self.frame.kind {
             b'Q' | b'S' | b'F' | opening::STARTUP => trips = self.end_batch(store),
             kind @ (b'd' | b'c' | b'f') => {
+                core::hint::cold_path();
                 if self.forecast.copying != 0 {
                     self.continue_copy(replies, store);
                 }
@@ -278,7 +302,7 @@ impl Requests {
             }
             _ => {}
         }
-        if trips != 0 {
+        if rarely(trips != 0) {
             self.hold(trips, store);
         }
         self.outcome.tripped |= self.held_rules;
@@ -291,12 +315,12 @@ impl Requests {
     fn end_batch(&mut self, store: &impl Store) -> u32 {
         let next = self.outbox.position.get().next_batch();
         self.outbox.position.set(next);
-        if self.frame.kind == b'S' && self.forecast.copying != 0 {
+        if rarely(self.frame.kind == b'S' && self.forecast.copying != 0) {
             return 0;
         }
         let misses = self.forecast.misses(store.tables());
         self.held_flags |= misses;
-        if misses.has(Flags::MAY_WRITE) {
+        if rarely(misses.has(Flags::MAY_WRITE)) {
             self.call = self.forecast.call;
         }
         let Some(committed) = self.forecast.end_batch(next) else {

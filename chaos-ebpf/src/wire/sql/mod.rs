@@ -29,6 +29,14 @@ pub struct Statement {
 }
 
 impl Statement {
+    /// The BPF linker can make a plain assignment into a call of `memmove`, which goes byte by byte.
+    #[inline(always)]
+    pub(super) fn set(&mut self, other: &Self) {
+        // SAFETY: it is a reference.
+        let text = unsafe { core::ptr::read_volatile(&other.text) };
+        (self.rules, self.text, self.verb) = (other.rules, text, other.verb);
+    }
+
     /// Whether it could trip a rule that would pass over a statement whose text was not seen.
     #[inline(always)]
     pub fn matters(&self, tables: &Tables) -> bool {

@@ -13,7 +13,7 @@ use crate::wire::{Store, When, hash};
 pub struct Reader {
     lexer: Lexer,
     normal: Hasher,
-    text: Text,
+    pub text: Text,
     text_hash: u64,
     found: u32,
     state: u16,
