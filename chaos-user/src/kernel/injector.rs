@@ -96,7 +96,7 @@ impl Injector {
             maps::write_matchers(&mut programs, matchers)?;
         }
         maps::write_request_patterns(&mut programs, &plan.faults)?;
-        let transcript = Transcript::new(programs.take_ring("TRANSCRIPT")?, plan.compare.is_some());
+        let excerpts = (plan.transcribes).then(|| programs.take_ring("TRANSCRIPT"));
         Ok(Self {
             rings: Rings::new(&mut programs)?,
             rules: Rules::new(plan, (&settings, run_settings(plan, target)), &mut programs)?,
@@ -112,7 +112,8 @@ impl Injector {
             stopped: StoppedBackends::new(plan.faults.iter().any(stops_backends), journal.clone()),
             unix: UnixSockets::new(plan, port, &mut programs, journal)?,
             uprobes: Uprobes::new(plan.probes, &mut programs)?,
-            transcript: plan.transcribes.then_some(transcript),
+            transcript: (excerpts.transpose()?)
+                .map(|it| Transcript::new(it, plan.compare.is_some())),
             capture: (settings.capture.is_on != 0)
                 .then(|| Capture::new(plan, port, &mut programs))
                 .transpose()?,

@@ -1,9 +1,10 @@
 //! How user space writes to the programs' maps.
 
 use std::collections::HashMap as Table;
+use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result};
-use aya::maps::{Array, HashMap, IterableMap, MapData};
+use aya::maps::{Array, HashMap, IterableMap, Map, MapData};
 use chaos_ebpf::{Membership, RequestPattern};
 
 use super::programs::Programs;
@@ -17,6 +18,15 @@ pub struct Plain<T>(pub T);
 
 // SAFETY: `bytemuck::Pod` promises what aya's trait asks: no padding, and any bits are valid.
 unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
+
+/// A new one.
+pub fn descriptor_of(map: &Map) -> Result<OwnedFd> {
+    let (Map::Array(map) | Map::HashMap(map) | Map::LruHashMap(map) | Map::RingBuf(map)) = map
+    else {
+        anyhow::bail!("the object has a map of an unknown type");
+    };
+    Ok(map.fd().as_fd().try_clone_to_owned()?)
+}
 
 pub fn write_matchers(programs: &mut Programs, matchers: &Matchers) -> Result<()> {
     let mut tables: Array<MapData, _> = programs.take_map("WIRE_TABLES")?;

@@ -1,6 +1,7 @@
 //! Loads the eBPF programs, and carries out what they decide. Only this stage imports aya.
 
 mod adopt;
+mod bpf_syscall;
 mod btf;
 mod busy;
 mod calls;
@@ -46,6 +47,7 @@ mod tracked;
 mod transcript;
 mod undo_entry;
 mod unix;
+mod uprobe_multi;
 mod uprobe_programs;
 mod uprobes;
 mod uretprobes;

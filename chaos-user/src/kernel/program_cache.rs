@@ -9,20 +9,20 @@ use std::ptr::null;
 
 use anyhow::Result;
 use aya::maps::{Map, MapData};
+use aya_obj::generated::bpf_attr;
+use aya_obj::generated::bpf_cmd::{
+    self, BPF_MAP_DELETE_ELEM, BPF_MAP_GET_NEXT_KEY, BPF_MAP_UPDATE_ELEM,
+};
 use chaos_ebpf::Settings;
 
+use super::bpf_syscall::{address, bpf};
 use super::programs::Programs;
 
 /// Each takes some 50 MB of the kernel's memory.
 const MOST_KEPT: usize = 2;
 
-/// The commands of bpf(2).
-const MAP_UPDATE_ELEM: i32 = 2;
-const MAP_DELETE_ELEM: i32 = 3;
-const MAP_GET_NEXT_KEY: i32 = 4;
-
 /// The arrays that the kernel or an earlier run has written, and that a run does not write anew.
-const COUNTERS: [&str; 3] = ["RULES", "RULE_COUNTS", "TOTALS"];
+const WRITTEN_ARRAYS: [&str; 4] = ["RULES", "RULE_COUNTS", "TOTALS", "WIRE_SLOTS"];
 
 /// The latest is last.
 #[derive(Default)]
@@ -48,7 +48,7 @@ impl ProgramCache {
 fn reset(programs: &Programs) -> Result<()> {
     programs.maps().try_for_each(|(name, map)| match map {
         Map::HashMap(map) | Map::LruHashMap(map) => empty(map),
-        Map::Array(map) if COUNTERS.contains(&name) => fill_with_zeros(map),
+        Map::Array(map) if WRITTEN_ARRAYS.contains(&name) => fill_with_zeros(map),
         _ => Ok(()),
     })
 }
@@ -57,12 +57,12 @@ fn empty(map: &MapData) -> Result<()> {
     let mut key = vec![0_u8; map.info()?.key_size() as usize];
     loop {
         // SAFETY: the kernel writes one key, for which there is room.
-        match unsafe { call(MAP_GET_NEXT_KEY, map, null(), key.as_mut_ptr()) } {
+        match unsafe { call(BPF_MAP_GET_NEXT_KEY, map, null(), key.as_mut_ptr()) } {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             found => found?,
         }
         // SAFETY: the kernel reads one key.
-        unsafe { call(MAP_DELETE_ELEM, map, key.as_ptr(), null()) }?;
+        unsafe { call(BPF_MAP_DELETE_ELEM, map, key.as_ptr(), null()) }?;
     }
 }
 
@@ -73,7 +73,7 @@ fn fill_with_zeros(map: &MapData) -> Result<()> {
         // SAFETY: the kernel reads an array's key, which is a `u32`, and one value.
         unsafe {
             call(
-                MAP_UPDATE_ELEM,
+                BPF_MAP_UPDATE_ELEM,
                 map,
                 (&raw const index).cast(),
                 zeros.as_ptr(),
@@ -88,30 +88,17 @@ fn fill_with_zeros(map: &MapData) -> Result<()> {
 /// # Safety
 ///
 /// Both pointers must be valid for what the command reads and writes through them.
-unsafe fn call(command: i32, map: &MapData, key: *const u8, value: *const u8) -> io::Result<()> {
-    #[repr(C)]
-    struct Element {
-        map_fd: u32,
-        padding: u32,
-        key: u64,
-        value: u64,
-        flags: u64,
-    }
-    let element = Element {
-        map_fd: map.fd().as_fd().as_raw_fd().cast_unsigned(),
-        padding: 0,
-        key: key.expose_provenance() as u64,
-        value: value.expose_provenance() as u64,
-        flags: 0,
+unsafe fn call(
+    command: bpf_cmd,
+    map: &MapData,
+    key: *const u8,
+    value: *const u8,
+) -> io::Result<()> {
+    let fill = |attributes: &mut bpf_attr| {
+        attributes.__bindgen_anon_2.map_fd = map.fd().as_fd().as_raw_fd().cast_unsigned();
+        attributes.__bindgen_anon_2.key = address(key);
+        attributes.__bindgen_anon_2.__bindgen_anon_1.value = address(value);
     };
-    // SAFETY: the caller's promise, and the structure is the kernel's `bpf_attr` for these commands.
-    let outcome = unsafe {
-        libc::syscall(
-            libc::SYS_bpf,
-            command,
-            &raw const element,
-            size_of::<Element>(),
-        )
-    };
-    Ok(nix::errno::Errno::result(outcome).map(drop)?)
+    // SAFETY: the caller's promise.
+    unsafe { bpf(command, fill) }.map(drop)
 }

@@ -3,10 +3,10 @@
 //! Every attachment is a link that a file descriptor owns, and nothing is pinned: so however
 //! pgchaos ends, the kernel detaches them.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::os::fd::AsFd;
-use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use aya::maps::{Map, MapData, MapError, RingBuf};
@@ -17,10 +17,9 @@ use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use chaos_ebpf::{MAX_CONNECTIONS, PIECE_RING_BYTES, Settings};
 
+use super::maps::descriptor_of;
 use super::requirements::explain;
-use super::tls_libraries::TlsLibrary;
-use super::unix;
-use super::uprobe_programs::UprobePrograms;
+use super::uprobe_programs::{UprobePrograms, is_uprobe};
 use crate::target::{Cgroup, joined};
 
 /// Room for the full windows of a few connections. TCP sends again what does not fit.
@@ -32,7 +31,8 @@ const HANDSHAKE_RING_BYTES: u32 = 1 << 21;
 const TRANSCRIPT_RING_BYTES: u32 = 1 << 23;
 
 /// Large, and of no use without a trigger that reads the protocol.
-const FRAMING_MAPS: [&str; 17] = [
+const FRAMING_MAPS: [&str; 18] = [
+    "WIRE_SLOTS",
     "WIRE_SESSIONS",
     "WIRE_STATES",
     "WIRE_NAMES",
@@ -53,7 +53,7 @@ const FRAMING_MAPS: [&str; 17] = [
 ];
 
 /// How the names of the programs start that capture calls.
-const CAPTURE: &str = "pgchaos_calls_";
+pub const CAPTURE: &str = "pgchaos_calls_";
 
 /// The sizes of their maps, which are tiny in any other run.
 const CAPTURE_MAPS: [(&str, u32); 6] = [
@@ -68,9 +68,13 @@ const CAPTURE_MAPS: [(&str, u32); 6] = [
 /// Links go beside any other programs on the cgroup. They take no flags, which aya calls this.
 const AS_LINK: CgroupAttachMode = CgroupAttachMode::Single;
 
+/// Its mapping stays with the programs between two runs, since to make it touches every page.
+pub type Ring = Rc<RefCell<RingBuf<MapData>>>;
+
 pub struct Programs {
     links: BTreeMap<Cgroup, Vec<Box<dyn Send>>>,
     pub uprobes: UprobePrograms,
+    rings: BTreeMap<&'static str, Ring>,
     log: EbpfLogger<&'static dyn log::Log>,
     /// These two are what it was loaded for.
     settings: Box<Settings>,
@@ -107,35 +111,19 @@ impl Programs {
         }
         let mut ebpf = loader.load(chaos_ebpf::OBJECT)?;
         // The verifier takes most of the time to arm, and checks programs side by side.
-        let waits = |name: &str| {
-            TlsLibrary::ALL
-                .iter()
-                .any(|it| name.starts_with(it.prefix()))
-        };
         std::thread::scope(|scope| {
-            let wanted = ebpf.programs_mut().filter(|(name, program)| match program {
-                _ if name.starts_with(CAPTURE) => captures,
-                _ if name.starts_with(unix::PROGRAMS) => false,
-                Program::UProbe(_) => settings.framing != 0 && !waits(name),
-                _ => true,
+            let wanted = ebpf.programs_mut().filter(|(name, program)| {
+                !is_uprobe(program) && (captures || !name.starts_with(CAPTURE))
             });
-            let loading = Vec::from_iter(wanted.map(|(name, program)| {
-                let is_probe = matches!(program, Program::UProbe(_));
-                (is_probe, scope.spawn(move || verify(name, program)))
-            }));
-            for (is_probe, thread) in loading {
-                match joined(thread) {
-                    // Plaintext needs no probe. Attaching it tries again, and says why it fails.
-                    Err(_) if is_probe => {}
-                    outcome => outcome?,
-                }
-            }
-            anyhow::Ok(())
+            let loading = wanted.map(|(name, program)| scope.spawn(move || verify(name, program)));
+            Vec::from_iter(loading).into_iter().try_for_each(joined)
         })?;
         Ok(Self {
             links: BTreeMap::new(),
-            log: EbpfLogger::init(&mut ebpf)?,
+            // Before the logger takes its map.
             uprobes: UprobePrograms::take_from(&mut ebpf, "pgchaos_state")?,
+            log: EbpfLogger::init(&mut ebpf)?,
+            rings: BTreeMap::new(),
             settings: Box::new(*settings),
             diverts,
             ebpf,
@@ -162,26 +150,21 @@ impl Programs {
         Ok(true)
     }
 
-    /// Has the program run in every process that reaches `offset` of the file.
-    pub fn attach_uprobe(&mut self, name: &str, file: &Path, offset: u64) -> Result<()> {
-        self.uprobes.attach(name, file, offset)
-    }
-
     /// Gives a descriptor of its own, since the programs that are verified later name the first.
     pub fn take_map<T: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<T> {
-        use Map::{Array, HashMap, LruHashMap, RingBuf};
-        let Some(Array(map) | HashMap(map) | LruHashMap(map) | RingBuf(map)) = self.ebpf.map(name)
-        else {
-            anyhow::bail!("the object has no map {name} of a known type");
-        };
-        let own = MapData::from_fd(map.fd().as_fd().try_clone_to_owned()?)?;
-        Ok(Map::from_map_data(own)?.try_into()?)
+        let map = self.ebpf.map(name);
+        let own = descriptor_of(map.with_context(|| format!("the object has no map {name}"))?)?;
+        Ok(Map::from_map_data(MapData::from_fd(own)?)?.try_into()?)
     }
 
     /// Without what an earlier run has left in it.
-    pub fn take_ring(&mut self, name: &str) -> Result<RingBuf<MapData>> {
-        let mut ring: RingBuf<_> = self.take_map(name)?;
-        while ring.next().is_some() {}
+    pub fn take_ring(&mut self, name: &'static str) -> Result<Ring> {
+        let ring = match self.rings.get(name) {
+            Some(ring) => ring.clone(),
+            None => Rc::new(RefCell::new(self.take_map(name)?)),
+        };
+        while ring.borrow_mut().next().is_some() {}
+        self.rings.insert(name, ring.clone());
         Ok(ring)
     }
 

@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 use chaos_ebpf::{CaptureSettings, MAX_RULES, Settings};
 
 use super::btf::{BTF, Btf};
-use super::programs::Programs;
+use super::programs::{CAPTURE, Programs};
 use super::tls_libraries::TlsLibrary;
 use super::unix;
 use super::uretprobes::require_safe_return_probes;
@@ -59,7 +59,10 @@ pub fn try_loading() -> Result<Readable> {
         programs.uprobes.prepare(library.prefix());
     }
     let verdicts = TlsLibrary::ALL.map(|library| {
-        let accepted = programs.uprobes.require(library.prefix());
+        let mut accepted = programs.uprobes.require(library.prefix());
+        if library == TlsLibrary::OpenSsl {
+            accepted = accepted.and(programs.uprobes.require(CAPTURE));
+        }
         (library, accepted.and(library.require_safe_probes()))
     });
     let unix_sockets = (programs.uprobes.require(unix::PROGRAMS))

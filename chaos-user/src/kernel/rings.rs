@@ -4,20 +4,19 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::Result;
-use aya::maps::{MapData, RingBuf};
 use chaos_ebpf::{Event, Firing};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::programs::Programs;
+use super::programs::{Programs, Ring};
 
 /// The most work between two turns of the run's loop, which must renew the lease on time.
 const SEGMENTS_A_TURN: usize = 256;
 
 pub struct Rings {
-    events: RingBuf<MapData>,
-    segment_ring: RingBuf<MapData>,
+    events: Ring,
+    segment_ring: Ring,
     /// Diverted segments that wait for the events before them to be read.
     pub segments: Vec<(Event, Vec<u8>)>,
     /// Reading stopped short of a ring's end.
@@ -32,8 +31,13 @@ impl Rings {
         let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
         let events = programs.take_ring("EVENTS")?;
         let segment_ring = programs.take_ring("SEGMENTS")?;
+        let watched = [
+            watch(&*events.borrow())?,
+            watch(&*segment_ring.borrow())?,
+            watch(&timer)?,
+        ];
         Ok(Self {
-            watched: [watch(&events)?, watch(&segment_ring)?, watch(&timer)?],
+            watched,
             events,
             segment_ring,
             segments: Vec::new(),
@@ -44,14 +48,16 @@ impl Rings {
 
     /// With the text of its statement, if it has one.
     pub fn next_event(&mut self) -> Option<(Event, Option<String>)> {
-        let bytes = self.events.next()?;
+        let mut ring = self.events.borrow_mut();
+        let bytes = ring.next()?;
         Some((read(&bytes), statement_in(&bytes)))
     }
 
     /// True if there may be more.
     pub fn read_segments(&mut self) -> bool {
+        let mut ring = self.segment_ring.borrow_mut();
         while self.segments.len() < SEGMENTS_A_TURN {
-            let Some(bytes) = self.segment_ring.next() else {
+            let Some(bytes) = ring.next() else {
                 return false;
             };
             let event = read(&bytes);

@@ -6,21 +6,36 @@
 use std::collections::BTreeMap;
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use aya::Ebpf;
-use aya::programs::uprobe::{UProbeAttachLocation, UProbeLink, UProbeScope};
+use aya::programs::uprobe::{UProbeAttachLocation, UProbeScope};
 use aya::programs::{Program, RawTracePoint, RawTracePointRunOptions, SockOps, TestRun, UProbe};
 
+use super::maps::descriptor_of;
 use super::programs::verify;
 use super::requirements::explain;
+use super::uprobe_multi;
+
+const HURRIED_GRACE_PERIOD: Duration = Duration::from_millis(10);
+
+/// It detaches when it is dropped.
+pub type Link = Box<dyn Send>;
 
 /// A program that the verifier has accepted, or why it did not.
-type Verified = Result<Program, String>;
+type Verified = Result<Loaded, String>;
+
+enum Loaded {
+    Multi(uprobe_multi::Program),
+    ByAya(Box<Program>),
+}
 
 pub struct UprobePrograms {
-    links: Vec<(PathBuf, UProbeLink)>,
+    links: Vec<(PathBuf, Link)>,
+    multi: Option<Arc<uprobe_multi::Loader>>,
     unverified: BTreeMap<String, Program>,
     verifying: BTreeMap<String, JoinHandle<Verified>>,
     verified: BTreeMap<String, Verified>,
@@ -33,8 +48,12 @@ impl UprobePrograms {
         let stand_ins = (ebpf.programs().filter(|it| is_uprobe(it.1)))
             .map(|_| Ok(SockOps::from_program_info(loaded.info()?, "".into())?))
             .collect::<Result<Vec<_>>>()?;
+        let maps = (ebpf.maps()).map(|(name, map)| Ok((name.into(), descriptor_of(map)?)));
+        let maps = maps.collect::<Result<_>>()?;
+        let btf = (loaded.info()?.btf_id()).filter(|_| uprobe_multi::is_supported());
         let mut taken = Self {
             links: Vec::new(),
+            multi: btf.map(|id| Arc::new(uprobe_multi::Loader::new(maps, id))),
             unverified: BTreeMap::new(),
             verifying: BTreeMap::new(),
             verified: BTreeMap::new(),
@@ -42,11 +61,7 @@ impl UprobePrograms {
         let uprobes = ebpf.programs_mut().filter(|it| is_uprobe(it.1));
         for ((name, place), stand_in) in uprobes.zip(stand_ins) {
             let program = std::mem::replace(place, Program::SockOps(stand_in));
-            if program.fd().is_ok() {
-                taken.verified.insert(name.into(), Ok(program));
-            } else {
-                taken.unverified.insert(name.into(), program);
-            }
+            taken.unverified.insert(name.into(), program);
         }
         Ok(taken)
     }
@@ -54,12 +69,9 @@ impl UprobePrograms {
     /// Starts the verifier on the programs whose names start so. True once it has ended.
     pub fn prepare(&mut self, prefix: &str) -> bool {
         let wanted = (self.unverified).extract_if(.., |name, _| name.starts_with(prefix));
-        for (name, mut program) in wanted {
-            let key = name.clone();
-            let work = move || match verify(&name, &mut program) {
-                Ok(()) => Ok(program),
-                Err(error) => Err(explain(error).to_string()),
-            };
+        for (name, program) in wanted {
+            let (key, multi) = (name.clone(), self.multi.clone());
+            let work = move || load(&name, program, multi.as_deref());
             self.verifying.insert(key, thread::spawn(work));
         }
         (self.verifying.iter()).all(|(name, it)| !name.starts_with(prefix) || it.is_finished())
@@ -89,31 +101,47 @@ impl UprobePrograms {
     /// Has the program run in every process that reaches `offset` of the file. It blocks unless
     /// [`Self::prepare`] has said true.
     pub fn attach(&mut self, name: &str, file: &Path, offset: u64) -> Result<()> {
-        let program: &mut UProbe = self.program(name)?.try_into()?;
-        let place = UProbeAttachLocation::from(offset);
-        let link = program.attach(place, file, UProbeScope::AllProcesses)?;
-        let link = program.take_link(link)?;
+        let link: Link = match self.program(name)? {
+            Loaded::Multi(program) => Box::new(program.attach(file, offset)?),
+            Loaded::ByAya(program) => {
+                let program: &mut UProbe = program.as_mut().try_into()?;
+                let place = UProbeAttachLocation::from(offset);
+                let link = program.attach(place, file, UProbeScope::AllProcesses)?;
+                Box::new(program.take_link(link)?)
+            }
+        };
         self.links.push((file.into(), link));
         Ok(())
     }
 
     /// Runs a program that is attached to nothing, on this thread. It blocks as [`Self::attach`] does.
     pub fn run(&mut self, name: &str, arguments: [u64; 2]) -> Result<()> {
-        let program: &mut RawTracePoint = self.program(name)?.try_into()?;
+        let Loaded::ByAya(program) = self.program(name)? else {
+            anyhow::bail!("{name} runs only when it is attached");
+        };
+        let program: &mut RawTracePoint = program.as_mut().try_into()?;
         let mut options = RawTracePointRunOptions::new();
         options.args[..arguments.len()].copy_from_slice(&arguments);
         let ran = program.test_run(options).map(drop);
         ran.with_context(|| format!("cannot run {name}"))
     }
 
-    fn program(&mut self, name: &str) -> Result<&mut Program> {
+    fn program(&mut self, name: &str) -> Result<&mut Loaded> {
         self.require(name)?;
         let program = self.verified.get_mut(name).and_then(|it| it.as_mut().ok());
         program.with_context(|| format!("the object has no program {name}"))
     }
 
-    /// The kernel waits out a grace period for each link, and one wait can serve them all.
+    /// The kernel waits out a grace period for each link. A recent one hurries it if nobody else is
+    /// waiting. Where it does not, one wait can serve all the links.
     pub fn detach(&mut self) {
+        while let Some(link) = self.links.pop() {
+            let began = Instant::now();
+            drop(link);
+            if began.elapsed() > HURRIED_GRACE_PERIOD {
+                break;
+            }
+        }
         thread::scope(|scope| {
             for link in self.links.drain(..) {
                 // With no thread to be had, the link is dropped here.
@@ -122,14 +150,28 @@ impl UprobePrograms {
         });
     }
 
-    /// Those that were attached through this path. Each detaches when it is dropped.
-    pub fn take_links(&mut self, file: &Path) -> Vec<UProbeLink> {
+    /// Those that were attached through this path.
+    pub fn take_links(&mut self, file: &Path) -> Vec<Link> {
         let links = self.links.extract_if(.., |(path, _)| path == file);
         links.map(|(_, link)| link).collect()
     }
 }
 
+fn load(name: &str, mut program: Program, multi: Option<&uprobe_multi::Loader>) -> Verified {
+    let multi = multi.filter(|_| matches!(program, Program::UProbe(_)));
+    match multi.map(|it| it.load(name)) {
+        Some(Ok(program)) => return Ok(Loaded::Multi(program)),
+        // aya then fails too, and has the verifier's reason.
+        Some(Err(error)) => tracing::debug!("cannot load {name} for a multi link: {error:#}"),
+        None => {}
+    }
+    match verify(name, &mut program) {
+        Ok(()) => Ok(Loaded::ByAya(Box::new(program))),
+        Err(error) => Err(explain(error).to_string()),
+    }
+}
+
 /// Or one that user space runs beside them.
-fn is_uprobe(program: &Program) -> bool {
+pub(super) fn is_uprobe(program: &Program) -> bool {
     matches!(program, Program::UProbe(_) | Program::RawTracePoint(_))
 }

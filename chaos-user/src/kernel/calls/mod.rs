@@ -16,7 +16,6 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use anyhow::Result;
-use aya::maps::{MapData, RingBuf};
 use chaos_ebpf::{Piece, PieceKind};
 use tokio::io::unix::AsyncFd;
 
@@ -27,7 +26,7 @@ use self::openssl::Probes;
 use self::stream::Stream;
 use self::tls::Plaintexts;
 use super::now;
-use super::programs::Programs;
+use super::programs::{Programs, Ring};
 use super::rings::watch;
 use crate::experiment::Plan;
 use crate::history::{Event, Unseen, WhyUnseen};
@@ -39,7 +38,7 @@ const PIECES_A_TURN: usize = 4096;
 const BETWEEN_SUMS: Duration = Duration::from_millis(250);
 
 pub struct Capture {
-    ring: RingBuf<MapData>,
+    ring: Ring,
     watched: AsyncFd<OwnedFd>,
     /// Reading stopped short of the ring's end.
     pub has_backlog: bool,
@@ -56,8 +55,9 @@ pub struct Capture {
 impl Capture {
     pub fn new(plan: &Plan, port: u16, programs: &mut Programs) -> Result<Self> {
         let ring = programs.take_ring("PIECES")?;
+        let watched = watch(&*ring.borrow())?;
         Ok(Self {
-            watched: watch(&ring)?,
+            watched,
             ring,
             has_backlog: false,
             answers: Answers::default(),
@@ -82,7 +82,7 @@ impl Capture {
         let mut captured = Vec::new();
         self.has_backlog = true;
         for _ in 0..PIECES_A_TURN {
-            let Some(piece) = next_piece(&mut self.ring, &mut captured) else {
+            let Some(piece) = next_piece(&self.ring, &mut captured) else {
                 self.has_backlog = false;
                 break;
             };
@@ -193,7 +193,8 @@ impl Capture {
     }
 }
 
-fn next_piece(ring: &mut RingBuf<MapData>, captured: &mut Vec<u8>) -> Option<Piece> {
+fn next_piece(ring: &Ring, captured: &mut Vec<u8>) -> Option<Piece> {
+    let mut ring = ring.borrow_mut();
     let entry = ring.next()?;
     let (piece, bytes) = entry.split_at(size_of::<Piece>());
     let piece: Piece = bytemuck::pod_read_unaligned(piece);

@@ -45,7 +45,7 @@ impl Probes {
                 RECORDS => "pgchaos_calls_encrypts",
                 _ => "pgchaos_calls_writes",
             };
-            let attached = programs.attach_uprobe(program, path, *offset);
+            let attached = programs.uprobes.attach(program, path, *offset);
             if attached.is_err() && !path.exists() {
                 // The next process brings the rest. A probe that is attached twice does no harm.
                 let rest = &points[index..];

@@ -19,20 +19,20 @@ mod tests;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use aya::maps::{MapData, RingBuf};
 use chaos_ebpf::{Excerpt, UprobeSite};
 
 use self::conversation::Conversation;
 pub use self::log::{LoggedStatement, LoggedTransaction, StatementLog};
 use self::recorder::Recorder;
 use super::now;
+use super::programs::Ring;
 use crate::history::{Sighting, StatementStats};
 
 /// The most work between two turns of the run's loop.
 const EXCERPTS_A_TURN: usize = 8192;
 
 pub struct Transcript {
-    ring: RingBuf<MapData>,
+    ring: Ring,
     conversations: HashMap<u64, Conversation>,
     closed: Vec<u64>,
     recorder: Recorder,
@@ -40,7 +40,7 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub(super) fn new(ring: RingBuf<MapData>, collapses_lists: bool) -> Self {
+    pub(super) fn new(ring: Ring, collapses_lists: bool) -> Self {
         Self {
             ring,
             conversations: HashMap::new(),
@@ -53,8 +53,9 @@ impl Transcript {
     pub(super) fn read(&mut self) {
         self.recorder.now = (now() - self.began).as_secs_f64();
         self.recorder.heard.seconds = self.recorder.now;
+        let mut ring = self.ring.borrow_mut();
         for _ in 0..EXCERPTS_A_TURN {
-            let Some(entry) = self.ring.next() else {
+            let Some(entry) = ring.next() else {
                 for cookie in self.closed.drain(..) {
                     let closed = self.conversations.remove(&cookie);
                     closed.into_iter().for_each(|it| it.end(&mut self.recorder));

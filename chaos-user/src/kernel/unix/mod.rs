@@ -27,7 +27,7 @@ use super::rules::Rules;
 use super::transcript::Transcript;
 use super::undo_entry::UndoJournal;
 use super::{now, visibility};
-use crate::experiment::{Plan, Server};
+use crate::experiment::Plan;
 use crate::target::{TargetAgents, postmasters_on_socket};
 
 /// Between two looks at whether the verifier has ended.
@@ -65,12 +65,11 @@ impl UnixSockets {
         programs: &mut Programs,
         journal: Rc<dyn UndoJournal>,
     ) -> Result<Self> {
-        let is_disposable = plan.postgres.server == Server::Disposable || plan.postgres.is_a_copy;
         Ok(Self {
             table: Table::new(programs)?,
             holds: Holds::new(journal),
             probes: Probes::default(),
-            discovery: (!is_disposable).then(|| Discovery::new(port)),
+            discovery: (!plan.postgres.is_thrown_away()).then(|| Discovery::new(port)),
             to_adopt: Vec::new(),
             to_resume: Vec::new(),
         })
