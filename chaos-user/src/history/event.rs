@@ -94,7 +94,7 @@ pub enum Event {
         detail: String,
     },
     /// The agents that have used a connection since the previous sample. Sampled only in an
-    /// experiment with several agents.
+    /// experiment with several agents, or with `[compare]`.
     AgentsActive {
         /// They sent a request, or connected.
         sent: Vec<String>,

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::observer::Watcher;
 use super::{ClockWatch, Database, mask_literals};
+use crate::experiment::Plan;
 use crate::history::{Backend, Client, Event, PreparedTransaction, ServerView};
 use crate::kernel::now;
 
@@ -20,6 +21,8 @@ const TIME_TO_LOG_IN: Duration = Duration::from_secs(10);
 
 pub struct BackendWatcher {
     database: Database,
+    /// With `$1` for how recent a client must be to be listed.
+    query: &'static str,
     show_literals: bool,
     is_lost: bool,
     clock: ClockWatch,
@@ -77,10 +80,19 @@ struct Holder {
 }
 
 impl BackendWatcher {
-    pub fn new(database: Database, show_literals: bool) -> Self {
+    pub fn new(database: Database, plan: &Plan) -> Self {
+        // To plan the query costs five times as much as to run it, and the disposable server has no pooler.
+        let (database, query) = match plan.postgres.is_thrown_away() {
+            true => (
+                database.preparing("backends", QUERY),
+                "execute backends($1)",
+            ),
+            false => (database, QUERY),
+        };
         Self {
-            database,
-            show_literals,
+            database: database.for_own_queries(),
+            query,
+            show_literals: plan.show_literals,
             is_lost: false,
             clock: ClockWatch::default(),
             started: None,
@@ -94,7 +106,7 @@ impl BackendWatcher {
         let recent = self.last_recorded.map_or(u64::from(u32::MAX), |(at, ..)| {
             (now() - at + TIME_TO_LOG_IN).as_secs()
         });
-        let sql = QUERY.replace("$recent", &recent.to_string());
+        let sql = self.query.replace("$1", &recent.to_string());
         let mut rows = self.database.rows(&sql, 1).await?.sample;
         let text = rows.pop().and_then(|mut row| row.pop()?);
         serde_json::from_str(&text.unwrap_or_default()).context("cannot read pg_stat_activity")

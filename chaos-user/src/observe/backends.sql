@@ -63,7 +63,7 @@ select json_build_object(
                                                   'age', extract(epoch from clock_timestamp() - backend_start)))
                 from strangers
                 where client_port <> 0 and datname is not null
-                  and extract(epoch from clock_timestamp() - backend_start) < $recent),
+                  and extract(epoch from clock_timestamp() - backend_start) < $1),
     'allows_two_phase', current_setting('max_prepared_transactions') <> '0',
     'prepared', (select json_agg(json_build_object(
                      'gid', p.gid, 'database', p.database,

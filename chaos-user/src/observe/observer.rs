@@ -45,10 +45,7 @@ impl Observer {
         let (sender, samples) = mpsc::unbounded_channel();
         let (finish, finishing) = watch::channel(false);
         let database = |limit| Database::with_query_limit(dsn.clone(), limit);
-        let backends = BackendWatcher::new(
-            database(BACKENDS_LIMIT).for_own_queries(),
-            plan.show_literals,
-        );
+        let backends = BackendWatcher::new(database(BACKENDS_LIMIT), plan);
         let queue = (plan.queue.clone()).map(|it| QueueWatcher::new(database(QUEUE_LIMIT), it));
         let watchers = 1 + usize::from(queue.is_some());
         let runtime = tokio::runtime::Builder::new_current_thread()

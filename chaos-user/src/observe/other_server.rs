@@ -17,9 +17,9 @@ use crate::target::{Cgroup, Process, Servers, database_in_title};
 const USUAL_PORTS: [u16; 5] = [5432, 5433, 6432, 6543, 25060];
 /// A connection of `psql` lasts little longer.
 const SHORTEST_REST: Duration = Duration::from_millis(3);
-const REST_PER_SEARCH: u32 = 20;
-/// Agents mostly connect as they start, so the rest grows by this share of the time gone.
-const SLOWING: u32 = 1000;
+const LONGEST_REST: Duration = Duration::from_secs(1);
+/// Agents mostly connect as they start, so with each second a rest lasts so many more searches.
+const REST_PER_SEARCH: f64 = 20.0;
 
 /// The search ends when this is dropped.
 pub struct OtherServerSearch {
@@ -38,9 +38,9 @@ impl OtherServerSearch {
                 if let Some(event) = look(&agents, &known, &mut is_postgres) {
                     return drop(sender.try_send(event));
                 }
-                let rest =
-                    SHORTEST_REST + turn.elapsed() * REST_PER_SEARCH + began.elapsed() / SLOWING;
-                std::thread::sleep(rest);
+                let searches = REST_PER_SEARCH * (1.0 + began.elapsed().as_secs_f64());
+                let rest = SHORTEST_REST + turn.elapsed().mul_f64(searches);
+                std::thread::sleep(rest.min(LONGEST_REST));
             }
         };
         let thread = std::thread::Builder::new().name("other-server".into());

@@ -9,11 +9,12 @@ mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use ring::digest;
 use serde::{Deserialize, Serialize};
 
 pub use self::watch::Watch;
@@ -197,13 +198,21 @@ fn digest_of(path: &Path) -> io::Result<String> {
         let (size, seconds, nanos) = (found.len(), found.mtime(), found.mtime_nsec());
         return Ok(format!("{size} bytes at {seconds}.{nanos:09}"));
     }
-    let mut content = Vec::new();
-    file.take(LARGEST_HASHED).read_to_end(&mut content)?;
-    Ok(sha256(&content))
+    let mut content = BufReader::with_capacity(1 << 16, file.take(LARGEST_HASHED));
+    let mut digest = digest::Context::new(&digest::SHA256);
+    while let part @ [_, ..] = content.fill_buf()? {
+        let len = part.len();
+        digest.update(part);
+        content.consume(len);
+    }
+    Ok(in_hex(digest.finish()))
 }
 
 fn sha256(bytes: &[u8]) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    in_hex(digest::digest(&digest::SHA256, bytes))
+}
+
+fn in_hex(digest: digest::Digest) -> String {
     let bytes = digest.as_ref().iter();
     bytes.map(|byte| format!("{byte:02x}")).collect()
 }

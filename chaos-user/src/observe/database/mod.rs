@@ -42,6 +42,8 @@ pub struct Database {
     dsn: Dsn,
     query_limit: Duration,
     checks_queries: bool,
+    /// What each new connection runs first.
+    preparation: Option<String>,
     /// A connection is taken out while in use, so one left in mid-query is never used again.
     idle: Mutex<Option<Connection>>,
 }
@@ -62,6 +64,7 @@ impl Database {
             dsn,
             query_limit,
             checks_queries: true,
+            preparation: None,
             idle: Mutex::new(None),
         }
     }
@@ -69,6 +72,13 @@ impl Database {
     /// Spares the server a second parse of each query. None may hold a user's text.
     pub(super) fn for_own_queries(mut self) -> Self {
         self.checks_queries = false;
+        self
+    }
+
+    /// Has each connection plan `sql` once, for `execute NAME`. Not for a server that may be behind a pooler.
+    pub(super) fn preparing(mut self, name: &str, sql: &str) -> Self {
+        let once = "set plan_cache_mode = force_generic_plan";
+        self.preparation = Some(format!("{once}; prepare {name} as {sql}"));
         self
     }
 
@@ -143,7 +153,7 @@ impl Database {
             let is_fresh = |it: &Connection| it.expires.is_none_or(|end| Instant::now() < end);
             let connection = match idle.take().filter(is_fresh) {
                 Some(connection) => connection,
-                None => connect(&self.dsn).await?,
+                None => self.connect().await?,
             };
             match within(self.query_limit, self.read_only(&connection, sql, &add)).await? {
                 Ok(folded) => {
@@ -154,6 +164,15 @@ impl Database {
                 Err(error) => return Err(explain(&error, sql, &self.dsn)),
             }
         }
+    }
+
+    async fn connect(&self) -> Result<Connection> {
+        let connection = connect(&self.dsn).await?;
+        if let Some(sql) = &self.preparation {
+            let prepared = within(self.query_limit, connection.client.batch_execute(sql)).await?;
+            prepared.map_err(|error| explain(&error, sql, &self.dsn))?;
+        }
+        Ok(connection)
     }
 
     /// `None` when `sql` turns out not to be a query.
