@@ -37,7 +37,7 @@ pub struct Arguments {
     /// Fail only on findings that this earlier map lacks
     #[arg(long, value_name = "map.json")]
     baseline: Option<PathBuf>,
-    /// How many cells run side by side [default: two for each core, and up to six while the host is idle]
+    /// How many cells run side by side [default: one for each core, and up to eight while the host is idle]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZero<usize>>,
     /// How often a failing cell is run in all

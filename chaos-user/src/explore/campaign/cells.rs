@@ -1,5 +1,9 @@
 //! Runs the cells side by side, and the failing ones again.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -30,19 +34,21 @@ impl Campaign<'_> {
     ) -> Result<()> {
         let (mut progress, controls) = (Progress::begin(self.jobs.least), ControlRuns::default());
         let (mut running, mut busy) = (FuturesUnordered::new(), Vec::new());
-        let (mut failure, mut has_room) = (Ok(()), false);
+        let (mut failure, mut has_room, mut lengths) = (Ok(()), false, HashMap::new());
         loop {
             while (std::mem::take(&mut has_room) || running.len() < self.jobs.least)
                 && failure.is_ok()
                 && !self.runners.stop.has_changed().unwrap_or(true)
-                && let Some(point) = self.next_due(&busy)
+                && let Some(point) = self.next_due(&busy, &lengths)
             {
-                let run = self.map.cell(&point).map_or(1, |cell| cell.runs + 1);
+                let under_way = busy.iter().filter(|it| it.0 == point).count() as u32;
+                let run = self.map.cell(&point).map_or(0, |cell| cell.runs) + under_way + 1;
                 let name = self.name_for(&point, &busy);
                 let folder = format!("cells/{name}/{run}");
                 let outcome = self.run_cell(&point, &folder, (fixture, comparing), &controls);
                 busy.push((point.clone(), name));
-                running.push(async move { (point, folder, outcome.await) });
+                let began = Instant::now();
+                running.push(async move { (point, folder, began, outcome.await) });
             }
             let may_grow = running.len() < self.jobs.most;
             let ended = tokio::select! {
@@ -53,10 +59,12 @@ impl Campaign<'_> {
                 }
             };
             // Even after a failure, each trial that has begun is seen to its end.
-            let Some((point, folder, outcome)) = ended else {
+            let Some((point, folder, began, outcome)) = ended else {
                 return failure;
             };
-            busy.retain(|(other, _)| *other != point);
+            if let Some(index) = busy.iter().position(|it| it.0 == point) {
+                lengths.insert(busy.swap_remove(index).1, began.elapsed());
+            }
             let taken = match outcome {
                 Ok(Some(mut outcome)) => {
                     let (report, references) = (&mut outcome.report, comparing.references());
@@ -150,9 +158,26 @@ impl Campaign<'_> {
         self.save()
     }
 
-    fn next_due(&self, busy: &[(InjectionPoint, String)]) -> Option<InjectionPoint> {
-        let is_idle = |point: &&InjectionPoint| busy.iter().all(|(other, _)| other != *point);
-        self.wanted().find(is_idle).cloned()
+    /// First runs come first. Of the others the longest does, so that the map does not end by waiting for it.
+    fn next_due(
+        &self,
+        busy: &[(InjectionPoint, String)],
+        lengths: &HashMap<String, Duration>,
+    ) -> Option<InjectionPoint> {
+        let mut under_way = Vec::from_iter(busy.iter().map(|it| &it.0));
+        let mut due = self.wanted().filter(|point| {
+            let index = under_way.iter().position(|it| it == point);
+            index.map(|index| under_way.swap_remove(index)).is_none()
+        });
+        let first = due.next()?;
+        if self.map.cell(first).is_none() {
+            return Some(first.clone());
+        }
+        let length = |point| lengths.get(self.map.cell(point)?.name());
+        let longest = std::iter::once(first)
+            .chain(due)
+            .min_by_key(|it| Reverse(length(it)));
+        longest.cloned()
     }
 
     /// Two cells in one folder would read each other's reports.

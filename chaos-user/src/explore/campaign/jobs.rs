@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use procfs::{Current, CurrentSI, KernelStats, Meminfo};
 
-const LEAST_A_CORE: usize = 2;
-const MOST_A_CORE: usize = 6;
+/// Each cell beyond these takes another process, which must load the programs for itself.
+const LEAST_A_CORE: usize = 1;
+const MOST_A_CORE: usize = 8;
 const MOST_BY_DEFAULT: usize = 16;
 /// Long enough for a cell that has just begun to show in the processors' use.
-const SAMPLE: Duration = Duration::from_millis(300);
+const SAMPLE: Duration = Duration::from_millis(100);
 /// What is left is for the moments at which waiting cells wake together.
-const BUSIEST: f64 = 0.65;
+const BUSIEST: f64 = 0.9;
 /// Of the host's memory.
 const LEAST_AVAILABLE: f64 = 0.25;
 
@@ -31,15 +32,11 @@ impl Jobs {
         }
     }
 
-    /// Somebody else's server has a `max_connections` that pgchaos did not size.
-    pub fn by_default(server_is_disposable: bool) -> Self {
+    pub fn by_default() -> Self {
         let of = |a_core: usize| (cores() * a_core).min(MOST_BY_DEFAULT);
-        match server_is_disposable {
-            true => Self {
-                least: of(LEAST_A_CORE),
-                most: of(MOST_A_CORE),
-            },
-            false => Self::exactly(of(LEAST_A_CORE)),
+        Self {
+            least: of(LEAST_A_CORE),
+            most: of(MOST_A_CORE),
         }
     }
 
@@ -114,12 +111,5 @@ mod tests {
         assert!(!has_room(1.9, 0.8, 2));
         assert!(has_room(1.9, 0.8, 8));
         assert!(!has_room(0.5, 0.1, 2));
-    }
-
-    #[test]
-    fn only_a_disposable_server_gets_more_cells() {
-        let (own, given) = (Jobs::by_default(true), Jobs::by_default(false));
-        assert_eq!(given, Jobs::exactly(own.least));
-        assert_eq!(own.most, (own.least * 3).min(MOST_BY_DEFAULT));
     }
 }

@@ -157,8 +157,7 @@ fn jobs(template: &Template, options: &Options) -> Jobs {
         );
     }
     let Some(shared) = Fixture::shared_resource(&template.plan) else {
-        let by_default = Jobs::by_default(postgres.server == Server::Disposable);
-        return options.jobs.map_or(by_default, Jobs::exactly);
+        return options.jobs.map_or_else(Jobs::by_default, Jobs::exactly);
     };
     say_wrapped(format!("Cells run one at a time, as they share {shared}."));
     Jobs::exactly(1)
