@@ -76,6 +76,17 @@ impl BpfObjects {
         assert_eq!(refusal.raw_os_error(), Some(Errno::E2BIG as i32));
     }
 
+    /// Gives every slot for a session to a connection that does not exist.
+    pub fn occupy_slots(&self) {
+        let map = self.map("WIRE_SLOTS");
+        let (descriptor, taken) = (map.fd().unwrap(), vec![0xff_u8; map.value_size() as usize]);
+        for index in 0..map.max_entries() {
+            let map = descriptor.as_fd().as_raw_fd() as u64;
+            let (key, value) = (&raw const index as u64, taken.as_ptr() as u64);
+            bpf(UPDATE_ELEMENT, &mut [map, key, value, 0]).unwrap();
+        }
+    }
+
     #[track_caller]
     pub fn entries_in(&self, name: &str) -> usize {
         let descriptor = self.map(name).fd().unwrap();

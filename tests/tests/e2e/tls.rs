@@ -85,6 +85,21 @@ fn a_transaction_begun_before_the_run_is_cut_at_its_commit() {
     }
 }
 
+/// A failure to load them so would only make pgchaos slow to exit.
+#[test]
+fn probes_are_multi_links_from_linux_6_6() {
+    let scene = scene();
+    let run = scene.inject("reset --when before-statement --sql notes");
+    let _psql = Psql::connect(&scene);
+    let links = |kind: &str| {
+        let descriptions = bpf::descriptions(run.pid());
+        descriptions.filter(|it| it.contains(kind)).count()
+    };
+    let has_them = procfs::KernelVersion::current().unwrap() >= procfs::KernelVersion::new(6, 6, 0);
+    assert_eq!(links("probe_multi\n") != 0, has_them);
+    assert_eq!(links("link_type:\tperf\n") != 0, !has_them);
+}
+
 /// The two kinds of connection are read in different functions, one within the other.
 #[test]
 fn a_connection_that_joins_late_is_read_beside_a_new_one_and_neither_twice() {

@@ -20,6 +20,7 @@ fn connections_that_find_no_room_pass_and_are_counted() {
     let scene = Scene::create();
     for table in ["CONNECTIONS", "WIRE_SESSIONS"] {
         let run = scene.run(RESET_ONE_INSERT);
+        BpfObjects::held_by(run.pid()).occupy_slots();
         let known = scene.connect();
         BpfObjects::held_by(run.pid()).fill(table);
         for _ in 0..3 {
@@ -30,6 +31,22 @@ fn connections_that_find_no_room_pass_and_are_counted() {
             .exits(4)
             .says("full, and left 3 connections alone");
     }
+}
+
+#[test]
+fn connections_whose_slots_are_taken_are_read_all_the_same() {
+    let scene = Scene::create();
+    let run = scene.inject("reset --when after-commit --sql 'into notes'");
+    let in_a_slot = scene.connect();
+    let objects = BpfObjects::held_by(run.pid());
+    assert_eq!(objects.entries_in("WIRE_SESSIONS"), 0);
+    assert_eq!(in_a_slot.query(INSERT), RESET);
+    objects.occupy_slots();
+    let in_the_table = scene.connect();
+    assert_eq!(objects.entries_in("WIRE_SESSIONS"), 1);
+    assert_eq!(in_the_table.query(INSERT), RESET);
+    assert_eq!(run.interrupt().all(Event::Hit).len(), 2);
+    assert_eq!(scene.notes(), 2);
 }
 
 #[test]
