@@ -114,7 +114,7 @@ impl Program {
             // SAFETY: as above.
             let it = unsafe { &mut link.__bindgen_anon_3.uprobe_multi };
             (it.path, it.offsets, it.cnt) = (address(path.as_ptr()), address(&offset), 1);
-            it.flags = u32::from(self.is_for_return) * BPF_F_UPROBE_MULTI_RETURN as u32;
+            it.flags = u32::from(self.is_for_return) * BPF_F_UPROBE_MULTI_RETURN;
         };
         // SAFETY: the path and the one offset outlive the call.
         let link = unsafe { open(BPF_LINK_CREATE, fill) };

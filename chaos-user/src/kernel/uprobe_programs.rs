@@ -8,7 +8,6 @@ use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use aya::Ebpf;
@@ -19,8 +18,6 @@ use super::maps::descriptor_of;
 use super::programs::verify;
 use super::requirements::explain;
 use super::uprobe_multi;
-
-const HURRIED_GRACE_PERIOD: Duration = Duration::from_millis(10);
 
 /// It detaches when it is dropped.
 pub type Link = Box<dyn Send>;
@@ -132,16 +129,8 @@ impl UprobePrograms {
         program.with_context(|| format!("the object has no program {name}"))
     }
 
-    /// The kernel waits out a grace period for each link. A recent one hurries it if nobody else is
-    /// waiting. Where it does not, one wait can serve all the links.
+    /// The kernel waits out a grace period for each link, and one wait can serve them all.
     pub fn detach(&mut self) {
-        while let Some(link) = self.links.pop() {
-            let began = Instant::now();
-            drop(link);
-            if began.elapsed() > HURRIED_GRACE_PERIOD {
-                break;
-            }
-        }
         thread::scope(|scope| {
             for link in self.links.drain(..) {
                 // With no thread to be had, the link is dropped here.

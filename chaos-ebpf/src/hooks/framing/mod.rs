@@ -49,7 +49,8 @@ pub struct Plaintext {
 pub fn read_packet(skb: *mut __sk_buff, direction: Directions, payload: &mut Payload) -> Outcome {
     let mut outcome = Outcome::NOTHING.with(Flags::LOST);
     // SAFETY: see the module's rule.
-    match (unsafe { follow(payload.cookie, payload.joined) }, direction) {
+    let entry = unsafe { follow(payload.cookie, payload.joined) };
+    match (entry, direction) {
         (None, _) => {}
         (Some(entry), Directions::REQUEST) => read_request(skb, entry, payload, &mut outcome),
         (Some(entry), _) => read_reply(skb, entry, payload, &mut outcome),
@@ -62,10 +63,8 @@ pub fn read_packet(skb: *mut __sk_buff, direction: Directions, payload: &mut Pay
 pub fn read_plaintext(direction: Directions, plaintext: &mut Plaintext) -> Outcome {
     let mut outcome = Outcome::NOTHING.with(Flags::LOST);
     // SAFETY: see the module's rule.
-    match (
-        unsafe { follow(plaintext.cookie, Joined::MIDWAY) },
-        direction,
-    ) {
+    let entry = unsafe { follow(plaintext.cookie, Joined::MIDWAY) };
+    match (entry, direction) {
         (None, _) => {}
         (Some(entry), Directions::REQUEST) => read_plain_request(entry, plaintext, &mut outcome),
         (Some(entry), _) => read_plain_reply(entry, plaintext, &mut outcome),
