@@ -11,9 +11,9 @@ const LEAST_A_CORE: usize = 1;
 const MOST_A_CORE: usize = 8;
 const MOST_BY_DEFAULT: usize = 16;
 /// Long enough for a cell that has just begun to show in the processors' use.
-const SAMPLE: Duration = Duration::from_millis(100);
+const SAMPLE: Duration = Duration::from_millis(150);
 /// What is left is for the moments at which waiting cells wake together.
-const BUSIEST: f64 = 0.9;
+const BUSIEST: f64 = 0.85;
 /// Of the host's memory.
 const LEAST_AVAILABLE: f64 = 0.25;
 
