@@ -55,7 +55,8 @@ fn check(run: &RunState) -> CheckOutcome {
         return outcome;
     }
     weigh_given_back(run, queue.delivery, &mut outcome);
-    let explained = |(task, executions)| explain(run, task, executions);
+    let only_hit = run.only_hit();
+    let explained = |(task, executions)| explain(run, only_hit, task, executions);
     let duplicates: Vec<_> = repeated.into_iter().map(explained).collect();
     let Some(example) = (duplicates.iter()).min_by_key(|it| (!it.is_cause, it.hit.is_none()))
     else {
@@ -195,8 +196,13 @@ fn window(task: &Task) -> (f64, f64) {
     }
 }
 
-fn explain<'a>(run: &RunState, id: &'a str, executions: u64) -> Duplicate<'a> {
-    let only_hit = run.only_hit();
+/// `only_hit` is [`RunState::only_hit`], which goes through every hit and so is asked once for all tasks.
+fn explain<'a>(
+    run: &RunState,
+    only_hit: Option<Hit>,
+    id: &'a str,
+    executions: u64,
+) -> Duplicate<'a> {
     let in_window = run.tasks.all.get(id).and_then(|task| {
         let reporter = task.reports.as_ref().map(|reports| &reports.first.agent);
         let holder = reporter.or(task.first_owner.as_ref());
