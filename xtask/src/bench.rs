@@ -22,6 +22,9 @@ pub fn run(names: &[OsString]) -> Result<ExitCode> {
     if is_named(&["explore-queues", "compared-queues"]) {
         bench.envs(drivers::install_parts(&[queues::PARTS, &[queues::NODE]])?);
     }
+    if is_named(&["unix-cuts"]) {
+        bench.envs(drivers::install()?);
+    }
     if is_named(&["explore-programs", "record"]) {
         bench.envs(drivers::install_parts(&[
             programs::TESTED,
