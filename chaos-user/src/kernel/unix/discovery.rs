@@ -11,9 +11,9 @@ use crate::kernel::{Pace, now};
 use crate::target::{AgentId, Finder, Namespace, Process, Servers, TargetAgents, UnixSocket};
 
 const LOOKING: Pace = Pace {
-    share: 200,
+    share: 600,
     shortest: Duration::from_secs(1),
-    longest: Duration::from_secs(5),
+    longest: Duration::from_secs(10),
 };
 
 pub struct Discovery {
