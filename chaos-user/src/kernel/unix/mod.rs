@@ -24,6 +24,7 @@ use super::connections::Connections;
 use super::notice::Notice;
 use super::programs::Programs;
 use super::rules::Rules;
+use super::stopped_backends::program_of;
 use super::transcript::Transcript;
 use super::undo_entry::UndoJournal;
 use super::{now, visibility};
@@ -191,6 +192,8 @@ impl UnixSockets {
         for found in found {
             match self.watch_server_of(cx, found.backend, false) {
                 Ok(()) => self.to_adopt.push(found),
+                // The backend has exited since it was found, so there is nothing left to follow.
+                Err(_) if matches!(program_of(found.backend).try_exists(), Ok(false)) => {}
                 Err(error) => {
                     let (name, why) = (&target.agent(found.agent).name, format!("{error:#}"));
                     (cx.notices).extend(visibility::unread_socket(
