@@ -255,6 +255,10 @@ pub(super) fn verify(name: &str, program: &mut Program) -> Result<()> {
         .info()
         .ok()
         .and_then(|info| info.verified_instruction_count());
-    tracing::debug!(name, instructions, "verified");
+    log_verified(name, instructions);
     Ok(())
+}
+
+pub(super) fn log_verified(name: &str, instructions: Option<u32>) {
+    tracing::debug!(name, instructions, "verified");
 }

@@ -12,9 +12,11 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
 use aya_obj::generated::bpf_attach_type::BPF_TRACE_UPROBE_MULTI;
-use aya_obj::generated::bpf_cmd::{self, BPF_BTF_GET_FD_BY_ID, BPF_LINK_CREATE, BPF_PROG_LOAD};
+use aya_obj::generated::bpf_cmd::{
+    self, BPF_BTF_GET_FD_BY_ID, BPF_LINK_CREATE, BPF_OBJ_GET_INFO_BY_FD, BPF_PROG_LOAD,
+};
 use aya_obj::generated::bpf_prog_type::BPF_PROG_TYPE_KPROBE;
-use aya_obj::generated::{BPF_F_UPROBE_MULTI_RETURN, bpf_attr};
+use aya_obj::generated::{BPF_F_UPROBE_MULTI_RETURN, bpf_attr, bpf_prog_info};
 use aya_obj::{Object, ProgramSection};
 
 use super::bpf_syscall::{address, bpf};
@@ -103,6 +105,19 @@ impl Loader {
 }
 
 impl Program {
+    pub fn verified_instruction_count(&self) -> Option<u32> {
+        // SAFETY: every field is an integer.
+        let mut info: bpf_prog_info = unsafe { std::mem::zeroed() };
+        let fill = |it: &mut bpf_attr| {
+            it.info.bpf_fd = self.fd.as_raw_fd().cast_unsigned();
+            it.info.info_len = size_of::<bpf_prog_info>() as u32;
+            it.info.info = address(&raw mut info);
+        };
+        // SAFETY: the kernel writes no more than that length.
+        unsafe { bpf(BPF_OBJ_GET_INFO_BY_FD, fill) }.ok()?;
+        Some(info.verified_insns)
+    }
+
     /// Has it run in every process that reaches `offset` of the file, until the link is closed.
     pub fn attach(&self, file: &Path, offset: u64) -> Result<OwnedFd> {
         let path = CString::new(file.as_os_str().as_bytes())?;

@@ -15,7 +15,7 @@ use aya::programs::uprobe::{UProbeAttachLocation, UProbeScope};
 use aya::programs::{Program, RawTracePoint, RawTracePointRunOptions, SockOps, TestRun, UProbe};
 
 use super::maps::descriptor_of;
-use super::programs::verify;
+use super::programs::{log_verified, verify};
 use super::requirements::explain;
 use super::uprobe_multi;
 
@@ -149,7 +149,10 @@ impl UprobePrograms {
 fn load(name: &str, mut program: Program, multi: Option<&uprobe_multi::Loader>) -> Verified {
     let multi = multi.filter(|_| matches!(program, Program::UProbe(_)));
     match multi.map(|it| it.load(name)) {
-        Some(Ok(program)) => return Ok(Loaded::Multi(program)),
+        Some(Ok(program)) => {
+            log_verified(name, program.verified_instruction_count());
+            return Ok(Loaded::Multi(program));
+        }
         // aya then fails too, and has the verifier's reason.
         Some(Err(error)) => tracing::debug!("cannot load {name} for a multi link: {error:#}"),
         None => {}
