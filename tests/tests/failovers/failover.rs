@@ -20,8 +20,9 @@ fn run(pgchaos: &Pgchaos, driver: Driver, sslmode: &str, keys: &str) -> (Ended, 
         done
         ask "select concat('tls ', ssl) from pg_stat_ssl where pid = pg_backend_pid()"
         ask "select 'marked'"
-        until ask connect | grep -q ^ok; do sleep 0.2; done
-        ask "select concat(count(*), ' notes on timeline ', left(pg_walfile_name(pg_current_wal_lsn()), 8)::int) from notes"
+        # Under TLS the backend is ended first, so a quick agent can still reach the old primary.
+        count="select concat(count(*), ' notes on timeline ', left(pg_walfile_name(pg_current_wal_lsn()), 8)::int) from notes"
+        until ask connect | grep -q ^ok && ask "$count" | grep 'timeline 2'; do sleep 0.2; done
         rm steps outcomes"#;
     pgchaos.write("agent.sh", &format!("export PGSSLMODE={sslmode}\n{script}"));
     pgchaos.write("setup.sh", SETUP);
