@@ -19,7 +19,7 @@ pub struct Plain<T>(pub T);
 // SAFETY: `bytemuck::Pod` promises what aya's trait asks: no padding, and any bits are valid.
 unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
 
-/// A new one.
+/// A duplicate of the map's descriptor, which outlasts the map.
 pub fn descriptor_of(map: &Map) -> Result<OwnedFd> {
     let (Map::Array(map) | Map::HashMap(map) | Map::LruHashMap(map) | Map::RingBuf(map)) = map
     else {

@@ -81,7 +81,7 @@ struct Holder {
 
 impl BackendWatcher {
     pub fn new(database: Database, plan: &Plan) -> Self {
-        // To plan the query costs five times as much as to run it, and the disposable server has no pooler.
+        // To plan the query costs more than to run it, and the disposable server has no pooler.
         let (database, query) = match plan.postgres.is_thrown_away() {
             true => (
                 database.preparing("backends", QUERY),
